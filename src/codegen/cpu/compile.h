@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/kernel.h"
+#include "runtime/compiled_kernel.h"
+
+namespace ly::codegen {
+
+/// The processor to compile for, by LLVM's names.
+struct Cpu {
+  std::string triple;
+  std::string name;
+  std::string features;  ///< Such as "+avx2,+fma".
+
+  static const Cpu& host();
+};
+
+struct CpuOptions {
+  Cpu cpu = Cpu::host();
+  // These three are those of `passes::Target`.
+  int lanes = 0;
+  bool one_thread = false;
+  bool atomic_scatter = false;
+
+  bool verify = false;  ///< Verify the IR after every pass, and LLVM's module.
+  /// Stages to show: "frontend", "shallow", "deep", "llvm", "asm", or the name of a pass.
+  std::vector<std::string> show_stages;
+  std::function<void(std::string_view stage, const std::string& text)> show;
+};
+
+/// A compiled kernel as plain data, which can be stored.
+struct KernelImage {
+  KernelInfo info;
+  std::vector<ir::LoopReport> loops;  ///< One for each parallel loop.
+  std::string object;                 ///< A relocatable object file.
+};
+
+/// Compiles frontend IR. Calls share no state, so they may overlap.
+KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options);
+
+/// Makes an image that was compiled for the host executable.
+runtime::CompiledKernel load(const KernelImage& image);
+
+}  // namespace ly::codegen

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/scalar.h"
+
+namespace ly::ir {
+
+/// A number that is either known now or read from a launch slot.
+struct Quantity {
+  std::int64_t value = 0;
+  int slot = -1;
+
+  bool is_known() const { return slot < 0; }
+  bool operator==(const Quantity&) const = default;
+};
+
+/// One level of an axis. With `p` the product of the later digits' sizes, an index `n` counted
+/// from the axis's first contributes `(n / p % size) * stride` elements. The first digit takes no
+/// remainder, so its size is unused.
+struct Digit {
+  std::int64_t size = 0;
+  Quantity stride;
+
+  bool operator==(const Digit&) const = default;
+};
+
+struct Axis {
+  std::int64_t first = 0;  ///< The lowest valid index.
+  Quantity extent;
+  std::vector<Digit> digits;  ///< Most significant first; at least one.
+
+  bool operator==(const Axis&) const = default;
+};
+
+/// Scalars of one type that a kernel reaches by index: a field or an array argument. The components
+/// of a vector or matrix element are trailing axes. Two arrays never share an element unless they
+/// have the same `alias_group`, and neither do two indices of an array that has no group.
+struct Array {
+  std::string name;
+  Scalar element = Scalar::none;
+  int slot = 0;             ///< The launch slot that holds the buffer's address.
+  std::int64_t offset = 0;  ///< In elements, from that address to the first element.
+  std::vector<Axis> axes;
+  int element_axes = 0;  ///< How many of the trailing axes select a component.
+  bool padded = false;   ///< The buffer has `kBufferPadding` readable bytes at both ends.
+  bool wide = false;     ///< An offset may reach 2^30 elements in magnitude, and so needs 64 bits.
+  int alias_group = -1;
+
+  bool operator==(const Array&) const = default;
+};
+
+}  // namespace ly::ir

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/source_location.h"
+
+namespace ly::ir {
+
+/// What keeps lock-step execution of a loop unobservable; a later tier asks for more care.
+enum class Tier : std::uint8_t {
+  independent = 1,  ///< Proved so, or only combined into by one commutative operation.
+  tested,           ///< Independent whenever a run-time test holds.
+  ordered,          ///< Only written or added to; the effects are committed in iteration order.
+  sequential,       ///< Anything else: scalar code.
+};
+
+/// A decision about one access.
+struct Remark {
+  enum class Kind : std::uint8_t { gather, scatter, reduction, private_copy, atomic, per_lane };
+
+  Kind kind = Kind::gather;
+  std::string subject;  ///< The array's or the operation's name.
+  SourceLocation where;
+
+  bool operator==(const Remark&) const = default;
+};
+
+/// What the compiler made of one parallel loop, for `liangyi explain`.
+struct LoopReport {
+  SourceLocation where;
+  int lanes = 1;
+  SourceLocation lane_loop;  ///< The loop whose iterations are lanes: this one or an inner one.
+  Tier tier = Tier::independent;
+  std::string reason;  ///< Why the loop has this tier, or why it stayed scalar.
+  std::vector<Remark> remarks;
+};
+
+}  // namespace ly::ir

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "support/scalar.h"
+
+namespace ly::ir {
+
+enum class Op : std::uint8_t {
+#define LY_OP(name, ...) name,
+#include "ir/ops.def"
+#undef LY_OP
+};
+
+enum Trait : std::uint16_t {
+  Floating = 1U << 0U,  ///< In no block.
+  Pure = 1U << 1U,      ///< A total function of its operands.
+  Commutes = 1U << 2U,
+  Library = 1U << 3U,
+  Reads = 1U << 4U,
+  Writes = 1U << 5U,
+  Effect = 1U << 6U,  ///< Does something other than reach memory.
+  Frontend = 1U << 7U,
+  Deep = 1U << 8U,
+};
+
+// clang-format off
+/// The typing rules that operations share.
+enum class Signature : std::uint8_t {
+  leaf, unary_any, unary_int, unary_float, binary_any, binary_int, binary_float, fma, compare,
+  select, cast, bitcast, random, get, set, update, load, store, atomic, report, if_, for_, while_,
+  parallel, call, scope, exit, return_, range_for, lanes, exclusive, accumulate, read, write,
+  modify, splat, iota, extract, test_mask, first_lane, reduce, each_lane, vread, vwrite,
+};
+// clang-format on
+
+/// What an instruction's `imm` means.
+enum class Immediate : std::uint8_t { none, number, array, function };
+
+struct OpInfo {
+  std::string_view name;
+  Signature signature;
+  Immediate immediate;
+  unsigned traits;
+  int cost;
+};
+
+const OpInfo& info(Op op);
+std::optional<Op> op_named(std::string_view name);
+
+/// Whether `op` has any of `traits`.
+inline bool has(Op op, unsigned traits) { return (info(op).traits & traits) != 0; }
+
+/// The binary operation that `combine` applies.
+Op op_of(Combine combine);
+/// The reverse, or `Combine::none`.
+Combine combine_of(Op op);
+
+}  // namespace ly::ir

@@ -1,0 +1,20 @@
+#pragma once
+
+namespace ly::passes {
+
+/// What the passes know of the machine, and of the variant that is wanted.
+struct Target {
+  int vector_bits = 256;
+  int vector_registers = 16;
+  bool has_fma = true;
+
+  /// Lanes for every loop that may have them (1, 2, 4, 8, 16 or 32); 0 asks the cost model.
+  int lanes = 0;
+  /// No task will run on two threads, so no update needs an atomic or a private copy.
+  bool one_thread = false;
+  /// Scatter with atomics and not through private copies. Nothing else about the kernel changes,
+  /// so a launch may take one task from this variant.
+  bool atomic_scatter = false;
+};
+
+}  // namespace ly::passes

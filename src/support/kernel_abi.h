@@ -1,0 +1,114 @@
+#pragma once
+
+// The contract between generated code and the runtime. It mentions neither IR nor LLVM.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/scalar.h"
+#include "support/source_location.h"
+
+namespace ly {
+
+// A launch passes one array of 8-byte slots: scalar arguments (as `Bits`), buffer addresses, and
+// run-time extents and strides (as int64). Code holds no addresses of its own.
+
+/// The address of the launch's scratch buffer. Result `k` is at byte `8 * k`; values that cross
+/// tasks follow. It is aligned to 8 bytes and need not be zeroed.
+constexpr int kScratchSlot = 0;
+/// 64 well-mixed bits, derived from the random seed and the number of the launch.
+constexpr int kSeedSlot = 1;
+constexpr int kFirstFreeSlot = 2;
+
+/// The least padding at both ends of a buffer that is called padded. Vector code may read it.
+constexpr std::int64_t kBufferPadding = 4096;
+
+/// What a `print` or a `fail` instruction says.
+struct Message {
+  /// Literal text, then one value unless `type` is `none`.
+  struct Piece {
+    std::string text;
+    Scalar type = Scalar::none;
+    std::string format;  ///< printf style, with no length modifier, such as "%8.3f" or "%d".
+
+    bool operator==(const Piece&) const = default;
+  };
+
+  bool is_failure = false;  ///< Raised after the kernel ends, and not printed.
+  std::vector<Piece> pieces;
+  SourceLocation where;
+
+  bool operator==(const Message&) const = default;
+};
+
+/// What generated code can ask of the runtime. It calls from any thread.
+struct Host {
+  /// Delivers message number `message`, with one entry of `values` for each typed piece.
+  void (*report)(Host* host, std::int32_t message, const Bits* values);
+};
+
+/// Runs the units of work `begin` to `end` of a task. A serial task ignores the two.
+using RunFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t begin,
+                             std::int64_t end);
+
+/// Sizes a parallel task just before it runs, writing `kMeasureHeader + 2 * scatters` numbers.
+using MeasureFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t* out);
+
+constexpr std::size_t kMeasureUnits = 0;       ///< Units of work; 0 when there is nothing to do.
+constexpr std::size_t kMeasureIterations = 1;  ///< Iterations of the source loop.
+constexpr std::size_t kMeasureOneThread = 2;   ///< Non-zero: run in order, on one thread.
+/// Then, for each scatter target, the first byte that it may update and the end, both counted from
+/// the address in its `shared_slot`. The first is negative for a reversed array.
+constexpr std::size_t kMeasureHeader = 3;
+
+/// How a task's units may be shared among threads.
+enum class Schedule : std::uint8_t {
+  serial,    ///< One call.
+  balanced,  ///< Any chunks, in any order.
+  /// As `balanced`, but a loop of `kOrderedIterations` or fewer runs in order on one thread.
+  ordered_when_short,
+  /// One contiguous block a thread, each of `kOrderedIterations` or more and run in order.
+  blocks,
+};
+
+constexpr std::int64_t kOrderedIterations = 512;
+
+/// Memory that a task updates with plain, non-atomic code through `private_slot`. The runtime puts
+/// the address from `shared_slot` there for one thread. Every other thread gets the (equally
+/// biased) address of a padded copy of the measured bytes, filled with the identity, and elements
+/// that differ from the identity are merged afterwards. Other elements must not be rewritten with
+/// arithmetic: they may belong to another field.
+struct ScatterTarget {
+  int shared_slot = 0;
+  int private_slot = 0;
+  Scalar element = Scalar::none;
+  Combine combine = Combine::none;
+  std::int64_t updates_per_iteration = 1;  ///< An estimate.
+
+  bool operator==(const ScatterTarget&) const = default;
+};
+
+struct TaskInfo {
+  Schedule schedule = Schedule::serial;
+  int lanes = 1;
+  int max_threads = 0;  ///< From `loop_config(parallelize=...)`; 0 for no limit.
+  /// A rough count of cycles for one unit. Inner loops of unknown length make it a guess.
+  std::int64_t cost_per_unit = 1;
+  bool cost_is_guess = false;
+  std::vector<ScatterTarget> scatters;
+  SourceLocation where;
+};
+
+/// All that a launch must know of a compiled kernel, apart from its code and its parameters.
+struct KernelInfo {
+  std::string name;
+  int slot_count = kFirstFreeSlot;  ///< The compiler adds slots after those of the front end.
+  std::int64_t scratch_bytes = 0;
+  std::vector<Scalar> results;
+  std::vector<Message> messages;
+  std::vector<TaskInfo> tasks;
+};
+
+}  // namespace ly
