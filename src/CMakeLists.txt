@@ -1,0 +1,33 @@
+# Makes the folder `name` the library `ly_<name>`. It may include only the folders listed after it,
+# and what those may include; tests/test_layering.py holds it to that.
+function(liangyi_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(TRANSFORM ARGN PREPEND ly_ OUTPUT_VARIABLE below)
+  if(sources)
+    add_library(ly_${name} STATIC ${sources})
+    target_link_libraries(ly_${name} PUBLIC liangyi_base ${below})
+  else()
+    add_library(ly_${name} INTERFACE)
+    target_link_libraries(ly_${name} INTERFACE liangyi_base ${below})
+  endif()
+endfunction()
+
+liangyi_layer(support)
+liangyi_layer(ir support)
+liangyi_layer(layout support)
+liangyi_layer(runtime layout)
+liangyi_layer(analysis ir layout)
+liangyi_layer(math ir)
+liangyi_layer(frontend ir layout math)
+liangyi_layer(passes analysis math)
+liangyi_layer(codegen passes runtime)
+liangyi_layer(driver frontend codegen)
+
+get_target_property(codegen_type ly_codegen TYPE)
+if(codegen_type STREQUAL STATIC_LIBRARY)
+  target_link_libraries(ly_codegen PRIVATE liangyi_llvm)
+endif()
+
+if(LIANGYI_PYTHON)
+  add_subdirectory(bindings)
+endif()

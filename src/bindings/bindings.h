@@ -1,0 +1,9 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace ly::bindings {
+
+// Each adds one part of `liangyi._core`; module.cpp calls them in this order.
+
+}  // namespace ly::bindings

@@ -1,0 +1,6 @@
+#include "bindings/bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace ly::bindings;
+  module.doc() = "The compiler and the runtime of Liangyi. Nothing here is public.";
+}
