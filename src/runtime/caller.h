@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string_view>
+
+#include "runtime/compiled_kernel.h"
+
+namespace ly::runtime {
+
+/// What a launch asks of whoever makes it. Every call comes on the launching thread, and none
+/// comes between `unlock` and `relock`. All but those two may throw, which ends the launch.
+class Caller {
+ public:
+  /// Work that may take long follows, so an interpreter should let its other threads run. A short
+  /// launch calls neither; otherwise the two alternate, and `relock` comes last.
+  virtual void unlock() noexcept {}
+  virtual void relock() noexcept {}
+
+  /// Comes several times a second in a long parallel task. Throws to stop the launch.
+  virtual void check_interrupt() {}
+
+  /// Text from `print` instructions: at the end of the launch, and now and then in a long one.
+  virtual void print(std::string_view text) = 0;
+
+  /// The same kernel compiled with `atomic_scatter`, which must outlive the launch. Asked for
+  /// only when private copies would cost too much.
+  virtual const CompiledKernel& atomic_variant() = 0;
+
+ protected:
+  ~Caller() = default;
+};
+
+}  // namespace ly::runtime
