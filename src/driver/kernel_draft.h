@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "driver/signature.h"
+#include "ir/kernel.h"
+
+namespace ly::driver {
+
+/// How a kernel reaches a field, or one member of an array argument.
+struct Access {
+  /// Component `k` of element `I` is `arrays[array][I..., trailing...]`.
+  struct Component {
+    int array = 0;
+    std::vector<std::int64_t> trailing;
+  };
+
+  Scalar element = Scalar::none;            ///< Of the first component.
+  std::vector<std::int64_t> element_shape;  ///< (), (n,) or (n, m).
+  std::vector<Component> components;        ///< Row-major.
+  /// All components are in one array and `trailing` is a component's own index, which may then be
+  /// a run-time value.
+  bool is_one_array = false;
+  /// The first `rank` axes of a component's array give the first indices and the extents.
+  int rank = 0;
+  Scalar extents = Scalar::i32;   ///< The type that holds every index and extent.
+  std::vector<int> memory_order;  ///< The axes, slowest first: the order for a loop over it.
+};
+
+/// A kernel that the front end is building. It hands out launch slots and `ir::Array`s.
+class KernelDraft {
+ public:
+  explicit KernelDraft(std::string name) { kernel_.name = std::move(name); }
+
+  ir::Kernel& ir() { return kernel_; }
+  Signature& signature() { return signature_; }
+
+  /// Declares `count` scalar arguments, and returns the first of their consecutive slots.
+  int add_scalars(int count);
+  /// Declares the next array argument, and returns an access for each member.
+  std::vector<Access> add_array(const std::string& name, const ArrayType& type);
+  /// May be called any number of times for one field. `name` is how the source first spelt it.
+  Access add_field(const std::shared_ptr<const Field>& field, const std::string& name);
+
+ private:
+  int take_slots(int count);
+  const Access& declare(const std::shared_ptr<const Field>& field, const std::string& name);
+  int bind(const std::shared_ptr<runtime::Buffer>& buffer, ir::Array array);
+
+  ir::Kernel kernel_;
+  Signature signature_;
+  std::unordered_map<const Field*, Access> fields_;
+  std::unordered_map<const runtime::Buffer*, std::size_t> buffers_;
+};
+
+}  // namespace ly::driver

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/cpu/compile.h"
+
+namespace ly::driver {
+
+/// Ways to watch or replace the steps of a program. Each may be empty. All but `launched` are
+/// called while compiling: from any thread, at the same time, and with the interpreter unlocked.
+struct Hooks {
+  /// Receives each of `Options::show_stages`, and "layout" if that is among them.
+  std::function<void(const std::string& kernel, std::string_view stage, const std::string& text)>
+      show;
+  /// Stands in for `compile`, as a disk cache does. `key` is a digest of the variant's frontend IR,
+  /// its source locations and its `CpuOptions`.
+  std::function<codegen::KernelImage(const std::string& key,
+                                     const std::function<codegen::KernelImage()>& compile)>
+      cache;
+  /// Sees each image before it is loaded.
+  std::function<void(const codegen::KernelImage& image)> compiled;
+  /// Follows each launch.
+  std::function<void(const KernelInfo& kernel, double seconds)> launched;
+};
+
+struct Options {
+  int max_threads = 0;        ///< 0 for all that the process may use.
+  bool always_share = false;  ///< See `runtime::ExecutorOptions`.
+  std::uint64_t random_seed = 0;
+  bool fast_math = true;
+  bool debug = false;  ///< Check the bounds of element accesses that the host makes.
+  int lanes = 0;       ///< 0 lets the compiler choose.
+  bool verify = false;
+  std::vector<std::string> show_stages;
+  Hooks hooks;
+};
+
+}  // namespace ly::driver

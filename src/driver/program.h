@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "driver/options.h"
+#include "driver/weak_list.h"
+#include "support/scalar.h"
+
+namespace ly::driver {
+
+class Engine;
+class Field;
+class FieldTree;
+class Kernel;
+class KernelDraft;
+
+/// Owns all state between `ti.init` and `ti.reset`. One thread at a time may call it; the kernels
+/// that it makes may be launched from any.
+class Program {
+ public:
+  explicit Program(Options options);
+  ~Program();
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  const Options& options() const;
+  const std::shared_ptr<Engine>& engine() const { return engine_; }
+  int threads() const;
+
+  /// A field that has yet to be placed. `origin` says where it was declared.
+  std::shared_ptr<Field> new_field(std::string name, const std::vector<Scalar>& components,
+                                   std::vector<std::int64_t> element_shape, std::string origin);
+  /// The tree that `ti.root` now stands for.
+  const std::shared_ptr<FieldTree>& root();
+  /// A tree that its user allocates and destroys.
+  std::shared_ptr<FieldTree> new_tree();
+  /// Checks that all that has been declared is placed, allocates the root's tree, and begins a new
+  /// one.
+  void materialize();
+  /// Frees a tree, and drops every kernel, since any of them may reach it.
+  void destroy(FieldTree& tree);
+
+  /// The program owns the kernel until `drop`, `destroy` or `close`.
+  std::weak_ptr<Kernel> add_kernel(KernelDraft draft);
+  void drop(const std::shared_ptr<Kernel>& kernel);
+
+  /// Drops every kernel and frees every field. Using one afterwards is an error.
+  void close();
+
+ private:
+  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<FieldTree> root_;
+  WeakList<FieldTree> trees_;
+  WeakList<FieldTree> unfinished_trees_;
+  WeakList<Field> new_fields_;
+  std::unordered_set<std::shared_ptr<Kernel>> kernels_;
+};
+
+}  // namespace ly::driver
