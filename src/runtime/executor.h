@@ -10,7 +10,9 @@
 
 namespace ly::runtime {
 
+class Profiler;
 class TaskHistory;
+struct Team;
 
 /// A compiled kernel, and what its launches have shown of its cost. Any thread may launch it.
 class Executable {
@@ -25,10 +27,11 @@ class Executable {
   const CompiledKernel& kernel() const { return kernel_; }
 
  private:
-  friend class Launch;
+  friend class Executor;
 
   CompiledKernel kernel_;
   bool flush_denormals_;
+  std::uint64_t serial_;
   std::vector<TaskHistory> history_;  ///< One for each task.
 };
 
@@ -36,6 +39,8 @@ struct ExecutorOptions {
   int max_threads = 0;  ///< 0 for as many as affinity and cgroup limits allow.
   /// Share every task that may be shared, however short. For tests.
   bool always_share = false;
+  /// The most bytes that private scatter copies may take.
+  std::int64_t copy_budget = std::int64_t{512} << 20;
 };
 
 /// Runs kernels on the CPU. Several threads may use one at once, and it survives `fork`.
@@ -47,18 +52,28 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   /// The most threads that a task runs on, the caller's among them.
-  int threads() const;
+  int threads() const { return options_.max_threads; }
+  const ExecutorOptions& options() const { return options_; }
+
+  /// Times every task from now on. Not while launches run.
+  void start_profiling();
+  /// Null unless profiling.
+  Profiler* profiler() const { return profiler_.get(); }
 
   /// Runs all tasks of a kernel. `slots` has `info().slot_count` entries, of which the caller has
   /// filled the front end's, `kScratchSlot` and `kSeedSlot`. Throws `Error`, of kind `assertion`,
-  /// for the first `fail` instruction that ran; no task starts after the one that failed.
+  /// for the first `fail` instruction that ran; no task starts after the one that failed. A
+  /// memory fault is an `Error` of kind `runtime`.
   void launch(Executable& executable, std::uint64_t* slots, Caller& caller);
 
  private:
-  friend class Launch;
+  friend class ParallelTask;
 
-  struct State;
-  std::unique_ptr<State> state_;
+  Team& team();
+
+  ExecutorOptions options_;
+  std::atomic<Team*> team_{nullptr};
+  std::unique_ptr<Profiler> profiler_;
 };
 
 }  // namespace ly::runtime

@@ -1,0 +1,103 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime/launch.h"
+#include "runtime/parallel_task.h"
+#include "runtime/profiler.h"
+#include "runtime/task_history.h"
+#include "runtime/team.h"
+#include "support/cpu_limits.h"
+#include "support/error.h"
+#include "support/fault_guard.h"
+
+namespace ly::runtime {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+std::uint64_t next_serial() {
+  static constinit std::atomic<std::uint64_t> count{0};
+  return count++;
+}
+
+void run_serial(Launch& launch, const TaskInfo& task, RunFunction run, TaskHistory& history,
+                const std::uint64_t* slots) {
+  const auto code = [&] { run(slots, launch.host(), 0, 1); };
+  if (!task.cost_is_guess) {
+    launch.expect(history.per_unit());
+    launch.guard(task, code);
+    return;
+  }
+  launch.expect(history.is_measured() ? history.per_unit() : Launch::kLongWork);
+  const Clock::time_point start = Clock::now();
+  launch.guard(task, code);
+  history.record(Clock::now() - start, 1);
+}
+
+}  // namespace
+
+Executable::Executable(CompiledKernel kernel, bool flush_denormals)
+    : kernel_(std::move(kernel)),
+      flush_denormals_(flush_denormals),
+      serial_(next_serial()),
+      history_(kernel_.info.tasks.size()) {
+  LY_ASSERT(kernel_.entries.size() == history_.size());
+  for (std::size_t i = 0; i < history_.size(); ++i) history_[i].start_from(kernel_.info.tasks[i]);
+}
+
+Executable::~Executable() = default;
+
+Executor::Executor(const ExecutorOptions& options) : options_(options) {
+  if (options_.max_threads <= 0) options_.max_threads = usable_cpus();
+  options_.max_threads = std::min(options_.max_threads, kMostThreads);
+  install_fault_handler();
+}
+
+Executor::~Executor() {
+  const Team* team = team_;
+  if (team != nullptr && team->generation == fork_generation()) delete team;
+}
+
+void Executor::start_profiling() { profiler_ = std::make_unique<Profiler>(); }
+
+// A team that a parent process made is abandoned untouched: its threads are gone, and they may
+// have left it in any state.
+Team& Executor::team() {
+  Team* team = team_;
+  if (team != nullptr && team->generation == fork_generation()) return *team;
+  auto fresh = std::make_unique<Team>(options_.max_threads, options_.copy_budget);
+  return team_.compare_exchange_strong(team, fresh.get()) ? *fresh.release() : *team;
+}
+
+void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& caller) {
+  const CompiledKernel& kernel = executable.kernel_;
+  const KernelInfo& info = kernel.info;
+  Launch launch(info, executable.flush_denormals_, caller);
+
+  const auto run_task = [&](std::size_t number) {
+    TaskHistory& history = executable.history_[number];
+    if (info.tasks[number].schedule == Schedule::serial) {
+      run_serial(launch, info.tasks[number], kernel.entries[number].run, history, slots);
+    } else {
+      ParallelTask(*this, launch, kernel, number, history, std::span(slots, info.slot_count)).run();
+      launch.use_messages_of(info);
+    }
+  };
+
+  std::vector<Nanoseconds> times;
+  for (std::size_t number = 0; number < info.tasks.size() && launch.may_start_task(); ++number) {
+    const Clock::time_point start = profiler_ ? Clock::now() : Clock::time_point();
+    run_task(number);
+    if (profiler_) times.emplace_back(Clock::now() - start);
+  }
+  if (profiler_) {
+    launch.relock();  // An interpreter forks only under its lock, so no fork sees half a record.
+    profiler_->record(info, executable.serial_, times);
+  }
+  launch.finish();
+}
+
+}  // namespace ly::runtime

@@ -1,0 +1,146 @@
+#include "runtime/launch.h"
+
+#include <mutex>
+#include <utility>
+
+#include "runtime/message_text.h"
+#include "support/error.h"
+#include "support/fault_guard.h"
+
+namespace ly::runtime {
+namespace {
+
+constexpr std::chrono::milliseconds kTurnInterval{50};
+
+std::string place(const SourceLocation& where) {
+  return where.line == 0 ? "" : strf(", at {}:{}", where.file, where.line);
+}
+
+}  // namespace
+
+Launch::Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller)
+    : Host{.report = on_report},
+      kernel_(kernel),
+      messages_(&kernel),
+      caller_(caller),
+      float_mode_(FloatMode::standard(flush_denormals)),
+      float_scope_(float_mode_),
+      thread_(__builtin_thread_pointer()) {}
+
+Launch::~Launch() { relock(); }
+
+void Launch::guard(const TaskInfo& task, FunctionRef<void()> code) {
+  if (run_guarded(code)) [[likely]] {
+    return;
+  }
+  float_mode_.apply();  // A signal handler starts in the default mode, and ours did not return.
+  faulted_ = &task;
+  stopped_ = true;
+}
+
+void Launch::expect(Nanoseconds work) {
+  if (work < kLongWork || unlocked_) return;
+  caller_.unlock();
+  unlocked_ = true;
+}
+
+void Launch::relock() {
+  if (std::exchange(unlocked_, false)) caller_.relock();
+}
+
+void Launch::poll(Clock::time_point now) {
+  if (last_turn_ == Clock::time_point()) last_turn_ = now;
+  expect(now - last_turn_);  // What has taken long is likely to go on.
+  if (now - last_turn_ < kTurnInterval || must_stop()) return;
+  with_caller([this] {
+    flush_output();
+    caller_.check_interrupt();
+  });
+  last_turn_ = Clock::now();
+}
+
+const CompiledKernel* Launch::atomic_variant() {
+  const CompiledKernel* variant = nullptr;
+  with_caller([&] { variant = &caller_.atomic_variant(); });
+  return variant;
+}
+
+void Launch::finish() {
+  relock();
+  if (output_.empty() && may_start_task()) [[likely]] {
+    return;
+  }
+  with_caller([this] { flush_output(); });
+
+  if (exception_) std::rethrow_exception(exception_);
+  if (failure_ != nullptr) {
+    throw Error(ErrorKind::assertion,
+                strf("{}\n  in kernel '{}'{}", failure_text_, kernel_.name, place(failure_->where)),
+                failure_->where);
+  }
+  if (const TaskInfo* task = faulted_) {
+    throw Error(
+        ErrorKind::runtime,
+        strf("kernel '{}' touched memory that is not its own{}. An index is probably out of "
+             "bounds, or a recursion too deep; ti.init(debug=True) finds a bad index. "
+             "Earlier writes may have damaged other data, so restart the program.",
+             kernel_.name, place(task->where)),
+        task->where);
+  }
+}
+
+void Launch::on_report(Host* host, std::int32_t number, const Bits* values) {
+  auto& launch = *static_cast<Launch*>(host);
+  {
+    const Unguarded unguarded;
+    launch.deliver(launch.messages_->messages[number], values);
+  }
+  // The one chance to leave a serial task, which might print for ever.
+  if (launch.must_stop()) leave_guarded();
+}
+
+void Launch::deliver(const Message& message, const Bits* values) noexcept {
+  try {
+    const FloatModeScope exact(FloatMode::standard(false));
+    const std::lock_guard lock(mutex_);
+    if (!message.is_failure) {
+      append_message(output_, message, values);
+    } else if (failure_ == nullptr) {
+      failure_ = &message;
+      append_message(failure_text_, message, values);
+    }
+  } catch (...) {
+    stop(std::current_exception());
+  }
+  if (__builtin_thread_pointer() == thread_) poll(Clock::now());
+}
+
+// An exception must not unwind through generated code or past running workers, so it is kept.
+void Launch::with_caller(FunctionRef<void()> action) noexcept {
+  const bool was_unlocked = unlocked_;
+  relock();
+  try {
+    const FloatModeScope callers(float_scope_.outer());
+    action();
+  } catch (...) {
+    stop(std::current_exception());
+  }
+  if (was_unlocked) expect(kLongWork);
+}
+
+void Launch::flush_output() {
+  std::string text;
+  {
+    const std::lock_guard lock(mutex_);
+    text.swap(output_);
+  }
+  if (!text.empty()) caller_.print(text);
+}
+
+void Launch::stop(std::exception_ptr reason) {
+  const std::lock_guard lock(mutex_);
+  if (!exception_) exception_ = std::move(reason);
+  stopped_ = true;
+}
+
+}  // namespace ly::runtime

@@ -1,0 +1,206 @@
+#include "runtime/parallel_task.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "runtime/team.h"
+#include "support/error.h"
+
+namespace ly::runtime {
+namespace {
+
+/// About what one thread merges in `kWorkPerThread`.
+constexpr std::int64_t kMergeBytesPerThread = 49152;
+
+}  // namespace
+
+ParallelTask::ParallelTask(Executor& executor, Launch& launch, const CompiledKernel& kernel,
+                           std::size_t number, TaskHistory& history, std::span<std::uint64_t> slots)
+    : executor_(executor),
+      launch_(launch),
+      number_(number),
+      info_(&kernel.info.tasks[number]),
+      entry_(kernel.entries[number]),
+      history_(history),
+      slots_(slots) {}
+
+void ParallelTask::run() {
+  measure();
+  if (units_ <= 0) return;
+
+  per_unit_ = history_.per_unit();
+  is_sample_ = history_.count_launch();
+  const bool surely_short = !info_->cost_is_guess && per_unit_ * units_ < 2 * kWorkPerThread;
+  if (surely_short && !is_sample_ && !executor_.options().always_share) {
+    run_units(slots_.data(), 0, units_);
+    return;
+  }
+
+  while (done_ < units_ && !launch_.must_stop() && !try_to_share()) run_slice_alone();
+  if (!is_atomic_ && !launch_.must_stop()) history_.record(timed_, timed_units_);
+}
+
+void ParallelTask::measure() {
+  for (const ScatterTarget& target : info_->scatters) {
+    slots_[target.private_slot] = slots_[target.shared_slot];
+  }
+  const std::size_t count = kMeasureHeader + 2 * info_->scatters.size();
+  if (count > few_measures_.size()) many_measures_.resize(count);
+  measured_ = count > few_measures_.size() ? many_measures_.data() : few_measures_.data();
+
+  launch_.guard(*info_, [this] { entry_.measure(slots_.data(), launch_.host(), measured_); });
+  units_ = launch_.must_stop() ? 0 : measured_[kMeasureUnits];
+}
+
+void ParallelTask::run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end) {
+  launch_.guard(*info_, [&] { entry_.run(slots, launch_.host(), begin, end); });
+}
+
+void ParallelTask::run_slice_alone() {
+  std::int64_t slice = std::min(slice_units(per_unit_), units_ - done_);
+  if (info_->cost_is_guess) {
+    // Its inner loops may be far longer than last time, so try a part before trusting the rest.
+    const std::int64_t trial = history_.is_measured() ? divide_up(units_, 9) : 1;
+    slice = std::min(slice, std::max(trial, 8 * done_));
+  }
+  launch_.expect(workload().time_is_unknown ? Launch::kLongWork : per_unit_ * (units_ - done_));
+
+  const Clock::time_point start = Clock::now();
+  run_units(slots_.data(), done_, done_ + slice);
+  const Clock::time_point end = Clock::now();
+
+  done_ += slice;
+  timed_ += end - start;
+  timed_units_ += slice;
+  if (end - start > kWorkPerThread) per_unit_ = Nanoseconds(end - start) / slice;
+  if (done_ < units_) launch_.poll(end);
+}
+
+Workload ParallelTask::workload() const {
+  const std::int64_t left = units_ - done_;
+  Workload work{.units = left,
+                .time = per_unit_ * left,
+                .time_is_unknown = info_->cost_is_guess && !history_.is_measured(),
+                .max_threads = thread_limit(*info_, measured_, executor_.threads()),
+                .scatter_bytes = scatter_footprint(*info_, measured_)};
+  const double iterations = static_cast<double>(measured_[kMeasureIterations]) *
+                            static_cast<double>(left) / static_cast<double>(units_);
+  for (const ScatterTarget& target : info_->scatters) {
+    work.scatter_updates += iterations * static_cast<double>(target.updates_per_iteration);
+  }
+  return work;
+}
+
+bool ParallelTask::try_to_share() {
+  const ExecutorOptions& options = executor_.options();
+  const Workload work = workload();
+  // A run with atomics says nothing of the plain cost, so samples do without them.
+  const bool may_use_atomics = done_ == 0 && (options.always_share || !is_sample_);
+  const Sharing sharing = choose_sharing(work, {.copy_budget = options.copy_budget,
+                                                .may_use_atomics = may_use_atomics,
+                                                .always_share = options.always_share});
+  if (sharing.threads == 1) return false;
+  if (sharing.atomic) {
+    switch_to_atomic_variant();
+    if (units_ <= 0) return true;
+  }
+
+  Team& team = executor_.team();
+  if (!team.try_lock()) return false;
+  const std::lock_guard lease(team, std::adopt_lock);
+
+  // Waking the workers is worth it for a short task only if more are coming.
+  const bool is_short = work.time < kWorkToWake && !work.time_is_unknown && !options.always_share;
+  if (is_short && done_ == 0 && team.pool.is_asleep()) {
+    const Clock::time_point now = Clock::now();
+    if (now - std::exchange(team.last_wanted, now) > ThreadPool::kSpinTime) return false;
+  }
+
+  const bool has_copies = !info_->scatters.empty();
+  if (has_copies && !team.copies.begin(*info_, measured_, slots_, sharing.threads)) return false;
+  launch_.expect(work.time_is_unknown ? Launch::kLongWork : work.time / sharing.threads);
+  share(team, sharing.threads);
+  if (has_copies) merge(team, sharing.threads);
+  return true;
+}
+
+void ParallelTask::switch_to_atomic_variant() {
+  const CompiledKernel* variant = launch_.atomic_variant();
+  if (variant == nullptr) {
+    units_ = 0;
+    return;
+  }
+  LY_ASSERT(variant->info.slot_count <= std::ssize(slots_));
+  info_ = &variant->info.tasks.at(number_);
+  LY_ASSERT(info_->scatters.empty());
+  entry_ = variant->entries.at(number_);
+  is_atomic_ = true;
+  launch_.use_messages_of(variant->info);
+  measure();
+}
+
+void ParallelTask::share(Team& team, int threads) {
+  const Workload work = workload();
+  const std::int64_t chunk =
+      info_->schedule == Schedule::blocks
+          ? block_units(units_, measured_[kMeasureIterations], work.max_threads)
+          : std::max(balanced_chunk_units(work, threads), units_ >> 30);
+  const std::int64_t slice =
+      std::min(slice_units(per_unit_), work.time_is_unknown ? divide_up(chunk, 64) : chunk);
+  team.queue.reset(static_cast<std::uint32_t>(done_ / chunk),
+                   static_cast<std::uint32_t>(divide_up(units_, chunk)), threads);
+
+  // Returns how many units it ran.
+  const auto take_chunks = [&](int thread, const auto& after_slice) {
+    const std::uint64_t* slots = thread == 0 || info_->scatters.empty() ? slots_.data() : nullptr;
+    std::int64_t ran = 0;
+    ChunkQueue::Taker taker(team.queue, thread);
+    while (const auto taken = taker.next()) {
+      if (slots == nullptr) slots = team.copies.enter(thread);
+      const std::int64_t end = std::min((*taken + 1) * chunk, units_);
+      for (std::int64_t begin = std::max(*taken * chunk, done_); begin < end; begin += slice) {
+        if (launch_.must_stop()) return ran;
+        const std::int64_t count = std::min(slice, end - begin);
+        run_units(slots, begin, begin + count);
+        ran += count;
+        after_slice();
+      }
+    }
+    return ran;
+  };
+
+  const auto poll = [this] { launch_.poll(Clock::now()); };
+  const auto job = [&](int thread) {
+    if (thread != 0) {
+      launch_.float_mode().apply();
+      take_chunks(thread, [] {});
+      return;
+    }
+    const Clock::time_point start = Clock::now();
+    timed_units_ += take_chunks(0, poll);
+    timed_ += Clock::now() - start;
+  };
+  team.pool.run(threads, job, poll);
+}
+
+void ParallelTask::merge(Team& team, int threads) {
+  PrivateCopies& copies = team.copies;
+  const std::int64_t worthwhile = copies.merge_bytes() / kMergeBytesPerThread;
+  if (copies.targets_overlap()) threads = 1;
+  threads = static_cast<int>(std::clamp<std::int64_t>(worthwhile, 1, threads));
+
+  team.queue.reset(0, copies.merge_pieces(), threads);
+  const auto job = [&](int thread) {
+    launch_.float_mode().apply();
+    ChunkQueue::Taker taker(team.queue, thread);
+    while (const auto piece = taker.next()) {
+      if (launch_.has_faulted()) return;
+      launch_.guard(*info_, [&] { copies.merge(*piece); });
+    }
+  };
+  team.pool.run(threads, job, [] {});
+  if (launch_.has_faulted()) copies.discard();
+}
+
+}  // namespace ly::runtime

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/executor.h"
+#include "runtime/launch.h"
+#include "runtime/sharing.h"
+#include "runtime/task_history.h"
+
+namespace ly::runtime {
+
+struct Team;
+
+/// One run of a parallel task. The caller works through it alone, a slice at a time, until what is
+/// left is worth sharing and the team is free. For long work that is at once.
+class ParallelTask {
+ public:
+  ParallelTask(Executor& executor, Launch& launch, const CompiledKernel& kernel, std::size_t number,
+               TaskHistory& history, std::span<std::uint64_t> slots);
+
+  void run();
+
+ private:
+  void measure();
+  void run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end);
+  void run_slice_alone();
+  Workload workload() const;
+
+  bool try_to_share();
+  void switch_to_atomic_variant();
+  void share(Team& team, int threads);
+  void merge(Team& team, int threads);
+
+  Executor& executor_;
+  Launch& launch_;
+  const std::size_t number_;
+  const TaskInfo* info_;
+  CompiledKernel::Entry entry_;
+  TaskHistory& history_;
+  const std::span<std::uint64_t> slots_;
+
+  std::int64_t* measured_ = nullptr;  ///< Points into one of the next two.
+  std::array<std::int64_t, 32> few_measures_;
+  std::vector<std::int64_t> many_measures_;
+  std::int64_t units_ = 0;
+
+  bool is_sample_ = false;  ///< This launch must refresh the history.
+  bool is_atomic_ = false;
+  Nanoseconds per_unit_{};
+  std::int64_t done_ = 0;  ///< Units that the caller ran alone, which are the first ones.
+  Nanoseconds timed_{};
+  std::int64_t timed_units_ = 0;
+};
+
+}  // namespace ly::runtime

@@ -1,0 +1,48 @@
+#include "runtime/profiler.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "support/format.h"
+
+namespace ly::runtime {
+
+void Profiler::record(const KernelInfo& kernel, std::uint64_t serial,
+                      std::span<const Nanoseconds> times) {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t number = 0; number < times.size(); ++number) {
+    const auto [entry, is_new] = positions_.try_emplace({serial, number}, tasks_.size());
+    if (is_new) {
+      const char* kind = kernel.tasks[number].schedule == Schedule::serial ? "serial" : "range_for";
+      tasks_.push_back({.name = strf("{}_c{}_0_kernel_{}_{}", kernel.name, serial, number, kind)});
+    }
+    const Nanoseconds time = times[number];
+    Task& task = tasks_[entry->second];
+    ++task.count;
+    task.total += time;
+    task.min = std::min(task.min, time);
+    task.max = std::max(task.max, time);
+
+    if (trace_.size() == kTraceLength) trace_.pop_front();
+    trace_.emplace_back(entry->second, time);
+  }
+}
+
+std::vector<Profiler::Task> Profiler::tasks() const {
+  const std::lock_guard lock(mutex_);
+  return tasks_;
+}
+
+std::vector<std::pair<std::size_t, Nanoseconds>> Profiler::trace() const {
+  const std::lock_guard lock(mutex_);
+  return {trace_.begin(), trace_.end()};
+}
+
+void Profiler::clear() {
+  const std::lock_guard lock(mutex_);
+  positions_.clear();
+  tasks_.clear();
+  trace_.clear();
+}
+
+}  // namespace ly::runtime

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace ly {
+
+/// How many threads this process can keep busy, given its affinity and its cgroups' CPU quotas.
+int usable_cpus();
+
+/// The tightest quota, rounded up to whole CPUs, of the process's cgroup and its ancestors.
+/// `root` is where /proc and /sys are looked for.
+std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
+
+}  // namespace ly

@@ -1,0 +1,36 @@
+#include "support/fork.h"
+
+#include <pthread.h>
+
+#include "support/futex.h"
+
+namespace ly {
+namespace {
+
+constexpr std::uint32_t kLocked = 1;
+constexpr std::uint32_t kAwaited = 2;
+
+std::atomic<std::uint32_t> generation{0};
+
+// Registered at load time: a guarded static could itself be caught half made by a fork.
+[[maybe_unused]] const int registration =
+    pthread_atfork(nullptr, nullptr, [] { generation.fetch_add(1, std::memory_order_relaxed); });
+
+}  // namespace
+
+std::uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
+
+void ForkSafeMutex::lock() {
+  const std::uint32_t held = fork_generation() << 2 | kLocked;
+  std::uint32_t seen = 0;
+  if (word_.compare_exchange_strong(seen, held, std::memory_order_acquire)) return;
+  while ((word_.exchange(held | kAwaited, std::memory_order_acquire) & ~kAwaited) == held) {
+    futex_wait(word_, held | kAwaited);
+  }
+}
+
+void ForkSafeMutex::unlock() {
+  if ((word_.exchange(0, std::memory_order_release) & kAwaited) != 0) futex_wake_all(word_);
+}
+
+}  // namespace ly

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace ly {
+
+/// A number that differs between a process and its forked children. Threads do not survive a fork,
+/// so state that was tagged with another generation has lost them.
+std::uint32_t fork_generation();
+
+/// A mutex that a forked child finds unlocked, even if a thread of its parent held it. What it
+/// guards is as that thread left it, so change the guarded data in small steps.
+class ForkSafeMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  /// 0 when unlocked; otherwise the holder's generation, above two flag bits.
+  std::atomic<std::uint32_t> word_{0};
+};
+
+}  // namespace ly
