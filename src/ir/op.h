@@ -29,7 +29,7 @@ enum Trait : std::uint16_t {
 // clang-format off
 /// The typing rules that operations share.
 enum class Signature : std::uint8_t {
-  leaf, unary_any, unary_int, unary_float, binary_any, binary_int, binary_float, fma, compare,
+  leaf, unary_any, unary_int, unary_float, binary_any, binary_int, binary_float, fma, compare, decomposition,
   select, cast, bitcast, random, get, set, update, load, store, atomic, report, if_, for_, while_,
   parallel, call, scope, exit, return_, range_for, lanes, exclusive, accumulate, read, write,
   modify, splat, iota, extract, test_mask, first_lane, reduce, each_lane, vread, vwrite,

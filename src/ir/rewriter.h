@@ -8,8 +8,9 @@
 namespace ly::ir {
 
 /// The base of a pass that rebuilds a kernel. It copies each instruction through a builder, which
-/// folds what the pass exposes; a subclass overrides `rewrite` for the instructions that it changes.
-/// Values of the old kernel and of the new one are unrelated: `map` leads from one to the other.
+/// folds what the pass exposes; a subclass overrides `rewrite` for the instructions that it
+/// changes. Values of the old kernel and of the new one are unrelated: `map` leads from one to the
+/// other.
 class Rewriter {
  public:
   explicit Rewriter(const Kernel& source);

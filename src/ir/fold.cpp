@@ -1,0 +1,200 @@
+#include "ir/fold.h"
+
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "ir/evaluate.h"
+
+namespace ly::ir {
+namespace {
+
+Value fold_constants(Builder& b, const Inst& inst) {
+  std::array<Bits, 3> bits{};
+  if (inst.args.empty() || inst.args.size() > bits.size()) return {};
+  for (std::size_t i = 0; i < inst.args.size(); ++i) {
+    if (b[inst.args[i]].op != Op::constant) return {};
+    bits[i] = static_cast<Bits>(b[inst.args[i]].imm);
+  }
+  const auto value = evaluate(inst.op, inst.type.scalar, b.type(inst.args.back()).scalar,
+                              std::span(bits).first(inst.args.size()));
+  return value ? b.constant(inst.type, *value) : Value{};
+}
+
+bool is_complement(const Builder& b, Value x, Value y) {
+  return (b[x].op == Op::bit_not && b[x].args[0] == y) ||
+         (b[y].op == Op::bit_not && b[y].args[0] == x);
+}
+
+// Later stages then see only not, and, or and xor on u1.
+Value fold_boolean_arithmetic(Builder& b, Op op, Value x, Value y) {
+  switch (op) {
+    case Op::neg:
+    case Op::abs:
+    case Op::popcount:
+    case Op::shl:
+    case Op::shr: return x;
+    case Op::clz: return b.bit_not(x);
+    case Op::add:
+    case Op::sub:
+    case Op::ne: return b.binary(Op::bit_xor, x, y);
+    case Op::mul:
+    case Op::min:
+    case Op::div:
+    case Op::floor_div: return b.bit_and(x, y);
+    case Op::max: return b.bit_or(x, y);
+    case Op::rem:
+    case Op::mod: return b.bit_and(x, b.bit_not(y));
+    case Op::eq: return b.binary(Op::bit_xor, x, b.bit_not(y));
+    case Op::lt: return b.bit_and(b.bit_not(x), y);
+    case Op::le: return b.bit_or(b.bit_not(x), y);
+    default: return {};
+  }
+}
+
+Value fold_equal_operands(Builder& b, const Inst& inst) {
+  switch (inst.op) {
+    case Op::min:
+    case Op::max:
+    case Op::bit_and:
+    case Op::bit_or: return inst.args[0];
+    case Op::sub:
+    case Op::bit_xor:
+    case Op::ne:
+    case Op::lt: return b.integer(inst.type, 0);
+    case Op::eq:
+    case Op::le: return b.integer(inst.type, 1);
+    default: return {};
+  }
+}
+
+Value fold_integer(Builder& b, const Inst& inst) {
+  const Value x = inst.args[0];
+  const Value y = inst.args[1];
+  const Type type = b.type(x);
+  if (x == y) return fold_equal_operands(b, inst);
+  if (inst.op == Op::bit_and && is_complement(b, x, y)) return b.integer(type, 0);
+  if (inst.op == Op::bit_or && is_complement(b, x, y)) return b.integer(type, -1);
+  if (inst.op == Op::sub && b[x].op == Op::add && b[x].args[0] == y) return b[x].args[1];
+  if (b[y].op != Op::constant) return {};
+
+  const bool zero = b[y].imm == 0;
+  const bool one = b[y].imm == 1;
+  const bool ones = static_cast<Bits>(b[y].imm) == bits_of_integer(type.scalar, -1);
+  const bool chained = b[x].op == inst.op && b[b[x].args[1]].op == Op::constant;
+  if (chained && combine_of(inst.op) != Combine::none) {
+    return b.binary(inst.op, b[x].args[0], b.binary(inst.op, b[x].args[1], y));
+  }
+  const bool widened_flag = b[x].op == Op::cast && b.type(b[x].args[0]).scalar == Scalar::u1;
+  switch (inst.op) {
+    case Op::add:
+    case Op::shl:
+    case Op::shr: return zero ? x : Value{};
+    case Op::sub: return b.add(x, b.unary(Op::neg, y));
+    case Op::mul:
+    case Op::div:
+    case Op::floor_div: return zero ? y : one ? x : Value{};
+    case Op::rem:
+    case Op::mod: return one ? b.integer(type, 0) : Value{};
+    case Op::bit_and: return zero ? y : ones ? x : Value{};
+    case Op::bit_or: return zero ? x : ones ? y : Value{};
+    case Op::bit_xor: return zero ? x : ones ? b.bit_not(x) : Value{};
+    case Op::ne: return zero && widened_flag ? b[x].args[0] : Value{};
+    case Op::eq: return zero && widened_flag ? b.bit_not(b[x].args[0]) : Value{};
+    default: return {};
+  }
+}
+
+// No rule assumes that an operand is finite: `x * 0` and `x - x` stay.
+Value fold_real(Builder& b, const Inst& inst) {
+  const Value x = inst.args[0];
+  const auto constant = b.kernel().real(inst.args[1]);
+  if (!constant) return {};
+  const double c = *constant;
+  const bool fast = (inst.flags & Fast) != 0;
+  switch (inst.op) {
+    case Op::add: return c == 0 && (fast || std::signbit(c)) ? x : Value{};
+    case Op::sub: return c == 0 && (fast || !std::signbit(c)) ? x : Value{};
+    case Op::mul: return c == 1 ? x : c == -1 ? b.unary(Op::neg, x) : Value{};
+    case Op::div: {
+      // By a power of two the product is exact. Otherwise it needs fast maths.
+      int exponent = 0;
+      const bool exact = std::fabs(std::frexp(c, &exponent)) == 0.5;
+      const int safe_exponent = inst.type.scalar == Scalar::f16 ? 12 : 120;
+      if (!std::isnormal(c) || std::abs(exponent) > safe_exponent || !(exact || fast)) return {};
+      const Value reciprocal = b.real(inst.type, 1 / c);
+      return b.emit(
+          {.op = Op::mul, .type = inst.type, .flags = inst.flags, .args = {x, reciprocal}});
+    }
+    default: return {};
+  }
+}
+
+Value fold_select(Builder& b, const Inst& inst) {
+  const Value condition = inst.args[0];
+  const Value x = inst.args[1];
+  const Value y = inst.args[2];
+  if (b[condition].op == Op::constant) return b[condition].imm != 0 ? x : y;
+  if (x == y || b[y].op == Op::undef) return x;
+  if (b[x].op == Op::undef) return y;
+  if (b[condition].op == Op::bit_not) return b.select(b[condition].args[0], y, x);
+  if (b[x].op == Op::select && b[x].args[0] == condition) {
+    return b.select(condition, b[x].args[1], y);
+  }
+  if (b[y].op == Op::select && b[y].args[0] == condition) {
+    return b.select(condition, x, b[y].args[2]);
+  }
+  if (inst.type != b.type(condition)) return {};
+  const Kernel& k = b.kernel();
+  if (k.is_integer(y, 0)) return b.bit_and(condition, x);
+  if (k.is_integer(x, 1)) return b.bit_or(condition, y);
+  if (k.is_integer(x, 0)) return b.bit_and(b.bit_not(condition), y);
+  if (k.is_integer(y, 1)) return b.bit_or(b.bit_not(condition), x);
+  return {};
+}
+
+Value fold_across_lanes(Builder& b, const Inst& inst) {
+  const Inst& x = b[inst.args[0]];
+  if (x.op == Op::undef) return b.undef(inst.type);
+  if (x.op == Op::constant) return b.constant(inst.type, static_cast<Bits>(x.imm));
+  if (x.op == Op::splat && inst.op != Op::splat) return x.args[0];
+  return {};
+}
+
+}  // namespace
+
+Value fold(Builder& b, Inst& inst) {
+  if (inst.args.empty()) return {};
+  if (const Value constant = fold_constants(b, inst)) return constant;
+  if (has(inst.op, Commutes) && b[inst.args[0]].op == Op::constant) {
+    std::swap(inst.args[0], inst.args[1]);
+  }
+  const Value x = inst.args[0];
+  const Type operand = b.type(x);
+  switch (inst.op) {
+    case Op::select: return fold_select(b, inst);
+    case Op::splat:
+    case Op::extract:
+    case Op::any:
+    case Op::all: return fold_across_lanes(b, inst);
+    case Op::first_lane: return b[x].op == Op::constant ? b.i32(0) : Value{};
+    case Op::cast:
+      if (operand == inst.type) return x;
+      return inst.type.scalar == Scalar::u1 ? b.ne(x, b.integer(operand, 0)) : Value{};
+    case Op::bitcast:
+      if (operand == inst.type) return x;
+      return b[x].op == Op::bitcast ? b.bitcast(inst.type.scalar, b[x].args[0]) : Value{};
+    case Op::neg:
+    case Op::bit_not:
+      if (b[x].op == inst.op) return b[x].args[0];
+      break;
+    default: break;
+  }
+  if (operand.scalar == Scalar::u1) {
+    if (const Value logic = fold_boolean_arithmetic(b, inst.op, x, inst.args.back())) return logic;
+  }
+  if (inst.args.size() != 2) return {};
+  return is_float(operand.scalar) ? fold_real(b, inst) : fold_integer(b, inst);
+}
+
+}  // namespace ly::ir

@@ -1,0 +1,350 @@
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <utility>
+
+#include "ir/builder.h"
+#include "ir/scanner.h"
+#include "ir/spelling.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/error.h"
+
+namespace ly::ir {
+namespace {
+
+constexpr int kDeepestNesting = 1000;
+
+template <class Names>
+int position_in(const Names& names, std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? -1 : static_cast<int>(found - names.begin());
+}
+
+Combine combine_named(std::string_view name) {
+  for (int i = 1; i <= static_cast<int>(Combine::bit_xor); ++i) {
+    if (name_of(static_cast<Combine>(i)) == name) return static_cast<Combine>(i);
+  }
+  return Combine::none;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : in_(text), leaves_(k_) {}
+
+  Kernel run() {
+    in_.skip_blank_lines();
+    header();
+    for (in_.skip_blank_lines(); in_.peek() != '{'; in_.skip_blank_lines()) declaration();
+    k_.body = block(0);
+    in_.skip_blank_lines();
+    if (in_.peek() != '\0') in_.fail("text follows the kernel");
+    return std::move(k_);
+  }
+
+ private:
+  template <class Item>
+  void list(const Item& item) {
+    do item();
+    while (in_.accept(','));
+  }
+
+  template <class Names>
+  int one_of(const Names& names) {
+    const std::string_view name = in_.word();
+    const int position = position_in(names, name);
+    if (position < 0) in_.fail(strf("unexpected '{}'", name));
+    return position;
+  }
+
+  int small() { return static_cast<int>(in_.integer()); }
+
+  int slot() {
+    in_.expect('$');
+    return small();
+  }
+
+  Quantity quantity() { return in_.peek() == '$' ? Quantity{0, slot()} : Quantity{in_.integer()}; }
+
+  static std::optional<Type> type_named(std::string_view name) {
+    const std::size_t cross = name.find('x');
+    const auto scalar = scalar_named(name.substr(0, cross));
+    if (!scalar || cross == std::string_view::npos) return scalar;
+    for (int lanes = 2; lanes <= 64; lanes *= 2) {
+      if (name.substr(cross + 1) == std::to_string(lanes)) return Type{*scalar, lanes};
+    }
+    return std::nullopt;
+  }
+
+  Type type() {
+    const std::string_view name = in_.word();
+    const auto result = type_named(name);
+    if (!result) in_.fail(strf("'{}' is not a type", name));
+    return *result;
+  }
+
+  std::vector<Type> types() {
+    std::vector<Type> result;
+    in_.expect('(');
+    if (in_.peek() != ')') list([&] { result.push_back(type()); });
+    in_.expect(')');
+    return result;
+  }
+
+  void header() {
+    in_.expect("kernel");
+    k_.name = in_.word();
+    k_.stage = static_cast<Stage>(one_of(kStageNames));
+    in_.expect("slots");
+    k_.slot_count = small();
+    if (in_.accept("scratch")) k_.scratch_bytes = in_.integer();
+    if (in_.accept("results")) {
+      for (const Type result : types()) k_.results.push_back(result.scalar);
+    }
+  }
+
+  void declaration() {
+    constexpr std::array<std::string_view, 4> kinds = {"array", "message", "task", "function"};
+    switch (one_of(kinds)) {
+      case 0: array(); break;
+      case 1: message(); break;
+      case 2: task(); break;
+      default: function(); break;
+    }
+  }
+
+  Axis axis() {
+    Axis result;
+    result.extent = quantity();
+    if (in_.accept("from")) result.first = in_.integer();
+    in_.expect("by");
+    result.digits.push_back({0, quantity()});
+    while (in_.accept(',')) {
+      const std::int64_t size = in_.integer();
+      in_.expect("by");
+      result.digits.push_back({size, quantity()});
+    }
+    in_.expect(']');
+    return result;
+  }
+
+  void array() {
+    Array result;
+    in_.expect('@');
+    result.name = in_.word();
+    result.element = type().scalar;
+    result.slot = slot();
+    while (in_.accept('[')) result.axes.push_back(axis());
+    if (in_.accept("offset")) result.offset = in_.integer();
+    if (in_.accept("element_axes")) result.element_axes = small();
+    if (in_.accept("alias")) result.alias_group = small();
+    result.padded = in_.accept("padded");
+    result.wide = in_.accept("wide");
+    k_.add_array(std::move(result));
+  }
+
+  void message() {
+    Message result;
+    result.is_failure = in_.accept("fail");
+    if (!result.is_failure) in_.expect("print");
+    while (in_.peek() == '"') {
+      Message::Piece& piece = result.pieces.emplace_back();
+      piece.text = in_.string();
+      if (in_.peek_word().empty()) continue;
+      piece.type = type().scalar;
+      piece.format = in_.string();
+    }
+    k_.messages.push_back(std::move(result));
+  }
+
+  void task() {
+    TaskInfo& result = k_.tasks.emplace_back();
+    result.schedule = static_cast<Schedule>(one_of(kScheduleNames));
+    if (in_.accept("lanes")) result.lanes = small();
+    if (in_.accept("threads")) result.max_threads = small();
+    while (in_.accept("scatter")) {
+      result.scatters.push_back({slot(), slot(), type().scalar, combine_named(in_.word())});
+    }
+    k_.reports.emplace_back();
+  }
+
+  void function() {
+    Function result;
+    result.name = in_.word();
+    result.results = types();
+    result.body = block(0);
+    result.params = leaves_.types(result.body.params);
+    k_.functions.push_back(std::move(result));
+  }
+
+  Value allocate(Inst inst) {
+    k_.insts.push_back(std::move(inst));
+    return {static_cast<std::uint32_t>(k_.insts.size() - 1)};
+  }
+
+  std::string value_name() {
+    in_.expect('%');
+    return std::string(in_.word());
+  }
+
+  Value define(const std::string& name, Inst inst) {
+    const Value v = allocate(std::move(inst));
+    if (!values_.emplace(name, v).second) in_.fail(strf("%{} is defined twice", name));
+    return v;
+  }
+
+  Type annotation() {
+    in_.expect(':');
+    return type();
+  }
+
+  Value variable() {
+    Value& var = values_["&" + std::string(in_.word())];
+    const Type element = annotation();
+    std::int64_t count = 1;
+    if (in_.accept('[')) {
+      count = in_.integer();
+      in_.expect(']');
+    }
+    if (!var) var = leaves_.variable(element, count);
+    return var;
+  }
+
+  Value literal() {
+    const std::string text(in_.word());
+    if (text == "true" || text == "false") return leaves_.boolean(text == "true");
+    const Type of = annotation();
+    if (text == "undef") return leaves_.undef(of);
+    char* end = nullptr;
+    Bits bits = 0;
+    if (text.starts_with("0x")) {
+      bits = std::strtoull(text.c_str(), &end, 16);
+    } else if (is_float(of.scalar)) {
+      bits = bits_of_real(of.scalar, std::strtod(text.c_str(), &end));
+    } else {
+      const auto whole = static_cast<std::int64_t>(std::strtoull(text.c_str(), &end, 10));
+      bits = bits_of_integer(of.scalar, whole);
+    }
+    if (*end != '\0') in_.fail(strf("'{}' is not a number", text));
+    return leaves_.constant(of, bits);
+  }
+
+  Value operand() {
+    if (in_.accept('&')) return variable();
+    if (in_.peek() == '$') {
+      const int number = slot();
+      return leaves_.arg(annotation().scalar, number);
+    }
+    if (in_.peek() != '%') return literal();
+    const std::string name = value_name();
+    const auto found = values_.find(name);
+    if (found == values_.end()) in_.fail(strf("%{} is not defined", name));
+    return found->second;
+  }
+
+  Values operands() {
+    Values result;
+    const char next = in_.peek();
+    if (next == '%' || next == '$' || next == '&' || !in_.peek_word().empty()) {
+      list([&] { result.push_back(operand()); });
+    }
+    return result;
+  }
+
+  Block block(int depth) {
+    if (depth > kDeepestNesting) in_.fail("blocks are nested too deeply");
+    Block result;
+    in_.expect('{');
+    if (in_.accept('(')) {
+      list([&] {
+        const std::string name = value_name();
+        const auto position = static_cast<std::int64_t>(result.params.size());
+        result.params.push_back(
+            define(name, {.op = Op::param, .type = annotation(), .imm = position}));
+      });
+      in_.expect(')');
+    }
+    for (in_.skip_blank_lines(); !in_.accept('}'); in_.skip_blank_lines()) {
+      if (in_.accept("yield")) {
+        result.yields = operands();
+      } else {
+        result.body.push_back(instruction(depth));
+      }
+    }
+    return result;
+  }
+
+  void mnemonic(Inst& inst) {
+    std::string_view text = in_.word();
+    const auto op = op_named(text.substr(0, text.find('.')));
+    if (!op) in_.fail(strf("'{}' is not an operation", text));
+    inst.op = *op;
+    while (text.find('.') != std::string_view::npos) {
+      text.remove_prefix(text.find('.') + 1);
+      const std::string_view suffix = text.substr(0, text.find('.'));
+      if (const int bit = position_in(kFlagNames, suffix); bit >= 0) {
+        inst.flags |= 1U << static_cast<unsigned>(bit);
+        continue;
+      }
+      inst.combine = combine_named(suffix);
+      if (inst.combine == Combine::none) in_.fail(strf("unknown suffix '{}'", suffix));
+    }
+  }
+
+  std::int64_t immediate() {
+    if (in_.accept('#')) return in_.integer();
+    if (!in_.accept('@')) return 0;
+    const std::string_view name = in_.word();
+    const auto found = std::ranges::find(k_.arrays, name, &Array::name);
+    if (found == k_.arrays.end()) in_.fail(strf("@{} is not declared", name));
+    return found - k_.arrays.begin();
+  }
+
+  Value instruction(int depth) {
+    std::vector<std::string> names;
+    if (in_.peek() == '%') {
+      list([&] { names.push_back(value_name()); });
+      in_.expect('=');
+    }
+    Inst inst;
+    mnemonic(inst);
+    std::vector<Type> result_types;
+    if (in_.peek() == '(') result_types = types();
+    const bool has_value = result_types.empty() && type_named(in_.peek_word());
+    if (has_value) inst.type = type();
+    if (names.size() != (has_value ? 1 : result_types.size())) in_.fail("one name a result");
+    inst.imm = immediate();
+    inst.args = operands();
+    if (in_.accept('!')) {
+      inst.location = static_cast<std::uint32_t>(k_.locations.size());
+      k_.locations.push_back({"", small(), ""});
+    }
+    while (in_.peek() == '{') inst.regions.push_back(block(depth + 1));
+    for (std::size_t i = 0; i < result_types.size(); ++i) {
+      inst.results.push_back(
+          define(names[i],
+                 {.op = Op::result, .type = result_types[i], .imm = static_cast<std::int64_t>(i)}));
+    }
+    return has_value ? define(names[0], std::move(inst)) : allocate(std::move(inst));
+  }
+
+  Scanner in_;
+  Kernel k_;
+  Builder leaves_;
+  std::map<std::string, Value> values_;
+};
+
+}  // namespace
+
+Kernel parse(std::string_view text) {
+  Kernel kernel = Parser(text).run();
+  try {
+    verify(kernel);
+  } catch (const InternalError& problem) {
+    const std::string_view what = problem.what();
+    throw Error(ErrorKind::type, std::string(what.substr(what.find("invalid IR"))));
+  }
+  return kernel;
+}
+
+}  // namespace ly::ir

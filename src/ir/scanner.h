@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace ly::ir {
+
+/// Splits IR text into words, strings and punctuation. `//` starts a comment.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text) : text_(text) {}
+
+  /// The next character after blanks, or 0 at the end.
+  char peek();
+  std::string_view peek_word();
+  bool accept(char c);
+  bool accept(std::string_view expected);
+  void expect(char c);
+  void expect(std::string_view expected);
+  void skip_blank_lines();
+
+  std::string_view word();
+  std::int64_t integer();
+  std::string string();
+
+  /// Throws an `Error` that names the line.
+  [[noreturn]] void fail(const std::string& problem) const;
+
+ private:
+  std::string_view text_;
+  std::size_t position_ = 0;
+};
+
+}  // namespace ly::ir

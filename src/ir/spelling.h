@@ -1,0 +1,16 @@
+#pragma once
+
+// The words that the printer and the parser share.
+
+#include <array>
+#include <string_view>
+
+namespace ly::ir {
+
+constexpr std::array<std::string_view, 3> kStageNames = {"frontend", "shallow", "deep"};
+/// By bit number in `Inst::flags`.
+constexpr std::array<std::string_view, 4> kFlagNames = {"fast", "unlikely", "nowrap", "plain"};
+constexpr std::array<std::string_view, 4> kScheduleNames = {"serial", "balanced",
+                                                            "ordered_when_short", "blocks"};
+
+}  // namespace ly::ir
