@@ -5,5 +5,6 @@
 namespace ly::bindings {
 
 // Each adds one part of `liangyi._core`; module.cpp calls them in this order.
+void bind_tools(nanobind::module_& module);
 
 }  // namespace ly::bindings

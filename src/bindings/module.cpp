@@ -3,4 +3,5 @@
 NB_MODULE(_core, module) {
   using namespace ly::bindings;
   module.doc() = "The compiler and the runtime of Liangyi. Nothing here is public.";
+  bind_tools(module);
 }

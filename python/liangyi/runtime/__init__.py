@@ -1,0 +1,1 @@
+"""Starting and ending a program: architectures, options and logging."""

@@ -1,0 +1,59 @@
+"""Lets `print_ir` and the command line watch the compiler."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from liangyi import _core
+from liangyi.runtime.config import Config
+
+
+class Watcher(NamedTuple):
+    """What to show of each kernel that is compiled. The functions may be called on any thread."""
+
+    stages: list[str]
+    show_stage: Callable[[str, str, str], None] | None = None  # kernel, stage, text
+    show_loops: Callable[[str, list[Any]], None] | None = None  # kernel, `_core.LoopReport`s
+
+
+_override: Watcher | None = None
+
+
+def watch_all_programs(watcher: Watcher) -> None:
+    """Makes every later `ti.init` use `watcher`, whatever its options say."""
+    global _override
+    _override = watcher
+
+
+def stage_text(kernel: str, stage: str, text: str) -> str:
+    """A stage under its heading."""
+    return f"=== {kernel}: {stage} ===\n{text.rstrip()}\n\n"
+
+
+def attach(native: Any, config: Config) -> bool:
+    """Adds the hooks that are wanted to `_core.ProgramOptions`. Returns whether stages are shown."""
+    watcher = _override or Watcher(_stages_of(config), _print_stage)
+    native.show_stages = watcher.stages
+    if watcher.stages:
+        _core.watch_stages(native, watcher.show_stage)
+    if watcher.show_loops:
+        _core.watch_loops(native, watcher.show_loops)
+    return bool(watcher.stages)
+
+
+def _stages_of(config: Config) -> list[str]:
+    wanted = {
+        "layout": config.print_ir,
+        "frontend": config.print_ir,
+        "shallow": config.print_ir,
+        "deep": config.print_ir,
+        "llvm": config.print_kernel_llvm_ir or config.print_kernel_llvm_ir_optimized,
+        "asm": config.print_kernel_asm,
+    }
+    return [stage for stage, shown in wanted.items() if shown]
+
+
+def _print_stage(kernel: str, stage: str, text: str) -> None:
+    sys.stdout.write(stage_text(kernel, stage, text))

@@ -1,0 +1,160 @@
+"""`ti.init`, `ti.reset` and `ti.sync`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from liangyi import _core, _program
+from liangyi.runtime import inspection, log
+from liangyi.runtime.arch import Arch, cpu, is_arch_supported
+from liangyi.runtime.config import Config, read_options
+from liangyi.types import primitives
+from liangyi.types.primitives import DataType, f16, f32, f64, i32, i64
+
+LANGUAGE_VERSION = (1, 7, 4)
+
+_config = Config()
+
+
+def config() -> Config:
+    """The options in force; the defaults before `init`."""
+    return _config
+
+
+def init(
+    arch: Arch | Sequence[Arch] | None = None,
+    default_fp: DataType | None = None,
+    default_ip: DataType | None = None,
+    enable_fallback: bool = True,
+    require_version: str | None = None,
+    **options: Any,
+) -> None:
+    """Starts a program, after ending the present one as `reset` does.
+
+    Args:
+        arch: Where kernels run, or a list in order of preference. The CPU stands in for any other.
+        default_fp: What `float` and a float literal mean: f32 unless given.
+        default_ip: What `int` and an integer literal mean: i32 unless given.
+        enable_fallback: False makes an unavailable `arch` an error.
+        require_version: The oldest language level, such as "1.7", that the program works with.
+        **options: `debug`, `fast_math`, `cpu_max_num_threads`, `random_seed`, `print_ir` and more.
+    """
+    # Everything is checked first, so that a mistake leaves the present program alive.
+    if require_version is not None:
+        _require_version(require_version)
+    new, notes = read_options(options)
+    new.default_fp = _default_type("default_fp", default_fp, (f32, f64, f16), notes)
+    new.default_ip = _default_type("default_ip", default_ip, (i32, i64), notes)
+    new.arch = _choose_arch(arch, enable_fallback, notes)
+    native = _native_options(new)
+
+    reset()
+    _adopt(new)
+    for note in notes:
+        log.warn(note)
+    _program.start(native)
+    program = _program.current()
+    if new.kernel_profiler:
+        _core.start_profiling(program)
+    new.cpu_max_num_threads = program.threads
+    log.debug(f"running on {new.arch.name} with {program.threads} threads")
+
+
+def reset() -> None:
+    """Frees all fields and arrays and restores the default options. Kernels compile anew."""
+    _program.stop()
+    _adopt(Config())
+
+
+def sync() -> None:
+    """Waits for all kernels. On the CPU each has finished by the time its call returns."""
+    if (program := _program.active()) is not None:
+        program.materialize()
+
+
+def _adopt(new: Config) -> None:
+    global _config
+    _config = new
+    log.set_logging_level(new.log_level)
+    primitives.set_default_types(new.default_fp, new.default_ip)
+    new.default_up = primitives.default_unsigned()
+
+
+def _native_options(new: Config) -> Any:
+    native = _core.ProgramOptions()
+    native.max_threads = min(max(new.cpu_max_num_threads, 0), 2**31 - 1)
+    native.always_share = new.always_share
+    native.random_seed = new.random_seed % 2**64
+    native.fast_math = new.fast_math
+    native.debug = new.check_out_of_bound
+    native.lanes = new.lanes
+    native.verify = new.verify
+    # A cached kernel passes through no stage that could be shown.
+    if not inspection.attach(native, new) and new.offline_cache:
+        _core.use_disk_cache(native, disk_cache(new))
+    return native
+
+
+def disk_cache(options: Config) -> Any:
+    """The store of compiled kernels that `options` describe."""
+    policy = options.offline_cache_cleaning_policy
+    limit = options.offline_cache_max_size_of_files if policy in ("lru", "fifo") else 2**62
+    return _core.DiskCache(
+        os.fsencode(os.path.abspath(options.offline_cache_file_path)),
+        max_bytes=min(max(limit, 0), 2**62),
+        trim_fraction=options.offline_cache_cleaning_factor,
+        renew_on_use=policy == "lru",
+    )
+
+
+def _require_version(required: str) -> None:
+    if not isinstance(required, str):
+        raise TypeError(f"require_version takes a string such as '1.7', not {required!r}")
+    parts = re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", required)
+    if parts is None:
+        raise ValueError(f"require_version takes a version such as '1.7', not {required!r}")
+    version = tuple(int(part) for part in parts.groups("0"))
+    if version[0] != LANGUAGE_VERSION[0] or version > LANGUAGE_VERSION:
+        have = ".".join(map(str, LANGUAGE_VERSION))
+        raise RuntimeError(f"the program needs Taichi {required}, but Liangyi implements {have}")
+
+
+def _default_type(
+    name: str, given: DataType | None, choices: tuple[DataType, ...], notes: list[str]
+) -> DataType:
+    variable = f"TI_{name.upper()}"
+    text = os.environ.get(variable)
+    if given is not None:
+        if not any(given is choice for choice in choices):
+            raise AssertionError(f"{name} must be one of {choices}, not {given!r}")
+        if text:
+            notes.append(f"{variable} is ignored, because ti.init was given {name}")
+        return given
+    if text and text not in ("32", "64"):
+        raise ValueError(f"{variable} must be 32 or 64, not {text!r}")
+    return choices[1] if text == "64" else choices[0]
+
+
+def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
+    if text := os.environ.get("TI_ARCH"):
+        if text != "cpu" and text not in Arch.__members__:
+            raise RuntimeError(
+                f"TI_ARCH must be one of {', '.join(Arch.__members__)}, not {text!r}"
+            )
+        wanted = cpu if text == "cpu" else Arch[text]
+    if wanted is None:
+        return cpu
+
+    candidates = wanted if isinstance(wanted, (list, tuple)) else [wanted]
+    for candidate in candidates:
+        if is_arch_supported(candidate):
+            return candidate
+    names = ", ".join(each.name if isinstance(each, Arch) else repr(each) for each in candidates)
+    problem = f"no architecture that was asked for is available ({names})"
+    if not enable_fallback:
+        raise RuntimeError(f"{problem}, and enable_fallback=False rules out the CPU")
+    notes.append(f"{problem}; running on the CPU")
+    return cpu

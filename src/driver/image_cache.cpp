@@ -1,0 +1,118 @@
+#include "driver/image_cache.h"
+
+#include <cstring>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "support/build_id.h"
+#include "support/error.h"
+
+namespace ly::driver {
+namespace {
+
+/// References to the members of a record. A structured binding must name them all, so adding one
+/// and forgetting it here does not compile.
+template <class Record>
+auto members_of(Record& record) {
+  using T = std::remove_const_t<Record>;
+  if constexpr (std::is_same_v<T, codegen::KernelImage>) {
+    auto& [info, loops, object] = record;
+    return std::tie(info, loops, object);
+  } else if constexpr (std::is_same_v<T, KernelInfo>) {
+    auto& [name, slot_count, scratch_bytes, results, messages, tasks] = record;
+    return std::tie(name, slot_count, scratch_bytes, results, messages, tasks);
+  } else if constexpr (std::is_same_v<T, TaskInfo>) {
+    auto& [schedule, lanes, max_threads, cost, cost_is_guess, scatters, where] = record;
+    return std::tie(schedule, lanes, max_threads, cost, cost_is_guess, scatters, where);
+  } else if constexpr (std::is_same_v<T, ScatterTarget>) {
+    auto& [shared_slot, private_slot, element, combine, updates] = record;
+    return std::tie(shared_slot, private_slot, element, combine, updates);
+  } else if constexpr (std::is_same_v<T, Message>) {
+    auto& [is_failure, pieces, where] = record;
+    return std::tie(is_failure, pieces, where);
+  } else if constexpr (std::is_same_v<T, Message::Piece>) {
+    auto& [text, type, format] = record;
+    return std::tie(text, type, format);
+  } else if constexpr (std::is_same_v<T, ir::LoopReport>) {
+    auto& [where, lanes, lane_loop, tier, reason, remarks] = record;
+    return std::tie(where, lanes, lane_loop, tier, reason, remarks);
+  } else if constexpr (std::is_same_v<T, ir::Remark>) {
+    auto& [kind, subject, where] = record;
+    return std::tie(kind, subject, where);
+  } else {
+    static_assert(std::is_same_v<T, SourceLocation>, "list the members of this record above");
+    auto& [file, line, function] = record;
+    return std::tie(file, line, function);
+  }
+}
+
+template <class T>
+concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+template <class T>
+void write(std::string& out, const T& value) {
+  if constexpr (Number<T>) {
+    out.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    write(out, value.size());
+    out += value;
+  } else if constexpr (requires { value.size(); }) {
+    write(out, value.size());
+    for (const auto& element : value) write(out, element);
+  } else {
+    std::apply([&](const auto&... members) { (write(out, members), ...); }, members_of(value));
+  }
+}
+
+std::string_view take(std::string_view& in, std::size_t bytes) {
+  LY_ASSERT(bytes <= in.size());
+  return std::exchange(in, in.substr(bytes)).substr(0, bytes);
+}
+
+template <class T>
+void read(std::string_view& in, T& value) {
+  if constexpr (Number<T>) {
+    std::memcpy(&value, take(in, sizeof value).data(), sizeof value);
+  } else if constexpr (requires { value.size(); }) {
+    std::size_t size = 0;
+    read(in, size);
+    if constexpr (std::is_same_v<T, std::string>) {
+      value = take(in, size);
+    } else {
+      for (; size > 0; --size) read(in, value.emplace_back());
+    }
+  } else {
+    std::apply([&](auto&... members) { (read(in, members), ...); }, members_of(value));
+  }
+}
+
+}  // namespace
+
+std::string encode(const codegen::KernelImage& image) {
+  std::string bytes;
+  write(bytes, image);
+  return bytes;
+}
+
+codegen::KernelImage decode(std::string_view bytes) {
+  codegen::KernelImage image;
+  read(bytes, image);
+  LY_ASSERT(bytes.empty());
+  return image;
+}
+
+void use_disk_cache(Hooks& hooks, runtime::DiskCache cache) {
+  // The build ID covers the passes, LLVM and the encoding above. Without one, nothing is safe.
+  std::string build = build_id();
+  if (build.empty()) return;
+  hooks.cache = [cache = std::move(cache), build = std::move(build)](const std::string& key,
+                                                                     const auto& compile) {
+    if (const auto stored = cache.load(build + key)) return decode(*stored);
+    codegen::KernelImage image = compile();
+    cache.store(build + key, encode(image));
+    return image;
+  };
+}
+
+}  // namespace ly::driver
