@@ -5,6 +5,9 @@
 namespace ly::bindings {
 
 // Each adds one part of `liangyi._core`; module.cpp calls them in this order.
+void bind_types(nanobind::module_& module);
+void bind_expr(nanobind::module_& module);
+void bind_emitter(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
 
 }  // namespace ly::bindings

@@ -3,5 +3,8 @@
 NB_MODULE(_core, module) {
   using namespace ly::bindings;
   module.doc() = "The compiler and the runtime of Liangyi. Nothing here is public.";
+  bind_types(module);
+  bind_expr(module);
+  bind_emitter(module);
   bind_tools(module);
 }

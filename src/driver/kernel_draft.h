@@ -7,29 +7,12 @@
 #include <vector>
 
 #include "driver/signature.h"
+#include "frontend/access.h"
 #include "ir/kernel.h"
 
 namespace ly::driver {
 
-/// How a kernel reaches a field, or one member of an array argument.
-struct Access {
-  /// Component `k` of element `I` is `arrays[array][I..., trailing...]`.
-  struct Component {
-    int array = 0;
-    std::vector<std::int64_t> trailing;
-  };
-
-  Scalar element = Scalar::none;            ///< Of the first component.
-  std::vector<std::int64_t> element_shape;  ///< (), (n,) or (n, m).
-  std::vector<Component> components;        ///< Row-major.
-  /// All components are in one array and `trailing` is a component's own index, which may then be
-  /// a run-time value.
-  bool is_one_array = false;
-  /// The first `rank` axes of a component's array give the first indices and the extents.
-  int rank = 0;
-  Scalar extents = Scalar::i32;   ///< The type that holds every index and extent.
-  std::vector<int> memory_order;  ///< The axes, slowest first: the order for a loop over it.
-};
+using frontend::Access;
 
 /// A kernel that the front end is building. It hands out launch slots and `ir::Array`s.
 class KernelDraft {

@@ -1,0 +1,31 @@
+"""Which kernel, if any, this thread is translating."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from liangyi.lang.exception import TaichiSyntaxError
+
+if TYPE_CHECKING:
+    from liangyi.lang.translation import Translation
+
+
+class _ThreadState(threading.local):
+    translation: Translation | None = None
+
+
+state = _ThreadState()
+
+
+def translation() -> Translation | None:
+    """The translation in progress on this thread, or None in Python scope."""
+    return state.translation
+
+
+def kernel_scope(what: str) -> Translation:
+    """The translation in progress, which `what` cannot do without."""
+    current = state.translation
+    if current is None:
+        raise TaichiSyntaxError(f"{what} works only inside a kernel or a ti.func")
+    return current

@@ -1,0 +1,426 @@
+"""Vectors and matrices in Python scope, where they wrap a NumPy array.
+
+Whatever meets a kernel value is handed to the native front end, and gives a kernel value.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from liangyi._core import Expr, swizzle_indices
+from liangyi.lang.context import translation
+from liangyi.lang.exception import TaichiCompilationError, TaichiRuntimeError, TaichiTypeError
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    def method(self: Matrix, other: Any) -> Any:
+        if isinstance(other, Matrix):
+            other = other.entries
+        elif not isinstance(other, int | float | list | tuple | np.ndarray | np.generic):
+            return NotImplemented
+        elif isinstance(other, list | tuple) and holds_kernel_value(other):
+            operands = (Matrix(other), self) if reflected else (self, Matrix(other))
+            return function(*operands)
+        result = function(other, self.entries) if reflected else function(self.entries, other)
+        return matrix_of(result) if result.ndim else result.item()
+
+    return method
+
+
+def _in_either_scope(method: _Method) -> _Method:
+    """Makes the method that of a kernel value when one of its arguments is a kernel value."""
+
+    @functools.wraps(method)
+    def dispatch(self: Any, *args: Any, **keywords: Any) -> Any:
+        current = translation()
+        if current is not None and holds_kernel_value((self, args, tuple(keywords.values()))):
+            return getattr(current.emitter.value(self), method.__name__)(*args, **keywords)
+        return method(self, *args, **keywords)
+
+    return cast(_Method, dispatch)
+
+
+class Matrix:
+    """A small matrix, or a vector when the list is not nested: `ti.Matrix([[1, 0], [0, 1]])`."""
+
+    __slots__ = ("__weakref__", "entries")
+    __array_priority__ = 100
+    entries: np.ndarray
+
+    def __new__(cls, arr: Any = None, dt: Any = None, **_: Any) -> Any:
+        current = translation()
+        if current is not None and (isinstance(arr, Expr) or holds_kernel_value(arr)):
+            return current.emitter.tensor(arr, _primitive(dt).scalar if dt else None)
+        return object.__new__(cls)
+
+    def __init__(self, arr: Any, dt: Any = None, **_: Any) -> None:
+        if not isinstance(arr, list | tuple | np.ndarray | Matrix):
+            raise TaichiTypeError(
+                f"a vector or a matrix is made from a list or an array, not {type(arr).__name__}"
+            )
+        entries = np.array(arr)
+        if entries.ndim not in (1, 2) or entries.dtype.kind not in "biuf":
+            raise TaichiTypeError("a vector or a matrix is made from numbers in one or two axes")
+        self.entries = entries if dt is None else entries.astype(_primitive(dt).numpy)
+
+    @property
+    def n(self) -> int:
+        return self.get_shape()[0]
+
+    @property
+    def m(self) -> int:
+        return (*self.get_shape(), 1)[1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.get_shape())
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.entries.shape
+
+    def to_list(self) -> list[Any]:
+        return self.entries.tolist()
+
+    def to_numpy(self) -> np.ndarray:
+        return self.entries
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.entries, dtype) if copy else np.asarray(self.entries, dtype)
+
+    def __repr__(self) -> str:
+        return str(self.entries)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_list())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return matrix_of, (self.entries.copy(),)
+
+    def _checked(self, key: Any) -> Any:
+        key = tuple(key) if isinstance(key, tuple | list | Matrix) else (key,)
+        if len(key) != self.ndim:
+            form = "a vector takes one index" if self.ndim == 1 else "a matrix takes two indices"
+            raise AssertionError(f"{form}, but got {len(key)}")
+        return key
+
+    def __getitem__(self, key: Any) -> Any:
+        selected = self.entries[self._checked(key)]
+        return selected if selected.ndim else selected.item()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.entries[self._checked(key)] = value
+
+    def _assign(self, value: Any) -> None:
+        self[(slice(None),) * self.ndim] = value
+
+    def _swizzle(self, name: str) -> list[int]:
+        indices = swizzle_indices(name) if self.m == 1 else []
+        if not indices or max(indices) >= self.n:
+            kind = "vector" if self.ndim == 1 else "matrix"
+            raise AttributeError(f"a {kind} of shape {self.get_shape()} has no attribute '{name}'")
+        return indices
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "entries":
+            raise AttributeError(name)
+        selected = self.entries.ravel()[self._swizzle(name)]
+        return selected.item() if len(name) == 1 else matrix_of(selected)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_") or not swizzle_indices(name):
+            object.__setattr__(self, name, value)
+            return
+        values = [value] if len(name) == 1 else list(value)
+        if len(values) != len(name):
+            raise TaichiRuntimeError(f".{name} takes {len(name)} values, but got {len(values)}")
+        for index, entry in zip(self._swizzle(name), values, strict=True):
+            self[(index, 0)[: self.ndim]] = entry
+
+    __hash__ = object.__hash__
+    __add__, __radd__ = _elementwise(operator.add), _elementwise(operator.add, True)
+    __sub__, __rsub__ = _elementwise(operator.sub), _elementwise(operator.sub, True)
+    __mul__, __rmul__ = _elementwise(operator.mul), _elementwise(operator.mul, True)
+    __truediv__, __rtruediv__ = _elementwise(operator.truediv), _elementwise(operator.truediv, True)
+    __floordiv__ = _elementwise(operator.floordiv)
+    __rfloordiv__ = _elementwise(operator.floordiv, True)
+    __mod__, __rmod__ = _elementwise(operator.mod), _elementwise(operator.mod, True)
+    __pow__, __rpow__ = _elementwise(operator.pow), _elementwise(operator.pow, True)
+    __and__, __rand__ = _elementwise(operator.and_), _elementwise(operator.and_, True)
+    __or__, __ror__ = _elementwise(operator.or_), _elementwise(operator.or_, True)
+    __xor__, __rxor__ = _elementwise(operator.xor), _elementwise(operator.xor, True)
+    __lshift__, __rlshift__ = _elementwise(operator.lshift), _elementwise(operator.lshift, True)
+    __rshift__, __rrshift__ = _elementwise(operator.rshift), _elementwise(operator.rshift, True)
+    __matmul__, __rmatmul__ = _elementwise(operator.matmul), _elementwise(operator.matmul, True)
+    __eq__, __ne__ = _elementwise(operator.eq), _elementwise(operator.ne)
+    __lt__, __le__ = _elementwise(operator.lt), _elementwise(operator.le)
+    __gt__, __ge__ = _elementwise(operator.gt), _elementwise(operator.ge)
+
+    def __neg__(self) -> Matrix:
+        return matrix_of(-self.entries)
+
+    def __pos__(self) -> Matrix:
+        return matrix_of(self.entries.copy())
+
+    def __abs__(self) -> Matrix:
+        return matrix_of(np.abs(self.entries))
+
+    def __invert__(self) -> Matrix:
+        return matrix_of(~self.entries)
+
+    @_in_either_scope
+    def sum(self) -> Any:
+        return self.entries.sum().item()
+
+    @_in_either_scope
+    def min(self) -> Any:
+        return self.entries.min().item()
+
+    @_in_either_scope
+    def max(self) -> Any:
+        return self.entries.max().item()
+
+    @_in_either_scope
+    def any(self) -> Any:
+        return bool(self.entries.any())
+
+    @_in_either_scope
+    def all(self) -> Any:
+        return bool(self.entries.all())
+
+    @_in_either_scope
+    def norm_sqr(self) -> Any:
+        return (self * self).sum()
+
+    @_in_either_scope
+    def norm(self, eps: Any = 0) -> Any:
+        """`sqrt(norm_sqr() + eps)`."""
+        return np.sqrt(self.norm_sqr() + eps)
+
+    @_in_either_scope
+    def norm_inv(self, eps: Any = 0) -> Any:
+        return 1 / self.norm(eps)
+
+    @_in_either_scope
+    def normalized(self, eps: Any = 0) -> Any:
+        """The vector divided by `norm() + eps`."""
+        return matrix_of(_vector(self, "normalized") / (self.norm() + eps))
+
+    @_in_either_scope
+    def dot(self, other: Any) -> Any:
+        left, right = _vector(self, "dot"), _vector(other, "dot")
+        _require(left.shape == right.shape, "dot needs vectors of the same length")
+        return np.dot(left, right).item()
+
+    @_in_either_scope
+    def cross(self, other: Any) -> Any:
+        """A scalar for vectors of two entries, and a vector for those of three."""
+        a, b = _vector(self, "cross"), _vector(other, "cross")
+        _require(len(a) == len(b) in (2, 3), "cross needs two vectors of length 2 or of length 3")
+        return (a[0] * b[1] - a[1] * b[0]).item() if len(a) == 2 else matrix_of(np.cross(a, b))
+
+    @_in_either_scope
+    def outer_product(self, other: Any) -> Any:
+        return matrix_of(np.outer(_vector(self, "outer_product"), _vector(other, "outer_product")))
+
+    @_in_either_scope
+    def transpose(self) -> Any:
+        _require(self.ndim == 2, "transpose needs a matrix, and a vector has only one axis")
+        return matrix_of(self.entries.T.copy())
+
+    @_in_either_scope
+    def trace(self) -> Any:
+        return _square(self, "trace").trace().item()
+
+    @_in_either_scope
+    def determinant(self) -> Any:
+        entries = _square(self, "determinant")
+        result = float(np.linalg.det(entries.astype(np.float64)))
+        return result if entries.dtype.kind == "f" else round(result)
+
+    @_in_either_scope
+    def inverse(self) -> Any:
+        entries = _square(self, "inverse")
+        try:
+            return matrix_of(np.linalg.inv(entries.astype(np.float64)))
+        except np.linalg.LinAlgError:  # As in a kernel, a singular matrix gives no numbers.
+            return matrix_of(np.full(entries.shape, np.nan))
+
+    def cast(self, dtype: Any) -> Any:
+        current = translation()
+        if current is not None:
+            return current.emitter.value(self).cast(dtype)
+        return Vector(self, dtype) if self.ndim == 1 else Matrix(self, dtype)
+
+    @_in_either_scope
+    def fill(self, val: Any) -> None:
+        self._assign(val)
+
+    @staticmethod
+    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        return _made(np.zeros(_shape(n, m), int), dt)
+
+    @staticmethod
+    def one(dt: Any, n: int, m: int | None = None) -> Any:
+        return _made(np.ones(_shape(n, m), int), dt)
+
+    @staticmethod
+    def identity(dt: Any, n: int) -> Any:
+        return _made(np.eye(*_shape(n, n), dtype=int), dt)
+
+    @staticmethod
+    def unit(n: int, i: Any, dt: Any = None) -> Any:
+        """The vector of length `n` whose entry `i` is 1."""
+        (n,) = _shape(n, None)
+        _require(isinstance(i, Expr) or 0 <= i < n, f"a vector of length {n} has no entry {i}")
+        return _made([i == k for k in range(n)], dt or int)
+
+    @staticmethod
+    def diag(dim: int, val: Any) -> Any:
+        (dim,) = _shape(dim, None)
+        zero = 0 if not isinstance(val, Expr) else val._zero()
+        return _made([[val if i == j else zero for j in range(dim)] for i in range(dim)], None)
+
+    @staticmethod
+    def rows(rows: Sequence[Any]) -> Any:
+        """The matrix that has these vectors or lists as its rows."""
+        entries = [list(row) for row in rows]
+        _require(len({len(row) for row in entries}) == 1, "rows and cols need equal lengths")
+        return _made(entries, None)
+
+    @staticmethod
+    def cols(cols: Sequence[Any]) -> Any:
+        return Matrix.rows(cols).transpose()
+
+    @classmethod
+    def field(cls, *args: Any, **options: Any) -> Any:
+        """`Matrix.field(n, m, dtype, shape, order, name, offset, needs_grad, needs_dual, layout)`.
+
+        `Vector.field` is the same without `m`.
+        """
+        from liangyi import data
+
+        return (data.vector_field if cls is Vector else data.matrix_field)(*args, **options)
+
+    @classmethod
+    def ndarray(cls, n: int, *args: Any, **options: Any) -> Any:
+        """`Matrix.ndarray(n, m, dtype, shape)`, or `Vector.ndarray(n, dtype, shape)`."""
+        return (_vector_ndarray if cls is Vector else _matrix_ndarray)(n, *args, **options)
+
+
+class Vector(Matrix):
+    """A small vector: `ti.Vector([1.0, 2.0, 3.0])`."""
+
+    __slots__ = ()
+
+
+class MatrixView(Matrix):
+    """An element of a field or an ndarray, which reads and writes the container itself."""
+
+    __slots__ = ("_read", "_shape", "_write")
+
+    def __new__(cls, shape: tuple[int, ...], *_: Any) -> Any:
+        return object.__new__(_VectorView if len(shape) == 1 else MatrixView)
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        read: Callable[[], np.ndarray],
+        write: Callable[[int, Any], None],
+    ) -> None:
+        self._shape, self._read, self._write = shape, read, write
+
+    @property
+    def entries(self) -> np.ndarray:  # type: ignore[override]
+        # Elements read as Python numbers do, so arithmetic on them neither wraps nor rounds early.
+        entries = self._read()
+        if entries.dtype == np.uint64:
+            return entries
+        return entries.astype(np.float64 if entries.dtype.kind == "f" else np.int64)
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        positions = np.arange(self.n * self.m).reshape(self._shape)[self._checked(key)]
+        values = np.broadcast_to(value, positions.shape)
+        for position, entry in zip(positions.flat, values.flat, strict=True):
+            self._write(int(position), entry.item())
+
+
+class _VectorView(MatrixView, Vector):
+    __slots__ = ()
+
+
+def matrix_of(entries: np.ndarray) -> Matrix:
+    """The vector or matrix that wraps this very array."""
+    result = object.__new__(Vector if entries.ndim == 1 else Matrix)
+    object.__setattr__(result, "entries", entries)
+    return result
+
+
+def holds_kernel_value(value: Any) -> bool:
+    """Whether it is a kernel value, or a list or tuple that has one at any depth."""
+    if isinstance(value, list | tuple):
+        return any(map(holds_kernel_value, value))
+    return isinstance(value, Expr)
+
+
+def _primitive(dtype: Any) -> Any:
+    from liangyi.types.primitives import resolve_dtype
+
+    return resolve_dtype(dtype)
+
+
+def _made(entries: Any, dt: Any) -> Any:
+    current = translation()
+    if current is not None:
+        return current.emitter.tensor(entries, _primitive(dt).scalar if dt else None)
+    return matrix_of(Matrix(entries, dt).entries)
+
+
+def _shape(n: Any, m: Any) -> tuple[int, ...]:
+    sizes = (n,) if m is None else (n, m)
+    _require(
+        all(isinstance(size, int | np.integer) for size in sizes),
+        "the size of a vector or a matrix must be an integer that is known at compile time",
+    )
+    return sizes
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise TaichiCompilationError(message)
+
+
+def _vector(value: Any, method: str) -> np.ndarray:
+    entries = np.asarray(value)
+    _require(entries.ndim == 1, f"{method} needs a vector, but got shape {entries.shape}")
+    return entries
+
+
+def _square(value: Matrix, method: str) -> np.ndarray:
+    is_square = value.ndim == 2 and value.n == value.m
+    _require(is_square, f"{method} needs a square matrix, but got shape {value.get_shape()}")
+    return value.entries
+
+
+def _vector_ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+    from liangyi.types.compound import vector
+
+    return vector(n, dtype).ndarray(shape, needs_grad)
+
+
+def _matrix_ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+    from liangyi.types.compound import matrix
+
+    return matrix(n, m, dtype).ndarray(shape, needs_grad)

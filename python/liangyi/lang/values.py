@@ -1,0 +1,68 @@
+"""What the native front end asks of Python when it meets a value that it does not know."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from liangyi.lang.exception import TaichiTypeError
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.struct import Struct
+
+_SAME_NAME = "sin cos tan tanh exp log sqrt floor ceil round abs min max atan2 asin acos pow"
+_COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
+    "absolute": "ti.abs",
+    "fabs": "ti.abs",
+    "arcsin": "ti.asin",
+    "arccos": "ti.acos",
+    "arctan2": "ti.atan2",
+    "minimum": "ti.min",
+    "maximum": "ti.max",
+    "rint": "ti.round",
+    "where": "ti.select",
+    "array": "ti.Vector",
+    "clip": "ti.math.clamp",
+    "log2": "ti.math.log2",
+    "sign": "ti.math.sign",
+    "isnan": "ti.math.isnan",
+    "isinf": "ti.math.isinf",
+    "radians": "ti.math.radians",
+    "degrees": "ti.math.degrees",
+    "dot": "a.dot(b)",
+    "cross": "a.cross(b)",
+    "norm": "a.norm()",
+    "sum": "a.sum()",
+}
+
+
+def counterpart(name: str) -> str:
+    """The end of a message, naming what does in a kernel what NumPy's or `math`'s function does."""
+    return f"; use {_COUNTERPARTS[name]}" if name in _COUNTERPARTS else ""
+
+
+def plain_data(value: Any) -> Any:
+    """A NumPy scalar as a number, or a Python vector or matrix as lists."""
+    if isinstance(value, Matrix):
+        return value.to_list()
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        number = value.item()
+        if isinstance(number, int | float):
+            return number
+    raise TaichiTypeError(f"expected a number, a vector or a matrix, but got {_describe(value)}")
+
+
+def _describe(value: Any) -> str:
+    if value is None:
+        return "None; does a function lack a 'return'?"
+    if isinstance(value, np.ndarray):
+        return "a NumPy array; pass it to the kernel as a ti.types.ndarray(), or use ti.Matrix(a)"
+    if isinstance(value, Struct):
+        return f"a struct; use one of its members: {', '.join(value._entries)}"
+    if isinstance(value, str):
+        return "a string; pass it as a ti.template(), or test it inside ti.static"
+    if hasattr(type(value), "shape") or hasattr(type(value), "from_numpy"):
+        return "a whole field or array; index it, or make an alias with ti.static"
+    if callable(value):
+        return "a function; call it, or make an alias with ti.static"
+    return f"an object of type {type(value).__name__}"

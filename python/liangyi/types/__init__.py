@@ -1,0 +1,53 @@
+"""Types, for annotations and for making fields and arrays."""
+
+from liangyi.types.annotations import ref, template
+from liangyi.types.compound import MatrixType as _MatrixType
+from liangyi.types.compound import matrix, struct, vector
+from liangyi.types.primitives import (
+    f16,
+    f32,
+    f64,
+    float16,
+    float32,
+    float64,
+    i8,
+    i16,
+    i32,
+    i64,
+    int8,
+    int16,
+    int32,
+    int64,
+    u1,
+    u8,
+    u16,
+    u32,
+    u64,
+    uint1,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from liangyi.types.primitives import is_primitive as _is_primitive
+from liangyi.types.primitives import resolve_dtype as _resolve_dtype
+
+
+def is_signed(dtype: object) -> bool:
+    """Whether it is a primitive type that has negative values."""
+    return _is_primitive(dtype) and _resolve_dtype(dtype).is_signed
+
+
+def is_integral(dtype: object) -> bool:
+    """Whether it is an integer type."""
+    return _is_primitive(dtype) and _resolve_dtype(dtype).is_integral
+
+
+def is_real(dtype: object) -> bool:
+    """Whether it is a floating-point type."""
+    return _is_primitive(dtype) and _resolve_dtype(dtype).is_real
+
+
+def is_tensor(dtype: object) -> bool:
+    """Whether it is a vector or matrix type."""
+    return isinstance(dtype, _MatrixType)

@@ -1,0 +1,255 @@
+"""Vector, matrix and struct types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.lang.context import translation
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi.lang.matrix import Matrix, matrix_of
+from liangyi.lang.struct import Struct, struct_of
+from liangyi.types.annotations import annotations_of
+from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
+
+
+class MatrixType:
+    """The type of a matrix. A size or a dtype of None matches any, in an array's annotation."""
+
+    def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
+        self.n = n
+        self.m = m
+        self.ndim = ndim
+        self._dtype = None if dtype is None else resolve_dtype(dtype)
+
+    @property
+    def dtype(self) -> Any:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n, self.m)[: self.ndim]
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.shape
+
+    def __call__(self, *args: Any) -> Any:
+        """A value from one scalar for all entries, or from scalars, vectors and lists in order."""
+        if not args:
+            raise TaichiSyntaxError(f"{self} needs its entries, or one value for all of them")
+        if self.dtype is None or None in self.shape:
+            raise TaichiTypeError(f"{self} leaves its size or type open, so it cannot make a value")
+        current = translation()
+        if current is not None:
+            return current.emitter.assemble(self.dtype.scalar, self.shape, args)
+        entries = list(_flattened(args))
+        count = math.prod(self.shape)
+        if len(entries) == 1 and np.isscalar(args[0]):
+            entries *= count
+        if len(entries) != count:
+            raise TaichiCompilationError(f"{self} has {count} entries but got {len(entries)}")
+        return matrix_of(np.array(entries).astype(self.dtype.numpy).reshape(self.shape))
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, Matrix | _core.Expr) and value.get_shape() == self.shape
+
+    def field(self, **options: Any) -> Any:
+        """A field of this type. The options are those of `ti.Matrix.field`."""
+        return Matrix.field(self.n, self.m, self.dtype, **options)
+
+    def ndarray(self, shape: Any, needs_grad: bool = False) -> Any:
+        from liangyi import data
+
+        return data.ndarray(self, shape, needs_grad)
+
+    def to_string(self) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return f"matrix({self.n}, {self.m}, {self.dtype})"
+
+
+class VectorType(MatrixType):
+    """The type of a vector."""
+
+    def __init__(self, n: Any, dtype: Any) -> None:
+        super().__init__(n, 1, 1, dtype)
+
+    def field(self, **options: Any) -> Any:
+        """A field of this type. The options are those of `ti.Vector.field`."""
+        from liangyi import data
+
+        return data.vector_field(self.n, self.dtype, **options)
+
+    def __repr__(self) -> str:
+        return f"vector({self.n}, {self.dtype})"
+
+
+class StructType:
+    """The type of a struct: named members in order, and methods."""
+
+    def __init__(self, /, **members: Any) -> None:
+        self.methods: dict[str, Callable[..., Any]] = dict(members.pop("__struct_methods", {}))
+        self.members = {name: _member_type(name, member) for name, member in members.items()}
+        self.__name__ = "struct"
+        self._defaults: dict[str, Any] = {}
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        """A value from members by position and then by name. Those left out are zero."""
+        given = self._defaults | keywords | dict(zip(self.members, args, strict=False))
+        entries = {
+            name: _converted(member, given.get(name, 0)) for name, member in self.members.items()
+        }
+        return struct_of(entries, self.methods, self)
+
+    def cast(self, struct: Struct | dict[str, Any]) -> Any:
+        """A copy of a struct or a dict that has the same members, converted to this type."""
+        entries = struct._entries if isinstance(struct, Struct) else struct
+        if entries.keys() != self.members.keys():
+            raise TaichiSyntaxError(
+                f"expected the members {list(self.members)} but got {list(entries)}"
+            )
+        return self(**entries)
+
+    def filled_with_scalar(self, value: Any) -> Any:
+        return self(*[value] * len(self.members))
+
+    def __instancecheck__(self, value: object) -> bool:
+        if not isinstance(value, Struct) or list(value._entries) != list(self.members):
+            return False
+        if value._type is self:
+            return True
+        if value._type is not None:
+            return _signature(value._type) == _signature(self)
+        return all(_could_be(member, value[name]) for name, member in self.members.items())
+
+    def field(self, **options: Any) -> Any:
+        """A field of this type. The options are those of `ti.Struct.field`."""
+        return Struct.field(self.members, self.methods, struct_type=self, **options)
+
+    def __repr__(self) -> str:
+        members = ", ".join(f"{name}={member}" for name, member in self.members.items())
+        return f"{self.__name__}({members})"
+
+
+def vector(n: int | None = None, dtype: Any = None) -> VectorType:
+    """The type of a vector of `n` entries."""
+    return VectorType(n, dtype)
+
+
+def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+    """The type of a matrix of `n` rows and `m` columns."""
+    return MatrixType(n, m, 2, dtype)
+
+
+def struct(**members: Any) -> StructType:
+    """The type of a struct that has these members."""
+    return StructType(**members)
+
+
+def dataclass(cls: type) -> Any:
+    """Turns a class into a struct type. Annotations give the members, and functions the methods."""
+    members: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+    for base in reversed(cls.__mro__[:-1]):
+        members |= annotations_of(base)
+        attributes |= vars(base)
+    result = StructType(**members)
+    result.__name__ = cls.__name__
+    result.__doc__ = cls.__doc__
+    result._defaults = {name: attributes.pop(name) for name in members if name in attributes}
+    result.methods = {
+        name: attribute
+        for name, attribute in attributes.items()
+        if not name.startswith("__") and (callable(attribute) or hasattr(attribute, "__get__"))
+    }
+    return result
+
+
+def is_value_type(candidate: object) -> bool:
+    """Whether it is a primitive, vector, matrix or struct type."""
+    return is_primitive(candidate) or isinstance(candidate, MatrixType | StructType)
+
+
+def scalars_of(value_type: Any) -> list[DataType]:
+    """The type of each scalar in a value: members in order, and matrices row by row."""
+    if isinstance(value_type, MatrixType):
+        return [value_type.dtype] * math.prod(value_type.shape)
+    if isinstance(value_type, StructType):
+        return [dtype for member in value_type.members.values() for dtype in scalars_of(member)]
+    return [resolve_dtype(value_type)]
+
+
+def from_scalars(value_type: Any, scalars: Iterator[Any]) -> Any:
+    """A value made of the next scalars, in the order of `scalars_of`."""
+    if isinstance(value_type, MatrixType):
+        entries = [next(scalars) for _ in range(math.prod(value_type.shape))]
+        if isinstance(entries[0], _core.Expr):
+            return value_type(*entries)
+        return matrix_of(np.array(entries, value_type.dtype.numpy).reshape(value_type.shape))
+    if isinstance(value_type, StructType):
+        members = {name: from_scalars(t, scalars) for name, t in value_type.members.items()}
+        return struct_of(members, value_type.methods, value_type)
+    return next(scalars)
+
+
+def _member_type(name: str, member: Any) -> Any:
+    if isinstance(member, MatrixType):
+        # The types of ti.math follow ti.init, and a struct's layout must not.
+        if member.ndim == 1:
+            return VectorType(member.n, member.dtype)
+        return MatrixType(member.n, member.m, 2, member.dtype)
+    if isinstance(member, StructType):
+        return member
+    if not is_primitive(member):
+        raise TaichiTypeError(
+            f"member '{name}' needs a primitive, vector, matrix or struct type, but has {member!r}"
+        )
+    return resolve_dtype(member)
+
+
+def _converted(member: Any, value: Any) -> Any:
+    if isinstance(member, MatrixType):
+        return member(value)
+    if isinstance(member, StructType):
+        is_struct = isinstance(value, Struct | dict)
+        return member.cast(value) if is_struct else member.filled_with_scalar(value)
+    dtype = resolve_dtype(member)
+    current = translation()
+    if current is not None:
+        return current.emitter.assemble(dtype.scalar, (), (value,))
+    return float(value) if dtype.is_real else int(value)
+
+
+def _could_be(member: Any, value: Any) -> bool:
+    if isinstance(member, MatrixType | StructType):
+        return member.__instancecheck__(value)
+    if isinstance(value, _core.Expr):
+        return value.get_shape() == ()
+    if resolve_dtype(member).is_real:
+        return isinstance(value, int | float | np.number)
+    return isinstance(value, int | np.integer)
+
+
+def _signature(value_type: Any) -> Any:
+    if isinstance(value_type, StructType):
+        return [(name, _signature(member)) for name, member in value_type.members.items()]
+    if isinstance(value_type, MatrixType):
+        return value_type.shape, value_type.dtype
+    return resolve_dtype(value_type)
+
+
+def _flattened(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, Matrix):
+            yield from value.entries.flat
+        elif isinstance(value, np.ndarray):
+            yield from value.flat
+        elif isinstance(value, list | tuple):
+            yield from _flattened(value)
+        else:
+            yield value

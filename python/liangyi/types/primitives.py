@@ -1,0 +1,91 @@
+"""The primitive types, and what `int`, `float` and `bool` stand for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.lang.context import kernel_scope
+from liangyi.lang.exception import TaichiTypeError
+
+
+class DataType:
+    """A primitive type. In a kernel, calling it makes an exact literal or casts a scalar."""
+
+    __slots__ = ("bits", "is_integral", "is_real", "is_signed", "name", "numpy", "scalar")
+
+    def __init__(self, name: str, numpy: type) -> None:
+        self.name = name
+        self.scalar = _core.Scalar[name]
+        self.numpy: np.dtype = np.dtype(numpy)
+        self.bits = int(name[1:])
+        self.is_real = name[0] == "f"
+        self.is_integral = not self.is_real
+        self.is_signed = name[0] != "u"
+
+    def __call__(self, value: Any) -> Any:
+        return kernel_scope(f"calling ti.{self.name}").emitter.typed(self.scalar, value)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+    def to_string(self) -> str:
+        return self.name
+
+
+u1 = uint1 = DataType("u1", np.bool_)
+i8 = int8 = DataType("i8", np.int8)
+i16 = int16 = DataType("i16", np.int16)
+i32 = int32 = DataType("i32", np.int32)
+i64 = int64 = DataType("i64", np.int64)
+u8 = uint8 = DataType("u8", np.uint8)
+u16 = uint16 = DataType("u16", np.uint16)
+u32 = uint32 = DataType("u32", np.uint32)
+u64 = uint64 = DataType("u64", np.uint64)
+f16 = float16 = DataType("f16", np.float16)
+f32 = float32 = DataType("f32", np.float32)
+f64 = float64 = DataType("f64", np.float64)
+
+ALL_TYPES = (u1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64)
+
+_BY_SCALAR = {dtype.scalar: dtype for dtype in ALL_TYPES}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL_TYPES}
+_defaults: dict[type, DataType] = {bool: u1, int: i32, float: f32}
+
+
+def set_default_types(default_fp: DataType, default_ip: DataType) -> None:
+    """Sets what `float` and `int` mean from now on."""
+    _defaults[float] = default_fp
+    _defaults[int] = default_ip
+
+
+def default_unsigned() -> DataType:
+    """The unsigned type that is as wide as `int`."""
+    return u64 if _defaults[int] is i64 else u32
+
+
+def is_primitive(candidate: object) -> bool:
+    """Whether `resolve_dtype` accepts it."""
+    return type(candidate) is DataType or (type(candidate) is type and candidate in _defaults)
+
+
+def resolve_dtype(dtype: Any) -> DataType:
+    """The primitive type that `dtype` names, with `int`, `float` and `bool` as they are now."""
+    if type(dtype) is DataType:
+        return dtype
+    if type(dtype) is type and dtype in _defaults:
+        return _defaults[dtype]
+    raise TaichiTypeError(f"expected a primitive type such as ti.f32 or int, but got {dtype!r}")
+
+
+def dtype_of_scalar(scalar: Any) -> DataType:
+    return _BY_SCALAR[scalar]
+
+
+def dtype_of_numpy(dtype: Any) -> DataType | None:
+    return _BY_NUMPY.get(np.dtype(dtype))
