@@ -3,7 +3,6 @@ project(liangyi LANGUAGES CXX)
 
 option(LIANGYI_PYTHON "Build the extension module liangyi._core" ON)
 option(LIANGYI_TESTS "Build the C++ tests" OFF)
-option(LIANGYI_WERROR "Treat warnings as errors" OFF)
 set(LIANGYI_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)

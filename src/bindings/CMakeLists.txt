@@ -14,7 +14,8 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 # Mesa, Numba and Triton bring their own LLVM into the process, so ours must stay invisible.
 # The disk cache tells one build of the compiler from another by the build ID.
 target_link_options(_core PRIVATE
-  LINKER:--exclude-libs,ALL LINKER:-Bsymbolic LINKER:--as-needed LINKER:--build-id)
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--as-needed LINKER:--build-id)
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION liangyi)

@@ -1,5 +1,6 @@
 # Each *_test.cpp is a program. One in a folder that is named after a layer links only that layer
-# and those below it. Any other source file is a helper, for the tests of its own folder.
+# and those below it. Any other source file is a helper, for the tests of its own folder. The
+# target <folder>_tests builds a folder's programs, and cpp_tests builds all.
 
 find_package(GTest CONFIG)
 if(NOT GTest_FOUND)
@@ -38,5 +39,9 @@ foreach(test ${tests})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES LABELS ${group})
+  if(NOT TARGET ${group}_tests)
+    add_custom_target(${group}_tests)
+  endif()
+  add_dependencies(${group}_tests ${name})
   add_dependencies(cpp_tests ${name})
 endforeach()
