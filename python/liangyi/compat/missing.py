@@ -1,0 +1,90 @@
+"""Taichi's names for what Liangyi lacks. Naming one is harmless, and using one says what it is.
+
+A program that opens a window only on request, or that has `ti.GUI` in an annotation, thus runs.
+"""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any, NoReturn
+
+_NOT_YET = "Liangyi does not have {} yet"
+_NEVER = "{} are outside the scope of Liangyi"
+
+# Each reason, with the dotted names under `ti` that it covers.
+MODULES = {
+    _NOT_YET.format("automatic differentiation"): "ad",
+    _NOT_YET.format("sparse data structures"): "sparse",
+    _NOT_YET.format("quantised types"): "types.quant",
+    _NOT_YET.format("sparse matrices and their solvers"): "linalg",
+    _NOT_YET.format("parallel sorts and prefix sums"): "algorithms",
+    _NOT_YET.format("the GPU back ends that block and warp operations need"): (
+        "simt simt.block simt.grid simt.warp simt.subgroup "
+        "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
+    ),
+    _NOT_YET.format("image, video and model files"): "tools tools.image tools.video",
+    _NOT_YET.format("windows"): "ui ui.utils",
+    _NEVER.format("compute graphs"): "graph",
+    _NEVER.format("ahead-of-time modules"): "aot",
+}
+NAMES = {
+    _NOT_YET.format("automatic differentiation"): "stop_grad",
+    _NOT_YET.format("sparse data structures"): (
+        "activate deactivate deactivate_all_snodes is_active append length rescale_index "
+        "no_activate"
+    ),
+    _NOT_YET.format("quantised types"): "BitpackedFields",
+    _NOT_YET.format("sparse matrices and their solvers"): (
+        "sparse_matrix_builder types.sparse_matrix_builder"
+    ),
+    _NOT_YET.format("windows"): "GUI",
+    _NEVER.format("ahead-of-time modules"): "DeviceCapability",
+    _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
+    _NEVER.format("meshes"): "Mesh MeshInstance mesh_local mesh_patch_idx",
+}
+
+
+class Missing:
+    """A class, function or constant that is not there. So is each of its attributes."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        self._name = name
+        self._reason = reason
+
+    def __getattr__(self, attribute: str) -> Missing:
+        return _member(self, attribute)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NotImplementedError(f"{self._name} cannot be used: {self._reason}")
+
+    __mro_entries__ = __getitem__ = __iter__ = __call__
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return False
+
+    def __or__(self, other: object) -> Any:
+        return Any
+
+    __ror__ = __or__
+
+    def __repr__(self) -> str:
+        return f"<{self._name}: {self._reason}>"
+
+
+class MissingModule(ModuleType):
+    """A module that can be imported, and whose members are all `Missing`."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"liangyi.{path}", reason)
+        self._name = f"ti.{path}"
+        self._reason = reason
+
+    def __getattr__(self, attribute: str) -> Missing:
+        return _member(self, attribute)
+
+
+def _member(owner: Missing | MissingModule, attribute: str) -> Missing:
+    if attribute.startswith("_"):
+        raise AttributeError(attribute)
+    member = vars(owner)[attribute] = Missing(f"{owner._name}.{attribute}", owner._reason)
+    return member

@@ -1,0 +1,8 @@
+"""Makes `import taichi` give Liangyi in any process that has this folder on its path."""
+
+import sys
+
+from liangyi.compat import install
+
+del sys.modules[__name__]
+install()
