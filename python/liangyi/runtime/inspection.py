@@ -1,9 +1,11 @@
-"""Lets `print_ir` and the command line watch the compiler."""
+"""Lets `print_ir`, the profiler and the command line watch the compiler."""
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from liangyi import _core
@@ -20,6 +22,16 @@ class Watcher(NamedTuple):
 
 _override: Watcher | None = None
 
+compile_times: list[tuple[str, float]] = []  # A kernel's name and seconds, since the last reset.
+
+
+@contextlib.contextmanager
+def timed_compile(kernel: str) -> Iterator[None]:
+    """Adds the block to `compile_times`, unless it fails."""
+    start = time.perf_counter()
+    yield
+    compile_times.append((kernel, time.perf_counter() - start))
+
 
 def watch_all_programs(watcher: Watcher) -> None:
     """Makes every later `ti.init` use `watcher`, whatever its options say."""
@@ -33,7 +45,7 @@ def stage_text(kernel: str, stage: str, text: str) -> str:
 
 
 def attach(native: Any, config: Config) -> bool:
-    """Adds the hooks that are wanted to `_core.ProgramOptions`. Returns whether stages are shown."""
+    """Adds the wanted hooks to `_core.ProgramOptions`. Returns whether stages are shown."""
     watcher = _override or Watcher(_stages_of(config), _print_stage)
     native.show_stages = watcher.stages
     if watcher.stages:

@@ -66,6 +66,7 @@ def init(
 def reset() -> None:
     """Frees all fields and arrays and restores the default options. Kernels compile anew."""
     _program.stop()
+    inspection.compile_times.clear()
     _adopt(Config())
 
 
@@ -100,6 +101,8 @@ def _native_options(new: Config) -> Any:
 
 def disk_cache(options: Config) -> Any:
     """The store of compiled kernels that `options` describe."""
+    if "\0" in options.offline_cache_file_path:
+        raise ValueError("offline_cache_file_path has a null character in it")
     policy = options.offline_cache_cleaning_policy
     limit = options.offline_cache_max_size_of_files if policy in ("lru", "fifo") else 2**62
     return _core.DiskCache(

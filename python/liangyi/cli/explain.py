@@ -1,0 +1,63 @@
+"""say how each parallel loop of a script was vectorised, or why it was not"""
+
+from __future__ import annotations
+
+import argparse
+import linecache
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from liangyi.cli import script
+from liangyi.runtime.inspection import Watcher
+
+_TIERS = {
+    "independent": "iterations are independent",
+    "tested": "iterations are tested for independence at run time",
+    "ordered": "effects are committed in iteration order",
+    "sequential": "iterations run in order",
+}
+_REMARKS = {
+    "gather": "gather from {}",
+    "scatter": "scatter to {}",
+    "reduction": "reduction into {}, with an accumulator for each lane",
+    "private_copy": "update of {}, through a private copy for each thread",
+    "atomic": "atomic update of {}",
+    "per_lane": "{} runs one lane at a time",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    script.add_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> None:
+    watch = script.Watch(options)
+    watch.run(Watcher([], show_loops=watch.showing(describe_kernel)))
+
+
+def describe_kernel(kernel: str, loops: list[Any]) -> str:
+    """The report on one kernel, given its `_core.LoopReport`s."""
+    lines = [line for loop in loops for line in _describe_loop(loop)] or ["no parallel loop"]
+    return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in lines) + "\n"
+
+
+def _describe_loop(loop: Any) -> Iterator[str]:
+    yield f"{_place(loop.where)}: {linecache.getline(loop.where.file, loop.where.line).strip()}"
+
+    width = f"{loop.lanes} lanes" if loop.lanes > 1 else "scalar"
+    if loop.lanes > 1 and loop.lane_loop.line and _place(loop.lane_loop) != _place(loop.where):
+        width += f", along the inner loop at {_place(loop.lane_loop)}"
+    yield f"  {width}; {_TIERS[loop.tier.name]}"
+    if loop.reason:
+        yield f"  because {loop.reason}"
+
+    remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
+    yield from dict.fromkeys(
+        f"  {_place(remark.where)}: {_REMARKS[remark.kind.name].format(remark.subject)}"
+        for remark in remarks
+    )
+
+
+def _place(where: Any) -> str:
+    return f"{os.path.basename(where.file)}:{where.line}"

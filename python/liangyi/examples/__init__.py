@@ -1,0 +1,1 @@
+"""Small programs that show Liangyi at work."""
