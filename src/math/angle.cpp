@@ -93,8 +93,8 @@ Angle reduce_angle(Term x, const std::function<ir::Values()>& reduce_huge) {
   const double rounder = Format(x.type()).rounder;
   const Term sum = mul_add(x, 2 / pi, rounder);
   const ir::Values ordinary = values_of({subtract_quadrants(x, sum - rounder), sum.as_unsigned()});
-  const ir::Values angle = x.builder().if_(
-      (abs(x) > largest_ordinary(x)).value(), reduce_huge, [&] { return ir::Values(ordinary); }, ir::Unlikely);
+  const ir::Values angle = x.builder().if_((abs(x) > largest_ordinary(x)).value(), reduce_huge,
+                                           [&] { return ir::Values(ordinary); }, ir::Unlikely);
   return {x.term(angle[0]), x.term(angle[1])};
 }
 

@@ -113,7 +113,8 @@ class Elementary : public ::testing::TestWithParam<std::tuple<Op, Scalar, bool>>
   const Op op_ = std::get<0>(GetParam());
   const Scalar type_ = std::get<1>(GetParam());
   const bool binary_ = ir::info(op_).signature == ir::Signature::binary_float;
-  const ir::Kernel kernel_ = testing::expanded(op_, type_, binary_ ? 2 : 1, std::get<2>(GetParam()));
+  const ir::Kernel kernel_ =
+      testing::expanded(op_, type_, binary_ ? 2 : 1, std::get<2>(GetParam()));
   testing::Interpreter interpreter_{kernel_};
   std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
   double worst_ = 0;
