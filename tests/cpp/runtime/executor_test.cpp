@@ -134,7 +134,8 @@ TEST(Executor, SharesTheRestWhenAGuessProvesLongInMidLaunch) {
   Rendezvous meeting(2);
   std::atomic<std::int64_t> total = 0;
   kernel.tasks[0].body = [&](auto, auto, auto begin, auto end) {
-    begin == 0 ? std::this_thread::sleep_for(2ms) : meeting.arrive();
+    const bool is_trial = begin == 0 && end == 10;
+    is_trial ? std::this_thread::sleep_for(2ms) : meeting.arrive();
     total += end - begin;
   };
   kernel.launch(executor);
