@@ -1,6 +1,5 @@
 #include "driver/image_cache.h"
 
-#include <cstring>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -73,7 +72,7 @@ std::string_view take(std::string_view& in, std::size_t bytes) {
 template <class T>
 void read(std::string_view& in, T& value) {
   if constexpr (Number<T>) {
-    std::memcpy(&value, take(in, sizeof value).data(), sizeof value);
+    take(in, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   } else if constexpr (requires { value.size(); }) {
     std::size_t size = 0;
     read(in, size);
