@@ -10,10 +10,13 @@
 
 namespace ly::driver {
 
+/// A stage to show that is not the compiler's: the SNode trees that a kernel reaches.
+constexpr std::string_view kLayoutStage = "layout";
+
 /// Ways to watch or replace the steps of a program. Each may be empty. All but `launched` are
-/// called while compiling: from any thread, at the same time, and with the interpreter unlocked.
+/// called while compiling: from any thread, at the same time, and perhaps with no lock on Python.
 struct Hooks {
-  /// Receives each of `Options::show_stages`, and "layout" if that is among them.
+  /// Receives each of `Options::show_stages`.
   std::function<void(const std::string& kernel, std::string_view stage, const std::string& text)>
       show;
   /// Stands in for `compile`, as a disk cache does. `key` is a digest of the variant's frontend IR,
@@ -32,7 +35,6 @@ struct Options {
   bool always_share = false;  ///< See `runtime::ExecutorOptions`.
   std::uint64_t random_seed = 0;
   bool fast_math = true;
-  bool debug = false;  ///< Check the bounds of element accesses that the host makes.
   int lanes = 0;       ///< 0 lets the compiler choose.
   bool verify = false;
   std::vector<std::string> show_stages;

@@ -20,7 +20,7 @@ class KernelDraft;
 
 /// Owns all state between `ti.init` and `ti.reset`. One thread at a time may call it; the kernels
 /// that it makes may be launched from any.
-class Program {
+class Program : public std::enable_shared_from_this<Program> {
  public:
   explicit Program(Options options);
   ~Program();
@@ -50,9 +50,15 @@ class Program {
 
   /// Drops every kernel and frees every field. Using one afterwards is an error.
   void close();
+  bool is_closed() const { return root_ == nullptr; }
 
  private:
+  void require_open() const;
+  std::shared_ptr<FieldTree> add_tree();
+
   std::shared_ptr<Engine> engine_;
+  std::uint64_t fields_made_ = 0;
+  std::uint64_t trees_made_ = 0;
   std::shared_ptr<FieldTree> root_;
   WeakList<FieldTree> trees_;
   WeakList<FieldTree> unfinished_trees_;

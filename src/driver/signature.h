@@ -38,10 +38,12 @@ struct ArrayParameter {
   int array = 0;     ///< In the kernel's table.
   int slot = 0;
   int rank = 0;
-  int axes = 0;
+  Scalar element = Scalar::none;
+  std::vector<std::int64_t> element_shape;
   std::int64_t packed_stride = 1;  ///< From one element to the next, when no gap is between them.
   bool is_written = false;
 
+  int axes() const { return rank + static_cast<int>(element_shape.size()); }
   int extent_slot(int axis) const { return slot + 1 + axis; }
   int stride_slot(int axis) const { return slot + 1 + rank + axis; }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Placement {
   int buffer = 0;
   std::int64_t offset = 0;  ///< In elements, from the start of the buffer.
   std::vector<Axis> axes;
+
+  /// The highest offset of an element from the start of the buffer.
+  std::int64_t reach() const;
 };
 
 struct NodeLayout {
@@ -42,8 +46,13 @@ struct NodeLayout {
   std::int64_t alignment = 1;
 };
 
+struct BufferLayout {
+  std::int64_t bytes = 0;
+  std::int64_t row_bytes = 0;  ///< One step along the outermost axis.
+};
+
 struct Layout {
-  std::vector<std::int64_t> buffer_bytes;
+  std::vector<BufferLayout> buffers;
   std::vector<NodeLayout> nodes;  ///< Indexed by `NodeId`.
 };
 
@@ -52,6 +61,10 @@ struct Layout {
 Layout compile(const Tree& tree);
 
 Placement placement_of(const Tree& tree, const Layout& layout, NodeId place);
+
+/// The components of a vector or matrix, row-major and all of one buffer, as one placement with
+/// trailing axes; or nothing, when they are not evenly spaced.
+std::optional<Placement> join(const std::vector<Placement>& components, const Shape& element_shape);
 
 /// One line a node, with its offset and size; a `place` node also shows its strides.
 std::string print(const Tree& tree, const Layout& layout, NodeId top = kRoot);

@@ -50,6 +50,8 @@ class Tree {
   /// For each axis that is split on the way down to a node, by number: the product of the sizes.
   std::vector<Split> extents(NodeId id) const;
   Shape shape(NodeId id) const;
+  /// The child of the root that a node is under.
+  NodeId top(NodeId id) const;
 
  private:
   NodeId add(Node node);
@@ -59,5 +61,8 @@ class Tree {
 
 /// In Python's spelling, such as "(4,)".
 std::string to_string(const Shape& shape);
+std::int64_t product(const Shape& shape);
+/// The index at a row-major position.
+Shape unflatten(std::int64_t position, const Shape& shape);
 
 }  // namespace ly::layout

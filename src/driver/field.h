@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "driver/weak_list.h"
+#include "layout/layout.h"
+#include "runtime/buffer.h"
+#include "runtime/copy.h"
+
+namespace ly::driver {
+
+class FieldTree;
+class Program;
+
+/// A field of scalars, vectors or matrices. It owns its memory, along with the kernels and views
+/// that reach it. An ndarray is a field with a tree of its own, and a struct is several fields.
+class Field : public std::enable_shared_from_this<Field> {
+ public:
+  struct Component {
+    Scalar element = Scalar::none;
+    std::shared_ptr<FieldTree> tree{};  ///< Null until it is placed.
+    layout::NodeId node = -1;
+    std::shared_ptr<runtime::Buffer> buffer{};  ///< Null until its tree is allocated, or once freed.
+    layout::Placement placement{};
+  };
+
+  Field(std::weak_ptr<Program> program, std::uint64_t serial, std::string name,
+        const std::vector<Scalar>& components, layout::Shape element_shape, std::string origin);
+  /// Use `part`.
+  Field(std::shared_ptr<Field> whole, std::size_t component);
+  Field(const Field&) = delete;
+  Field& operator=(const Field&) = delete;
+
+  /// One component, as a scalar field.
+  std::shared_ptr<Field> part(std::size_t component);
+
+  /// The field that this one is a component of, or itself.
+  std::shared_ptr<const Field> whole() const { return whole_ ? whole_ : shared_from_this(); }
+  std::size_t first_component() const { return first_component_; }
+  std::span<const Component> components() const { return components_; }
+
+  const std::string& name() const { return name_; }
+  /// For messages, such as "the field made at sim.py:4".
+  std::string description() const;
+  const layout::Shape& element_shape() const { return element_shape_; }
+  bool is_placed() const;
+  /// Empty unless the first component is placed.
+  layout::Shape shape() const;
+
+  /// Throws when the program has been closed.
+  std::shared_ptr<Program> program() const;
+  /// Allocates what is pending, and throws if that leaves this field with no memory.
+  void require_memory() const;
+  /// Throws unless all components are placed, with one shape.
+  void require_complete() const;
+
+  /// All components as one placement, when they are evenly spaced. Needs memory.
+  const std::optional<layout::Placement>& joined() const { return joined_; }
+  /// The same as a plain strided array, when no axis is split into blocks either.
+  const std::optional<runtime::View>& view() const { return view_; }
+  /// The address of a component of an element. Checks the index, and needs memory.
+  std::byte* address(std::span<const std::int64_t> index, std::size_t component) const;
+
+  /// Makes the unplaced fields that hold this one's derivatives.
+  void add_companions();
+
+  std::shared_ptr<Field> adjoint;
+  std::shared_ptr<Field> dual;
+  bool must_be_placed = true;  ///< False for a companion that nobody has asked for.
+
+ private:
+  friend class FieldTree;
+
+  Field& owner() { return whole_ ? *whole_ : *this; }
+  [[noreturn]] void fail_for_memory(const Component& component) const;
+  /// Brings what is derived from the components up to date.
+  void refresh();
+
+  std::weak_ptr<Program> program_;
+  std::uint64_t serial_;
+  std::string name_;
+  std::string origin_;
+  layout::Shape element_shape_;
+  std::vector<Component> own_components_;
+  std::span<Component> components_;
+  std::shared_ptr<Field> whole_;
+  std::size_t first_component_ = 0;
+  WeakList<Field> parts_;
+  std::optional<layout::Placement> joined_;
+  std::optional<runtime::View> view_;
+};
+
+}  // namespace ly::driver

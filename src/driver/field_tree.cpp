@@ -1,0 +1,122 @@
+#include "driver/field_tree.h"
+
+#include <algorithm>
+#include <exception>
+#include <unordered_set>
+
+#include "support/error.h"
+
+namespace ly::driver {
+namespace {
+
+bool is_under(const layout::Tree& tree, layout::NodeId id, layout::NodeId top) {
+  while (id > top) id = tree[id].parent;
+  return id == top;
+}
+
+std::string component_name(const Field& field, std::size_t component) {
+  std::string name = field.name();
+  const layout::Shape index =
+      layout::unflatten(static_cast<std::int64_t>(component), field.element_shape());
+  if (index.size() == 1) name += strf("[{}]", index[0]);
+  if (index.size() == 2) name += strf("[{}, {}]", index[0], index[1]);
+  return name;
+}
+
+}  // namespace
+
+void FieldTree::require_growing() const {
+  if (state_ == State::allocated) {
+    throw Error(ErrorKind::runtime,
+                "this SNode tree has been allocated and cannot grow; start a new one from ti.root "
+                "or a new ti.FieldsBuilder()");
+  }
+  if (state_ == State::freed) {
+    throw Error(ErrorKind::runtime,
+                "this SNode tree was freed, by destroy(), ti.init() or ti.reset()");
+  }
+}
+
+layout::NodeId FieldTree::dense(layout::NodeId parent, const std::vector<int>& axes,
+                                const layout::Shape& sizes) {
+  require_growing();
+  return nodes_.dense(parent, axes, sizes);
+}
+
+void FieldTree::place(layout::NodeId parent, Field& field, const layout::Shape& first) {
+  require_growing();
+  field.program();  // Throws for a field from before a reset.
+  std::int64_t element_bytes = 0;
+  for (const Field::Component& component : field.components()) {
+    if (component.tree) {
+      throw Error(ErrorKind::state, strf("{} is placed already", field.description()));
+    }
+    element_bytes += byte_size(component.element);
+  }
+  runtime::Buffer::require_room(layout::product(nodes_.shape(parent)), element_bytes);
+  if (parent == layout::kRoot) parent = nodes_.dense(parent, {}, {});
+  for (std::size_t k = 0; k < field.components().size(); ++k) {
+    place_component(parent, field.owner(), field.first_component() + k, first);
+  }
+}
+
+void FieldTree::place_component(layout::NodeId parent, Field& field, std::size_t component,
+                                const layout::Shape& first) {
+  Field::Component& placed = field.components_[component];
+  placed.node =
+      nodes_.place(parent, placed.element, component_name(field, component), field.serial_, first);
+  placed.tree = shared_from_this();
+  leaves_.push_back({field.weak_from_this(), component, placed.node});
+}
+
+void FieldTree::place_companions(layout::NodeId top, std::shared_ptr<Field> Field::*companion) {
+  require_growing();
+  for (const Leaf& leaf : std::vector(leaves_)) {
+    const auto field = leaf.field.lock();
+    if (!field || !is_under(nodes_, leaf.node, top)) continue;
+    Field* const other = ((*field).*companion).get();
+    if (other == nullptr || other->components()[leaf.component].tree) continue;
+    const layout::Node primal = nodes_[leaf.node];
+    place_component(primal.parent, *other, leaf.component, primal.first);
+  }
+}
+
+template <class Change>
+void FieldTree::change_components(const Change& change) {
+  std::unordered_set<std::shared_ptr<Field>> changed;
+  for (const Leaf& leaf : leaves_) {
+    if (const auto field = leaf.field.lock()) {
+      change(field->components_[leaf.component], leaf.node);
+      changed.insert(field);
+    }
+  }
+  for (const auto& field : changed) field->refresh();
+}
+
+void FieldTree::allocate() {
+  require_growing();
+  state_ = State::allocated;
+  layout_ = layout::compile(nodes_);
+  std::vector<std::shared_ptr<runtime::Buffer>> buffers(layout_.buffers.size());
+  std::exception_ptr failure;
+  change_components([&](Field::Component& component, layout::NodeId node) {
+    component.placement = layout::placement_of(nodes_, layout_, node);
+    const auto which = static_cast<std::size_t>(component.placement.buffer);
+    const auto [bytes, row_bytes] = layout_.buffers[which];
+    try {
+      if (!buffers[which]) buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes);
+      component.buffer = buffers[which];
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
+void FieldTree::free() {
+  state_ = State::freed;
+  change_components([](Field::Component& component, layout::NodeId) { component.buffer.reset(); });
+  leaves_.clear();
+}
+
+}  // namespace ly::driver

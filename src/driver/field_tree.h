@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "driver/field.h"
+#include "layout/layout.h"
+
+namespace ly::driver {
+
+/// An SNode tree and the fields that are placed in it, which it does not keep alive.
+class FieldTree : public std::enable_shared_from_this<FieldTree> {
+ public:
+  enum class State : std::uint8_t { growing, allocated, freed };
+
+  explicit FieldTree(std::uint64_t serial) : serial_(serial) {}
+
+  std::uint64_t serial() const { return serial_; }
+  State state() const { return state_; }
+  const layout::Tree& nodes() const { return nodes_; }
+  /// Empty while the tree is growing.
+  const layout::Layout& layout() const { return layout_; }
+  bool is_empty() const { return nodes_.size() == 1; }
+
+  layout::NodeId dense(layout::NodeId parent, const std::vector<int>& axes,
+                       const layout::Shape& sizes);
+  /// Places each component of a field, or none if it throws. An empty `first` means zeros.
+  void place(layout::NodeId parent, Field& field, const layout::Shape& first);
+  /// Places each missing `companion` of the fields under a node, in the cell of its own field.
+  void place_companions(layout::NodeId top, std::shared_ptr<Field> Field::*companion);
+
+  /// Compiles the layout and gives each field its memory. When memory runs out it still serves the
+  /// fields that it can, and then throws.
+  void allocate();
+  void free();
+
+ private:
+  struct Leaf {
+    std::weak_ptr<Field> field;
+    std::size_t component = 0;
+    layout::NodeId node = -1;
+  };
+
+  void require_growing() const;
+  void place_component(layout::NodeId parent, Field& field, std::size_t component,
+                       const layout::Shape& first);
+  /// Calls `change(component, node)` for each leaf whose field is still alive.
+  template <class Change>
+  void change_components(const Change& change);
+
+  std::uint64_t serial_;
+  State state_ = State::growing;
+  layout::Tree nodes_;
+  layout::Layout layout_;
+  std::vector<Leaf> leaves_;
+};
+
+}  // namespace ly::driver

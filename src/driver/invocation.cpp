@@ -1,0 +1,109 @@
+#include "driver/invocation.h"
+
+#include <array>
+#include <bit>
+#include <chrono>
+#include <cstring>
+
+#include "driver/engine.h"
+#include "runtime/buffer.h"
+#include "support/error.h"
+
+namespace ly::driver {
+namespace {
+
+/// Room for the slots that the compiler adds, so that they seldom move the others.
+constexpr std::size_t kSpareSlots = 8;
+
+/// Stands in for an empty array, whose own address may be anything.
+std::byte* nowhere() {
+  alignas(64) static std::array<std::byte, 256> bytes;
+  return bytes.data() + bytes.size() / 2;
+}
+
+[[noreturn]] void refuse(const ArrayParameter& parameter, const char* pattern) {
+  throw Error(ErrorKind::value, strf(pattern, parameter.name, byte_size(parameter.element)));
+}
+
+}  // namespace
+
+Invocation::Invocation(Kernel& kernel, std::pmr::memory_resource& memory)
+    : kernel_(kernel),
+      memory_(memory),
+      slots_(static_cast<std::size_t>(kernel.info().slot_count) + kSpareSlots, &memory) {
+  for (const BoundBuffer& bound : kernel.signature().buffers) {
+    set_scalar(bound.slot, std::bit_cast<Bits>(bound.buffer->data()));
+  }
+}
+
+void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument) {
+  const ArrayParameter& to = kernel_.signature().arrays[parameter];
+  const int shift = std::countr_zero(static_cast<unsigned>(byte_size(to.element)));
+  auto low_bits = std::bit_cast<std::int64_t>(argument.data);
+  bool is_empty = false;
+  std::int64_t packed = byte_size(to.element);
+  for (int axis = to.axes() - 1; axis >= 0; --axis) {
+    const auto k = static_cast<std::size_t>(axis);
+    const std::int64_t extent = axis < to.rank
+                                    ? argument.shape[k]
+                                    : to.element_shape[static_cast<std::size_t>(axis - to.rank)];
+    std::int64_t stride = k < argument.strides.size() ? argument.strides[k] : packed;
+    if (extent <= 1) stride = 0;  // It is never used, and so may be anything.
+    if (axis < to.rank) set_scalar(to.extent_slot(axis), static_cast<Bits>(extent));
+    set_scalar(to.stride_slot(axis), static_cast<Bits>(stride >> shift));
+    packed *= extent;
+    low_bits |= stride;
+    is_empty |= extent == 0;
+  }
+  set_scalar(to.slot, std::bit_cast<Bits>(is_empty ? nowhere() : argument.data));
+
+  if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) {
+    refuse(to,
+           "the array for '{}' is unaligned: its address and strides must be multiples of {} "
+           "bytes; pass a copy, and make a structured dtype with align=True");
+  }
+  if (to.is_written && argument.is_read_only) {
+    refuse(to, "the kernel writes to '{}', but the array is read-only; pass a writable copy");
+  }
+}
+
+const Kernel::Variant& Invocation::variant(const VariantKey& key, bool atomic_scatter) {
+  if (const Kernel::Variant* known = kernel_.find(key, atomic_scatter)) return *known;
+  const auto relock_on_exit = [](Invocation* self) { self->relock(); };
+  unlock();
+  const std::unique_ptr<Invocation, decltype(relock_on_exit)> unlocked(this, relock_on_exit);
+  return kernel_.compile(key, atomic_scatter);
+}
+
+const runtime::CompiledKernel& Invocation::atomic_variant() {
+  return variant(running_->key, /*atomic_scatter=*/true).executable->kernel();
+}
+
+void Invocation::run() {
+  running_ = &variant(choose_variant(kernel_.signature(), slots_.data(), memory_), false);
+  runtime::Executable& executable = *running_->executable;
+  const KernelInfo& info = executable.info();
+  Engine& engine = kernel_.engine();
+
+  if (std::ssize(slots_) < info.slot_count) slots_.resize(static_cast<std::size_t>(info.slot_count));
+  if (info.scratch_bytes != 0) {
+    scratch_ = static_cast<std::byte*>(memory_.allocate(static_cast<std::size_t>(info.scratch_bytes)));
+  }
+  set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
+  set_scalar(kSeedSlot, engine.next_seed());
+
+  const auto& launched = engine.options().hooks.launched;
+  if (!launched) return engine.executor().launch(executable, slots_.data(), *this);
+  const auto start = std::chrono::steady_clock::now();
+  engine.executor().launch(executable, slots_.data(), *this);
+  launched(info, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+Bits Invocation::result(std::size_t number) const {
+  Bits bits = 0;
+  std::memcpy(&bits, scratch_ + number * sizeof(Bits),
+              static_cast<std::size_t>(byte_size(kernel_.info().results[number])));
+  return bits;
+}
+
+}  // namespace ly::driver

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+#include "driver/kernel.h"
+#include "runtime/caller.h"
+
+namespace ly::driver {
+
+/// The memory of an array argument, whose type has been checked against its parameter.
+struct ArrayArgument {
+  std::byte* data = nullptr;
+  std::span<const std::int64_t> shape;
+  /// In bytes. Those of an element's axes may be left off when its components are packed.
+  std::span<const std::int64_t> strides;
+  bool is_read_only = false;
+};
+
+/// One call of a kernel: set each argument, run it, and read the results. It takes all of its
+/// memory from the resource that it is given. A subclass says what a host does for a launch.
+class Invocation : public runtime::Caller {
+ public:
+  Invocation(Kernel& kernel, std::pmr::memory_resource& memory);
+
+  void set_scalar(int slot, Bits value) { slots_[static_cast<std::size_t>(slot)] = value; }
+  /// `parameter` counts through `Signature::arrays`.
+  void set_array(std::size_t parameter, const ArrayArgument& argument);
+  /// Compiles the variant that the arrays call for, if need be, and launches it.
+  void run();
+  Bits result(std::size_t number) const;
+
+ protected:
+  ~Invocation() = default;
+
+ private:
+  const runtime::CompiledKernel& atomic_variant() final;
+  const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
+
+  Kernel& kernel_;
+  std::pmr::memory_resource& memory_;
+  std::pmr::vector<std::uint64_t> slots_;
+  const Kernel::Variant* running_ = nullptr;
+  const std::byte* scratch_ = nullptr;
+};
+
+}  // namespace ly::driver

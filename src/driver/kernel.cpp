@@ -1,0 +1,85 @@
+#include "driver/kernel.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "driver/engine.h"
+#include "driver/field_tree.h"
+#include "support/format.h"
+
+namespace ly::driver {
+
+Kernel::Kernel(std::shared_ptr<Engine> engine, KernelDraft draft)
+    : engine_(std::move(engine)),
+      frontend_(std::move(draft.ir())),
+      signature_(std::move(draft.signature())) {
+  find_writes();
+  show_layouts();
+}
+
+Kernel::~Kernel() {
+  for (const Variant* variant = variants_; variant != nullptr;) {
+    delete std::exchange(variant, variant->next);
+  }
+}
+
+void Kernel::find_writes() {
+  std::set<std::int64_t> written;
+  ir::walk(frontend_, [&](ir::Value, const ir::Inst& inst) {
+    if (ir::info(inst.op).immediate == ir::Immediate::array && ir::has(inst.op, ir::Writes)) {
+      written.insert(inst.imm);
+    }
+  });
+  const auto is_written = [&](int array) { return written.contains(array); };
+  for (ArrayParameter& parameter : signature_.arrays) {
+    parameter.is_written = is_written(parameter.array);
+  }
+  for (BoundBuffer& bound : signature_.buffers) {
+    bound.is_written = std::ranges::any_of(bound.arrays, is_written);
+  }
+}
+
+void Kernel::show_layouts() const {
+  const Options& options = engine_->options();
+  if (!options.hooks.show || std::ranges::count(options.show_stages, kLayoutStage) == 0) return;
+  std::set<std::pair<const FieldTree*, layout::NodeId>> shown;
+  std::string text;
+  for (const auto& field : signature_.fields) {
+    const BoundBuffer& bound = *std::ranges::find(signature_.buffers, field->components()[0].buffer,
+                                                  &BoundBuffer::buffer);
+    for (const Field::Component& component : field->components()) {
+      const FieldTree& tree = *component.tree;
+      const layout::NodeId top = tree.nodes().top(component.node);
+      if (!shown.emplace(&tree, top).second) continue;
+      std::string names;
+      for (const int array : bound.arrays) {
+        names += (names.empty() ? "" : ", ") + frontend_.arrays[static_cast<std::size_t>(array)].name;
+      }
+      text += strf("{}: tree {} {}", names, tree.serial(),
+                   layout::print(tree.nodes(), tree.layout(), top));
+    }
+  }
+  if (!text.empty()) options.hooks.show(frontend_.name, kLayoutStage, text);
+}
+
+const Kernel::Variant* Kernel::find(const VariantKey& key, bool atomic_scatter) const {
+  const Variant* variant = variants_.load(std::memory_order_acquire);
+  while (variant != nullptr && (variant->key != key || variant->atomic_scatter != atomic_scatter)) {
+    variant = variant->next;
+  }
+  return variant;
+}
+
+const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatter) {
+  ir::Kernel narrowed = frontend_;
+  specialize(narrowed, signature_, key);
+  auto executable = engine_->executable_for(std::move(narrowed), atomic_scatter);
+  // A copy of the key is on the heap, whatever memory the launch gave the original.
+  auto* variant = new Variant{key, atomic_scatter, std::move(executable), variants_};
+  while (!variants_.compare_exchange_weak(variant->next, variant)) {
+  }
+  return *variant;
+}
+
+}  // namespace ly::driver

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "driver/kernel_draft.h"
+#include "driver/variant.h"
+#include "runtime/executor.h"
+
+namespace ly::driver {
+
+class Engine;
+
+/// A kernel with its compile-time arguments fixed: frontend IR, the buffers that it reaches, and
+/// the variants that have been compiled from it so far. Any thread may use it.
+class Kernel {
+ public:
+  struct Variant {
+    VariantKey key;
+    bool atomic_scatter = false;
+    std::shared_ptr<runtime::Executable> executable;
+    const Variant* next = nullptr;
+  };
+
+  Kernel(std::shared_ptr<Engine> engine, KernelDraft draft);
+  ~Kernel();
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+
+  const KernelInfo& info() const { return frontend_; }
+  const Signature& signature() const { return signature_; }
+  Engine& engine() const { return *engine_; }
+
+  /// Null if it has not been compiled.
+  const Variant* find(const VariantKey& key, bool atomic_scatter) const;
+  const Variant& compile(const VariantKey& key, bool atomic_scatter);
+
+ private:
+  void find_writes();
+  void show_layouts() const;
+
+  std::shared_ptr<Engine> engine_;
+  ir::Kernel frontend_;
+  Signature signature_;
+  std::atomic<const Variant*> variants_ = nullptr;  ///< Only grows, so a launch takes no lock.
+};
+
+}  // namespace ly::driver

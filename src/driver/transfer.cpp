@@ -1,0 +1,82 @@
+#include "driver/transfer.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "driver/engine.h"
+#include "driver/program.h"
+#include "support/error.h"
+
+namespace ly::driver {
+namespace {
+
+/// A part of a field and the matching part of an array, as views of one shape.
+struct Pairing {
+  runtime::View field;
+  runtime::View array;
+  std::shared_ptr<runtime::Buffer> keep_alive;
+};
+
+/// Each digit of a blocked axis becomes an axis of both views.
+Pairing pair_up(const std::shared_ptr<runtime::Buffer>& buffer, const layout::Placement& placement,
+                const runtime::View& array, std::int64_t array_offset) {
+  const std::int64_t unit = byte_size(placement.element);
+  Pairing pairing{{buffer->data() + placement.offset * unit, placement.element, {}, {}},
+                  {array.data + array_offset, array.element, {}, {}},
+                  buffer};
+  for (std::size_t k = 0; k < placement.axes.size(); ++k) {
+    std::int64_t below = placement.axes[k].extent;
+    for (const layout::Digit& digit : placement.axes[k].digits) {
+      below /= digit.size;
+      pairing.field.shape.push_back(digit.size);
+      pairing.field.strides.push_back(digit.stride * unit);
+      pairing.array.strides.push_back(below * array.strides[k]);
+    }
+  }
+  pairing.array.shape = pairing.field.shape;
+  return pairing;
+}
+
+std::vector<Pairing> pair_up(const Field& field, const runtime::View& array) {
+  field.require_memory();
+  layout::Shape shape = field.shape();
+  const std::size_t rank = shape.size();
+  shape.insert(shape.end(), field.element_shape().begin(), field.element_shape().end());
+  LY_ASSERT(shape == array.shape);
+
+  const auto components = field.components();
+  if (const auto& joined = field.joined()) {
+    return {pair_up(components[0].buffer, *joined, array, 0)};
+  }
+  std::vector<Pairing> pairings;
+  for (const Field::Component& component : components) {
+    const layout::Shape index = layout::unflatten(std::ssize(pairings), field.element_shape());
+    std::int64_t offset = 0;
+    for (std::size_t k = 0; k < index.size(); ++k) offset += index[k] * array.strides[rank + k];
+    pairings.push_back(pair_up(component.buffer, component.placement, array, offset));
+  }
+  return pairings;
+}
+
+}  // namespace
+
+void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
+  const std::shared_ptr<Engine> engine = field.program()->engine();
+  const std::vector<Pairing> pairings = pair_up(field, from);
+  if (std::ranges::any_of(pairings, [&](auto& p) { return runtime::may_overlap(p.field, from); })) {
+    const runtime::Buffer staging(layout::product(from.shape) * byte_size(from.element));
+    const runtime::View staged = runtime::packed_view(staging.data(), from.element, from.shape);
+    runtime::copy(staged, from, engine->executor(), caller);
+    return write_field(field, staged, caller);
+  }
+  for (const Pairing& p : pairings) runtime::copy(p.field, p.array, engine->executor(), caller);
+}
+
+void read_field(const Field& field, const runtime::View& to, runtime::Caller& caller) {
+  const std::shared_ptr<Engine> engine = field.program()->engine();
+  for (const Pairing& p : pair_up(field, to)) {
+    runtime::copy(p.array, p.field, engine->executor(), caller);
+  }
+}
+
+}  // namespace ly::driver

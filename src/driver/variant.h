@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory_resource>
+#include <vector>
+
+#include "driver/signature.h"
+#include "ir/kernel.h"
+
+namespace ly::driver {
+
+/// An array whose offsets reach this many elements is `wide`.
+constexpr std::int64_t kWideOffset = std::int64_t{1} << 30;
+/// A trailing extent up to this becomes a constant, so that `a[i, k]` has a constant stride.
+constexpr std::int64_t kSmallExtent = 4;
+
+/// What compiled code takes for granted about one array argument.
+struct ArrayForm {
+  std::uint8_t packed_axes = 0;  ///< So many trailing axes have the strides of a row-major array.
+  std::array<std::uint8_t, 2> small_extents{};  ///< Of the last axes, last first; 0 if unknown.
+  std::int8_t unit_axis = -1;  ///< Another axis whose stride is 1, as in a column-major array.
+  bool wide = false;
+  bool aliased = false;
+  std::int16_t same_as = -1;  ///< An earlier argument that is the very same array.
+
+  bool operator==(const ArrayForm&) const = default;
+};
+
+/// All that tells the variants of a kernel apart.
+struct VariantKey {
+  std::pmr::vector<ArrayForm> arrays;
+  std::pmr::vector<int> aliased_buffers;
+
+  bool operator==(const VariantKey&) const = default;
+};
+
+/// The fastest variant that is right for the arrays in `slots`. Throws when the kernel would write
+/// to a broadcast array.
+VariantKey choose_variant(const Signature& signature, const std::uint64_t* slots,
+                          std::pmr::memory_resource& memory);
+
+/// Narrows frontend IR, whose array arguments are in the general form, to one variant.
+void specialize(ir::Kernel& kernel, const Signature& signature, const VariantKey& key);
+
+}  // namespace ly::driver

@@ -1,0 +1,78 @@
+#include "runtime/buffer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <string>
+
+#include "support/error.h"
+#include "support/kernel_abi.h"
+#include "support/pages.h"
+
+namespace ly::runtime {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kPage = 4096;
+constexpr std::size_t kMapFrom = std::size_t{128} << 10U;
+constexpr std::int64_t kMostRowPadding = std::int64_t{16} << 20U;
+
+std::string describe_size(double bytes) {
+  constexpr double kMiB = 1 << 20;
+  return bytes < 1024 * kMiB ? strf("{:.1f} MiB", bytes / kMiB)
+                             : strf("{:.1f} GiB", bytes / kMiB / 1024);
+}
+
+[[noreturn]] void out_of_memory(double bytes, const std::string& why) {
+  throw Error(ErrorKind::memory,
+              strf("cannot allocate {} ({:.0f} bytes): {}", describe_size(bytes), bytes, why));
+}
+
+std::byte* align_up(std::byte* address, std::size_t unit) {
+  return address + (unit - reinterpret_cast<std::uintptr_t>(address) % unit) % unit;
+}
+
+/// Mappings all start on a page, so equal indices of different fields would fall in one set of the
+/// cache, and loads would seem to depend on stores. Successive buffers start at different places,
+/// both within a page and, where huge pages make that count, among pages.
+std::size_t next_stagger(bool huge) {
+  static std::atomic<std::size_t> count = 0;
+  const std::size_t n = count++;
+  return n * 5 % 16 * (kPage / 16) + (huge ? n * 7 % 32 * kPage : 0);
+}
+
+}  // namespace
+
+void Buffer::require_room(std::int64_t count, std::int64_t item_bytes) {
+  const double bytes = static_cast<double>(count) * static_cast<double>(item_bytes);
+  const auto limit = static_cast<double>(machine_memory_bytes());
+  if (bytes > limit) out_of_memory(bytes, "this machine has " + describe_size(limit));
+}
+
+Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes) : bytes_(bytes) {
+  require_room(bytes, 1);
+  const auto size = static_cast<std::size_t>(bytes);
+  const auto padding =
+      static_cast<std::size_t>(kBufferPadding + std::min(2 * row_bytes, kMostRowPadding));
+  const bool huge = size >= 2 * kHugePage;
+  const bool mapped = size >= kMapFrom;
+  const std::size_t alignment = huge ? kHugePage : mapped ? kPage : kCacheLine;
+  const std::size_t stagger = mapped ? next_stagger(huge) : 0;
+  const std::size_t total = padding + alignment + stagger + size + padding;
+
+  block_ = mapped ? map_pages(total) : static_cast<std::byte*>(std::calloc(total, 1));
+  if (block_ == nullptr) out_of_memory(static_cast<double>(bytes), "the system refused");
+  mapped_bytes_ = mapped ? total : 0;
+  data_ = align_up(block_ + padding, alignment) + stagger;
+  if (huge) prefer_huge_pages(data_ - stagger, stagger + size);
+}
+
+Buffer::~Buffer() {
+  if (mapped_bytes_ != 0) {
+    unmap_pages(block_, mapped_bytes_);
+  } else {
+    std::free(block_);
+  }
+}
+
+}  // namespace ly::runtime
