@@ -2,7 +2,6 @@
 
 #include <array>
 #include <bit>
-#include <chrono>
 #include <cstring>
 
 #include "driver/engine.h"
@@ -91,12 +90,7 @@ void Invocation::run() {
   }
   set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
   set_scalar(kSeedSlot, engine.next_seed());
-
-  const auto& launched = engine.options().hooks.launched;
-  if (!launched) return engine.executor().launch(executable, slots_.data(), *this);
-  const auto start = std::chrono::steady_clock::now();
   engine.executor().launch(executable, slots_.data(), *this);
-  launched(info, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
 }
 
 Bits Invocation::result(std::size_t number) const {

@@ -27,6 +27,8 @@ class Invocation : public runtime::Caller {
   Invocation(Kernel& kernel, std::pmr::memory_resource& memory);
 
   void set_scalar(int slot, Bits value) { slots_[static_cast<std::size_t>(slot)] = value; }
+  /// For filling the slots from `slot` on, as `set_scalar` would.
+  Bits* scalars_from(int slot) { return slots_.data() + slot; }
   /// `parameter` counts through `Signature::arrays`.
   void set_array(std::size_t parameter, const ArrayArgument& argument);
   /// Compiles the variant that the arrays call for, if need be, and launches it.

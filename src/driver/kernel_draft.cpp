@@ -54,8 +54,8 @@ void describe_axes(const std::vector<layout::Axis>& axes, Access& access) {
       access.extents = Scalar::i64;
     }
   }
-  std::ranges::stable_sort(access.memory_order, std::greater{}, [&](int axis) {
-    return axes[static_cast<std::size_t>(axis)].digits.back().stride;
+  std::ranges::sort(access.memory_order, {}, [&](int axis) {
+    return std::pair(-axes[static_cast<std::size_t>(axis)].digits.back().stride, axis);
   });
 }
 

@@ -13,8 +13,8 @@ namespace ly::driver {
 /// A stage to show that is not the compiler's: the SNode trees that a kernel reaches.
 constexpr std::string_view kLayoutStage = "layout";
 
-/// Ways to watch or replace the steps of a program. Each may be empty. All but `launched` are
-/// called while compiling: from any thread, at the same time, and perhaps with no lock on Python.
+/// Ways to watch or replace the steps of a program. Each may be empty. They are called
+/// while compiling: from any thread, at the same time, and perhaps with no lock on Python.
 struct Hooks {
   /// Receives each of `Options::show_stages`.
   std::function<void(const std::string& kernel, std::string_view stage, const std::string& text)>
@@ -26,8 +26,6 @@ struct Hooks {
       cache;
   /// Sees each image before it is loaded.
   std::function<void(const codegen::KernelImage& image)> compiled;
-  /// Follows each launch.
-  std::function<void(const KernelInfo& kernel, double seconds)> launched;
 };
 
 struct Options {

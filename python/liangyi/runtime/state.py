@@ -90,7 +90,6 @@ def _native_options(new: Config) -> Any:
     native.always_share = new.always_share
     native.random_seed = new.random_seed % 2**64
     native.fast_math = new.fast_math
-    native.debug = new.check_out_of_bound
     native.lanes = new.lanes
     native.verify = new.verify
     # A cached kernel passes through no stage that could be shown.

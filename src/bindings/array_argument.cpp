@@ -1,0 +1,101 @@
+#include "bindings/array_argument.h"
+
+#include "bindings/container.h"
+#include "bindings/dlpack_abi.h"
+#include "bindings/numpy_abi.h"
+#include "support/error.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+[[noreturn]] void refuse_element_type(PyObject* array, const std::string& name) {
+  const nb::object dtype = nb::getattr(array, "dtype", nb::str("an unknown type"));
+  throw Error(ErrorKind::runtime_type,
+              strf("the array for '{}' holds {}, but kernels take only bool, integers, float16, "
+                   "float32 and float64",
+                   name, nb::str(dtype).c_str()));
+}
+
+void read_numpy(const numpy::Array& array, const std::string& name, PassedArray& passed) {
+  passed.data = array.data;
+  passed.shape = array.shape();
+  passed.strides = array.strides();
+  passed.is_read_only = !array.is_writable();
+  passed.element = array.dtype->scalar();
+  if (passed.element == Scalar::none) {
+    if (!array.dtype->is_structured()) refuse_element_type(passed.source, name);
+    passed.struct_dtype = &array.dtype->header;
+  } else if (array.dtype->is_swapped()) {
+    throw Error(ErrorKind::value, strf("the array for '{}' is byte-swapped; convert it with "
+                                       "a.astype(a.dtype.newbyteorder('='))",
+                                       name));
+  }
+}
+
+void read_ndarray(const driver::Field& storage, PassedArray& passed) {
+  const auto& view = storage.view();
+  if (!view) storage.require_memory();
+  LY_ASSERT(view.has_value());
+  passed.data = view->data;
+  passed.shape = view->shape;
+  passed.strides = view->strides;
+  passed.element = view->element;
+  passed.element_rank = static_cast<int>(storage.element_shape().size());
+  passed.has_gradient = storage.adjoint != nullptr;
+  passed.buffer = storage.components()[0].buffer;
+}
+
+void read_dlpack(const std::string& name, std::pmr::memory_resource& memory, PassedArray& passed) {
+  const auto [tensor, is_read_only] = dlpack::contents_of(passed.exported.ptr());
+  if (tensor == nullptr) {
+    throw Error(ErrorKind::runtime_type,
+                strf("the array for '{}' gave no DLPack capsule of version 1", name));
+  }
+  if (!tensor->is_on_host()) {
+    throw Error(ErrorKind::value,
+                strf("the array for '{}' is in a device's memory, and the kernel runs on the CPU; "
+                     "move it to the CPU first",
+                     name));
+  }
+  passed.element = tensor->scalar();
+  if (passed.element == Scalar::none) refuse_element_type(passed.source, name);
+
+  const auto rank = static_cast<std::size_t>(tensor->rank);
+  auto* strides = std::pmr::polymorphic_allocator<std::int64_t>(&memory).allocate(rank);
+  std::int64_t packed = 1;
+  for (std::size_t k = rank; k-- > 0; packed *= tensor->shape[k]) {
+    strides[k] = (tensor->strides != nullptr ? tensor->strides[k] : packed) * tensor->bits / 8;
+  }
+  passed.data = tensor->data + tensor->byte_offset;
+  passed.shape = {tensor->shape, rank};
+  passed.strides = {strides, rank};
+  passed.is_read_only = is_read_only;
+}
+
+}  // namespace
+
+PassedArray describe_array(PyObject* source, const std::string& name, nb::handle export_array,
+                           std::pmr::memory_resource& memory) {
+  PassedArray passed;
+  passed.source = source;
+  if (const numpy::Array* array = numpy::as_array(source)) {
+    read_numpy(*array, name, passed);
+    return passed;
+  }
+  const Container* container = as_container(source);
+  if (container != nullptr && container->is_ndarray && container->storage) {
+    read_ndarray(*container->storage, passed);
+    return passed;
+  }
+  passed.exported = export_array(nb::handle(source), nb::str(name.data(), name.size()));
+  if (const numpy::Array* array = numpy::as_array(passed.exported.ptr())) {
+    read_numpy(*array, name, passed);
+  } else {
+    read_dlpack(name, memory, passed);
+  }
+  return passed;
+}
+
+}  // namespace ly::bindings

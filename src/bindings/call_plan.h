@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "bindings/value_argument.h"
+#include "driver/program.h"
+
+namespace ly::bindings {
+
+/// How a call's arguments reach the slots of one specialisation, decided when it is compiled.
+struct CallPlan {
+  struct Value {
+    std::size_t argument = 0;  ///< Among the call's arguments, with argpacks flattened.
+    int slot = 0;
+    ValueLayout layout;
+  };
+
+  /// One for each `add_array` of the kernel's draft, in the same order.
+  struct Array {
+    std::size_t argument = 0;                  ///< Among the call's arrays.
+    std::vector<std::int64_t> member_offsets;  ///< In bytes; one zero unless it holds structs.
+    bool is_gradient = false;                  ///< Passes the argument's `.grad`.
+  };
+
+  std::weak_ptr<driver::Program> program;
+  std::weak_ptr<driver::Kernel> kernel;
+  std::vector<Value> values;
+  std::vector<Array> arrays;
+};
+
+}  // namespace ly::bindings

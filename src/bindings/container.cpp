@@ -1,0 +1,178 @@
+// `x[i]` from Python, which compiles nothing.
+
+#include "bindings/container.h"
+
+#include <nanobind/stl/shared_ptr.h>
+
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "bindings/bindings.h"
+#include "bindings/python_errors.h"
+#include "bindings/value_argument.h"
+#include "support/error.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+PyTypeObject* container_type = nullptr;
+
+/// One element of a container. It goes through the field each time, so it sees when that is freed.
+class Element {
+ public:
+  Element(const Container& container, PyObject* key) : field_(container.storage) {
+    LY_ASSERT(field_ != nullptr);
+    field_->require_memory();
+    rank_ = field_->components()[0].placement.axes.size();
+    std::size_t count = 0;
+    add_indices(key, count, /*depth=*/0);
+    if (count != rank_) {
+      throw Error(container.is_ndarray ? ErrorKind::index : ErrorKind::assertion,
+                  strf("{} has the shape {}, so it takes {} {}, but got {}", field_->description(),
+                       layout::to_string(field_->shape()), rank_, rank_ == 1 ? "index" : "indices",
+                       count));
+    }
+    field_->address({index_.data(), rank_}, 0);
+  }
+
+  nb::object get(std::size_t component) const {
+    const Scalar type = type_of(component);
+    Bits bits = 0;
+    std::memcpy(&bits, address(component), static_cast<std::size_t>(byte_size(type)));
+    return scalar_to_python(bits, type);
+  }
+
+  nb::list get_all() const {
+    nb::list values;
+    for (std::size_t k = 0; k < field_->components().size(); ++k) values.append(get(k));
+    return values;
+  }
+
+  void set(std::size_t component, nb::handle value) const {
+    const std::optional<Bits> bits = scalar_from_python(value.ptr(), type_of(component));
+    if (!bits) {
+      throw Error(ErrorKind::runtime_type,
+                  strf("{} holds {}, so it cannot take {} ({})", field_->description(),
+                       name_of(type_of(component)), nb::repr(value).c_str(), type_name_of(value)));
+    }
+    store(component, *bits);
+  }
+
+  /// Changes nothing unless all of `value` fits.
+  void set_all(nb::handle value) const {
+    const layout::Shape& shape = field_->element_shape();
+    if (shape.empty()) return set(0, value);
+    std::vector<Bits> all(field_->components().size());
+    std::vector<Bits> converted(all.size());
+    for (std::size_t k = 0; k < all.size(); ++k) {
+      const bool is_new_type = k == 0 || type_of(k) != type_of(k - 1);
+      if (is_new_type && !read_matrix(value, type_of(k), converted.data())) {
+        throw Error(ErrorKind::runtime_type,
+                    strf("an element of {} is {} numbers of the shape {}, so it cannot take {}",
+                         field_->description(), name_of(type_of(k)), layout::to_string(shape),
+                         nb::repr(value).c_str()));
+      }
+      all[k] = converted[k];
+    }
+    for (std::size_t k = 0; k < all.size(); ++k) store(k, all[k]);
+  }
+
+ private:
+  /// Tuples, lists and vectors are spliced in, as they are in a kernel.
+  void add_indices(PyObject* key, std::size_t& count, int depth) {
+    if (key == Py_None && depth == 0) return;
+    const bool is_sequence =
+        PyTuple_Check(key) || (PySequence_Check(key) != 0 && !PyUnicode_Check(key) &&
+                               !nb::getattr(key, "ndim", nb::none()).equal(nb::int_(0)));
+    if (is_sequence && depth < 2) {
+      for (const nb::handle item : nb::tuple(nb::handle(key))) add_indices(item.ptr(), count, depth + 1);
+      return;
+    }
+    if (PyIndex_Check(key) == 0) {
+      throw Error(ErrorKind::runtime_type,
+                  strf("an index of {} must be an integer, not a {}{}", field_->description(),
+                       type_name_of(key), PySlice_Check(key) ? "; slice its to_numpy()" : ""));
+    }
+    const Py_ssize_t index = PyNumber_AsSsize_t(key, nullptr);
+    if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+    if (count < rank_) index_[count] = index;
+    ++count;
+  }
+
+  /// Floats are cut to integers here, as the entries of a vector are.
+  bool read_matrix(nb::handle value, Scalar type, Bits* out) const {
+    const layout::Shape& shape = field_->element_shape();
+    if (matrix_from_python(value.ptr(), shape, type, out)) return true;
+    if (is_float(type) || !matrix_from_python(value.ptr(), shape, Scalar::f64, out)) return false;
+    for (Bits& bits : std::span(out, field_->components().size())) {
+      const nb::int_ whole(scalar_to_python(bits, Scalar::f64));
+      bits = scalar_from_python(whole.ptr(), type).value_or(0);
+    }
+    return true;
+  }
+
+  Scalar type_of(std::size_t component) const { return field_->components()[component].element; }
+
+  std::byte* address(std::size_t component) const {
+    field_->require_memory();
+    return field_->address({index_.data(), rank_}, component);
+  }
+
+  void store(std::size_t component, Bits bits) const {
+    std::memcpy(address(component), &bits, static_cast<std::size_t>(byte_size(type_of(component))));
+  }
+
+  std::shared_ptr<driver::Field> field_;
+  std::array<std::int64_t, layout::kMaxAxes> index_{};
+  std::size_t rank_ = 0;
+};
+
+const Container& container_of(PyObject* self) { return nb::cast<const Container&>(self); }
+
+PyObject* get_item(PyObject* self, PyObject* key) {
+  return guarded<PyObject*>(
+      nullptr, [&] { return Element(container_of(self), key).get(0).release().ptr(); });
+}
+
+int set_item(PyObject* self, PyObject* key, PyObject* value) {
+  return guarded(-1, [&] {
+    if (value == nullptr) throw nb::type_error("an element cannot be deleted");
+    Element(container_of(self), key).set_all(value);
+    return 0;
+  });
+}
+
+}  // namespace
+
+const Container* as_container(PyObject* object) {
+  const bool is_one = PyObject_TypeCheck(object, container_type) != 0 && nb::inst_ready(object);
+  return is_one ? nb::inst_ptr<Container>(object) : nullptr;
+}
+
+void bind_container(nb::module_& module) {
+  nb::class_<Element>(module, "Element")
+      .def("get", &Element::get)
+      .def("get_all", &Element::get_all)
+      .def("set", &Element::set);
+
+  static const PyType_Slot slots[] = {
+      {Py_mp_subscript, reinterpret_cast<void*>(get_item)},
+      {Py_mp_ass_subscript, reinterpret_cast<void*>(set_item)},
+      {},
+  };
+  const auto type =
+      nb::class_<Container>(module, "Container", nb::type_slots(slots))
+          .def(nb::init<std::shared_ptr<driver::Field>, bool>(), nb::arg("storage").none(),
+               nb::arg("is_ndarray"))
+          .def_ro("_storage", &Container::storage)
+          .def(
+              "_element",
+              [](const Container& self, nb::handle key) { return Element(self, key.ptr()); },
+              nb::arg("key").none());
+  container_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+}
+
+}  // namespace ly::bindings

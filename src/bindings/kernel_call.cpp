@@ -1,0 +1,265 @@
+#include "bindings/kernel_call.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "bindings/array_argument.h"
+#include "bindings/python_caller.h"
+#include "bindings/python_errors.h"
+#include "support/error.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+/// Enough for some thirty arrays; a larger call goes on in the heap.
+constexpr std::size_t kStackBytes = 16384;
+
+using Arguments = std::pmr::vector<PyObject*>;
+
+template <class... Args>
+[[noreturn]] void refuse_call(const Callable& callable, std::string_view pattern,
+                              const Args&... args) {
+  std::string names;
+  for (const Parameter& parameter : callable.parameters) {
+    names += (names.empty() ? "" : ", ") + parameter.name;
+  }
+  throw Error(ErrorKind::syntax, strf("{}({}) {}", callable.name, names, strf(pattern, args...)));
+}
+
+std::size_t position_of(const Callable& callable, PyObject* keyword) {
+  const auto& all = callable.parameters;
+  // Keywords are nearly always interned, so addresses are worth comparing first.
+  auto found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.ptr() == keyword; });
+  if (found == all.end()) {
+    found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.equal(keyword); });
+  }
+  if (found == all.end()) refuse_call(callable, "has no parameter '{}'", nb::str(keyword).c_str());
+  return static_cast<std::size_t>(found - all.begin());
+}
+
+/// Puts keyword arguments and defaults in their places.
+void arrange(const Callable& callable, PyObject* const* args, std::size_t count, PyObject* keywords,
+             Arguments& arranged) {
+  const std::size_t wanted = callable.parameters.size();
+  if (count > wanted) refuse_call(callable, "got {} arguments, which is too many", count);
+  arranged.resize(wanted);
+  std::copy_n(args, count, arranged.begin());
+  for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
+    const std::size_t position = position_of(callable, PyTuple_GET_ITEM(keywords, k));
+    if (arranged[position] != nullptr) {
+      refuse_call(callable, "got two values for '{}'", callable.parameters[position].name);
+    }
+    arranged[position] = args[count + static_cast<std::size_t>(k)];
+  }
+  PyObject* const defaults = callable.defaults.ptr();
+  for (std::size_t position = count; position < wanted; ++position) {
+    if (arranged[position] != nullptr) continue;
+    const Py_ssize_t which = PyTuple_GET_SIZE(defaults) - static_cast<Py_ssize_t>(wanted - position);
+    if (which < 0) refuse_call(callable, "got no value for '{}'", callable.parameters[position].name);
+    arranged[position] = PyTuple_GET_ITEM(defaults, which);
+  }
+}
+
+bool has_long_extent(const PassedArray& array) {
+  return std::ranges::any_of(array.shape, [](std::int64_t extent) {
+    return extent > std::numeric_limits<std::int32_t>::max();
+  });
+}
+
+/// One call: look at the arguments, find or compile their specialisation, fill its slots, and run.
+class Call {
+ public:
+  Call(Callable& callable, std::pmr::memory_resource& memory)
+      : callable_(callable),
+        memory_(memory),
+        key_(memory),
+        leaves_(&memory),
+        arrays_(&memory),
+        held_(&memory) {
+    const std::size_t count = callable.parameters.size();
+    key_.words.reserve(2 * count);
+    leaves_.reserve(count);
+    arrays_.reserve(count);
+  }
+
+  void add(const Parameter& parameter, PyObject* argument) {
+    switch (parameter.kind) {
+      case Parameter::Kind::pack: return add_pack(parameter, argument);
+      case Parameter::Kind::value: break;
+      case Parameter::Kind::array: add_array(parameter, argument); break;
+      case Parameter::Kind::self: key_.add_identity(argument); break;
+      case Parameter::Kind::template_:
+        key_.add_template(argument, parameter.name, callable_.known_values);
+        break;
+    }
+    leaves_.push_back(argument);
+  }
+
+  nb::object run() {
+    std::shared_ptr<Specialization> specialization = callable_.specializations.find(key_);
+    std::shared_ptr<driver::Kernel> kernel;
+    while (!specialization || !(kernel = specialization->plan.kernel.lock())) {
+      if (specialization) callable_.specializations.remove_expired();
+      specialization = specialize();
+    }
+    PythonCaller<driver::Invocation> invocation(*kernel, memory_);
+    for (const CallPlan::Value& value : specialization->plan.values) {
+      value.layout.pack(leaves_[value.argument], invocation.scalars_from(value.slot));
+    }
+    pass_arrays(specialization->plan, *kernel, invocation);
+    invocation.run();
+    return result(*specialization, kernel->info().results, invocation);
+  }
+
+ private:
+  void add_pack(const Parameter& parameter, PyObject* pack) {
+    static PyObject* const attribute = PyUnicode_InternFromString("_arguments");
+    const nb::object entries = nb::getattr(pack, attribute, nb::none());
+    const bool may_fit = PyDict_Check(entries.ptr()) && nb::len(entries) == parameter.members.size();
+    for (const Parameter& member : parameter.members) {
+      PyObject* entry = may_fit ? PyDict_GetItem(entries.ptr(), member.keyword.ptr()) : nullptr;
+      if (entry == nullptr) {
+        throw Error(ErrorKind::runtime_type,
+                    strf("the argument '{}' must be an argpack of its annotation's type, but got {}",
+                         parameter.name, nb::repr(pack).c_str()));
+      }
+      add(member, held_.emplace_back(nb::borrow(entry)).ptr());
+    }
+  }
+
+  void add_array(const Parameter& parameter, PyObject* argument) {
+    PassedArray& array = arrays_.emplace_back(
+        describe_array(argument, parameter.name, callable_.export_array, memory_));
+    const std::size_t axes = array.shape.size();
+    if (array.element_rank < 0) {
+      array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
+    }
+    const auto element_rank = static_cast<std::size_t>(array.element_rank);
+    key_.words.push_back(static_cast<std::uint64_t>(array.element) | axes << 8U |
+                         element_rank << 16U | std::uint64_t{has_long_extent(array)} << 24U |
+                         std::uint64_t{array.has_gradient} << 25U);
+    for (const std::int64_t extent : array.shape.last(element_rank)) {
+      key_.words.push_back(static_cast<std::uint64_t>(extent));
+    }
+    if (array.struct_dtype != nullptr) key_.add_value(array.struct_dtype, callable_.known_values);
+  }
+
+  std::shared_ptr<Specialization> specialize() {
+    nb::list leaves;
+    for (PyObject* leaf : leaves_) leaves.append(nb::handle(leaf));
+    nb::list arrays;
+    for (const PassedArray& array : arrays_) {
+      nb::list shape;
+      for (const std::int64_t extent : array.shape) shape.append(extent);
+      const nb::object element =
+          array.struct_dtype != nullptr ? nb::borrow(array.struct_dtype) : nb::cast(array.element);
+      arrays.append(nb::make_tuple(element, nb::tuple(shape), array.element_rank));
+    }
+    auto [plan, make_result] = nb::cast<std::pair<CallPlan, nb::object>>(
+        callable_.definition.attr("specialize")(leaves, arrays));
+    return callable_.specializations.add(key_, std::move(plan), std::move(make_result));
+  }
+
+  void pass_arrays(const CallPlan& plan, const driver::Kernel& kernel,
+                   driver::Invocation& invocation) {
+    std::size_t parameter = 0;
+    for (const CallPlan::Array& step : plan.arrays) {
+      driver::ArrayArgument argument =
+          step.is_gradient ? gradient_of(step.argument, kernel.signature().arrays[parameter].name)
+                           : arrays_[step.argument];
+      std::byte* const data = argument.data;
+      for (const std::int64_t offset : step.member_offsets) {
+        argument.data = data + offset;
+        invocation.set_array(parameter++, argument);
+      }
+    }
+  }
+
+  const PassedArray& gradient_of(std::size_t argument, const std::string& name) {
+    const nb::handle source = arrays_[argument].source;
+    const nb::handle gradient =
+        held_.emplace_back(callable_.definition.attr("gradient_of")(source, name));
+    const PassedArray& passed =
+        arrays_.emplace_back(describe_array(gradient.ptr(), name, callable_.export_array, memory_));
+    if (passed.element != arrays_[argument].element ||
+        !std::ranges::equal(passed.shape, arrays_[argument].shape)) {
+      throw Error(ErrorKind::value, strf("'{}' must have the type and shape of its array", name));
+    }
+    return passed;
+  }
+
+  static nb::object result(const Specialization& specialization, const std::vector<Scalar>& types,
+                           const driver::Invocation& invocation) {
+    if (specialization.make_result.is_none()) {
+      return types.empty() ? nb::none() : scalar_to_python(invocation.result(0), types[0]);
+    }
+    nb::list scalars;
+    for (std::size_t k = 0; k < types.size(); ++k) {
+      scalars.append(scalar_to_python(invocation.result(k), types[k]));
+    }
+    return specialization.make_result(scalars);
+  }
+
+  Callable& callable_;
+  std::pmr::memory_resource& memory_;
+  SpecializationKey key_;
+  Arguments leaves_;  // The arguments, with packs replaced by their members.
+  std::pmr::vector<PassedArray> arrays_;
+  std::pmr::vector<nb::object> held_;
+};
+
+}  // namespace
+
+Parameter::Parameter(nb::handle description)
+    : kind(nb::cast<Kind>(description.attr("kind"))),
+      keyword(description.attr("keyword")),
+      name(nb::cast<std::string>(description.attr("name"))),
+      element_rank(nb::cast<int>(description.attr("element_rank"))) {
+  for (const nb::handle member : description.attr("members")) members.emplace_back(member);
+}
+
+Callable::Callable(nb::handle definition)
+    : name(nb::cast<std::string>(definition.attr("name"))),
+      definition(nb::borrow(definition)),
+      export_array(definition.attr("export_array")),
+      defaults(nb::tuple(definition.attr("defaults"))),
+      known_values(nb::dict()) {
+  for (const nb::handle parameter : definition.attr("parameters")) parameters.emplace_back(parameter);
+}
+
+nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* keywords) {
+  if (!definition) throw Error(ErrorKind::state, "the kernel has been garbage-collected");
+  std::array<std::byte, kStackBytes> stack;
+  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+  Arguments arranged(&memory);
+  if (keywords != nullptr || count != parameters.size()) {
+    arrange(*this, args, count, keywords, arranged);
+    args = arranged.data();
+  }
+  Call call(*this, memory);
+  for (std::size_t k = 0; k < parameters.size(); ++k) call.add(parameters[k], args[k]);
+  return call.run();
+}
+
+int Callable::traverse(visitproc visit, void* arg) const {
+  for (const nb::object* held : {&definition, &export_array, &defaults, &known_values}) {
+    Py_VISIT(held->ptr());
+  }
+  return specializations.traverse(visit, arg);
+}
+
+void Callable::clear() {
+  for (nb::object* held : {&definition, &export_array, &defaults, &known_values}) {
+    const nb::object released = std::move(*held);
+  }
+  specializations.clear();
+}
+
+}  // namespace ly::bindings

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "bindings/specializations.h"
+
+namespace ly::bindings {
+
+/// A parameter of a kernel, as far as it is known before any call.
+struct Parameter {
+  enum class Kind : std::uint8_t { value, array, pack, template_, self };
+
+  /// From a `liangyi.lang.signature.Parameter`.
+  explicit Parameter(nanobind::handle description);
+
+  Kind kind;
+  nanobind::str keyword;
+  std::string name;       ///< With the packs that hold it, such as "settings.gain".
+  int element_rank = 0;   ///< How many trailing axes of an external array make an element.
+  std::vector<Parameter> members;
+};
+
+/// The native half of a `@ti.kernel`. A call that finds its specialisation runs no Python code,
+/// and takes its memory from the stack.
+struct Callable {
+  /// From a `liangyi.lang.kernel.Definition`.
+  explicit Callable(nanobind::handle definition);
+
+  nanobind::object call(PyObject* const* args, std::size_t count, PyObject* keywords);
+
+  int traverse(visitproc visit, void* arg) const;
+  void clear();
+
+  std::string name;
+  std::vector<Parameter> parameters;
+  nanobind::object definition;
+  nanobind::object export_array;
+  nanobind::object defaults;      ///< A tuple, for the last parameters.
+  nanobind::object known_values;  ///< A dict of the template arguments that are keyed by value.
+  Specializations specializations;
+};
+
+}  // namespace ly::bindings

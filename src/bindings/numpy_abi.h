@@ -1,0 +1,78 @@
+#pragma once
+
+// The few members of NumPy's C structures that a launch reads. They lie alike in NumPy 1 and 2, so
+// the module needs no NumPy headers and is tied to no version.
+
+#include <nanobind/nanobind.h>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "support/scalar.h"
+
+namespace ly::bindings::numpy {
+
+static_assert(sizeof(long) == 8 && std::endian::native == std::endian::little);
+
+struct Dtype {
+  PyObject header;
+  PyTypeObject* scalar_type;
+  char kind;
+  char code;
+  char byte_order;
+  char flags;
+  int number;
+
+  bool is_swapped() const { return byte_order == '>'; }
+  bool is_structured() const { return kind == 'V'; }
+
+  /// `none` for a type that kernels lack.
+  Scalar scalar() const {
+    using enum Scalar;
+    static constexpr Scalar kByNumber[] = {u1,  i8,  u8,  i16, u16, i32, u32,
+                                           i64, u64, i64, u64, f32, f64};
+    constexpr int kHalf = 23;
+    if (number >= 0 && number < std::ssize(kByNumber)) return kByNumber[number];
+    return number == kHalf ? f16 : none;
+  }
+};
+
+struct Array {
+  PyObject header;
+  std::byte* data;
+  int rank;
+  const std::int64_t* extents;
+  const std::int64_t* steps;
+  PyObject* base;
+  Dtype* dtype;
+  unsigned flags;
+
+  std::span<const std::int64_t> shape() const { return {extents, static_cast<std::size_t>(rank)}; }
+  std::span<const std::int64_t> strides() const { return {steps, static_cast<std::size_t>(rank)}; }
+  bool is_writable() const { return (flags & 0x400U) != 0; }
+};
+
+struct Types {
+  PyTypeObject* ndarray;
+  PyTypeObject* floating;
+  PyTypeObject* boolean;
+};
+
+/// Set by `load_types`, when the module is imported.
+inline Types types{};
+
+inline void load_types() {
+  const auto load = [numpy = nanobind::module_::import_("numpy")](const char* name) {
+    return reinterpret_cast<PyTypeObject*>(nanobind::getattr(numpy, name).release().ptr());
+  };
+  types = {load("ndarray"), load("floating"), load("bool_")};
+}
+
+/// Null unless the object is a NumPy array.
+inline const Array* as_array(PyObject* object) {
+  return PyObject_TypeCheck(object, types.ndarray) != 0 ? reinterpret_cast<Array*>(object) : nullptr;
+}
+
+}  // namespace ly::bindings::numpy

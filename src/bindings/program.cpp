@@ -1,0 +1,97 @@
+#include "driver/program.h"
+
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "bindings/numpy_abi.h"
+#include "driver/engine.h"
+#include "driver/field_tree.h"
+#include "driver/kernel_draft.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+using driver::Field;
+using driver::FieldTree;
+using driver::KernelDraft;
+using driver::Options;
+using driver::Program;
+using layout::NodeId;
+using layout::Shape;
+
+void bind_options(nb::module_& module) {
+  nb::class_<Options>(module, "ProgramOptions")
+      .def(nb::init<>())
+      .def_rw("max_threads", &Options::max_threads)
+      .def_rw("always_share", &Options::always_share)
+      .def_rw("random_seed", &Options::random_seed)
+      .def_rw("fast_math", &Options::fast_math)
+      .def_rw("lanes", &Options::lanes)
+      .def_rw("verify", &Options::verify)
+      .def_rw("show_stages", &Options::show_stages);
+}
+
+void bind_tree(nb::module_& module) {
+  nb::class_<FieldTree>(module, "FieldTree")
+      .def_prop_ro("serial", &FieldTree::serial)
+      .def_prop_ro("is_empty", &FieldTree::is_empty)
+      .def_prop_ro("is_growing",
+                   [](const FieldTree& tree) { return tree.state() == FieldTree::State::growing; })
+      .def("dense", &FieldTree::dense)
+      .def("place", &FieldTree::place)
+      .def("place_companions",
+           [](FieldTree& tree, NodeId top, bool dual) {
+             tree.place_companions(top, dual ? &Field::dual : &Field::adjoint);
+           })
+      .def("allocate", &FieldTree::allocate)
+      .def("parent", [](const FieldTree& tree, NodeId id) { return tree.nodes()[id].parent; })
+      .def("shape", [](const FieldTree& tree, NodeId id) { return tree.nodes().shape(id); });
+}
+
+void bind_draft(nb::module_& module) {
+  const nb::class_<driver::Access> access(module, "Access");
+  using Member = std::tuple<std::string, Scalar, Shape>;
+  nb::class_<KernelDraft>(module, "KernelDraft")
+      .def(nb::init<std::string>())
+      .def("add_scalars", &KernelDraft::add_scalars)
+      .def("add_array",
+           [](KernelDraft& draft, const std::string& name, const std::vector<Member>& members,
+              int rank, Scalar extents, std::int64_t item_bytes) {
+             driver::ArrayType type{{}, rank, extents, item_bytes};
+             for (const auto& [member, element, shape] : members) {
+               type.members.push_back({member, element, shape});
+             }
+             return draft.add_array(name, type);
+           })
+      .def("add_field", [](KernelDraft& draft, const Field& field, const std::string& name) {
+        return draft.add_field(field.shared_from_this(), name);
+      });
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  numpy::load_types();
+  bind_options(module);
+  bind_tree(module);
+  bind_draft(module);
+  nb::class_<Program>(module, "Program")
+      .def(nb::new_([](const Options& options) { return std::make_shared<Program>(options); }))
+      .def_prop_ro("threads", &Program::threads)
+      .def_prop_ro("is_closed", &Program::is_closed)
+      .def_prop_ro("executable_count",
+                   [](const Program& program) { return program.engine()->executable_count(); })
+      .def("new_field", &Program::new_field)
+      .def("root", &Program::root)
+      .def("new_tree", &Program::new_tree)
+      .def("materialize", &Program::materialize)
+      .def("destroy", &Program::destroy)
+      .def("close", &Program::close);
+}
+
+}  // namespace ly::bindings

@@ -1,0 +1,76 @@
+// What Python asks of a whole field: its description, bulk transfers and views.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "bindings/numpy_abi.h"
+#include "bindings/python_caller.h"
+#include "driver/field_tree.h"
+#include "driver/transfer.h"
+#include "support/error.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+using driver::Field;
+
+class CopyCaller : public runtime::Caller {
+ public:
+  const runtime::CompiledKernel& atomic_variant() final { LY_BUG("a copy has no scatter"); }
+
+ protected:
+  ~CopyCaller() = default;
+};
+
+runtime::View view_of(nb::handle object) {
+  const numpy::Array* array = numpy::as_array(object.ptr());
+  LY_ASSERT(array != nullptr && !array->dtype->is_swapped());
+  return {array->data,
+          array->dtype->scalar(),
+          {array->shape().begin(), array->shape().end()},
+          {array->strides().begin(), array->strides().end()}};
+}
+
+/// `(owner, address, strides)`, or None when strides cannot describe the layout.
+nb::object export_view(const Field& field) {
+  field.require_memory();
+  const auto& view = field.view();
+  if (!view) return nb::none();
+  return nb::make_tuple(field.components()[0].buffer, reinterpret_cast<std::uintptr_t>(view->data),
+                        nb::tuple(nb::cast(view->strides)));
+}
+
+}  // namespace
+
+void bind_storage(nb::module_& module) {
+  const nb::class_<runtime::Buffer> buffer(module, "Buffer");
+  nb::class_<Field>(module, "Storage")
+      .def_rw("adjoint", &Field::adjoint)
+      .def_ro("dual", &Field::dual)
+      .def_rw("must_be_placed", &Field::must_be_placed)
+      .def_prop_ro("name", &Field::name)
+      .def_prop_ro("description", &Field::description)
+      .def_prop_ro("shape", &Field::shape)
+      .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
+      .def_prop_ro("node", [](const Field& field) { return field.components()[0].node; })
+      .def("part", &Field::part)
+      .def("add_companions", &Field::add_companions)
+      .def("require_memory", &Field::require_memory)
+      .def("export", export_view)
+      .def("write",
+           [](const Field& field, nb::handle array) {
+             PythonCaller<CopyCaller> caller;
+             driver::write_field(field, view_of(array), caller);
+           })
+      .def("read", [](const Field& field, nb::handle array) {
+        PythonCaller<CopyCaller> caller;
+        driver::read_field(field, view_of(array), caller);
+      });
+}
+
+}  // namespace ly::bindings
