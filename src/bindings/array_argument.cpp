@@ -1,5 +1,10 @@
 #include "bindings/array_argument.h"
 
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <utility>
+
 #include "bindings/container.h"
 #include "bindings/dlpack_abi.h"
 #include "bindings/numpy_abi.h"
@@ -9,6 +14,12 @@ namespace nb = nanobind;
 
 namespace ly::bindings {
 namespace {
+
+nb::handle interop() {
+  static PyObject* module = nullptr;
+  if (module == nullptr) module = nb::module_::import_("liangyi.data.interop").release().ptr();
+  return module;
+}
 
 [[noreturn]] void refuse_element_type(PyObject* array, const std::string& name) {
   const nb::object dtype = nb::getattr(array, "dtype", nb::str("an unknown type"));
@@ -76,8 +87,7 @@ void read_dlpack(const std::string& name, std::pmr::memory_resource& memory, Pas
 
 }  // namespace
 
-PassedArray describe_array(PyObject* source, const std::string& name, nb::handle export_array,
-                           std::pmr::memory_resource& memory) {
+PassedArray ArrayReader::read(PyObject* source, const std::string& name) {
   PassedArray passed;
   passed.source = source;
   if (const numpy::Array* array = numpy::as_array(source)) {
@@ -89,13 +99,29 @@ PassedArray describe_array(PyObject* source, const std::string& name, nb::handle
     read_ndarray(*container->storage, passed);
     return passed;
   }
-  passed.exported = export_array(nb::handle(source), nb::str(name.data(), name.size()));
+  if (!staged_) staged_ = nb::dict();
+  passed.exported = interop().attr("export_array")(nb::handle(source), name, staged_);
   if (const numpy::Array* array = numpy::as_array(passed.exported.ptr())) {
     read_numpy(*array, name, passed);
   } else {
-    read_dlpack(name, memory, passed);
+    read_dlpack(name, memory_, passed);
   }
   return passed;
+}
+
+PassedArray ArrayReader::read_gradient(const PassedArray& array, const std::string& name) {
+  nb::object gradient = interop().attr("gradient_of")(nb::handle(array.source), name);
+  PassedArray passed = read(gradient.ptr(), name);
+  passed.gradient = std::move(gradient);
+  if (passed.element != array.element || !std::ranges::equal(passed.shape, array.shape) ||
+      (array.struct_dtype != nullptr && !nb::handle(array.struct_dtype).equal(passed.struct_dtype))) {
+    throw Error(ErrorKind::value, strf("'{}' must have the type and the shape of its array", name));
+  }
+  return passed;
+}
+
+void ArrayReader::write_back() const {
+  if (staged_ && nb::len(staged_) != 0) interop().attr("write_back")(staged_);
 }
 
 }  // namespace ly::bindings

@@ -20,12 +20,24 @@ struct PassedArray : driver::ArrayArgument {
 
   // These keep the memory alive.
   nanobind::object exported;
+  nanobind::object gradient;
   std::shared_ptr<runtime::Buffer> buffer;
 };
 
-/// Reads NumPy's arrays and our own straight from their structures. Anything else is given to
-/// `export_array(source, name)`, which returns a NumPy array or a DLPack capsule.
-PassedArray describe_array(PyObject* source, const std::string& name, nanobind::handle export_array,
-                           std::pmr::memory_resource& memory);
+/// Reads the arrays of one call: NumPy's and our own straight from their structures, and any other
+/// through the module `liangyi.data.interop`.
+class ArrayReader {
+ public:
+  explicit ArrayReader(std::pmr::memory_resource& memory) : memory_(memory) {}
+
+  PassedArray read(PyObject* source, const std::string& name);
+  PassedArray read_gradient(const PassedArray& array, const std::string& name);
+  /// Returns to a device what `read` had to copy from one.
+  void write_back() const;
+
+ private:
+  std::pmr::memory_resource& memory_;
+  nanobind::object staged_;
+};
 
 }  // namespace ly::bindings

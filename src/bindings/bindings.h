@@ -8,6 +8,10 @@ namespace ly::bindings {
 void bind_types(nanobind::module_& module);
 void bind_expr(nanobind::module_& module);
 void bind_emitter(nanobind::module_& module);
+void bind_storage(nanobind::module_& module);
+void bind_container(nanobind::module_& module);
+void bind_program(nanobind::module_& module);
+void bind_kernel_object(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
 
 }  // namespace ly::bindings

@@ -4,6 +4,7 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
@@ -52,35 +53,52 @@ class Element {
   }
 
   void set(std::size_t component, nb::handle value) const {
-    const std::optional<Bits> bits = scalar_from_python(value.ptr(), type_of(component));
-    if (!bits) {
-      throw Error(ErrorKind::runtime_type,
-                  strf("{} holds {}, so it cannot take {} ({})", field_->description(),
-                       name_of(type_of(component)), nb::repr(value).c_str(), type_name_of(value)));
-    }
-    store(component, *bits);
+    store(component, scalar_for(component, value));
   }
 
   /// Changes nothing unless all of `value` fits.
   void set_all(nb::handle value) const {
-    const layout::Shape& shape = field_->element_shape();
-    if (shape.empty()) return set(0, value);
-    std::vector<Bits> all(field_->components().size());
-    std::vector<Bits> converted(all.size());
-    for (std::size_t k = 0; k < all.size(); ++k) {
-      const bool is_new_type = k == 0 || type_of(k) != type_of(k - 1);
-      if (is_new_type && !read_matrix(value, type_of(k), converted.data())) {
-        throw Error(ErrorKind::runtime_type,
-                    strf("an element of {} is {} numbers of the shape {}, so it cannot take {}",
-                         field_->description(), name_of(type_of(k)), layout::to_string(shape),
-                         nb::repr(value).c_str()));
-      }
-      all[k] = converted[k];
-    }
+    if (field_->element_shape().empty()) return set(0, value);
+    const std::vector<Bits> all = scalars_for(value);
     for (std::size_t k = 0; k < all.size(); ++k) store(k, all[k]);
   }
 
+  /// Throws if `set_all` would.
+  void check(nb::handle value) const {
+    field_->element_shape().empty() ? void(scalar_for(0, value)) : void(scalars_for(value));
+  }
+
  private:
+  Bits scalar_for(std::size_t component, nb::handle value) const {
+    const Scalar type = type_of(component);
+    if (const auto bits = scalar_from_python(value.ptr(), type, Destination::element)) return *bits;
+    throw Error(ErrorKind::runtime_type,
+                strf("{} holds {}, so it cannot take {} ({})", field_->description(), name_of(type),
+                     nb::repr(value).c_str(), type_name_of(value)));
+  }
+
+  std::vector<Bits> scalars_for(nb::handle value) const {
+    const layout::Shape& shape = field_->element_shape();
+    std::vector<Bits> all(field_->components().size());
+    const auto is_first_type = [&](const auto& c) { return c.element == type_of(0); };
+    if (std::ranges::all_of(field_->components(), is_first_type)) {
+      if (matrix_from_python(value.ptr(), shape, type_of(0), Destination::element, all.data())) {
+        return all;
+      }
+    } else if (matrix_from_python(value.ptr(), shape, Scalar::f64, Destination::element, all.data())) {
+      // The components differ in type, and an integer's entry may have become a float on the way.
+      for (std::size_t k = 0; k < all.size(); ++k) {
+        const nb::object real = scalar_to_python(all[k], Scalar::f64);
+        all[k] = scalar_for(k, is_float(type_of(k)) ? real : nb::int_(real));
+      }
+      return all;
+    }
+    throw Error(ErrorKind::runtime_type,
+                strf("an element of {} is {} numbers of the shape {}, so it cannot take {}",
+                     field_->description(), name_of(type_of(0)), layout::to_string(shape),
+                     nb::repr(value).c_str()));
+  }
+
   /// Tuples, lists and vectors are spliced in, as they are in a kernel.
   void add_indices(PyObject* key, std::size_t& count, int depth) {
     if (key == Py_None && depth == 0) return;
@@ -100,18 +118,6 @@ class Element {
     if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
     if (count < rank_) index_[count] = index;
     ++count;
-  }
-
-  /// Floats are cut to integers here, as the entries of a vector are.
-  bool read_matrix(nb::handle value, Scalar type, Bits* out) const {
-    const layout::Shape& shape = field_->element_shape();
-    if (matrix_from_python(value.ptr(), shape, type, out)) return true;
-    if (is_float(type) || !matrix_from_python(value.ptr(), shape, Scalar::f64, out)) return false;
-    for (Bits& bits : std::span(out, field_->components().size())) {
-      const nb::int_ whole(scalar_to_python(bits, Scalar::f64));
-      bits = scalar_from_python(whole.ptr(), type).value_or(0);
-    }
-    return true;
   }
 
   Scalar type_of(std::size_t component) const { return field_->components()[component].element; }
@@ -156,7 +162,8 @@ void bind_container(nb::module_& module) {
   nb::class_<Element>(module, "Element")
       .def("get", &Element::get)
       .def("get_all", &Element::get_all)
-      .def("set", &Element::set);
+      .def("set", &Element::set, nb::arg("component"), nb::arg("value").none())
+      .def("check", &Element::check, nb::arg("value").none());
 
   static const PyType_Slot slots[] = {
       {Py_mp_subscript, reinterpret_cast<void*>(get_item)},
@@ -168,6 +175,7 @@ void bind_container(nb::module_& module) {
           .def(nb::init<std::shared_ptr<driver::Field>, bool>(), nb::arg("storage").none(),
                nb::arg("is_ndarray"))
           .def_ro("_storage", &Container::storage)
+          .def_ro("_is_ndarray", &Container::is_ndarray)
           .def(
               "_element",
               [](const Container& self, nb::handle key) { return Element(self, key.ptr()); },

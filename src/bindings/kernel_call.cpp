@@ -79,6 +79,7 @@ class Call {
   Call(Callable& callable, std::pmr::memory_resource& memory)
       : callable_(callable),
         memory_(memory),
+        reader_(memory),
         key_(memory),
         leaves_(&memory),
         arrays_(&memory),
@@ -115,6 +116,7 @@ class Call {
     }
     pass_arrays(specialization->plan, *kernel, invocation);
     invocation.run();
+    reader_.write_back();
     return result(*specialization, kernel->info().results, invocation);
   }
 
@@ -135,8 +137,7 @@ class Call {
   }
 
   void add_array(const Parameter& parameter, PyObject* argument) {
-    PassedArray& array = arrays_.emplace_back(
-        describe_array(argument, parameter.name, callable_.export_array, memory_));
+    PassedArray& array = arrays_.emplace_back(reader_.read(argument, parameter.name));
     const std::size_t axes = array.shape.size();
     if (array.element_rank < 0) {
       array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
@@ -148,7 +149,10 @@ class Call {
     for (const std::int64_t extent : array.shape.last(element_rank)) {
       key_.words.push_back(static_cast<std::uint64_t>(extent));
     }
-    if (array.struct_dtype != nullptr) key_.add_value(array.struct_dtype, callable_.known_values);
+    if (array.struct_dtype == nullptr) return;
+    key_.add_value(array.struct_dtype, callable_.known_values);
+    // Struct types that lie alike may still differ in their methods.
+    key_.add_identity(nb::getattr(argument, "element_type", nb::none()).ptr());
   }
 
   std::shared_ptr<Specialization> specialize() {
@@ -171,28 +175,17 @@ class Call {
                    driver::Invocation& invocation) {
     std::size_t parameter = 0;
     for (const CallPlan::Array& step : plan.arrays) {
-      driver::ArrayArgument argument =
-          step.is_gradient ? gradient_of(step.argument, kernel.signature().arrays[parameter].name)
-                           : arrays_[step.argument];
+      if (step.is_gradient) {
+        const std::string& name = kernel.signature().arrays[parameter].name;
+        arrays_.push_back(reader_.read_gradient(arrays_[step.argument], name));
+      }
+      driver::ArrayArgument argument = step.is_gradient ? arrays_.back() : arrays_[step.argument];
       std::byte* const data = argument.data;
       for (const std::int64_t offset : step.member_offsets) {
         argument.data = data + offset;
         invocation.set_array(parameter++, argument);
       }
     }
-  }
-
-  const PassedArray& gradient_of(std::size_t argument, const std::string& name) {
-    const nb::handle source = arrays_[argument].source;
-    const nb::handle gradient =
-        held_.emplace_back(callable_.definition.attr("gradient_of")(source, name));
-    const PassedArray& passed =
-        arrays_.emplace_back(describe_array(gradient.ptr(), name, callable_.export_array, memory_));
-    if (passed.element != arrays_[argument].element ||
-        !std::ranges::equal(passed.shape, arrays_[argument].shape)) {
-      throw Error(ErrorKind::value, strf("'{}' must have the type and shape of its array", name));
-    }
-    return passed;
   }
 
   static nb::object result(const Specialization& specialization, const std::vector<Scalar>& types,
@@ -209,6 +202,7 @@ class Call {
 
   Callable& callable_;
   std::pmr::memory_resource& memory_;
+  ArrayReader reader_;
   SpecializationKey key_;
   Arguments leaves_;  // The arguments, with packs replaced by their members.
   std::pmr::vector<PassedArray> arrays_;
@@ -228,7 +222,6 @@ Parameter::Parameter(nb::handle description)
 Callable::Callable(nb::handle definition)
     : name(nb::cast<std::string>(definition.attr("name"))),
       definition(nb::borrow(definition)),
-      export_array(definition.attr("export_array")),
       defaults(nb::tuple(definition.attr("defaults"))),
       known_values(nb::dict()) {
   for (const nb::handle parameter : definition.attr("parameters")) parameters.emplace_back(parameter);
@@ -249,14 +242,14 @@ nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* ke
 }
 
 int Callable::traverse(visitproc visit, void* arg) const {
-  for (const nb::object* held : {&definition, &export_array, &defaults, &known_values}) {
+  for (const nb::object* held : {&definition, &defaults, &known_values}) {
     Py_VISIT(held->ptr());
   }
   return specializations.traverse(visit, arg);
 }
 
 void Callable::clear() {
-  for (nb::object* held : {&definition, &export_array, &defaults, &known_values}) {
+  for (nb::object* held : {&definition, &defaults, &known_values}) {
     const nb::object released = std::move(*held);
   }
   specializations.clear();

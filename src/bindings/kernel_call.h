@@ -38,7 +38,6 @@ struct Callable {
   std::string name;
   std::vector<Parameter> parameters;
   nanobind::object definition;
-  nanobind::object export_array;
   nanobind::object defaults;      ///< A tuple, for the last parameters.
   nanobind::object known_values;  ///< A dict of the template arguments that are keyed by value.
   Specializations specializations;

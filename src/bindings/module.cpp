@@ -6,5 +6,9 @@ NB_MODULE(_core, module) {
   bind_types(module);
   bind_expr(module);
   bind_emitter(module);
+  bind_storage(module);
+  bind_container(module);
+  bind_program(module);
+  bind_kernel_object(module);
   bind_tools(module);
 }

@@ -40,8 +40,6 @@ void bind_tree(nb::module_& module) {
   nb::class_<FieldTree>(module, "FieldTree")
       .def_prop_ro("serial", &FieldTree::serial)
       .def_prop_ro("is_empty", &FieldTree::is_empty)
-      .def_prop_ro("is_growing",
-                   [](const FieldTree& tree) { return tree.state() == FieldTree::State::growing; })
       .def("dense", &FieldTree::dense)
       .def("place", &FieldTree::place)
       .def("place_companions",
@@ -88,6 +86,7 @@ void bind_program(nb::module_& module) {
                    [](const Program& program) { return program.engine()->executable_count(); })
       .def("new_field", &Program::new_field)
       .def("root", &Program::root)
+      .def("place_dense", &Program::place_dense)
       .def("new_tree", &Program::new_tree)
       .def("materialize", &Program::materialize)
       .def("destroy", &Program::destroy)

@@ -53,7 +53,6 @@ void bind_storage(nb::module_& module) {
       .def_rw("adjoint", &Field::adjoint)
       .def_ro("dual", &Field::dual)
       .def_rw("must_be_placed", &Field::must_be_placed)
-      .def_prop_ro("name", &Field::name)
       .def_prop_ro("description", &Field::description)
       .def_prop_ro("shape", &Field::shape)
       .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
@@ -62,6 +61,10 @@ void bind_storage(nb::module_& module) {
       .def("add_companions", &Field::add_companions)
       .def("require_memory", &Field::require_memory)
       .def("export", export_view)
+      .def("may_share_memory",
+           [](const Field& field, nb::handle array) {
+             return driver::may_share_memory(field, view_of(array));
+           })
       .def("write",
            [](const Field& field, nb::handle array) {
              PythonCaller<CopyCaller> caller;

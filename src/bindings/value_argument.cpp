@@ -14,11 +14,6 @@ namespace nb = nanobind;
 namespace ly::bindings {
 namespace {
 
-/// Null, with no error set, when the object has no such attribute.
-nb::object attribute(PyObject* object, PyObject* name) {
-  return nb::getattr(object, name, nb::handle());
-}
-
 bool is_real_number(PyObject* value) {
   return PyFloat_Check(value) || PyObject_TypeCheck(value, numpy::types.floating) != 0;
 }
@@ -56,12 +51,15 @@ std::string describe(PyObject* value) {
 
 }  // namespace
 
-std::optional<Bits> scalar_from_python(PyObject* value, Scalar type) {
+std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination) {
   if (!is_float(type)) {
     if (PyLong_Check(value)) {
       return bits_of_integer(type, std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
     }
-    if (is_real_number(value)) return std::nullopt;
+    if (is_real_number(value)) {
+      if (PyFloat_Check(value) || destination == Destination::argument) return std::nullopt;
+      return scalar_from_python(checked(PyNumber_Long(value)).ptr(), type, destination);
+    }
   } else if (PyLong_Check(value) || is_real_number(value)) {
     const double real = PyFloat_AsDouble(value);
     if (real == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -69,7 +67,7 @@ std::optional<Bits> scalar_from_python(PyObject* value, Scalar type) {
   }
   const nb::object number = unboxed(value);
   if (!number || (!PyLong_Check(number.ptr()) && !PyFloat_Check(number.ptr()))) return std::nullopt;
-  return scalar_from_python(number.ptr(), type);
+  return scalar_from_python(number.ptr(), type, destination);
 }
 
 nb::object scalar_to_python(Bits bits, Scalar type) {
@@ -79,16 +77,16 @@ nb::object scalar_to_python(Bits bits, Scalar type) {
 }
 
 bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Scalar type,
-                        Bits* out) {
+                        Destination destination, Bits* out) {
   if (shape.empty()) {
-    const std::optional<Bits> bits = scalar_from_python(value, type);
+    const std::optional<Bits> bits = scalar_from_python(value, type, destination);
     *out = bits.value_or(0);
     return bits.has_value();
   }
   nb::object entries;
   if (!PyList_Check(value) && !PyTuple_Check(value) && numpy::as_array(value) == nullptr) {
     static PyObject* const name = PyUnicode_InternFromString("entries");
-    entries = attribute(value, name);
+    entries = nb::getattr(value, name, nb::handle());
     if (entries) value = entries.ptr();
   }
   const numpy::Array* array = numpy::as_array(value);
@@ -99,26 +97,30 @@ bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Sc
 
   const Py_ssize_t length = PySequence_Check(value) != 0 ? PySequence_Size(value) : -1;
   PyErr_Clear();
-  if (length != shape[0]) return false;
+  if (length < shape[0]) return false;
   const std::int64_t step = shape.size() == 2 ? shape[1] : 1;
-  for (Py_ssize_t k = 0; k < length; ++k) {
+  for (Py_ssize_t k = 0; k < shape[0]; ++k) {
     const nb::object item = checked(PySequence_GetItem(value, k));
     // A matrix of one column may be given flat.
     const auto read = [&](std::span<const std::int64_t> rest) {
-      return matrix_from_python(item.ptr(), rest, type, out + k * step);
+      return matrix_from_python(item.ptr(), rest, type, destination, out + k * step);
     };
     if (!read(shape.subspan(1)) && !(shape.size() == 2 && step == 1 && read({}))) return false;
+  }
+  if (length > shape[0]) {
+    const std::string text = strf("only the first {} of {} entries are used", shape[0], length);
+    if (PyErr_WarnEx(PyExc_UserWarning, text.c_str(), 1) != 0) throw nb::python_error();
   }
   return true;
 }
 
 Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
   if (element != Scalar::none) {
-    if (matrix_from_python(value, shape, element, out)) return out + layout::product(shape);
+    if (matrix_from_python(value, shape, element, Destination::argument, out)) return out + layout::product(shape);
   } else {
     static PyObject* const attribute_name = PyUnicode_InternFromString("_entries");
     const nb::object entries =
-        PyDict_Check(value) ? nb::borrow(value) : attribute(value, attribute_name);
+        PyDict_Check(value) ? nb::borrow(value) : nb::getattr(value, attribute_name, nb::handle());
     const auto is_given = [&](const auto& member) {
       return PySequence_Contains(entries.ptr(), member.first.ptr()) == 1;
     };

@@ -12,15 +12,19 @@
 
 namespace ly::bindings {
 
-/// A Python or NumPy number as a scalar. Integers wrap; a float is no integer, and gives nothing.
-std::optional<Bits> scalar_from_python(PyObject* value, Scalar type);
+/// Where a value is going. A float is never an integer argument, but as in Taichi an integer
+/// element takes the whole part of a NumPy float16 or float32.
+enum class Destination : std::uint8_t { argument, element };
+
+/// A Python or NumPy number as a scalar, or nothing if it cannot be one. Integers wrap.
+std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination);
 /// An int or a float.
 nanobind::object scalar_to_python(Bits bits, Scalar type);
 
-/// Reads a vector or a matrix of exactly `shape`, row by row, from a `Matrix`, an array or nested
-/// sequences. Says whether it was one.
+/// Reads a vector or a matrix of `shape`, row by row, from a `Matrix`, an array or nested
+/// sequences. Says whether it was one. Surplus entries draw a warning.
 bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Scalar type,
-                        Bits* out);
+                        Destination destination, Bits* out);
 
 /// How to flatten an argument that is passed by value.
 struct ValueLayout {

@@ -70,10 +70,8 @@ void Field::add_companions() {
   std::vector<Scalar> elements;
   for (const Component& component : components_) elements.push_back(component.element);
   const auto make = [&](const char* suffix) {
-    auto companion = program()->new_field(name_.empty() ? name_ : name_ + "." + suffix, elements,
-                                          element_shape_, strf("the .{} of {}", suffix, origin_));
-    companion->must_be_placed = false;
-    return companion;
+    return program()->new_field(name_.empty() ? name_ : name_ + "." + suffix, elements,
+                                element_shape_, strf("the .{} of {}", suffix, origin_));
   };
   adjoint = make("grad");
   dual = make("dual");
@@ -81,6 +79,12 @@ void Field::add_companions() {
 
 std::string Field::description() const {
   return name_.empty() ? origin_ : strf("'{}' ({})", name_, origin_);
+}
+
+std::int64_t Field::element_bytes() const {
+  std::int64_t bytes = 0;
+  for (const Component& component : components_) bytes += byte_size(component.element);
+  return bytes;
 }
 
 bool Field::is_placed() const {

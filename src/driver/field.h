@@ -49,6 +49,7 @@ class Field : public std::enable_shared_from_this<Field> {
   /// For messages, such as "the field made at sim.py:4".
   std::string description() const;
   const layout::Shape& element_shape() const { return element_shape_; }
+  std::int64_t element_bytes() const;
   bool is_placed() const;
   /// Empty unless the first component is placed.
   layout::Shape shape() const;
@@ -72,7 +73,7 @@ class Field : public std::enable_shared_from_this<Field> {
 
   std::shared_ptr<Field> adjoint;
   std::shared_ptr<Field> dual;
-  bool must_be_placed = true;  ///< False for a companion that nobody has asked for.
+  bool must_be_placed = false;  ///< Before anything runs; see `Program::materialize`.
 
  private:
   friend class FieldTree;

@@ -46,14 +46,12 @@ layout::NodeId FieldTree::dense(layout::NodeId parent, const std::vector<int>& a
 void FieldTree::place(layout::NodeId parent, Field& field, const layout::Shape& first) {
   require_growing();
   field.program();  // Throws for a field from before a reset.
-  std::int64_t element_bytes = 0;
   for (const Field::Component& component : field.components()) {
     if (component.tree) {
       throw Error(ErrorKind::state, strf("{} is placed already", field.description()));
     }
-    element_bytes += byte_size(component.element);
   }
-  runtime::Buffer::require_room(layout::product(nodes_.shape(parent)), element_bytes);
+  runtime::Buffer::require_room(layout::product(nodes_.shape(parent)), field.element_bytes());
   if (parent == layout::kRoot) parent = nodes_.dense(parent, {}, {});
   for (std::size_t k = 0; k < field.components().size(); ++k) {
     place_component(parent, field.owner(), field.first_component() + k, first);

@@ -1,6 +1,6 @@
 #include "driver/program.h"
 
-#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "driver/engine.h"
@@ -40,7 +40,7 @@ int Program::threads() const { return engine_->executor().threads(); }
 
 void Program::require_open() const {
   if (is_closed()) {
-    throw Error(ErrorKind::runtime, "ti.init() or ti.reset() has ended the program that this is of");
+    throw Error(ErrorKind::runtime, "a later ti.init() or ti.reset() has ended this program");
   }
 }
 
@@ -65,10 +65,32 @@ const std::shared_ptr<FieldTree>& Program::root() {
   return root_;
 }
 
-std::shared_ptr<FieldTree> Program::new_tree() {
+void Program::place_dense(const std::vector<std::vector<Field*>>& groups,
+                          const layout::Shape& shape, const std::vector<int>& order,
+                          const layout::Shape& first) {
+  FieldTree& tree = *root();
+  std::vector<int> axes(shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  layout::Tree().dense(layout::kRoot, axes, shape);  // Checks the shape, before anything changes.
+  std::int64_t cell_bytes = 0;
+  for (const auto& group : groups) {
+    for (const Field* field : group) cell_bytes += field->element_bytes();
+  }
+  runtime::Buffer::require_room(layout::product(shape), cell_bytes);
+
+  for (const auto& group : groups) {
+    layout::NodeId node = order.empty() ? tree.dense(layout::kRoot, axes, shape) : layout::kRoot;
+    for (const int axis : order) {
+      node = tree.dense(node, {axis}, {shape[static_cast<std::size_t>(axis)]});
+    }
+    for (Field* field : group) tree.place(node, *field, first);
+  }
+}
+
+std::shared_ptr<FieldTree> Program::new_tree(bool must_be_finished) {
   require_open();
   auto tree = add_tree();
-  unfinished_trees_.add(tree);
+  if (must_be_finished) unfinished_trees_.add(tree);
   return tree;
 }
 

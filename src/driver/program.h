@@ -36,8 +36,13 @@ class Program : public std::enable_shared_from_this<Program> {
                                    std::vector<std::int64_t> element_shape, std::string origin);
   /// The tree that `ti.root` now stands for.
   const std::shared_ptr<FieldTree>& root();
-  /// A tree that its user allocates and destroys.
-  std::shared_ptr<FieldTree> new_tree();
+  /// Gives each group of fields a dense node of its own under the root. `order` lists the axes,
+  /// outermost first, and makes a node for each; an empty one means row-major.
+  void place_dense(const std::vector<std::vector<Field*>>& groups,
+                   const std::vector<std::int64_t>& shape, const std::vector<int>& order,
+                   const std::vector<std::int64_t>& first);
+  /// A tree that the caller allocates, which `materialize` insists on if it `must_be_finished`.
+  std::shared_ptr<FieldTree> new_tree(bool must_be_finished);
   /// Checks that all that has been declared is placed, allocates the root's tree, and begins a new
   /// one.
   void materialize();

@@ -60,10 +60,18 @@ std::vector<Pairing> pair_up(const Field& field, const runtime::View& array) {
 
 }  // namespace
 
+bool may_share_memory(const Field& field, const runtime::View& array) {
+  return std::ranges::any_of(field.components(), [&](const Field::Component& component) {
+    const runtime::Buffer* buffer = component.buffer.get();
+    return buffer != nullptr &&
+           runtime::may_overlap(array, {buffer->data(), Scalar::u8, {buffer->bytes()}, {1}});
+  });
+}
+
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
   const std::shared_ptr<Engine> engine = field.program()->engine();
   const std::vector<Pairing> pairings = pair_up(field, from);
-  if (std::ranges::any_of(pairings, [&](auto& p) { return runtime::may_overlap(p.field, from); })) {
+  if (may_share_memory(field, from)) {
     const runtime::Buffer staging(layout::product(from.shape) * byte_size(from.element));
     const runtime::View staged = runtime::packed_view(staging.data(), from.element, from.shape);
     runtime::copy(staged, from, engine->executor(), caller);

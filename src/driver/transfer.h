@@ -5,6 +5,9 @@
 
 namespace ly::driver {
 
+/// False only when the array has no byte in the buffers of the field.
+bool may_share_memory(const Field& field, const runtime::View& array);
+
 // Both take an array of the field's shape followed by its element's, and convert the scalars.
 
 /// The array may be a view of the field itself.

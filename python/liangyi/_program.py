@@ -1,0 +1,36 @@
+"""The one native program that is running, if any."""
+
+from __future__ import annotations
+
+import atexit
+from typing import Any
+
+from liangyi import _core
+from liangyi.lang.exception import TaichiRuntimeError
+
+_active: Any = None
+
+
+def start(options: Any) -> None:
+    global _active
+    stop()
+    _active = _core.Program(options)
+
+
+@atexit.register
+def stop() -> None:
+    global _active
+    program, _active = _active, None
+    if program is not None:
+        program.close()
+
+
+def active() -> Any:
+    """The program, or None before `ti.init` and after `ti.reset`."""
+    return _active
+
+
+def current() -> Any:
+    if _active is None:
+        raise TaichiRuntimeError("call ti.init() before making a field or calling a kernel")
+    return _active

@@ -1,0 +1,279 @@
+"""What fields and ndarrays have in common: elements, bulk transfers and views."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.data import interop
+from liangyi.lang.context import translation
+from liangyi.lang.exception import TaichiCompilationError
+from liangyi.lang.matrix import MatrixView
+from liangyi.lang.struct import Struct, StructView
+from liangyi.types.primitives import DataType, dtype_of_numpy
+
+_DECLARING_MODULES = ("liangyi.data.", "liangyi.lang.", "liangyi.types.")
+
+
+class ShapeError(ValueError, AssertionError):
+    """Data of the wrong shape. Taichi raises one base or the other, by the kind of container."""
+
+
+class _MissingMemberError(KeyError, ValueError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Container(_core.Container):
+    """A field or an ndarray. One of structs has a container for each member, and no storage."""
+
+    _members: Mapping[str, Container] = {}
+    _element_shape: tuple[int, ...] = ()
+    _dtype: DataType
+    _read_as: Any  # A NumPy type that holds every component of an element.
+    _type: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each axis, without those of an element."""
+        storage = self._first._storage
+        if storage.tree is None:
+            raise AttributeError(f"{storage.description} has no shape, since it is not placed yet")
+        return tuple(storage.shape)
+
+    @property
+    def dtype(self) -> DataType:
+        """The type of a scalar, or of an element's first one."""
+        return self._first._dtype
+
+    def fill(self, val: Any) -> None:
+        """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
+        _python_scope("fill")
+        _write_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
+
+    def from_numpy(self, arr: Any) -> None:
+        """Copies an array in, converting its scalars. Structs take a dict of arrays."""
+        _python_scope("loading an array")
+        _write_all(list(self._matched(arr, "")))
+
+    def from_torch(self, arr: Any) -> None:
+        """Copies a PyTorch tensor in, as `from_numpy` does."""
+        self.from_numpy(arr)
+
+    def from_paddle(self, arr: Any) -> None:
+        """Copies a Paddle tensor in, as `from_numpy` does."""
+        self.from_numpy(arr)
+
+    def to_numpy(self, dtype: Any = None, *, copy: bool = True) -> Any:
+        """A copy in logical index order, or with `copy=False` a view. Structs give a dict."""
+        return self._each(lambda leaf: leaf._array(dtype, False, copy))
+
+    def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
+        """As `to_numpy`, but PyTorch tensors."""
+        return self._each(
+            lambda leaf: interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
+        )
+
+    def to_paddle(self, place: Any = None, keep_dims: bool = False, *, device: Any = None) -> Any:
+        """As `to_numpy`, but Paddle tensors. `device` is another name for `place`."""
+        place = device if place is None else place
+        return self._each(
+            lambda leaf: interop.to_paddle(
+                leaf._array(None, keep_dims or len(leaf._element_shape) == 2, True), place
+            )
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self._members:
+            raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
+        if copy is None:
+            converts = dtype is not None and np.dtype(dtype) != self._dtype.numpy
+            copy = converts or self._storage.export() is None
+        return self._array(dtype, False, copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.__array__(copy=options.get("copy")).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (1, 0)  # The CPU.
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError(
+            "a field or an ndarray can be looped over only in a kernel; in Python, use to_numpy()"
+        )
+
+    @property
+    def _first(self) -> Container:
+        return next(iter(self._members.values()))._first if self._members else self
+
+    def _leaves(self) -> Iterator[Container]:
+        if not self._members:
+            yield self
+        for member in self._members.values():
+            yield from member._leaves()
+
+    def _each(self, convert: Callable[[Container], Any]) -> Any:
+        _python_scope("exporting an array")
+        if not self._members:
+            return convert(self)
+        return {name: member._each(convert) for name, member in self._members.items()}
+
+    def _full_shape(self) -> tuple[int, ...]:
+        self._storage.require_memory()
+        return (*self._storage.shape, *self._element_shape)
+
+    def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
+        """The trailing axes of an exported array."""
+        return self._element_shape
+
+    def _array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
+        shape = self._full_shape()
+        own = self._dtype.numpy
+        wanted = own if dtype is None else np.dtype(getattr(dtype, "numpy", dtype))
+        if copy:
+            array = np.empty(shape, own if dtype_of_numpy(wanted) is None else wanted)
+            self._storage.read(array)
+            array = array.astype(wanted, copy=False)
+        elif wanted != own:
+            raise ValueError(f"converting {own} to {wanted} needs a copy")
+        else:
+            array = self._view(shape, own)
+        rank = len(shape) - len(self._element_shape)
+        return array.reshape(shape[:rank] + self._exported_element(keep_dims))
+
+    def _view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        exported = self._storage.export()
+        if exported is None:
+            raise ValueError(
+                f"{self._storage.description} is laid out in blocks or unevenly, which strides "
+                "cannot describe, so it can only be copied"
+            )
+        owner, address, strides = exported
+        return np.asarray(_Memory(owner, address, shape, strides[: len(shape)], dtype)).view(dtype)
+
+    def _repeated(self, value: Any) -> np.ndarray:
+        array = interop.as_numpy(value)
+        if array.shape != () and _without_ones(array.shape) != _without_ones(self._element_shape):
+            raise ShapeError(
+                f"an element of {self._storage.description} has the shape {self._element_shape}, "
+                f"so it cannot be filled with a value of the shape {array.shape}"
+            )
+        element = array.reshape(self._element_shape) if array.shape else array
+        return np.broadcast_to(element, self._full_shape())
+
+    def _matched(self, data: Any, path: str) -> Iterator[tuple[Container, np.ndarray]]:
+        """Each leaf with its array, which has been checked and has the leaf's full shape."""
+        if not self._members:
+            array = interop.as_numpy(data)
+            yield self, self._fitted(array, f"the array for '{path}'" if path else "the array")
+            return
+        given = data.dtype.names if isinstance(data, np.ndarray) else data
+        if not isinstance(given, Mapping | tuple):
+            raise TypeError(
+                f"the members {list(self._members)} need a dict of arrays or a structured array, "
+                f"but got {type(data).__name__}"
+            )
+        for name, member in self._members.items():
+            inner = f"{path}.{name}" if path else name
+            if name not in given:
+                raise _MissingMemberError(
+                    f"there is no array for the member '{inner}', of the shape "
+                    f"{member.shape + member._element_shape}; got only {list(given)}"
+                )
+            yield from member._matched(data[name], inner)
+
+    def _fitted(self, array: np.ndarray, what: str) -> np.ndarray:
+        shape = self._full_shape()
+        cells = shape[: len(shape) - len(self._element_shape)]
+        usual = cells + self._exported_element(False)
+        if array.shape not in (usual, cells + self._exported_element(True)):
+            raise ShapeError(
+                f"{what} has the shape {array.shape}, but {self._storage.description} needs {usual}"
+            )
+        return array.reshape(shape)
+
+    def _copy_from(self, other: Container) -> None:
+        _python_scope("copy_from")
+        if self._members.keys() != other._members.keys():
+            raise ShapeError(
+                f"cannot copy from the members {list(other._members)} to {list(self._members)}"
+            )
+        self.from_numpy(other._each(np.asarray))
+
+
+class _Memory:
+    """Describes native memory to NumPy, whose array then keeps the owner alive."""
+
+    def __init__(
+        self, owner: Any, address: int, shape: Any, strides: Any, dtype: np.dtype[Any]
+    ) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "strides": strides,
+            "typestr": dtype.str,
+        }
+
+
+def matrix_element(container: Container, key: Any) -> MatrixView:
+    """`container[key]`, as a live view of a vector or a matrix."""
+    element, shape, dtype = container._element(key), container._element_shape, container._read_as
+    return MatrixView(shape, lambda: np.array(element.get_all(), dtype).reshape(shape), element.set)
+
+
+def struct_element(container: Container, key: Any) -> StructView:
+    """`container[key]`, as a live view of a struct."""
+    container._first._element(key)  # Checks the key.
+    return StructView(container._type, container._members, key)
+
+
+def assign_struct(container: Container, key: Any, value: Any) -> None:
+    """`container[key] = value`, which changes nothing unless every member fits."""
+    # A view may be of this very element, so all is read before anything is written.
+    values = list(_member_values(container, value.to_dict() if isinstance(value, Struct) else value))
+    for leaf, member in values:
+        leaf._element(key).check(member)
+    for leaf, member in values:
+        leaf[key] = member
+
+
+def describe_caller(kind: str) -> str:
+    """Names a new container in messages, by the line of the user's that makes it."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_DECLARING_MODULES):
+        frame = frame.f_back
+    return f"the {kind} made at {frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _member_values(container: Container, value: Any) -> Iterator[tuple[Container, Any]]:
+    if not container._members:
+        yield container, value
+        return
+    if not isinstance(value, Struct | Mapping):
+        raise TypeError(f"an element of structs takes a Struct or a dict, not {value!r}")
+    for name, member in container._members.items():
+        yield from _member_values(member, value[name])
+
+
+def _write_all(writes: list[tuple[Container, np.ndarray]]) -> None:
+    # One member's source may be a view of another member, which is written first.
+    for later, (leaf, array) in enumerate(writes):
+        if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
+            writes[later] = leaf, array.copy()
+    for leaf, array in writes:
+        leaf._storage.write(array)
+
+
+def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def _python_scope(what: str) -> None:
+    if translation() is not None:
+        raise TaichiCompilationError(f"{what} works only in Python scope, outside any kernel")

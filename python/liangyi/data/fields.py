@@ -1,0 +1,153 @@
+"""Fields of scalars, vectors, matrices and structs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from liangyi.data.container import Container, assign_struct, matrix_element, struct_element
+from liangyi.data.snode import SNode, node_of
+from liangyi.lang.exception import TaichiRuntimeTypeError
+from liangyi.types.compound import StructType
+from liangyi.types.primitives import DataType
+
+
+class Field(Container):
+    """An array of fixed shape that kernels reach by name, laid out by an SNode tree."""
+
+    @property
+    def snode(self) -> SNode:
+        """The node of the first scalar."""
+        storage = self._first._storage
+        if storage.tree is None:
+            raise AttributeError(f"{storage.description} has no SNode, since it is not placed yet")
+        return node_of(storage.tree, storage.node)
+
+    def parent(self, n: int = 1) -> SNode | None:
+        """The node that the field was placed in, or the one `n` levels above the field."""
+        return self.snode.parent(n)
+
+    @functools.cached_property
+    def grad(self) -> Any:
+        """The field for gradients, which must be placed before use. None for integers."""
+        return self._companion("adjoint")
+
+    @functools.cached_property
+    def dual(self) -> Any:
+        """As `grad`, for derivatives in forward mode."""
+        return self._companion("dual")
+
+    def copy_from(self, other: Field) -> None:
+        """Copies a field of the same shape, whatever its type, layout and offset."""
+        if not isinstance(other, Field):
+            raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
+        self._copy_from(other)
+
+    def __str__(self) -> str:
+        try:
+            return str(self.to_numpy())
+        except RuntimeError:  # It is not placed, or it has been freed.
+            return repr(self)
+
+    def _companion(self, which: str) -> Any:
+        raise NotImplementedError
+
+    def _as_argument(self, name: str) -> Any:
+        raise TaichiRuntimeTypeError(
+            f"the argument '{name}' must be an array, but got a field; annotate it as "
+            f"{name}: ti.template(), or pass the field's to_numpy(copy=False)"
+        )
+
+
+class ScalarField(Field):
+    """A field of numbers."""
+
+    def __init__(self, storage: Any, dtype: DataType) -> None:
+        super().__init__(storage, False)
+        self._dtype = dtype
+
+    def __repr__(self) -> str:
+        return "<ti.field>"
+
+    def _companion(self, which: str) -> ScalarField | None:
+        storage = getattr(self._storage, which)
+        return storage and ScalarField(storage, self._dtype)
+
+
+class MatrixField(Field):
+    """A field of vectors or matrices."""
+
+    def __init__(self, storage: Any, dtypes: Sequence[DataType], shape: tuple[int, ...]) -> None:
+        super().__init__(storage, False)
+        self._dtypes = dtypes
+        self._dtype = dtypes[0]
+        self._read_as = np.result_type(*{dtype.numpy for dtype in dtypes})
+        self._element_shape = shape
+        self._components: dict[int, ScalarField] = {}
+        self.n, self.m = (*shape, 1)[:2]
+        self.ndim = len(shape)
+
+    __getitem__ = matrix_element
+
+    def get_scalar_field(self, i: int, j: int = 0) -> ScalarField:
+        """One component of every element, as a field that shares this one's memory."""
+        if not (0 <= i < self.n and 0 <= j < self.m):
+            raise IndexError(f"an element of the shape {self._element_shape} has no entry {(i, j)}")
+        k = i * self.m + j
+        if k not in self._components:
+            self._components[k] = ScalarField(self._storage.part(k), self._dtypes[k])
+        return self._components[k]
+
+    def to_numpy(  # type: ignore[override]
+        self, keep_dims: bool = False, dtype: Any = None, *, copy: bool = True
+    ) -> np.ndarray:
+        """An array of `shape + (n, m)`, where an `m` of 1 is dropped unless `keep_dims`."""
+        return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
+
+    def __repr__(self) -> str:
+        return f"<{self.n}x{self.m} ti.Matrix.field>"
+
+    def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
+        return (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
+
+    def _companion(self, which: str) -> MatrixField | None:
+        storage = getattr(self._storage, which)
+        return storage and MatrixField(storage, self._dtypes, self._element_shape)
+
+
+class StructField(Field):
+    """A field of structs. Each member is a field too, and an attribute of this one."""
+
+    _members: Mapping[str, Field]
+
+    def __init__(self, members: Mapping[str, Field], struct_type: StructType) -> None:
+        super().__init__(None, False)
+        self._members = members
+        self._type = struct_type
+        self.keys = list(members)
+        vars(self).update(members)
+
+    __getitem__ = struct_element
+    __setitem__ = assign_struct
+
+    @property
+    def field_dict(self) -> Mapping[str, Field]:
+        return self._members
+
+    def get_member_field(self, key: str) -> Field:
+        return self._members[key]
+
+    def __repr__(self) -> str:
+        return f"<ti.Struct.field of {', '.join(self._members)}>"
+
+    def _companion(self, which: str) -> StructField | None:
+        name = "grad" if which == "adjoint" else which
+        members = {key: getattr(member, name) for key, member in self._members.items()}
+        members = {key: member for key, member in members.items() if member is not None}
+        if len(members) == len(self._members):
+            return StructField(members, self._type)
+        real_members = StructType(**{key: self._type.members[key] for key in members})
+        return StructField(members, real_members) if members else None

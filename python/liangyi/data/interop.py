@@ -1,0 +1,162 @@
+"""Other libraries' arrays. A library is recognised only once the user has imported it."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.lang.exception import TaichiRuntimeTypeError
+
+#: Host copies of device memory for one call of a kernel: (original, copy) by address.
+Staged = dict[Any, tuple[Any, Any]]
+_Exporter = Callable[[Any, str, Staged], Any]
+
+
+def export_array(source: Any, name: str, staged: Staged) -> Any:
+    """The memory of a kernel's argument, in place, as a NumPy array or a DLPack capsule."""
+    try:
+        return _exporter_for(type(source))(source, name, staged)
+    except (BufferError, RuntimeError) as error:
+        if isinstance(error, TaichiRuntimeTypeError) or isinstance(source, _core.Container):
+            raise
+        raise ValueError(f"the array for '{name}' cannot share its memory: {error}") from None
+
+
+def write_back(staged: Staged) -> None:
+    for original, copy in staged.values():
+        original.copy_(copy)
+
+
+def gradient_of(source: Any, name: str) -> Any:
+    """The array that a kernel means by `source.grad`."""
+    if _is_of(type(source), "torch", "Tensor") and source.requires_grad and source.grad is None:
+        source.grad = sys.modules["torch"].zeros_like(source)
+    gradient = getattr(source, "grad", None)
+    if gradient is None:
+        raise ValueError(
+            f"the kernel uses '{name}', but the array has no gradient; make it with "
+            "needs_grad=True or requires_grad=True"
+        )
+    return gradient
+
+
+def as_numpy(data: Any) -> np.ndarray:
+    """Any array as one that a native copy can read, sharing its memory where that is possible."""
+    kind = type(data)
+    if _is_of(kind, "torch", "Tensor"):
+        data = _torch_as_numpy(data)
+    elif _is_of(kind, "paddle", "Tensor"):
+        # Paddle gives NumPy the bits of a bfloat16 as an integer.
+        is_bfloat16 = data.dtype == sys.modules["paddle"].bfloat16
+        data = (data.astype("float32") if is_bfloat16 else data).numpy()
+    elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+        data = np.from_dlpack(data)
+    array = np.asarray(data)
+    dtype = array.dtype
+    if dtype.kind in "biuf" and dtype.char != "g" and dtype.isbuiltin != 2:
+        return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    if dtype.names is None and dtype.kind not in "SUMm":
+        try:
+            return array.astype(np.float64)
+        except (TypeError, ValueError):
+            pass
+    raise TypeError(f"expected an array of numbers, but got {kind.__name__} of {dtype}")
+
+
+def to_torch(array: np.ndarray, device: Any, copy: bool) -> Any:
+    import torch
+
+    if not hasattr(torch, array.dtype.name):
+        raise RuntimeError(f"PyTorch {torch.__version__} has no {array.dtype} tensors")
+    if copy:
+        return torch.as_tensor(array, device=device)
+    if device is not None and torch.device(device).type != "cpu":
+        raise ValueError(f"the data is on the CPU, so a tensor on {device} needs copy=True")
+    return torch.from_numpy(array)
+
+
+def to_paddle(array: np.ndarray, place: Any) -> Any:
+    import paddle
+
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        raise RuntimeError(f"Paddle has no {array.dtype} tensors")
+    return paddle.to_tensor(array, place=place)
+
+
+def _is_of(kind: type, library: str, name: str) -> bool:
+    base = getattr(sys.modules.get(library), name, None)
+    return base is not None and issubclass(kind, base)
+
+
+@functools.lru_cache(maxsize=64)
+def _exporter_for(kind: type) -> _Exporter:
+    if _is_of(kind, "torch", "Tensor"):
+        return functools.partial(_export_torch, sys.modules["torch"].utils.dlpack.to_dlpack)
+    if _is_of(kind, "paddle", "Tensor"):
+        return _export_paddle
+    if kind.__module__.partition(".")[0] in ("jax", "jaxlib"):
+        return _export_jax
+    if issubclass(kind, _core.Container):
+        return lambda source, name, staged: source._as_argument(name)
+    return _export_dlpack if hasattr(kind, "__dlpack__") else _export_buffer
+
+
+def _export_torch(to_dlpack: Callable[[Any], Any], tensor: Any, name: str, staged: Staged) -> Any:
+    if tensor.is_neg():
+        raise ValueError(f"the tensor for '{name}' is a lazily negated view; call resolve_neg()")
+    return to_dlpack(tensor if tensor.is_cpu else _stage(tensor, staged))
+
+
+def _stage(tensor: Any, staged: Staged) -> Any:
+    """Copies the whole storage, so that views of one tensor still overlap."""
+    torch = sys.modules["torch"]
+    storage = tensor.untyped_storage()
+    key = (tensor.device, storage.data_ptr())
+    if key not in staged:
+        staged[key] = storage, torch.UntypedStorage(storage.nbytes(), device="cpu").copy_(storage)
+    host = torch.empty(0, dtype=tensor.dtype, device="cpu")
+    return host.set_(staged[key][1], tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def _export_paddle(tensor: Any, name: str, staged: Staged) -> Any:
+    return sys.modules["paddle"].utils.dlpack.to_dlpack(tensor)
+
+
+def _export_jax(array: Any, name: str, staged: Staged) -> Any:
+    # JAX's arrays are immutable, which NumPy's view says and its DLPack capsule does not.
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _export_dlpack(source: Any, name: str, staged: Staged) -> Any:
+    try:
+        return source.__dlpack__(max_version=(1, 0), copy=False)
+    except TypeError:  # It predates version 1.
+        return source.__dlpack__()
+
+
+def _export_buffer(source: Any, name: str, staged: Staged) -> Any:
+    try:
+        return np.asarray(memoryview(source))
+    except TypeError:
+        repair = "; convert it with np.array()" if isinstance(source, list | tuple) else ""
+        raise TaichiRuntimeTypeError(
+            f"the argument '{name}' must be an array, but got {type(source).__name__}{repair}"
+        ) from None
+
+
+def _torch_as_numpy(tensor: Any) -> np.ndarray:
+    torch = sys.modules["torch"]
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bool:
+        tensor = tensor.view(torch.uint8)
+    elif tensor.is_floating_point() and tensor.itemsize < 4 and tensor.dtype != torch.float16:
+        tensor = tensor.float()
+    # Not `tensor.numpy()`, after which the caller could no longer resize the tensor.
+    return np.from_dlpack(tensor)

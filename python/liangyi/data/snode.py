@@ -1,0 +1,204 @@
+"""SNode trees, which say how fields lie in memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from liangyi import _program
+from liangyi.data.container import Container
+from liangyi.lang.exception import TaichiRuntimeError
+from liangyi.runtime import log
+
+_ROOT = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    number: int
+
+
+def axes(*numbers: int) -> list[Axis]:
+    """The axes with these numbers, from 0 to 11: `ti.axes(0, 1)` is `ti.ij`."""
+    return [Axis(operator.index(number)) for number in numbers]
+
+
+i, j, k, l = (axes(number) for number in range(4))  # noqa: E741
+ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
+ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
+
+
+def integers(value: Any, what: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    try:
+        is_one = getattr(value, "ndim", 0) == 0 and not hasattr(value, "__len__")
+        is_one = is_one or getattr(value, "shape", None) == ()
+        numbers = tuple(map(operator.index, [value] if is_one else value))
+    except TypeError:
+        raise TypeError(f"{what} must be an integer or integers, not {value!r}") from None
+    if any(abs(number) >= 2**62 for number in numbers):
+        raise MemoryError(f"{what} {numbers} is too large to be addressed")
+    return numbers
+
+
+class _Branch:
+    """What a node, `ti.root` and a builder all offer."""
+
+    _tree: Any
+    _node: int
+
+    def dense(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+        """A child whose cells all exist, with a size for each axis or one size for all."""
+        axes = indices if axes is None else axes
+        if not isinstance(axes, Sequence) or not all(isinstance(axis, Axis) for axis in axes):
+            raise TypeError(f"dense takes axes such as ti.i or ti.ij first, not {axes!r}")
+        tree, sizes = self._tree, integers(dimensions, "a size")
+        return SNode(tree, tree.dense(self._node, [axis.number for axis in axes], sizes))
+
+    def lazy_grad(self) -> None:
+        """Places the `.grad` of each real field under this node, beside the field itself."""
+        self._tree.place_companions(self._node, False)
+
+    def lazy_dual(self) -> None:
+        """Places the `.dual` of each real field under this node, beside the field itself."""
+        self._tree.place_companions(self._node, True)
+
+    def deactivate_all(self) -> None:
+        """Deactivates every cell that can be. Those of dense nodes are always active."""
+
+    def pointer(self, *args: Any, **options: Any) -> NoReturn:
+        _lacks("pointer", "sparse nodes")
+
+    def bitmasked(self, *args: Any, **options: Any) -> NoReturn:
+        _lacks("bitmasked", "sparse nodes")
+
+    def dynamic(self, *args: Any, **options: Any) -> NoReturn:
+        _lacks("dynamic", "sparse nodes")
+
+    def quant_array(self, *args: Any, **options: Any) -> NoReturn:
+        _lacks("quant_array", "quantised types")
+
+    def _place(self, fields: Sequence[Any], offset: Any) -> None:
+        first = () if offset is None else integers(offset, "an offset")
+        tree = self._tree
+        for storage in list(_storages(fields)):
+            tree.place(self._node, storage, first)
+
+
+class SNode(_Branch):
+    """A node of a layout: a grid of cells, each of which holds all of the node's children."""
+
+    def __init__(self, tree: Any, node: int) -> None:
+        self._tree = tree
+        self._node = node
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """On each axis, the product of the sizes from the root down to this node."""
+        return tuple(self._tree.shape(self._node))
+
+    def parent(self, n: int = 1) -> SNode | None:
+        """The node `n` levels up: `ti.root` at the top, and None above that."""
+        node = self._node
+        for _ in range(n):
+            if node == _ROOT:
+                return None
+            node = self._tree.parent(node)
+        return node_of(self._tree, node)
+
+    def place(self, *fields: Any, offset: Any = None) -> SNode:
+        """Puts one element of each field in every cell. `offset` is the lowest index."""
+        self._place(fields, offset)
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is SNode and other._tree is self._tree and other._node == self._node
+
+    def __hash__(self) -> int:
+        return hash((id(self._tree), self._node))
+
+    def __repr__(self) -> str:
+        return f"<ti.SNode of the shape {self.shape}>"
+
+
+class _Root(SNode):
+    """Stands for the tree that is now being built, which running a new kernel completes."""
+
+    def __init__(self) -> None:
+        self._node = _ROOT
+
+    @property
+    def _tree(self) -> Any:
+        return _program.current().root()
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return "ti.root"
+
+
+root: SNode = _Root()
+
+
+def node_of(tree: Any, node: int) -> SNode:
+    return root if node == _ROOT else SNode(tree, node)
+
+
+class FieldsBuilder(_Branch):
+    """The root of a tree that `finalize` allocates, and that can be destroyed on its own."""
+
+    def __init__(self) -> None:
+        self._program = _program.current()
+        self._tree = self._program.new_tree(True)
+        self._node = _ROOT
+
+    def place(self, *fields: Any, offset: Any = None) -> None:
+        """Places fields of no axes."""
+        self._place(fields, offset)
+
+    def finalize(self, raise_warning: bool = True) -> SNodeTree:
+        """Allocates the tree, after which nothing can be added to it."""
+        self._tree.allocate()
+        if raise_warning and self._tree.is_empty:
+            log.warn("a FieldsBuilder was finalized with nothing in it")
+        return SNodeTree(self._program, self._tree)
+
+
+class SNodeTree:
+    """A tree that `FieldsBuilder.finalize` has allocated."""
+
+    def __init__(self, program: Any, tree: Any) -> None:
+        self._program = program
+        self._tree = tree
+
+    @property
+    def id(self) -> int:
+        return self._living().serial
+
+    def destroy(self) -> None:
+        """Frees the tree's fields. Every kernel compiles again on its next call."""
+        if not self._program.is_closed:
+            self._program.destroy(self._living())
+            self._tree = None
+
+    def _living(self) -> Any:
+        if self._tree is None:
+            raise TaichiRuntimeError("this SNode tree has been destroyed")
+        return self._tree
+
+
+def _storages(fields: Sequence[Any]) -> Iterator[Any]:
+    for field in fields:
+        if isinstance(field, list | tuple):
+            yield from _storages(field)
+        elif isinstance(field, Container) and not field._is_ndarray:
+            yield from (leaf._storage for leaf in field._leaves())
+        else:
+            raise ValueError(f"only fields can be placed, not {type(field).__name__}")
+
+
+def _lacks(name: str, feature: str) -> NoReturn:
+    raise NotImplementedError(f"{name}() cannot be used: Liangyi does not have {feature} yet")

@@ -1,0 +1,134 @@
+"""Argument packs: several arguments of a kernel that are passed as one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi.lang.exception import TaichiRuntimeTypeError, TaichiSyntaxError
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.struct import Struct
+from liangyi.types.compound import MatrixType, StructType, is_value_type
+from liangyi.types.ndarray_type import NdarrayType
+from liangyi.types.primitives import resolve_dtype
+
+
+class ArgPack:
+    """Named arguments, which can be changed between calls. An argpack type makes one."""
+
+    __slots__ = ("_arguments", "_type")
+    _arguments: dict[str, Any]
+    _type: ArgPackType
+
+    def __init__(self, pack_type: ArgPackType, arguments: dict[str, Any]) -> None:
+        object.__setattr__(self, "_type", pack_type)
+        object.__setattr__(self, "_arguments", {})
+        for name in pack_type.members:
+            self[name] = arguments[name]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._arguments)
+
+    @property
+    def items(self) -> Any:
+        return self._arguments.items()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The members as a dict, in which packs and structs are dicts and matrices are lists."""
+        return {name: _plain(value) for name, value in self._arguments.items()}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._arguments[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._arguments[name] = _converted(name, self._type.members[name], value)
+
+    def __getattr__(self, name: str) -> Any:
+        self._require(name)
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._require(name)
+        self[name] = value
+
+    def __len__(self) -> int:
+        return len(self._arguments)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._arguments.values())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArgPack, (self._type, self._arguments)
+
+    def __repr__(self) -> str:
+        return str(self.to_dict())
+
+    def _require(self, name: str) -> None:
+        if name not in self._arguments:
+            raise AttributeError(f"the argpack has no member '{name}'; it has {self.keys}")
+
+
+class ArgPackType:
+    """Annotates a parameter that takes an argpack, and makes one when it is called."""
+
+    def __init__(self, /, **members: Any) -> None:
+        self.members = {
+            name: NdarrayType() if member is NdarrayType else member
+            for name, member in members.items()
+        }
+        for name, member in self.members.items():
+            if not is_value_type(member) and not isinstance(member, NdarrayType | ArgPackType):
+                raise TaichiSyntaxError(
+                    f"the member '{name}' of an argpack must be a number, a vector, a matrix, a "
+                    f"struct, an array or another argpack, not {member!r}"
+                )
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> ArgPack:
+        given = keywords | dict(zip(self.members, args, strict=False))
+        if given.keys() != self.members.keys() or len(args) + len(keywords) != len(given):
+            raise TaichiRuntimeTypeError(
+                f"the argpack needs one value for each of {list(self.members)}, but got "
+                f"{len(args)} by position and {list(keywords)} by name"
+            )
+        return ArgPack(self, given)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, ArgPack) and value.keys == list(self.members)
+
+    def __repr__(self) -> str:
+        return f"argpack({', '.join(f'{name}={member}' for name, member in self.members.items())})"
+
+
+def argpack(**members: Any) -> ArgPackType:
+    """The type of a pack of arguments with these names and annotations."""
+    return ArgPackType(**members)
+
+
+def _converted(name: str, member: Any, value: Any) -> Any:
+    if isinstance(member, NdarrayType):
+        return value
+    if isinstance(member, MatrixType):
+        return member(value)
+    if isinstance(member, ArgPackType):
+        if isinstance(value, dict):
+            return member(**value)
+        if member.__instancecheck__(value):
+            return value
+    elif isinstance(member, StructType):
+        if isinstance(value, Struct | dict):
+            return member.cast(value)
+    elif resolve_dtype(member).is_real:
+        if isinstance(value, int | float | np.integer | np.floating):
+            return float(value)
+    elif isinstance(value, int | np.integer | np.bool_):
+        return int(value)
+    raise TaichiRuntimeTypeError(f"the member '{name}' must be {member}, but got {value!r}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, ArgPack | Struct):
+        return value.to_dict()
+    return value.to_list() if isinstance(value, Matrix) else value

@@ -1,0 +1,160 @@
+"""Checks the arguments of a kernel's first call, and plans how every later call passes them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.data.arrays import Ndarray, StructNdarray
+from liangyi.lang.exception import TaichiSyntaxError
+from liangyi.lang.parameters import ByReference, ByValue, Pack, Static
+from liangyi.lang.signature import Kind, Parameter
+from liangyi.types.compound import MatrixType, StructType, scalars_of
+from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
+from liangyi.types.primitives import dtype_of_scalar, i32, i64, resolve_dtype
+
+
+class _ElementTypeError(TypeError, ValueError):
+    """Taichi raises one base for an ndarray and the other for an external array."""
+
+
+class Planner:
+    """Declares parameters in order, in a kernel's draft and in the plan for its calls.
+
+    Args:
+        leaves: The arguments, with each argpack replaced by its members.
+        arrays: For each array among them: its scalar type or structured dtype, its whole shape, and
+            how many of those axes make an element.
+    """
+
+    def __init__(self, name: str, leaves: Sequence[Any], arrays: Sequence[Any]) -> None:
+        self.draft = _core.KernelDraft(name)
+        self.plan = _core.CallPlan()
+        self._name = name
+        self._leaves = enumerate(leaves)
+        self._arrays = enumerate(arrays)
+
+    def declare(self, parameter: Parameter) -> Static | ByValue | ByReference | Pack:
+        if parameter.kind is Kind.pack:
+            return Pack({member.keyword: self.declare(member) for member in parameter.members})
+        position, argument = next(self._leaves)
+        if parameter.kind is Kind.array:
+            return self._declare_array(parameter, argument)
+        if parameter.kind is Kind.value:
+            return self._declare_value(parameter, position)
+        if parameter.kind is Kind.self and not hasattr(argument, "_data_oriented"):
+            raise TaichiSyntaxError(
+                f"the kernel {self._name} is a method, so its class {type(argument).__name__} "
+                "needs the decorator @ti.data_oriented"
+            )
+        return Static(argument)
+
+    def _declare_value(self, parameter: Parameter, position: int) -> ByValue:
+        value_type = parameter.annotation
+        if not isinstance(value_type, MatrixType | StructType):
+            value_type = resolve_dtype(value_type)
+        slot = self.draft.add_scalars(len(scalars_of(value_type)))
+        self.plan.add_value(position, slot, _value_layout(parameter.name, value_type))
+        return ByValue(value_type, slot)
+
+    def _declare_array(self, parameter: Parameter, argument: Any) -> ByReference:
+        position, (stored, shape, element_rank) = next(self._arrays)
+        annotation = parameter.annotation
+        rank = len(shape) - element_rank
+        structured = stored if isinstance(stored, np.dtype) else None
+        if isinstance(argument, StructNdarray):
+            element = argument.element_type
+        elif structured is not None:
+            element = type_of_numpy(structured, parameter.name)
+        else:
+            element = value_type_of(dtype_of_scalar(stored), shape[rank:])
+        _check_array(parameter.name, annotation, argument, element, shape[:rank])
+        if isinstance(annotation.dtype, StructType):
+            element = annotation.dtype  # It has the methods.
+
+        members = list(_members(element, structured, "", 0))
+        extents = i64 if max(shape, default=0) >= 2**31 else i32
+
+        @functools.cache
+        def declare(is_gradient: bool) -> ByReference:
+            accesses = self.draft.add_array(
+                f"{parameter.name}.grad" if is_gradient else parameter.name,
+                [description for description, _ in members],
+                rank,
+                extents.scalar,
+                0 if structured is None else structured.itemsize,
+            )
+            self.plan.add_array(position, [offset for _, offset in members], is_gradient)
+            return ByReference(
+                _nested(element, iter(accesses)),
+                annotation.boundary == "clamp",
+                None if structured is None else element,
+                None if is_gradient else functools.partial(declare, True),
+            )
+
+        return declare(False)
+
+
+def _check_array(
+    name: str, annotation: NdarrayType, argument: Any, element: Any, shape: tuple[int, ...]
+) -> None:
+    got = f"{type(argument).__name__} of {element} and the shape {shape}"
+    if annotation.dtype is not None and not _matches(annotation.dtype, element):
+        wanted = annotation.dtype
+        wanted = wanted if isinstance(wanted, MatrixType | StructType) else resolve_dtype(wanted)
+        raise _ElementTypeError(f"the argument '{name}' must be an array of {wanted}, but got {got}")
+    # Programs give ndim without a dtype loosely, since Taichi then checks only its own ndarrays.
+    is_checked = annotation.dtype is not None or isinstance(argument, Ndarray)
+    if is_checked and annotation.ndim not in (None, len(shape)):
+        raise ValueError(f"the argument '{name}' must have ndim={annotation.ndim}, but got {got}")
+    if annotation.needs_grad and isinstance(argument, Ndarray) and argument.grad is None:
+        raise ValueError(f"the argument '{name}' must be an ndarray made with needs_grad=True")
+
+
+def _matches(wanted: Any, element: Any) -> bool:
+    if isinstance(wanted, StructType):
+        return (
+            isinstance(element, StructType)
+            and wanted.members.keys() == element.members.keys()
+            and all(_matches(t, element.members[key]) for key, t in wanted.members.items())
+        )
+    if isinstance(wanted, MatrixType):
+        return (
+            isinstance(element, MatrixType)
+            and wanted.ndim == element.ndim
+            and wanted.dtype in (None, element.dtype)
+            and all(size in (None, n) for size, n in zip(wanted.shape, element.shape, strict=True))
+        )
+    return resolve_dtype(wanted) is element
+
+
+def _members(element: Any, structured: Any, path: str, offset: int) -> Iterator[tuple[Any, int]]:
+    """Each part of an element that is not a struct, as `add_array` takes it, and its offset."""
+    if isinstance(element, StructType):
+        for key, member in element.members.items():
+            dtype, start = structured.fields[key][:2]
+            yield from _members(member, dtype, f"{path}.{key}" if path else key, offset + start)
+    else:
+        shape = element.shape if isinstance(element, MatrixType) else ()
+        yield (path, scalars_of(element)[0].scalar, shape), offset
+
+
+def _nested(element: Any, accesses: Iterator[Any]) -> Any:
+    if isinstance(element, StructType):
+        return {key: _nested(member, accesses) for key, member in element.members.items()}
+    return next(accesses)
+
+
+def _value_layout(name: str, value_type: Any) -> tuple[Any, ...]:
+    """As `CallPlan.add_value` takes it."""
+    if isinstance(value_type, StructType):
+        members = {key: _value_layout(f"{name}.{key}", t) for key, t in value_type.members.items()}
+        return name, str(value_type), None, (), members
+    if isinstance(value_type, MatrixType):
+        return name, str(value_type), value_type.dtype.scalar, value_type.shape, {}
+    dtype = resolve_dtype(value_type)
+    return name, str(dtype), dtype.scalar, (), {}

@@ -1,0 +1,86 @@
+"""`@ti.kernel` and `@ti.data_oriented`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from liangyi import _core, _program
+from liangyi.lang.arguments import Planner
+from liangyi.lang.context import translation
+from liangyi.lang.exception import TaichiSyntaxError
+from liangyi.lang.signature import Signature
+from liangyi.lang.source import Source
+from liangyi.lang.translate import translate_kernel
+from liangyi.runtime.inspection import timed_compile
+from liangyi.types.compound import from_scalars
+from liangyi.types.primitives import is_primitive
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
+
+
+class Definition:
+    """The Python half of a kernel. The native half calls it only for what is not routine."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        signature = Signature(function)
+        self.name = function.__name__
+        self.parameters = signature.parameters
+        self.defaults = signature.defaults
+        self._results = signature.results
+        self._source = Source(function)
+
+    def specialize(self, leaves: Sequence[Any], arrays: Sequence[Any]) -> tuple[Any, Any]:
+        """Translates the body for a call. Gives the plan, and what makes the result, if any."""
+        if translation() is not None:
+            raise TaichiSyntaxError(
+                f"the kernel {self.name} cannot be called from a kernel; make it a ti.func"
+            )
+        program = _program.current()
+        program.materialize()
+        with timed_compile(self.name):
+            planner = Planner(self.name, leaves, arrays)
+            parameters = [(each.name, planner.declare(each)) for each in self.parameters]
+            translate_kernel(self._source, planner.draft, parameters, self._results)
+            planner.plan.finish(program, planner.draft)
+        if self._results is None or is_primitive(self._results):
+            return planner.plan, None
+        return planner.plan, functools.partial(_make_result, self._results)
+
+
+def _make_result(results: Any, scalars: list[Any]) -> Any:
+    remaining = iter(scalars)
+    if isinstance(results, tuple):
+        return [from_scalars(result, remaining) for result in results]
+    return from_scalars(results, remaining)
+
+
+def kernel(fn: _Function) -> _Function:
+    """Compiles a function, on its first call, to run its outermost loops in parallel.
+
+    Every parameter needs an annotation: a type, `ti.types.ndarray()` or `ti.template()`.
+    """
+    if isinstance(fn, staticmethod | classmethod):
+        return cast(_Function, type(fn)(kernel(fn.__func__)))
+    if not inspect.isfunction(fn):
+        raise TaichiSyntaxError(f"ti.kernel decorates a function, not {fn!r}")
+    return cast(_Function, functools.update_wrapper(_core.Kernel(Definition(fn)), fn))
+
+
+def data_oriented(cls: _Class) -> _Class:
+    """Lets a class and its subclasses have kernels as methods, compiled for each instance."""
+    for name, attribute in list(vars(cls).items()):
+        if isinstance(attribute, classmethod) and isinstance(attribute.__func__, _core.Kernel):
+            setattr(cls, name, _ClassKernel(attribute.__func__))
+    cls._data_oriented = True  # type: ignore[attr-defined]
+    return cls
+
+
+class _ClassKernel(classmethod):
+    """A class method that, as in Taichi, receives the instance when it is called through one."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self.__func__.__get__(owner if instance is None else instance)

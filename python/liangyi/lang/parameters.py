@@ -1,0 +1,40 @@
+"""What each parameter of a kernel stands for while its body is translated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Static:
+    """A template argument."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class ByValue:
+    """A scalar, vector, matrix or struct, whose scalars are in consecutive slots from `slot`."""
+
+    type: Any
+    slot: int
+
+
+@dataclass(frozen=True)
+class ByReference:
+    """An array. `members` is an `Access`, or for structs a nested dict of them."""
+
+    members: Any
+    clamp: bool
+    struct_type: Any
+    #: Declares the array's `.grad`, once, and gives it. None for a gradient itself.
+    gradient: Callable[[], ByReference] | None = None
+
+
+@dataclass(frozen=True)
+class Pack:
+    """An argpack."""
+
+    members: dict[str, Static | ByValue | ByReference | Pack]

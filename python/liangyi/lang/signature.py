@@ -1,0 +1,104 @@
+"""Reads a kernel's parameters and results from its annotations, when it is decorated."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from liangyi import _core
+from liangyi.lang.argpack import ArgPackType
+from liangyi.lang.exception import TaichiSyntaxError
+from liangyi.types.annotations import annotations_of, is_template
+from liangyi.types.compound import MatrixType, is_value_type
+from liangyi.types.ndarray_type import NdarrayType
+
+Kind = _core.ParameterKind
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Native code reads all of this but the annotation."""
+
+    kind: Any
+    keyword: str
+    name: str  # With the packs that hold it, such as "settings.gain".
+    annotation: Any = None
+    element_rank: int = 0
+    members: tuple[Parameter, ...] = ()
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        annotations = annotations_of(function)
+        declared = list(inspect.signature(function).parameters.values())
+        self.parameters = [self._read(each, annotations, each is declared[0]) for each in declared]
+        self.defaults = tuple(each.default for each in declared if each.default is not each.empty)
+        #: None, a type, or a tuple of types.
+        self.results = self._read_results(annotations.get("return"))
+
+    def _read(
+        self, declared: inspect.Parameter, annotations: dict[str, Any], is_first: bool
+    ) -> Parameter:
+        name = declared.name
+        if declared.kind not in (declared.POSITIONAL_ONLY, declared.POSITIONAL_OR_KEYWORD):
+            self._refuse(f"'{name}' is {declared.kind.description}, which a kernel does not allow")
+        if name in annotations:
+            return self._parameter(name, name, annotations[name])
+        outer = self._function.__qualname__.rpartition(".")[0]
+        if is_first and (name == "self" or (outer and not outer.endswith("<locals>"))):
+            return Parameter(Kind.self, name, name)
+        self._refuse(
+            f"the parameter '{name}' needs an annotation, such as {name}: float, "
+            f"{name}: ti.types.ndarray() or {name}: ti.template()"
+        )
+
+    def _parameter(self, keyword: str, name: str, annotation: Any) -> Parameter:
+        keyword = sys.intern(keyword)
+        if annotation is NdarrayType:
+            annotation = NdarrayType()
+        if is_template(annotation):
+            return Parameter(Kind.template, keyword, name)
+        if isinstance(annotation, NdarrayType):
+            rank = annotation.dtype.ndim if isinstance(annotation.dtype, MatrixType) else 0
+            return Parameter(Kind.array, keyword, name, annotation, rank)
+        if isinstance(annotation, ArgPackType):
+            members = tuple(
+                self._parameter(key, f"{name}.{key}", member)
+                for key, member in annotation.members.items()
+            )
+            return Parameter(Kind.pack, keyword, name, annotation, members=members)
+        self._require_value_type(annotation, f"the parameter '{name}'")
+        return Parameter(Kind.value, keyword, name, annotation)
+
+    def _read_results(self, annotation: Any) -> Any:
+        if annotation is None or annotation is type(None):
+            return None
+        if typing.get_origin(annotation) is tuple:
+            annotation = typing.get_args(annotation)
+        if not isinstance(annotation, tuple | list):
+            self._require_value_type(annotation, "the result")
+            return annotation
+        for result in annotation:
+            self._require_value_type(result, "each result")
+        return tuple(annotation)
+
+    def _require_value_type(self, annotation: Any, what: str) -> None:
+        is_open = isinstance(annotation, MatrixType) and None in (annotation.dtype, *annotation.shape)
+        if is_open or not is_value_type(annotation):
+            is_array = getattr(annotation, "__name__", "") in ("ndarray", "Tensor")
+            repair = "; for an array, write ti.types.ndarray()" if is_array else ""
+            self._refuse(
+                f"{what} must have a type that kernels know, such as ti.f32 or ti.math.vec3, "
+                f"and not {annotation!r}{repair}"
+            )
+
+    def _refuse(self, problem: str) -> NoReturn:
+        code = inspect.unwrap(self._function).__code__
+        raise TaichiSyntaxError(
+            f'\nFile "{code.co_filename}", line {code.co_firstlineno}, in {code.co_name}\n{problem}'
+        )
