@@ -1,6 +1,25 @@
 """Liangyi compiles data-parallel kernels written in Python. `import liangyi as ti`."""
 
 from liangyi import types
+from liangyi.data import (
+    Field,
+    FieldsBuilder,
+    Layout,
+    MatrixField,
+    MatrixNdarray,
+    Ndarray,
+    ScalarField,
+    ScalarNdarray,
+    SNode,
+    StructField,
+    VectorNdarray,
+    axes,
+    field,
+    ndarray,
+    root,
+)
+from liangyi.data.snode import i, ij, ijk, ijkl, ijl, ik, ikl, il, j, jk, jkl, jl, k, kl, l
+from liangyi.types.packs import ArgPack
 from liangyi.lang.exception import (
     TaichiAssertionError,
     TaichiCompilationError,

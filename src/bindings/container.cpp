@@ -136,7 +136,7 @@ class Element {
   std::size_t rank_ = 0;
 };
 
-const Container& container_of(PyObject* self) { return nb::cast<const Container&>(self); }
+const Container& container_of(PyObject* self) { return nb::cast<const Container&>(nb::handle(self)); }
 
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded<PyObject*>(

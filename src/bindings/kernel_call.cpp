@@ -38,9 +38,9 @@ std::size_t position_of(const Callable& callable, PyObject* keyword) {
   // Keywords are nearly always interned, so addresses are worth comparing first.
   auto found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.ptr() == keyword; });
   if (found == all.end()) {
-    found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.equal(keyword); });
+    found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.equal(nb::handle(keyword)); });
   }
-  if (found == all.end()) refuse_call(callable, "has no parameter '{}'", nb::str(keyword).c_str());
+  if (found == all.end()) refuse_call(callable, "has no parameter '{}'", nb::str(nb::handle(keyword)).c_str());
   return static_cast<std::size_t>(found - all.begin());
 }
 

@@ -129,7 +129,7 @@ ValueLayout layout_of(nb::handle description) {
   if (!description[2].is_none()) layout.element = nb::cast<Scalar>(description[2]);
   layout.shape = nb::cast<std::vector<std::int64_t>>(description[3]);
   for (const auto [key, member] : nb::cast<nb::dict>(description[4])) {
-    layout.members.emplace_back(nb::str(key), layout_of(member));
+    layout.members.emplace_back(layout_of(member)).key = nb::borrow(key);
   }
   return layout;
 }

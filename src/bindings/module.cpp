@@ -3,6 +3,8 @@
 NB_MODULE(_core, module) {
   using namespace ly::bindings;
   module.doc() = "The compiler and the runtime of Liangyi. Nothing here is public.";
+  // Fields and kernels are often globals, which Python need not free before it exits.
+  nanobind::set_leak_warnings(false);
   bind_types(module);
   bind_expr(module);
   bind_emitter(module);

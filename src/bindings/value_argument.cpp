@@ -122,11 +122,11 @@ Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
     const nb::object entries =
         PyDict_Check(value) ? nb::borrow(value) : nb::getattr(value, attribute_name, nb::handle());
     const auto is_given = [&](const auto& member) {
-      return PySequence_Contains(entries.ptr(), member.first.ptr()) == 1;
+      return PySequence_Contains(entries.ptr(), member.key.ptr()) == 1;
     };
     if (entries && nb::len(entries) == members.size() && std::ranges::all_of(members, is_given)) {
-      for (const auto& [key, member] : members) {
-        out = member.pack(checked(PyObject_GetItem(entries.ptr(), key.ptr())).ptr(), out);
+      for (const ValueLayout& member : members) {
+        out = member.pack(checked(PyObject_GetItem(entries.ptr(), member.key.ptr())).ptr(), out);
       }
       return out;
     }

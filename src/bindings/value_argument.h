@@ -32,7 +32,8 @@ struct ValueLayout {
   std::string type_name;  ///< For messages.
   Scalar element = Scalar::none;  ///< `none` for a struct.
   std::vector<std::int64_t> shape;
-  std::vector<std::pair<nanobind::str, ValueLayout>> members;
+  std::vector<ValueLayout> members;
+  nanobind::object key;  ///< Of a member, in its struct.
 
   /// Writes the scalars of `value` from `out` on, and returns where they end.
   Bits* pack(PyObject* value, Bits* out) const;

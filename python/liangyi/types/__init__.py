@@ -3,6 +3,8 @@
 from liangyi.types.annotations import ref, template
 from liangyi.types.compound import MatrixType as _MatrixType
 from liangyi.types.compound import matrix, struct, vector
+from liangyi.types.ndarray_type import NdarrayType as ndarray
+from liangyi.types.packs import argpack
 from liangyi.types.primitives import (
     f16,
     f32,
