@@ -31,6 +31,8 @@ from liangyi.lang.exception import (
 )
 from liangyi.lang.matrix import Matrix, Vector
 from liangyi.lang.struct import Struct
+from liangyi.runtime.arch import cpu, cuda, gpu
+from liangyi.runtime.state import init, reset, sync
 from liangyi.types import (
     f16,
     f32,

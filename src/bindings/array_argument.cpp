@@ -114,7 +114,8 @@ PassedArray ArrayReader::read_gradient(const PassedArray& array, const std::stri
   PassedArray passed = read(gradient.ptr(), name);
   passed.gradient = std::move(gradient);
   if (passed.element != array.element || !std::ranges::equal(passed.shape, array.shape) ||
-      (array.struct_dtype != nullptr && !nb::handle(array.struct_dtype).equal(nb::handle(passed.struct_dtype)))) {
+      (array.struct_dtype != nullptr &&
+       !nb::handle(array.struct_dtype).equal(nb::handle(passed.struct_dtype)))) {
     throw Error(ErrorKind::value, strf("'{}' must have the type and the shape of its array", name));
   }
   return passed;

@@ -31,10 +31,10 @@ class Element {
     std::size_t count = 0;
     add_indices(key, count, /*depth=*/0);
     if (count != rank_) {
-      throw Error(container.is_ndarray ? ErrorKind::index : ErrorKind::assertion,
-                  strf("{} has the shape {}, so it takes {} {}, but got {}", field_->description(),
-                       layout::to_string(field_->shape()), rank_, rank_ == 1 ? "index" : "indices",
-                       count));
+      throw Error(
+          container.is_ndarray ? ErrorKind::index : ErrorKind::assertion,
+          strf("{} has the shape {}, so it takes {} {}, but got {}", field_->description(),
+               layout::to_string(field_->shape()), rank_, rank_ == 1 ? "index" : "indices", count));
     }
     field_->address({index_.data(), rank_}, 0);
   }
@@ -85,7 +85,8 @@ class Element {
       if (matrix_from_python(value.ptr(), shape, type_of(0), Destination::element, all.data())) {
         return all;
       }
-    } else if (matrix_from_python(value.ptr(), shape, Scalar::f64, Destination::element, all.data())) {
+    } else if (matrix_from_python(value.ptr(), shape, Scalar::f64, Destination::element,
+                                  all.data())) {
       // The components differ in type, and an integer's entry may have become a float on the way.
       for (std::size_t k = 0; k < all.size(); ++k) {
         const nb::object real = scalar_to_python(all[k], Scalar::f64);
@@ -106,7 +107,8 @@ class Element {
         PyTuple_Check(key) || (PySequence_Check(key) != 0 && !PyUnicode_Check(key) &&
                                !nb::getattr(key, "ndim", nb::none()).equal(nb::int_(0)));
     if (is_sequence && depth < 2) {
-      for (const nb::handle item : nb::tuple(nb::handle(key))) add_indices(item.ptr(), count, depth + 1);
+      for (const nb::handle item : nb::tuple(nb::handle(key)))
+        add_indices(item.ptr(), count, depth + 1);
       return;
     }
     if (PyIndex_Check(key) == 0) {
@@ -136,7 +138,9 @@ class Element {
   std::size_t rank_ = 0;
 };
 
-const Container& container_of(PyObject* self) { return nb::cast<const Container&>(nb::handle(self)); }
+const Container& container_of(PyObject* self) {
+  return nb::cast<const Container&>(nb::handle(self));
+}
 
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded<PyObject*>(

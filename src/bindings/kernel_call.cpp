@@ -38,9 +38,11 @@ std::size_t position_of(const Callable& callable, PyObject* keyword) {
   // Keywords are nearly always interned, so addresses are worth comparing first.
   auto found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.ptr() == keyword; });
   if (found == all.end()) {
-    found = std::ranges::find_if(all, [&](auto& p) { return p.keyword.equal(nb::handle(keyword)); });
+    found =
+        std::ranges::find_if(all, [&](auto& p) { return p.keyword.equal(nb::handle(keyword)); });
   }
-  if (found == all.end()) refuse_call(callable, "has no parameter '{}'", nb::str(nb::handle(keyword)).c_str());
+  if (found == all.end())
+    refuse_call(callable, "has no parameter '{}'", nb::str(nb::handle(keyword)).c_str());
   return static_cast<std::size_t>(found - all.begin());
 }
 
@@ -61,8 +63,10 @@ void arrange(const Callable& callable, PyObject* const* args, std::size_t count,
   PyObject* const defaults = callable.defaults.ptr();
   for (std::size_t position = count; position < wanted; ++position) {
     if (arranged[position] != nullptr) continue;
-    const Py_ssize_t which = PyTuple_GET_SIZE(defaults) - static_cast<Py_ssize_t>(wanted - position);
-    if (which < 0) refuse_call(callable, "got no value for '{}'", callable.parameters[position].name);
+    const Py_ssize_t which =
+        PyTuple_GET_SIZE(defaults) - static_cast<Py_ssize_t>(wanted - position);
+    if (which < 0)
+      refuse_call(callable, "got no value for '{}'", callable.parameters[position].name);
     arranged[position] = PyTuple_GET_ITEM(defaults, which);
   }
 }
@@ -124,13 +128,15 @@ class Call {
   void add_pack(const Parameter& parameter, PyObject* pack) {
     static PyObject* const attribute = PyUnicode_InternFromString("_arguments");
     const nb::object entries = nb::getattr(pack, attribute, nb::none());
-    const bool may_fit = PyDict_Check(entries.ptr()) && nb::len(entries) == parameter.members.size();
+    const bool may_fit =
+        PyDict_Check(entries.ptr()) && nb::len(entries) == parameter.members.size();
     for (const Parameter& member : parameter.members) {
       PyObject* entry = may_fit ? PyDict_GetItem(entries.ptr(), member.keyword.ptr()) : nullptr;
       if (entry == nullptr) {
-        throw Error(ErrorKind::runtime_type,
-                    strf("the argument '{}' must be an argpack of its annotation's type, but got {}",
-                         parameter.name, nb::repr(pack).c_str()));
+        throw Error(
+            ErrorKind::runtime_type,
+            strf("the argument '{}' must be an argpack of its annotation's type, but got {}",
+                 parameter.name, nb::repr(pack).c_str()));
       }
       add(member, held_.emplace_back(nb::borrow(entry)).ptr());
     }
@@ -224,7 +230,8 @@ Callable::Callable(nb::handle definition)
       definition(nb::borrow(definition)),
       defaults(nb::tuple(definition.attr("defaults"))),
       known_values(nb::dict()) {
-  for (const nb::handle parameter : definition.attr("parameters")) parameters.emplace_back(parameter);
+  for (const nb::handle parameter : definition.attr("parameters"))
+    parameters.emplace_back(parameter);
 }
 
 nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* keywords) {

@@ -19,8 +19,8 @@ struct Parameter {
 
   Kind kind;
   nanobind::str keyword;
-  std::string name;       ///< With the packs that hold it, such as "settings.gain".
-  int element_rank = 0;   ///< How many trailing axes of an external array make an element.
+  std::string name;      ///< With the packs that hold it, such as "settings.gain".
+  int element_rank = 0;  ///< How many trailing axes of an external array make an element.
   std::vector<Parameter> members;
 };
 

@@ -97,7 +97,8 @@ nb::object make_kernel_type() {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(KernelObject, vectorcall), READONLY, nullptr},
       {"__dictoffset__", T_PYSSIZET, offsetof(KernelObject, dict), READONLY, nullptr},
-      {"__weaklistoffset__", T_PYSSIZET, offsetof(KernelObject, weak_references), READONLY, nullptr},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(KernelObject, weak_references), READONLY,
+       nullptr},
       {},
   };
   static PyGetSetDef properties[] = {
@@ -107,11 +108,16 @@ nb::object make_kernel_type() {
   };
   static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
   PyType_Slot slots[] = {
-      slot(Py_tp_new, create),         slot(Py_tp_dealloc, destroy),
-      slot(Py_tp_traverse, traverse),  slot(Py_tp_clear, clear),
-      slot(Py_tp_descr_get, bind_to),  slot(Py_tp_call, PyVectorcall_Call),
-      slot(Py_tp_repr, represent),     slot(Py_tp_members, members),
-      slot(Py_tp_getset, properties),  slot(Py_tp_methods, methods),
+      slot(Py_tp_new, create),
+      slot(Py_tp_dealloc, destroy),
+      slot(Py_tp_traverse, traverse),
+      slot(Py_tp_clear, clear),
+      slot(Py_tp_descr_get, bind_to),
+      slot(Py_tp_call, PyVectorcall_Call),
+      slot(Py_tp_repr, represent),
+      slot(Py_tp_members, members),
+      slot(Py_tp_getset, properties),
+      slot(Py_tp_methods, methods),
       {},
   };
   PyType_Spec spec{"liangyi._core.Kernel", sizeof(KernelObject), 0,

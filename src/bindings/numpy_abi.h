@@ -72,7 +72,8 @@ inline void load_types() {
 
 /// Null unless the object is a NumPy array.
 inline const Array* as_array(PyObject* object) {
-  return PyObject_TypeCheck(object, types.ndarray) != 0 ? reinterpret_cast<Array*>(object) : nullptr;
+  return PyObject_TypeCheck(object, types.ndarray) != 0 ? reinterpret_cast<Array*>(object)
+                                                        : nullptr;
 }
 
 }  // namespace ly::bindings::numpy

@@ -61,7 +61,8 @@ void SpecializationKey::add_template(PyObject* value, const std::string& name, n
   } else if (PyTuple_Check(value)) {
     add(*this, Tag::tuple, static_cast<std::uint64_t>(PyTuple_GET_SIZE(value)));
     add_identity(reinterpret_cast<PyObject*>(Py_TYPE(value)));
-    for (const nb::handle item : nb::borrow<nb::tuple>(value)) add_template(item.ptr(), name, known);
+    for (const nb::handle item : nb::borrow<nb::tuple>(value))
+      add_template(item.ptr(), name, known);
     return;
   } else if (PyMethod_Check(value)) {
     // A bound method is made anew at each mention, and must not keep its object alive.

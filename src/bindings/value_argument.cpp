@@ -31,7 +31,8 @@ nb::object unboxed(PyObject* value) {
 bool read_array(const numpy::Array& array, std::span<const std::int64_t> shape, Scalar type,
                 Bits* out) {
   const Scalar from = array.dtype->scalar();
-  if (!std::ranges::equal(array.shape(), shape) || (is_float(from) && !is_float(type))) return false;
+  if (!std::ranges::equal(array.shape(), shape) || (is_float(from) && !is_float(type)))
+    return false;
   const std::int64_t rows = shape.size() == 2 ? shape[0] : 1;
   std::fill_n(out, rows * shape.back(), 0);
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -54,7 +55,8 @@ std::string describe(PyObject* value) {
 std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination) {
   if (!is_float(type)) {
     if (PyLong_Check(value)) {
-      return bits_of_integer(type, std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
+      return bits_of_integer(type,
+                             std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
     }
     if (is_real_number(value)) {
       if (PyFloat_Check(value) || destination == Destination::argument) return std::nullopt;
@@ -116,7 +118,8 @@ bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Sc
 
 Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
   if (element != Scalar::none) {
-    if (matrix_from_python(value, shape, element, Destination::argument, out)) return out + layout::product(shape);
+    if (matrix_from_python(value, shape, element, Destination::argument, out))
+      return out + layout::product(shape);
   } else {
     static PyObject* const attribute_name = PyUnicode_InternFromString("_entries");
     const nb::object entries =

@@ -28,8 +28,8 @@ bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Sc
 
 /// How to flatten an argument that is passed by value.
 struct ValueLayout {
-  std::string name;       ///< Such as "light.colour".
-  std::string type_name;  ///< For messages.
+  std::string name;               ///< Such as "light.colour".
+  std::string type_name;          ///< For messages.
   Scalar element = Scalar::none;  ///< `none` for a struct.
   std::vector<std::int64_t> shape;
   std::vector<ValueLayout> members;

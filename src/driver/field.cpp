@@ -25,7 +25,8 @@ std::optional<runtime::View> view_of(const layout::Placement& placement, std::by
                                     const layout::Placement& placement) {
   std::string ranges;
   for (const layout::Axis& axis : placement.axes) {
-    ranges += strf("{}{}..{}", ranges.empty() ? "" : ", ", axis.first, axis.first + axis.extent - 1);
+    ranges +=
+        strf("{}{}..{}", ranges.empty() ? "" : ", ", axis.first, axis.first + axis.extent - 1);
   }
   throw Error(ErrorKind::assertion,
               strf("the index {} is out of range for {}, whose indices are ({})",
@@ -35,8 +36,7 @@ std::optional<runtime::View> view_of(const layout::Placement& placement, std::by
 }  // namespace
 
 Field::Field(std::weak_ptr<Program> program, std::uint64_t serial, std::string name,
-             const std::vector<Scalar>& components, layout::Shape element_shape,
-             std::string origin)
+             const std::vector<Scalar>& components, layout::Shape element_shape, std::string origin)
     : program_(std::move(program)),
       serial_(serial),
       name_(std::move(name)),
@@ -99,9 +99,10 @@ layout::Shape Field::shape() const {
 std::shared_ptr<Program> Field::program() const {
   auto program = program_.lock();
   if (!program || program->is_closed()) {
-    throw Error(ErrorKind::runtime,
-                strf("{} was freed by a later ti.init() or ti.reset(); make it again after that call",
-                     description()));
+    throw Error(
+        ErrorKind::runtime,
+        strf("{} was freed by a later ti.init() or ti.reset(); make it again after that call",
+             description()));
   }
   return program;
 }

@@ -26,7 +26,8 @@ class Field : public std::enable_shared_from_this<Field> {
     Scalar element = Scalar::none;
     std::shared_ptr<FieldTree> tree{};  ///< Null until it is placed.
     layout::NodeId node = -1;
-    std::shared_ptr<runtime::Buffer> buffer{};  ///< Null until its tree is allocated, or once freed.
+    std::shared_ptr<runtime::Buffer>
+        buffer{};  ///< Null until its tree is allocated, or once freed.
     layout::Placement placement{};
   };
 

@@ -67,7 +67,7 @@ void FieldTree::place_component(layout::NodeId parent, Field& field, std::size_t
   leaves_.push_back({field.weak_from_this(), component, placed.node});
 }
 
-void FieldTree::place_companions(layout::NodeId top, std::shared_ptr<Field> Field::*companion) {
+void FieldTree::place_companions(layout::NodeId top, std::shared_ptr<Field> Field::* companion) {
   require_growing();
   for (const Leaf& leaf : std::vector(leaves_)) {
     const auto field = leaf.field.lock();

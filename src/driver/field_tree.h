@@ -29,7 +29,7 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   /// Places each component of a field, or none if it throws. An empty `first` means zeros.
   void place(layout::NodeId parent, Field& field, const layout::Shape& first);
   /// Places each missing `companion` of the fields under a node, in the cell of its own field.
-  void place_companions(layout::NodeId top, std::shared_ptr<Field> Field::*companion);
+  void place_companions(layout::NodeId top, std::shared_ptr<Field> Field::* companion);
 
   /// Compiles the layout and gives each field its memory. When memory runs out it still serves the
   /// fields that it can, and then throws.

@@ -84,9 +84,11 @@ void Invocation::run() {
   const KernelInfo& info = executable.info();
   Engine& engine = kernel_.engine();
 
-  if (std::ssize(slots_) < info.slot_count) slots_.resize(static_cast<std::size_t>(info.slot_count));
+  if (std::ssize(slots_) < info.slot_count)
+    slots_.resize(static_cast<std::size_t>(info.slot_count));
   if (info.scratch_bytes != 0) {
-    scratch_ = static_cast<std::byte*>(memory_.allocate(static_cast<std::size_t>(info.scratch_bytes)));
+    scratch_ =
+        static_cast<std::byte*>(memory_.allocate(static_cast<std::size_t>(info.scratch_bytes)));
   }
   set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
   set_scalar(kSeedSlot, engine.next_seed());

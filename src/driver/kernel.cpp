@@ -46,15 +46,16 @@ void Kernel::show_layouts() const {
   std::set<std::pair<const FieldTree*, layout::NodeId>> shown;
   std::string text;
   for (const auto& field : signature_.fields) {
-    const BoundBuffer& bound = *std::ranges::find(signature_.buffers, field->components()[0].buffer,
-                                                  &BoundBuffer::buffer);
+    const BoundBuffer& bound =
+        *std::ranges::find(signature_.buffers, field->components()[0].buffer, &BoundBuffer::buffer);
     for (const Field::Component& component : field->components()) {
       const FieldTree& tree = *component.tree;
       const layout::NodeId top = tree.nodes().top(component.node);
       if (!shown.emplace(&tree, top).second) continue;
       std::string names;
       for (const int array : bound.arrays) {
-        names += (names.empty() ? "" : ", ") + frontend_.arrays[static_cast<std::size_t>(array)].name;
+        names +=
+            (names.empty() ? "" : ", ") + frontend_.arrays[static_cast<std::size_t>(array)].name;
       }
       text += strf("{}: tree {} {}", names, tree.serial(),
                    layout::print(tree.nodes(), tree.layout(), top));

@@ -126,8 +126,8 @@ const Access& KernelDraft::declare(const std::shared_ptr<const Field>& field,
   const layout::Shape& element_shape = field->element_shape();
   const auto& joined = field->joined();
   const int array = joined ? bind(first.buffer, array_of(*joined, name, element_shape.size())) : -1;
-  Access access = access_to(array, first.element, element_shape,
-                            static_cast<int>(first.placement.axes.size()));
+  Access access =
+      access_to(array, first.element, element_shape, static_cast<int>(first.placement.axes.size()));
   describe_axes(first.placement.axes, access);
   if (!joined) {
     access.is_one_array = false;

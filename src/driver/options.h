@@ -33,7 +33,7 @@ struct Options {
   bool always_share = false;  ///< See `runtime::ExecutorOptions`.
   std::uint64_t random_seed = 0;
   bool fast_math = true;
-  int lanes = 0;       ///< 0 lets the compiler choose.
+  int lanes = 0;  ///< 0 lets the compiler choose.
   bool verify = false;
   std::vector<std::string> show_stages;
   Hooks hooks;

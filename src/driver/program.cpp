@@ -17,8 +17,9 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
     if (field->must_be_placed && !field->is_placed()) unplaced += "\n  " + field->description();
   }
   if (!unplaced.empty()) {
-    throw Error(ErrorKind::state,
-                "these fields are not placed; give each a shape, or pass it to place():" + unplaced);
+    throw Error(
+        ErrorKind::state,
+        "these fields are not placed; give each a shape, or pass it to place():" + unplaced);
   }
   for (const auto& field : fields) {
     if (field->is_placed()) field->require_complete();
@@ -27,8 +28,7 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
 
 }  // namespace
 
-Program::Program(Options options)
-    : engine_(std::make_shared<Engine>(std::move(options))) {
+Program::Program(Options options) : engine_(std::make_shared<Engine>(std::move(options))) {
   root_ = add_tree();
 }
 

@@ -24,7 +24,7 @@ void prefer_huge_pages(std::byte* start, std::size_t bytes) {
 
 std::int64_t machine_memory_bytes() {
   static const std::int64_t bytes = [] {
-    struct sysinfo machine {};
+    struct sysinfo machine{};
     if (sysinfo(&machine) != 0) return std::numeric_limits<std::int64_t>::max();
     return static_cast<std::int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
   }();

@@ -236,7 +236,9 @@ def struct_element(container: Container, key: Any) -> StructView:
 def assign_struct(container: Container, key: Any, value: Any) -> None:
     """`container[key] = value`, which changes nothing unless every member fits."""
     # A view may be of this very element, so all is read before anything is written.
-    values = list(_member_values(container, value.to_dict() if isinstance(value, Struct) else value))
+    values = list(
+        _member_values(container, value.to_dict() if isinstance(value, Struct) else value)
+    )
     for leaf, member in values:
         leaf._element(key).check(member)
     for leaf, member in values:

@@ -103,7 +103,9 @@ def struct_field(
 def element_shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
     shape = integers(sizes, "the size of a vector or a matrix")
     if min(shape) < 1:
-        raise ValueError(f"a vector or a matrix needs at least one entry, but has the shape {shape}")
+        raise ValueError(
+            f"a vector or a matrix needs at least one entry, but has the shape {shape}"
+        )
     return shape
 
 

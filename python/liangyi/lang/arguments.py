@@ -106,7 +106,9 @@ def _check_array(
     if annotation.dtype is not None and not _matches(annotation.dtype, element):
         wanted = annotation.dtype
         wanted = wanted if isinstance(wanted, MatrixType | StructType) else resolve_dtype(wanted)
-        raise _ElementTypeError(f"the argument '{name}' must be an array of {wanted}, but got {got}")
+        raise _ElementTypeError(
+            f"the argument '{name}' must be an array of {wanted}, but got {got}"
+        )
     # Programs give ndim without a dtype loosely, since Taichi then checks only its own ndarrays.
     is_checked = annotation.dtype is not None or isinstance(argument, Ndarray)
     if is_checked and annotation.ndim not in (None, len(shape)):

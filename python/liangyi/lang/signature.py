@@ -88,7 +88,10 @@ class Signature:
         return tuple(annotation)
 
     def _require_value_type(self, annotation: Any, what: str) -> None:
-        is_open = isinstance(annotation, MatrixType) and None in (annotation.dtype, *annotation.shape)
+        is_open = isinstance(annotation, MatrixType) and None in (
+            annotation.dtype,
+            *annotation.shape,
+        )
         if is_open or not is_value_type(annotation):
             is_array = getattr(annotation, "__name__", "") in ("ndarray", "Tensor")
             repair = "; for an array, write ti.types.ndarray()" if is_array else ""

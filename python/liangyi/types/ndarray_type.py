@@ -52,7 +52,9 @@ class NdarrayType:
 
 def _element_type(dtype: Any, rank: int | None, shape: Any) -> Any:
     if isinstance(dtype, MatrixType | StructType):
-        raise TypeError(f"dtype={dtype} gives the element's shape; drop element_dim and element_shape")
+        raise TypeError(
+            f"dtype={dtype} gives the element's shape; drop element_dim and element_shape"
+        )
     if shape is None:
         shape = [None] * max(rank or 0, 0)
     if len(shape) > 2:
@@ -82,7 +84,9 @@ def numpy_dtype_of(element: Any) -> np.dtype:
 def type_of_numpy(dtype: np.dtype, name: str) -> Any:
     """The reverse, for any offsets. `name` is that of the array or the member, for errors."""
     if dtype.names:
-        return StructType(**{key: type_of_numpy(dtype[key], f"{name}.{key}") for key in dtype.names})
+        return StructType(
+            **{key: type_of_numpy(dtype[key], f"{name}.{key}") for key in dtype.names}
+        )
     if dtype.subdtype and len(dtype.shape) <= 2 and dtype.itemsize and not dtype.base.names:
         return value_type_of(type_of_numpy(dtype.base, name), dtype.shape)
     if not dtype.isnative:
