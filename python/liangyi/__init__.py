@@ -1,6 +1,11 @@
 """Liangyi compiles data-parallel kernels written in Python. `import liangyi as ti`."""
 
-from liangyi import types
+import typing as _typing
+
+from liangyi import compat, profiler, types
+from liangyi.colors import hex_to_rgb, rgb_to_hex
+from liangyi.compat import paths as _paths
+from liangyi.compat import retired as _retired
 from liangyi.data import (
     Field,
     FieldsBuilder,
@@ -19,7 +24,6 @@ from liangyi.data import (
     root,
 )
 from liangyi.data.snode import i, ij, ijk, ijkl, ijl, ik, ikl, il, j, jk, jkl, jl, k, kl, l
-from liangyi.types.packs import ArgPack
 from liangyi.lang.exception import (
     TaichiAssertionError,
     TaichiCompilationError,
@@ -31,7 +35,33 @@ from liangyi.lang.exception import (
 )
 from liangyi.lang.matrix import Matrix, Vector
 from liangyi.lang.struct import Struct
-from liangyi.runtime.arch import cpu, cuda, gpu
+from liangyi.runtime import state as _state
+from liangyi.runtime.arch import (
+    amdgpu,
+    arm64,
+    cpu,
+    cuda,
+    dx11,
+    dx12,
+    extension,
+    gles,
+    gpu,
+    metal,
+    opengl,
+    vulkan,
+    x64,
+    x86_64,
+)
+from liangyi.runtime.log import (
+    CRITICAL,
+    DEBUG,
+    ERROR,
+    INFO,
+    TRACE,
+    WARN,
+    is_logging_effective,
+    set_logging_level,
+)
 from liangyi.runtime.state import init, reset, sync
 from liangyi.types import (
     f16,
@@ -62,3 +92,16 @@ from liangyi.types import (
     uint64,
 )
 from liangyi.types.compound import dataclass
+from liangyi.types.packs import ArgPack
+
+__version__ = _state.LANGUAGE_VERSION
+
+if _typing.TYPE_CHECKING:
+    cfg: _state.Config
+else:
+
+    def __getattr__(name: str) -> object:
+        return _state.running_config() if name == "cfg" else _retired.look_up(name)
+
+
+_paths.attach()

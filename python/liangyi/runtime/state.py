@@ -24,6 +24,11 @@ def config() -> Config:
     return _config
 
 
+def running_config() -> Config | None:
+    """`ti.cfg`, which is None while no program runs."""
+    return None if _program.active() is None else _config
+
+
 def init(
     arch: Arch | Sequence[Arch] | None = None,
     default_fp: DataType | None = None,
