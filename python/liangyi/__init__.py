@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from liangyi import compat, profiler, types
+from liangyi import compat, experimental, math, profiler, types
 from liangyi.colors import hex_to_rgb, rgb_to_hex
 from liangyi.compat import paths as _paths
 from liangyi.compat import retired as _retired
@@ -24,6 +24,7 @@ from liangyi.data import (
     root,
 )
 from liangyi.data.snode import i, ij, ijk, ijkl, ijl, ik, ikl, il, j, jk, jkl, jl, k, kl, l
+from liangyi.lang.containers import get_addr
 from liangyi.lang.exception import (
     TaichiAssertionError,
     TaichiCompilationError,
@@ -33,7 +34,61 @@ from liangyi.lang.exception import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
+from liangyi.lang.functions import func, pyfunc
+from liangyi.lang.kernel import data_oriented, kernel
 from liangyi.lang.matrix import Matrix, Vector
+from liangyi.lang.ops import (
+    abs,
+    acos,
+    asin,
+    atan2,
+    atomic_add,
+    atomic_and,
+    atomic_max,
+    atomic_min,
+    atomic_mul,
+    atomic_or,
+    atomic_sub,
+    atomic_xor,
+    bit_cast,
+    bit_shr,
+    cast,
+    ceil,
+    cos,
+    exp,
+    floor,
+    frexp,
+    log,
+    max,
+    min,
+    one,
+    pow,
+    randn,
+    random,
+    raw_div,
+    raw_mod,
+    round,
+    rsqrt,
+    select,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    zero,
+)
+from liangyi.lang.real_functions import real_func
+from liangyi.lang.static import (
+    assume_in_range,
+    block_local,
+    cache_read_only,
+    global_thread_idx,
+    grouped,
+    loop_config,
+    ndrange,
+    static,
+    static_assert,
+    static_print,
+)
 from liangyi.lang.struct import Struct
 from liangyi.runtime import state as _state
 from liangyi.runtime.arch import (
@@ -105,3 +160,4 @@ else:
 
 
 _paths.attach()
+from liangyi.types.packs import ArgPack, argpack

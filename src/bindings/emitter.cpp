@@ -154,10 +154,8 @@ void bind_values(nb::class_<Session>& type) {
   });
   type.def("print",
            [](Session& s, const nb::list& pieces) { report_of(s, pieces).print(s.emitter); });
-  type.def("assert_", [](Session& s, const Expr& condition, const nb::list& pieces) {
-    const ir::Value holds = truth(s.emitter, "assert", s.value(condition));
-    const Report report = report_of(s, pieces);
-    if (s.emitter.options().debug) report.fail_when(s.emitter, s.emitter.ir().bit_not(holds));
+  type.def("end_assertion", [](Session& s, const nb::list& pieces) {
+    s.control.end_assertion(report_of(s, pieces));
   });
 }
 
@@ -214,8 +212,9 @@ void bind_control(nb::class_<Session>& type) {
   for (const auto& [name, step] : steps) {
     type.def(name, [step = step](Session& s) { (s.control.*step)(); });
   }
-  for (const auto& [name, step] :
-       {std::pair{"begin_if", &Control::begin_if}, {"leave_unless", &Control::leave_unless}}) {
+  for (const auto& [name, step] : {std::pair{"begin_if", &Control::begin_if},
+                                   {"leave_unless", &Control::leave_unless},
+                                   {"begin_assertion", &Control::begin_assertion}}) {
     type.def(
         name, [step = step](Session& s, nb::handle x) { (s.control.*step)(s.value(x)); }, kAny);
   }
@@ -224,6 +223,7 @@ void bind_control(nb::class_<Session>& type) {
     type.def(name, [step = step](Session& s, nb::handle x) { (s.control.*step)(s.values(x)); });
   }
   type.def("at_top_level", [](Session& s) { return s.emitter.at_top_level(); });
+  type.def("thread_index", [](Session& s) { return s.wrap(s.control.thread_index()); });
   type.def("begin_for", begin_for);
   type.def("begin_for_each",
            [](Session& s, const Container& container, bool is_parallel, int max_threads) {
@@ -254,7 +254,7 @@ void bind_control(nb::class_<Session>& type) {
 
 void bind_emitter(nb::module_& module) {
   bind_operator_names(module);
-  nb::class_<Container>(module, "Container")
+  nb::class_<Container>(module, "KernelContainer")
       .def(nb::init<Access, std::string, bool, bool>(), "access"_a, "name"_a, "is_field"_a,
            "clamps"_a)
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "frontend/report.h"
-
 namespace ly::frontend {
 namespace {
 
@@ -207,6 +205,24 @@ void Control::break_loop() {
 
 void Control::continue_loop() { e_.ir().continue_(); }
 
+Tensor Control::thread_index() {
+  for (Loop& loop : loops_) loop.max_threads = 1;
+  return filled(e_, Scalar::i32, {}, 0);
+}
+
+void Control::begin_assertion(const Tensor& condition) {
+  branches_.push_back({e_.ir().bit_not(truth(e_, "assert", condition)), e_.ir().location});
+  e_.open(RegionKind::branch);
+}
+
+void Control::end_assertion(const Report& message) {
+  const Branch branch = pop(branches_);
+  e_.ir().location = branch.location;
+  if (e_.options().debug) message.fail(e_);
+  ir::Block failure = e_.close();
+  if (e_.options().debug) e_.ir().if_(branch.condition, std::move(failure), {}, ir::Unlikely);
+}
+
 void Control::begin_operand() { e_.open(RegionKind::branch); }
 
 void Control::begin_other_operand() {
@@ -348,6 +364,14 @@ void Control::return_(const std::vector<Tensor>& scalars) {
 }
 
 void Control::end_body() {
+  // Control may never get here, but the IR does not reason about that.
+  ir::Values unused;
+  if (function_) {
+    for (const ir::Type type : e_.kernel().functions[*function_].results) {
+      unused.push_back(e_.ir().undef(type));
+    }
+  }
+  if (!unused.empty()) e_.ir().return_(std::move(unused));
   (function_ ? e_.kernel().functions[*function_].body : e_.kernel().body) = e_.close();
 }
 

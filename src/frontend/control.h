@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/place.h"
+#include "frontend/report.h"
 
 namespace ly::frontend {
 
@@ -41,6 +42,12 @@ class Control {
   void end_loop();
   void break_loop();
   void continue_loop();
+  /// The number of the thread. Lanes would share one, so the loop that asks gets a single thread.
+  Tensor thread_index();
+
+  /// What lies between these two is the message's values, computed only on failure.
+  void begin_assertion(const Tensor& condition);
+  void end_assertion(const Report& message);
 
   /// An operand that is evaluated only if it is needed lies between `begin_operand` and the call
   /// that takes it. `a and b` and `a or b` have one, and a conditional expression has two.

@@ -87,11 +87,15 @@ Report& Report::list(Emitter& e, const ir::Values& values) {
 
 void Report::print(Emitter& e) const { e.ir().report(message_, values_); }
 
-void Report::fail_when(Emitter& e, ir::Value condition) const {
+void Report::fail(Emitter& e) const {
   Message failure = message_;
   failure.is_failure = true;
   failure.where = e.where();
-  e.ir().when(condition, [&] { e.ir().report(std::move(failure), values_); }, ir::Unlikely);
+  e.ir().report(std::move(failure), values_);
+}
+
+void Report::fail_when(Emitter& e, ir::Value condition) const {
+  e.ir().when(condition, [&] { fail(e); }, ir::Unlikely);
 }
 
 void Report::notice_when(Emitter& e, ir::Value condition) const {

@@ -18,7 +18,8 @@ class Report {
   Report& list(Emitter& e, const ir::Values& values);
 
   void print(Emitter& e) const;
-  /// If `condition` holds, the launch raises this once the kernel has ended.
+  /// Makes the launch raise this once the kernel has ended.
+  void fail(Emitter& e) const;
   void fail_when(Emitter& e, ir::Value condition) const;
   /// If `condition` holds, prints this on a line of its own, with the kernel and the source line.
   void notice_when(Emitter& e, ir::Value condition) const;

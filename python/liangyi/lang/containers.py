@@ -1,0 +1,119 @@
+"""Fields, array parameters and argument packs, as a kernel sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from liangyi import _core
+from liangyi.data import Field, StructField
+from liangyi.lang.context import kernel_scope
+from liangyi.lang.exception import TaichiTypeError
+from liangyi.lang.parameters import ByReference
+from liangyi.lang.struct import struct_of
+from liangyi.types.compound import MatrixType, StructType, VectorType
+from liangyi.types.primitives import dtype_of_scalar
+
+if TYPE_CHECKING:
+    from liangyi.lang.translation import Translation
+
+
+class KernelArray:
+    """A field or an array parameter: one native container, or one for each member of a struct."""
+
+    def __init__(self, emitter: Any, members: Any, struct_type: StructType | None = None) -> None:
+        self._emitter = emitter
+        self._members = members
+        self._struct_type = struct_type
+        first = members if struct_type is None else next(iter(members.values()))._first
+        self._first: Any = first
+        self._gradient: Callable[[], KernelArray] | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._struct_type is None:
+            return self._emitter.element(self._members, key)
+        entries = {name: member[key] for name, member in self._members.items()}
+        return struct_of(entries, self._struct_type.methods, self._struct_type)
+
+    def __iter__(self) -> Any:
+        raise TypeError("an array cannot be unrolled or unpacked; use it in a plain 'for' loop")
+
+    @property
+    def shape(self) -> list[Any]:
+        return self._emitter.extents(self._first)
+
+    @property
+    def grad(self) -> KernelArray:
+        if self._gradient is None:
+            raise TaichiTypeError("this array has no gradient")
+        return self._gradient()
+
+    @property
+    def element_shape(self) -> tuple[int, ...]:
+        return () if self._struct_type else tuple(self._first.element_shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self._struct_type or dtype_of_scalar(self._first.element)
+
+    @property
+    def element_type(self) -> Any:
+        shape = self.element_shape
+        if len(shape) == 2:
+            return MatrixType(*shape, 2, self.dtype)
+        return VectorType(shape[0], self.dtype) if shape else self.dtype
+
+
+class KernelPack:
+    """An argument pack, whose members are its attributes."""
+
+    def __init__(self, members: dict[str, Any]) -> None:
+        vars(self).update(members)
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+def array_parameter(emitter: Any, name: str, parameter: ByReference) -> KernelArray:
+    def build(path: str, members: Any, struct_type: Any) -> KernelArray:
+        if not isinstance(members, dict):
+            return KernelArray(
+                emitter, _core.KernelContainer(members, path, False, parameter.clamp)
+            )
+        parts = {
+            key: build(f"{path}.{key}", part, struct_type.members[key])
+            for key, part in members.items()
+        }
+        return KernelArray(emitter, parts, struct_type)
+
+    array = build(name, parameter.members, parameter.struct_type)
+    if gradient := parameter.gradient:
+        array._gradient = lambda: array_parameter(emitter, f"{name}.grad", gradient())
+    return array
+
+
+def field_in_kernel(translation: Translation, field: Field, name: Callable[[], str]) -> KernelArray:
+    """`name` gives the field's spelling in the source, and is called on first use only."""
+    known = translation.fields.get(id(field))
+    if known is None:
+        known = translation.fields[id(field)] = field, _declare(translation, field, name())
+    return known[1]
+
+
+def get_addr(f: Field, indices: Any) -> Any:
+    """The address of a field's element, as a u64."""
+    current = kernel_scope("ti.get_addr")
+    if not isinstance(f, Field) or isinstance(f, StructField):
+        raise TaichiTypeError("ti.get_addr takes a field of scalars, vectors or matrices")
+    return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
+
+
+def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
+    if isinstance(field, StructField):
+        members = {
+            key: _declare(translation, member, f"{name}.{key}")
+            for key, member in field._members.items()
+        }
+        return KernelArray(translation.emitter, members, field._type)
+    access = translation.draft.add_field(field._storage, name)
+    return KernelArray(translation.emitter, _core.KernelContainer(access, name, True, False))

@@ -1,0 +1,306 @@
+"""The translation of expressions, except calls."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi._core import Binary, Expr, Unary
+from liangyi.data import Field, Ndarray
+from liangyi.lang import formatting
+from liangyi.lang.containers import KernelArray, field_in_kernel
+from liangyi.lang.diagnostics import suggestion
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi.lang.frame import Frame, visits
+from liangyi.lang.matrix import Matrix, holds_kernel_value
+from liangyi.lang.static import static
+from liangyi.lang.struct import Struct
+from liangyi.lang.targets import assign, bind_alias
+from liangyi.lang.variables import is_numeric
+
+# A kernel value overloads all of these, so one table serves both kinds of value.
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.MatMult: operator.matmul,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+}
+
+
+def is_static_call(frame: Frame, node: ast.AST) -> bool:
+    """Whether the node has the form `ti.static(...)`, under whatever name."""
+    return type(node) is ast.Call and named_by(frame, node.func) is static
+
+
+def named_by(frame: Frame, node: ast.AST) -> Any:
+    """What a name, or a dotted name through modules, stands for. None for any other node."""
+    if type(node) is ast.Name:
+        return frame.evaluate(node)
+    if type(node) is ast.Attribute:
+        owner = named_by(frame, node.value)
+        return vars(owner).get(node.attr) if isinstance(owner, type(ast)) else None
+    return None
+
+
+def evaluate_all(frame: Frame, nodes: list[ast.expr]) -> list[Any]:
+    """The items of a display or the arguments of a call, with starred ones unpacked."""
+    values: list[Any] = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            frame.check(node, values.extend, frame.evaluate(node.value))
+        else:
+            values.append(frame.evaluate(node))
+    return values
+
+
+@visits(ast.Constant)
+def _constant(_: Frame, node: ast.Constant) -> Any:
+    return node.value
+
+
+@visits(ast.Name)
+def _name(frame: Frame, node: ast.Name) -> Any:
+    names = frame.names
+    return names[node.id] if node.id in names else frame.look_up_outside(node.id)
+
+
+@visits(ast.List)
+def _list(frame: Frame, node: ast.List) -> list[Any]:
+    return evaluate_all(frame, node.elts)
+
+
+@visits(ast.Tuple)
+def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
+    return tuple(evaluate_all(frame, node.elts))
+
+
+@visits(ast.Dict)
+def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
+    result = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        result.update(frame.evaluate(value) if key is None else [_item(frame, key, value)])
+    return result
+
+
+def _item(frame: Frame, key: ast.expr, value: ast.expr) -> tuple[Any, Any]:
+    return frame.check(key, static, frame.evaluate(key)), frame.evaluate(value)
+
+
+@visits(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> slice:
+    return slice(*(part and frame.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+
+@visits(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Any:
+    owner = frame.evaluate(node.value)
+    try:
+        return getattr(owner, node.attr)
+    except AttributeError as error:
+        known = [*owner._entries, *owner._methods] if isinstance(owner, Struct) else dir(owner)
+        if node.attr in known:  # A property failed.
+            raise
+        raise TaichiCompilationError(f"{error}{suggestion(node.attr, known)}") from None
+
+
+@visits(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Any:
+    owner = frame.evaluate(node.value)
+    key = frame.evaluate(node.slice)
+    if type(owner) is Expr or type(owner) is KernelArray:
+        return owner[key]
+    if isinstance(owner, Field):
+        return field_in_kernel(frame.translation, owner, lambda: frame.source.text(node.value))[key]
+    if isinstance(owner, Ndarray):
+        raise TaichiCompilationError(
+            "an ndarray must reach a kernel as an argument annotated with ti.types.ndarray()"
+        )
+    if isinstance(owner, Matrix):
+        is_sliced = slice in map(type, key if isinstance(key, tuple) else (key,))
+        if is_sliced or holds_kernel_value(key):
+            return frame.emitter.value(owner)[key]
+    elif isinstance(owner, list | tuple | dict | np.ndarray) and holds_kernel_value(key):
+        repair = "make it a ti.Vector, or unroll the loop with ti.static"
+        if isinstance(owner, np.ndarray):
+            repair = "pass it to the kernel as an argument annotated with ti.types.ndarray()"
+        raise TaichiCompilationError(
+            f"a Python {type(owner).__name__} takes only compile-time indices; {repair}"
+        )
+    return owner[key]
+
+
+@visits(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    left = frame.evaluate(node.left)
+    right = frame.evaluate(node.right)
+    if type(left) is str and type(node.op) is ast.Mod:
+        return formatting.percent_operator(frame.emitter, left, right)
+    return OPERATORS[type(node.op)](left, right)
+
+
+@visits(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+    operand = frame.evaluate(node.operand)
+    if type(node.op) is not ast.Not:
+        return OPERATORS[type(node.op)](operand)
+    if isinstance(operand, Expr | Matrix):
+        return frame.emitter.unary(Unary.logical_not, operand)
+    return not operand
+
+
+def _logical(frame: Frame, op: Any, operands: Iterator[Any], count: int) -> Any:
+    """Joins operands with `and` or `or`. Asking for the next one translates it."""
+    emitter = frame.emitter
+    result = next(operands)
+    for _ in range(count - 1):
+        if isinstance(result, Expr | Matrix):
+            left = emitter.value(result)
+            emitter.begin_operand()
+            result = emitter.end_logical(op, left, emitter.value(next(operands)))
+        elif bool(result) == (op is Binary.logical_or):
+            break
+        else:
+            result = next(operands)
+    return result
+
+
+@visits(ast.BoolOp)
+def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
+    op = Binary.logical_and if type(node.op) is ast.And else Binary.logical_or
+    return _logical(frame, op, map(frame.evaluate, node.values), len(node.values))
+
+
+@visits(ast.Compare)
+def _compare(frame: Frame, node: ast.Compare) -> Any:
+    if len(node.ops) == 1:
+        return _compared(
+            node.ops[0], frame.evaluate(node.left), frame.evaluate(node.comparators[0])
+        )
+    # The first two operands are always evaluated; the others lie in blocks that nest.
+    return _chain(frame, frame.evaluate(node.left), node.ops, node.comparators)
+
+
+def _chain(frame: Frame, left: Any, ops: list[ast.cmpop], nodes: list[ast.expr]) -> Any:
+    def operands() -> Iterator[Any]:
+        right = frame.evaluate(nodes[0])
+        right = frame.emitter.value(right) if type(right) is Expr else right
+        yield _compared(ops[0], left, right)
+        yield _chain(frame, right, ops[1:], nodes[1:])
+
+    return _logical(frame, Binary.logical_and, operands(), min(len(ops), 2))
+
+
+def _compared(op: ast.cmpop, left: Any, right: Any) -> Any:
+    if type(op) in OPERATORS:
+        return OPERATORS[type(op)](left, right)
+    if isinstance(op, ast.Is | ast.IsNot):
+        if left is not None and right is not None and holds_kernel_value((left, right)):
+            raise TaichiSyntaxError("'is' cannot compare kernel values; use '==' or '!='")
+        return (left is right) == isinstance(op, ast.Is)
+    if holds_kernel_value((left, right)):
+        raise TaichiSyntaxError("'in' needs compile-time values; use '==' with 'or'")
+    return (left in right) == isinstance(op, ast.In)
+
+
+@visits(ast.IfExp)
+def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+    emitter = frame.emitter
+    condition = frame.evaluate(node.test)
+    is_known = not isinstance(condition, Expr | Matrix)
+    if is_known and (frame.translation.static_depth or is_static_call(frame, node.test)):
+        return frame.evaluate(node.body if condition else node.orelse)
+    tested = emitter.value(bool(condition) if is_known else condition)
+
+    # Both sides are translated even when the condition is known, since both decide the type.
+    def side(operand: ast.expr) -> Any:
+        value = frame.evaluate(operand)
+        if isinstance(value, Struct) and not is_known:
+            frame.blame(operand)
+            raise TaichiTypeError(
+                "'if ... else' cannot choose between structs; use an 'if' statement"
+            )
+        return emitter.value(value) if holds_kernel_value(value) else value
+
+    size = emitter.size()
+    emitter.begin_operand()
+    first = side(node.body)
+    emitter.begin_other_operand()
+    second = side(node.orelse)
+    if is_known and not _are_mixable(first, second):
+        emitter.abandon_conditional()
+        if emitter.size() == size:
+            return first if condition else second
+        return frame.evaluate(node.body if condition else node.orelse)
+    first, second = (x if type(x) is Expr else emitter.value(x) for x in (first, second))
+    return emitter.end_conditional(tested, first, second)
+
+
+def _are_mixable(first: Any, second: Any) -> bool:
+    """Whether they are kernel values, or one is and the other can become one."""
+    return Expr in (type(first), type(second)) and is_numeric(first) and is_numeric(second)
+
+
+@visits(ast.NamedExpr)
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Any:
+    assign(frame, node.target, frame.evaluate(node.value))
+    return frame.evaluate(node.target)
+
+
+@visits(ast.ListComp)
+def _list_comprehension(frame: Frame, node: ast.ListComp) -> list[Any]:
+    return [frame.evaluate(node.elt) for _ in _iterations(frame, node.generators)]
+
+
+@visits(ast.DictComp)
+def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
+    return dict(_item(frame, node.key, node.value) for _ in _iterations(frame, node.generators))
+
+
+def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None]:
+    """Binds the targets for each iteration of a comprehension in turn."""
+    if not clauses:
+        yield
+        return
+    clause = clauses[0]
+    items = frame.check(clause.iter, iter, frame.evaluate_statically(clause.iter))
+    for item in frame.translation.unroll(items, frame.source, clause.iter):
+        outer = frame.enter_block()
+        bind_alias(frame, clause.target, item)
+        if all(frame.check(test, static, frame.evaluate_statically(test)) for test in clause.ifs):
+            yield from _iterations(frame, clauses[1:])
+        frame.leave_block(outer)
+
+
+@visits(ast.JoinedStr)
+def _f_string(frame: Frame, node: ast.JoinedStr) -> Any:
+    pieces: list[formatting.Piece] = []
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            conversion = chr(part.conversion) if part.conversion >= 0 else None
+            spec = frame.evaluate(part.format_spec) if part.format_spec else ""
+            pieces += formatting.field(frame.evaluate(part.value), conversion, spec)
+        else:
+            pieces.append(frame.evaluate(part))
+    return formatting.join(pieces)

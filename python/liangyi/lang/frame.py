@@ -1,0 +1,214 @@
+"""One pass over one function's syntax tree: its names, and the dispatch on kinds of node.
+
+Each expression gives a Python value or a kernel value (`Expr`). Operations on Python values alone
+simply run; the others are handed to the native emitter.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import enum
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from liangyi.lang.diagnostics import add_frame, suggestion
+from liangyi.lang.exception import TaichiNameError, TaichiSyntaxError
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.source import Source
+from liangyi.lang.translation import Translation
+
+
+class Flow(enum.Enum):
+    """Why the rest of a block is not translated. A statement that lets it go on gives None."""
+
+    BREAK = enum.auto()
+    CONTINUE = enum.auto()
+    """These two act on an unrolled loop, at compile time."""
+    EXIT = enum.auto()
+    """Control has left the block."""
+
+
+class Loop:
+    """A loop whose body is being translated."""
+
+    __slots__ = ("depth", "is_broken", "is_unrolled")
+
+    def __init__(self, is_unrolled: bool, depth: int) -> None:
+        self.is_unrolled = is_unrolled
+        self.depth = depth
+        self.is_broken = False
+
+
+_Visitor = TypeVar("_Visitor", bound=Callable[..., Any])
+_VISITORS: dict[type, Callable[[Frame, Any], Any]] = {}
+_ABSENT = object()
+
+_UNSUPPORTED = {
+    ast.Lambda: "'lambda' is not supported in a kernel; write a @ti.func",
+    ast.FunctionDef: "a function cannot be defined in a kernel; make it a @ti.func outside",
+    ast.ClassDef: "a class cannot be defined in a kernel; make it a @ti.dataclass outside",
+    ast.GeneratorExp: "a generator is not supported in a kernel; put it in square brackets",
+    ast.Set: "a set is not supported in a kernel; use a list",
+    ast.SetComp: "a set is not supported in a kernel; use a list",
+    ast.Raise: "'raise' is not supported in a kernel; use 'assert' with ti.init(debug=True)",
+    ast.Global: "'global' is not supported in a kernel; keep the value in a field of shape ()",
+    ast.Nonlocal: "'nonlocal' is not supported in a kernel; keep the value in a field of shape ()",
+    ast.Delete: "'del' is not supported in a kernel",
+    ast.ImportFrom: "'import' is not supported in a kernel",
+    ast.Starred: "'*' unpacks only in a call, a list or a tuple",
+}
+
+
+def visits(*kinds: type) -> Callable[[_Visitor], _Visitor]:
+    """Registers the function that translates these kinds of node."""
+
+    def register(visitor: _Visitor) -> _Visitor:
+        _VISITORS.update(dict.fromkeys(kinds, visitor))
+        return visitor
+
+    return register
+
+
+def _unsupported(_: Frame, node: ast.AST) -> None:
+    keyword = type(node).__name__.lower()
+    raise TaichiSyntaxError(
+        _UNSUPPORTED.get(type(node), f"'{keyword}' is not supported in a kernel")
+    )
+
+
+class Frame:
+    """A function that is being translated. Subclasses say what `return` does."""
+
+    def __init__(self, translation: Translation, source: Source) -> None:
+        self.translation = translation
+        self.emitter = translation.emitter
+        self.source = source
+        self.names: dict[str, Any] = {}
+        self.read_only: set[str] = set()
+        self.loops: list[Loop] = []
+        self.depth = 0
+        """How many run-time `if`s and loops of this function lie around this point."""
+        self.location = 0
+        self._shadowed: dict[str, Any] = {}  # What this block's own names meant outside it.
+        self._culprit: ast.AST | None = None
+
+    def return_(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def fall_off_end(self) -> None:
+        """Called if control can reach the end of the body."""
+        raise NotImplementedError
+
+    def run(self, prepare: Callable[[], None] | None = None) -> None:
+        """Translates the body. An error that leaves it learns where it arose."""
+        tree = self.source.tree
+        try:
+            if prepare is not None:
+                self.locate(tree)
+                prepare()
+            if self.execute(tree.body) is None:
+                self.fall_off_end()
+        except Exception as error:
+            add_frame(error, self.source, self._culprit or tree)
+            raise
+
+    def evaluate(self, node: Any) -> Any:
+        try:
+            return _VISITORS.get(type(node), _unsupported)(self, node)
+        except Exception:
+            self.blame(node)
+            raise
+
+    def evaluate_statically(self, node: Any) -> Any:
+        self.translation.static_depth += 1
+        try:
+            return self.evaluate(node)
+        finally:
+            self.translation.static_depth -= 1
+
+    def execute(self, statements: list[ast.stmt]) -> Flow | None:
+        for statement in statements:
+            self.locate(statement)
+            flow = self.evaluate(statement)
+            if flow is not None:
+                return flow
+        return None
+
+    def execute_block(self, statements: list[ast.stmt]) -> Flow | None:
+        outer = self.enter_block()
+        flow = self.execute(statements)
+        self.leave_block(outer)
+        return flow
+
+    def blame(self, node: ast.AST) -> None:
+        """Chooses what to underline for the error being raised. The first, innermost, call wins."""
+        if self._culprit is None:
+            self._culprit = node
+
+    def check(self, node: ast.AST, action: Callable[..., Any], *args: Any) -> Any:
+        """Calls `action`, and underlines `node` if it fails."""
+        try:
+            return action(*args)
+        except Exception:
+            self.blame(node)
+            raise
+
+    def locate(self, node: Any) -> None:
+        """Makes the node's line that of the instructions which follow."""
+        locations = self.translation.locations
+        location = locations.get(node)
+        if location is None:
+            location = self.emitter.add_location(self.source.file, node.lineno, self.source.name)
+            locations[node] = location
+        self.location = location
+        self.emitter.locate(location)
+
+    def enter_block(self) -> dict[str, Any]:
+        """Returns what `leave_block` takes."""
+        outer, self._shadowed = self._shadowed, {}
+        return outer
+
+    def leave_block(self, outer: dict[str, Any]) -> None:
+        for name, earlier in self._shadowed.items():
+            if earlier is _ABSENT:
+                del self.names[name]
+            else:
+                self.names[name] = earlier
+        self._shadowed = outer
+
+    def bind(self, name: str, value: Any) -> None:
+        """Gives a name a meaning until the end of this block."""
+        if name not in self._shadowed:
+            self._shadowed[name] = self.names.get(name, _ABSENT)
+        self.names[name] = value
+
+    def is_bound_in_this_block(self, name: str) -> bool:
+        return name in self._shadowed
+
+    def look_up_outside(self, name: str) -> Any:
+        """A name that is not a local: from the closure, the module or the builtins."""
+        source = self.source
+        if name in source.closure:
+            try:
+                value = source.closure[name].cell_contents
+            except ValueError:
+                raise TaichiNameError(f"'{name}' has not been assigned yet") from None
+        else:
+            value = source.globals.get(name, _ABSENT)
+            if value is _ABSENT:
+                value = getattr(builtins, name, _ABSENT)
+            if value is _ABSENT:
+                raise TaichiNameError(self._undefined(name))
+        if isinstance(value, Matrix) and not self.translation.static_depth:
+            return self.emitter.value(value)
+        return value
+
+    def _undefined(self, name: str) -> str:
+        text = f"name '{name}' is not defined"
+        if name in self.source.code.co_varnames + self.source.code.co_cellvars:
+            return (
+                f"{text} here; a variable lives from its first assignment to the end of that "
+                "block, so give it a value before the block"
+            )
+        return text + suggestion(name, [*self.names, *self.source.closure, *self.source.globals])

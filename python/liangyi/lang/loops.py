@@ -1,0 +1,218 @@
+"""The translation of loops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from liangyi._core import Expr
+from liangyi.data import Field, SNode
+from liangyi.lang.containers import KernelArray, field_in_kernel
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
+from liangyi.lang.expressions import evaluate_all, is_static_call, named_by
+from liangyi.lang.frame import Flow, Frame, Loop, visits
+from liangyi.lang.source import statements_within
+from liangyi.lang.static import Grouped, NdRange, grouped
+from liangyi.lang.targets import bind_alias
+from liangyi.lang.translation import Translation
+from liangyi.types.primitives import dtype_of_scalar, u32
+
+
+@visits(ast.For)
+def _for(frame: Frame, node: ast.For) -> Flow | None:
+    _reject_else(node)
+    header = node.iter
+    if is_static_call(frame, header):
+        return _unrolled(frame, node, frame.check(header, iter, frame.evaluate(header)))
+    threads, frame.translation.next_loop_threads = frame.translation.next_loop_threads, None
+    domain = frame.check(header, _domain, frame, header)
+    is_grouped = isinstance(domain, Grouped)
+    domain = domain.target if is_grouped else domain
+    is_parallel = threads != 1 and _may_be_parallel(frame.translation, node)
+    indices = frame.check(header, _begin, frame, header, domain, is_parallel, threads or 0)
+
+    outer = frame.enter_block()
+    values = [frame.emitter.tensor(indices, None)] if is_grouped else indices
+    frame.check(node.target, _bind_indices, frame, node.target, values, domain, is_grouped)
+    _body(frame, node)
+    frame.leave_block(outer)
+    return None
+
+
+@visits(ast.While)
+def _while(frame: Frame, node: ast.While) -> Flow | None:
+    _reject_else(node)
+    frame.emitter.begin_while()
+    outer = frame.enter_block()
+    condition = frame.evaluate(node.test)
+    frame.check(node.test, frame.emitter.leave_unless, condition)
+    is_endless = isinstance(condition, int) and condition
+    loop = _body(frame, node)
+    frame.leave_block(outer)
+    return Flow.EXIT if is_endless and not loop.is_broken else None
+
+
+@visits(ast.Break, ast.Continue)
+def _exit(frame: Frame, node: ast.Break | ast.Continue) -> Flow:
+    loop = frame.loops[-1]
+    breaks = isinstance(node, ast.Break)
+    if loop.is_unrolled:
+        if frame.depth != loop.depth:
+            raise TaichiSyntaxError(
+                "a static loop is gone when the kernel runs, so it cannot be left under a run-time "
+                "condition; make the condition static, or the loop a run-time one"
+            )
+        return Flow.BREAK if breaks else Flow.CONTINUE
+    if breaks:
+        loop.is_broken = True
+        frame.emitter.break_loop()
+    else:
+        frame.emitter.continue_loop()
+    return Flow.EXIT
+
+
+def fill(translation: Translation, array: KernelArray, value: Any) -> None:
+    """`field.fill(value)`, which is a loop like any other."""
+    emitter = translation.emitter
+    if array._struct_type is not None:
+        for member in array._members.values():
+            fill(translation, member, value)
+        return
+    value = emitter.value(value)
+    is_parallel = emitter.at_top_level() and not translation.serial_depth
+    emitter.store(array[emitter.begin_for_each(array._first, is_parallel, 0)], value)
+    emitter.end_loop()
+
+
+def _reject_else(node: ast.For | ast.While) -> None:
+    if node.orelse:
+        raise TaichiSyntaxError(
+            "a loop cannot have an 'else' in a kernel; set a flag before 'break'"
+        )
+
+
+def _body(frame: Frame, node: ast.For | ast.While) -> Loop:
+    frame.depth += 1
+    frame.loops.append(Loop(False, frame.depth))
+    frame.execute(node.body)
+    frame.depth -= 1
+    frame.emitter.end_loop()
+    return frame.loops.pop()
+
+
+def _unrolled(frame: Frame, node: ast.For, items: Iterable[Any]) -> Flow | None:
+    translation = frame.translation
+    limit = translation.config.unrolling_limit
+    frame.loops.append(Loop(True, frame.depth))
+    flow = None
+    for count, item in enumerate(translation.unroll(items, frame.source, node)):
+        if count == limit != 0:
+            text = f"this loop is unrolled more than {limit} times, which slows compilation"
+            advice = "ti.init(unrolling_limit=0) silences this"
+            translation.warn(SyntaxWarning, f"{text}; {advice}", frame.source, node)
+        outer = frame.enter_block()
+        bind_alias(frame, node.target, item)
+        flow = frame.execute(node.body)
+        frame.leave_block(outer)
+        if flow is Flow.BREAK or flow is Flow.EXIT:
+            break
+    frame.loops.pop()
+    return flow if flow is Flow.EXIT else None
+
+
+def _may_be_parallel(translation: Translation, node: ast.For) -> bool:
+    if translation.serial_depth or not translation.emitter.at_top_level():
+        return False
+    # Under an `if` that happens to be constant, the author could count on leaving the loop.
+    return not translation.condition_depth or not _can_be_left(node)
+
+
+def _can_be_left(loop: ast.For) -> bool:
+    def breaks(statements: list[ast.stmt]) -> bool:
+        return any(
+            isinstance(each, ast.Break)
+            or (isinstance(each, ast.If) and breaks(each.body + each.orelse))
+            for each in statements
+        )
+
+    return breaks(loop.body) or ast.Return in map(type, statements_within(loop))
+
+
+class _Range:
+    def __init__(self, bounds: list[Any]) -> None:
+        self.bounds = [0, *bounds] if len(bounds) == 1 else bounds
+
+
+def _domain(frame: Frame, header: ast.expr) -> Any:
+    """What a run-time loop goes over."""
+    if isinstance(header, ast.Call):
+        callee = named_by(frame, header.func)
+        if callee is range:
+            bounds = evaluate_all(frame, header.args)
+            if header.keywords or not 1 <= len(bounds) <= 3:
+                raise TaichiSyntaxError("range takes one, two or three arguments, by position")
+            return _Range([_range_bound(frame, header, bound) for bound in bounds])
+        if callee is grouped and any(is_static_call(frame, each) for each in header.args):
+            raise TaichiSyntaxError("ti.static goes outside: write ti.static(ti.grouped(...))")
+    domain = frame.evaluate(header)
+    return _Range([domain.start, domain.stop, domain.step]) if type(domain) is range else domain
+
+
+def _range_bound(frame: Frame, header: ast.expr, bound: Any) -> Any:
+    if isinstance(bound, int | np.integer):
+        return int(bound)
+    bound = frame.emitter.value(bound)
+    dtype = dtype_of_scalar(bound._scalar)
+    if dtype.is_real or dtype is u32:
+        text = f"a bound of this range is cast from {dtype} to i32, which may change it"
+        frame.translation.warn(Warning, text, frame.source, header)
+    return bound
+
+
+def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: int) -> list[Any]:
+    if isinstance(domain, Field):
+        spelling = header.args[0] if getattr(header, "args", None) else header
+        domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
+    if isinstance(domain, KernelArray):
+        return frame.emitter.begin_for_each(domain._first, is_parallel, threads)
+    if isinstance(domain, _Range):
+        axes: list[Any] = [domain.bounds]
+    elif isinstance(domain, NdRange):
+        axes = domain.bounds
+    elif isinstance(domain, SNode):
+        axes = [(0, extent) for extent in domain.shape]
+    else:
+        repair = "unroll it with ti.static(...)"
+        if isinstance(domain, Expr):
+            repair = "loop over range(v.n)" if domain.get_shape() else "write range(n)"
+        elif isinstance(domain, np.ndarray) or hasattr(domain, "from_numpy"):
+            repair = "pass an array as an argument annotated with ti.types.ndarray()"
+        raise TaichiCompilationError(
+            f"a run-time loop goes over a range, a ti.ndrange, a field or an array; {repair}"
+        )
+    return frame.emitter.begin_for(axes, is_parallel, threads, [])
+
+
+def _bind_indices(
+    frame: Frame, target: Any, values: list[Any], domain: Any, is_grouped: bool
+) -> None:
+    names = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+    if not values and len(names) == 1:  # A field of no axes has one element.
+        values = [frame.emitter.value(0)]
+    if len(names) != len(values):
+        repair = (
+            "" if is_grouped or len(names) > 1 else "; ti.grouped(...) gives them as one vector"
+        )
+        raise TaichiSyntaxError(
+            f"this loop gives {len(values)} value(s) at a time, but has {len(names)} "
+            f"target(s){repair}"
+        )
+    for name, value in zip(names, values, strict=True):
+        if not isinstance(name, ast.Name):
+            raise TaichiSyntaxError("the targets of a run-time loop must be plain names")
+        if name.id in frame.names and name.id != "_" and not isinstance(domain, NdRange):
+            raise TaichiSyntaxError(f"'{name.id}' is already a variable; give the index a new name")
+        frame.bind(name.id, frame.emitter.declare(value))

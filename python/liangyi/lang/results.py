@@ -1,0 +1,75 @@
+"""Values that cross the boundary of a kernel or a `real_func`, as flat lists of scalars."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from liangyi._core import Expr
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
+from liangyi.lang.frame import Frame
+from liangyi.lang.functions import result_types
+from liangyi.lang.source import Source
+from liangyi.lang.struct import Struct
+from liangyi.lang.translation import Translation
+from liangyi.types.compound import MatrixType, StructType, scalars_of
+from liangyi.types.primitives import dtype_of_scalar, resolve_dtype
+
+
+def native_scalars(types: list[Any]) -> list[Any]:
+    return [dtype.scalar for each in types for dtype in scalars_of(each)]
+
+
+def flatten(emitter: Any, value_type: Any, value: Any) -> list[Any]:
+    """The scalars of a value that should have a type, converted to it."""
+    if isinstance(value_type, StructType):
+        if not isinstance(value, Struct) or list(value._entries) != list(value_type.members):
+            raise TaichiCompilationError(f"expected a {value_type}")
+        members = value_type.members.items()
+        return [x for name, member in members for x in flatten(emitter, member, value[name])]
+    is_matrix = isinstance(value_type, MatrixType)
+    dtype = value_type.dtype if is_matrix else resolve_dtype(value_type)
+    if type(value) is int and not is_matrix and dtype.bits == 64 and value >= 0:
+        value = dtype(value)
+    value = emitter.value(value)
+    loses_fractions = is_matrix and dtype.is_integral and dtype_of_scalar(value._scalar).is_real
+    if loses_fractions or value.get_shape() != (value_type.shape if is_matrix else ()):
+        raise TaichiCompilationError(f"expected {value_type if is_matrix else dtype}, got {value}")
+    return _scalars(emitter.cast(value, dtype.scalar))
+
+
+def _scalars(value: Expr) -> list[Any]:
+    return [x for part in value for x in _scalars(part)] if value.get_shape() else [value]
+
+
+class OutermostFrame(Frame):
+    """The body of a kernel or of a `real_func`, whose results have declared types."""
+
+    def __init__(self, translation: Translation, source: Source, annotation: Any) -> None:
+        super().__init__(translation, source)
+        several = result_types(annotation)
+        self.returns_several = several is not None
+        self.types = several if several is not None else [] if annotation is None else [annotation]
+        self.references: list[tuple[Any, Any]] = []
+        """The types and variables of parameters whose last values are further results."""
+
+    def return_(self, value: Any) -> None:
+        name = self.source.name
+        if value is None and self.types:
+            raise TaichiSyntaxError(f"'{name}' has a return annotation, so it must return a value")
+        if value is not None and not self.types:
+            raise TaichiSyntaxError(
+                f"to return a value, '{name}' needs a return annotation, such as '-> float'"
+            )
+        values = value if self.returns_several else [value] * len(self.types)
+        if not isinstance(values, tuple | list) or len(values) != len(self.types):
+            raise TaichiCompilationError(f"'{name}' must return {len(self.types)} values")
+        results = [*zip(self.types, values, strict=True), *self.references]
+        if results or self.depth:
+            self.emitter.return_([x for each in results for x in flatten(self.emitter, *each)])
+
+    def fall_off_end(self) -> None:
+        if self.types:
+            raise TaichiSyntaxError(
+                f"'{self.source.name}' has a return annotation, but can end without a 'return'"
+            )
+        self.return_(None)

@@ -1,0 +1,120 @@
+"""A function's source text and syntax tree."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import sys
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from liangyi.lang.exception import TaichiSyntaxError
+from liangyi.types.annotations import closure_of
+
+
+class Source:
+    """Takes the text when the function is decorated, and parses it once, on first use."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        while hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        if not hasattr(function, "__code__") or function.__name__ == "<lambda>":
+            raise TaichiSyntaxError(f"{function!r} is not a function that was made by 'def'")
+        self.function = function
+        self.name: str = function.__name__
+        self.code = function.__code__
+        self.file: str = self.code.co_filename
+        self.globals: dict[str, Any] = function.__globals__
+        self.closure = closure_of(function)
+        self.lines = _lines_of(self.file, self.globals)
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        first = self.code.co_firstlineno - 1
+        for end in self._possible_ends(first):
+            # Padding keeps the line numbers true, and the `if` keeps the columns.
+            is_indented = _indent(self.lines[first]) > 0
+            padding = "\n" * (first - 1) + "if 1:\n" if is_indented else "\n" * first
+            try:
+                node: Any = ast.parse(padding + "".join(self.lines[first:end])).body[0]
+            except SyntaxError:  # The line lies within brackets or a string.
+                continue
+            node = node.body[0] if is_indented else node
+            if isinstance(node, ast.FunctionDef) and node.name == self.code.co_name:
+                return node
+            break
+        raise TaichiSyntaxError(
+            f"the source of '{self.name}' cannot be read from {self.file}, so it cannot be "
+            "compiled; define it in a file, in IPython or Jupyter, or with python -c"
+        )
+
+    def _possible_ends(self, first: int) -> Iterator[int]:
+        if first >= len(self.lines):
+            return
+        indent = _indent(self.lines[first])
+        is_in_body = False
+        for number in range(first, len(self.lines)):
+            line = self.lines[number]
+            text = line.lstrip()
+            if not is_in_body:
+                is_in_body = text.startswith("def")
+            elif text and len(line) - len(text) <= indent and text[0] not in "#)":
+                yield number
+        if is_in_body:
+            yield len(self.lines)
+
+    @cached_property
+    def may_return_early(self) -> bool:
+        """Whether a `return` lies within some other statement."""
+        return any(
+            isinstance(inner, ast.Return)
+            for statement in self.tree.body
+            for inner in statements_within(statement)
+        )
+
+    def text(self, node: Any) -> str:
+        """How the source spells a node."""
+        if node.lineno != node.end_lineno:
+            return ast.unparse(node)
+        return self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()
+
+    def excerpt(self, node: Any) -> str:
+        """The place of a node as a traceback would show it, with the node underlined."""
+        shown = [f'File "{self.file}", line {node.lineno}, in {self.name}:']
+        is_compound = isinstance(node, ast.stmt) and hasattr(node, "body")
+        last = node.lineno if is_compound else min(node.end_lineno, node.lineno + 4)
+        margin = min(_indent(line) for line in self.lines[node.lineno - 1 : last] if line.strip())
+        for number in range(node.lineno, last + 1):
+            line = self.lines[number - 1].rstrip()
+            start = _column(line, node.col_offset) if number == node.lineno else _indent(line)
+            end = _column(line, node.end_col_offset) if number == node.end_lineno else len(line)
+            shown.append("    " + line[margin:].replace("\t", " "))
+            shown.append("    " + " " * (start - margin) + "^" * (end - start))
+        return "\n".join(shown)
+
+
+def statements_within(statement: ast.stmt) -> Iterator[ast.stmt]:
+    """The statements in the blocks of a statement, at any depth."""
+    for inner in (*getattr(statement, "body", ()), *getattr(statement, "orelse", ())):
+        yield inner
+        yield from statements_within(inner)
+
+
+def _lines_of(file: str, module_globals: dict[str, Any]) -> list[str]:
+    linecache.checkcache(file)
+    lines = linecache.getlines(file, module_globals)
+    if not lines and file == "<string>" and sys.argv[:1] == ["-c"]:
+        command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
+        if command.startswith("-"):  # Written with no space after the option.
+            command = command.partition("c")[2]
+        return [line + "\n" for line in command.split("\n")]
+    return lines
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _column(line: str, byte_offset: int) -> int:
+    return len(line.encode()[:byte_offset].decode(errors="ignore"))

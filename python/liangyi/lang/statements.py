@@ -1,0 +1,133 @@
+"""The translation of statements, except loops."""
+
+from __future__ import annotations
+
+import ast
+
+from liangyi._core import Binary, Expr
+from liangyi.lang import formatting
+from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
+from liangyi.lang.expressions import OPERATORS, is_static_call
+from liangyi.lang.frame import Flow, Frame, visits
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.struct import Struct
+from liangyi.lang.targets import assign, bind_alias, names_in, place_of
+from liangyi.lang.variables import not_assignable, snapshot
+from liangyi.types.compound import MatrixType, StructType
+from liangyi.types.primitives import resolve_dtype
+
+_ATOMIC = {
+    ast.Add: Binary.add,
+    ast.Sub: Binary.sub,
+    ast.BitAnd: Binary.bit_and,
+    ast.BitOr: Binary.bit_or,
+    ast.BitXor: Binary.bit_xor,
+}
+
+
+@visits(ast.Pass)
+def _pass(frame: Frame, node: ast.Pass) -> None:
+    pass
+
+
+@visits(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    frame.evaluate(node.value)
+
+
+@visits(ast.Assign)
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    value = frame.evaluate(node.value)
+    if type(value) is not Expr and is_static_call(frame, node.value):
+        for target in node.targets:
+            for name in names_in(target):
+                if frame.is_bound_in_this_block(name.id):
+                    frame.blame(name)
+                    raise TaichiSyntaxError(f"'{name.id}' already has a meaning in this block")
+            bind_alias(frame, target, value)
+        return
+    if len(node.targets) > 1:
+        value = snapshot(frame.emitter, value)
+    for target in node.targets:
+        assign(frame, target, value)
+
+
+@visits(ast.AnnAssign)
+def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
+    if node.value is None or not isinstance(node.target, ast.Name):
+        raise TaichiSyntaxError("an annotation needs a name and a value, as in 'x: ti.f32 = 0'")
+    annotation = frame.evaluate_statically(node.annotation)
+    value = frame.evaluate(node.value)
+    if isinstance(annotation, MatrixType):
+        value = annotation(value)
+    elif isinstance(annotation, StructType):
+        value = annotation.cast(value)
+    else:
+        value = frame.emitter.cast(
+            value, frame.check(node.annotation, resolve_dtype, annotation).scalar
+        )
+    earlier = frame.names.get(node.target.id)
+    if type(earlier) is type(value) is Expr and earlier._scalar != value._scalar:
+        raise TaichiSyntaxError(
+            f"'{node.target.id}' already has the type {earlier._scalar.name}, which cannot change"
+        )
+    assign(frame, node.target, value)
+
+
+@visits(ast.AugAssign)
+def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
+    place = place_of(frame, node.target)
+    if type(place) is not Expr:
+        frame.blame(node.target)
+        if isinstance(place, Struct):
+            raise TaichiTypeError("a struct has no operators; update its members")
+        raise not_assignable(place)
+    value = frame.evaluate(node.value)
+    if type(node.op) in _ATOMIC:
+        frame.emitter.atomic(_ATOMIC[type(node.op)], place, value)
+    else:
+        frame.emitter.store(place, OPERATORS[type(node.op)](place, value))
+
+
+@visits(ast.If)
+def _if(frame: Frame, node: ast.If) -> Flow | None:
+    condition = frame.evaluate(node.test)
+    is_known = not isinstance(condition, Expr | Matrix)
+    if is_known and is_static_call(frame, node.test):
+        return frame.execute_block(node.body if condition else node.orelse)
+    frame.translation.condition_depth += 1
+    if is_known:
+        flow = frame.execute_block(node.body if condition else node.orelse)
+    else:
+        frame.check(node.test, frame.emitter.begin_if, condition)
+        frame.depth += 1
+        first, second = frame.execute_block(node.body), None
+        if node.orelse:
+            frame.emitter.begin_else()
+            second = frame.execute_block(node.orelse)
+        frame.depth -= 1
+        frame.emitter.end_if()
+        flow = first and second
+    frame.translation.condition_depth -= 1
+    return flow
+
+
+@visits(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> Flow:
+    frame.return_(node.value and frame.evaluate(node.value))
+    return Flow.EXIT
+
+
+@visits(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    condition = frame.evaluate(node.test)
+    if not isinstance(condition, Expr | Matrix):
+        condition = bool(condition)
+    frame.check(node.test, frame.emitter.begin_assertion, condition)
+    message = frame.evaluate(node.msg) if node.msg else frame.source.text(node.test)
+    if not isinstance(message, formatting.Text):
+        if formatting.has_kernel_value(message):
+            frame.blame(node.msg or node)
+            raise TaichiSyntaxError("the message of 'assert' must be text, such as f'x is {x}'")
+        message = str(message)
+    frame.emitter.end_assertion(list(formatting.pieces_of(message)))

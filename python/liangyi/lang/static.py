@@ -1,0 +1,139 @@
+"""What runs at compile time, and what stands in the header of a loop."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi._core import Expr
+from liangyi.lang.context import kernel_scope, translation
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi.lang.matrix import Vector
+from liangyi.types.primitives import dtype_of_scalar
+
+
+def static(x: Any, *xs: Any) -> Any:
+    """Evaluates at compile time: unrolls a `for`, decides an `if`, or makes aliases."""
+    if xs:
+        return [static(value) for value in (x, *xs)]
+    if isinstance(x, Expr):
+        raise TaichiCompilationError(
+            "ti.static needs a value that is known at compile time, but got a kernel value; "
+            "an argument is known only if it is annotated with ti.template()"
+        )
+    return x
+
+
+def static_assert(cond: Any, msg: Any = None) -> None:
+    """Stops compilation unless a compile-time condition holds."""
+    if isinstance(cond, Expr):
+        raise TaichiTypeError("ti.static_assert needs a compile-time condition; use 'assert'")
+    if not cond:
+        raise AssertionError("a static assertion failed" if msg is None else msg)
+
+
+def static_print(*args: Any, **options: Any) -> None:
+    """Prints once, at compile time."""
+    print(*args, **options)
+
+
+class NdRange:
+    """A box of integer points, whose last axis varies fastest."""
+
+    def __init__(self, axes: tuple[Any, ...]) -> None:
+        self.bounds = [_bounds(axis) for axis in axes]
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        if any(isinstance(bound, Expr) for axis in self.bounds for bound in axis):
+            raise TaichiCompilationError("to be unrolled, a ti.ndrange needs compile-time bounds")
+        return itertools.product(*(range(*axis) for axis in self.bounds))
+
+    def grouped(self) -> Grouped:
+        return Grouped(self)
+
+
+class Grouped:
+    """The indices of something, as one vector for each point."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+
+    def __iter__(self) -> Iterator[Vector]:
+        if not isinstance(self.target, NdRange):
+            raise TaichiSyntaxError("ti.grouped can be unrolled only over a ti.ndrange")
+        return (Vector(np.array(point, np.int64)) for point in self.target)
+
+
+def ndrange(*args: Any) -> NdRange:
+    """A box to loop over. Each argument is an extent `n` or a pair `(begin, end)`."""
+    return NdRange(args)
+
+
+def grouped(x: Any) -> Grouped:
+    """In a loop over a field, an array or a `ti.ndrange`, gives the indices as one vector."""
+    return Grouped(x)
+
+
+def loop_config(
+    *,
+    block_dim: int | None = None,
+    serialize: bool = False,
+    parallelize: int | None = None,
+    block_dim_adaptive: bool = True,
+    bit_vectorize: bool = False,
+) -> None:
+    """Configures the next run-time `for` loop.
+
+    Args:
+        serialize: Runs it in order, which allows `break` and `return`.
+        parallelize: The most threads that it may use. 1 is the same as `serialize`.
+        block_dim, block_dim_adaptive, bit_vectorize: Hints that the CPU does not need.
+    """
+    current = kernel_scope("ti.loop_config")
+    if isinstance(serialize, Expr) or isinstance(parallelize, Expr):
+        raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
+    if serialize:
+        current.next_loop_threads = 1
+    elif parallelize is not None:
+        current.next_loop_threads = min(max(int(parallelize), 0), 2**31 - 1)
+
+
+def global_thread_idx() -> Any:
+    """The number of the thread. A loop that asks runs on one thread, so it is always 0."""
+    return kernel_scope("ti.global_thread_idx").emitter.thread_index()
+
+
+def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
+    """Returns `val`. That it lies from `base + low` up to `base + high` is a hint for GPUs."""
+    return val
+
+
+def block_local(*args: Any) -> None:
+    """A hint for GPUs to cache these fields during the next loop. The CPU needs none."""
+
+
+def cache_read_only(*args: Any) -> None:
+    """A hint for GPUs that the next loop only reads these fields. The CPU needs none."""
+
+
+def _bounds(axis: Any) -> tuple[Any, Any]:
+    is_pair = axis.get_shape() != () if isinstance(axis, Expr) else np.iterable(axis)
+    bounds = list(axis) if is_pair else [0, axis]
+    if len(bounds) != 2:
+        raise TaichiSyntaxError(
+            f"an axis of ti.ndrange is n or (begin, end), but got {len(bounds)} values; "
+            "to give a shape, write ti.ndrange(*shape)"
+        )
+    return _bound(bounds[0]), _bound(bounds[1])
+
+
+def _bound(bound: Any) -> Any:
+    current = translation()
+    if isinstance(bound, int | np.integer):
+        return int(bound)
+    if current and isinstance(bound, Expr) and dtype_of_scalar(bound._scalar).is_integral:
+        return current.emitter.value(bound)
+    raise TaichiTypeError(f"the bounds of ti.ndrange must be integers, but got {bound!r}")

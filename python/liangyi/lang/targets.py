@@ -1,0 +1,74 @@
+"""The left side of an assignment, and the targets of a loop."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi._core import Expr
+from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
+from liangyi.lang.frame import Frame
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.variables import declare, snapshot, store
+
+
+def assign(frame: Frame, target: Any, value: Any) -> None:
+    """`target = value`. The first assignment to a name declares it."""
+    if type(target) is ast.Name and target.id not in frame.names:
+        frame.bind(target.id, declare(frame.emitter, value))
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in _unpacked(frame, target, snapshot(frame.emitter, value)):
+            assign(frame, part, item)
+    else:
+        # Read first, since finding the place may run code that changes the value.
+        if type(target) is not ast.Name:
+            value = snapshot(frame.emitter, value)
+        store(frame.emitter, place_of(frame, target), value)
+
+
+def place_of(frame: Frame, target: Any) -> Any:
+    """What a target that exists already stands for."""
+    if type(target) is ast.Name and target.id in frame.read_only:
+        frame.blame(target)
+        raise TaichiSyntaxError(
+            f"the parameter '{target.id}' cannot be assigned; copy it into a new variable first"
+        )
+    return frame.evaluate(target)
+
+
+def bind_alias(frame: Frame, target: Any, value: Any) -> None:
+    """Makes the names in `target` stand for `value` itself, with no copy."""
+    if type(target) is ast.Name:
+        frame.bind(target.id, value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in _unpacked(frame, target, value):
+            bind_alias(frame, part, item)
+    else:
+        frame.blame(target)
+        raise TaichiSyntaxError("only a name can stand for a compile-time value")
+
+
+def names_in(target: Any) -> Iterator[ast.Name]:
+    for node in ast.walk(target):
+        if isinstance(node, ast.Name):
+            yield node
+
+
+def _unpacked(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> Iterator[tuple[Any, Any]]:
+    rank = len(value.get_shape()) if isinstance(value, Expr | Matrix) else int(np.iterable(value))
+    if rank == 2:
+        raise TaichiCompilationError("a matrix cannot be unpacked; take its rows, as in m[0, :]")
+    items = list(value) if rank else []
+    parts: list[Any] = list(target.elts)
+    for k, part in enumerate(parts):
+        if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
+            end = k + len(items) - len(parts) + 1
+            parts[k], items[k:end] = part.value, [items[k:end]]
+    if len(items) != len(parts):
+        frame.blame(target)
+        got = f"{len(items)} values" if rank else "a single value"
+        raise TaichiSyntaxError(f"cannot unpack {got} into {len(parts)} targets")
+    return zip(parts, items, strict=True)

@@ -1,0 +1,105 @@
+"""The way in: from a kernel's source and parameters to its frontend IR."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from liangyi.lang import calls, context, statements  # noqa: F401 (they register their visitors)
+from liangyi.lang.containers import KernelPack, array_parameter
+from liangyi.lang.diagnostics import located
+from liangyi.lang.parameters import ByReference, ByValue, Static
+from liangyi.lang.results import OutermostFrame, native_scalars
+from liangyi.lang.source import Source
+from liangyi.lang.translation import MAX_CALL_DEPTH, Translation
+from liangyi.lang.variables import pass_by_value
+from liangyi.runtime import state
+from liangyi.types.compound import from_scalars, scalars_of
+from liangyi.types.primitives import is_primitive
+
+_FRAMES_PER_CALL = 25
+
+
+def translate_kernel(
+    source: Source, draft: Any, parameters: list[tuple[str, Any]], results: Any
+) -> None:
+    """Fills the IR of `draft`. `results` is None, a type, or a tuple of types."""
+    config = state.config()
+    translation = Translation(draft, config)
+    outer, context.state.translation = context.state.translation, translation
+    try:
+        with _deep_stack():
+            _translate(translation, source, parameters, results)
+    except Exception as error:
+        if config.print_full_traceback:
+            raise
+        failure = located(error)
+    else:
+        failure = None
+    finally:
+        context.state.translation = outer
+    if failure is not None:
+        raise failure
+    translation.issue_warnings()
+
+
+def _translate(
+    translation: Translation, source: Source, parameters: list[tuple[str, Any]], results: Any
+) -> None:
+    emitter = translation.emitter
+    frame = OutermostFrame(translation, source, results)
+    emitter.declare_results(native_scalars(frame.types))
+
+    def prepare() -> None:
+        for name, parameter in parameters:
+            frame.bind(name, _parameter(emitter, name, parameter))
+            if isinstance(parameter, ByValue):
+                frame.read_only.add(name)
+
+    frame.run(prepare)
+    emitter.end_body()
+    done = 0
+    while pending := list(translation.specializations.values())[done:]:
+        for specialization in pending:
+            specialization.translate_body()
+        done += len(pending)
+
+
+def _parameter(emitter: Any, name: str, parameter: Any) -> Any:
+    if isinstance(parameter, Static):
+        return parameter.value
+    if isinstance(parameter, ByValue):
+        dtypes = enumerate(scalars_of(parameter.type), parameter.slot)
+        scalars = (emitter.argument(dtype.scalar, slot) for slot, dtype in dtypes)
+        value = from_scalars(parameter.type, scalars)
+        return value if is_primitive(parameter.type) else pass_by_value(emitter, value)
+    if isinstance(parameter, ByReference):
+        return array_parameter(emitter, name, parameter)
+    members = parameter.members.items()
+    return KernelPack({key: _parameter(emitter, f"{name}.{key}", each) for key, each in members})
+
+
+class _StackUsers:
+    lock = threading.Lock()
+    count = 0
+    usual_limit = 0
+
+
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Raises Python's recursion limit, so that the limit which users meet is the stated one."""
+    with _StackUsers.lock:
+        if _StackUsers.count == 0:
+            _StackUsers.usual_limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(_StackUsers.usual_limit + MAX_CALL_DEPTH * _FRAMES_PER_CALL)
+        _StackUsers.count += 1
+    try:
+        yield
+    finally:
+        with _StackUsers.lock:
+            _StackUsers.count -= 1
+            if _StackUsers.count == 0:
+                sys.setrecursionlimit(_StackUsers.usual_limit)

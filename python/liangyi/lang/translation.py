@@ -1,0 +1,102 @@
+"""What all the functions that are translated into one kernel share."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from liangyi import _core
+from liangyi.lang.exception import TaichiCompilationError
+from liangyi.lang.source import Source
+
+if TYPE_CHECKING:
+    from liangyi.lang.real_functions import Specialization
+    from liangyi.runtime.config import Config
+
+MAX_EXPANSIONS = 500_000
+"""Unrolled iterations and inlined calls in one kernel."""
+MAX_INSTRUCTIONS = 4_000_000
+MAX_CALL_DEPTH = 200
+
+
+class _Unrolling:
+    def __init__(self, source: Source, node: Any) -> None:
+        self.source = source
+        self.node = node
+        self.count = 0
+
+
+class Translation:
+    """One kernel on its way to frontend IR."""
+
+    def __init__(self, draft: Any, config: Config) -> None:
+        self.draft = draft
+        self.config = config
+        self.emitter = _core.Emitter(
+            draft,
+            default_fp=config.default_fp.scalar,
+            default_ip=config.default_ip.scalar,
+            fast_math=config.fast_math,
+            short_circuit=config.short_circuit_operators,
+            debug=config.debug,
+            check_bounds=config.debug or config.check_out_of_bound,
+        )
+        self.locations: dict[ast.AST, int] = {}
+        # By id, each with the field itself, so that the id stays its own.
+        self.fields: dict[int, tuple[Any, Any]] = {}
+        self.specializations: dict[Any, Specialization] = {}
+        self.next_loop_threads: int | None = None
+        """From `ti.loop_config`: 1 for a serial loop."""
+        self.call_depth = 0
+        self.static_depth = 0
+        """Positive within `ti.static(...)` and the like, where code is plain Python."""
+        self.condition_depth = 0
+        """How many `if`s that are not static lie around this point, in any function."""
+        self.serial_depth = 0
+        """Positive where no loop may be parallel, although it is outermost."""
+        self.warnings: dict[tuple[str, str, int], type[Warning]] = {}
+        self._expansions = 0
+        self._unrollings: list[_Unrolling] = []
+
+    def warn(self, category: type[Warning], text: str, source: Source, node: Any) -> None:
+        self.warnings[text, source.file, node.lineno] = category
+
+    def issue_warnings(self) -> None:
+        from liangyi.runtime import log
+
+        for text, file, line in self.emitter.warnings():
+            log.warn(f"{file}:{line}: {text}")
+        for (text, file, line), category in self.warnings.items():
+            warnings.warn_explicit(text, category, file, line)
+
+    def unroll(self, items: Iterable[Any], source: Source, node: Any) -> Iterator[Any]:
+        """The items of a compile-time loop, each counted against the kernel's limits."""
+        unrolling = _Unrolling(source, node)
+        self._unrollings.append(unrolling)
+        try:
+            for item in items:
+                unrolling.count += 1
+                self.expand()
+                yield item
+        finally:
+            self._unrollings.remove(unrolling)
+
+    def expand(self) -> None:
+        """Counts one unrolled iteration or inlined call."""
+        self._expansions += 1
+        if self._expansions > MAX_EXPANSIONS:
+            self._give_up(f"{MAX_EXPANSIONS:,} unrolled iterations and inlined calls")
+        if self.emitter.size() > MAX_INSTRUCTIONS:
+            self._give_up(f"{MAX_INSTRUCTIONS:,} instructions")
+
+    def _give_up(self, limit: str) -> None:
+        text = f"the kernel has grown past the limit of {limit}"
+        if not self._unrollings:
+            raise TaichiCompilationError(f"{text}; call large functions through ti.real_func")
+        worst = max(self._unrollings, key=lambda unrolling: unrolling.count)
+        raise TaichiCompilationError(
+            f"{text}. This loop has been unrolled {worst.count:,} times; make it a run-time loop:\n"
+            + worst.source.excerpt(worst.node)
+        )

@@ -1,0 +1,108 @@
+"""Copying and storing values of any kind: scalars, matrices, structs and containers of them."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from liangyi._core import Expr
+from liangyi.lang.containers import KernelArray, KernelPack
+from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.static import Grouped, NdRange
+from liangyi.lang.struct import Struct, struct_of
+from liangyi.types.compound import is_value_type
+
+_NUMERIC = (Expr, int, float, Matrix, np.number, np.bool_)
+_COMPILE_TIME = (NdRange, Grouped, KernelArray, KernelPack, enum.Enum, type(None))
+
+
+def is_numeric(value: Any) -> bool:
+    """Whether it is, or can become, one kernel value."""
+    return isinstance(value, _NUMERIC) or (isinstance(value, np.ndarray) and value.ndim == 0)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """A copy of the structs, lists, tuples and dicts in `value`, with `function` of all else."""
+    if type(value) is Expr:
+        return function(value)
+    if isinstance(value, Struct):
+        return struct_of(map_leaves(function, dict(value._entries)), value._methods, value._type)
+    if isinstance(value, list):
+        return [map_leaves(function, item) for item in value]
+    if isinstance(value, tuple):
+        items = [map_leaves(function, item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if isinstance(value, dict):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    return function(value)
+
+
+def leaves_of(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
+
+
+def declare(emitter: Any, value: Any) -> Any:
+    """New variables that hold a copy of `value`, as in the first assignment to a name."""
+
+    def declare_leaf(leaf: Any) -> Any:
+        is_object = (
+            isinstance(leaf, _COMPILE_TIME)
+            or is_value_type(leaf)
+            or hasattr(leaf, "_data_oriented")
+        )
+        return leaf if is_object and not is_numeric(leaf) else emitter.declare(leaf)
+
+    return emitter.declare(value) if type(value) is Expr else map_leaves(declare_leaf, value)
+
+
+def pass_by_value(emitter: Any, value: Any) -> Any:
+    """As `declare`, except that whatever is not numeric, such as a field, passes as it is."""
+    if type(value) is Expr:
+        return emitter.declare(value)
+    return map_leaves(lambda leaf: emitter.declare(leaf) if is_numeric(leaf) else leaf, value)
+
+
+def snapshot(emitter: Any, value: Any) -> Any:
+    """`value` as it is now, which later stores do not change."""
+    return map_leaves(lambda leaf: emitter.value(leaf) if type(leaf) is Expr else leaf, value)
+
+
+def store(emitter: Any, target: Any, value: Any) -> None:
+    if type(target) is Expr:
+        emitter.store(target, value)
+    else:
+        _store_parts(emitter, target, snapshot(emitter, value))
+
+
+def _store_parts(emitter: Any, target: Any, value: Any) -> None:
+    if isinstance(target, Struct):
+        members = value._entries if isinstance(value, Struct) else value
+        if not isinstance(members, dict) or members.keys() != target._entries.keys():
+            raise TaichiTypeError(
+                f"a struct takes a struct or a dict with its members: {', '.join(target._entries)}"
+            )
+        for name, member in target._entries.items():
+            _store_parts(emitter, member, members[name])
+    elif isinstance(target, list | tuple):
+        if not isinstance(value, list | tuple) or len(value) != len(target):
+            raise TaichiSyntaxError(f"this names {len(target)} variables, and takes as many values")
+        for part, item in zip(target, value, strict=True):
+            _store_parts(emitter, part, item)
+    elif type(target) is Expr:
+        emitter.store(target, value)
+    else:
+        raise not_assignable(target)
+
+
+def not_assignable(target: Any) -> TaichiSyntaxError:
+    repair = "; keep a value that changes in a variable or a field" if is_numeric(target) else ""
+    return TaichiSyntaxError(
+        f"this is a Python {type(target).__name__}, fixed at compile time, so it cannot be "
+        f"assigned{repair}"
+    )

@@ -1,0 +1,341 @@
+"""Vector types and functions in the manner of GLSL. The functions work in Python scope too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import e, inf, nan, pi
+from typing import Any
+
+from liangyi._core import Unary
+from liangyi.lang import ops
+from liangyi.lang.context import kernel_scope
+from liangyi.lang.matrix import Matrix, Vector
+from liangyi.lang.ops import (
+    acos,
+    asin,
+    atan2,
+    ceil,
+    cos,
+    exp,
+    floor,
+    log,
+    max,
+    min,
+    pow,
+    round,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+)
+from liangyi.types.compound import MatrixType, VectorType
+from liangyi.types.primitives import DataType, default_unsigned, resolve_dtype
+
+__all__ = [
+    "acos",
+    "asin",
+    "atan2",
+    "cconj",
+    "cdiv",
+    "ceil",
+    "cexp",
+    "cinv",
+    "clamp",
+    "clog",
+    "clz",
+    "cmul",
+    "cos",
+    "cpow",
+    "cross",
+    "csqrt",
+    "degrees",
+    "determinant",
+    "distance",
+    "dot",
+    "e",
+    "exp",
+    "eye",
+    "floor",
+    "fract",
+    "inf",
+    "inverse",
+    "isinf",
+    "isnan",
+    "ivec2",
+    "ivec3",
+    "ivec4",
+    "length",
+    "log",
+    "log2",
+    "mat2",
+    "mat3",
+    "mat4",
+    "max",
+    "min",
+    "mix",
+    "mod",
+    "nan",
+    "normalize",
+    "pi",
+    "popcnt",
+    "pow",
+    "radians",
+    "reflect",
+    "refract",
+    "rot_by_axis",
+    "rot_yaw_pitch_roll",
+    "rotation2d",
+    "rotation3d",
+    "round",
+    "scale",
+    "sign",
+    "sin",
+    "smoothstep",
+    "sqrt",
+    "step",
+    "tan",
+    "tanh",
+    "translate",
+    "uvec2",
+    "uvec3",
+    "uvec4",
+    "vdir",
+    "vec2",
+    "vec3",
+    "vec4",
+]
+
+_LN_2 = 0.6931471805599453
+
+
+class _DefaultVectorType(VectorType):
+    """A vector type whose entries follow the defaults of the latest `ti.init`."""
+
+    def __init__(self, n: int, dtype: Callable[[], DataType]) -> None:
+        super().__init__(n, None)
+        self._default = dtype
+
+    @property
+    def dtype(self) -> DataType:
+        return self._default()
+
+
+class _DefaultMatrixType(MatrixType):
+    def __init__(self, n: int) -> None:
+        super().__init__(n, n, 2, None)
+
+    @property
+    def dtype(self) -> DataType:
+        return resolve_dtype(float)
+
+
+vec2, vec3, vec4 = (_DefaultVectorType(n, lambda: resolve_dtype(float)) for n in (2, 3, 4))
+ivec2, ivec3, ivec4 = (_DefaultVectorType(n, lambda: resolve_dtype(int)) for n in (2, 3, 4))
+uvec2, uvec3, uvec4 = (_DefaultVectorType(n, default_unsigned) for n in (2, 3, 4))
+mat2, mat3, mat4 = (_DefaultMatrixType(n) for n in (2, 3, 4))
+
+
+def _tensor(x: Any) -> Any:
+    return Vector(x) if isinstance(x, list | tuple) else x
+
+
+def mix(x: Any, y: Any, a: Any) -> Any:
+    """`x` where `a` is 0, `y` where it is 1, and linear between."""
+    return _tensor(x) * (1.0 - a) + _tensor(y) * a
+
+
+def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
+    return max(xmin, min(xmax, x))
+
+
+def step(edge: Any, x: Any) -> Any:
+    """1.0 where `x >= edge`, and 0.0 elsewhere."""
+    return ops.cast(_tensor(x) >= edge, float)
+
+
+def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
+    """Rises smoothly from 0 at `edge0` to 1 at `edge1`."""
+    t = clamp((_tensor(x) - edge0) / (edge1 - edge0), 0.0, 1.0)
+    return t * t * (3.0 - 2.0 * t)
+
+
+def fract(x: Any) -> Any:
+    """`x - floor(x)`."""
+    return x - floor(x)
+
+
+def sign(x: Any) -> Any:
+    """1.0, 0.0 or -1.0."""
+    return step(0, x) - step(x, 0)
+
+
+def mod(x: Any, y: Any) -> Any:
+    """The remainder as a float, with the sign of `y`."""
+    return (_tensor(x) * 1.0) % y
+
+
+def log2(x: Any) -> Any:
+    return log(x) / ops.exact(_LN_2, x)
+
+
+def degrees(x: Any) -> Any:
+    return _tensor(x) * ops.exact(180 / pi, x)
+
+
+def radians(x: Any) -> Any:
+    return _tensor(x) * ops.exact(pi / 180, x)
+
+
+def isinf(x: Any) -> Any:
+    return ops.abs(x) == inf
+
+
+def isnan(x: Any) -> Any:
+    x = _tensor(x)
+    return x != x
+
+
+def popcnt(x: Any) -> Any:
+    """How many bits are set."""
+    return kernel_scope("ti.math.popcnt").emitter.unary(Unary.popcnt, x)
+
+
+def clz(x: Any) -> Any:
+    """How many zero bits come before the highest one."""
+    return kernel_scope("ti.math.clz").emitter.unary(Unary.clz, x)
+
+
+def dot(x: Any, y: Any) -> Any:
+    return _tensor(x).dot(y)
+
+
+def cross(x: Any, y: Any) -> Any:
+    return _tensor(x).cross(y)
+
+
+def length(x: Any) -> Any:
+    return _tensor(x).norm()
+
+
+def distance(x: Any, y: Any) -> Any:
+    return length(_tensor(x) - y)
+
+
+def normalize(v: Any) -> Any:
+    return _tensor(v).normalized()
+
+
+def reflect(x: Any, n: Any) -> Any:
+    """The direction `x`, after bouncing off a surface whose unit normal is `n`."""
+    return x - 2.0 * dot(x, n) * _tensor(n)
+
+
+def refract(x: Any, n: Any, eta: Any) -> Any:
+    """The unit direction `x`, bent by the ratio of indices `eta`; zero if it is all reflected."""
+    cosine = dot(x, n)
+    k = 1.0 - eta * eta * (1.0 - cosine * cosine)
+    bent = eta * _tensor(x) - (eta * cosine + sqrt(max(k, 0.0))) * _tensor(n)
+    return ops.select(k >= 0.0, bent, 0.0)
+
+
+def determinant(m: Any) -> Any:
+    return _tensor(m).determinant()
+
+
+def inverse(mat: Any) -> Any:
+    return _tensor(mat).inverse()
+
+
+def eye(n: int) -> Any:
+    return Matrix.identity(float, n)
+
+
+def vdir(ang: Any) -> Any:
+    """The unit vector at an angle from the x axis."""
+    return vec2(cos(ang), sin(ang))
+
+
+def rotation2d(ang: Any) -> Any:
+    """The 2x2 matrix that turns a column vector anticlockwise."""
+    c, s = cos(ang), sin(ang)
+    return mat2(c, -s, s, c)
+
+
+def translate(dx: Any, dy: Any, dz: Any) -> Any:
+    return mat4([1, 0, 0, dx], [0, 1, 0, dy], [0, 0, 1, dz], [0, 0, 0, 1])
+
+
+def scale(sx: Any, sy: Any, sz: Any) -> Any:
+    return mat4([sx, 0, 0, 0], [0, sy, 0, 0], [0, 0, sz, 0], [0, 0, 0, 1])
+
+
+def rot_by_axis(axis: Any, ang: Any) -> Any:
+    """The 4x4 matrix that turns a row vector about an axis."""
+    x, y, z = normalize(axis)
+    c, s = cos(ang), sin(ang)
+    t = 1 - c
+    return mat4(
+        [t * x * x + c, t * x * y + s * z, t * x * z - s * y, 0],
+        [t * x * y - s * z, t * y * y + c, t * y * z + s * x, 0],
+        [t * x * z + s * y, t * y * z - s * x, t * z * z + c, 0],
+        [0, 0, 0, 1],
+    )
+
+
+def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
+    """The 4x4 matrix that turns a row vector by `roll` about z, `pitch` about x, `yaw` about y."""
+    (cy, sy), (cp, sp), (cr, sr) = ((cos(angle), sin(angle)) for angle in (yaw, pitch, roll))
+    return mat4(
+        [cy * cr + sy * sp * sr, cp * sr, cy * sp * sr - sy * cr, 0],
+        [sy * sp * cr - cy * sr, cp * cr, sy * sr + cy * sp * cr, 0],
+        [sy * cp, -sp, cy * cp, 0],
+        [0, 0, 0, 1],
+    )
+
+
+def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
+    """`rot_yaw_pitch_roll(ang_z, ang_x, ang_y)`."""
+    return rot_yaw_pitch_roll(ang_z, ang_x, ang_y)
+
+
+# A complex number is a vector of its real and imaginary parts.
+
+
+def cconj(z: Any) -> Any:
+    return Vector([z[0], -z[1]])
+
+
+def cmul(z1: Any, z2: Any) -> Any:
+    return Vector([z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0]])
+
+
+def cdiv(z1: Any, z2: Any) -> Any:
+    return cmul(z1, cconj(z2)) / dot(z2, z2)
+
+
+def cinv(z: Any) -> Any:
+    return cconj(z) / dot(z, z)
+
+
+def _polar(radius: Any, angle: Any) -> Any:
+    return Vector([radius * cos(angle), radius * sin(angle)])
+
+
+def cexp(z: Any) -> Any:
+    return _polar(exp(z[0]), z[1] * 1.0)
+
+
+def clog(z: Any) -> Any:
+    """The principal logarithm."""
+    return Vector([log(dot(z, z)) / 2, atan2(z[1], z[0])])
+
+
+def csqrt(z: Any) -> Any:
+    """The principal square root."""
+    return _polar(sqrt(length(z)), atan2(z[1], z[0]) / 2)
+
+
+def cpow(z: Any, n: Any) -> Any:
+    """The principal power, for a real `n`. Any power of zero is zero."""
+    square = dot(z, z)
+    return ops.select(square == 0, 0.0, _polar(pow(square, n / 2), atan2(z[1], z[0]) * n))
