@@ -25,6 +25,7 @@ from liangyi.data import (
 )
 from liangyi.data.snode import i, ij, ijk, ijkl, ijl, ik, ikl, il, j, jk, jkl, jl, k, kl, l
 from liangyi.lang.containers import get_addr
+from liangyi.lang.decompositions import eig, polar_decompose, solve, svd, sym_eig
 from liangyi.lang.exception import (
     TaichiAssertionError,
     TaichiCompilationError,

@@ -12,5 +12,6 @@ NB_MODULE(_core, module) {
   bind_container(module);
   bind_program(module);
   bind_kernel_object(module);
+  bind_decompositions(module);
   bind_tools(module);
 }

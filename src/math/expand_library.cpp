@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/rewriter.h"
+#include "math/decompositions.h"
 #include "math/elementary.h"
 #include "math/math.h"
 #include "support/error.h"
@@ -18,6 +19,15 @@ Term round(Term x) {
   // Adding a whole half would carry the number just below a half up to 1.
   const double nearly_half = x.is_f32() ? std::nextafter(0.5F, 0.0F) : std::nextafter(0.5, 0.0);
   return trunc(x + copysign(nearly_half, x));
+}
+
+Terms decompose(Op op, const Square& a) {
+  if (op == Op::sym_eig) {
+    const auto [values, vectors] = sym_eig(a);
+    return joined({values, vectors.entries()});
+  }
+  const auto [u, values, v] = svd(a);
+  return joined({u.entries(), values, v.entries()});
 }
 
 class Expander : public ir::Rewriter {
@@ -41,7 +51,10 @@ class Expander : public ir::Rewriter {
     const Scalar type = old.type(inst.args[0]).scalar;
     Terms args = terms_of(context_, map(inst.args));
     for (Term& arg : args) arg = arg.to(std::max(type, Scalar::f32));
-    bind(v, expand(inst, args).to(type).value());
+    if (inst.results.empty()) return bind(v, expand(inst, args).to(type).value());
+    Terms results = decompose(inst.op, Square(args));
+    for (Term& result : results) result = result.to(type);
+    bind(inst.results, values_of(results));
   }
 
   ir::Values rewrite_body(const ir::Block& block) override {

@@ -75,6 +75,12 @@ Format::Format(Scalar type) {
   type == Scalar::f32 ? describe<float>(*this) : describe<double>(*this);
 }
 
+Terms joined(std::initializer_list<Terms> parts) {
+  Terms all;
+  for (const Terms& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
 ir::Values values_of(const Terms& terms) {
   ir::Values values;
   for (const Term term : terms) values.push_back(term.value());

@@ -3,6 +3,7 @@
 // Values with operators, so that formulas read as algebra while they emit IR.
 
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -126,6 +127,7 @@ struct Format {
   double rounder;
 };
 
+Terms joined(std::initializer_list<Terms> parts);
 ir::Values values_of(const Terms& terms);
 Terms terms_of(const Context& context, const ir::Values& values);
 

@@ -26,7 +26,6 @@ void Interpreter::execute(ir::Value v) {
   const ir::Values& args = inst.args;
   switch (inst.op) {
     case Op::if_: return write(inst.results, run(inst.regions[read(args[0]) != 0 ? 0 : 1], {}));
-    case Op::for_: return write(inst.results, loop(inst));
     case Op::call: return write(inst.results, call(static_cast<int>(inst.imm), read(args)));
     case Op::set: variables_[{args[0], read(args[1])}] = read(args[2]); return;
     case Op::get: values_[v] = variables_.at({args[0], read(args[1])}); return;
@@ -37,16 +36,6 @@ void Interpreter::execute(ir::Value v) {
   const Scalar operand = kernel_.type(args.back()).scalar;
   values_[v] =
       ir::evaluate(inst.op, inst.type.scalar, operand, std::span(bits).first(args.size())).value();
-}
-
-std::vector<Bits> Interpreter::loop(const ir::Inst& inst) {
-  const std::vector<Bits> args = read(inst.args);
-  std::vector<Bits> state(args.begin() + 2, args.end());  // The first entry has several uses.
-  for (Bits index = args[0]; index < args[1] && state[0] != 0; index += args[2]) {
-    state[0] = index;
-    state = run(inst.regions[0], state);
-  }
-  return {state.begin() + 1, state.end()};
 }
 
 Bits Interpreter::read(ir::Value v) const {

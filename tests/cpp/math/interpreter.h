@@ -7,7 +7,7 @@
 
 namespace ly::testing {
 
-/// Runs scalar IR that reaches no array, one `ir::evaluate` at a time.
+/// Runs scalar IR that has no loop and reaches no array, one `ir::evaluate` at a time.
 class Interpreter {
  public:
   explicit Interpreter(const ir::Kernel& kernel) : kernel_(kernel), values_(kernel) {}
@@ -17,7 +17,6 @@ class Interpreter {
  private:
   std::vector<Bits> run(const ir::Block& block, const std::vector<Bits>& params);
   void execute(ir::Value v);
-  std::vector<Bits> loop(const ir::Inst& inst);
   Bits read(ir::Value v) const;
   std::vector<Bits> read(const ir::Values& values) const;
   void write(const ir::Values& values, const std::vector<Bits>& bits);

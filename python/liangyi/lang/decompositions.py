@@ -1,0 +1,39 @@
+"""Decompositions of 2x2 and 3x3 matrices. Results have the type `dt`, by default `default_fp`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from liangyi import _core
+from liangyi.lang.context import kernel_scope
+from liangyi.types.primitives import resolve_dtype
+
+
+def _emit(name: str, dt: Any, *operands: Any) -> Any:
+    emitter = kernel_scope(f"ti.{name}").emitter
+    return getattr(_core, name)(emitter, *operands, resolve_dtype(dt or float).scalar)
+
+
+def svd(A: Any, dt: Any = None) -> Any:
+    """`U, S, V` with `A = U @ S @ V.transpose()`. The diagonal of `S` descends in magnitude."""
+    return _emit("svd", dt, A)
+
+
+def polar_decompose(A: Any, dt: Any = None) -> Any:
+    """`R, S` with `A = R @ S`, where `R` is orthogonal and `S` is symmetric."""
+    return _emit("polar_decompose", dt, A)
+
+
+def eig(A: Any, dt: Any = None) -> Any:
+    """For a 2x2 matrix, the values as rows `(re, im)` and the vectors as columns of four."""
+    return _emit("eig", dt, A)
+
+
+def sym_eig(A: Any, dt: Any = None) -> Any:
+    """The values, descending for 2x2 and ascending for 3x3, and the vectors as columns."""
+    return _emit("sym_eig", dt, A)
+
+
+def solve(A: Any, b: Any, dt: Any = None) -> Any:
+    """The vector `x` for which `A @ x = b`."""
+    return _emit("solve", dt, A, b)
