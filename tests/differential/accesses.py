@@ -1,0 +1,142 @@
+"""How a loop uses an array, which decides what the compiler can prove about its iterations."""
+
+import random
+from dataclasses import dataclass, field
+
+from .case import Array
+from .scalars import is_float
+from .scope import Index
+
+# Whatever the order of the iterations, these give one answer.
+INDEPENDENT = ("read", "own", "accumulate")
+HAZARDS = ("shifted", "frames", "parity", "indirect", "write_only", "free")
+
+
+def updates_for(array):
+    """The atomic operations that give `array` the same value in any order."""
+    if array.dtype == "u1":
+        return ()
+    if is_float(array.dtype):
+        return ("add", "add", "sub", "min", "max") if array.values == "small" else ("min", "max")
+    return ("add", "add", "add", "sub", "mul", "min", "max", "and", "or", "xor")
+
+
+@dataclass
+class Role:
+    """`kind` is one of:
+
+    read        only read, anywhere
+    own         read and written at an element that depends one to one on the iteration
+    accumulate  only updated by `operation`, anywhere
+    shifted     as `own`, but also at neighbouring elements
+    frames      written in one row and read in another, which may be the same at run time
+    parity      as `shifted`, written only under a test of the indices' parity
+    indirect    read and written where an array of indices says, which may have repeats
+    write_only  stored and added to, anywhere
+    free        anything
+    """
+
+    array: Array
+    kind: str
+    operation: str | None = None
+    homes: dict = field(default_factory=dict)  # The iteration's element, for each domain.
+
+    @property
+    def readable(self):
+        return self.kind not in ("accumulate", "write_only") and not self.array.opaque
+
+
+class Subscripts:
+    """Makes indices that stay inside an array."""
+
+    def __init__(self, rng: random.Random, integer, index_arrays):
+        self.rng = rng
+        self.integer = integer  # Makes any i32 expression for a scope.
+        self.index_arrays = index_arrays
+
+    def of(self, role, scope, writes):
+        shape, rng = role.array.shape, self.rng
+        if not shape:
+            return "None"
+        anywhere = role.kind in ("read", "accumulate", "write_only", "free")
+        if anywhere and rng.random() < 0.45:
+            indices = [self.anywhere(scope, extent) for extent in shape]
+        elif role.kind == "frames" and len(shape) > 1:
+            row = Index("cur" if writes else "nxt", 0, 2)
+            indices = [row, *self.shifted(self.home(role, scope, shape[1:]), not writes)]
+        else:
+            moves = anywhere or role.kind == "shifted" or (role.kind == "parity" and not writes)
+            indices = self.shifted(self.home(role, scope, shape), moves)
+        return ", ".join(map(self.fitted, indices, shape))
+
+    def shifted(self, indices, moves):
+        if moves and self.rng.random() < 0.7:
+            axis = self.rng.randrange(len(indices))
+            indices[axis] = indices[axis].plus(self.rng.choice((-1, -1, 1, 1, -2, 2, 3, -4, 8, -9)))
+        return indices
+
+    def home(self, role, scope, shape):
+        key = tuple(index.text for index in scope.domain)
+        if key not in role.homes:
+            role.homes[key] = self.rng.getrandbits(32)
+        # The same choices each time, made from what is known of the indices here.
+        rng = random.Random(role.homes[key])
+        domain = list(scope.domain)
+        if len(domain) > len(shape) == 1:
+            flat = self.flattened(domain, rng)
+            domain = [flat] if flat.high <= shape[0] else domain
+        elif rng.random() < 0.1:
+            domain.reverse()
+        domain = domain[: len(shape)]
+        indices = [self.spread(*pair, rng) for pair in zip(domain, shape, strict=False)]
+        if role.kind == "indirect" and indices:
+            indices[0] = self.through_array(indices[0], rng)
+        for extent in shape[len(indices) :]:
+            fixed = rng.randrange(extent)
+            indices.append(Index(str(fixed), fixed, fixed + 1))
+        return indices
+
+    @staticmethod
+    def flattened(domain, rng):
+        outer, inner = domain[:2]
+        # Now and then rows overlap.
+        row = outer.times(max(inner.high - rng.choice((0, 0, 0, 0, 1)), 1))
+        return Index(f"({row.text} + {inner.text})", row.low + inner.low, row.high + inner.high - 1)
+
+    @staticmethod
+    def spread(index, extent, rng):
+        choices = [index] * 6 + [index.plus(1), index.times(-1).plus(extent - 1)]
+        choices += [index.times(factor).plus(rng.randrange(factor)) for factor in (2, 3, 4)]
+        choice = rng.choice(choices)
+        return choice if choice.low >= 0 and choice.high <= extent else index
+
+    def through_array(self, index, rng):
+        array = rng.choice(self.index_arrays)
+        (extent,) = array.shape
+        return Index(f"{array.name}[{self.fitted(index, extent, rng)}]", 0, extent)
+
+    def anywhere(self, scope, extent):
+        rng = self.rng
+        kinds = {"constant": 2, "known": 4, "sum": 1, "divided": 1, "array": 2, "data": 3}
+        (kind,) = rng.choices(list(kinds), list(kinds.values()))
+        if kind == "data":
+            return Index(self.integer(scope), -(2**31), 2**31)
+        if kind == "constant" or not scope.indices:
+            fixed = rng.randrange(extent)
+            return Index(str(fixed), fixed, fixed + 1)
+        x, y = rng.choice(scope.indices), rng.choice(scope.indices)
+        if kind == "sum":
+            y = y.times(rng.choice((1, 1, -1, 2)))
+            return Index(f"({x.text} + {y.text})", x.low + y.low, x.high + y.high - 1)
+        if kind == "divided":
+            by = rng.choice((2, 3, 4))
+            return Index(f"({x.text} // {by})", x.low // by, (x.high - 1) // by + 1)
+        return self.through_array(x, rng) if kind == "array" and self.index_arrays else x
+
+    def fitted(self, index, extent, rng=None):
+        if index.low >= 0 and index.high <= extent:
+            return index.text
+        if (rng or self.rng).random() < 0.6:
+            return f"{index.text} % {extent}"
+        text = f"ti.max({index.text}, 0)" if index.low < 0 else index.text
+        return f"ti.min({text}, {extent - 1})" if index.high > extent else text

@@ -1,0 +1,206 @@
+"""Runs a case as compiled code, in a child process, and compares it with the reference."""
+
+import contextlib
+import ctypes
+import io
+import mmap
+import multiprocessing
+import runpy
+import signal
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import liangyi as ti
+
+from .reference import Outcome, evaluate
+
+SECONDS_FOR_A_CASE = 120
+CANARY = 0xA5
+
+
+class Configuration(NamedTuple):
+    """Options for `ti.init`. Another back end adds its own to `CONFIGURATIONS`."""
+
+    lanes: int
+    threads: int
+    arch: str = "cpu"
+
+
+CONFIGURATIONS = tuple(
+    Configuration(lanes, threads) for lanes in (1, 0, 4, 8, 16) for threads in (1, 2, 5)
+)
+
+
+class Failure(NamedTuple):
+    configuration: Configuration
+    kind: str  # "wrong", "crash" or the name of an exception.
+    detail: str
+
+
+class _Fenced:
+    """A NumPy array among canaries, with one end against a page that cannot be touched."""
+
+    def __init__(self, data, kind, fence_after):
+        gaps = 2 if kind == "strided" else 1
+        size, page = data.nbytes * gaps, mmap.PAGESIZE
+        room = (size // page + 2) * page
+        memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+        for fence in (0, page + room):
+            address = ctypes.c_void_p(memory.ctypes.data + fence)
+            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+        self.bytes = memory[page:-page]
+        self.bytes[:] = CANARY
+        flat = (self.bytes[-size:] if fence_after else self.bytes[:size]).view(data.dtype)[::gaps]
+        self.array = flat.reshape(data.shape, order="F" if kind == "fortran" else "C")
+        if kind == "reversed":
+            self.array = self.array[::-1]
+        self.array[...] = data
+
+    def check_canaries(self):
+        """Overwrites the array."""
+        self.array[..., None].view(np.uint8)[...] = CANARY
+        assert (self.bytes == CANARY).all(), "a write landed outside an array"
+
+
+def _make_field(array, dtype):
+    """The field, and any neighbours that share its memory and must stay zero."""
+
+    def declare(**options):
+        if array.element:
+            return ti.Vector.field(*array.element, dtype, **options)
+        return ti.field(dtype, **options)
+
+    axes = ti.axes(*range(len(array.shape)))
+    if array.kind == "soa" and array.element:
+        return declare(shape=array.shape, layout=ti.Layout.SOA), []
+    if array.kind == "transposed":
+        return declare(shape=array.shape, order="ijkl"[: len(array.shape)][::-1]), []
+    if array.kind == "interleaved":
+        field, neighbour = declare(), ti.field(dtype)
+        ti.root.dense(axes, array.shape).place(field, neighbour)
+        return field, [neighbour]
+    if array.kind == "blocked":
+        field = declare()
+        block = [next(size for size in (8, 4, 3, 2, 1) if n % size == 0) for n in array.shape]
+        blocks = [n // size for n, size in zip(array.shape, block, strict=True)]
+        ti.root.dense(axes, blocks).dense(axes, block).place(field)
+        return field, []
+    return declare(shape=array.shape), []
+
+
+def module_source(case):
+    """The case as a module, which lacks only its fields."""
+    parameters = [f"{name}: ti.{dtype}" for name, dtype, _ in case.scalars]
+    for array in case.arrays:
+        element = f"ti.{array.dtype}"
+        if array.element:
+            element = f"ti.types.vector({array.element[0]}, {element})"
+        if array.is_argument:
+            parameters.append(f"{array.name}: ti.types.ndarray({element}, {len(array.shape)})")
+    source = case.source.replace("def main()", f"def main({', '.join(parameters)})")
+    return f"import liangyi as ti\n{source}"
+
+
+def run(case, configuration, path):
+    """`path` holds the case's `module_source`."""
+    ti.init(
+        arch=getattr(ti, configuration.arch),
+        lanes=configuration.lanes,
+        cpu_max_num_threads=configuration.threads,
+        fast_math=case.fast_math,
+        always_share=True,
+        verify=True,
+        offline_cache=False,
+        log_level="error",
+    )
+    data, fenced, neighbours = {}, {}, []
+    for array in case.arrays:
+        dtype = getattr(ti, array.dtype)
+        if array.inside:
+            data[array.name] = data[array.inside[0]][array.inside[1] :]
+        elif array.kind == "ndarray":
+            element = ti.types.vector(*array.element, dtype) if array.element else dtype
+            data[array.name] = ti.ndarray(element, array.shape)
+        elif array.is_argument:
+            fenced[array.name] = _Fenced(array.initial(), array.kind, configuration.threads != 2)
+            data[array.name] = fenced[array.name].array
+        else:
+            data[array.name], more = _make_field(array, dtype)
+            neighbours += more
+    for array in case.arrays:
+        if not isinstance(data[array.name], np.ndarray):
+            data[array.name].from_numpy(array.initial())
+
+    main = runpy.run_path(str(path), data)["main"]
+    arguments = [data[array.name] for array in case.arrays if array.is_argument]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        result = main(*(value for _, _, value in case.scalars), *arguments)
+        ti.sync()
+
+    arrays = {k: v.copy() if isinstance(v, np.ndarray) else v.to_numpy() for k, v in data.items()}
+    for array in fenced.values():
+        array.check_canaries()
+    assert not any(field.to_numpy().any() for field in neighbours), "a write hit another field"
+    return Outcome(arrays, result, printed.getvalue())
+
+
+def difference(expected, found):
+    """Describes the first one, if any. All NaNs count as equal, and so do the two zeros."""
+    for name, wanted in expected.arrays.items():
+        got = found.arrays[name]
+        wrong = np.argwhere((wanted != got) & ((wanted == wanted) | (got == got)))
+        if len(wrong):
+            at = tuple(wrong[0].tolist())
+            return f"{name}{list(at)} is {got[at]}, not {wanted[at]} ({len(wrong)} elements differ)"
+    for what in ("result", "printed"):
+        wanted, got = getattr(expected, what), getattr(found, what)
+        if wanted != got and (wanted == wanted or got == got):
+            return f"{what} is {got!r}, not {wanted!r}"
+    return None
+
+
+def _compare(case, expected, configurations, path, parent):
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(SECONDS_FOR_A_CASE)
+    opaque = [array.name for array in case.arrays if array.opaque]
+    for configuration in configurations:
+        parent.send(configuration)
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                found = run(case, configuration, path)
+        except Exception as error:
+            return parent.send(Failure(configuration, type(error).__name__, str(error)))
+        while opaque:  # The first configuration sets these for the others.
+            name = opaque.pop()
+            expected.arrays[name] = found.arrays[name]
+        if detail := difference(expected, found):
+            return parent.send(Failure(configuration, "wrong", detail))
+    return parent.send(None)
+
+
+def check(case, configurations=CONFIGURATIONS, expected=None):
+    """The first failure, or None. Raises UndefinedError for a case with no single answer."""
+    expected = expected or evaluate(case)
+    if expected.needs_one_thread:
+        configurations = [c for c in configurations if c.threads == 1]
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "case.py")
+        path.write_text(module_source(case))
+        child = context.Process(
+            target=_compare, args=(case, expected, configurations, path, sender)
+        )
+        child.start()
+        sender.close()
+        latest = configurations[0]
+        with contextlib.suppress(EOFError):
+            while isinstance(latest, Configuration):
+                latest = receiver.recv()
+        child.join()
+    if isinstance(latest, Configuration):
+        return Failure(latest, "crash", f"exit status {child.exitcode}")
+    return latest

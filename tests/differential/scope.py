@@ -1,0 +1,66 @@
+"""What the generator knows at one point of a program."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+
+class Index(NamedTuple):
+    """An i32 expression that lies in `range(low, high)`."""
+
+    text: str
+    low: int
+    high: int
+
+    def plus(self, shift):
+        text = f"({self.text} + {shift})" if shift else self.text
+        return Index(text, self.low + shift, self.high + shift)
+
+    def times(self, factor):
+        ends = sorted((self.low * factor, (self.high - 1) * factor))
+        return Index(f"({self.text} * {factor})", ends[0], ends[1] + 1)
+
+
+class Variable(NamedTuple):
+    name: str
+    dtype: str
+    size: int = 0  # Of a vector.
+    access: str = "any"  # Or "read", or the one operation that may update it.
+
+
+class Function(NamedTuple):
+    name: str
+    parameters: tuple[str, ...]
+    result: str
+    has_loop: bool = False
+
+
+@dataclass(frozen=True)
+class Scope:
+    variables: tuple[Variable, ...] = ()
+    indices: tuple[Index, ...] = ()
+    # The indices that together name an iteration, from the outermost loop in.
+    domain: tuple[Index, ...] = ()
+    # How the enclosing outermost loop uses each array, by name. It does not use the others.
+    roles: dict = field(default_factory=dict)
+    exits: tuple[str, ...] = ()  # The statements that may leave early.
+    result: str | None = None  # The type that `return` takes.
+    outermost: bool = False  # A loop that began here would be parallel.
+    depth: int = 0
+    passes: int = 1  # About how often the code here runs.
+
+    def with_variable(self, variable):
+        return replace(self, variables=(*self.variables, variable))
+
+    def with_index(self, index):
+        return replace(self, indices=(*self.indices, index))
+
+    def narrowed(self, index):
+        """Knowing a tighter range for one of the indices."""
+
+        def swap(indices):
+            return tuple(index if known.text == index.text else known for known in indices)
+
+        return replace(self, indices=swap(self.indices), domain=swap(self.domain))
+
+    def nested(self, **changes):
+        return replace(self, depth=self.depth + 1, **changes)
