@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from test_array_arguments import Array, assign, number, vec3
 
 import liangyi as ti
+from test_array_arguments import Array, assign, number, vec3
 
 pytestmark = pytest.mark.interop
 

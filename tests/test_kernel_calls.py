@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from test_fields import resident_megabytes
 
 import liangyi as ti
 from liangyi import _program
 from liangyi.types.primitives import ALL_TYPES
+from test_fields import resident_megabytes
 
 vec3 = ti.types.vector(3, ti.f32)
 

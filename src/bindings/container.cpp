@@ -39,6 +39,33 @@ class Element {
     field_->address({index_.data(), rank_}, 0);
   }
 
+  nb::tuple shape() const {
+    const layout::Shape& shape = field_->element_shape();
+    return shape.size() == 1 ? nb::make_tuple(shape[0]) : nb::make_tuple(shape[0], shape[1]);
+  }
+
+  /// NumPy's name for a 64-bit type that holds every component.
+  const char* wide_type() const {
+    const auto components = field_->components();
+    if (std::ranges::any_of(components, is_float, &driver::Field::Component::element)) return "f8";
+    return type_of(0) == Scalar::u64 ? "u8" : "i8";
+  }
+
+  /// The component that a key names, if it is plain integers in range; otherwise -1.
+  std::int64_t position(nb::handle key) const {
+    const layout::Shape& shape = field_->element_shape();
+    const bool is_pair = PyTuple_CheckExact(key.ptr()) && nb::len(key) == 2;
+    if (shape.size() != (is_pair ? 2 : 1)) return -1;
+    std::int64_t position = 0;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      PyObject* item = is_pair ? PyTuple_GET_ITEM(key.ptr(), axis) : key.ptr();
+      const std::int64_t index = PyLong_CheckExact(item) ? PyNumber_AsSsize_t(item, nullptr) : -1;
+      if (index < 0 || index >= shape[axis]) return -1;
+      position = position * shape[axis] + index;
+    }
+    return position;
+  }
+
   nb::object get(std::size_t component) const {
     const Scalar type = type_of(component);
     Bits bits = 0;
@@ -164,6 +191,9 @@ const Container* as_container(PyObject* object) {
 
 void bind_container(nb::module_& module) {
   nb::class_<Element>(module, "Element")
+      .def_prop_ro("shape", &Element::shape)
+      .def_prop_ro("wide_type", &Element::wide_type)
+      .def("position", &Element::position, nb::arg("key").none())
       .def("get", &Element::get)
       .def("get_all", &Element::get_all)
       .def("set", &Element::set, nb::arg("component"), nb::arg("value").none())

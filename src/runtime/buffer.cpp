@@ -34,11 +34,12 @@ std::byte* align_up(std::byte* address, std::size_t unit) {
 
 /// Mappings all start on a page, so equal indices of different fields would fall in one set of the
 /// cache, and loads would seem to depend on stores. Successive buffers start at different places,
-/// both within a page and, where huge pages make that count, among pages.
+/// both within a page and, where huge pages make that count, among pages. None starts at the head
+/// of a page, where other libraries' large arrays do.
 std::size_t next_stagger(bool huge) {
   static std::atomic<std::size_t> count = 0;
   const std::size_t n = count++;
-  return n * 5 % 16 * (kPage / 16) + (huge ? n * 7 % 32 * kPage : 0);
+  return (1 + n * 4 % 15) * (kPage / 16) + (huge ? n * 7 % 32 * kPage : 0);
 }
 
 }  // namespace

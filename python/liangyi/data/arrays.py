@@ -15,12 +15,12 @@ from liangyi.data.container import (
     ShapeError,
     assign_struct,
     describe_caller,
-    matrix_element,
     struct_element,
 )
 from liangyi.data.declare import Layout, element_shape_of
 from liangyi.data.snode import integers
 from liangyi.lang.exception import TaichiRuntimeError
+from liangyi.lang.matrix import matrix_element
 from liangyi.types.compound import MatrixType, StructType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
 from liangyi.types.primitives import resolve_dtype
@@ -81,7 +81,6 @@ class _CompoundNdarray(Ndarray):
     def __init__(self, storage: Any, element_type: MatrixType) -> None:
         super().__init__(storage, element_type)
         self._dtype = element_type.dtype
-        self._read_as = self._dtype.numpy
         self._element_shape = element_type.shape
         self.n, self.m = element_type.n, element_type.m
 

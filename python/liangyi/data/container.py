@@ -12,7 +12,6 @@ from liangyi import _core
 from liangyi.data import interop
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError
-from liangyi.lang.matrix import MatrixView
 from liangyi.lang.struct import Struct, StructView
 from liangyi.types.primitives import DataType, dtype_of_numpy
 
@@ -34,7 +33,6 @@ class Container(_core.Container):
     _members: Mapping[str, Container] = {}
     _element_shape: tuple[int, ...] = ()
     _dtype: DataType
-    _read_as: Any  # A NumPy type that holds every component of an element.
     _type: Any
 
     @property
@@ -219,12 +217,6 @@ class _Memory:
             "strides": strides,
             "typestr": dtype.str,
         }
-
-
-def matrix_element(container: Container, key: Any) -> MatrixView:
-    """`container[key]`, as a live view of a vector or a matrix."""
-    element, shape, dtype = container._element(key), container._element_shape, container._read_as
-    return MatrixView(shape, lambda: np.array(element.get_all(), dtype).reshape(shape), element.set)
 
 
 def struct_element(container: Container, key: Any) -> StructView:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.data.container import Container, assign_struct, matrix_element, struct_element
+from liangyi.data.container import Container, assign_struct, struct_element
 from liangyi.data.snode import SNode, node_of
 from liangyi.lang.exception import TaichiRuntimeTypeError
+from liangyi.lang.matrix import matrix_element
 from liangyi.types.compound import StructType
 from liangyi.types.primitives import DataType
 
@@ -84,7 +85,6 @@ class MatrixField(Field):
         super().__init__(storage, False)
         self._dtypes = dtypes
         self._dtype = dtypes[0]
-        self._read_as = np.result_type(*{dtype.numpy for dtype in dtypes})
         self._element_shape = shape
         self._components: dict[int, ScalarField] = {}
         self.n, self.m = (*shape, 1)[:2]

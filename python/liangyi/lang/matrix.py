@@ -326,39 +326,44 @@ class Vector(Matrix):
 class MatrixView(Matrix):
     """An element of a field or an ndarray, which reads and writes the container itself."""
 
-    __slots__ = ("_read", "_shape", "_write")
-
-    def __new__(cls, shape: tuple[int, ...], *_: Any) -> Any:
-        return object.__new__(_VectorView if len(shape) == 1 else MatrixView)
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        read: Callable[[], np.ndarray],
-        write: Callable[[int, Any], None],
-    ) -> None:
-        self._shape, self._read, self._write = shape, read, write
+    __slots__ = ("_element",)
+    _element: Any  # A `_core.Element`.
 
     @property
     def entries(self) -> np.ndarray:  # type: ignore[override]
         # Elements read as Python numbers do, so arithmetic on them neither wraps nor rounds early.
-        entries = self._read()
-        if entries.dtype == np.uint64:
-            return entries
-        return entries.astype(np.float64 if entries.dtype.kind == "f" else np.int64)
+        element = self._element
+        return np.array(element.get_all(), element.wide_type).reshape(element.shape)
 
     def get_shape(self) -> tuple[int, ...]:
-        return self._shape
+        return self._element.shape
+
+    def __getitem__(self, key: Any) -> Any:
+        position = self._element.position(key)
+        return super().__getitem__(key) if position < 0 else self._element.get(position)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        positions = np.arange(self.n * self.m).reshape(self._shape)[self._checked(key)]
+        if (position := self._element.position(key)) >= 0:
+            self._element.set(position, value)
+            return
+        positions = np.arange(self.n * self.m).reshape(self.get_shape())[self._checked(key)]
         values = np.broadcast_to(value, positions.shape)
         for position, entry in zip(positions.flat, values.flat, strict=True):
-            self._write(int(position), entry.item())
+            self._element.set(int(position), entry.item())
 
 
 class _VectorView(MatrixView, Vector):
     __slots__ = ()
+
+
+_set_element = vars(MatrixView)["_element"].__set__
+
+
+def matrix_element(container: Any, key: Any) -> MatrixView:
+    """`container[key]`, for a field or an ndarray of vectors or matrices."""
+    view = object.__new__(_VectorView if len(container._element_shape) == 1 else MatrixView)
+    _set_element(view, container._element(key))
+    return view
 
 
 def matrix_of(entries: np.ndarray) -> Matrix:

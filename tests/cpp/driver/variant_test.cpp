@@ -52,7 +52,8 @@ Chosen choose(const std::vector<Argument>& arguments) {
       slots[parameter.stride_slot(axis)] = argument.shape[axis] > 1 ? argument.strides[axis] : 0;
     }
   }
-  VariantKey key = choose_variant(draft.signature(), slots.data(), *std::pmr::new_delete_resource());
+  VariantKey key =
+      choose_variant(draft.signature(), slots.data(), *std::pmr::new_delete_resource());
   specialize(draft.ir(), draft.signature(), key);
   return {std::move(key), draft.ir().arrays};
 }
@@ -101,7 +102,9 @@ TEST(Variant, KeepsFullSpeedForColumnsHalvesAndRepeats) {
 
 /// The promise of `ir::Array`, checked element by element for one pair of arguments.
 void expect_sound(const std::vector<Argument>& arguments, const Chosen& chosen, int a, int b) {
-  const auto merged = [&](int k) { return chosen.key.arrays[k].same_as < 0 ? k : chosen.key.arrays[k].same_as; };
+  const auto merged = [&](int k) {
+    return chosen.key.arrays[k].same_as < 0 ? k : chosen.key.arrays[k].same_as;
+  };
   const auto has_group = [&](int k) { return chosen.arrays[merged(k)].alias_group >= 0; };
   const std::multiset<std::int64_t> mine = arguments[a].elements();
   const std::size_t own_uses = merged(a) == merged(b) ? 1 : 0;

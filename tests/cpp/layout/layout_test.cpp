@@ -61,7 +61,8 @@ TEST(Layout, EveryScalarOfARandomTreeHasBytesOfItsOwn) {
       for (std::int64_t cell = 0; cell < product(tree.shape(id)); ++cell) {
         const Shape index = unflatten(cell, tree.shape(id));
         std::int64_t offset = placement.offset;
-        for (std::size_t k = 0; k < index.size(); ++k) offset += placement.axes[k].offset_of(index[k]);
+        for (std::size_t k = 0; k < index.size(); ++k)
+          offset += placement.axes[k].offset_of(index[k]);
         ASSERT_LE(offset, placement.reach());
         ASSERT_LE((offset + 1) * size, layout.buffers[placement.buffer].bytes);
         for (int byte = 0; byte < size; ++byte) {
