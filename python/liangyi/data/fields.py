@@ -128,7 +128,7 @@ class StructField(Field):
         self._members = members
         self._type = struct_type
         self.keys = list(members)
-        vars(self).update(members)
+        self.__dict__.update(members)
 
     __getitem__ = struct_element
     __setitem__ = assign_struct

@@ -20,7 +20,8 @@ _Exporter = Callable[[Any, str, Staged], Any]
 def export_array(source: Any, name: str, staged: Staged) -> Any:
     """The memory of a kernel's argument, in place, as a NumPy array or a DLPack capsule."""
     try:
-        return _exporter_for(type(source))(source, name, staged)
+        kind: Any = type(source)
+        return _exporter_for(kind)(source, name, staged)
     except (BufferError, RuntimeError) as error:
         if isinstance(error, TaichiRuntimeTypeError) or isinstance(source, _core.Container):
             raise
