@@ -350,7 +350,7 @@ def test_one_pair_of_brackets():
     def numpy_inside(y: Array):
         y[0, 0, 0] = np.sin(y[0, 0, 1])
 
-    with pytest.raises(ti.TaichiCompilationError, match=r"y\[0, 1, 2\]"):
+    with pytest.raises(ti.TaichiCompilationError, match=r"y\[i, j, k\]"):
         nested(np.zeros((3, 3, 3)))
     with pytest.raises(ti.TaichiCompilationError, match="outside the kernel"):
         numpy_inside(np.zeros((3, 3, 3)))

@@ -443,7 +443,8 @@ def test_ndarrays():
         a[0]
     with pytest.raises(ValueError, match="needs"):
         a.from_numpy(counting(2, 4))
-    with pytest.raises(AssertionError, match="needs"):
+    assert a.to_numpy(np.int8, keep_dims=True).shape == (2, 4, 3, 1)
+    with pytest.raises(AssertionError, match="cannot copy from the shape"):
         a.copy_from(ti.ndarray(vec3, 8))
 
 

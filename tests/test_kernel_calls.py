@@ -188,7 +188,8 @@ def test_templates_are_keyed_by_type_and_value():
     def note(value: ti.template()):
         ti.static(seen.append(value))
 
-    distinct = [1, 1.0, True, np.int8(1), 0.0, -0.0, 2**70, "1", None, ti.f32, (1, (2,)), ((1,), 2)]
+    distinct = [1, 1.0, True, np.int8(1), 0.0, -0.0, np.float32(0), np.float32(-0.0), np.nan]
+    distinct += [2**70, "1", None, ti.f32, (1, (2,)), ((1,), 2)]
     for value in distinct + pickle.loads(pickle.dumps(distinct)):
         note(value)
     assert repr(seen) == repr(distinct)

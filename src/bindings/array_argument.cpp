@@ -46,8 +46,8 @@ void read_numpy(const numpy::Array& array, const std::string& name, PassedArray&
 }
 
 void read_ndarray(const driver::Field& storage, PassedArray& passed) {
+  storage.require_memory();
   const auto& view = storage.view();
-  if (!view) storage.require_memory();
   LY_ASSERT(view.has_value());
   passed.data = view->data;
   passed.shape = view->shape;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "bindings/container.h"
+#include "bindings/numpy_abi.h"
 #include "bindings/python_errors.h"
 #include "support/error.h"
 
@@ -23,7 +24,7 @@ std::uint64_t address_of(const void* object) { return reinterpret_cast<std::uint
 
 bool is_data_oriented(PyObject* value) {
   static PyObject* const mark = PyUnicode_InternFromString("_data_oriented");
-  return PyObject_HasAttr(reinterpret_cast<PyObject*>(Py_TYPE(value)), mark) != 0;
+  return _PyType_Lookup(Py_TYPE(value), mark) != nullptr;  // Unlike getattr, a miss costs nothing.
 }
 
 }  // namespace
@@ -56,8 +57,10 @@ void SpecializationKey::add_template(PyObject* value, const std::string& name, n
     int overflow = 0;
     const std::int64_t integer = PyLong_AsLongLongAndOverflow(value, &overflow);
     if (overflow == 0) return add(*this, Tag::integer, static_cast<std::uint64_t>(integer));
-  } else if (PyFloat_CheckExact(value)) {
-    return add(*this, Tag::real, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(value)));
+  } else if (PyFloat_CheckExact(value) || PyObject_TypeCheck(value, numpy::types.floating) != 0) {
+    // By bits, since 0.0 equals -0.0 and NaN equals nothing.
+    add(*this, Tag::real, std::bit_cast<std::uint64_t>(PyFloat_AsDouble(value)));
+    return add_identity(reinterpret_cast<PyObject*>(Py_TYPE(value)));
   } else if (PyTuple_Check(value)) {
     add(*this, Tag::tuple, static_cast<std::uint64_t>(PyTuple_GET_SIZE(value)));
     add_identity(reinterpret_cast<PyObject*>(Py_TYPE(value)));
@@ -69,7 +72,7 @@ void SpecializationKey::add_template(PyObject* value, const std::string& name, n
     add(*this, Tag::method, 0);
     add_identity(PyMethod_GET_FUNCTION(value));
     return add_identity(PyMethod_GET_SELF(value));
-  } else if (!PyBool_Check(value) && !PyUnicode_CheckExact(value) && is_data_oriented(value)) {
+  } else if (is_data_oriented(value)) {
     return add_identity(value);
   }
   if (type->tp_hash == PyObject_HashNotImplemented) {

@@ -152,10 +152,9 @@ std::byte* Field::address(std::span<const std::int64_t> index, std::size_t compo
 }
 
 void Field::refresh() {
-  joined_.reset();
-  view_.reset();
   const auto& buffer = components_[0].buffer;
-  if (buffer && std::ranges::all_of(components_, [&](auto& c) { return c.buffer == buffer; })) {
+  const auto is_in_buffer = [&](const Component& c) { return c.buffer == buffer; };
+  if (!joined_ && buffer && std::ranges::all_of(components_, is_in_buffer)) {
     std::vector<layout::Placement> placements;
     for (const Component& component : components_) placements.push_back(component.placement);
     joined_ = layout::join(placements, element_shape_);

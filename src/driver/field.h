@@ -62,11 +62,14 @@ class Field : public std::enable_shared_from_this<Field> {
   /// Throws unless all components are placed, with one shape.
   void require_complete() const;
 
-  /// All components as one placement, when they are evenly spaced. Needs memory.
+  // The next three need `require_memory`. A call in progress may still read the first two after the
+  // field has been freed, so they never change once they are set.
+
+  /// All components as one placement, when they are evenly spaced.
   const std::optional<layout::Placement>& joined() const { return joined_; }
   /// The same as a plain strided array, when no axis is split into blocks either.
   const std::optional<runtime::View>& view() const { return view_; }
-  /// The address of a component of an element. Checks the index, and needs memory.
+  /// The address of a component of an element. Checks the index.
   std::byte* address(std::span<const std::int64_t> index, std::size_t component) const;
 
   /// Makes the unplaced fields that hold this one's derivatives.
@@ -81,7 +84,7 @@ class Field : public std::enable_shared_from_this<Field> {
 
   Field& owner() { return whole_ ? *whole_ : *this; }
   [[noreturn]] void fail_for_memory(const Component& component) const;
-  /// Brings what is derived from the components up to date.
+  /// Derives `joined` and `view`, once every component has memory.
   void refresh();
 
   std::weak_ptr<Program> program_;

@@ -34,8 +34,9 @@ std::string counted(std::size_t count, std::string_view one, std::string_view ma
   } else if (rank == 0) {
     repair = strf("; write {}[None]", container.name);
   } else if (given > 0 && given < rank) {
-    repair = strf("; give all of them in one subscript, as in {}[i, j] and not {}[i][j]",
-                  container.name, container.name);
+    std::string indices = "i";
+    for (std::size_t axis = 1; axis < rank; ++axis) indices += strf(", {:c}", 'i' + axis);
+    repair = strf("; give all of them in one subscript, as in {}[{}]", container.name, indices);
   }
   reject(ErrorKind::index, "'{}' has {} but got {}{}", container.name,
          counted(rank, "axis", "axes"), counted(given, "index", "indices"), repair);

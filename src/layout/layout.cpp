@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 
 #include "support/error.h"
@@ -152,10 +153,10 @@ Placement placement_of(const Tree& tree, const Layout& layout, NodeId place) {
   for (NodeId id = place; id != kRoot; id = tree[id].parent) {
     placement.offset += layout.nodes[at(id)].offset / unit;
     std::int64_t stride = layout.nodes[at(id)].cell_bytes / unit;
-    for (auto split = tree[id].splits.rbegin(); split != tree[id].splits.rend(); ++split) {
-      const auto position = std::ranges::find(extents, split->axis, &Split::axis) - extents.begin();
-      prepend_digit(placement.axes[static_cast<std::size_t>(position)], {split->size, stride});
-      stride *= split->size;
+    for (const Split& split : tree[id].splits | std::views::reverse) {
+      const auto position = std::ranges::find(extents, split.axis, &Split::axis) - extents.begin();
+      prepend_digit(placement.axes[static_cast<std::size_t>(position)], {split.size, stride});
+      stride *= split.size;
     }
   }
   return placement;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <ranges>
 #include <utility>
 
 #include "runtime/convert.h"
@@ -103,7 +104,7 @@ class Plan {
     };
     const std::int64_t length = seek(along_, length_);
     const std::int64_t width = seek(across_, width_);
-    for (auto d = outer_.rbegin(); d != outer_.rend(); ++d) seek(*d, 1);
+    for (const Dimension& d : outer_ | std::views::reverse) seek(d, 1);
     for (std::int64_t k = 0; k < width; ++k) {
       convert({to.data + k * across_.to_stride, to.stride, to.element},
               {from.data + k * across_.from_stride, from.stride, from.element}, length);

@@ -90,6 +90,9 @@ class _CompoundNdarray(Ndarray):
 class VectorNdarray(_CompoundNdarray):
     """An ndarray of vectors."""
 
+    def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
+        return (self.n, 1) if keep_dims else (self.n,)
+
 
 class MatrixNdarray(_CompoundNdarray):
     """An ndarray of matrices."""
@@ -106,8 +109,8 @@ class StructNdarray(Ndarray):
     __getitem__ = struct_element
     __setitem__ = assign_struct
 
-    def to_numpy(self, dtype: Any = None, *, copy: bool = True) -> np.ndarray:
-        """A structured array."""
+    def to_numpy(self, dtype: Any = None, *, keep_dims: bool = False, copy: bool = True) -> Any:
+        """A structured array, whose members keep the shapes that they were declared with."""
         view = self._first._view(self.shape, self._structured)
         if not copy and dtype is not None and dtype != view.dtype:
             raise ValueError(f"converting to {dtype} needs a copy")

@@ -66,9 +66,9 @@ class Container(_core.Container):
         """Copies a Paddle tensor in, as `from_numpy` does."""
         self.from_numpy(arr)
 
-    def to_numpy(self, dtype: Any = None, *, copy: bool = True) -> Any:
+    def to_numpy(self, dtype: Any = None, *, keep_dims: bool = False, copy: bool = True) -> Any:
         """A copy in logical index order, or with `copy=False` a view. Structs give a dict."""
-        return self._each(lambda leaf: leaf._array(dtype, False, copy))
+        return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
 
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
         """As `to_numpy`, but PyTorch tensors."""
@@ -200,6 +200,8 @@ class Container(_core.Container):
             raise ShapeError(
                 f"cannot copy from the members {list(other._members)} to {list(self._members)}"
             )
+        if self.shape != other.shape:
+            raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
         self.from_numpy(other._each(np.asarray))
 
 

@@ -127,11 +127,15 @@ class StructField(Field):
         super().__init__(None, False)
         self._members = members
         self._type = struct_type
-        self.keys = list(members)
         self.__dict__.update(members)
 
     __getitem__ = struct_element
     __setitem__ = assign_struct
+
+    @property
+    def keys(self) -> list[str]:
+        """The names of the members."""
+        return list(self._members)
 
     @property
     def field_dict(self) -> Mapping[str, Field]:
