@@ -36,7 +36,8 @@ std::string counted(std::size_t count, std::string_view one, std::string_view ma
   } else if (given > 0 && given < rank) {
     std::string indices = "i";
     for (std::size_t axis = 1; axis < rank; ++axis) indices += strf(", {:c}", 'i' + axis);
-    repair = strf("; give all of them in one subscript, as in {}[{}]", container.name, indices);
+    repair = strf("; give all of them in one subscript, as in {0}[{1}] and not {0}[i][j]",
+                  container.name, indices);
   }
   reject(ErrorKind::index, "'{}' has {} but got {}{}", container.name,
          counted(rank, "axis", "axes"), counted(given, "index", "indices"), repair);

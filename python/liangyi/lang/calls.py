@@ -97,7 +97,9 @@ def _call_python(
         if package in ("math", "numpy", "builtins") and holds_kernel_value(args):
             if advice := counterpart(getattr(callee, "__name__", "")):
                 name = frame.source.text(node.func)
-                raise TaichiTypeError(f"{name} cannot take a kernel value{advice}") from None
+                raise TaichiTypeError(
+                    f"{name} cannot take a kernel value{advice}, or call it outside the kernel"
+                ) from None
         raise
     if package not in ("liangyi", "builtins", "nanobind"):
         frame.emitter.locate(frame.location)
