@@ -67,7 +67,15 @@ def kernel(fn: _Function) -> _Function:
         return cast(_Function, type(fn)(kernel(fn.__func__)))
     if not inspect.isfunction(fn):
         raise TaichiSyntaxError(f"ti.kernel decorates a function, not {fn!r}")
-    return cast(_Function, functools.update_wrapper(_core.Kernel(Definition(fn)), fn))
+    native = _core.Kernel(Definition(fn))
+    native.grad = _lacks_gradient
+    return cast(_Function, functools.update_wrapper(native, fn))
+
+
+def _lacks_gradient(*args: Any, **keywords: Any) -> None:
+    raise NotImplementedError(
+        "a kernel's grad cannot be used: Liangyi does not have automatic differentiation yet"
+    )
 
 
 def data_oriented(cls: _Class) -> _Class:
