@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
 from collections.abc import Iterable
+
+import numpy as np
 
 from liangyi.lang.exception import (
     TaichiCompilationError,
@@ -15,7 +18,11 @@ from liangyi.lang.source import Source
 
 _TRAIL = "_liangyi_trail"
 _FRAMES_AT_EACH_END = 6
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+    functools.__file__,
+)
 
 
 class TaichiLateCompilationError(TaichiCompilationError, TaichiRuntimeError):
@@ -59,7 +66,7 @@ def _python_frame(error: Exception) -> list[str]:
     entry = error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
-        if not code.co_filename.startswith(_PACKAGE):
+        if not code.co_filename.startswith(_LIBRARIES):
             found = [f'File "{code.co_filename}", line {entry.tb_lineno}, in {code.co_name}:']
         entry = entry.tb_next
     return found

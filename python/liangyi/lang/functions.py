@@ -45,7 +45,7 @@ class Func:
         defaults = source.function.__defaults__ or ()
         self.defaults = dict(zip(reversed(self.names), reversed(defaults), strict=False))
         try:
-            self._annotations: dict[str, Any] | None = annotations_of(source.function)
+            self._annotations: dict[str, Any] | None = annotations_of(source.function, self.stand_ins())
         except TaichiSyntaxError:  # It may name a type that is defined further down.
             self._annotations = None
         else:
@@ -57,10 +57,18 @@ class Func:
         if annotations is None:
             annotations = annotations_of(self.source.function)
             self.check_annotations(annotations)
-        scopes = self.source.function.__qualname__.split(".")
-        if self.names and scopes[-2:-1] not in ([], ["<locals>"]):
+        if self.names and self._class_name():
             annotations.setdefault(self.names[0], Template())
         return annotations
+
+    def _class_name(self) -> str:
+        """That of the class in whose body the function stands, if any."""
+        outer = self.source.function.__qualname__.rpartition(".")[0].rpartition(".")[2]
+        return "" if outer == "<locals>" else outer
+
+    def stand_ins(self) -> dict[str, Any]:
+        """A method may name its own class. Any struct type will do, since none is enforced."""
+        return {self._class_name(): StructType()}
 
     def check_annotations(self, annotations: dict[str, Any]) -> None:
         for name, annotation in annotations.items():
@@ -224,9 +232,10 @@ class InlinedFrame(Frame):
             return
         # Which `return` runs is decided at run time, so the results go through variables.
         if self._has_left_early and _outline(value) != _outline(self._result):
-            if not isinstance(value, list) or type(self._result) is not Expr:
-                raise TaichiTypeError("every 'return' of a function must give one kind of value")
-            value = self.emitter.value(value)
+            raise TaichiTypeError(
+                "this returns another kind of value than an earlier 'return' does; a list, for "
+                "one, is not a ti.Vector"
+            )
         self._result = value
         self._has_left_early = True
         self.emitter.return_from_call([leaf for leaf in leaves_of(value) if is_numeric(leaf)])
@@ -240,7 +249,7 @@ class InlinedFrame(Frame):
     def _converted(self, annotation: Any, value: Any) -> Any:
         if is_primitive(annotation):
             return self.emitter.cast(value, resolve_dtype(annotation).scalar)
-        if isinstance(annotation, MatrixType) and isinstance(value, list) and self.depth:
+        if isinstance(annotation, MatrixType) and isinstance(value, list):
             return self.emitter.value(value)
         types = result_types(annotation) if annotation is not None else None
         if types is not None and isinstance(value, tuple | list) and len(types) == len(value):

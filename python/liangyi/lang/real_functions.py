@@ -21,6 +21,9 @@ class RealFunc(Func):
     def accepts(self, annotation: Any) -> bool:
         return isinstance(annotation, Reference) or super().accepts(annotation)
 
+    def stand_ins(self) -> dict[str, Any]:
+        return {}
+
     def check_annotations(self, annotations: dict[str, Any]) -> None:
         super().check_annotations(annotations)
         for name in self.names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, MutableMapping
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -72,6 +73,12 @@ class Struct:
 
     def __repr__(self) -> str:
         return str(self.to_dict())
+
+    def __copy__(self) -> Struct:
+        return struct_of(dict(self._entries), self._methods, self._type)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Struct:
+        return struct_of(copy.deepcopy(dict(self._entries), memo), self._methods, self._type)
 
     def _lacks(self, name: str) -> str:
         if name in Struct.__slots__:
