@@ -161,4 +161,4 @@ else:
 
 
 _paths.attach()
-from liangyi.types.packs import ArgPack, argpack
+from liangyi.types.packs import argpack

@@ -193,7 +193,7 @@ def test_source_of_any_layout():
         """A docstring
 that leaves the margin.
 """
-# A comment that does too.
+    # A comment that does too.
         return (x +
     1)
 

@@ -91,4 +91,7 @@ def test_constants_have_the_precision_of_the_operand():
 
 def test_types_follow_the_defaults():
     ti.init(default_fp=ti.f64, default_ip=ti.i64)
-    assert [t.dtype for t in (tm.vec3, tm.mat3, tm.ivec3, tm.uvec3)] == [ti.f64] * 2 + [ti.i64, ti.u64]
+    assert [t.dtype for t in (tm.vec3, tm.mat3, tm.ivec3, tm.uvec3)] == [ti.f64] * 2 + [
+        ti.i64,
+        ti.u64,
+    ]

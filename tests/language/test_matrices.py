@@ -43,7 +43,11 @@ def test_algebra_agrees_with_numpy_in_both_scopes(n):
     arrays = [*generator.normal(size=(2, n, n)), *generator.normal(size=(2, n))]
     expected = [np.asarray(model(*arrays), float) for _, model in ALGEBRA]
     matrix, vector = ti.types.matrix(n, n, float), ti.types.vector(n, float)
-    kinds = [lambda: float, lambda n: ti.types.vector(n, float), lambda *s: ti.types.matrix(*s, float)]
+    kinds = [
+        lambda: float,
+        lambda n: ti.types.vector(n, float),
+        lambda *s: ti.types.matrix(*s, float),
+    ]
     result_types = tuple(kinds[each.ndim](*each.shape) for each in expected)
 
     @ti.kernel
@@ -262,7 +266,8 @@ def test_python_scope():
         (lambda: ti.Vector(1), ti.TaichiTypeError),
         (lambda: ti.Vector(["a"]), ti.TaichiTypeError),
         (lambda: mat2(1)[0], AssertionError),
-        (lambda: vec2(1).z, AttributeError),
+        (lambda: vec2(1).z, ti.TaichiSyntaxError),
+        (lambda: vec2(1).size, AttributeError),
         (lambda: setattr(vec3(1), "xy", [1, 2, 3]), ti.TaichiRuntimeError),
         (lambda: vec3(), ti.TaichiSyntaxError),
         (lambda: vec3(1, 2), ti.TaichiCompilationError),

@@ -13,7 +13,7 @@ def test_print(capsys):
         print(n, x, ti.f64(0.1), ti.u32(2**32 - 1), n > 0, 1.5, True)
         print(v, ti.Matrix([[n, 1], [2, 3]]), [n, x], sep=" | ", end="!\n")
         print(f"{n:4d}|{x:.2}|{x:e}|{v:+.1f}|{ti.u8(255):x}|{n:<3}|{1.5} {True} {0.5:.3f}")
-        print("{1} {0:03} {name}".format(n, "é", name=x))  # noqa: UP032
+        print("{1} {0:03} {name}".format(n, "é", name=x))
         print("100% {} %s \\n", "%d%% of %.1f" % (x, n))  # noqa: UP031
         print(ti.Struct(a=n, b=v), None, ti.f32)
         print()
@@ -62,7 +62,9 @@ def test_bounds_are_checked_on_each_axis_and_nothing_is_written():
     for i, j in [(-2, 0), (2, 0), (0, 4), (0, -1), (0, 2**32)]:
         with pytest.raises(ti.TaichiAssertionError) as raised:
             poke(i, j, 0)
-        expected = f"index [{i}, {j}] is out of bounds for 'grid' of shape (3, 4) and offset (-1, 0)"
+        expected = (
+            f"index [{i}, {j}] is out of bounds for 'grid' of shape (3, 4) and offset (-1, 0)"
+        )
         for part in (expected, "poke", __file__, str(line)):
             assert part in str(raised.value)
     with pytest.raises(ti.TaichiAssertionError, match=r"\[2\] is out of bounds for a vector of 2"):

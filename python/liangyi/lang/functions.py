@@ -45,7 +45,9 @@ class Func:
         defaults = source.function.__defaults__ or ()
         self.defaults = dict(zip(reversed(self.names), reversed(defaults), strict=False))
         try:
-            self._annotations: dict[str, Any] | None = annotations_of(source.function, self.stand_ins())
+            self._annotations: dict[str, Any] | None = annotations_of(
+                source.function, self.stand_ins()
+            )
         except TaichiSyntaxError:  # It may name a type that is defined further down.
             self._annotations = None
         else:

@@ -14,7 +14,12 @@ import numpy as np
 
 from liangyi._core import Expr, swizzle_indices
 from liangyi.lang.context import translation
-from liangyi.lang.exception import TaichiCompilationError, TaichiRuntimeError, TaichiTypeError
+from liangyi.lang.exception import (
+    TaichiCompilationError,
+    TaichiRuntimeError,
+    TaichiSyntaxError,
+    TaichiTypeError,
+)
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -125,9 +130,11 @@ class Matrix:
 
     def _swizzle(self, name: str) -> list[int]:
         indices = swizzle_indices(name) if self.m == 1 else []
-        if not indices or max(indices) >= self.n:
+        if not indices:
             kind = "vector" if self.ndim == 1 else "matrix"
             raise AttributeError(f"a {kind} of shape {self.get_shape()} has no attribute '{name}'")
+        if max(indices) >= self.n:
+            raise TaichiSyntaxError(f"a vector of {self.n} has too few entries for .{name}")
         return indices
 
     def __getattr__(self, name: str) -> Any:
