@@ -54,9 +54,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         raise TaichiSyntaxError("a kernel cannot call a kernel; make the one called a @ti.func")
     if isinstance(owner, Field | Ndarray) and callee.__name__ not in _FIELD_METHODS:
         return _container_method(frame, node, callee, args, keywords)
-    if type(callee) is BuiltinMethodType and type(callee.__self__) is str:
-        if callee.__name__ == "format":
-            return formatting.format_method(callee.__self__, args, keywords)
+    if type(callee) is BuiltinMethodType and callee.__qualname__ == "str.format":
+        return formatting.format_method(str(callee.__self__), args, keywords)
     return _call_python(frame, node, callee, args, keywords)
 
 

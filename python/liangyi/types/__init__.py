@@ -34,6 +34,44 @@ from liangyi.types.primitives import (
 from liangyi.types.primitives import is_primitive as _is_primitive
 from liangyi.types.primitives import resolve_dtype as _resolve_dtype
 
+__all__ = [
+    "argpack",
+    "f16",
+    "f32",
+    "f64",
+    "float16",
+    "float32",
+    "float64",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_integral",
+    "is_real",
+    "is_signed",
+    "is_tensor",
+    "matrix",
+    "ndarray",
+    "ref",
+    "struct",
+    "template",
+    "u1",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "uint1",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "vector",
+]  # fmt: skip
+
 
 def is_signed(dtype: object) -> bool:
     """Whether it is a primitive type that has negative values."""
