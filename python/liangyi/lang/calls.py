@@ -93,12 +93,12 @@ def _call_python(
     try:
         result = callee(*args, **keywords)
     except TypeError:
-        if package in ("math", "numpy", "builtins") and holds_kernel_value(args):
-            if advice := counterpart(getattr(callee, "__name__", "")):
-                name = frame.source.text(node.func)
-                raise TaichiTypeError(
-                    f"{name} cannot take a kernel value{advice}, or call it outside the kernel"
-                ) from None
+        advice = counterpart(getattr(callee, "__name__", ""))
+        if advice and package in ("math", "numpy", "builtins") and holds_kernel_value(args):
+            name = frame.source.text(node.func)
+            raise TaichiTypeError(
+                f"{name} cannot take a kernel value{advice}, or call it outside the kernel"
+            ) from None
         raise
     if package not in ("liangyi", "builtins", "nanobind"):
         frame.emitter.locate(frame.location)

@@ -75,21 +75,20 @@ class KernelPack:
 
 
 def array_parameter(emitter: Any, name: str, parameter: ByReference) -> KernelArray:
-    def build(path: str, members: Any, struct_type: Any) -> KernelArray:
-        if not isinstance(members, dict):
-            return KernelArray(
-                emitter, _core.KernelContainer(members, path, False, parameter.clamp)
-            )
-        parts = {
-            key: build(f"{path}.{key}", part, struct_type.members[key])
-            for key, part in members.items()
-        }
-        return KernelArray(emitter, parts, struct_type)
-
-    array = build(name, parameter.members, parameter.struct_type)
+    array = _members_of(emitter, name, parameter.members, parameter.struct_type, parameter.clamp)
     if gradient := parameter.gradient:
         array._gradient = lambda: array_parameter(emitter, f"{name}.grad", gradient())
     return array
+
+
+def _members_of(emitter: Any, name: str, members: Any, of_type: Any, clamps: bool) -> KernelArray:
+    if not isinstance(members, dict):
+        return KernelArray(emitter, _core.KernelContainer(members, name, False, clamps))
+    parts = {
+        key: _members_of(emitter, f"{name}.{key}", part, of_type.members[key], clamps)
+        for key, part in members.items()
+    }
+    return KernelArray(emitter, parts, of_type)
 
 
 def field_in_kernel(translation: Translation, field: Field, name: Callable[[], str]) -> KernelArray:

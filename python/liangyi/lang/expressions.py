@@ -20,6 +20,7 @@ from liangyi.lang.matrix import Matrix, holds_kernel_value
 from liangyi.lang.static import static
 from liangyi.lang.struct import Struct
 from liangyi.lang.targets import assign, bind_alias
+from liangyi.lang.values import plain_data
 from liangyi.lang.variables import is_numeric
 
 # A kernel value overloads all of these, so one table serves both kinds of value.
@@ -48,10 +49,19 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Invert: operator.invert,
 }
 
+_AGGREGATES = (Field, KernelArray, Struct)
+
 
 def is_static_call(frame: Frame, node: ast.AST) -> bool:
     """Whether the node has the form `ti.static(...)`, under whatever name."""
     return type(node) is ast.Call and named_by(frame, node.func) is static
+
+
+def is_known(frame: Frame, node: ast.AST, condition: Any) -> bool:
+    """Whether Python can test a condition. It would take a field or a struct for true."""
+    if isinstance(condition, _AGGREGATES) and not frame.translation.static_depth:
+        return is_static_call(frame, node)
+    return not isinstance(condition, Expr | Matrix)
 
 
 def named_by(frame: Frame, node: ast.AST) -> Any:
@@ -98,7 +108,7 @@ def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
 
 @visits(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         result.update(frame.evaluate(value) if key is None else [_item(frame, key, value)])
     return result
@@ -165,9 +175,9 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     operand = frame.evaluate(node.operand)
     if type(node.op) is not ast.Not:
         return OPERATORS[type(node.op)](operand)
-    if isinstance(operand, Expr | Matrix):
-        return frame.emitter.unary(Unary.logical_not, operand)
-    return not operand
+    if is_known(frame, node.operand, operand):
+        return not operand
+    return frame.emitter.unary(Unary.logical_not, operand)
 
 
 def _logical(frame: Frame, op: Any, operands: Iterator[Any], count: int) -> Any:
@@ -175,7 +185,8 @@ def _logical(frame: Frame, op: Any, operands: Iterator[Any], count: int) -> Any:
     emitter = frame.emitter
     result = next(operands)
     for _ in range(count - 1):
-        if isinstance(result, Expr | Matrix):
+        is_aggregate = isinstance(result, _AGGREGATES) and not frame.translation.static_depth
+        if is_aggregate or isinstance(result, Expr | Matrix):
             left = emitter.value(result)
             emitter.begin_operand()
             result = emitter.end_logical(op, left, emitter.value(next(operands)))
@@ -214,6 +225,9 @@ def _chain(frame: Frame, left: Any, ops: list[ast.cmpop], nodes: list[ast.expr])
 
 def _compared(op: ast.cmpop, left: Any, right: Any) -> Any:
     if type(op) in OPERATORS:
+        for whole, other in ((left, right), (right, left)):
+            if isinstance(whole, _AGGREGATES) and (is_numeric(other) or isinstance(other, Struct)):
+                plain_data(whole)  # Raises, where Python's `==` would compare identities.
         return OPERATORS[type(op)](left, right)
     if isinstance(op, ast.Is | ast.IsNot):
         if left is not None and right is not None and holds_kernel_value((left, right)):
@@ -228,15 +242,15 @@ def _compared(op: ast.cmpop, left: Any, right: Any) -> Any:
 def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     emitter = frame.emitter
     condition = frame.evaluate(node.test)
-    is_known = not isinstance(condition, Expr | Matrix)
-    if is_known and (frame.translation.static_depth or is_static_call(frame, node.test)):
+    is_fixed = is_known(frame, node.test, condition)
+    if is_fixed and (frame.translation.static_depth or is_static_call(frame, node.test)):
         return frame.evaluate(node.body if condition else node.orelse)
-    tested = emitter.value(bool(condition) if is_known else condition)
+    tested = emitter.value(bool(condition) if is_fixed else condition)
 
     # Both sides are translated even when the condition is known, since both decide the type.
     def side(operand: ast.expr) -> Any:
         value = frame.evaluate(operand)
-        if isinstance(value, Struct) and not is_known:
+        if isinstance(value, Struct) and not is_fixed:
             frame.blame(operand)
             raise TaichiTypeError(
                 "'if ... else' cannot choose between structs; use an 'if' statement"
@@ -248,7 +262,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     first = side(node.body)
     emitter.begin_other_operand()
     second = side(node.orelse)
-    if is_known and not _are_mixable(first, second):
+    if is_fixed and not _are_mixable(first, second):
         emitter.abandon_conditional()
         if emitter.size() == size:
             return first if condition else second

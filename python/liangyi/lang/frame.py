@@ -85,7 +85,8 @@ class Frame:
         self.emitter = translation.emitter
         self.source = source
         self.names: dict[str, Any] = {}
-        self.read_only: set[str] = set()
+        self.read_only: dict[str, Any] = {}
+        """The parameters that cannot be assigned."""
         self.loops: list[Loop] = []
         self.depth = 0
         """How many run-time `if`s and loops of this function lie around this point."""

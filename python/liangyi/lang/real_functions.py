@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any, cast
 
 from liangyi._core import Expr
@@ -124,7 +123,8 @@ class Specialization:
                 frame.bind(name, pass_by_value(emitter, from_scalars(each, scalars)))
             for name, value in self._static.items():
                 frame.bind(name, value)
-            frame.read_only = self._types.keys() - set(self._references)
+            by_value = self._types.keys() - set(self._references)
+            frame.read_only = {name: frame.names[name] for name in by_value}
             frame.references = [(self._types[name], frame.names[name]) for name in self._references]
 
         frame.run(prepare)
@@ -143,7 +143,7 @@ def _passed_as(annotation: Any) -> Any:
     return annotation if is_value_type(annotation) else None
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_key, value))
     return (type(value), value) if isinstance(value, int | float | str) else id(value)

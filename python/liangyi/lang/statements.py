@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 from liangyi._core import Binary, Expr
 from liangyi.lang import formatting
 from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.expressions import OPERATORS, is_static_call
+from liangyi.lang.expressions import OPERATORS, is_known, is_static_call
 from liangyi.lang.frame import Flow, Frame, visits
-from liangyi.lang.matrix import Matrix
 from liangyi.lang.struct import Struct
 from liangyi.lang.targets import assign, bind_alias, names_in, place_of
 from liangyi.lang.variables import not_assignable, snapshot
@@ -66,8 +66,8 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
         value = frame.emitter.cast(
             value, frame.check(node.annotation, resolve_dtype, annotation).scalar
         )
-    earlier = frame.names.get(node.target.id)
-    if type(earlier) is type(value) is Expr and earlier._scalar != value._scalar:
+    earlier: Any = frame.names.get(node.target.id)
+    if type(earlier) is Expr and type(value) is Expr and earlier._scalar != value._scalar:
         raise TaichiSyntaxError(
             f"'{node.target.id}' already has the type {earlier._scalar.name}, which cannot change"
         )
@@ -92,11 +92,11 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
 @visits(ast.If)
 def _if(frame: Frame, node: ast.If) -> Flow | None:
     condition = frame.evaluate(node.test)
-    is_known = not isinstance(condition, Expr | Matrix)
-    if is_known and is_static_call(frame, node.test):
+    is_fixed = is_known(frame, node.test, condition)
+    if is_fixed and is_static_call(frame, node.test):
         return frame.execute_block(node.body if condition else node.orelse)
     frame.translation.condition_depth += 1
-    if is_known:
+    if is_fixed:
         flow = frame.execute_block(node.body if condition else node.orelse)
     else:
         frame.check(node.test, frame.emitter.begin_if, condition)
@@ -121,7 +121,7 @@ def _return(frame: Frame, node: ast.Return) -> Flow:
 @visits(ast.Assert)
 def _assert(frame: Frame, node: ast.Assert) -> None:
     condition = frame.evaluate(node.test)
-    if not isinstance(condition, Expr | Matrix):
+    if is_known(frame, node.test, condition):
         condition = bool(condition)
     frame.check(node.test, frame.emitter.begin_assertion, condition)
     message = frame.evaluate(node.msg) if node.msg else frame.source.text(node.test)

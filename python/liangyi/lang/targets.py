@@ -31,12 +31,13 @@ def assign(frame: Frame, target: Any, value: Any) -> None:
 
 def place_of(frame: Frame, target: Any) -> Any:
     """What a target that exists already stands for."""
-    if type(target) is ast.Name and target.id in frame.read_only:
+    place = frame.evaluate(target)
+    if type(target) is ast.Name and frame.read_only.get(target.id, target) is place:
         frame.blame(target)
         raise TaichiSyntaxError(
             f"the parameter '{target.id}' cannot be assigned; copy it into a new variable first"
         )
-    return frame.evaluate(target)
+    return place
 
 
 def bind_alias(frame: Frame, target: Any, value: Any) -> None:

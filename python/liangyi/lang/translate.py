@@ -30,6 +30,7 @@ def translate_kernel(
     config = state.config()
     translation = Translation(draft, config)
     outer, context.state.translation = context.state.translation, translation
+    failure = None  # Raised outside the handler, so that the traceback omits the translator.
     try:
         with _deep_stack():
             _translate(translation, source, parameters, results)
@@ -37,10 +38,9 @@ def translate_kernel(
         if config.print_full_traceback:
             raise
         failure = located(error)
-    else:
-        failure = None
     finally:
         context.state.translation = outer
+        translation.specializations.clear()  # A cycle, which would keep fields alive.
     if failure is not None:
         raise failure
     translation.issue_warnings()
@@ -57,7 +57,7 @@ def _translate(
         for name, parameter in parameters:
             frame.bind(name, _parameter(emitter, name, parameter))
             if isinstance(parameter, ByValue):
-                frame.read_only.add(name)
+                frame.read_only[name] = frame.names[name]
 
     frame.run(prepare)
     emitter.end_body()
