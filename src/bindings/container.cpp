@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "bindings/bindings.h"
+#include "bindings/kernel_scope.h"
 #include "bindings/python_errors.h"
 #include "bindings/value_argument.h"
 #include "support/error.h"
@@ -26,6 +27,11 @@ class Element {
  public:
   Element(const Container& container, PyObject* key) : field_(container.storage) {
     LY_ASSERT(field_ != nullptr);
+    if (in_kernel_scope) {
+      throw Error(ErrorKind::compilation,
+                  "plain Python code runs once, at compile time, so it cannot index a field for a "
+                  "kernel; make the function or the property a @ti.func");
+    }
     field_->require_memory();
     rank_ = field_->components()[0].placement.axes.size();
     std::size_t count = 0;

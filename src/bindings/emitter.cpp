@@ -8,6 +8,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/expr.h"
+#include "bindings/kernel_scope.h"
 #include "driver/kernel_draft.h"
 #include "frontend/report.h"
 
@@ -254,6 +255,7 @@ void bind_control(nb::class_<Session>& type) {
 
 void bind_emitter(nb::module_& module) {
   bind_operator_names(module);
+  module.def("set_kernel_scope", [](bool is_in) { in_kernel_scope = is_in; });
   nb::class_<Container>(module, "KernelContainer")
       .def(nb::init<Access, std::string, bool, bool>(), "access"_a, "name"_a, "is_field"_a,
            "clamps"_a)

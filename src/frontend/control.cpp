@@ -95,8 +95,12 @@ std::vector<Tensor> scalars_of(ir::Builder& ir, const ir::Values& values) {
 }  // namespace
 
 void Control::open_arm(bool is_first) {
-  const bool is_taken = e_.kernel().is_integer(branches_.back().condition, is_first ? 1 : 0);
-  e_.open(is_taken ? RegionKind::always : RegionKind::branch);
+  const auto known = e_.kernel().integer(branches_.back().condition);
+  if (!known) {
+    e_.open(RegionKind::branch);
+  } else {
+    e_.open((*known != 0) == is_first ? RegionKind::always : RegionKind::never);
+  }
 }
 
 void Control::begin_if(const Tensor& condition) {

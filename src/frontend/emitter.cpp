@@ -21,11 +21,13 @@ void Emitter::warn(std::string text) {
 ir::Values Emitter::open(RegionKind kind, const std::vector<ir::Type>& params) {
   const auto id = static_cast<RegionId>(regions_.size());
   const Region parent = regions_[current()];
-  const bool runs_once = kind == RegionKind::always || kind == RegionKind::branch;
+  const bool runs_once =
+      kind == RegionKind::always || kind == RegionKind::never || kind == RegionKind::branch;
   regions_.push_back({
       .is_open = true,
       .is_top_level =
           kind == RegionKind::body || (kind == RegionKind::always && parent.is_top_level),
+      .is_dead = parent.is_dead || kind == RegionKind::never,
       .loop = runs_once ? parent.loop : id,
       .parallel_loop = kind == RegionKind::parallel_loop ? id : parent.parallel_loop,
   });

@@ -52,6 +52,7 @@ class Emitter {
     body,      ///< Of the kernel.
     function,  ///< The body of a function that stays a call.
     always,    ///< Runs whenever its parent does: a scope, or the taken arm of a constant `if`.
+    never,     ///< The other arm of a constant `if`.
     branch,
     loop,
     parallel_loop,
@@ -82,6 +83,8 @@ class Emitter {
   bool sees(RegionId region) const;
   /// Whether a loop that began here would be outermost.
   bool at_top_level() const { return regions_[current()].is_top_level; }
+  /// False where a constant condition rules out that this code ever runs.
+  bool is_reachable() const { return !regions_[current()].is_dead; }
   /// The parallel loop around this point, or 0.
   RegionId parallel_loop() const { return regions_[current()].parallel_loop; }
 
@@ -99,6 +102,7 @@ class Emitter {
   struct Region {
     bool is_open = false;
     bool is_top_level = false;
+    bool is_dead = false;
     RegionId heir = 0;
     RegionId loop = 0;  ///< The innermost loop or body, which may be the region itself.
     RegionId parallel_loop = 0;

@@ -166,7 +166,8 @@ Value on_entry(Emitter& e, const Place& place, Position position, Value fallback
 }
 
 void check_assignment(Emitter& e, const Place& place, const Tensor& value) {
-  if (!value.is_scalar() && value.shape != place.shape()) {
+  const bool is_one_entry = value.shape.size() == 1 && place.shape().rank == 0;
+  if (!value.is_scalar() && !is_one_entry && value.shape != place.shape()) {
     reject(ErrorKind::type, "cannot assign {} to {}", describe(value),
            describe(place.type, place.shape()));
   }

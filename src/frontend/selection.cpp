@@ -51,8 +51,7 @@ AxisChoice choose(Emitter& e, const Subscript& subscript, int extent, bool clamp
     reject(ErrorKind::syntax, "an index cannot be negative in a kernel; for {}, write {}", index,
            extent + index);
   }
-  // Under run-time control the access may never happen, as in unrolled code with a guard.
-  if (index >= extent && !clamp && e.at_top_level()) {
+  if (index >= extent && !clamp && e.is_reachable()) {
     reject(ErrorKind::index, "index {} is out of range for an axis of {}", index, extent);
   }
   return {.indices = {e.ir().i32(index)}, .is_checked = index < extent};

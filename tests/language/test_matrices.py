@@ -239,6 +239,23 @@ def test_a_store_through_a_run_time_index_is_seen_by_later_reads():
     assert run(1).to_list() == [2, 7, 3]
 
 
+def test_an_entry_that_is_missing_may_be_named_where_it_cannot_be_reached():
+    @ti.func
+    def last(v, n):
+        result = 0
+        if n == 3:
+            result = v[2]
+        else:
+            result = v[:1] + v[1]  # A vector of one entry can be stored in a scalar.
+        return result
+
+    @ti.kernel
+    def run(k: int) -> int:
+        return last(ivec2(1, k), 2)
+
+    assert run(5) == 6
+
+
 def test_python_scope():
     v = ti.Vector([1, 2, 3])
     alias = v

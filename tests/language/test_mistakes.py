@@ -45,6 +45,8 @@ MISTAKES = [
     ("a = «speed[0]»", Index, "write speed[None]"),
     ("a = «m[0]»", Index, "m[i, :] for a row"),
     ("a = «v[3]»", Index, "out of range"),
+    ("for i in x:\n    x[i] = «v[3]»", Index, "out of range"),
+    ("a = «peek(speed)»", Comp, "make the function or the property a @ti.func"),
     ("a = «v[-1]»", Syntax, "write 2"),
     ("a = «y[-1, 0]»", Syntax, "negative"),
     ("a = «x[t]»", Type, "must be an integer"),
@@ -159,7 +161,7 @@ def compiled(monkeypatch):
         names = {"ti": ti, "np": np, "math": math, "branching": branching, "failing": failing}
         names |= {"x": ti.field(float, 4), "points": ti.Vector.field(2, float, 4)}
         names |= {"speed": ti.field(float, ()), "held": ti.ndarray(float, 4)}
-        names |= {"array": np.zeros(4), "LIMIT": 3}
+        names |= {"array": np.zeros(4), "LIMIT": 3, "peek": lambda field: field[None]}
         exec(compile(text, "sim.py", "exec"), names)
         return names["kernel"](1, np.zeros((2, 2), np.float32))
 

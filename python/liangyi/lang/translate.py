@@ -29,7 +29,7 @@ def translate_kernel(
     """Fills the IR of `draft`. `results` is None, a type, or a tuple of types."""
     config = state.config()
     translation = Translation(draft, config)
-    outer, context.state.translation = context.state.translation, translation
+    context.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
     try:
         with _deep_stack():
@@ -39,7 +39,7 @@ def translate_kernel(
             raise
         failure = located(error)
     finally:
-        context.state.translation = outer
+        context.switch_to(None)
         translation.specializations.clear()  # A cycle, which would keep fields alive.
     if failure is not None:
         raise failure
