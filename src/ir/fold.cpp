@@ -144,6 +144,12 @@ Value fold_select(Builder& b, const Inst& inst) {
   if (b[y].op == Op::select && b[y].args[0] == condition) {
     return b.select(condition, x, b[y].args[2]);
   }
+  if (b[x].op == Op::select && b[x].args[2] == y) {
+    const Inst& inner = b[b[x].args[0]];
+    const bool implied =
+        inner.op == Op::bit_and && (inner.args[0] == condition || inner.args[1] == condition);
+    if (implied) return x;
+  }
   if (inst.type != b.type(condition)) return {};
   const Kernel& k = b.kernel();
   if (k.is_integer(y, 0)) return b.bit_and(condition, x);
@@ -151,6 +157,32 @@ Value fold_select(Builder& b, const Inst& inst) {
   if (k.is_integer(x, 0)) return b.bit_and(b.bit_not(condition), y);
   if (k.is_integer(y, 1)) return b.bit_or(b.bit_not(condition), x);
   return {};
+}
+
+/// Whether an integer is sums and products of constants and of values widened from `narrow`.
+bool is_widened_arithmetic(const Builder& b, Value v, Scalar narrow, int depth) {
+  const Inst& inst = b[v];
+  if (inst.op == Op::constant) return true;
+  if (inst.op == Op::cast) return b.type(inst.args[0]).scalar == narrow;
+  return depth > 0 && (inst.op == Op::add || inst.op == Op::sub || inst.op == Op::mul) &&
+         is_widened_arithmetic(b, inst.args[0], narrow, depth - 1) &&
+         is_widened_arithmetic(b, inst.args[1], narrow, depth - 1);
+}
+
+// Narrowing keeps `x[i + 1]` an affine index when literals are 64 bits wide.
+Value fold_cast(Builder& b, Scalar to, Value x) {
+  constexpr int kDeepestExpression = 4;
+  const Inst& source = b[x];
+  const Scalar from = source.type.scalar;
+  if (from == to) return x;
+  if (to == Scalar::u1) return b.ne(x, b.integer(source.type, 0));
+  if (is_float(from) || is_float(to) || bit_width(to) > bit_width(from) ||
+      !is_widened_arithmetic(b, x, to, kDeepestExpression)) {
+    return {};
+  }
+  if (source.op == Op::cast) return source.args[0];
+  const Value left = b.cast(to, source.args[0]);
+  return b.binary(source.op, left, b.cast(to, source.args[1]));
 }
 
 Value fold_across_lanes(Builder& b, const Inst& inst) {
@@ -178,9 +210,7 @@ Value fold(Builder& b, Inst& inst) {
     case Op::any:
     case Op::all: return fold_across_lanes(b, inst);
     case Op::first_lane: return b[x].op == Op::constant ? b.i32(0) : Value{};
-    case Op::cast:
-      if (operand == inst.type) return x;
-      return inst.type.scalar == Scalar::u1 ? b.ne(x, b.integer(operand, 0)) : Value{};
+    case Op::cast: return fold_cast(b, inst.type.scalar, x);
     case Op::bitcast:
       if (operand == inst.type) return x;
       return b[x].op == Op::bitcast ? b.bitcast(inst.type.scalar, b[x].args[0]) : Value{};

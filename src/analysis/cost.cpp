@@ -1,0 +1,64 @@
+#include "analysis/cost.h"
+
+#include <algorithm>
+
+namespace ly::analysis {
+
+using namespace ir;
+
+namespace {
+
+constexpr double kUnknownTripCount = 16;
+constexpr double kLongestEstimate = 1e12;
+
+}  // namespace
+
+std::optional<std::int64_t> trip_count(const Kernel& kernel, const Inst& loop) {
+  if (loop.op != Op::for_) return std::nullopt;
+  const auto begin = kernel.integer(loop.args[0]);
+  const auto end = kernel.integer(loop.args[1]);
+  const auto step = kernel.integer(loop.args[2]);
+  std::int64_t length = 0;
+  if (!begin || !end || !step || __builtin_sub_overflow(*end, *begin, &length)) return std::nullopt;
+  return length <= 0 ? 0 : (length - 1) / *step + 1;
+}
+
+std::int64_t code_size(const Kernel& kernel, const Block& block) {
+  std::int64_t size = 0;
+  walk(kernel, block,
+       [&](Value, const Inst& inst) { size += has(inst.op, Library) ? info(inst.op).cost : 1; });
+  return size;
+}
+
+double assumed_passes(const Kernel& kernel, const Inst& construct) {
+  if (construct.op == Op::if_) return (construct.flags & Unlikely) != 0 ? 0.01 : 1;
+  if (construct.op != Op::for_ && construct.op != Op::while_) return 1;
+  const auto trips = trip_count(kernel, construct);
+  return trips ? static_cast<double>(*trips) : kUnknownTripCount;
+}
+
+Cycles run_time(const Kernel& kernel, const Block& block) {
+  Cycles total;
+  for (const Value v : block.body) {
+    const Inst& inst = kernel[v];
+    total.count += info(inst.op).cost;
+    total.is_guess |= inst.op == Op::while_ || inst.op == Op::call ||
+                      (inst.op == Op::for_ && !trip_count(kernel, inst));
+    for (const Block& region : inst.regions) {
+      const Cycles inner = run_time(kernel, region);
+      total.count += inner.count * assumed_passes(kernel, inst);
+      total.is_guess |= inner.is_guess;
+    }
+  }
+  total.count = std::min(total.count, kLongestEstimate);
+  return total;
+}
+
+bool is_cheap_and_pure(const Kernel& kernel, const Block& block, int budget) {
+  return std::ranges::all_of(block.body, [&](Value v) {
+    budget -= info(kernel[v].op).cost;
+    return has(kernel[v].op, Pure) && budget >= 0;
+  });
+}
+
+}  // namespace ly::analysis

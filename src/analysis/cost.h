@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/kernel.h"
+
+namespace ly::analysis {
+
+/// The passes that a `for` makes unless it is left early, when its bounds are constants.
+std::optional<std::int64_t> trip_count(const ir::Kernel& kernel, const ir::Inst& loop);
+
+/// Roughly how many machine instructions a block becomes, with library operations expanded.
+std::int64_t code_size(const ir::Kernel& kernel, const ir::Block& block);
+
+/// How often a construct is assumed to run its regions.
+double assumed_passes(const ir::Kernel& kernel, const ir::Inst& construct);
+
+struct Cycles {
+  double count = 0;
+  bool is_guess = false;  ///< Some loop's length is unknown.
+};
+
+/// Roughly how long one run of a block takes as scalar code.
+Cycles run_time(const ir::Kernel& kernel, const ir::Block& block);
+
+/// Whether a block only computes values, at no more than `budget` cycles, so that it may run even
+/// when its condition does not hold.
+bool is_cheap_and_pure(const ir::Kernel& kernel, const ir::Block& block, int budget);
+
+}  // namespace ly::analysis

@@ -1,0 +1,232 @@
+#include "analysis/dependence.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace ly::analysis {
+
+using namespace ir;
+
+namespace {
+
+using Strides = std::map<Value, Polynomial>;
+
+/// Polynomials that must all be positive. Constant ones are decided at once.
+struct Conditions {
+  std::set<Polynomial> open;
+  bool failed = false;
+
+  void require_positive(const Polynomial& p) {
+    if (const auto constant = p.constant()) {
+      failed |= *constant <= 0;
+    } else {
+      open.insert(p);
+    }
+  }
+  bool proved() const { return !failed && open.empty(); }
+};
+
+bool looks_negative(const Polynomial& stride) { return stride.terms().rbegin()->second < 0; }
+
+/// The stride without its sign, given conditions under which the sign is what it looks.
+Polynomial magnitude(const Polynomial& stride, Conditions& conditions) {
+  Polynomial result = looks_negative(stride) ? Polynomial() - stride : stride;
+  conditions.require_positive(result + Polynomial(1));
+  return result;
+}
+
+class PairTest {
+ public:
+  PairTest(LoopSummary& loop, const Site& a, const Site& b) : loop_(loop) {
+    for (std::size_t axis = 0; axis < a.forms.size(); ++axis) {
+      const auto& first = a.forms[axis];
+      const auto& second = b.forms[axis];
+      if (first && second) axes_.emplace_back(&*first, &*second);
+    }
+    for (const Guard& guard : a.guards) {
+      if (std::ranges::find(b.guards, guard) != b.guards.end()) shared_guards_.push_back(guard);
+    }
+  }
+
+  Dependence run() {
+    using Kind = Dependence::Kind;
+    Dependence result{.kind = Kind::unless_test, .test = {}, .test_is_doubtful = true};
+    for (const auto& [x, y] : axes_) {
+      if (differ_by_divisibility(*x, *y)) return {Kind::never, {}, false};
+      for (const Conditions& apart : {lies_below(*x, *y), lies_below(*y, *x)}) {
+        if (apart.proved()) return {Kind::never, {}, false};
+        if (apart.failed) continue;
+        result.test.insert(apart.open);
+        result.test_is_doubtful &= !x->strides.empty() && !y->strides.empty();
+      }
+    }
+    const Conditions equal = equal_iterations();
+    if (equal.proved() || differ_by_parity()) return {Kind::same_iteration, {}, false};
+    if (!equal.failed) {
+      result.test.insert(equal.open);
+      result.test_is_doubtful = false;
+    }
+    return result.test.empty() ? Dependence{} : result;
+  }
+
+ private:
+  Range range_of(const Polynomial& base, const Strides& strides, Conditions& conditions) const {
+    Range total{base, base};
+    for (const auto& [counter, stride] : strides) {
+      magnitude(stride, conditions);
+      const Range& range = loop_.range(counter);
+      const bool down = looks_negative(stride);
+      total.low = total.low + stride * (down ? range.high : range.low);
+      total.high = total.high + stride * (down ? range.low : range.high);
+    }
+    return total;
+  }
+
+  Conditions lies_below(const IndexForm& x, const IndexForm& y) const {
+    Conditions conditions;
+    const Polynomial top = range_of(x.base, x.strides, conditions).high;
+    conditions.require_positive(range_of(y.base, y.strides, conditions).low - top);
+    return conditions;
+  }
+
+  // As with `2 * i` and `2 * j + 1`.
+  static bool differ_by_divisibility(const IndexForm& x, const IndexForm& y) {
+    std::int64_t divisor = 0;
+    for (const IndexForm* form : {&x, &y}) {
+      for (const auto& entry : form->strides) {
+        for (const auto& term : entry.second.terms()) divisor = std::gcd(divisor, term.second);
+      }
+    }
+    const auto gap = (x.base - y.base).constant();
+    return gap && divisor != 0 && *gap % divisor != 0;
+  }
+
+  /// Reads an axis as a number whose digits are counters. If each stride exceeds all that lies
+  /// below it, equal indices have equal digits. Returns the loop indices that this fixes.
+  Values fix_digits(const IndexForm& x, const IndexForm& y, const std::set<Value>& fixed,
+                    Conditions& conditions) const {
+    std::vector<std::pair<Value, Polynomial>> digits;
+    Strides x_rest = x.strides;
+    Strides y_rest = y.strides;
+    for (const auto& [counter, stride] : x.strides) {
+      const auto other = y.strides.find(counter);
+      if (other == y.strides.end() || other->second != stride) continue;
+      x_rest.erase(counter);
+      y_rest.erase(counter);
+      if (!fixed.contains(counter)) digits.emplace_back(counter, magnitude(stride, conditions));
+    }
+    const auto likely_size = [](const std::pair<Value, Polynomial>& digit) {
+      std::pair<std::size_t, std::int64_t> size;
+      for (const auto& [factors, times] : digit.second.terms()) {
+        size = std::max(size, std::pair{factors.size(), times});
+      }
+      return size;
+    };
+    std::ranges::sort(digits, {}, likely_size);
+
+    const Range x_range = range_of(x.base, x_rest, conditions);
+    const Range y_range = range_of(y.base, y_rest, conditions);
+    Values newly_fixed;
+    Polynomial below;
+    for (const auto& [counter, stride] : digits) {
+      if (loop_.is_index(counter)) newly_fixed.push_back(counter);
+      if (!newly_fixed.empty()) {
+        conditions.require_positive(stride - below - (x_range.high - y_range.low));
+        conditions.require_positive(stride - below - (y_range.high - x_range.low));
+      }
+      below = below + stride * (loop_.range(counter).high - loop_.range(counter).low);
+    }
+    return newly_fixed;
+  }
+
+  /// The two sides of a shared guard that says they are equal, the invariant one second.
+  std::optional<std::pair<Value, Value>> equation(const Guard& guard, bool& asserted) const {
+    const Inst& compare = loop_.facts.kernel[guard.condition];
+    asserted = (compare.op == Op::eq) == guard.holds;
+    if (loop_.is_invariant(compare.args[1])) return std::pair{compare.args[0], compare.args[1]};
+    if (loop_.is_invariant(compare.args[0])) return std::pair{compare.args[1], compare.args[0]};
+    return std::nullopt;
+  }
+
+  Conditions equal_iterations() const {
+    std::set<Value> fixed;
+    for (const Value index : loop_.indices) {
+      if (loop_.range(index).low == loop_.range(index).high) fixed.insert(index);
+    }
+    for (const Guard& guard : shared_guards_) {
+      bool asserted = false;
+      const auto sides = equation(guard, asserted);
+      if (sides && asserted && loop_.is_index(sides->first)) fixed.insert(sides->first);
+    }
+    Conditions all;
+    // Proofs come first, and one axis may need what another fixes.
+    for (const bool allow_tests : {false, false, true}) {
+      for (const auto& [x, y] : axes_) {
+        if (fixed.size() == loop_.indices.size()) return all;
+        Conditions conditions;
+        const Values more = fix_digits(*x, *y, fixed, conditions);
+        if (more.empty() || conditions.failed || !(allow_tests || conditions.proved())) continue;
+        fixed.insert(more.begin(), more.end());
+        all.open.merge(conditions.open);
+      }
+    }
+    all.failed = fixed.size() < loop_.indices.size();
+    return all;
+  }
+
+  /// How far apart in one index two iterations are that reach the same element.
+  std::optional<std::int64_t> distance(Value index) const {
+    for (const auto& [x, y] : axes_) {
+      if (x->strides.size() != 1 || x->strides != y->strides || !x->strides.contains(index))
+        continue;
+      const auto stride = x->strides.at(index).constant();
+      const auto gap = (x->base - y->base).constant();
+      if (stride && gap) return *gap / *stride;
+    }
+    return std::nullopt;
+  }
+
+  std::int64_t modulus_of(const Inst& remainder) const {
+    if (remainder.op != Op::mod && remainder.op != Op::bit_and) return 0;
+    const std::int64_t operand = loop_.facts.kernel.integer(remainder.args[1]).value_or(0);
+    if (operand <= 0 || operand > INT32_MAX) return 0;
+    return remainder.op == Op::mod ? operand : (operand & (operand + 1)) == 0 ? operand + 1 : 0;
+  }
+
+  // Red-black ordering: both run only where `(i + j) % 2` has one value, and it would have to
+  // differ.
+  bool differ_by_parity() const {
+    const Kernel& k = loop_.facts.kernel;
+    return std::ranges::any_of(shared_guards_, [&](const Guard& guard) {
+      bool asserted = false;
+      const auto sides = equation(guard, asserted);
+      const std::int64_t modulus = sides ? modulus_of(k[sides->first]) : 0;
+      if (!sides || modulus == 0) return false;
+      const bool other_of_two =
+          modulus == 2 && (k.is_integer(sides->second, 0) || k.is_integer(sides->second, 1));
+      const auto form = loop_.form_of(k[sides->first].args[0]);
+      if (!form || !(asserted || other_of_two)) return false;
+      std::int64_t change = 0;
+      for (const auto& [counter, stride] : form->strides) {
+        const auto apart = loop_.is_index(counter) ? distance(counter) : std::nullopt;
+        const auto step = stride.constant();
+        if (!apart || !step) return false;
+        change += *apart * *step;
+      }
+      return change % modulus != 0;
+    });
+  }
+
+  LoopSummary& loop_;
+  std::vector<std::pair<const IndexForm*, const IndexForm*>> axes_;
+  std::vector<Guard> shared_guards_;
+};
+
+}  // namespace
+
+Dependence dependence(LoopSummary& loop, const Site& first, const Site& second) {
+  return PairTest(loop, first, second).run();
+}
+
+}  // namespace ly::analysis

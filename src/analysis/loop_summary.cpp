@@ -1,0 +1,112 @@
+#include "analysis/loop_summary.h"
+
+#include <algorithm>
+
+#include "analysis/cost.h"
+
+namespace ly::analysis {
+
+using namespace ir;
+
+namespace {
+
+constexpr std::size_t kMostGuards = 16;
+
+void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<Guard>& guards,
+                int depth = 0) {
+  const Inst& inst = kernel[condition];
+  if (guards.size() >= kMostGuards || depth > 8) return;
+  if (inst.op == Op::bit_not) {
+    add_guards(kernel, inst.args[0], !holds, guards, depth + 1);
+  } else if (inst.op == (holds ? Op::bit_and : Op::bit_or)) {
+    for (const Value part : inst.args) add_guards(kernel, part, holds, guards, depth + 1);
+  } else if (inst.op == Op::eq || inst.op == Op::ne) {
+    guards.push_back({condition, holds});
+  }
+}
+
+}  // namespace
+
+LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
+  const Inst& inst = facts.kernel[loop];
+  indices = inst.regions[0].params;
+  if (inst.op == Op::for_) indices.resize(1);
+  for (std::size_t k = 0; k < indices.size(); ++k) {
+    add_counter(indices[k], inst.args[2 * k], inst.args[2 * k + 1]);
+  }
+  collect(inst.regions[0], {});
+}
+
+bool LoopSummary::is_index(Value v) const { return std::ranges::find(indices, v) != indices.end(); }
+
+bool LoopSummary::is_in_inner_loop(Value v) const {
+  return std::ranges::any_of(inner_loops_,
+                             [&](Value inner) { return facts.positions.is_inside(v, inner); });
+}
+
+void LoopSummary::add_counter(Value counter, Value begin, Value end) {
+  if (!is_invariant(begin) || !is_invariant(end)) return;
+  ranges_[counter] = {facts.expand(begin), facts.expand(end) - Polynomial(1)};
+}
+
+bool LoopSummary::find_range(Value v) {
+  if (ranges_.contains(v)) return true;
+  const Kernel& k = facts.kernel;
+  const Inst& inst = k[v];
+  std::int64_t high = -1;
+  if (inst.op == Op::mod) high = std::max<std::int64_t>(k.integer(inst.args[1]).value_or(0), 0) - 1;
+  if (inst.op == Op::bit_and) high = k.integer(inst.args[1]).value_or(-1);
+  if (inst.op == Op::cast && k.type(inst.args[0]) == Scalar::u1) high = 1;
+  if (high < 0 || high > INT32_MAX) return false;
+  ranges_[v] = {Polynomial(), Polynomial(high)};
+  return true;
+}
+
+std::optional<IndexForm> LoopSummary::form_of(Value index) {
+  IndexForm form;
+  for (const auto& [all_factors, coefficient] : facts.expand(index).terms()) {
+    Values factors;
+    Values changing;
+    for (const Value v : all_factors) (is_invariant(v) ? factors : changing).push_back(v);
+    if (changing.empty()) {
+      form.base.add_term(factors, coefficient);
+      continue;
+    }
+    const Value counter = changing[0];
+    if (changing.size() > 1 || !find_range(counter)) return std::nullopt;
+    form.strides[counter].add_term(factors, coefficient);
+  }
+  return form;
+}
+
+void LoopSummary::collect(const Block& block, Site context) {
+  const Kernel& k = facts.kernel;
+  for (const Value v : block.body) {
+    const Inst& inst = k[v];
+    context.value = v;
+    if (is_array_access(inst)) {
+      Site& site = accesses.emplace_back(context);
+      site.writes = has(inst.op, Writes);
+      site.indices.assign(inst.args.begin(), inst.args.end() - (site.writes ? 1 : 0));
+      for (const Value index : site.indices) site.forms.push_back(form_of(index));
+    } else if (inst.op == Op::print) {
+      prints.push_back(context);
+    } else if (inst.op == Op::call) {
+      through_calls.merge(facts.effects.of_callee(inst));
+    }
+    for (std::size_t arm = 0; arm < inst.regions.size(); ++arm) {
+      Site inner = context;
+      inner.repeats *= assumed_passes(k, inst);
+      if (inst.op == Op::if_) {
+        add_guards(k, inst.args[0], arm == 0, inner.guards);
+      } else {
+        if (!context.in_inner_loop) inner_loops_.push_back(v);
+        inner.in_inner_loop = true;
+      }
+      if (inst.op == Op::for_) add_counter(inst.regions[0].params[0], inst.args[0], inst.args[1]);
+      collect(inst.regions[arm], std::move(inner));
+    }
+  }
+}
+
+}  // namespace ly::analysis

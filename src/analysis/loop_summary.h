@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "analysis/effects.h"
+#include "analysis/polynomial.h"
+#include "analysis/positions.h"
+#include "ir/kernel.h"
+
+namespace ly::analysis {
+
+/// Facts about a whole kernel that the analyses of its loops share.
+struct Facts {
+  explicit Facts(const ir::Kernel& kernel)
+      : kernel(kernel),
+        positions(kernel),
+        effects(kernel),
+        uses(count_uses(kernel)),
+        expand(kernel) {}
+
+  const ir::Kernel& kernel;
+  Positions positions;
+  EffectTable effects;
+  ir::ValueMap<std::uint32_t> uses;
+  IndexExpander expand;
+};
+
+/// The least and the greatest value of an integer, in values that the loop does not change.
+struct Range {
+  Polynomial low;
+  Polynomial high;
+};
+
+/// `base + sum of stride * counter`. A counter is any value that changes within the loop and has a
+/// known range: one of the loop's indices, an inner loop's, a remainder.
+struct IndexForm {
+  Polynomial base;
+  std::map<ir::Value, Polynomial> strides;
+
+  bool operator==(const IndexForm&) const = default;
+};
+
+/// A condition that holds wherever an access runs.
+struct Guard {
+  ir::Value condition;
+  bool holds = true;
+
+  auto operator<=>(const Guard&) const = default;
+};
+
+/// An element access, or a `print`, in a loop's body.
+struct Site {
+  ir::Value value;
+  ir::Values indices;
+  std::vector<std::optional<IndexForm>> forms;  ///< Empty where an index has no such form.
+  std::vector<Guard> guards;
+  bool writes = false;
+  bool in_inner_loop = false;
+  double repeats = 1;  ///< An estimate of how often an iteration reaches it.
+};
+
+/// What a `parallel` or a `for` does, as seen from its own indices.
+class LoopSummary {
+ public:
+  LoopSummary(Facts& facts, ir::Value loop);
+
+  Facts& facts;
+  const ir::Value loop;
+  ir::Values indices;
+  std::vector<Site> accesses;  ///< In program order.
+  std::vector<Site> prints;
+  Effects through_calls;
+
+  bool is_invariant(ir::Value v) const { return !facts.positions.is_inside(v, loop); }
+  bool is_index(ir::Value v) const;
+  /// Whether a value is defined within a loop inside this one.
+  bool is_in_inner_loop(ir::Value v) const;
+  const Range& range(ir::Value counter) const { return ranges_.at(counter); }
+  std::optional<IndexForm> form_of(ir::Value index);
+
+ private:
+  void collect(const ir::Block& block, Site context);
+  void add_counter(ir::Value counter, ir::Value begin, ir::Value end);
+  bool find_range(ir::Value v);
+
+  std::map<ir::Value, Range> ranges_;
+  ir::Values inner_loops_;
+};
+
+}  // namespace ly::analysis

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/effects.h"
+#include "passes/passes.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::size_t kLongestGroup = 16;
+
+/// Joins the accesses of one block. Reads join the first of their group, and writes the last.
+class Grouper {
+ public:
+  Grouper(Kernel& kernel, const analysis::EffectTable& effects) : k_(kernel), effects_(effects) {}
+
+  void run(Block& block) {
+    for (const Value v : block.body) {
+      Inst& inst = k_[v];
+      if (inst.op == Op::read || inst.op == Op::write) {
+        add(v, inst);
+      } else if (inst.op == Op::modify) {
+        close(inst.imm);
+      } else if (inst.op == Op::call || !inst.regions.empty()) {
+        close_around(inst);
+      }
+      if (inst.op == Op::in_order) continue;
+      for (Block& region : inst.regions) Grouper(k_, effects_).run(region);
+    }
+    while (!open_.empty()) close(open_.begin()->first);
+    std::erase_if(block.body, [&](Value v) { return joined_.contains(v); });
+  }
+
+ private:
+  using Run = std::map<std::int64_t, Value>;  // By displacement.
+
+  /// The accesses to one array that may still move: reads at any offsets, or writes at one.
+  struct Open {
+    bool writes = false;
+    std::map<Value, Run> by_offset;
+  };
+
+  void add(Value v, const Inst& access) {
+    const bool writes = access.op == Op::write;
+    const std::int64_t displacement = k_.integer(access.args[1]).value_or(0);
+    const Open& before = open_[access.imm];
+    const auto run = before.by_offset.find(access.args[0]);
+    const bool extends = run != before.by_offset.end() && !run->second.contains(displacement);
+    if (before.writes != writes || (writes && !extends)) close(access.imm);
+    Open& open = open_[access.imm];
+    open.writes = writes;
+    open.by_offset[access.args[0]].emplace(displacement, v);
+    order_[v] = order_.size();
+  }
+
+  void close_around(const Inst& construct) {
+    analysis::Effects inside;
+    if (construct.op == Op::call) inside = effects_.of_callee(construct);
+    for (const Block& region : construct.regions) inside.merge(effects_.of(region));
+    for (const std::int64_t array : inside.writes) close(array);
+    for (const std::int64_t array : inside.reads) {
+      if (open_[array].writes) close(array);
+    }
+  }
+
+  void close(std::int64_t array) {
+    const auto found = open_.find(array);
+    if (found == open_.end()) return;
+    for (const auto& [offset, run] : found->second.by_offset) {
+      Values group;
+      std::int64_t next = 0;
+      for (const auto& [displacement, v] : run) {
+        if (displacement != next || group.size() == kLongestGroup) join(std::exchange(group, {}));
+        group.push_back(v);
+        next = displacement + 1;
+      }
+      join(group);
+    }
+    open_.erase(found);
+  }
+
+  void join(const Values& group) {
+    if (group.size() < 2) return;
+    const auto order = [&](Value v) { return order_.at(v); };
+    const bool writes = k_[group[0]].op == Op::write;
+    const Value host =
+        writes ? std::ranges::max(group, {}, order) : std::ranges::min(group, {}, order);
+    Values args = {k_[group[0]].args[0], k_[group[0]].args[1]};
+    Values results;
+    for (const Value v : group) {
+      if (writes) {
+        args.push_back(k_[v].args[2]);
+      } else {
+        k_[k_[v].results[0]].imm = std::ssize(results);
+        results.push_back(k_[v].results[0]);
+      }
+      if (v != host) joined_.insert(v);
+    }
+    k_[host].args = std::move(args);
+    k_[host].results = std::move(results);
+  }
+
+  Kernel& k_;
+  const analysis::EffectTable& effects_;
+  std::map<std::int64_t, Open> open_;
+  std::map<Value, std::size_t> order_;
+  std::set<Value> joined_;
+};
+
+}  // namespace
+
+void group_accesses(Kernel& kernel) {
+  const analysis::EffectTable effects(kernel);
+  walk(kernel, kernel.body, [&](Value, Inst& inst) {
+    if (inst.op == Op::lanes) Grouper(kernel, effects).run(inst.regions[0]);
+  });
+}
+
+}  // namespace ly::passes

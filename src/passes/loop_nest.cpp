@@ -1,0 +1,80 @@
+#include "passes/loop_nest.h"
+
+namespace ly::passes {
+
+using namespace ir;
+
+LoopNest::LoopNest(Builder& builder, std::vector<std::pair<Value, Value>> bounds, int lanes)
+    : b_(builder), bounds_(std::move(bounds)), lanes_(builder.i64(lanes)) {
+  for (const auto& [begin, end] : bounds_) {
+    const Value last = b_.cast(Scalar::i64, b_.max(end, begin));
+    lengths_.push_back(b_.sub(last, b_.cast(Scalar::i64, begin)));
+  }
+  units_per_row_ = b_.binary(Op::floor_div, b_.add(lengths_.back(), b_.i64(lanes - 1)), lanes_);
+}
+
+Value LoopNest::rows() {
+  Value product = b_.i64(1);
+  for (std::size_t axis = 0; axis + 1 < lengths_.size(); ++axis) {
+    product = b_.mul(product, lengths_[axis]);
+  }
+  return product;
+}
+
+Value LoopNest::units() { return b_.mul(rows(), units_per_row_); }
+
+Value LoopNest::iterations() { return b_.mul(rows(), lengths_.back()); }
+
+Value LoopNest::index_at(std::size_t axis, Value position) {
+  const Value begin = bounds_[axis].first;
+  return b_.add(b_.cast(b_.type(begin).scalar, position), begin);
+}
+
+void LoopNest::run_row(const Values& outer, Value first, Value end, const EmitRow& emit_row) {
+  const std::size_t axis = bounds_.size() - 1;
+  const Value begin = index_at(axis, b_.mul(first, lanes_));
+  emit_row(outer, begin, index_at(axis, b_.min(b_.mul(end, lanes_), lengths_.back())));
+}
+
+void LoopNest::run(Value first, Value end, const EmitRow& emit_row) {
+  const std::size_t outer_axes = bounds_.size() - 1;
+  if (outer_axes == 0) {
+    run_row({}, first, end, emit_row);
+    return;
+  }
+  // The carried values: the outer indices, the first unit within the row, and the units left.
+  const auto split = [&](Value& number, Value radix) {
+    const Value whole = number;
+    const Value quotient =
+        b_.div(b_.cast(Scalar::u64, whole), b_.cast(Scalar::u64, radix));  // Unsigned is cheaper.
+    number = b_.cast(Scalar::i64, quotient);
+    return b_.sub(whole, b_.mul(number, radix));
+  };
+  Values initial(outer_axes);
+  Value rest = first;
+  initial.push_back(split(rest, units_per_row_));
+  for (std::size_t axis = outer_axes; axis-- > 0;) {
+    initial[axis] = index_at(axis, axis == 0 ? rest : split(rest, lengths_[axis]));
+  }
+  initial.push_back(b_.sub(end, first));
+
+  const Values state = b_.open(b_.types(initial));
+  Values outer(state.begin(), state.end() - 2);
+  const Value start = state[outer_axes];
+  const Value stop = b_.min(units_per_row_, b_.add(start, state.back()));
+  run_row(outer, start, stop, emit_row);
+
+  Value carry = b_.boolean(true);
+  for (std::size_t axis = outer_axes; axis-- > 0;) {
+    outer[axis] = b_.add(outer[axis], b_.cast(b_.type(outer[axis]).scalar, carry));
+    if (axis == 0) break;
+    carry = b_.eq(outer[axis], bounds_[axis].second);
+    outer[axis] = b_.select(carry, bounds_[axis].first, outer[axis]);
+  }
+  const Value left = b_.sub(state.back(), b_.sub(stop, start));
+  outer.insert(outer.begin(), b_.lt(b_.i64(0), left));
+  outer.insert(outer.end(), {b_.i64(0), left});
+  b_.while_(initial, b_.close(outer));
+}
+
+}  // namespace ly::passes

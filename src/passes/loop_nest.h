@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace ly::passes {
+
+/// The iterations of a parallel loop, counted in units of work. A unit is `lanes` neighbours along
+/// the last axis, so it never spans two rows.
+class LoopNest {
+ public:
+  /// Emits the row's loop, given the outer indices and the bounds of the last one.
+  using EmitRow = std::function<void(const ir::Values& outer, ir::Value begin, ir::Value end)>;
+
+  /// `bounds` are the begin and the end of each axis, slowest first.
+  LoopNest(ir::Builder& builder, std::vector<std::pair<ir::Value, ir::Value>> bounds, int lanes);
+
+  ir::Value units();
+  ir::Value iterations();
+
+  /// Runs the units from `first` to `end`, a row at a time. It divides only to find the first row.
+  void run(ir::Value first, ir::Value end, const EmitRow& emit_row);
+
+ private:
+  ir::Value rows();
+  ir::Value index_at(std::size_t axis, ir::Value position);
+  void run_row(const ir::Values& outer, ir::Value first, ir::Value end, const EmitRow& emit_row);
+
+  ir::Builder& b_;
+  std::vector<std::pair<ir::Value, ir::Value>> bounds_;
+  ir::Value lanes_;
+  ir::Values lengths_;
+  ir::Value units_per_row_;
+};
+
+}  // namespace ly::passes

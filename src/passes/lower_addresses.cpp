@@ -1,0 +1,95 @@
+#include <map>
+
+#include "analysis/effects.h"
+#include "ir/rewriter.h"
+#include "passes/passes.h"
+#include "passes/private_copies.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+// With offsets below 2^30, the part that is not constant then still fits in 32 bits.
+constexpr std::int64_t kLargestDisplacement = std::int64_t{1} << 28;
+constexpr int kDeepestSum = 4;
+
+/// Ordered by age, so that the terms of outer loops are summed first and can be hoisted.
+struct Sum {
+  std::map<Value, std::uint64_t> terms;
+  std::uint64_t constant = 0;
+};
+
+class AddressLowering : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  void add(Sum& sum, Value v, std::uint64_t times, int depth = 0) {
+    const Inst& inst = out[v];
+    if (const auto constant = out.integer(v)) {
+      sum.constant += times * static_cast<std::uint64_t>(*constant);
+    } else if (inst.op == Op::add && (depth < kDeepestSum || out.integer(inst.args[1]))) {
+      for (const Value arg : inst.args) add(sum, arg, times, depth + 1);
+    } else if (inst.op == Op::mul && out.integer(inst.args[1])) {
+      const auto factor = static_cast<std::uint64_t>(out.integer(inst.args[1]).value_or(0));
+      add(sum, inst.args[0], times * factor, depth + 1);
+    } else {
+      sum.terms[v] += times;
+    }
+  }
+
+  Value widen(Value index) {
+    const Inst& inst = out[index];
+    const auto step = inst.op == Op::add ? out.integer(inst.args[1]) : std::nullopt;
+    if (out.type(index) == Scalar::i32 && step && std::abs(*step) <= 1024) {
+      return b.add(b.cast(Scalar::i64, inst.args[0], NoWrap), b.i64(*step));
+    }
+    const bool is_widened = inst.op == Op::cast && out.type(inst.args[0]) == Scalar::i32;
+    return is_widened ? widen(inst.args[0]) : b.cast(Scalar::i64, index, NoWrap);
+  }
+
+  /// The offset and the displacement of an element.
+  Values address(const Array& array, const Values& indices) {
+    const Scalar type = array.wide ? Scalar::i64 : Scalar::i32;
+    Sum sum;
+    for (std::size_t i = 0; i < array.axes.size(); ++i) {
+      const Value index = array.wide ? widen(indices[i]) : b.cast(type, indices[i]);
+      add(sum, offset_along(b, array.axes[i], index), 1);
+    }
+    Value offset = b.integer(type, 0);
+    for (const auto& [term, times] : sum.terms) {
+      offset = b.add(offset, b.mul(term, b.integer(type, static_cast<std::int64_t>(times))));
+    }
+    const Value constant = b.integer(type, static_cast<std::int64_t>(sum.constant));
+    const std::int64_t displacement = out.integer(constant).value_or(0);
+    if (displacement < -kLargestDisplacement || displacement > kLargestDisplacement) {
+      return {b.add(offset, constant), b.i32(0)};
+    }
+    return {offset, b.i32(displacement)};
+  }
+
+  void rewrite(Value v) override {
+    if (!analysis::is_array_access(old[v])) {
+      copy(v);
+      return;
+    }
+    Inst access = mapped(v);
+    const Type type = std::exchange(access.type, {});
+    Values args = address(old.array_of(access), access.args);
+    if (access.op != Op::load) args.push_back(access.args.back());
+    access.args = std::move(args);
+    access.op = access.op == Op::load ? Op::read : access.op == Op::store ? Op::write : Op::modify;
+    if (access.op == Op::write) {
+      b.emit(std::move(access));
+    } else {
+      bind(v, b.emit(std::move(access), {type})[0]);
+    }
+  }
+};
+
+}  // namespace
+
+void lower_addresses(Kernel& kernel) { kernel = AddressLowering(kernel).run(); }
+
+}  // namespace ly::passes

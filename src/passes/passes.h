@@ -1,0 +1,60 @@
+#pragma once
+
+// Each pass is one function in a file of the same name. pipeline.cpp gives their order.
+
+#include "ir/kernel.h"
+#include "passes/target.h"
+
+namespace ly::passes {
+
+/// Turns `break`, `continue` and `return` into flags and nesting, and a kernel's results into
+/// stores. Takes frontend IR and leaves shallow IR that still has its variables.
+void lower_exits(ir::Kernel& kernel);
+
+/// Inlines every function that does not recurse. Needs: exits lowered.
+void inline_functions(ir::Kernel& kernel);
+
+/// Replaces variables by values. Leaves those with a run-time index, those that a parallel loop
+/// shares and changes, and accumulators.
+void promote_variables(ir::Kernel& kernel);
+
+/// Moves the variables that several tasks will use to the scratch buffer.
+void share_variables(ir::Kernel& kernel);
+
+/// Unrolls short loops of constant length, which gives their bodies constant indices.
+void unroll_loops(ir::Kernel& kernel);
+
+/// Makes a parallel loop's last axis an inner loop when it is too short to fill lanes.
+void demote_short_axes(ir::Kernel& kernel);
+
+/// Folds, merges equal values, turns small `if`s into selects and removes dead code.
+void simplify(ir::Kernel& kernel);
+
+/// Removes what has no effect: instructions, results, carried values and functions.
+void remove_dead_code(ir::Kernel& kernel);
+
+/// Reuses the value that an element was last seen to hold, and drops stores that are overwritten.
+/// Never looks across the start or the end of a loop, so a spin lock keeps reading memory.
+void forward_memory(ir::Kernel& kernel);
+
+/// Moves pure instructions, and loads that cannot fault or change, out of loops.
+void hoist_invariants(ir::Kernel& kernel);
+
+/// Splits the kernel into serial and parallel tasks. Takes shallow IR and leaves deep IR.
+/// Needs: variables shared.
+void offload(ir::Kernel& kernel);
+
+/// Decides for each task which loops get lanes and how atomics and dependences are handled, and
+/// turns each parallel loop into a nest over a range of work units. Leaves variables to promote.
+void schedule_loops(ir::Kernel& kernel, const Target& target);
+
+/// Turns accesses by index into accesses by offset, with the constant part kept apart.
+void lower_addresses(ir::Kernel& kernel);
+
+/// Inside `lanes` loops, joins accesses to neighbouring elements. Needs: addresses lowered.
+void group_accesses(ir::Kernel& kernel);
+
+/// Turns each `lanes` loop into vector code. Needs: addresses lowered, library expanded.
+void vectorize(ir::Kernel& kernel);
+
+}  // namespace ly::passes

@@ -1,0 +1,44 @@
+#include "passes/pipeline.h"
+
+#include "math/math.h"
+#include "passes/passes.h"
+
+namespace ly::passes {
+
+void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe) {
+  const auto run = [&](std::string_view name, auto pass, auto... arguments) {
+    pass(kernel, arguments...);
+    observe(name, kernel);
+  };
+  observe("frontend", kernel);
+
+  run("lower_exits", lower_exits);
+  run("inline_functions", inline_functions);
+  run("expand_random", math::expand_random);  // Before any pass reshapes an iteration.
+  run("demote_short_axes", demote_short_axes);
+  run("promote_variables", promote_variables);
+  run("simplify", simplify);
+  run("unroll_loops", unroll_loops);
+  run("promote_variables", promote_variables);
+  run("share_variables", share_variables);
+  run("forward_memory", forward_memory);
+  run("simplify", simplify);
+  observe("shallow", kernel);
+
+  run("offload", offload);
+  run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
+  run("simplify", simplify);
+  run("schedule_loops", schedule_loops, target);
+  run("promote_variables", promote_variables);
+  run("forward_memory", forward_memory);  // Most atomics are now loads and stores.
+  run("lower_addresses", lower_addresses);
+  run("expand_library", math::expand_library, target.has_fma);
+  run("simplify", simplify);
+  run("group_accesses", group_accesses);
+  run("vectorize", vectorize);
+  run("hoist_invariants", hoist_invariants);
+  run("simplify", simplify);
+  observe("deep", kernel);
+}
+
+}  // namespace ly::passes

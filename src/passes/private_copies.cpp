@@ -1,0 +1,79 @@
+#include "passes/private_copies.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ly::passes {
+
+using namespace ir;
+
+PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
+                             Kernel& out, TaskInfo& task) {
+  std::map<std::pair<std::int64_t, Combine>, std::size_t> numbers;
+  for (const analysis::Site& site : loop.accesses) {
+    const auto contention = plan.contention.find(site.value);
+    if (contention == plan.contention.end() ||
+        contention->second != analysis::Contention::scatter) {
+      continue;
+    }
+    const Inst& atomic = loop.facts.kernel[site.value];
+    const auto [entry, is_new] = numbers.try_emplace({atomic.imm, atomic.combine}, targets_.size());
+    if (is_new) {
+      Array copy = out.array_of(atomic);
+      task.scatters.push_back({copy.slot, out.slot_count, copy.element, atomic.combine, 0});
+      copy.slot = out.slot_count++;
+      targets_.push_back({out.add_array(std::move(copy)), site.indices});
+    }
+    target_of_[site.value] = entry->second;
+    task.scatters[entry->second].updates_per_iteration +=
+        static_cast<std::int64_t>(std::ceil(std::min(site.repeats, 1e9)));
+    Values& fixed = targets_[entry->second].fixed_indices;
+    for (std::size_t axis = 0; axis < fixed.size(); ++axis) {
+      if (fixed[axis] != site.indices[axis] || !loop.is_invariant(fixed[axis])) fixed[axis] = {};
+    }
+  }
+}
+
+Values PrivateCopies::footprints(Builder& b, const Map& map) const {
+  Values bytes;
+  for (const Target& target : targets_) {
+    const Array& array = b.kernel().arrays[static_cast<std::size_t>(target.copy)];
+    Value low = b.i64(array.offset);
+    Value high = low;
+    Value has_elements = b.boolean(true);
+    for (std::size_t i = 0; i < array.axes.size(); ++i) {
+      const Axis& axis = array.axes[i];
+      Value first = b.i64(axis.first);
+      Value last = b.add(b.quantity(Scalar::i64, axis.extent), b.i64(axis.first - 1));
+      has_elements = b.bit_and(has_elements, b.le(first, last));
+      if (const Value fixed = target.fixed_indices[i]) {
+        // The update may be guarded, and the index then out of range.
+        first = last = b.max(b.min(b.cast(Scalar::i64, map(fixed)), last), first);
+      }
+      const Value from = offset_along(b, axis, first);
+      const Value to = offset_along(b, axis, last);
+      low = b.add(low, b.min(from, to));
+      high = b.add(high, b.max(from, to));
+    }
+    const Value size = b.i64(byte_size(array.element));
+    bytes.push_back(b.mul(low, size));
+    bytes.push_back(b.mul(b.select(has_elements, b.add(high, b.i64(1)), low), size));
+  }
+  return bytes;
+}
+
+Value offset_along(Builder& b, const Axis& axis, Value index) {
+  const Scalar type = b.type(index).scalar;
+  Value rest = b.sub(index, b.integer(type, axis.first));
+  Value offset = b.integer(type, 0);
+  for (std::size_t level = axis.digits.size(); level-- > 0;) {
+    const Digit& digit = axis.digits[level];
+    const Value size = b.integer(type, digit.size);
+    const Value position = level == 0 ? rest : b.binary(Op::mod, rest, size);
+    offset = b.add(offset, b.mul(position, b.quantity(type, digit.stride)));
+    if (level != 0) rest = b.binary(Op::floor_div, rest, size);
+  }
+  return offset;
+}
+
+}  // namespace ly::passes

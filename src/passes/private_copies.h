@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "analysis/lockstep.h"
+#include "ir/rewriter.h"
+
+namespace ly::passes {
+
+/// The scatters of one parallel loop, as targets that the runtime can give each thread a copy of.
+class PrivateCopies {
+ public:
+  using Map = std::function<ir::Value(ir::Value)>;
+
+  /// Adds the targets to `task`, with their slots and arrays to `out`.
+  PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
+                ir::Kernel& out, TaskInfo& task);
+
+  /// The array that a scattering atomic should update.
+  int array_for(ir::Value atomic) const { return targets_[target_of_.at(atomic)].copy; }
+
+  /// The first byte and the end of each target. An axis with one index for the whole launch, such
+  /// as the frame of `grid[f, i, j]`, adds only that slice.
+  ir::Values footprints(ir::Builder& b, const Map& map) const;
+
+ private:
+  struct Target {
+    int copy = 0;
+    ir::Values fixed_indices;  // Nothing on an axis that the loop ranges over.
+  };
+
+  std::vector<Target> targets_;
+  std::map<ir::Value, std::size_t> target_of_;
+};
+
+/// The elements from an axis's first to the given index, in the type of `index`.
+ir::Value offset_along(ir::Builder& b, const ir::Axis& axis, ir::Value index);
+
+}  // namespace ly::passes

@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "passes/remarks.h"
+#include "passes/vectorize/vectorizer.h"
+
+namespace ly::passes {
+
+using namespace ir;
+
+namespace {
+
+/// Beyond this stride a vector's elements lie so far apart that the access counts as a gather.
+constexpr std::int64_t kLargestInterleaving = 16;
+
+}  // namespace
+
+void Vectorizer::note(Remark::Kind kind, const Inst& inst) { remark(out, task_, kind, inst); }
+
+Values Vectorizer::emit_access(const Inst& access, Value offset, std::int64_t stride) {
+  const bool reads = access.op == Op::read;
+  const Op linear = reads ? Op::vread : Op::vwrite;
+  const Op irregular = reads ? Op::gather : Op::scatter;
+  Inst vector{.op = b.type(offset).is_vector() ? irregular : linear,
+              .imm = access.imm,
+              .args = {offset, map(access.args[1]), b.i32(stride), mask_}};
+  for (std::size_t i = 2; i < access.args.size(); ++i) vector.args.push_back(wide(access.args[i]));
+  const Type element = vector_of(old.array_of(access).element);
+  return b.emit(std::move(vector), std::vector(access.results.size(), element));
+}
+
+void Vectorizer::widen_access(Value v) {
+  const Inst& access = old[v];
+  if (std::ranges::all_of(access.args, [&](Value arg) { return shapes_[arg].is_uniform(); })) {
+    copy(v);
+    return;
+  }
+  const analysis::Shape shape = shapes_[access.args[0]];
+  const Value offset = map(access.args[0]);
+  const bool is_near =
+      shape.stride >= -kLargestInterleaving && shape.stride <= kLargestInterleaving;
+  if (!is_near || (shape.varying && shape.stride <= 0)) {
+    note(access.op == Op::read ? Remark::Kind::gather : Remark::Kind::scatter, access);
+  }
+  if (!shape.varying || !is_near || shape.stride <= 0) {
+    bind(access.results, emit_access(access, offset, shape.varying ? 0 : shape.stride));
+    return;
+  }
+  // A clamped or wrapped index is linear everywhere but at the edges.
+  const Scalar type = b.type(offset).scalar;
+  const Value first = b.emit({.op = Op::extract, .type = type, .args = {offset, b.i32(0)}});
+  const Value as_expected = b.eq(offset, b.add(splat(first), iota(type, shape.stride)));
+  bind(access.results, b.if_(
+                           test(Op::any, b.bit_and(mask_, b.bit_not(as_expected))),
+                           [&] { return emit_access(access, offset, 0); },
+                           [&] { return emit_access(access, first, shape.stride); }, Unlikely));
+}
+
+// Lanes that take slots from one counter share one update, and are numbered in order.
+bool Vectorizer::widen_counter(Value v) {
+  const Inst& update = old[v];
+  const Scalar type = old.array_of(update).element;
+  if (update.combine != Combine::add || !is_integer(type) ||
+      !shapes_[update.args[0]].is_uniform()) {
+    return false;
+  }
+  const Value zero = b.integer(vector_of(type), 0);
+  const Value amounts = b.select(mask_, wide(update.args[2]), zero);
+  Value so_far = amounts;
+  for (int by = 1; by < lanes_; by *= 2) {
+    const Value has_source = b.le(b.integer(vector_of(Scalar::i32), by), iota(Scalar::i32, 1));
+    so_far = b.add(so_far, b.select(has_source, rotate(so_far, lanes_ - by), zero));
+  }
+  Inst shared = mapped(v);
+  shared.args[2] = b.emit({.op = Op::extract, .type = type, .args = {so_far, b.i32(lanes_ - 1)}});
+  const Value before = b.emit(std::move(shared), {type})[0];
+  bind(update.results, {b.add(splat(before), b.sub(so_far, amounts))});
+  return true;
+}
+
+void Vectorizer::widen_variable_access(Value v) {
+  const Inst& access = old[v];
+  const Value var = access.args[0];
+  const bool same_index = shapes_[access.args[1]].is_uniform();
+  if (!shapes_[var].varying) {
+    if (same_index) {
+      copy(v);
+    } else {
+      per_lane(v);
+    }
+    return;
+  }
+  Value& vector = variables_[var];
+  if (!vector) vector = b.variable(vector_of(old.type(var).scalar), old[var].imm);
+  const Value index = same_index ? map(access.args[1]) : wide(access.args[1]);
+  if (access.op == Op::get) {
+    bind(v, b.get(vector, index));
+  } else {
+    b.emit({.op = Op::set, .args = {vector, index, wide(access.args[2]), mask_}});
+  }
+}
+
+void Vectorizer::widen_accumulate(const Inst& inst) {
+  const Value total = variables_.at(inst.args[0]);
+  const Type type = b.type(total);
+  const Value nothing = b.constant(type, identity_of(inst.combine, type.scalar));
+  b.emit({.op = Op::accumulate,
+          .combine = inst.combine,
+          .args = {total, b.select(mask_, wide(inst.args[1]), nothing)}});
+}
+
+}  // namespace ly::passes

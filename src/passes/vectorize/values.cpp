@@ -1,0 +1,126 @@
+#include "analysis/effects.h"
+#include "passes/passes.h"
+#include "passes/vectorize/vectorizer.h"
+
+namespace ly::passes {
+
+using namespace ir;
+
+Vectorizer::Vectorizer(const Kernel& kernel)
+    : Rewriter(kernel), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
+
+void Vectorizer::rewrite(Value v) {
+  const Inst& inst = old[v];
+  if (inst.op == Op::serial || inst.op == Op::range_for) task_ = static_cast<std::size_t>(inst.imm);
+  if (mask_) {
+    widen(v);
+  } else if (inst.op == Op::lanes) {
+    widen_lanes(inst);
+  } else if (inst.op == Op::in_order) {
+    rewrite_body(inst.regions[0]);
+  } else {
+    copy(v);
+  }
+}
+
+void Vectorizer::widen(Value v) {
+  const Inst& inst = old[v];
+  switch (inst.op) {
+    case Op::if_: widen_if(inst); break;
+    case Op::for_:
+    case Op::while_: widen_loop(v); break;
+    case Op::exclusive: widen_exclusive(inst); break;
+    case Op::read:
+    case Op::write: widen_access(v); break;
+    case Op::get:
+    case Op::set: widen_variable_access(v); break;
+    case Op::accumulate: widen_accumulate(inst); break;
+    case Op::modify:
+      if (!widen_counter(v)) per_lane(v);
+      break;
+    default:
+      if (has(inst.op, Pure) && inst.results.empty()) {
+        widen_operation(v);
+      } else {
+        per_lane(v);
+      }
+  }
+}
+
+void Vectorizer::widen_operation(Value v) {
+  const Inst& inst = old[v];
+  if (!shapes_[v].varying) {
+    copy(v);
+    return;
+  }
+  Inst vector{.op = inst.op, .type = vector_of(inst.type.scalar), .flags = inst.flags};
+  for (const Value arg : inst.args) vector.args.push_back(wide(arg));
+  bind(v, b.emit(std::move(vector)));
+}
+
+Value Vectorizer::splat(Value scalar) {
+  return b.emit({.op = Op::splat, .type = vector_of(b.type(scalar).scalar), .args = {scalar}});
+}
+
+Value Vectorizer::iota(Scalar type, std::int64_t stride) {
+  return b.emit({.op = Op::iota, .type = vector_of(type), .imm = stride});
+}
+
+Value Vectorizer::wide(Value v) {
+  const analysis::Shape shape = shapes_[v];
+  if (shape.varying) return map(v);
+  const Value first = splat(map(v));
+  return shape.stride == 0 ? first : b.add(first, iota(old.type(v).scalar, shape.stride));
+}
+
+Value Vectorizer::shaped_as(Value like, Value v) {
+  return shapes_[like].varying ? wide(v) : map(v);
+}
+
+Value Vectorizer::test(Op op, Value mask) {
+  return b.emit({.op = op, .type = Scalar::u1, .args = {mask}});
+}
+
+Value Vectorizer::rotate(Value vector, int by) {
+  return b.emit({.op = Op::rotate, .type = b.type(vector), .imm = by, .args = {vector}});
+}
+
+void Vectorizer::per_lane(Value v) {
+  const Inst& inst = old[v];
+  const Values defined = inst.type.scalar != Scalar::none ? Values{v} : inst.results;
+  const bool same_for_all =
+      inst.op != Op::modify && !defined.empty() && shapes_[defined[0]].is_uniform();
+  if (same_for_all) {
+    copy(v);
+    return;
+  }
+  if (inst.op != Op::in_order && inst.op != Op::call && inst.op != Op::fail) {
+    note(Remark::Kind::per_lane, inst);
+  }
+  std::map<Value, Value> inputs;
+  for_each_use(old, Block{{}, {v}, {}}, [&](Value input) {
+    if (!shapes_[input].is_uniform()) inputs.emplace(input, map(input));
+  });
+  const Value mask = std::exchange(mask_, {});
+  const Value lane = b.open({Scalar::i32})[0];
+  for (const auto& [input, whole] : inputs) {
+    const Scalar type = old.type(input).scalar;
+    const analysis::Shape shape = shapes_[input];
+    bind(input, shape.varying
+                    ? b.emit({.op = Op::extract, .type = type, .args = {whole, lane}})
+                    : b.add(whole, b.mul(b.cast(type, lane), b.integer(type, shape.stride))));
+  }
+  rewrite(v);
+  Inst loop{.op = Op::each_lane, .args = {mask}};
+  loop.regions.push_back(b.close(map(defined)));
+  std::vector<Type> types;
+  types.reserve(defined.size());
+  for (const Value d : defined) types.push_back(vector_of(old.type(d).scalar));
+  bind(defined, b.emit(std::move(loop), types));
+  for (const auto& [input, whole] : inputs) bind(input, whole);
+  mask_ = mask;
+}
+
+void vectorize(Kernel& kernel) { kernel = Vectorizer(kernel).run(); }
+
+}  // namespace ly::passes

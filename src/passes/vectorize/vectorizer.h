@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "analysis/shapes.h"
+#include "ir/rewriter.h"
+
+namespace ly::passes {
+
+/// Turns `lanes` loops into vector code. A varying value maps to a vector; a uniform or linear one
+/// maps to a scalar, which is its lane 0.
+///
+/// `mask_` says which lanes are active. Code that is not pure runs only when some lane is.
+class Vectorizer : public ir::Rewriter {
+ public:
+  explicit Vectorizer(const ir::Kernel& kernel);
+
+ private:
+  using Value = ir::Value;
+  using Values = ir::Values;
+
+  // values.cpp
+  void rewrite(Value v) override;
+  void widen(Value v);
+  void widen_operation(Value v);
+  ir::Type vector_of(Scalar scalar) const { return {scalar, lanes_}; }
+  Value splat(Value scalar);
+  Value iota(Scalar type, std::int64_t stride);
+  /// An old value as a vector.
+  Value wide(Value v);
+  /// An old value in the form that the old value `like` has.
+  Value shaped_as(Value like, Value v);
+  Value test(ir::Op op, Value mask);
+  Value rotate(Value vector, int by);
+  /// Runs an instruction as scalar code for each active lane in turn.
+  void per_lane(Value v);
+
+  // control.cpp
+  void widen_lanes(const ir::Inst& loop);
+  void emit_groups(const ir::Inst& loop, Value begin, Value end, Value step, bool masked);
+  void run_under(Value mask, const ir::Block& block);
+  Values run_arm(Value mask, const ir::Inst& branch, std::size_t arm);
+  void widen_if(const ir::Inst& branch);
+  void widen_loop(Value v);
+  Values widen_divergent_loop(const ir::Inst& loop, Value entering);
+  void widen_exclusive(const ir::Inst& exclusive);
+
+  // memory.cpp
+  void widen_access(Value v);
+  Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride);
+  bool widen_counter(Value v);
+  void widen_variable_access(Value v);
+  void widen_accumulate(const ir::Inst& inst);
+  void note(ir::Remark::Kind kind, const ir::Inst& inst);
+
+  analysis::Shapes shapes_;
+  ir::ValueMap<std::uint32_t> uses_;
+  std::size_t task_ = 0;
+  int lanes_ = 1;
+  Value mask_;                        // Nothing while scalar code is emitted.
+  std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
+};
+
+}  // namespace ly::passes
