@@ -5,7 +5,6 @@ namespace ly::passes {
 /// What the passes know of the machine, and of the variant that is wanted.
 struct Target {
   int vector_bits = 256;
-  int vector_registers = 16;
   bool has_fma = true;
 
   /// Lanes for every loop that may have them (1, 2, 4, 8, 16 or 32); 0 asks the cost model.

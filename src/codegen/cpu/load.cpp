@@ -1,0 +1,96 @@
+#include <dlfcn.h>
+#include <llvm/ExecutionEngine/RuntimeDyld.h>
+#include <llvm/ExecutionEngine/RTDyldMemoryManager.h>
+#include <llvm/Support/Memory.h>
+#include <llvm/Object/ObjectFile.h>
+
+#include <memory>
+
+#include "codegen/cpu/compile.h"
+#include "codegen/llvm/symbols.h"
+#include "support/error.h"
+
+namespace ly::codegen {
+namespace {
+
+float extend_half(_Float16 x) { return static_cast<float>(x); }
+_Float16 truncate_float(float x) { return static_cast<_Float16>(x); }
+_Float16 truncate_double(double x) { return static_cast<_Float16>(x); }
+
+/// Keeps a kernel's sections in one mapping, so that they stay within reach of each other.
+class CodeMemory : public llvm::RTDyldMemoryManager {
+ public:
+  bool needsToReserveAllocationSpace() override { return true; }
+
+  void reserveAllocationSpace(uintptr_t code, llvm::Align, uintptr_t constants, llvm::Align,
+                              uintptr_t data, llvm::Align) override {
+    constexpr std::size_t kSlack = 512;
+    std::error_code failure;
+    block_ = llvm::sys::OwningMemoryBlock(llvm::sys::Memory::allocateMappedMemory(
+        code + constants + data + kSlack, nullptr,
+        llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_WRITE, failure));
+    if (failure) throw Error(ErrorKind::memory, "there is no memory left for a kernel's code");
+  }
+
+  std::uint8_t* allocateCodeSection(uintptr_t size, unsigned alignment, unsigned,
+                                    llvm::StringRef) override {
+    const std::size_t start = llvm::alignTo(used_, std::max(alignment, 16U));
+    used_ = start + size;
+    LY_ASSERT(used_ <= block_.allocatedSize());
+    return static_cast<std::uint8_t*>(block_.base()) + start;
+  }
+
+  // Generated code has constants, and no data that it changes.
+  std::uint8_t* allocateDataSection(uintptr_t size, unsigned alignment, unsigned number,
+                                    llvm::StringRef name, bool) override {
+    return allocateCodeSection(size, alignment, number, name);
+  }
+
+  bool finalizeMemory(std::string*) override {
+    return static_cast<bool>(llvm::sys::Memory::protectMappedMemory(
+        block_.getMemoryBlock(), llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_EXEC));
+  }
+
+  void registerEHFrames(std::uint8_t*, std::uint64_t, std::size_t) override {}
+
+  // Older processors call the C library for rounding, and these for half floats.
+  std::uint64_t getSymbolAddress(const std::string& name) override {
+    if (name == "__extendhfsf2") return reinterpret_cast<std::uintptr_t>(&extend_half);
+    if (name == "__truncsfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_float);
+    if (name == "__truncdfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_double);
+    void* address = dlsym(RTLD_DEFAULT, name.c_str());
+    if (address == nullptr) LY_BUG("generated code calls '{}', which does not exist", name);
+    return reinterpret_cast<std::uintptr_t>(address);
+  }
+
+ private:
+  llvm::sys::OwningMemoryBlock block_;
+  std::size_t used_ = 0;
+};
+
+}  // namespace
+
+runtime::CompiledKernel load(const KernelImage& image) {
+  auto object = llvm::object::ObjectFile::createObjectFile({image.object, image.info.name});
+  if (!object) LY_BUG("a kernel's object file is damaged: {}", toString(object.takeError()));
+  auto memory = std::make_shared<CodeMemory>();
+  llvm::RuntimeDyld linker(*memory, *memory);
+  linker.loadObject(**object);
+  if (!linker.hasError()) linker.resolveRelocations();
+  if (linker.hasError()) LY_BUG("a kernel cannot be linked: {}", linker.getErrorString().str());
+  if (memory->finalizeMemory(nullptr)) {
+    throw Error(ErrorKind::state, "the system does not let this process run generated code");
+  }
+
+  runtime::CompiledKernel kernel{.info = image.info, .entries = {}, .code = memory};
+  for (std::size_t task = 0; task < image.info.tasks.size(); ++task) {
+    void* run = linker.getSymbolLocalAddress(run_symbol(task));
+    void* measure = linker.getSymbolLocalAddress(measure_symbol(task));
+    LY_ASSERT(run != nullptr);
+    kernel.entries.push_back(
+        {reinterpret_cast<RunFunction>(run), reinterpret_cast<MeasureFunction>(measure)});
+  }
+  return kernel;
+}
+
+}  // namespace ly::codegen

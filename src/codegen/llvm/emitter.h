@@ -1,0 +1,121 @@
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/kernel.h"
+
+namespace ly::codegen {
+
+struct MachineTraits {
+  bool has_fma = false;
+  bool has_mask_registers = false;
+  bool has_masked_moves = false;  ///< Of 32-bit and 64-bit elements.
+};
+
+/// Translates deep IR to LLVM's, one instruction at a time. All decisions were made before.
+class Emitter {
+ public:
+  Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits machine);
+
+  /// Defines the run function, and any measure function, of each task in the kernel's body.
+  void emit_kernel();
+
+ private:
+  using Value = llvm::Value*;
+  using Values = std::vector<llvm::Value*>;
+
+  // functions.cpp
+  llvm::Function* declare(const std::string& name, llvm::Type* result,
+                          std::vector<llvm::Type*> params);
+  void begin_function(llvm::Function* function, const ir::Block& body);
+  void end_function();
+  void emit_task(const ir::Inst& task, std::size_t number);
+  void emit_function(std::size_t index);
+  void emit_call(const ir::Inst& call);
+  void emit_report(const ir::Inst& report);
+  llvm::Type* type_of(ir::Type type);
+  llvm::Type* storage_type(ir::Type type);
+  Value to_storage(Value v, ir::Type type);
+  Value from_storage(Value v, ir::Type type);
+  Value value(ir::Value v);
+  Values values(const ir::Values& list, std::size_t first = 0);
+  void bind(const ir::Values& list, const Values& made);
+  Value floating(const ir::Inst& inst);
+  Value slot(int number, llvm::Type* type);
+  llvm::AllocaInst* allocate(llvm::Type* type);
+
+  // control.cpp
+  Values emit_block(const ir::Block& block);
+  void emit(ir::Value v);
+  llvm::BasicBlock* new_block();
+  Values branch(Value condition, const std::function<Values()>& then,
+                const std::function<Values()>& otherwise, bool unlikely = false);
+  /// Runs `body` at least once. It gives whether to go on, and then the next state.
+  Values repeat(const Values& initial, const std::function<Values(const Values&)>& body);
+  void emit_for(const ir::Inst& loop);
+  void for_active_lanes(Value mask, const std::function<void(Value lane)>& body);
+  void emit_each_lane(const ir::Inst& loop);
+  /// Stack room for a vector, until `release_spills`.
+  Value spill_room(llvm::Type* type);
+  Value spill(Value vector);
+  void release_spills();
+
+  // arithmetic.cpp
+  Value emit_operation(const ir::Inst& inst);
+  Value emit_integer(ir::Op op, Scalar type, const Values& args);
+  Value emit_real(ir::Op op, const Values& args);
+  Value emit_across_lanes(const ir::Inst& inst, const Values& args);
+  Value divide(ir::Op op, Scalar type, Value x, Value y);
+  Value convert(Value x, ir::Type from, ir::Type to);
+  Value combine(Combine how, Scalar type, Value x, Value y);
+  /// Converts between our form of a mask and LLVM's vector of i1.
+  Value as_bits(Value mask);
+  Value as_mask(Value bits);
+  Value all_set(Value mask);
+
+  // memory.cpp
+  Value element_address(const ir::Inst& access, Value offset, std::int64_t further = 0);
+  Value load(llvm::Type* type, Value address);
+  void store(Value v, Value address);
+  void emit_scalar_access(const ir::Inst& access);
+  Value emit_atomic(const ir::Inst& modify, Value address, Value amount);
+  Value emit_variable_access(const ir::Inst& access);
+
+  // vector_memory.cpp
+  void emit_vector_read(const ir::Inst& access);
+  void emit_vector_write(const ir::Inst& access);
+  Value lane_offsets(const ir::Inst& access);
+  Values lane_addresses(const ir::Inst& access, Value offsets);
+  Values read_interleaved(const ir::Inst& access, std::int64_t stride);
+  Values read_records(const ir::Inst& access, const Values& addresses);
+  void write_all_lanes(const ir::Inst& access, const Values& columns);
+  void write_active_lanes(const ir::Inst& access, const Values& columns);
+  Values transpose_fours(const Values& rows);
+
+  const ir::Kernel& k_;
+  llvm::Module& module_;
+  MachineTraits machine_;
+  llvm::IRBuilder<> b_;
+  std::vector<llvm::Function*> functions_;
+  ir::ValueMap<Value> made_;
+
+  // Of the function being emitted.
+  llvm::IRBuilder<> entry_;
+  /// Without mask registers, a mask's lanes are integers of this many bits, all ones or all zeros.
+  /// LLVM would otherwise pack and unpack its vectors of i1 between blocks.
+  unsigned mask_bits_ = 32;
+  std::map<ir::Value, Value> floating_;
+  std::map<std::pair<int, llvm::Type*>, Value> slots_;
+  std::vector<llvm::AllocaInst*> registers_;  // Variables of one element.
+  std::multimap<llvm::Type*, Value> free_spills_;
+  std::vector<llvm::AllocaInst*> used_spills_;
+  std::map<ir::Value, Value> spilled_;  // The vectors that the open `each_lane` reads.
+};
+
+}  // namespace ly::codegen

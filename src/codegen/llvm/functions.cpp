@@ -1,0 +1,225 @@
+// Functions, types and the values that belong to no block.
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <algorithm>
+
+#include "codegen/llvm/emitter.h"
+#include "codegen/llvm/symbols.h"
+#include "support/error.h"
+
+namespace ly::codegen {
+
+using ir::Op;
+
+Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits machine)
+    : k_(kernel),
+      module_(module),
+      machine_(machine),
+      b_(module.getContext()),
+      made_(kernel),
+      entry_(module.getContext()) {}
+
+void Emitter::emit_kernel() {
+  for (const ir::Function& function : k_.functions) {
+    std::vector<llvm::Type*> params;
+    std::vector<llvm::Type*> results;
+    params.reserve(function.params.size());
+    results.reserve(function.results.size());
+    for (const ir::Type type : function.params) params.push_back(type_of(type));
+    for (const ir::Type type : function.results) results.push_back(type_of(type));
+    functions_.push_back(declare(strf("function{}", functions_.size()),
+                                 llvm::StructType::get(b_.getContext(), results), params));
+    functions_.back()->setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+  for (std::size_t i = 0; i < functions_.size(); ++i) emit_function(i);
+  for (std::size_t i = 0; i < k_.body.body.size(); ++i) emit_task(k_[k_.body.body[i]], i);
+}
+
+// Every function takes the launch's slots and the host first.
+llvm::Function* Emitter::declare(const std::string& name, llvm::Type* result,
+                                 std::vector<llvm::Type*> params) {
+  params.insert(params.begin(), 2, b_.getPtrTy());
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(result, params, false),
+                                          llvm::GlobalValue::ExternalLinkage, name, module_);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addFnAttr("probe-stack", "inline-asm");
+  function->addFnAttr("prefer-vector-width", "512");
+  return function;
+}
+
+void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
+  auto* entry = llvm::BasicBlock::Create(b_.getContext(), "", function);
+  auto* first = llvm::BasicBlock::Create(b_.getContext(), "", function);
+  entry_.SetInsertPoint(entry);
+  entry_.SetInsertPoint(entry_.CreateBr(first));
+  b_.SetInsertPoint(first);
+  int wide_minus_narrow = 0;
+  ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
+    const bool meets_mask =
+        inst.op == Op::select || ir::info(inst.op).signature == ir::Signature::compare;
+    if (!meets_mask || !inst.type.is_vector()) return;
+    wide_minus_narrow += bit_width(k_.type(inst.args[1]).scalar) == 64 ? 1 : -1;
+  });
+  mask_bits_ = machine_.has_mask_registers ? 1 : wide_minus_narrow > 0 ? 64 : 32;
+}
+
+void Emitter::end_function() {
+  if (!registers_.empty()) {
+    llvm::DominatorTree dominators(*b_.GetInsertBlock()->getParent());
+    llvm::PromoteMemToReg(registers_, dominators);
+  }
+  registers_.clear();
+  floating_.clear();
+  slots_.clear();
+  free_spills_.clear();
+}
+
+void Emitter::emit_task(const ir::Inst& task, std::size_t number) {
+  if (task.op == Op::range_for) {
+    llvm::Function* measure = declare(measure_symbol(number), b_.getVoidTy(), {b_.getPtrTy()});
+    begin_function(measure, task.regions[0]);
+    std::uint64_t position = 0;
+    for (const Value measured : emit_block(task.regions[0])) {
+      store(measured, b_.CreateConstGEP1_64(b_.getInt64Ty(), measure->getArg(2), position++));
+    }
+    b_.CreateRetVoid();
+    end_function();
+  }
+  const ir::Block& body = task.regions.back();
+  llvm::Function* run =
+      declare(run_symbol(number), b_.getVoidTy(), {b_.getInt64Ty(), b_.getInt64Ty()});
+  begin_function(run, body);
+  bind(body.params, {run->getArg(2), run->getArg(3)});
+  emit_block(body);
+  b_.CreateRetVoid();
+  end_function();
+}
+
+void Emitter::emit_function(std::size_t index) {
+  llvm::Function* function = functions_[index];
+  const ir::Block& body = k_.functions[index].body;
+  begin_function(function, body);
+  for (unsigned i = 0; i < body.params.size(); ++i) made_[body.params[i]] = function->getArg(i + 2);
+  Value results = llvm::PoisonValue::get(function->getReturnType());
+  unsigned position = 0;
+  for (const Value result : emit_block(body)) {
+    results = b_.CreateInsertValue(results, result, position++);
+  }
+  b_.CreateRet(results);
+  end_function();
+}
+
+void Emitter::emit_call(const ir::Inst& call) {
+  llvm::Function* caller = b_.GetInsertBlock()->getParent();
+  Values args = values(call.args);
+  args.insert(args.begin(), {caller->getArg(0), caller->getArg(1)});
+  const Value results = b_.CreateCall(functions_[static_cast<std::size_t>(call.imm)], args);
+  for (unsigned i = 0; i < call.results.size(); ++i) {
+    made_[call.results[i]] = b_.CreateExtractValue(results, i);
+  }
+}
+
+void Emitter::emit_report(const ir::Inst& report) {
+  llvm::Type* word = b_.getInt64Ty();
+  const Value words = allocate(llvm::ArrayType::get(word, report.args.size() + 1));
+  for (std::size_t i = 0; i < report.args.size(); ++i) {
+    const Value v = value(report.args[i]);
+    const Value bits = b_.CreateBitCast(v, b_.getIntNTy(v->getType()->getScalarSizeInBits()));
+    store(b_.CreateZExt(bits, word), b_.CreateConstGEP1_64(word, words, i));
+  }
+  const Value host = b_.GetInsertBlock()->getParent()->getArg(1);
+  auto* signature = llvm::FunctionType::get(
+      b_.getVoidTy(), {b_.getPtrTy(), b_.getInt32Ty(), b_.getPtrTy()}, false);
+  b_.CreateCall(signature, b_.CreateLoad(b_.getPtrTy(), host),
+                {host, b_.getInt32(static_cast<std::uint32_t>(report.imm)), words});
+}
+
+llvm::Type* Emitter::type_of(ir::Type type) {
+  llvm::Type* element = nullptr;
+  switch (type.scalar) {
+    case Scalar::f16: element = b_.getHalfTy(); break;
+    case Scalar::f32: element = b_.getFloatTy(); break;
+    case Scalar::f64: element = b_.getDoubleTy(); break;
+    case Scalar::u1: element = b_.getIntNTy(type.is_vector() ? mask_bits_ : 1); break;
+    default: element = b_.getIntNTy(static_cast<unsigned>(bit_width(type.scalar)));
+  }
+  return type.is_vector() ? llvm::FixedVectorType::get(element, type.lanes) : element;
+}
+
+llvm::Type* Emitter::storage_type(ir::Type type) {
+  return type_of(type.scalar == Scalar::u1 ? type.with(Scalar::u8) : type);
+}
+
+Emitter::Value Emitter::to_storage(Value v, ir::Type type) {
+  return type.scalar == Scalar::u1 ? b_.CreateZExt(as_bits(v), storage_type(type)) : v;
+}
+
+Emitter::Value Emitter::from_storage(Value v, ir::Type type) {
+  return type.scalar == Scalar::u1 ? as_mask(b_.CreateIsNotNull(v)) : v;
+}
+
+llvm::AllocaInst* Emitter::allocate(llvm::Type* type) {
+  llvm::AllocaInst* room = entry_.CreateAlloca(type);
+  const llvm::Align register_size(machine_.has_mask_registers ? 64 : 32);
+  room->setAlignment(std::min(room->getAlign(), register_size));
+  return room;
+}
+
+Emitter::Value Emitter::slot(int number, llvm::Type* type) {
+  Value& known = slots_[{number, type}];
+  if (known == nullptr) {
+    const Value slots = b_.GetInsertBlock()->getParent()->getArg(0);
+    auto* loaded = entry_.CreateLoad(
+        type, entry_.CreateConstGEP1_64(b_.getInt64Ty(), slots, static_cast<unsigned>(number)));
+    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b_.getContext(), {}));
+    known = loaded;
+  }
+  return known;
+}
+
+Emitter::Value Emitter::floating(const ir::Inst& inst) {
+  llvm::Type* type = type_of(inst.type);
+  switch (inst.op) {
+    case Op::constant: {
+      if (inst.type.scalar == Scalar::u1 && inst.imm != 0) {
+        return llvm::Constant::getAllOnesValue(type);
+      }
+      llvm::Type* bits = type->getWithNewType(b_.getIntNTy(type->getScalarSizeInBits()));
+      return b_.CreateBitCast(llvm::ConstantInt::get(bits, static_cast<Bits>(inst.imm)), type);
+    }
+    // An undefined scalar may still decide a branch, which LLVM does not allow of its own.
+    case Op::undef:
+      return inst.type.is_vector() ? llvm::UndefValue::get(type) : llvm::Constant::getNullValue(type);
+    case Op::arg: {
+      const Value stored = slot(static_cast<int>(inst.imm), storage_type(inst.type));
+      return inst.type == Scalar::u1 ? entry_.CreateIsNotNull(stored) : stored;
+    }
+    case Op::var: {
+      llvm::Type* element = storage_type(inst.type);
+      if (inst.imm == 1) return registers_.emplace_back(allocate(element));
+      return allocate(llvm::ArrayType::get(element, static_cast<std::uint64_t>(inst.imm)));
+    }
+    default: LY_BUG("'{}' has no value yet", ir::info(inst.op).name);
+  }
+}
+
+Emitter::Value Emitter::value(ir::Value v) {
+  if (made_[v] != nullptr) return made_[v];
+  Value& known = floating_[v];
+  if (known == nullptr) known = floating(k_[v]);
+  return known;
+}
+
+Emitter::Values Emitter::values(const ir::Values& list, std::size_t first) {
+  Values result;
+  for (std::size_t i = first; i < list.size(); ++i) result.push_back(value(list[i]));
+  return result;
+}
+
+void Emitter::bind(const ir::Values& list, const Values& made) {
+  for (std::size_t i = 0; i < list.size(); ++i) made_[list[i]] = made.at(i);
+}
+
+}  // namespace ly::codegen

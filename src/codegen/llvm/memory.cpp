@@ -1,0 +1,132 @@
+// Scalar accesses, atomics and variables.
+
+#include "codegen/llvm/emitter.h"
+
+namespace ly::codegen {
+
+using ir::Op;
+
+namespace {
+
+using llvm::AtomicRMWInst;
+
+llvm::Align element_alignment(llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+
+AtomicRMWInst::BinOp native_atomic(Combine how, Scalar type) {
+  if (!is_integer(type) || type == Scalar::u1) return AtomicRMWInst::BAD_BINOP;
+  switch (how) {
+    case Combine::add: return AtomicRMWInst::Add;
+    case Combine::bit_and: return AtomicRMWInst::And;
+    case Combine::bit_or: return AtomicRMWInst::Or;
+    case Combine::bit_xor: return AtomicRMWInst::Xor;
+    default: return AtomicRMWInst::BAD_BINOP;
+  }
+}
+
+}  // namespace
+
+Emitter::Value Emitter::load(llvm::Type* type, Value address) {
+  return b_.CreateAlignedLoad(type, address, element_alignment(type));
+}
+
+void Emitter::store(Value v, Value address) {
+  b_.CreateAlignedStore(v, address, element_alignment(v->getType()));
+}
+
+Emitter::Value Emitter::element_address(const ir::Inst& access, Value offset, std::int64_t further) {
+  const ir::Array& array = k_.array_of(access);
+  llvm::Type* element = storage_type(array.element);
+  const Value at = b_.CreateGEP(element, slot(array.slot, b_.getPtrTy()),
+                                b_.CreateSExt(offset, b_.getInt64Ty()));
+  const std::int64_t displacement = array.offset + k_.integer(access.args[1]).value_or(0) + further;
+  if (displacement == 0) return at;
+  return b_.CreateConstGEP1_64(element, at, static_cast<std::uint64_t>(displacement));
+}
+
+Emitter::Value Emitter::emit_atomic(const ir::Inst& modify, Value address, Value amount) {
+  constexpr auto kOrdering = llvm::AtomicOrdering::AcquireRelease;
+  const Scalar type = k_.array_of(modify).element;
+  llvm::Type* stored = storage_type(type);
+  const auto updated = [&](Value before) {
+    return to_storage(combine(modify.combine, type, from_storage(before, type), amount), type);
+  };
+  if ((modify.flags & ir::Plain) != 0) {
+    const Value before = load(stored, address);
+    store(updated(before), address);
+    return from_storage(before, type);
+  }
+  const llvm::Align alignment = element_alignment(stored);
+  if (const auto native = native_atomic(modify.combine, type); native != AtomicRMWInst::BAD_BINOP) {
+    return b_.CreateAtomicRMW(native, address, amount, alignment, kOrdering);
+  }
+  llvm::Type* bits = b_.getIntNTy(stored->getScalarSizeInBits());
+  llvm::LoadInst* first = b_.CreateAlignedLoad(bits, address, alignment);
+  first->setAtomic(llvm::AtomicOrdering::Acquire);
+  const Values last = repeat({first}, [&](const Values& seen) {
+    const Value wanted = b_.CreateBitCast(updated(b_.CreateBitCast(seen[0], stored)), bits);
+    const auto exchange = [&]() -> Values {
+      const Value outcome = b_.CreateAtomicCmpXchg(address, seen[0], wanted, alignment, kOrdering,
+                                                   llvm::AtomicOrdering::Acquire);
+      return {b_.CreateNot(b_.CreateExtractValue(outcome, 1)), b_.CreateExtractValue(outcome, 0)};
+    };
+    // A minimum or a maximum seldom changes, and reading leaves the cache line shared.
+    const bool often_same = modify.combine == Combine::min || modify.combine == Combine::max;
+    return branch(often_same ? b_.CreateICmpNE(wanted, seen[0]) : b_.getTrue(), exchange,
+                  [&] { return Values{b_.getFalse(), seen[0]}; });
+  });
+  return from_storage(b_.CreateBitCast(last[0], stored), type);
+}
+
+void Emitter::emit_scalar_access(const ir::Inst& access) {
+  const Scalar type = k_.array_of(access).element;
+  const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
+  for (std::size_t i = 0; i < count; ++i) {
+    const Value address = element_address(access, value(access.args[0]), static_cast<std::int64_t>(i));
+    if (access.op == Op::read) {
+      made_[access.results[i]] = from_storage(load(storage_type(type), address), type);
+    } else if (access.op == Op::write) {
+      store(to_storage(value(access.args[i + 2]), type), address);
+    } else {
+      const Value before = emit_atomic(access, address, value(access.args[i + 2]));
+      if (!access.results.empty()) made_[access.results[i]] = before;
+    }
+  }
+}
+
+Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
+  const ir::Inst& var = k_[access.args[0]];
+  llvm::Type* stored = storage_type(var.type);
+  Value address = value(access.args[0]);
+  if (access.op == Op::accumulate) {
+    const Value amount = to_storage(value(access.args[1]), var.type);
+    store(combine(access.combine, var.type.scalar, load(stored, address), amount), address);
+    return nullptr;
+  }
+  const Value given = access.op == Op::set ? to_storage(value(access.args[2]), var.type) : nullptr;
+  const Value mask = access.args.size() == 4 ? value(access.args[3]) : nullptr;
+  if (var.imm > 1) {
+    Value index = value(access.args[1]);
+    const Value last = llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));
+    index = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index, last);
+    if (index->getType()->isVectorTy()) {
+      llvm::Type* element = stored->getScalarType();
+      const Value indices = spill(index);
+      const Value lanes = given != nullptr ? spill(given) : spill_room(stored);
+      const Value every_lane = llvm::Constant::getAllOnesValue(type_of(var.type.with(Scalar::u1)));
+      for_active_lanes(mask != nullptr ? mask : every_lane, [&](Value lane) {
+        const Value row = load(b_.getInt32Ty(), b_.CreateGEP(b_.getInt32Ty(), indices, lane));
+        const Value cell = b_.CreateGEP(element, b_.CreateGEP(stored, address, row), lane);
+        const Value own = b_.CreateGEP(element, lanes, lane);
+        store(load(element, given != nullptr ? own : cell), given != nullptr ? cell : own);
+      });
+      release_spills();
+      return given != nullptr ? nullptr : from_storage(load(stored, lanes), var.type);
+    }
+    address = b_.CreateGEP(stored, address, index);
+  }
+  if (given == nullptr) return from_storage(load(stored, address), var.type);
+  store(mask != nullptr ? b_.CreateSelect(as_bits(mask), given, load(stored, address)) : given, address);
+  return nullptr;
+}
+
+}  // namespace ly::codegen

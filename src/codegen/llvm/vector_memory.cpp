@@ -1,0 +1,247 @@
+// Vector accesses. An inactive lane never faults, no byte is written that the source does not
+// write, and only a padded buffer is read beyond the elements that are asked for.
+//
+// The consecutive elements that one lane accesses are its record; a column is one of them for all
+// lanes. Records are moved as short vectors and transposed, which beats the gather instructions.
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include "codegen/llvm/emitter.h"
+
+namespace ly::codegen {
+
+using ir::Op;
+
+namespace {
+
+unsigned lanes_of(const llvm::Value* vector) {
+  return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
+
+bool is_constant_true(const llvm::Value* mask) {
+  const auto* constant = llvm::dyn_cast<llvm::Constant>(mask);
+  return constant != nullptr && constant->isAllOnesValue();
+}
+
+}  // namespace
+
+Emitter::Value Emitter::lane_offsets(const ir::Inst& access) {
+  const Value offset = value(access.args[0]);
+  if (offset->getType()->isVectorTy()) return offset;
+  const ir::Type type(k_.type(access.args[0]).scalar, k_.type(access.args[3]).lanes);
+  const ir::Inst steps{.op = Op::iota, .type = type, .imm = k_.integer(access.args[2]).value_or(0)};
+  return b_.CreateAdd(b_.CreateVectorSplat(type.lanes, offset), emit_across_lanes(steps, {}));
+}
+
+Emitter::Values Emitter::lane_addresses(const ir::Inst& access, Value offsets) {
+  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
+  Values addresses;
+  for (int lane = 0; lane < k_.type(access.args[3]).lanes; ++lane) {
+    addresses.push_back(offsets->getType()->isVectorTy()
+                            ? element_address(access, b_.CreateExtractElement(offsets, lane))
+                            : element_address(access, offsets, lane * stride));
+  }
+  return addresses;
+}
+
+// Transposes four vectors within each run of four lanes.
+Emitter::Values Emitter::transpose_fours(const Values& rows) {
+  const int lanes = static_cast<int>(lanes_of(rows[0]));
+  const auto mix = [&](Value x, Value y, std::array<int, 4> pattern) {
+    std::vector<int> order;
+    for (int run = 0; run < lanes; run += 4) {
+      for (const int pick : pattern) order.push_back(run + pick % 4 + (pick >= 4 ? lanes : 0));
+    }
+    return b_.CreateShuffleVector(x, y, order);
+  };
+  const Value low01 = mix(rows[0], rows[1], {0, 4, 1, 5});
+  const Value high01 = mix(rows[0], rows[1], {2, 6, 3, 7});
+  const Value low23 = mix(rows[2], rows[3], {0, 4, 1, 5});
+  const Value high23 = mix(rows[2], rows[3], {2, 6, 3, 7});
+  return {mix(low01, low23, {0, 1, 4, 5}), mix(low01, low23, {2, 3, 6, 7}),
+          mix(high01, high23, {0, 1, 4, 5}), mix(high01, high23, {2, 3, 6, 7})};
+}
+
+Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addresses) {
+  const ir::Array& array = k_.array_of(access);
+  llvm::Type* element = storage_type(array.element);
+  const auto lanes = static_cast<unsigned>(addresses.size());
+  const int size = byte_size(array.element);
+  Values columns;
+  const auto piece = [&](unsigned lane, llvm::Type* type) {
+    return load(type, b_.CreateConstGEP1_64(element, addresses[lane], columns.size()));
+  };
+  while (columns.size() < access.results.size()) {
+    const std::size_t left = access.results.size() - columns.size();
+    Values more;
+    if (size == 4 && lanes >= 4 && left >= (array.padded ? 3 : 4)) {
+      for (unsigned row = 0; row < 4; ++row) {
+        Values records;
+        for (unsigned lane = row; lane < lanes; lane += 4) {
+          records.push_back(piece(lane, llvm::FixedVectorType::get(element, 4)));
+        }
+        more.push_back(records.size() == 1 ? records[0] : llvm::concatenateVectors(b_, records));
+      }
+      more = transpose_fours(more);
+    } else if (size >= 4 && left >= 2) {
+      Values records;
+      for (unsigned lane = 0; lane < lanes; ++lane) {
+        records.push_back(piece(lane, llvm::FixedVectorType::get(element, 2)));
+      }
+      const Value pairs = llvm::concatenateVectors(b_, records);
+      for (const unsigned first : {0U, 1U}) {
+        more.push_back(b_.CreateShuffleVector(pairs, llvm::createStrideMask(first, 2, lanes)));
+      }
+    } else {
+      Value column = llvm::PoisonValue::get(llvm::FixedVectorType::get(element, lanes));
+      for (unsigned lane = 0; lane < lanes; ++lane) {
+        column = b_.CreateInsertElement(column, piece(lane, element), lane);
+      }
+      more = {column};
+    }
+    columns.insert(columns.end(), more.begin(), more.end());
+  }
+  return columns;
+}
+
+// One wide load from the first element that any lane wants to the last, and a shuffle a column.
+Emitter::Values Emitter::read_interleaved(const ir::Inst& access, std::int64_t stride) {
+  const ir::Array& array = k_.array_of(access);
+  const int lanes = k_.type(access.args[3]).lanes;
+  const std::int64_t count = std::ssize(access.results);
+  const std::int64_t lowest = std::min<std::int64_t>(0, stride * (lanes - 1));
+  std::int64_t span = std::abs(stride) * (lanes - 1) + count;
+  if (array.padded) span = (span + lanes - 1) / lanes * lanes;
+  auto* type = llvm::FixedVectorType::get(storage_type(array.element), static_cast<unsigned>(span));
+  const Value whole = load(type, element_address(access, value(access.args[0]), lowest));
+  Values columns;
+  for (std::int64_t column = 0; column < count; ++column) {
+    std::vector<int> picks(static_cast<std::size_t>(lanes));
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = static_cast<int>(lane * stride + column - lowest);
+    columns.push_back(b_.CreateShuffleVector(whole, picks));
+  }
+  return columns;
+}
+
+void Emitter::emit_vector_read(const ir::Inst& access) {
+  const ir::Array& array = k_.array_of(access);
+  const ir::Type type = k_.type(access.results[0]);
+  const Value offset = value(access.args[0]);
+  const Value mask = value(access.args[3]);
+  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
+  const std::int64_t count = std::ssize(access.results);
+  const int size = byte_size(array.element);
+  const bool linear = access.op == Op::vread;
+  // Some lane is active, so the others of a linear access fall at worst into the padding.
+  const std::int64_t reach = ((std::abs(stride) + 1) * type.lanes + count) * size;
+  const bool all_safe = is_constant_true(mask) || (linear && array.padded && reach <= kBufferPadding);
+
+  Values columns;
+  if (linear && stride == 1 && (all_safe || (machine_.has_masked_moves && size >= 4))) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const Value address = element_address(access, offset, i);
+      llvm::Type* stored = storage_type(type);
+      columns.push_back(all_safe ? load(stored, address)
+                                 : b_.CreateMaskedLoad(stored, address, llvm::Align(size), as_bits(mask),
+                                                       llvm::Constant::getNullValue(stored)));
+    }
+  } else {
+    const auto read_all = [&] {
+      const bool is_close = std::abs(stride) <= 3 || (stride == 4 && (count <= 2 || size != 4));
+      return linear && is_close ? read_interleaved(access, stride)
+                                : read_records(access, lane_addresses(access, offset));
+    };
+    const auto read_active = [&] {  // Inactive lanes read the array's first elements.
+      const Value offsets = lane_offsets(access);
+      const Value start = llvm::ConstantInt::getSigned(offsets->getType(), -k_.integer(access.args[1]).value_or(0));
+      return read_records(access, lane_addresses(access, b_.CreateSelect(as_bits(mask), offsets, start)));
+    };
+    columns = all_safe ? read_all()
+              : linear && std::abs(stride) <= 2 ? branch(all_set(mask), read_all, read_active)
+                                                : read_active();
+  }
+  for (std::size_t i = 0; i < access.results.size(); ++i) {
+    made_[access.results[i]] = from_storage(columns[i], type);
+  }
+}
+
+void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
+  const Value offset = value(access.args[0]);
+  const unsigned lanes = lanes_of(columns[0]);
+  const auto count = static_cast<unsigned>(columns.size());
+  llvm::Type* element = columns[0]->getType()->getScalarType();
+  const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
+  const bool is_dense = access.op == Op::vwrite && k_.is_integer(access.args[2], count);
+  if (is_dense && (count <= 3 || (count == 4 && !by_fours))) {
+    const Value joined = count == 1 ? columns[0]
+                                    : b_.CreateShuffleVector(llvm::concatenateVectors(b_, columns),
+                                                             llvm::createInterleaveMask(lanes, count));
+    store(joined, element_address(access, offset));
+    return;
+  }
+  const Values addresses = lane_addresses(access, offset);
+  for (unsigned done = 0; done < count;) {
+    const bool four = by_fours && count - done >= 4;
+    const auto first = columns.begin() + done;
+    const Values rows = four ? transpose_fours({first, first + 4}) : Values{};
+    for (unsigned lane = 0; lane < lanes; ++lane) {
+      const Value piece =
+          four ? b_.CreateShuffleVector(rows[lane % 4], llvm::createSequentialMask(lane / 4 * 4, 4, 0))
+               : b_.CreateExtractElement(*first, lane);
+      store(piece, b_.CreateConstGEP1_64(element, addresses[lane], done));
+    }
+    done += four ? 4 : 1;
+  }
+}
+
+void Emitter::write_active_lanes(const ir::Inst& access, const Values& columns) {
+  const Value offsets = lane_offsets(access);
+  const Value offset_room = spill(offsets);
+  Values rooms;
+  for (const Value column : columns) rooms.push_back(spill(column));
+  const auto lane_of = [&](Value vector, Value room, Value lane) {
+    llvm::Type* element = vector->getType()->getScalarType();
+    return load(element, b_.CreateGEP(element, room, lane));
+  };
+  for_active_lanes(value(access.args[3]), [&](Value lane) {
+    const Value offset = lane_of(offsets, offset_room, lane);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      store(lane_of(columns[i], rooms[i], lane),
+            element_address(access, offset, static_cast<std::int64_t>(i)));
+    }
+  });
+  release_spills();
+}
+
+void Emitter::emit_vector_write(const ir::Inst& access) {
+  const Value mask = value(access.args[3]);
+  const int size = byte_size(k_.array_of(access).element);
+  Values columns;
+  for (std::size_t i = 4; i < access.args.size(); ++i) {
+    columns.push_back(to_storage(value(access.args[i]), k_.type(access.args[i])));
+  }
+  const bool linear = access.op == Op::vwrite;
+  const bool can_mask = linear && columns.size() == 1 && k_.is_integer(access.args[2], 1) &&
+                        machine_.has_masked_moves && size >= 4;
+  const auto write_all = [&] {
+    write_all_lanes(access, columns);
+    return Values{};
+  };
+  const auto write_active = [&] {
+    if (can_mask) {
+      b_.CreateMaskedStore(columns[0], element_address(access, value(access.args[0])),
+                           llvm::Align(size), as_bits(mask));
+    } else {
+      write_active_lanes(access, columns);
+    }
+    return Values{};
+  };
+  // Without mask registers a masked store is many times slower than a whole one.
+  if (is_constant_true(mask) || (linear && !(can_mask && machine_.has_mask_registers))) {
+    branch(all_set(mask), write_all, write_active);
+  } else {
+    write_active();
+  }
+}
+
+}  // namespace ly::codegen
