@@ -38,8 +38,11 @@ void initialize_llvm() {
   // This copy of LLVM is ours alone. Our passes have already hoisted, merged and strength-reduced,
   // and a loop that waits for another thread must keep its loads.
   std::vector<const char*> flags = {"liangyi", "-disable-lsr", "-hoist-const-loads=false"};
-  if (const char* extra = getenv("LY_FLAGS")) { for (char* p = strtok(strdup(extra), " "); p; p = strtok(nullptr, " ")) flags.push_back(p); } // TUNING
-  llvm::cl::ParseCommandLineOptions(static_cast<int>(flags.size()), flags.data(), "", &llvm::errs());
+  if (const char* extra = getenv("LY_FLAGS")) {
+    for (char* p = strtok(strdup(extra), " "); p; p = strtok(nullptr, " ")) flags.push_back(p);
+  }  // TUNING
+  llvm::cl::ParseCommandLineOptions(static_cast<int>(flags.size()), flags.data(), "",
+                                    &llvm::errs());
 }
 
 /// Making a machine costs as much as compiling a small kernel, so each thread keeps its last.
@@ -127,7 +130,8 @@ const Cpu& Cpu::host() {
 
 KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   const auto wanted = [&](std::string_view stage) {
-    return options.show && std::ranges::find(options.show_stages, stage) != options.show_stages.end();
+    return options.show &&
+           std::ranges::find(options.show_stages, stage) != options.show_stages.end();
   };
   llvm::TargetMachine& machine = machine_for(options.cpu);
   passes::Target target = describe(machine).first;
@@ -149,8 +153,8 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   image.object =
       machine_code(kernel, machine, options, llvm::CodeGenFileType::ObjectFile, wanted("llvm"));
   if (wanted("asm")) {
-    options.show("asm",
-                 machine_code(kernel, machine, options, llvm::CodeGenFileType::AssemblyFile, false));
+    options.show(
+        "asm", machine_code(kernel, machine, options, llvm::CodeGenFileType::AssemblyFile, false));
   }
   return image;
 }

@@ -1,8 +1,8 @@
 #include <dlfcn.h>
-#include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/ExecutionEngine/RTDyldMemoryManager.h>
-#include <llvm/Support/Memory.h>
+#include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/Memory.h>
 
 #include <memory>
 

@@ -110,8 +110,10 @@ Emitter::Value Emitter::emit_integer(Op op, Scalar type, const Values& args) {
     case Op::rem:
     case Op::floor_div:
     case Op::mod: return divide(op, type, x, y);
-    case Op::min: return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, x, y);
-    case Op::max: return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, x, y);
+    case Op::min:
+      return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, x, y);
+    case Op::max:
+      return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, x, y);
     case Op::bit_and: return b_.CreateAnd(x, y);
     case Op::bit_or: return b_.CreateOr(x, y);
     case Op::bit_xor: return b_.CreateXor(x, y);
@@ -164,7 +166,8 @@ Emitter::Value Emitter::emit_real(Op op, const Values& args) {
 Emitter::Value Emitter::convert(Value x, ir::Type from, ir::Type to) {
   llvm::Type* type = type_of(to);
   if (from.scalar == Scalar::u1) {
-    const Value one = is_float(to.scalar) ? llvm::ConstantFP::get(type, 1) : llvm::ConstantInt::get(type, 1);
+    const Value one =
+        is_float(to.scalar) ? llvm::ConstantFP::get(type, 1) : llvm::ConstantInt::get(type, 1);
     return b_.CreateSelect(as_bits(x), one, llvm::Constant::getNullValue(type));
   }
   if (is_integer(from.scalar)) {
@@ -200,13 +203,15 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
     }
     case Op::rotate: {
       std::vector<int> order(source.lanes);
-      for (int lane = 0; lane < lanes; ++lane) order[lane] = static_cast<int>((lane + inst.imm) % lanes);
+      for (int lane = 0; lane < lanes; ++lane)
+        order[lane] = static_cast<int>((lane + inst.imm) % lanes);
       return b_.CreateShuffleVector(args[0], order);
     }
     case Op::extract: {
       const auto room = spilled_.find(inst.args[0]);
       if (room == spilled_.end()) {
-        return b_.CreateExtractElement(inst.type == Scalar::u1 ? as_bits(args[0]) : args[0], args[1]);
+        return b_.CreateExtractElement(inst.type == Scalar::u1 ? as_bits(args[0]) : args[0],
+                                       args[1]);
       }
       llvm::Type* element = storage_type(inst.type);
       const Value lane = b_.CreateZExt(args[1], b_.getInt64Ty());

@@ -82,8 +82,9 @@ Emitter::Values Emitter::branch(Value condition, const std::function<Values()>& 
   b_.SetInsertPoint(then_last);
   b_.CreateBr(after);
   b_.SetInsertPoint(test);
-  b_.CreateCondBr(condition, then_first, else_first,
-                  unlikely ? llvm::MDBuilder(b_.getContext()).createBranchWeights(1, 2000) : nullptr);
+  b_.CreateCondBr(
+      condition, then_first, else_first,
+      unlikely ? llvm::MDBuilder(b_.getContext()).createBranchWeights(1, 2000) : nullptr);
   b_.SetInsertPoint(after);
   Values results;
   for (std::size_t i = 0; i < then_values.size(); ++i) {
@@ -139,7 +140,8 @@ void Emitter::emit_for(const ir::Inst& loop) {
     state.erase(state.begin());
     return state;
   };
-  bind(loop.results, branch(b_.CreateICmpSLT(begin, end), run, [&] { return values(loop.args, 3); }));
+  bind(loop.results,
+       branch(b_.CreateICmpSLT(begin, end), run, [&] { return values(loop.args, 3); }));
 }
 
 void Emitter::for_active_lanes(Value mask, const std::function<void(Value lane)>& body) {
@@ -189,7 +191,8 @@ void Emitter::emit_each_lane(const ir::Inst& loop) {
     spilled_[inst.args[0]] = spill(to_storage(value(inst.args[0]), k_.type(inst.args[0])));
   });
   Values rooms;
-  for (const ir::Value result : loop.results) rooms.push_back(spill_room(storage_type(k_.type(result))));
+  for (const ir::Value result : loop.results)
+    rooms.push_back(spill_room(storage_type(k_.type(result))));
   for_active_lanes(value(loop.args[0]), [&](Value lane) {
     made_[body.params[0]] = b_.CreateTrunc(lane, b_.getInt32Ty());
     const Values yields = emit_block(body);

@@ -130,8 +130,8 @@ void Emitter::emit_report(const ir::Inst& report) {
     store(b_.CreateZExt(bits, word), b_.CreateConstGEP1_64(word, words, i));
   }
   const Value host = b_.GetInsertBlock()->getParent()->getArg(1);
-  auto* signature = llvm::FunctionType::get(
-      b_.getVoidTy(), {b_.getPtrTy(), b_.getInt32Ty(), b_.getPtrTy()}, false);
+  auto* signature = llvm::FunctionType::get(b_.getVoidTy(),
+                                            {b_.getPtrTy(), b_.getInt32Ty(), b_.getPtrTy()}, false);
   b_.CreateCall(signature, b_.CreateLoad(b_.getPtrTy(), host),
                 {host, b_.getInt32(static_cast<std::uint32_t>(report.imm)), words});
 }
@@ -173,7 +173,8 @@ Emitter::Value Emitter::slot(int number, llvm::Type* type) {
     const Value slots = b_.GetInsertBlock()->getParent()->getArg(0);
     auto* loaded = entry_.CreateLoad(
         type, entry_.CreateConstGEP1_64(b_.getInt64Ty(), slots, static_cast<unsigned>(number)));
-    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(b_.getContext(), {}));
+    loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(b_.getContext(), {}));
     known = loaded;
   }
   return known;
@@ -191,7 +192,8 @@ Emitter::Value Emitter::floating(const ir::Inst& inst) {
     }
     // An undefined scalar may still decide a branch, which LLVM does not allow of its own.
     case Op::undef:
-      return inst.type.is_vector() ? llvm::UndefValue::get(type) : llvm::Constant::getNullValue(type);
+      return inst.type.is_vector() ? llvm::UndefValue::get(type)
+                                   : llvm::Constant::getNullValue(type);
     case Op::arg: {
       const Value stored = slot(static_cast<int>(inst.imm), storage_type(inst.type));
       return inst.type == Scalar::u1 ? entry_.CreateIsNotNull(stored) : stored;

@@ -10,7 +10,9 @@ namespace {
 
 using llvm::AtomicRMWInst;
 
-llvm::Align element_alignment(llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+llvm::Align element_alignment(llvm::Type* type) {
+  return llvm::Align(type->getScalarSizeInBits() / 8);
+}
 
 AtomicRMWInst::BinOp native_atomic(Combine how, Scalar type) {
   if (!is_integer(type) || type == Scalar::u1) return AtomicRMWInst::BAD_BINOP;
@@ -33,7 +35,8 @@ void Emitter::store(Value v, Value address) {
   b_.CreateAlignedStore(v, address, element_alignment(v->getType()));
 }
 
-Emitter::Value Emitter::element_address(const ir::Inst& access, Value offset, std::int64_t further) {
+Emitter::Value Emitter::element_address(const ir::Inst& access, Value offset,
+                                        std::int64_t further) {
   const ir::Array& array = k_.array_of(access);
   llvm::Type* element = storage_type(array.element);
   const Value at = b_.CreateGEP(element, slot(array.slot, b_.getPtrTy()),
@@ -81,7 +84,8 @@ void Emitter::emit_scalar_access(const ir::Inst& access) {
   const Scalar type = k_.array_of(access).element;
   const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
   for (std::size_t i = 0; i < count; ++i) {
-    const Value address = element_address(access, value(access.args[0]), static_cast<std::int64_t>(i));
+    const Value address =
+        element_address(access, value(access.args[0]), static_cast<std::int64_t>(i));
     if (access.op == Op::read) {
       made_[access.results[i]] = from_storage(load(storage_type(type), address), type);
     } else if (access.op == Op::write) {
@@ -106,7 +110,8 @@ Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
   const Value mask = access.args.size() == 4 ? value(access.args[3]) : nullptr;
   if (var.imm > 1) {
     Value index = value(access.args[1]);
-    const Value last = llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));
+    const Value last =
+        llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));
     index = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index, last);
     if (index->getType()->isVectorTy()) {
       llvm::Type* element = stored->getScalarType();
@@ -125,7 +130,8 @@ Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
     address = b_.CreateGEP(stored, address, index);
   }
   if (given == nullptr) return from_storage(load(stored, address), var.type);
-  store(mask != nullptr ? b_.CreateSelect(as_bits(mask), given, load(stored, address)) : given, address);
+  store(mask != nullptr ? b_.CreateSelect(as_bits(mask), given, load(stored, address)) : given,
+        address);
   return nullptr;
 }
 

@@ -117,7 +117,8 @@ Emitter::Values Emitter::read_interleaved(const ir::Inst& access, std::int64_t s
   Values columns;
   for (std::int64_t column = 0; column < count; ++column) {
     std::vector<int> picks(static_cast<std::size_t>(lanes));
-    for (int lane = 0; lane < lanes; ++lane) picks[lane] = static_cast<int>(lane * stride + column - lowest);
+    for (int lane = 0; lane < lanes; ++lane)
+      picks[lane] = static_cast<int>(lane * stride + column - lowest);
     columns.push_back(b_.CreateShuffleVector(whole, picks));
   }
   return columns;
@@ -134,16 +135,18 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
   const bool linear = access.op == Op::vread;
   // Some lane is active, so the others of a linear access fall at worst into the padding.
   const std::int64_t reach = ((std::abs(stride) + 1) * type.lanes + count) * size;
-  const bool all_safe = is_constant_true(mask) || (linear && array.padded && reach <= kBufferPadding);
+  const bool all_safe =
+      is_constant_true(mask) || (linear && array.padded && reach <= kBufferPadding);
 
   Values columns;
   if (linear && stride == 1 && (all_safe || (machine_.has_masked_moves && size >= 4))) {
     for (std::int64_t i = 0; i < count; ++i) {
       const Value address = element_address(access, offset, i);
       llvm::Type* stored = storage_type(type);
-      columns.push_back(all_safe ? load(stored, address)
-                                 : b_.CreateMaskedLoad(stored, address, llvm::Align(size), as_bits(mask),
-                                                       llvm::Constant::getNullValue(stored)));
+      columns.push_back(all_safe
+                            ? load(stored, address)
+                            : b_.CreateMaskedLoad(stored, address, llvm::Align(size), as_bits(mask),
+                                                  llvm::Constant::getNullValue(stored)));
     }
   } else {
     const auto read_all = [&] {
@@ -153,10 +156,12 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
     };
     const auto read_active = [&] {  // Inactive lanes read the array's first elements.
       const Value offsets = lane_offsets(access);
-      const Value start = llvm::ConstantInt::getSigned(offsets->getType(), -k_.integer(access.args[1]).value_or(0));
-      return read_records(access, lane_addresses(access, b_.CreateSelect(as_bits(mask), offsets, start)));
+      const Value start =
+          llvm::ConstantInt::getSigned(offsets->getType(), -k_.integer(access.args[1]).value_or(0));
+      return read_records(access,
+                          lane_addresses(access, b_.CreateSelect(as_bits(mask), offsets, start)));
     };
-    columns = all_safe ? read_all()
+    columns = all_safe                          ? read_all()
               : linear && std::abs(stride) <= 2 ? branch(all_set(mask), read_all, read_active)
                                                 : read_active();
   }
@@ -173,9 +178,10 @@ void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
   const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
   const bool is_dense = access.op == Op::vwrite && k_.is_integer(access.args[2], count);
   if (is_dense && (count <= 3 || (count == 4 && !by_fours))) {
-    const Value joined = count == 1 ? columns[0]
-                                    : b_.CreateShuffleVector(llvm::concatenateVectors(b_, columns),
-                                                             llvm::createInterleaveMask(lanes, count));
+    const Value joined = count == 1
+                             ? columns[0]
+                             : b_.CreateShuffleVector(llvm::concatenateVectors(b_, columns),
+                                                      llvm::createInterleaveMask(lanes, count));
     store(joined, element_address(access, offset));
     return;
   }
@@ -185,9 +191,9 @@ void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
     const auto first = columns.begin() + done;
     const Values rows = four ? transpose_fours({first, first + 4}) : Values{};
     for (unsigned lane = 0; lane < lanes; ++lane) {
-      const Value piece =
-          four ? b_.CreateShuffleVector(rows[lane % 4], llvm::createSequentialMask(lane / 4 * 4, 4, 0))
-               : b_.CreateExtractElement(*first, lane);
+      const Value piece = four ? b_.CreateShuffleVector(
+                                     rows[lane % 4], llvm::createSequentialMask(lane / 4 * 4, 4, 0))
+                               : b_.CreateExtractElement(*first, lane);
       store(piece, b_.CreateConstGEP1_64(element, addresses[lane], done));
     }
     done += four ? 4 : 1;
