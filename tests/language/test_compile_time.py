@@ -92,8 +92,8 @@ def test_aliases_lists_and_comprehensions():
         weights[0] += 10
         table = {name: t * k for k, name in enumerate("ab")}
         (first, second), *rest = (weights[0], table["b"]), 1, 2
-        ids = ti.Vector([first, second])
-        return [2 * c + d for c in ids for d in range(3) if d not in rest[:1]]
+        ids = ti.Vector([first, second * rest[0]])
+        return [2 * c + d for c in ids for d in range(3) if d not in (1, 5)]
 
     assert (run(3).to_list(), u[0], w[1]) == ([16, 18, 6, 8], 3, 3)
 

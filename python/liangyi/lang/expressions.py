@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def named_by(frame: Frame, node: ast.AST) -> Any:
         return frame.evaluate(node)
     if type(node) is ast.Attribute:
         owner = named_by(frame, node.value)
-        return vars(owner).get(node.attr) if isinstance(owner, type(ast)) else None
+        return getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
     return None
 
 
