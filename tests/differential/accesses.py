@@ -49,10 +49,9 @@ class Role:
 class Subscripts:
     """Makes indices that stay inside an array."""
 
-    def __init__(self, rng: random.Random, integer, index_arrays):
+    def __init__(self, rng: random.Random, integer):
         self.rng = rng
         self.integer = integer  # Makes any i32 expression for a scope.
-        self.index_arrays = index_arrays
 
     def of(self, role, scope, writes):
         shape, rng = role.array.shape, self.rng
@@ -63,16 +62,26 @@ class Subscripts:
             indices = [self.anywhere(scope, extent) for extent in shape]
         elif role.kind == "frames" and len(shape) > 1:
             row = Index("cur" if writes else "nxt", 0, 2)
-            indices = [row, *self.shifted(self.home(role, scope, shape[1:]), not writes)]
+            indices = [row, *self.shifted(self.home(role, scope, shape[1:]), not writes, scope)]
         else:
             moves = anywhere or role.kind == "shifted" or (role.kind == "parity" and not writes)
-            indices = self.shifted(self.home(role, scope, shape), moves)
-        return ", ".join(map(self.fitted, indices, shape))
+            indices = self.shifted(self.home(role, scope, shape), moves, scope)
+        texts = list(map(self.fitted, indices, shape))
+        if rng.random() < 0.03:
+            texts[-1] = f"ti.cast({texts[-1]}, ti.{rng.choice(('i64', 'u32', 'u64', 'u16'))})"
+        return ", ".join(texts)
 
-    def shifted(self, indices, moves):
-        if moves and self.rng.random() < 0.7:
-            axis = self.rng.randrange(len(indices))
-            indices[axis] = indices[axis].plus(self.rng.choice((-1, -1, 1, 1, -2, 2, 3, -4, 8, -9)))
+    def shifted(self, indices, moves, scope):
+        rng = self.rng
+        if not moves or rng.random() < 0.3:
+            return indices
+        axis = rng.randrange(len(indices))
+        if scope.sizes and rng.random() < 0.3:
+            # By a distance that only a test at launch can know.
+            known = [Index(name, size, size + 1) for name, size in scope.sizes.items()]
+            indices[axis] = indices[axis].plus_index(rng.choice([*known, *scope.indices[:2]]))
+        else:
+            indices[axis] = indices[axis].plus(rng.choice((-1, -1, 1, 1, -2, 2, 3, -4, 8, -9)))
         return indices
 
     def home(self, role, scope, shape):
@@ -83,25 +92,24 @@ class Subscripts:
         rng = random.Random(role.homes[key])
         domain = list(scope.domain)
         if len(domain) > len(shape) == 1:
-            flat = self.flattened(domain, rng)
+            flat = self.flattened(domain, scope, rng)
             domain = [flat] if flat.high <= shape[0] else domain
         elif rng.random() < 0.1:
             domain.reverse()
         domain = domain[: len(shape)]
         indices = [self.spread(*pair, rng) for pair in zip(domain, shape, strict=False)]
         if role.kind == "indirect" and indices:
-            indices[0] = self.through_array(indices[0], rng)
+            indices[0] = self.through_array(indices[0], scope, rng)
         for extent in shape[len(indices) :]:
             fixed = rng.randrange(extent)
             indices.append(Index(str(fixed), fixed, fixed + 1))
         return indices
 
     @staticmethod
-    def flattened(domain, rng):
+    def flattened(domain, scope, rng):
         outer, inner = domain[:2]
-        # Now and then rows overlap.
-        row = outer.times(max(inner.high - rng.choice((0, 0, 0, 0, 1)), 1))
-        return Index(f"({row.text} + {inner.text})", row.low + inner.low, row.high + inner.high - 1)
+        row = max(inner.high - rng.choice((0, 0, 0, 0, 1)), 1)  # Now and then rows overlap.
+        return outer.times(row, scope.spelling(row, rng)).plus_index(inner)
 
     @staticmethod
     def spread(index, extent, rng):
@@ -110,14 +118,22 @@ class Subscripts:
         choice = rng.choice(choices)
         return choice if choice.low >= 0 and choice.high <= extent else index
 
-    def through_array(self, index, rng):
-        array = rng.choice(self.index_arrays)
+    def through_array(self, index, scope, rng):
+        array = rng.choice(scope.index_arrays)
         (extent,) = array.shape
         return Index(f"{array.name}[{self.fitted(index, extent, rng)}]", 0, extent)
 
     def anywhere(self, scope, extent):
         rng = self.rng
-        kinds = {"constant": 2, "known": 4, "sum": 1, "divided": 1, "array": 2, "data": 3}
+        kinds = {
+            "constant": 2,
+            "known": 4,
+            "sum": 1,
+            "divided": 1,
+            "masked": 1,
+            "array": 2,
+            "data": 3,
+        }
         (kind,) = rng.choices(list(kinds), list(kinds.values()))
         if kind == "data":
             return Index(self.integer(scope), -(2**31), 2**31)
@@ -126,12 +142,14 @@ class Subscripts:
             return Index(str(fixed), fixed, fixed + 1)
         x, y = rng.choice(scope.indices), rng.choice(scope.indices)
         if kind == "sum":
-            y = y.times(rng.choice((1, 1, -1, 2)))
-            return Index(f"({x.text} + {y.text})", x.low + y.low, x.high + y.high - 1)
+            return x.plus_index(y.times(rng.choice((1, 1, -1, 2))))
+        if kind == "masked":
+            mask = rng.choice((1, 3, 6, 7, 15))
+            return Index(f"({x.text} & {mask})", 0, mask + 1)
         if kind == "divided":
             by = rng.choice((2, 3, 4))
             return Index(f"({x.text} // {by})", x.low // by, (x.high - 1) // by + 1)
-        return self.through_array(x, rng) if kind == "array" and self.index_arrays else x
+        return self.through_array(x, scope, rng) if kind == "array" and scope.index_arrays else x
 
     def fitted(self, index, extent, rng=None):
         if index.low >= 0 and index.high <= extent:

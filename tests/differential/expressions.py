@@ -10,12 +10,12 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 class Expressions:
-    def __init__(self, rng: random.Random, dtypes, index_arrays, fast_math):
+    def __init__(self, rng: random.Random, dtypes, fast_math):
         self.rng = rng
         self.dtypes = dtypes
         self.fast_math = fast_math  # Floats must then stay small whole numbers.
         self.functions = []
-        self.subscripts = Subscripts(rng, lambda scope: self.of("i32", scope, 1), index_arrays)
+        self.subscripts = Subscripts(rng, lambda scope: self.of("i32", scope, 1))
         self._subscript_depth = 0
 
     def pick(self, **weights):
@@ -37,11 +37,8 @@ class Expressions:
             test = self.condition(scope, depth - 1)
             x, y = self.of(dtype, scope, depth - 1), self.of(dtype, scope, depth - 1)
             return self.rng.choice((f"ti.select({test}, {x}, {y})", f"({x} if {test} else {y})"))
-        functions = [f for f in self.functions if not (scope.outermost and f.has_loop)]
-        if kind == "call" and functions:
-            function = self.rng.choice(functions)
-            args = ", ".join(self.of(t, scope, depth - 1) for t in function.parameters)
-            return self.converted(f"{function.name}({args})", function.result, dtype)
+        if kind == "call" and (call := self.call(scope, depth - 1, has_result=True)):
+            return self.converted(*call, dtype)
         if kind == "mixed" and not (self.fast_math and is_float(dtype)):
             lower = self.rng.choice(
                 [t for t in (dtype, *self.dtypes) if promote(t, dtype) == dtype]
@@ -54,6 +51,16 @@ class Expressions:
         x = self.of(dtype, scope, depth - 1)
         y = self.literal(dtype) if self.rng.random() < 0.3 else self.of(dtype, scope, depth - 1)
         return self.rng.choice(self.patterns(dtype)).format(x=x, y=y)
+
+    def call(self, scope, depth, has_result):
+        """Its text and its type, if any function will do."""
+        functions = [f for f in self.functions if bool(f.result) == has_result]
+        functions = [f for f in functions if not (scope.outermost and f.has_loop)]
+        if not functions:
+            return None
+        function = self.rng.choice(functions)
+        args = ", ".join(self.of(dtype, scope, depth) for dtype in function.parameters)
+        return f"{function.name}({args})", function.result
 
     def patterns(self, dtype):
         common = ["({x} + {y})", "({x} - {y})"] * 3

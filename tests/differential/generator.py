@@ -45,8 +45,8 @@ class _Generator:
         self.arrays = []
         for k in range(rng.randint(3, 6)):
             self.arrays.append(self.array(f"a{k}", fits=k < 2))
-        self.expressions = Expressions(rng, self.dtypes, self.index_arrays, self.fast_math)
-        self.statements = Statements(self.expressions, self.sizes)
+        self.expressions = Expressions(rng, self.dtypes, self.fast_math)
+        self.statements = Statements(self.expressions)
 
     def array(self, name, fits):
         """With `fits`, it has an element for each iteration."""
@@ -87,6 +87,8 @@ class _Generator:
         scope = Scope(
             variables=(Variable("given", scalars[-1][1], access="read"),),
             indices=(Index("cur", 0, 2), Index("nxt", 0, 2)),
+            sizes=self.sizes,
+            index_arrays=tuple(self.index_arrays),
             result=rng.choice((None, self.expressions.dtype())),
         )
         annotation = f" -> ti.{scope.result}" if scope.result else ""
@@ -97,28 +99,31 @@ class _Generator:
     def function(self):
         rng, make = self.rng, self.expressions
         dtypes = tuple(make.dtype() for _ in range(rng.randint(1, 3)))
-        function = Function(self.statements.name("f"), dtypes, make.dtype())
-        parameters = [Variable(self.statements.name("x"), dtype) for dtype in dtypes]
-        is_real = rng.random() < 0.25
-        scope = Scope(exits=("return",), result=function.result, depth=1, passes=300)
-        for parameter in parameters:
-            scope = scope.with_variable(parameter._replace(access="read" if is_real else "any"))
-        # A function cannot see the kernel's parameters.
-        outer = self.statements.sizes, make.subscripts.index_arrays
-        self.statements.sizes, make.subscripts.index_arrays = {}, []
+        result = make.dtype() if rng.random() < 0.8 else None
+        function = Function(self.statements.name("f"), dtypes, result)
+        is_real = rng.random() < 0.3
+        access = "read" if is_real else "any"
+        parameters = tuple(Variable(self.statements.name("x"), t, access=access) for t in dtypes)
+        fields = [a for a in self.arrays if not a.is_argument and not a.opaque][-1:]
+        scope = Scope(
+            variables=parameters,
+            roles={a.name: Role(a, "read" if result else "free") for a in fields},
+            exits=("return",),
+            result=result,
+            depth=1,
+            passes=300,
+        )
         body, scope = self.statements.block(scope, rng.randint(1, 3))
         if is_real and dtypes[0] == "i32":
             first, *rest = (parameter.name for parameter in parameters)
             again = f"{function.name}({', '.join([f'{first} % 4 - 1', *rest])})"
-            body += [
-                f"if {first} % 4 > 0:",
-                f"    return {again} + {make.of(scope.result, scope, 0)}",
-            ]
-        body.append(f"return {make.of(function.result, scope)}")
-        self.statements.sizes, make.subscripts.index_arrays = outer
+            if result:
+                again = f"return {again} + {make.of(result, scope, 0)}"
+            body += [f"if {first} % 4 > 0:", f"    {again}"]
+        body += [f"return {make.of(result, scope)}"] if result else self.statements.write(scope)
         make.functions.append(function._replace(has_loop=any("for " in line for line in body)))
         signature = ", ".join(f"{parameter.name}: ti.{parameter.dtype}" for parameter in parameters)
-        head = f"def {function.name}({signature}) -> ti.{function.result}:"
+        head = f"def {function.name}({signature}){f' -> ti.{result}' if result else ''}:"
         return ["@ti.real_func" if is_real else "@ti.func", head, *indented(body)]
 
     def kernel_body(self, scope):
@@ -192,7 +197,7 @@ class _Generator:
         if done and rng.random() < 0.5:
             before, scope = statements.declare(scope)
         extents = self.shape[done : rng.choice((done + 1, self.rank, self.rank))]
-        header, indices = self.header(extents, over_arrays and not done)
+        header, indices = self.header(scope, extents, over_arrays and not done)
         inner = replace(
             scope,
             indices=(*scope.indices, *indices),
@@ -203,8 +208,8 @@ class _Generator:
         lines = [*before, header, *indented(self.nest(inner, over_arrays))]
         return lines + (statements.write(scope) if before else [])
 
-    def header(self, extents, over_arrays):
-        rng, name, bound = self.rng, self.statements.name, self.statements.bound
+    def header(self, scope, extents, over_arrays):
+        rng, name = self.rng, self.statements.name
         grouped = rng.random() < 0.2
         vector = name("I")
         names = [f"{vector}[{k}]" if grouped else name("i") for k in range(len(extents))]
@@ -217,7 +222,10 @@ class _Generator:
             indices = map(
                 Index, names, lows, [max(h, b + 1) for b, h in zip(lows, highs, strict=True)]
             )
-            axes = [f"({low}, {bound(high)})" for low, high in zip(lows, highs, strict=True)]
+            axes = [
+                f"({low}, {scope.spelling(high, rng)})"
+                for low, high in zip(lows, highs, strict=True)
+            ]
             single = len(axes) == 1 and not grouped and rng.random() < 0.9
             domain = f"range{axes[0]}" if single else f"ti.ndrange({', '.join(axes)})"
         if grouped:

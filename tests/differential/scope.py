@@ -15,9 +15,13 @@ class Index(NamedTuple):
         text = f"({self.text} + {shift})" if shift else self.text
         return Index(text, self.low + shift, self.high + shift)
 
-    def times(self, factor):
+    def plus_index(self, other):
+        text = f"({self.text} + {other.text})"
+        return Index(text, self.low + other.low, self.high + other.high - 1)
+
+    def times(self, factor, spelling=None):
         ends = sorted((self.low * factor, (self.high - 1) * factor))
-        return Index(f"({self.text} * {factor})", ends[0], ends[1] + 1)
+        return Index(f"({self.text} * {spelling or factor})", ends[0], ends[1] + 1)
 
 
 class Variable(NamedTuple):
@@ -30,7 +34,7 @@ class Variable(NamedTuple):
 class Function(NamedTuple):
     name: str
     parameters: tuple[str, ...]
-    result: str
+    result: str | None  # Only a function without one has effects.
     has_loop: bool = False
 
 
@@ -42,6 +46,9 @@ class Scope:
     domain: tuple[Index, ...] = ()
     # How the enclosing outermost loop uses each array, by name. It does not use the others.
     roles: dict = field(default_factory=dict)
+    # The kernel's parameters that hold extents, and its arrays of indices. A function has neither.
+    sizes: dict = field(default_factory=dict)
+    index_arrays: tuple = ()
     exits: tuple[str, ...] = ()  # The statements that may leave early.
     result: str | None = None  # The type that `return` takes.
     outermost: bool = False  # A loop that began here would be parallel.
@@ -61,6 +68,13 @@ class Scope:
             return tuple(index if known.text == index.text else known for known in indices)
 
         return replace(self, indices=swap(self.indices), domain=swap(self.domain))
+
+    def spelling(self, number, rng):
+        """The number, written as a constant or in terms of a parameter."""
+        if not self.sizes or rng.random() < 0.5:
+            return str(number)
+        name, size = min(self.sizes.items(), key=lambda item: abs(item[1] - number))
+        return name if size == number else f"({name} + {number - size})"
 
     def nested(self, **changes):
         return replace(self, depth=self.depth + 1, **changes)

@@ -19,10 +19,9 @@ def indented(lines):
 class Statements:
     """Each kind of statement gives its lines, or its lines and the scope that follows them."""
 
-    def __init__(self, expressions: Expressions, sizes):
+    def __init__(self, expressions: Expressions):
         self.expressions = expressions
         self.rng = expressions.rng
-        self.sizes = sizes  # Extents that arrays have, by the parameter that holds each.
         self._numbers = itertools.count()
         # Programs differ in what they favour, since bugs hide in dense runs of one construct.
         self._taste = [self.rng.choice((0.2, 1, 1, 1, 3)) for _ in range(16)]
@@ -49,13 +48,14 @@ class Statements:
             self.assign: 5,
             self.write: 6,
             self.fetch_and_update: 0.5,
+            self.call: 1 if scope.sizes else 0,
             self.branch: 3 * nests,
             self.guard: 1.5 * nests,
             self.short_loop: 1.5 * loops,
-            self.array_loop: 0.7 * loops if self.sizes else 0,
+            self.array_loop: 0.7 * loops if scope.sizes else 0,
             self.while_loop: loops,
             self.leave: 1.2 if scope.exits else 0,
-            self.show: 0.05 if scope.roles and scope.passes < 100 else 0,
+            self.show: 0.05 if scope.sizes and scope.passes < 100 else 0,
         }
         favoured = [w * taste for w, taste in zip(weights.values(), self._taste, strict=False)]
         made = self.rng.choices(list(weights), favoured)[0](scope)
@@ -135,6 +135,10 @@ class Statements:
         scope = scope.with_index(Index(name, -(2**31), 2**31))
         return [f"{name} = ti.atomic_{operation}({target}, {value})", *self.write(scope)], scope
 
+    def call(self, scope):
+        call = self.expressions.call(scope, 1, has_result=False)
+        return [call[0]] if call else self.write(scope)
+
     def branch(self, scope):
         lines = [f"if {self.expressions.condition(scope)}:", *self.body(scope.nested())]
         if self.rng.random() < 0.2:
@@ -152,19 +156,12 @@ class Statements:
         for index in self.rng.sample(wide, self.rng.randint(1, len(wide))):
             low = index.low + self.rng.choice((0, 1, 1, 2))
             high = max(index.high - self.rng.choice((0, 1, 1, 2)), low + 1)
-            x, end = index.text, self.bound(high)
+            x, end = index.text, scope.spelling(high, self.rng)
             forms = (f"{low - 1} < {x} < {end}", f"{x} >= {low} and {x} + 1 <= {end}")
             tests.append(self.rng.choice(forms))
             inner = inner.narrowed(Index(x, low, high))
         lines = [f"if {' and '.join(tests)}:", *self.body(inner)]
         return lines + (["else:", *self.body(scope.nested())] if self.rng.random() < 0.3 else [])
-
-    def bound(self, number):
-        """The number, written as a constant or in terms of a parameter."""
-        if not self.sizes or self.rng.random() < 0.5:
-            return str(number)
-        name, size = min(self.sizes.items(), key=lambda item: abs(item[1] - number))
-        return name if size == number else f"{name} + {number - size}"
 
     def in_loop(self, scope, passes):
         exits = ("break", "continue", *(word for word in scope.exits if word == "return"))
@@ -191,14 +188,17 @@ class Statements:
 
     def array_loop(self, scope):
         """Runs along an axis, which may take the lanes."""
-        sizes = list(self.sizes.values())
+        sizes = list(scope.sizes.values())
         size = sizes[len(scope.domain) % len(sizes)]
         if scope.passes * size > MOST_PASSES:
             return self.short_loop(scope)
         index = Index(self.name("j"), self.rng.choice((0, 0, 1)) if size > 1 else 0, size)
         inner = self.in_loop(scope, size).with_index(index)
         inner = replace(inner, domain=(*scope.domain, index))
-        return [f"for {index.text} in range({index.low}, {self.bound(size)}):", *self.body(inner)]
+        return [
+            f"for {index.text} in range({index.low}, {scope.spelling(size, self.rng)}):",
+            *self.body(inner),
+        ]
 
     def while_loop(self, scope):
         make, name = self.expressions, self.name("w")
