@@ -155,7 +155,7 @@ def test_solve(n, dtype):
     ti.init()
     a, scale = matrices(n, dtype, 60)
     regular = np.linalg.svd(a)[1][:, -1] > 1e-2
-    a, scale = a[regular], np.maximum(scale[regular], 2.0**-60)
+    a, scale = a[regular], np.clip(scale[regular], 2.0**-60, 2.0**60)
     b = np.random.default_rng(0).uniform(-1, 1, (len(a), n))
     (x,) = decompose(ti.solve, dtype, a * scale, b * scale[:, 0], shapes=[(n,)])
     residual = (a @ x[..., None])[..., 0] - b
