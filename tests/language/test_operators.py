@@ -99,8 +99,8 @@ def test_float_operators(dtype):
             math, name
         )(a / 64)
     expected = [[model(*pair) for pair in pairs] for model in cases.values()]
-    tolerance = 8 * np.finfo(dtype).eps
-    np.testing.assert_allclose(results(cases, pairs, dtype), expected, rtol=tolerance)
+    info = np.finfo(dtype)
+    np.testing.assert_allclose(results(cases, pairs, dtype), expected, 8 * info.eps, info.tiny)
 
 
 def type_of(expression, *dtypes):
