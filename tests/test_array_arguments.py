@@ -125,7 +125,7 @@ def unaligned(count):
         (lambda: np.zeros((2, 2), ">i4"), ValueError, "byte-swapped"),
         (lambda: unaligned(4), ValueError, "unaligned"),
         (lambda: np.zeros((2, 2), complex), TypeError, "complex128"),
-        (lambda: np.zeros((2, 2), "V4"), ValueError, "no type"),
+        (lambda: np.zeros((2, 2), "V4"), TypeError, "no type"),
         (lambda: np.frombuffer(bytes(16), np.int32).reshape(2, 2), ValueError, "read-only"),
         (
             lambda: np.lib.stride_tricks.as_strided(np.zeros(2, np.int32), (2, 2), (0, 4)),
@@ -189,6 +189,62 @@ def test_overlapping_arguments_run_in_order():
         assign(actual[target], actual[source])
         for i in range(len(expected[target])):
             expected[target][i] = expected[source][i]
+        np.testing.assert_array_equal(actual, expected)
+
+
+@ti.kernel
+def mix(a: Array, b: Array, c: Array):
+    for i, j in a:
+        a[i, j] = b[i, j] + 2 * c[i, j]
+        c[i, j] += b[ti.max(i - 1, 0), j] + 1
+
+
+@ti.kernel
+def tally(bins: Array, keys: Array):
+    for i, j in keys:
+        bins[keys[i, j] % bins.shape[0], j] += i
+
+
+def random_window(rng, shape, side):
+    """A function that takes a view of `shape`, with any steps, from a square array."""
+    slices = []
+    for extent in shape:
+        step = rng.choice([1, 1, 1, 2, -1])
+        start = rng.integers(side - 2 * extent + 1) if rng.random() < 0.7 else 0
+        slices.append((slice(start, start + extent * abs(step), abs(step)), np.sign(step)))
+    (rows, down), (columns, across) = slices
+    transposes = rng.random() < 0.3
+    return lambda a: (a.T if transposes else a)[rows, columns][::down, ::across]
+
+
+def test_random_views_of_one_array():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        shape = rng.integers(1, 12), rng.choice([1, 3, 9, 20])
+        windows = [random_window(rng, shape, 48) for _ in range(3)]
+        windows[2] = windows[rng.choice([0, 1, 2, 2, 2])]
+        actual = rng.integers(100, size=(48, 48), dtype=np.int32)
+        expected = actual.copy()
+        mix(*(window(actual) for window in windows))
+        a, b, c = (window(expected) for window in windows)
+        with np.errstate(over="ignore"):
+            for i, j in np.ndindex(shape):
+                a[i, j] = b[i, j] + 2 * c[i, j]
+                c[i, j] += b[max(i - 1, 0), j] + 1
+        np.testing.assert_array_equal(actual, expected)
+
+
+def test_scatter_into_random_views_from_several_threads():
+    ti.init(cpu_max_num_threads=3, always_share=True)
+    rng = np.random.default_rng(1)
+    for _ in range(20):
+        shape = rng.integers(1, 12), rng.choice([1, 3, 20])
+        window = random_window(rng, shape, 48)
+        actual = rng.integers(100, size=(48, 48), dtype=np.int32)
+        expected, keys = actual.copy(), rng.integers(99, size=(2000, shape[1]), dtype=np.int32)
+        tally(window(actual), keys)
+        i, j = np.indices(keys.shape)
+        np.add.at(window(expected), (keys % shape[0], j), i)
         np.testing.assert_array_equal(actual, expected)
 
 

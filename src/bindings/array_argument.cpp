@@ -54,7 +54,7 @@ void read_ndarray(const driver::Field& storage, PassedArray& passed) {
   passed.strides = view->strides;
   passed.element = view->element;
   passed.element_rank = static_cast<int>(storage.element_shape().size());
-  passed.has_gradient = storage.adjoint != nullptr;
+  passed.lacks_gradient = storage.adjoint == nullptr;
   passed.buffer = storage.components()[0].buffer;
 }
 

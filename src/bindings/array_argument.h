@@ -16,7 +16,7 @@ struct PassedArray : driver::ArrayArgument {
   Scalar element = Scalar::none;
   PyObject* struct_dtype = nullptr;  ///< NumPy's description, when `element` is `none`.
   int element_rank = -1;             ///< Known only of an ndarray of our own.
-  bool has_gradient = false;         ///< Likewise.
+  bool lacks_gradient = false;       ///< Likewise.
 
   // These keep the memory alive.
   nanobind::object exported;

@@ -151,7 +151,7 @@ class Call {
     const auto element_rank = static_cast<std::size_t>(array.element_rank);
     key_.words.push_back(static_cast<std::uint64_t>(array.element) | axes << 8U |
                          element_rank << 16U | std::uint64_t{has_long_extent(array)} << 24U |
-                         std::uint64_t{array.has_gradient} << 25U);
+                         std::uint64_t{parameter.needs_grad && array.lacks_gradient} << 25U);
     for (const std::int64_t extent : array.shape.last(element_rank)) {
       key_.words.push_back(static_cast<std::uint64_t>(extent));
     }
@@ -221,7 +221,8 @@ Parameter::Parameter(nb::handle description)
     : kind(nb::cast<Kind>(description.attr("kind"))),
       keyword(description.attr("keyword")),
       name(nb::cast<std::string>(description.attr("name"))),
-      element_rank(nb::cast<int>(description.attr("element_rank"))) {
+      element_rank(nb::cast<int>(description.attr("element_rank"))),
+      needs_grad(nb::cast<bool>(description.attr("needs_grad"))) {
   for (const nb::handle member : description.attr("members")) members.emplace_back(member);
 }
 

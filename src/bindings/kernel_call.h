@@ -21,6 +21,7 @@ struct Parameter {
   nanobind::str keyword;
   std::string name;      ///< With the packs that hold it, such as "settings.gain".
   int element_rank = 0;  ///< How many trailing axes of an external array make an element.
+  bool needs_grad = false;
   std::vector<Parameter> members;
 };
 

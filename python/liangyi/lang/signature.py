@@ -28,6 +28,7 @@ class Parameter:
     name: str  # With the packs that hold it, such as "settings.gain".
     annotation: Any = None
     element_rank: int = 0
+    needs_grad: bool = False
     members: tuple[Parameter, ...] = ()
 
 
@@ -65,7 +66,9 @@ class Signature:
             return Parameter(Kind.template, keyword, name)
         if isinstance(annotation, NdarrayType):
             rank = annotation.dtype.ndim if isinstance(annotation.dtype, MatrixType) else 0
-            return Parameter(Kind.array, keyword, name, annotation, rank)
+            return Parameter(
+                Kind.array, keyword, name, annotation, rank, bool(annotation.needs_grad)
+            )
         if isinstance(annotation, ArgPackType):
             members = tuple(
                 self._parameter(key, f"{name}.{key}", member)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi.lang.exception import TaichiRuntimeTypeError
 from liangyi.types.compound import MatrixType, StructType, is_value_type, matrix, vector
 from liangyi.types.primitives import dtype_of_numpy, resolve_dtype
 
@@ -92,5 +93,7 @@ def type_of_numpy(dtype: np.dtype, name: str) -> Any:
     if not dtype.isnative:
         raise ValueError(f"the array for '{name}' is byte-swapped; convert it with astype")
     if (scalar := dtype_of_numpy(dtype)) is None:
-        raise ValueError(f"the array for '{name}' holds {dtype}, for which kernels have no type")
+        raise TaichiRuntimeTypeError(
+            f"the array for '{name}' holds {dtype}, for which kernels have no type"
+        )
     return scalar
