@@ -1,6 +1,7 @@
 """`liangyi ir`, `explain` and `demo`."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,6 +69,14 @@ def test_explain_says_the_same_of_fresh_and_cached_kernels(liangyi):
     assert "program.py:12: gather from x" in shuffle
     assert re.search(r"program.py:16: .*\n +scalar; iterations run in order\n.*\bx\b", shift)
     assert liangyi("explain").stdout == report
+
+
+def test_the_manuals_report_is_true(liangyi):
+    manual = (Path(__file__).parent.parent / "docs/cli.md").read_text()
+    source, expected = re.search(r"```py\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()
+    source = source.replace("ti.cpu", "ti.cpu, lanes=16, cpu_max_num_threads=2")
+    report = liangyi("explain", source=source).stdout
+    assert report.replace("program.py", "sim.py") == expected + "\n"
 
 
 @pytest.mark.parametrize(

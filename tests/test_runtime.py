@@ -153,9 +153,9 @@ def test_a_memory_fault_names_the_kernel_and_the_process_goes_on(python):
             print(error)
         print(stray(a, 2))
     """
-    message, result = python(source).stdout.splitlines()
+    *_, place, message, result = python(source).stdout.splitlines()
     assert "kernel 'stray'" in message
-    assert "program.py:10" in message
+    assert 'program.py", line 10' in place
     assert "debug=True" in message
     assert result == "2"
 

@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kTurnInterval{50};
 
-std::string place(const SourceLocation& where) {
-  return where.line == 0 ? "" : strf(", at {}:{}", where.file, where.line);
-}
-
 }  // namespace
 
 Launch::Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller)
@@ -74,18 +70,16 @@ void Launch::finish() {
 
   if (exception_) std::rethrow_exception(exception_);
   if (failure_ != nullptr) {
-    throw Error(ErrorKind::assertion,
-                strf("{}\n  in kernel '{}'{}", failure_text_, kernel_.name, place(failure_->where)),
+    throw Error(ErrorKind::assertion, strf("{}\n(in kernel '{}')", failure_text_, kernel_.name),
                 failure_->where);
   }
   if (const TaskInfo* task = faulted_) {
-    throw Error(
-        ErrorKind::runtime,
-        strf("kernel '{}' touched memory that is not its own{}. An index is probably out of "
-             "bounds, or a recursion too deep; ti.init(debug=True) finds a bad index. "
-             "Earlier writes may have damaged other data, so restart the program.",
-             kernel_.name, place(task->where)),
-        task->where);
+    throw Error(ErrorKind::runtime,
+                strf("kernel '{}' touched memory that is not its own. An index is probably out of "
+                     "bounds, or a recursion too deep; ti.init(debug=True) finds a bad index. "
+                     "Earlier writes may have damaged other data, so restart the program.",
+                     kernel_.name),
+                task->where);
   }
 }
 

@@ -14,6 +14,7 @@ namespace ly::runtime {
 class TaskHistory {
  public:
   void start_from(const TaskInfo& task) {
+    is_steady_ = !task.cost_is_guess;
     constexpr double kCyclesPerNanosecond = 3;
     const auto cycles = static_cast<double>(std::max<std::int64_t>(task.cost_per_unit, 1));
     per_unit_.store(cycles / kCyclesPerNanosecond, std::memory_order_relaxed);
@@ -33,8 +34,11 @@ class TaskHistory {
     if (units == 0) return;
     // Reading the clock and entering the task are not costs of each unit.
     constexpr double kOverhead = 60;
-    const double work = std::max(time.count() - kOverhead, 1.0);
-    per_unit_.store(work / static_cast<double>(units), std::memory_order_relaxed);
+    const double work = std::max({time.count() - kOverhead, time.count() / 2, 1.0});
+    double latest = work / static_cast<double>(units);
+    // Straight-line code that is suddenly far slower was preempted.
+    if (is_steady_ && is_measured()) latest = std::min(latest, 4 * per_unit().count());
+    per_unit_.store(latest, std::memory_order_relaxed);
     measured_.store(true, std::memory_order_relaxed);
   }
 
@@ -42,6 +46,7 @@ class TaskHistory {
   std::atomic<double> per_unit_{1};
   std::atomic<std::uint32_t> launches_{0};
   std::atomic<bool> measured_{false};
+  bool is_steady_ = true;
 };
 
 }  // namespace ly::runtime

@@ -26,9 +26,14 @@ enum Status : std::uint32_t {
 
 constexpr std::size_t kStackBytes = std::size_t{8} << 20;
 
+/// An idle worker soon offers its core to any thread that is queued for it. A waiting caller does
+/// not: on a busy machine it would lose a whole time slice, with the launch all but done.
+constexpr Clock::duration kWorkerPatience = 20us;
+constexpr Clock::duration kCallerPatience = ThreadPool::kSpinTime;
+
 /// Returns whether `ready` came true before the time for spinning ran out.
 template <class Ready>
-bool spin_until(const Ready& ready) {
+bool spin_until(const Ready& ready, Clock::duration patience) {
   if (ready()) return true;
   const Clock::time_point start = Clock::now();
   for (;;) {
@@ -38,8 +43,7 @@ bool spin_until(const Ready& ready) {
     }
     const Clock::duration spun = Clock::now() - start;
     if (spun > ThreadPool::kSpinTime) return false;
-    // The thread that we wait for may be queued behind us on this very core.
-    if (spun > 20us) std::this_thread::yield();
+    if (spun > patience) std::this_thread::yield();
   }
 }
 
@@ -98,7 +102,7 @@ void ThreadPool::run(int threads, FunctionRef<void(int)> job, FunctionRef<void()
 
   for (const auto& worker : helpers) worker->change(kOffered, kSpinning);
   for (const auto& worker : helpers) {
-    if (spin_until([&] { return worker->status != kWorking; })) continue;
+    if (spin_until([&] { return worker->status != kWorking; }, kCallerPatience)) continue;
     worker->change(kWorking, kAwaited);
     while (worker->status == kAwaited) {
       futex_wait(worker->status, kAwaited, 20ms);
@@ -137,7 +141,7 @@ void ThreadPool::serve(Worker& worker) {
 
 bool ThreadPool::await_offer(Worker& worker) {
   for (;;) {
-    if (spin_until([&] { return worker.status != kSpinning; })) {
+    if (spin_until([&] { return worker.status != kSpinning; }, kWorkerPatience)) {
       if (worker.change(kOffered, kWorking)) return true;
       if (worker.status == kDismissed) return false;
     } else if (worker.change(kSpinning, kAsleep)) {

@@ -16,6 +16,7 @@
 
 #include "fake_kernel.h"
 #include "runtime/profiler.h"
+#include "runtime/task_history.h"
 #include "support/float_mode.h"
 
 namespace ly::runtime {
@@ -140,6 +141,15 @@ TEST(Executor, SharesTheRestWhenAGuessProvesLongInMidLaunch) {
   };
   kernel.launch(executor);
   EXPECT_EQ(total, 90);
+}
+
+TEST(TaskHistory, IsMisledNeitherByATinyLaunchNorByOnePreemption) {
+  TaskHistory history;
+  history.start_from({});
+  history.record(48ns, 16);
+  EXPECT_EQ(history.per_unit().count(), 1.5);
+  history.record(4ms, 16);
+  EXPECT_EQ(history.per_unit().count(), 6);
 }
 
 TEST(Executor, KeepsOrderWhereTheTaskAsksForIt) {

@@ -78,7 +78,8 @@ TEST(Report, TheFirstFailureIsThrownAfterTheOutput) {
        {.is_failure = true, .pieces = {{"bad ", Scalar::i32, "%d"}}, .where = {"sim.py", 12}}});
   const Error error = error_of(kernel, executor);
   EXPECT_EQ(error.kind(), ErrorKind::assertion);
-  EXPECT_STREQ(error.what(), "bad 7\n  in kernel 'fake', at sim.py:12");
+  EXPECT_STREQ(error.what(), "bad 7\n(in kernel 'fake')");
+  EXPECT_EQ(error.where().line, 12);
   EXPECT_EQ(kernel.output, "printed");
 }
 
