@@ -127,7 +127,7 @@ const Plan& plan_in(const std::uint64_t* slots) {
 /// A kernel written by hand, whose units of work are the tiles of a plan.
 CompiledKernel copy_kernel(const Plan& plan) {
   CompiledKernel kernel;
-  kernel.info.name = "copy";
+  kernel.info.name = "(copy)";  // No query of the profiler for a kernel of the user's matches it.
   kernel.info.slot_count = kPlanSlot + 1;
   TaskInfo& task = kernel.info.tasks.emplace_back();
   task.schedule = Schedule::balanced;
