@@ -303,6 +303,6 @@ def test_address_of_an_element():
 
     @ti.kernel
     def address(i: int, j: int) -> ti.u64:
-        return ti.get_addr(x, [i, j])
+        return ti.get_addr(x, [i, j]) - ti.get_addr(x.snode, [0, 0])
 
-    assert [address(*at) - address(0, 0) for at in [(0, 1), (1, 0), (4, 5)]] == [8, 24, 8 * 32]
+    assert [address(*at) for at in [(0, 1), (1, 0), (4, 5)]] == [8, 24, 8 * 32]

@@ -25,7 +25,9 @@ class Field(Container):
         storage = self._first._storage
         if storage.tree is None:
             raise AttributeError(f"{storage.description} has no SNode, since it is not placed yet")
-        return node_of(storage.tree, storage.node)
+        leaf = node_of(storage.tree, storage.node)
+        leaf._field = self._first
+        return leaf
 
     def parent(self, n: int = 1) -> SNode | None:
         """The node that the field was placed in, or the one `n` levels above the field."""

@@ -90,6 +90,8 @@ class _Branch:
 class SNode(_Branch):
     """A node of a layout: a grid of cells, each of which holds all of the node's children."""
 
+    _field: Any = None  # Of a leaf, for ti.get_addr.
+
     def __init__(self, tree: Any, node: int) -> None:
         self._tree = tree
         self._node = node

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from liangyi import _core
-from liangyi.data import Field, StructField
+from liangyi.data import Field, SNode, StructField
 from liangyi.lang.context import kernel_scope
 from liangyi.lang.exception import TaichiTypeError
 from liangyi.lang.parameters import ByReference
@@ -99,11 +99,12 @@ def field_in_kernel(translation: Translation, field: Field, name: Callable[[], s
     return known[1]
 
 
-def get_addr(f: Field, indices: Any) -> Any:
+def get_addr(f: Field | SNode, indices: Any) -> Any:
     """The address of a field's element, as a u64."""
     current = kernel_scope("ti.get_addr")
+    f = f._field if isinstance(f, SNode) else f
     if not isinstance(f, Field) or isinstance(f, StructField):
-        raise TaichiTypeError("ti.get_addr takes a field of scalars, vectors or matrices")
+        raise TaichiTypeError("ti.get_addr takes a field of scalars, vectors or matrices, or its snode")
     return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
 
 
