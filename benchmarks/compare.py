@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from workloads import CATALOGUE
+from workloads import CATALOGUE, ON_REQUEST
 
 LIBRARIES = ("liangyi", "taichi")
 Figures = dict[str, float]
@@ -91,7 +91,7 @@ def main() -> None:
     print("| Workload |" + "".join(f" {title} | Taichi | Ratio |" for title in columns.values()))
     print("|---|" + "--:|" * 3 * len(columns))
     everything: dict[str, list[Figures]] = {library: [] for library in LIBRARIES}
-    for workload in options.workloads or CATALOGUE:
+    for workload in options.workloads or [name for name in CATALOGUE if name not in ON_REQUEST]:
         rounds = compare(workload, options)
         print(f"| `{workload}` |" + "".join(cells(rounds, c) for c in columns), flush=True)
         for library in LIBRARIES:

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass
 class Workload:
-    """A prepared program. `result` is read after the first few runs and compared with the peer's."""
+    """A prepared program. `result` is read after the first runs and compared with the peer's."""
 
     run: Callable[[], Any]
     result: Callable[[], Any]
@@ -29,7 +29,17 @@ CATALOGUE: dict[str, tuple[Any, ...]] = {
     "fluid_2d": ("particles", "fluid_2d"),
     "solid_3d": ("particles", "solid_3d"),
     "launch": ("launches", "two_arrays"),
+    "six_arrays": ("exchange", "six_arguments", "numpy"),
+    "six_tensors": ("exchange", "six_arguments", "torch"),
+    "read_element": ("exchange", "read_element"),
+    "read_component": ("exchange", "read_component"),
+    "from_numpy": ("exchange", "from_numpy"),
+    "to_numpy": ("exchange", "to_numpy"),
+    "laplacian": ("exchange", "laplacian"),
     "unrolled_100": ("unrolled", "unrolled", 100),
     "unrolled_1000": ("unrolled", "unrolled", 1000),
     "unrolled_10000": ("unrolled", "unrolled", 10000),
 }
+
+# These run only when they are named, since both Pythons need PyTorch.
+ON_REQUEST = {"six_tensors"}
