@@ -65,9 +65,13 @@ def assert_even(cells, count):
     assert abs(statistic - (count - 1)) < LIMIT * math.sqrt(2 * (count - 1))
 
 
+def count_repeats(values):
+    return np.count_nonzero(np.diff(np.sort(values, axis=None)) == 0)
+
+
 def assert_repeats_as_chance_has_it(words):
     expected = words.size + 2**32 * math.expm1(-words.size / 2**32)
-    assert abs(words.size - np.unique(words).size - expected) < LIMIT * math.sqrt(expected)
+    assert abs(count_repeats(words) - expected) < LIMIT * math.sqrt(expected)
 
 
 def check_source(source, side):
@@ -100,7 +104,7 @@ def test_streams_have_more_than_32_bits_of_state():
     """With only 32, some pairs of these would be equal."""
     ti.init()
     words = drawn(ti.u64, np.uint64, (80, 90, 100))
-    assert np.unique(words).size == words.size
+    assert count_repeats(words) == 0
 
 
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
@@ -182,8 +186,8 @@ def test_width_and_threads_do_not_change_the_numbers():
 
 def test_loops_calls_and_serial_code_do_not_repeat_each_other():
     out = tangled()
-    assert np.unique(out).size > out.size - 10  # Chance repeats about 2 of these 24-bit numbers.
-    assert np.unique([*out[:3, 0], *out[0, 1:]]).size == 6
+    assert count_repeats(out) < 10  # Chance repeats about 2 of these 24-bit numbers.
+    assert count_repeats([*out[:3, 0], *out[0, 1:]]) == 0
     assert abs(out[2::3, 1].mean() - 1.5) < LIMIT * 0.5 / math.sqrt(500)
 
 

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
 
 from .case import Array
 from .scalars import is_float
@@ -9,7 +10,7 @@ from .scope import Index
 
 # Whatever the order of the iterations, these give one answer.
 INDEPENDENT = ("read", "own", "accumulate")
-HAZARDS = ("shifted", "frames", "parity", "indirect", "write_only", "free")
+HAZARDS = ("shifted", "frames", "parity", "indirect", "counter", "write_only", "free")
 
 
 def updates_for(array):
@@ -30,8 +31,9 @@ class Role:
     accumulate  only updated by `operation`, anywhere
     shifted     as `own`, but also at neighbouring elements
     frames      written in one row and read in another, which may be the same at run time
-    parity      as `shifted`, written only under a test of the indices' parity
+    parity      written, and read at neighbours, only under a test of the indices' parity
     indirect    read and written where an array of indices says, which may have repeats
+    counter     only counted up at one element, which hands out slots
     write_only  stored and added to, anywhere
     free        anything
     """
@@ -43,7 +45,8 @@ class Role:
 
     @property
     def readable(self):
-        return self.kind not in ("accumulate", "write_only") and not self.array.opaque
+        unread = ("accumulate", "write_only", "counter", "parity")
+        return self.kind not in unread and not self.array.opaque
 
 
 class Subscripts:
@@ -57,6 +60,8 @@ class Subscripts:
         shape, rng = role.array.shape, self.rng
         if not shape:
             return "None"
+        if role.kind == "counter":
+            return ", ".join("0" for _ in shape)
         anywhere = role.kind in ("read", "accumulate", "write_only", "free")
         if anywhere and rng.random() < 0.45:
             indices = [self.anywhere(scope, extent) for extent in shape]
@@ -64,9 +69,11 @@ class Subscripts:
             row = Index("cur" if writes else "nxt", 0, 2)
             indices = [row, *self.shifted(self.home(role, scope, shape[1:]), not writes, scope)]
         else:
-            moves = anywhere or role.kind == "shifted" or (role.kind == "parity" and not writes)
+            moves = anywhere or role.kind == "shifted"
             indices = self.shifted(self.home(role, scope, shape), moves, scope)
-        texts = list(map(self.fitted, indices, shape))
+        # An iteration's own element is always spelled the same way.
+        fit = partial(self.fitted, rng=rng if anywhere else random.Random(role.array.name))
+        texts = list(map(fit, indices, shape))
         if rng.random() < 0.03:
             texts[-1] = f"ti.cast({texts[-1]}, ti.{rng.choice(('i64', 'u32', 'u64', 'u16'))})"
         return ", ".join(texts)
@@ -81,7 +88,7 @@ class Subscripts:
             known = [Index(name, size, size + 1) for name, size in scope.sizes.items()]
             indices[axis] = indices[axis].plus_index(rng.choice([*known, *scope.indices[:2]]))
         else:
-            indices[axis] = indices[axis].plus(rng.choice((-1, -1, 1, 1, -2, 2, 3, -4, 8, -9)))
+            indices[axis] = indices[axis].plus(rng.choice((-1, 1) * 4 + (-2, 2, 3, -4, 8, -9)))
         return indices
 
     def home(self, role, scope, shape):
@@ -97,9 +104,13 @@ class Subscripts:
         elif rng.random() < 0.1:
             domain.reverse()
         domain = domain[: len(shape)]
-        indices = [self.spread(*pair, rng) for pair in zip(domain, shape, strict=False)]
-        if role.kind == "indirect" and indices:
-            indices[0] = self.through_array(indices[0], scope, rng)
+        pairs = list(zip(domain, shape, strict=False))
+        indices = [self.spread(*pair, rng) for pair in pairs]
+        if role.kind in ("shifted", "parity", "frames"):
+            # With a margin, neighbours need no clamp.
+            indices = [index.plus(int(index.high + 2 <= extent)) for index, extent in pairs]
+        if role.kind == "indirect" and indices and scope.looked_up:
+            indices[0] = scope.looked_up
         for extent in shape[len(indices) :]:
             fixed = rng.randrange(extent)
             indices.append(Index(str(fixed), fixed, fixed + 1))

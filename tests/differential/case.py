@@ -13,7 +13,7 @@ DTYPES = {"u1": np.dtype(bool)} | {
     if (kind, bits) != ("f", 8)
 }
 
-ARGUMENT_KINDS = ("numpy", "strided", "reversed", "fortran", "ndarray")
+ARGUMENT_KINDS = ("numpy", "strided", "reversed", "fortran", "vast", "ndarray")
 FIELD_KINDS = ("field", "soa", "interleaved", "transposed", "blocked")
 # A loop over any other kind visits its elements in an order that is not promised.
 ROW_MAJOR_KINDS = ("numpy", "ndarray", "field", "soa", "interleaved")

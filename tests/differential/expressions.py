@@ -2,7 +2,7 @@
 
 import random
 
-from .accesses import Subscripts
+from .accesses import HAZARDS, Subscripts
 from .scalars import BITS, is_float, make, promote
 from .scope import Index
 
@@ -116,6 +116,8 @@ class Expressions:
         roles = {role.array: role for role in scope.roles.values() if role.readable}
         if kind in ("variable", "load") and roles and self._subscript_depth < 2:
             array = self.prefer(list(roles), dtype)
+            risky = [array for array, role in roles.items() if role.kind in HAZARDS]
+            array = self.rng.choice(risky) if risky and self.rng.random() < 0.3 else array
             text = self.element(roles[array], scope) + self.component(sum(array.element), scope)
             return self.converted(text, array.dtype, dtype)
         if kind != "literal" and scope.indices:

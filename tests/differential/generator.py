@@ -154,9 +154,15 @@ class _Generator:
                 kind = "read"
             operation = rng.choice(updates_for(array)) if kind == "accumulate" else None
             roles[array.name] = Role(array, kind, operation)
-        for array in rng.sample([a for a in self.arrays if not a.opaque], hazards):
-            framed = array.shape == (2, *self.shape) and rng.random() < 0.7
-            roles[array.name] = Role(array, "frames" if framed else rng.choice(HAZARDS))
+        for kind in rng.choices(HAZARDS, k=hazards):
+            arrays = [array for array in self.arrays if not array.opaque]
+            if kind == "frames":
+                arrays = [array for array in arrays if array.shape == (2, *self.shape)]
+            if kind == "counter":
+                arrays = [array for array in arrays if array.dtype == "i32" and not array.element]
+            if arrays:
+                array = rng.choice(arrays)
+                roles[array.name] = Role(array, kind)
         return roles
 
     def shared(self, variable):
@@ -171,7 +177,7 @@ class _Generator:
     def outermost_loop(self, outer):
         rng = self.rng
         kind = self.expressions.pick(parallel=12, serialised=1, guarded=1)
-        roles = self.roles(hazards=rng.choice((0, 0, 1, 1, 1, 2)))
+        roles = self.roles(hazards=rng.choice((0, 1, 1, 1, 1, 2)))
         scope = replace(outer, roles=roles, outermost=False, depth=0)
         if kind == "parallel":
             variables = tuple(map(self.shared, outer.variables))
@@ -205,7 +211,12 @@ class _Generator:
             exits=(*scope.exits, "break") if done else scope.exits,
             passes=scope.passes * math.prod(extents),
         )
-        lines = [*before, header, *indented(self.nest(inner, over_arrays))]
+        first = []
+        if not done and any(role.kind == "indirect" for role in scope.roles.values()):
+            entry = self.expressions.subscripts.through_array(indices[0], scope, rng)
+            inner = replace(inner, looked_up=entry._replace(text=statements.name("entry")))
+            first = [f"{inner.looked_up.text} = {entry.text}"]
+        lines = [*before, header, *indented(first + self.nest(inner, over_arrays))]
         return lines + (statements.write(scope) if before else [])
 
     def header(self, scope, extents, over_arrays):

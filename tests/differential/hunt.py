@@ -4,12 +4,18 @@ cd tests && python -m differential.hunt FIRST END
 """
 
 import argparse
+import random
 import sys
 
 from .generator import generate
 from .runner import CONFIGURATIONS, check
 from .scalars import UndefinedError
 from .shrinker import shrink
+
+
+def sample(seed, count):
+    """Scalar code on one thread, and `count` other configurations."""
+    return (CONFIGURATIONS[0], *random.Random(seed).sample(CONFIGURATIONS[1:], count))
 
 
 def explain(case, failure):
@@ -37,12 +43,14 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int)
     parser.add_argument("--no-shrink", action="store_true", help="only list the failures")
+    others = len(CONFIGURATIONS) - 1
+    parser.add_argument("--sample", type=int, default=others, help="configurations for each case")
     options = parser.parse_args()
     checked = failed = 0
     for seed in range(options.first, options.end):
         case = generate(seed)
         try:
-            failure = check(case)
+            failure = check(case, sample(seed, options.sample))
         except UndefinedError:
             continue
         checked += 1

@@ -19,6 +19,7 @@ from .reference import Outcome, evaluate
 
 SECONDS_FOR_A_CASE = 120
 CANARY = 0xA5
+NO_RESERVE = 0x4000  # MAP_NORESERVE
 
 
 class Configuration(NamedTuple):
@@ -27,10 +28,14 @@ class Configuration(NamedTuple):
     lanes: int
     threads: int
     arch: str = "cpu"
+    checks_bounds: bool = False
 
 
-CONFIGURATIONS = tuple(
-    Configuration(lanes, threads) for lanes in (1, 0, 4, 8, 16) for threads in (1, 2, 5)
+CONFIGURATIONS = (
+    *(Configuration(lanes, threads) for lanes in (1, 0, 4, 8, 16) for threads in (1, 2, 5)),
+    Configuration(2, 2),
+    Configuration(32, 1),
+    Configuration(8, 1, checks_bounds=True),
 )
 
 
@@ -63,6 +68,15 @@ class _Fenced:
         """Overwrites the array."""
         self.array[..., None].view(np.uint8)[...] = CANARY
         assert (self.bytes == CANARY).all(), "a write landed outside an array"
+
+
+def _vast(data):
+    """A copy whose rows lie so far apart that offsets need 64 bits. Little of it is ever mapped."""
+    row = max(2**32 // max(len(data) - 1, 1), data[0].size) * data.itemsize
+    memory = mmap.mmap(-1, row * (len(data) - 1) + data.nbytes, mmap.MAP_PRIVATE | NO_RESERVE)
+    array = np.ndarray(data.shape, data.dtype, memory, strides=(row, *data.strides[1:]))
+    array[...] = data
+    return array
 
 
 def _make_field(array, dtype):
@@ -111,6 +125,7 @@ def run(case, configuration, path):
         lanes=configuration.lanes,
         cpu_max_num_threads=configuration.threads,
         fast_math=case.fast_math,
+        check_out_of_bound=configuration.checks_bounds,
         always_share=True,
         verify=True,
         offline_cache=False,
@@ -124,6 +139,8 @@ def run(case, configuration, path):
         elif array.kind == "ndarray":
             element = ti.types.vector(*array.element, dtype) if array.element else dtype
             data[array.name] = ti.ndarray(element, array.shape)
+        elif array.kind == "vast":
+            data[array.name] = _vast(array.initial())
         elif array.is_argument:
             fenced[array.name] = _Fenced(array.initial(), array.kind, configuration.threads != 2)
             data[array.name] = fenced[array.name].array
@@ -185,7 +202,7 @@ def check(case, configurations=CONFIGURATIONS, expected=None):
     """The first failure, or None. Raises UndefinedError for a case with no single answer."""
     expected = expected or evaluate(case)
     if expected.needs_one_thread:
-        configurations = [c for c in configurations if c.threads == 1]
+        configurations = list(dict.fromkeys(c._replace(threads=1) for c in configurations))
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory() as folder:

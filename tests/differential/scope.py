@@ -49,6 +49,7 @@ class Scope:
     # The kernel's parameters that hold extents, and its arrays of indices. A function has neither.
     sizes: dict = field(default_factory=dict)
     index_arrays: tuple = ()
+    looked_up: Index | None = None  # What this iteration read from one of them.
     exits: tuple[str, ...] = ()  # The statements that may leave early.
     result: str | None = None  # The type that `return` takes.
     outermost: bool = False  # A loop that began here would be parallel.

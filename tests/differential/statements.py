@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from .accesses import updates_for
+from .accesses import HAZARDS, updates_for
 from .expressions import Expressions
 from .scalars import is_float
 from .scope import Index, Variable
@@ -43,11 +43,12 @@ class Statements:
     def statement(self, scope):
         nests = max(3 - scope.depth, 0) / 2
         loops = nests if scope.passes * 3 < MOST_PASSES else 0
+        counts = any(role.kind == "counter" for role in scope.roles.values())
         weights = {
             self.declare: 4,
             self.assign: 5,
             self.write: 6,
-            self.fetch_and_update: 0.5,
+            self.fetch_and_update: 5 if counts else 0.3,
             self.call: 1 if scope.sizes else 0,
             self.branch: 3 * nests,
             self.guard: 1.5 * nests,
@@ -98,11 +99,14 @@ class Statements:
         return [role for role in scope.roles.values() if role.kind != "read"]
 
     def write(self, scope):
-        if not self.writable(scope):
+        roles = [role for role in self.writable(scope) if role.kind != "counter"]
+        if not roles:
             return []
-        role = self.rng.choice(self.writable(scope))
+        role = self.rng.choice(roles + [role for role in roles if role.kind in HAZARDS])
         array, operation = role.array, role.operation
         target = self.expressions.element(role, scope, writes=True)
+        if role.kind == "parity":
+            scope = replace(scope, roles=scope.roles | {array.name: replace(role, kind="shifted")})
         if array.opaque:
             return [f"{target} = {self.unpredictable(array.dtype, scope)}"]
         if operation is None and updates_for(array) and self.rng.random() < 0.3:
@@ -126,13 +130,15 @@ class Statements:
         """As a slot counter does."""
         roles = [r for r in self.writable(scope) if r.kind not in ("accumulate", "parity")]
         roles = [role for role in roles if role.array.dtype == "i32" and not role.array.element]
+        roles = [role for role in roles if role.kind == "counter"] or roles
         if not roles:
             return self.write(scope)
         role, name = self.rng.choice(roles), self.name("slot")
         operation = self.rng.choice(("add", "add", "add", "max", "xor"))
         value = self.rng.choice(("1", self.expressions.of("i32", scope, 1)))
         target = self.expressions.element(role, scope, writes=True)
-        scope = scope.with_index(Index(name, -(2**31), 2**31))
+        slot = Index(name, -(2**31), 2**31)
+        scope = replace(scope.with_index(slot), looked_up=slot)
         return [f"{name} = ti.atomic_{operation}({target}, {value})", *self.write(scope)], scope
 
     def call(self, scope):
