@@ -12,6 +12,7 @@ from differential.case import Array, Case
 from differential.generator import generate
 from differential.hunt import explain
 from differential.reference import evaluate
+from differential.regressions import CASES
 from differential.scalars import UndefinedError
 from differential.shrinker import shrink
 
@@ -41,6 +42,11 @@ def test_random_kernels(first):
 @pytest.mark.parametrize("first", range(0, 5000, 50))
 def test_many_random_kernels(first):
     check_seeds(range(first, first + 50), runner.CONFIGURATIONS)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_regression(name):
+    assert runner.check(CASES[name]) is None
 
 
 def loop_case(body, count=600):

@@ -91,8 +91,9 @@ class Scheduler : public Rewriter {
     const LoopChoice& choice = choices_.at(v);
     describe(old[v], choice);
     alone_ = target_.one_thread || old[v].imm == 1;
-    if (!alone_)
+    if (!alone_ && !target_.atomic_scatter) {
       copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, out, out.tasks[task_]);
+    }
     Inst result{.op = Op::range_for, .imm = task.imm};
 
     b.open();
@@ -202,7 +203,7 @@ class Scheduler : public Rewriter {
   /// other thread reaches its element.
   Inst redirect(Value atomic, Inst update) {
     const Contention contention = outer_contention(atomic);
-    const bool is_private = copies_ && contention == Contention::scatter && !target_.atomic_scatter;
+    const bool is_private = copies_ && contention == Contention::scatter;
     if (is_private) update.imm = copies_->array_for(atomic);
     if (is_private || alone_ || contention == Contention::none) update.flags |= Plain;
     return update;
