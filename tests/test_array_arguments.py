@@ -64,7 +64,7 @@ def test_variants_are_compiled_once_and_not_for_extents():
     assert _program.current().executable_count == 1
     for _ in range(2):
         number(np.zeros((8, 8), np.int32, order="F"))
-    assert (number._specializations, _program.current().executable_count) == (1, 2)
+    assert (number._specializations, _program.current().executable_count) == (2, 2)
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
@@ -148,7 +148,9 @@ def test_element_mismatches():
     def take(points: ti.types.ndarray(vec3, needs_grad=True)): ...
 
     take(np.zeros((4, 3), np.float32))
-    for bad in [np.zeros((4, 2), np.float32), np.float32(0)[...], ti.ndarray(ti.f32, (4, 3))]:
+    take(np.zeros((4, 3), np.float64))
+    ours = [ti.ndarray(ti.f32, (4, 3)), ti.Vector.ndarray(3, ti.f64, 4, needs_grad=True)]
+    for bad in [np.zeros((4, 2), np.float32), np.float32(0)[...], *ours]:
         with pytest.raises(ValueError, match=r"'points' must be an array of vector\(3, f32\)"):
             take(bad)
     with pytest.raises(ValueError, match="needs_grad=True"):

@@ -4,6 +4,7 @@ import copy
 import gc
 import itertools
 import os
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -56,6 +57,8 @@ def test_keys():
     x, point = ti.field(ti.i32, (3, 4)), ti.field(ti.f64, ())
     x[np.int64(1), np.uint8(2)] = 7
     assert x[1, 2] == x[[1, 2]] == x[ti.Vector([1, 2])] == x[np.array([1, 2])] == 7
+    x[0, 0], x[0, 1], point[None] = np.float32(2.5), np.array(3.5), Fraction(1, 2)
+    assert (x[0, 0], x[0, 1], point[None]) == (2, 3, 0.5)
     point[None] = 0.1
     assert point[()] == 0.1
     assert point.to_numpy().shape == ()
@@ -193,6 +196,7 @@ def test_random_trees_keep_their_fields_apart(seed):
     [
         (lambda: ti.field(ti.f32, (2, 0)), RuntimeError, "positive"),
         (lambda: ti.field(ti.f32, (1,) * 13), RuntimeError, "at most 12"),
+        (lambda: ti.field(np.float32, 4), ValueError, "a type such as"),
         (lambda: ti.field(ti.f32, 4.0), TypeError, "integer"),
         (lambda: ti.field(ti.f32, offset=1), ti.TaichiSyntaxError, "along with a shape"),
         (lambda: ti.field(ti.f32, (2, 2), offset=1), ti.TaichiSyntaxError, "each axis"),

@@ -145,13 +145,13 @@ class Call {
   void add_array(const Parameter& parameter, PyObject* argument) {
     PassedArray& array = arrays_.emplace_back(reader_.read(argument, parameter.name));
     const std::size_t axes = array.shape.size();
-    if (array.element_rank < 0) {
-      array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
-    }
+    const bool is_external = array.element_rank < 0;  // These are checked less strictly.
+    if (is_external) array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
     const auto element_rank = static_cast<std::size_t>(array.element_rank);
     key_.words.push_back(static_cast<std::uint64_t>(array.element) | axes << 8U |
                          element_rank << 16U | std::uint64_t{has_long_extent(array)} << 24U |
-                         std::uint64_t{parameter.needs_grad && array.lacks_gradient} << 25U);
+                         std::uint64_t{parameter.needs_grad && array.lacks_gradient} << 25U |
+                         std::uint64_t{is_external} << 26U);
     for (const std::int64_t extent : array.shape.last(element_rank)) {
       key_.words.push_back(static_cast<std::uint64_t>(extent));
     }

@@ -57,7 +57,6 @@ struct Array {
 struct Types {
   PyTypeObject* ndarray;
   PyTypeObject* floating;
-  PyTypeObject* boolean;
 };
 
 /// Set by `load_types`, when the module is imported.
@@ -67,7 +66,7 @@ inline void load_types() {
   const auto load = [numpy = nanobind::module_::import_("numpy")](const char* name) {
     return reinterpret_cast<PyTypeObject*>(nanobind::getattr(numpy, name).release().ptr());
   };
-  types = {load("ndarray"), load("floating"), load("bool_")};
+  types = {load("ndarray"), load("floating")};
 }
 
 /// Null unless the object is a NumPy array.

@@ -14,18 +14,22 @@ namespace nb = nanobind;
 namespace ly::bindings {
 namespace {
 
-bool is_real_number(PyObject* value) {
-  return PyFloat_Check(value) || PyObject_TypeCheck(value, numpy::types.floating) != 0;
-}
-
 /// The number in a NumPy scalar, or in an array or a tensor of no axes; or null.
 nb::object unboxed(PyObject* value) {
-  if (PyObject_TypeCheck(value, numpy::types.boolean) != 0) return nb::bool_(nb::handle(value));
+  if (PyObject_TypeCheck(value, numpy::types.floating) != 0) return checked(PyNumber_Float(value));
   const nb::object rank = nb::getattr(value, "ndim", nb::handle());
   if (rank && rank.equal(nb::int_(0)) && nb::hasattr(value, "item")) {
     return nb::handle(value).attr("item")();
   }
   return !rank && PyIndex_Check(value) != 0 ? checked(PyNumber_Index(value)) : nb::object();
+}
+
+/// What `float()` or `int()` makes of any kind of number; or null.
+nb::object converted(PyObject* value, Scalar type) {
+  if (PyNumber_Check(value) == 0) return {};
+  nb::object number = nb::steal(is_float(type) ? PyNumber_Float(value) : PyNumber_Long(value));
+  if (!number) PyErr_Clear();
+  return number;
 }
 
 bool read_array(const numpy::Array& array, std::span<const std::int64_t> shape, Scalar type,
@@ -53,21 +57,17 @@ std::string describe(PyObject* value) {
 }  // namespace
 
 std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination) {
-  if (!is_float(type)) {
-    if (PyLong_Check(value)) {
-      return bits_of_integer(type,
-                             std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
-    }
-    if (is_real_number(value)) {
-      if (PyFloat_Check(value) || destination == Destination::argument) return std::nullopt;
-      return scalar_from_python(checked(PyNumber_Long(value)).ptr(), type, destination);
-    }
-  } else if (PyLong_Check(value) || is_real_number(value)) {
+  if (PyLong_Check(value) && !is_float(type)) {
+    return bits_of_integer(type, std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
+  }
+  if (PyLong_Check(value) || PyFloat_Check(value)) {
+    if (!is_float(type)) return std::nullopt;
     const double real = PyFloat_AsDouble(value);
     if (real == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
     return bits_of_real(type, real);
   }
-  const nb::object number = unboxed(value);
+  const nb::object number =
+      destination == Destination::element ? converted(value, type) : unboxed(value);
   if (!number || (!PyLong_Check(number.ptr()) && !PyFloat_Check(number.ptr()))) return std::nullopt;
   return scalar_from_python(number.ptr(), type, destination);
 }

@@ -13,7 +13,7 @@
 namespace ly::bindings {
 
 /// Where a value is going. A float is never an integer argument, but as in Taichi an integer
-/// element takes the whole part of a NumPy float16 or float32.
+/// element takes the whole part of any number that is not a Python float.
 enum class Destination : std::uint8_t { argument, element };
 
 /// A Python or NumPy number as a scalar, or nothing if it cannot be one. Integers wrap.

@@ -13,7 +13,7 @@ from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import integers
 from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
 from liangyi.types.compound import MatrixType, StructType
-from liangyi.types.primitives import DataType, resolve_dtype
+from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
 
 
 class Layout(enum.Enum):
@@ -120,6 +120,8 @@ def _of_type(element: Any, name: str) -> Field:
             for key, member in element.members.items()
         }
         return StructField(members, element)
+    if not is_primitive(element):
+        raise ValueError(f"a field needs a type such as ti.f32 or ti.math.vec3, not {element!r}")
     dtype = resolve_dtype(element)
     return ScalarField(_new_storage([dtype], (), name), dtype)
 

@@ -15,10 +15,10 @@ from liangyi.lang.parameters import ByReference, ByValue, Pack, Static
 from liangyi.lang.signature import Kind, Parameter
 from liangyi.types.compound import MatrixType, StructType, scalars_of
 from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
-from liangyi.types.primitives import dtype_of_scalar, i32, i64, resolve_dtype
+from liangyi.types.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
 
 
-class _ElementTypeError(TypeError, ValueError):
+class ElementTypeError(TypeError, ValueError):
     """Taichi raises one base for an ndarray and the other for an external array."""
 
 
@@ -103,17 +103,20 @@ def _check_array(
     name: str, annotation: NdarrayType, argument: Any, element: Any, shape: tuple[int, ...]
 ) -> None:
     got = f"{type(argument).__name__} of {element} and the shape {shape}"
-    if annotation.dtype is not None and not _matches(annotation.dtype, element):
-        wanted = annotation.dtype
-        wanted = wanted if isinstance(wanted, MatrixType | StructType) else resolve_dtype(wanted)
-        raise _ElementTypeError(
-            f"the argument '{name}' must be an array of {wanted}, but got {got}"
-        )
-    # Programs give ndim without a dtype loosely, since Taichi then checks only its own ndarrays.
-    is_checked = annotation.dtype is not None or isinstance(argument, Ndarray)
-    if is_checked and annotation.ndim not in (None, len(shape)):
+    wanted = annotation.dtype
+    wanted = resolve_dtype(wanted) if is_primitive(wanted) else wanted
+    # Programs rely on two checks that Taichi makes only of its own ndarrays: the scalar type of a
+    # vector or a matrix, and ndim when there is no dtype.
+    is_own = isinstance(argument, Ndarray)
+    if isinstance(wanted, MatrixType) and not is_own:
+        accepted = value_type_of(None, wanted.shape)
+    else:
+        accepted = wanted
+    if wanted is not None and not _matches(accepted, element):
+        raise ElementTypeError(f"the argument '{name}' must be an array of {wanted}, but got {got}")
+    if (is_own or wanted is not None) and annotation.ndim not in (None, len(shape)):
         raise ValueError(f"the argument '{name}' must have ndim={annotation.ndim}, but got {got}")
-    if annotation.needs_grad and isinstance(argument, Ndarray) and argument.grad is None:
+    if annotation.needs_grad and is_own and argument.grad is None:
         raise ValueError(f"the argument '{name}' must be an ndarray made with needs_grad=True")
 
 
