@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/fold.h"
 #include "ir/verify.h"
@@ -56,20 +57,16 @@ Value Builder::append(Inst inst) {
   return v;
 }
 
-Value Builder::find_equal(const Inst& inst, std::uint64_t hash) const {
-  const auto [first, last] = known_.equal_range(hash);
-  for (auto entry = first; entry != last; ++entry) {
-    if (compute_the_same(kernel_[entry->second], inst)) return entry->second;
-  }
-  return {};
+Value Builder::find_equal(const ValueTable& table, const Inst& inst, std::uint64_t hash) const {
+  return table.find(hash, [&](Value known) { return compute_the_same(kernel_[known], inst); });
 }
 
 Value Builder::leaf(Op op, Type type, std::int64_t imm) {
   Inst inst{.op = op, .type = type, .imm = imm};
   const std::uint64_t hash = hash_of(inst);
-  if (const Value known = find_equal(inst, hash)) return known;
+  if (const Value known = find_equal(leaves_, inst, hash)) return known;
   const Value v = allocate(std::move(inst));
-  known_.emplace(hash, v);
+  leaves_.add(hash, v);
   return v;
 }
 
@@ -79,10 +76,9 @@ Value Builder::emit(Inst inst) {
   if (!has(inst.op, Pure)) return append(std::move(inst));
   if (const Value folded = fold(*this, inst)) return folded;
   const std::uint64_t hash = hash_of(inst);
-  if (const Value known = find_equal(inst, hash)) return known;
+  if (const Value known = find_equal(in_scope_, inst, hash)) return known;
   const Value v = append(std::move(inst));
-  known_.emplace(hash, v);
-  known_in_order_.emplace_back(hash, v);
+  in_scope_.add(hash, v);
   return v;
 }
 
@@ -203,7 +199,7 @@ void Builder::report(Message message, Values values) {
 }
 
 Values Builder::open(const std::vector<Type>& params) {
-  OpenBlock opened{.block = {}, .first_known = known_in_order_.size()};
+  OpenBlock opened{.block = {}, .first_known = in_scope_.size()};
   for (const Type type : params) {
     const auto position = static_cast<std::int64_t>(opened.block.params.size());
     opened.block.params.push_back(
@@ -217,12 +213,7 @@ Block Builder::close(Values yields) {
   LY_ASSERT(!open_.empty());
   OpenBlock closed = std::move(open_.back());
   open_.pop_back();
-  for (; known_in_order_.size() > closed.first_known; known_in_order_.pop_back()) {
-    const auto [hash, value] = known_in_order_.back();
-    auto entry = known_.equal_range(hash).first;
-    while (entry->second != value) ++entry;
-    known_.erase(entry);
-  }
+  in_scope_.shrink_to(closed.first_known);
   closed.block.yields = std::move(yields);
   return std::move(closed.block);
 }

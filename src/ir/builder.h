@@ -2,11 +2,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "ir/kernel.h"
+#include "ir/value_table.h"
 
 namespace ly::ir {
 
@@ -117,13 +116,13 @@ class Builder {
   Value allocate(Inst inst);
   Value append(Inst inst);
   Value arithmetic(Op op, Type type, Values args);
-  Value find_equal(const Inst& inst, std::uint64_t hash) const;
+  Value find_equal(const ValueTable& table, const Inst& inst, std::uint64_t hash) const;
   Value leaf(Op op, Type type, std::int64_t imm);
 
   Kernel& kernel_;
   std::vector<OpenBlock> open_;
-  std::unordered_multimap<std::uint64_t, Value> known_;  // Leaves, and pure values in scope.
-  std::vector<std::pair<std::uint64_t, Value>> known_in_order_;
+  ValueTable leaves_;
+  ValueTable in_scope_;  // Pure values.
   std::vector<bool> label_is_used_ = {false};
 };
 

@@ -149,6 +149,9 @@ Value fold_select(Builder& b, const Inst& inst) {
     const bool implied =
         inner.op == Op::bit_and && (inner.args[0] == condition || inner.args[1] == condition);
     if (implied) return x;
+    if (inner.type == b.type(condition) && inner.type.is_vector()) {
+      return b.select(b.bit_and(condition, b[x].args[0]), b[x].args[1], y);
+    }
   }
   if (inst.type != b.type(condition)) return {};
   const Kernel& k = b.kernel();

@@ -13,27 +13,38 @@ using namespace ir;
 /// An arm of this many cycles costs less than a branch that is mispredicted now and then.
 constexpr int kCheapArm = 8;
 
+/// The operand or the yield that `choice` takes when `go_on` is false, if that is what decides it.
+Value* when_stopping(Kernel& k, const Block& body, Value choice, Value go_on) {
+  const auto arm_for = [&](Value condition) {
+    if (condition == go_on) return 1;
+    return k[go_on].op == Op::bit_not && k[go_on].args[0] == condition ? 0 : -1;
+  };
+  for (const Value v : body.body) {
+    Inst& inst = k[v];
+    const int arm = inst.op == Op::select || inst.op == Op::if_ ? arm_for(inst.args[0]) : -1;
+    if (arm < 0) continue;
+    if (v == choice) return &inst.args[static_cast<std::size_t>(arm) + 1];
+    if (std::ranges::find(inst.results, choice) == inst.results.end()) continue;
+    return &inst.regions[static_cast<std::size_t>(arm)]
+                .yields[static_cast<std::size_t>(k[choice].imm)];
+  }
+  return nullptr;
+}
+
 /// On the pass that ends a loop, a carried value that nothing reads afterwards may be anything.
 /// Saying so spares vector code a blend on the loop's critical path.
 void forget_last_values(Kernel& k) {
   const auto uses = analysis::count_uses(k);
   Builder leaves(k);
-  walk(k, [&](Value, Inst& loop) {
+  walk(k, [&](Value, const Inst& loop) {
     if (loop.op != Op::for_ && loop.op != Op::while_) return;
     const Block& body = loop.regions[0];
-    const Value go_on = body.yields[0];
-    for (const Value v : body.body) {
-      Inst& branch = k[v];
-      if (branch.op != Op::if_) continue;
-      const bool negated = k[go_on].op == Op::bit_not && k[go_on].args[0] == branch.args[0];
-      if (!negated && go_on != branch.args[0]) continue;
-      for (std::size_t i = 0; i < loop.results.size(); ++i) {
-        const Value carried = body.yields[i + 1];
-        const auto position = static_cast<std::size_t>(k[carried].imm);
-        if (uses[loop.results[i]] == 0 && k[carried].op == Op::result && uses[carried] == 1 &&
-            position < branch.results.size() && branch.results[position] == carried) {
-          branch.regions[negated ? 0 : 1].yields[position] = leaves.undef(k.type(carried));
-        }
+    if (k[body.yields[0]].op == Op::constant) return;
+    for (std::size_t i = 0; i < loop.results.size(); ++i) {
+      const Value carried = body.yields[i + 1];
+      if (uses[loop.results[i]] != 0 || uses[carried] != 1) continue;
+      if (Value* last = when_stopping(k, body, carried, body.yields[0])) {
+        *last = leaves.undef(k.type(carried));
       }
     }
   });

@@ -13,6 +13,7 @@
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <mutex>
 #include <set>
@@ -35,12 +36,9 @@ void initialize_llvm() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
-  // This copy of LLVM is ours alone. Our passes have already hoisted, merged and strength-reduced,
-  // and a loop that waits for another thread must keep its loads.
-  std::vector<const char*> flags = {"liangyi", "-disable-lsr", "-hoist-const-loads=false"};
-  if (const char* extra = getenv("LY_FLAGS")) {
-    for (char* p = strtok(strdup(extra), " "); p; p = strtok(nullptr, " ")) flags.push_back(p);
-  }  // TUNING
+  // This copy of LLVM is ours alone. Our passes have already hoisted what is worth hoisting, and
+  // LLVM's would take quadratic time and move the load out of a loop that waits for another thread.
+  const std::array flags = {"liangyi", "-disable-lsr", "-disable-machine-licm"};
   llvm::cl::ParseCommandLineOptions(static_cast<int>(flags.size()), flags.data(), "",
                                     &llvm::errs());
 }

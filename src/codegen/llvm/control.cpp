@@ -9,8 +9,22 @@ namespace ly::codegen {
 using ir::Op;
 
 Emitter::Values Emitter::emit_block(const ir::Block& block) {
-  for (const ir::Value v : block.body) emit(v);
+  for (const ir::Value v : block.body) {
+    emit(v);
+    cut_long_block();
+  }
   return values(block.yields);
+}
+
+// LLVM selects and schedules a block in time that grows with the square of its length.
+void Emitter::cut_long_block() {
+  constexpr int kLongestBlock = 256;
+  if (std::exchange(counted_block_, b_.GetInsertBlock()) != b_.GetInsertBlock()) block_length_ = 0;
+  if (++block_length_ < kLongestBlock) return;
+  llvm::BasicBlock* next = new_block();
+  llvm::BlockAddress::get(next);  // A block whose address is taken is not merged again.
+  b_.CreateBr(next);
+  b_.SetInsertPoint(next);
 }
 
 void Emitter::emit(ir::Value v) {

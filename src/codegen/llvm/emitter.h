@@ -48,11 +48,15 @@ class Emitter {
   void bind(const ir::Values& list, const Values& made);
   Value floating(const ir::Inst& inst);
   Value slot(int number, llvm::Type* type);
+  llvm::Align register_alignment() const {
+    return llvm::Align(machine_.has_mask_registers ? 64 : 32);
+  }
   llvm::AllocaInst* allocate(llvm::Type* type);
 
   // control.cpp
   Values emit_block(const ir::Block& block);
   void emit(ir::Value v);
+  void cut_long_block();
   llvm::BasicBlock* new_block();
   Values branch(Value condition, const std::function<Values()>& then,
                 const std::function<Values()>& otherwise, bool unlikely = false);
@@ -110,6 +114,8 @@ class Emitter {
   /// Without mask registers, a mask's lanes are integers of this many bits, all ones or all zeros.
   /// LLVM would otherwise pack and unpack its vectors of i1 between blocks.
   unsigned mask_bits_ = 32;
+  llvm::BasicBlock* counted_block_ = nullptr;
+  int block_length_ = 0;
   std::map<ir::Value, Value> floating_;
   std::map<std::pair<int, llvm::Type*>, Value> slots_;
   std::vector<llvm::AllocaInst*> registers_;  // Variables of one element.

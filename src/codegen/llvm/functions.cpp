@@ -46,6 +46,9 @@ llvm::Function* Emitter::declare(const std::string& name, llvm::Type* result,
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("probe-stack", "inline-asm");
   function->addFnAttr("prefer-vector-width", "512");
+  // Keeps spilled vectors within cache lines.
+  function->addFnAttr(
+      llvm::Attribute::getWithStackAlignment(b_.getContext(), register_alignment()));
   return function;
 }
 
@@ -162,8 +165,7 @@ Emitter::Value Emitter::from_storage(Value v, ir::Type type) {
 
 llvm::AllocaInst* Emitter::allocate(llvm::Type* type) {
   llvm::AllocaInst* room = entry_.CreateAlloca(type);
-  const llvm::Align register_size(machine_.has_mask_registers ? 64 : 32);
-  room->setAlignment(std::min(room->getAlign(), register_size));
+  room->setAlignment(std::min(room->getAlign(), register_alignment()));
   return room;
 }
 
