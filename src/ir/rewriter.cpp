@@ -1,7 +1,5 @@
 #include "ir/rewriter.h"
 
-#include <utility>
-
 #include "support/error.h"
 
 namespace ly::ir {

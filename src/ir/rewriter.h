@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/kernel.h"
