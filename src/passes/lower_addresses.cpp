@@ -14,9 +14,9 @@ using namespace ir;
 constexpr std::int64_t kLargestDisplacement = std::int64_t{1} << 28;
 constexpr int kDeepestSum = 4;
 
-/// Ordered by age, so that the terms of outer loops are summed first and can be hoisted.
 struct Sum {
-  std::map<Value, std::uint64_t> terms;
+  /// Arguments first and then by age, so that what outer loops fix is summed first and hoisted.
+  std::map<std::pair<bool, Value>, std::uint64_t> terms;
   std::uint64_t constant = 0;
 };
 
@@ -35,7 +35,7 @@ class AddressLowering : public Rewriter {
       const auto factor = static_cast<std::uint64_t>(out.integer(inst.args[1]).value_or(0));
       add(sum, inst.args[0], times * factor, depth + 1);
     } else {
-      sum.terms[v] += times;
+      sum.terms[{!has(inst.op, Floating), v}] += times;
     }
   }
 
@@ -59,7 +59,7 @@ class AddressLowering : public Rewriter {
     }
     Value offset = b.integer(type, 0);
     for (const auto& [term, times] : sum.terms) {
-      offset = b.add(offset, b.mul(term, b.integer(type, static_cast<std::int64_t>(times))));
+      offset = b.add(offset, b.mul(term.second, b.integer(type, static_cast<std::int64_t>(times))));
     }
     const Value constant = b.integer(type, static_cast<std::int64_t>(sum.constant));
     const std::int64_t displacement = out.integer(constant).value_or(0);

@@ -1,0 +1,38 @@
+import pytest
+
+import liangyi as ti
+from liangyi.runtime import inspection
+
+
+class Compiled:
+    """What the compiler said of the kernels compiled so far."""
+
+    def __init__(self):
+        self.loops = []
+        self.stages = {}
+
+    @property
+    def loop(self):
+        return self.loops[-1]
+
+    def remarks(self, *kinds):
+        return {r.subject for r in self.loop.remarks if r.kind.name in kinds}
+
+    def ops(self):
+        """The mnemonics of the last kernel's deep IR, without its functions."""
+        body = self.stages["deep"].split("\n{\n")[1]
+        return [line.split(" = ")[-1].split()[0] for line in body.splitlines()]
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """Starts a program on two threads, and watches what it compiles."""
+    seen = Compiled()
+    watcher = inspection.Watcher(
+        ["deep"],
+        show_stage=lambda kernel, stage, text: seen.stages.update({stage: text}),
+        show_loops=lambda kernel, loops: seen.loops.extend(loops),
+    )
+    monkeypatch.setattr(inspection, "_override", watcher)
+    ti.init(arch=ti.cpu, cpu_max_num_threads=2, offline_cache=False)
+    return seen

@@ -1,0 +1,233 @@
+"""What makes common loops fast, checked in the IR that they become."""
+
+import numpy as np
+import pytest
+
+import liangyi as ti
+
+Array = ti.types.ndarray()
+DIVISIONS = {"div", "floor_div", "mod", "rem"}
+
+
+def random(*shape):
+    return np.random.default_rng(0).random(shape, dtype=np.float32)
+
+
+def field_of(values, **options):
+    field = ti.field(ti.f32, values.shape, **options)
+    field.from_numpy(values)
+    return field
+
+
+@pytest.mark.parametrize("order", ["ij", "ji"])
+def test_stencil_has_no_gather_and_no_division_per_element(compiled, order):
+    values = random(45, 70)
+    u, v = field_of(values, order=order), field_of(0 * values, order=order)
+
+    @ti.kernel
+    def blur():
+        for i, j in ti.ndrange((1, 44), (1, 69)):
+            v[i, j] = u[i - 1, j] + u[i, j + 1]
+
+    blur()
+    np.testing.assert_array_equal(v.to_numpy()[1:-1, 1:-1], values[:-2, 1:-1] + values[1:-1, 2:])
+    ops = compiled.ops()
+    assert "vread" in ops
+    assert not compiled.remarks("gather", "scatter")
+    assert not DIVISIONS & set(ops[ops.index("while") :])
+
+
+def test_lanes_run_along_the_contiguous_inner_loop(compiled):
+    a, sums = random(30, 77), np.zeros(30, np.float32)
+
+    @ti.kernel
+    def row_sums(a: Array, sums: Array):
+        for i in range(a.shape[0]):
+            total = 0.0
+            for j in range(a.shape[1]):
+                total += a[i, j]
+            sums[i] = total
+
+    row_sums(a, sums)
+    np.testing.assert_allclose(sums, a.sum(axis=1), rtol=1e-6)
+    assert compiled.loop.lanes > 1
+    assert compiled.loop.lane_loop.line == compiled.loop.where.line + 2
+    assert "gather" not in compiled.ops()
+
+
+def test_lanes_stay_outside_when_that_is_contiguous(compiled):
+    a, sums = random(77, 30), np.zeros(30, np.float32)
+
+    @ti.kernel
+    def column_sums(a: Array, sums: Array):
+        for j in range(a.shape[1]):
+            for i in range(a.shape[0]):
+                sums[j] += a[i, j]
+
+    column_sums(a, sums)
+    np.testing.assert_allclose(sums, a.sum(axis=0), rtol=1e-5)
+    assert compiled.loop.lane_loop.line == compiled.loop.where.line
+    assert not compiled.remarks("gather", "atomic")
+
+
+def test_serial_loop_gets_lanes(compiled):
+    a = np.arange(1000, dtype=np.int32)
+
+    @ti.kernel
+    def largest(a: Array) -> int:
+        best = 0
+        ti.loop_config(serialize=True)
+        for i in range(a.shape[0]):
+            best = max(best, a[i] % 321)
+        return best
+
+    assert largest(a) == 320
+    assert "vread" in compiled.ops()
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 9])
+def test_vector_elements_move_in_one_access(compiled, n):
+    values = random(101, n)
+    x = ti.Vector.field(n, ti.f32, 101)
+    x.from_numpy(values)
+
+    @ti.kernel
+    def double():
+        for i in x:
+            x[i] *= 2
+
+    double()
+    np.testing.assert_array_equal(x.to_numpy(), 2 * values)
+    ops = compiled.ops()
+    assert "gather" not in ops
+    assert 1 <= ops.count("vread") == ops.count("vwrite") <= 2  # With the tail.
+
+
+def test_short_last_axis_does_not_get_the_lanes(compiled):
+    a = random(101, 3)
+    expected = a + np.arange(3)
+
+    @ti.kernel
+    def shift(a: Array):
+        for i, j in a:
+            a[i, j] += j
+
+    shift(a)
+    np.testing.assert_array_equal(a, expected.astype(np.float32))
+    assert compiled.loop.lanes >= 4
+    assert not compiled.remarks("gather", "scatter")
+
+
+def test_wrapped_and_clamped_indices_gather_only_at_the_edges(compiled):
+    values = random(100)
+    u, v = field_of(values), field_of(values)
+
+    @ti.kernel
+    def neighbours():
+        for i in u:
+            v[i] = u[(i + 1) % 100] + u[max(i - 1, 0)]
+
+    neighbours()
+    np.testing.assert_array_equal(v.to_numpy(), np.roll(values, -1) + np.r_[values[0], values[:-1]])
+    ops = compiled.ops()
+    assert ops.count("gather") == ops.count("if.unlikely") == ops.count("vread") > 0
+
+
+def test_sum_has_one_atomic_for_a_chunk(compiled):
+    a = np.arange(300_001, dtype=np.int32) % 7
+
+    @ti.kernel
+    def total(a: Array) -> int:
+        result = 0
+        for i in a:
+            result += a[i]
+        return result
+
+    assert total(a) == a.sum()
+    ops = compiled.ops()
+    assert ops.count("modify.add") == 1
+    assert ops.index("modify.add") > ops.index("reduce.add")
+    assert compiled.remarks("reduction")
+    assert not compiled.remarks("atomic")
+
+
+def test_scatter_goes_through_private_copies_of_one_frame(compiled):
+    cells = np.random.default_rng(0).integers(0, 50, 200_000, dtype=np.int32)
+    grid = np.zeros((3, 51), np.int32)
+
+    @ti.kernel
+    def deposit(grid: Array, cells: Array, frame: int):
+        for p in cells:
+            grid[frame, cells[p]] += 2
+            grid[frame, cells[p] + 1] += 1
+
+    deposit(grid, cells, 1)
+    counts = np.bincount(cells, minlength=51)
+    np.testing.assert_array_equal(grid, [0 * counts, 2 * counts + np.roll(counts, 1), 0 * counts])
+    assert compiled.remarks("private_copy") == {"grid"}
+    assert "modify.add" not in compiled.ops()
+
+
+def test_update_whose_result_is_used_stays_atomic(compiled):
+    cells = np.random.default_rng(0).integers(0, 50, 200_000, dtype=np.int32)
+    counts, ranks = np.zeros(50, np.int32), np.zeros_like(cells)
+
+    @ti.kernel
+    def rank(counts: Array, cells: Array, ranks: Array):
+        for p in cells:
+            ranks[p] = ti.atomic_add(counts[cells[p]], 1)
+
+    rank(counts, cells, ranks)
+    np.testing.assert_array_equal(counts, np.bincount(cells))
+    np.testing.assert_array_equal(np.sort(ranks[cells == 7]), np.arange(counts[7]))
+    assert compiled.remarks("atomic") == {"counts"}
+
+
+def test_counter_stays_uniform_under_a_varying_break(compiled):
+    table, found = np.arange(50, dtype=np.int32) ** 2, np.zeros(333, np.int32)
+
+    @ti.kernel
+    def search(table: Array, found: Array):
+        for i in found:
+            for k in range(table.shape[0]):
+                if table[k] >= i:
+                    found[i] = k
+                    break
+
+    search(table, found)
+    np.testing.assert_array_equal(found, np.searchsorted(table, np.arange(333)))
+    assert compiled.loop.lanes > 1
+    assert "read" in compiled.ops()
+    assert "gather" not in compiled.ops()
+
+
+def test_early_return_leaves_later_loops_parallel(compiled):
+    a = np.zeros(100, np.int32)
+
+    @ti.kernel
+    def number(a: Array, skip: int):
+        if skip:
+            return
+        for i in a:
+            a[i] = i
+
+    number(a, 1)
+    assert not a.any()
+    number(a, 0)
+    np.testing.assert_array_equal(a, np.arange(100))
+    assert compiled.loop.lanes > 1
+
+
+def test_explain_names_a_gather_by_its_line(compiled):
+    a, picks, out = random(64), np.arange(64, dtype=np.int32)[::-1].copy(), random(64)
+
+    @ti.kernel
+    def pick(a: Array, picks: Array, out: Array):
+        for i in out:
+            out[i] = a[picks[i]]
+
+    pick(a, picks, out)
+    np.testing.assert_array_equal(out, a[::-1])
+    [remark] = compiled.loop.remarks
+    assert (remark.kind.name, remark.subject) == ("gather", "a")
+    assert remark.where.line == compiled.loop.where.line + 1
