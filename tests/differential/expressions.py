@@ -78,6 +78,7 @@ class Expressions:
             *common,
             *(f"({{x}} {op} {{y}})" for op in ("//", "%", "&", "|", "^")),
             *("ti.raw_div({x}, {y})", "ti.raw_mod({x}, {y})", "(~{x})"),
+            *("ti.math.popcnt({x})", "ti.math.clz({x})", "({x} ** 3)"),
             *(f"({{x}} << {count})", f"({{x}} >> {count})", f"ti.bit_shr({{x}}, {count})"),
         ]
 
@@ -96,6 +97,9 @@ class Expressions:
         if dtype == "u1":
             return f"({text} != 0)"
         if is_float(source) and not is_float(dtype):
+            if len(text) < 20 and self.rng.random() < 0.3:
+                # Lanes that fail the test hold values that have no conversion.
+                return f"(ti.cast({text}, ti.{dtype}) if 0 <= {text} < 100 else ti.{dtype}(1))"
             text = f"ti.min(ti.max({text}, {0 if dtype[0] == 'u' else -100}), 100)"
         elif is_float(dtype) and self.fast_math and not is_float(source) and source != "u1":
             text = f"({text} & 7)"

@@ -30,7 +30,7 @@ class _Generator:
         self.dtypes += rng.sample(numbers, rng.randint(0, 3))
         self.rank = rng.choice((1, 1, 1, 2, 2, 3))
         extents = {
-            1: (MEDIUM + MEDIUM + LONG + SHORT[:4], SHORT, SHORT),
+            1: (MEDIUM + MEDIUM + LONG + SHORT[:4], SHORT + MEDIUM[:6], SHORT),
             2: (SHORT + MEDIUM[:8], SHORT + MEDIUM, SHORT),
             3: (SHORT, SHORT, SHORT + MEDIUM[:6]),
         }[self.rank]
@@ -75,7 +75,11 @@ class _Generator:
             return replace(array, opaque=True)
         if is_float(dtype) and (self.fast_math or rng.random() < 0.5):
             array = replace(array, values="small")
-        return replace(array, element=(rng.randint(2, 4),)) if rng.random() < 0.25 else array
+        return (
+            replace(array, element=(rng.choice((2, 2, 3, 3, 4, 4, 5, 9)),))
+            if rng.random() < 0.25
+            else array
+        )
 
     def case(self):
         rng = self.rng
@@ -121,7 +125,9 @@ class _Generator:
                 again = f"return {again} + {make.of(result, scope, 0)}"
             body += [f"if {first} % 4 > 0:", f"    {again}"]
         body += [f"return {make.of(result, scope)}"] if result else self.statements.write(scope)
-        make.functions.append(function._replace(has_loop=any("for " in line for line in body)))
+        signs = ["for ", *(f"{callee.name}(" for callee in make.functions if callee.has_loop)]
+        has_loop = any(sign in line for sign in signs for line in body)
+        make.functions.append(function._replace(has_loop=has_loop))
         signature = ", ".join(f"{parameter.name}: ti.{parameter.dtype}" for parameter in parameters)
         head = f"def {function.name}({signature}){f' -> ti.{result}' if result else ''}:"
         return ["@ti.real_func" if is_real else "@ti.func", head, *indented(body)]
@@ -221,6 +227,8 @@ class _Generator:
 
     def header(self, scope, extents, over_arrays):
         rng, name = self.rng, self.statements.name
+        if len(extents) == 1 and rng.random() < 0.06:
+            return self.far_header(*extents)
         grouped = rng.random() < 0.2
         vector = name("I")
         names = [f"{vector}[{k}]" if grouped else name("i") for k in range(len(extents))]
@@ -242,3 +250,11 @@ class _Generator:
         if grouped:
             return f"for {vector} in ti.grouped({domain}):", tuple(indices)
         return f"for {', '.join(names)} in {domain}:", tuple(indices)
+
+    def far_header(self, extent):
+        """A loop at an end of the range of i32, or one that is empty for some arguments."""
+        counter = self.statements.name("i")
+        first = self.rng.choice((2**31 - 1 - extent, -(2**31) + 1, 0))
+        end = first + extent if first else f"{extent} * (cur - nxt)"
+        index = Index(f"({counter} - {first})", 0, extent)
+        return f"for {counter} in range({first}, {end}):", (index,)

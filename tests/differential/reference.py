@@ -23,7 +23,7 @@ OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floor_div",
     ast.Mod: "mod", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.LShift: "shl",
     ast.RShift: "shr", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
-    ast.NotEq: "ne", ast.USub: "neg", ast.Invert: "invert",
+    ast.NotEq: "ne", ast.USub: "neg", ast.Invert: "invert", ast.Pow: "pow",
 }  # fmt: skip
 ATOMIC_OPERATORS = ("add", "sub", "and", "or", "xor")
 

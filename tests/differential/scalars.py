@@ -110,6 +110,9 @@ UNARY = {
 
 
 def unary(op, x):
+    if op in ("popcnt", "clz"):
+        bits = format(x.value % (1 << BITS[x.dtype]), f"0{BITS[x.dtype]}b")
+        return Scalar(x.dtype, bits.count("1") if op == "popcnt" else (bits + "1").index("1"))
     return make(x.dtype, UNARY[op](x.value))
 
 
@@ -119,6 +122,8 @@ def binary(op, x, y):
         value = x.value % (1 << bits) if op == "bit_shr" else x.value
         count = y.value % bits
         return make(x.dtype, value << count if op == "shl" else value >> count)
+    if op == "pow":
+        return make(x.dtype, pow(x.value, y.value, 2**64))
     if op == "div":
         x, y = (v if is_float(v.dtype) else cast(v, "f32") for v in (x, y))
     dtype = promote(x.dtype, y.dtype)

@@ -24,7 +24,7 @@ class Statements:
         self.rng = expressions.rng
         self._numbers = itertools.count()
         # Programs differ in what they favour, since bugs hide in dense runs of one construct.
-        self._taste = [self.rng.choice((0.2, 1, 1, 1, 3)) for _ in range(16)]
+        self._taste = [self.rng.choice((0.2, 1, 1, 1, 3)) for _ in range(20)]
 
     def name(self, prefix):
         return f"{prefix}{next(self._numbers)}"
@@ -52,6 +52,8 @@ class Statements:
             self.call: 1 if scope.sizes else 0,
             self.branch: 3 * nests,
             self.guard: 1.5 * nests,
+            self.checked_index: 0.8 * nests,
+            self.reduction: 0.7 * loops if scope.sizes else 0,
             self.short_loop: 1.5 * loops,
             self.array_loop: 0.7 * loops if scope.sizes else 0,
             self.while_loop: loops,
@@ -169,6 +171,35 @@ class Statements:
         lines = [f"if {' and '.join(tests)}:", *self.body(inner)]
         return lines + (["else:", *self.body(scope.nested())] if self.rng.random() < 0.3 else [])
 
+    def checked_index(self, scope):
+        """Lanes that fail the check would reach far outside the arrays."""
+        extents = [extent for role in scope.roles.values() for extent in role.array.shape]
+        index = Index(self.name("k"), 0, self.rng.choice(extents or [4]))
+        inner = replace(scope.nested(), indices=(*scope.indices[:2], *[index] * 6))
+        return [
+            f"{index.text} = {self.expressions.of('i32', scope, 1)}",
+            f"if 0 <= {index.text} < {index.high}:",
+            *self.body(inner),
+        ]
+
+    def reduction(self, scope):
+        """An inner loop that carries nothing but totals, and so may take the lanes."""
+        make, lines, updates = self.expressions, [], []
+        if not (axis := self.next_axis(scope)):
+            return self.short_loop(scope)
+        header, inner = axis
+        for _ in range(self.rng.randint(1, 2)):
+            total = Variable(self.name("v"), make.dtype())
+            lines.append(f"{total.name} = {make.of(total.dtype, scope, 0)}")
+            scope = scope.with_variable(total)
+            forms = ["{0} += {1}", "{0} -= {1}", "{0} = ti.min({1}, {0})", "{0} = ti.max({0}, {1})"]
+            forms += [] if is_float(total.dtype) else ["{0} *= {1}", "{0} ^= {1}"]
+            updates.append(
+                self.rng.choice(forms).format(total.name, make.of(total.dtype, inner, 1))
+            )
+        updates += self.write(inner) if self.rng.random() < 0.4 else []
+        return [*lines, header, *indented(updates), *self.write(scope)], scope
+
     def in_loop(self, scope, passes):
         exits = ("break", "continue", *(word for word in scope.exits if word == "return"))
         return scope.nested(exits=exits, passes=scope.passes * max(passes, 1))
@@ -192,19 +223,19 @@ class Statements:
             header = f"range({begin}, {end}{', 2' if kind == 'stepped' else ''})"
         return [f"for {name} in {header}:", *self.body(inner)]
 
-    def array_loop(self, scope):
-        """Runs along an axis, which may take the lanes."""
+    def next_axis(self, scope):
+        """The header of a loop along an axis of the arrays, and the scope of its body."""
         sizes = list(scope.sizes.values())
         size = sizes[len(scope.domain) % len(sizes)]
         if scope.passes * size > MOST_PASSES:
-            return self.short_loop(scope)
+            return None
         index = Index(self.name("j"), self.rng.choice((0, 0, 1)) if size > 1 else 0, size)
-        inner = self.in_loop(scope, size).with_index(index)
-        inner = replace(inner, domain=(*scope.domain, index))
-        return [
-            f"for {index.text} in range({index.low}, {scope.spelling(size, self.rng)}):",
-            *self.body(inner),
-        ]
+        inner = replace(self.in_loop(scope, size).with_index(index), domain=(*scope.domain, index))
+        return f"for {index.text} in range({index.low}, {scope.spelling(size, self.rng)}):", inner
+
+    def array_loop(self, scope):
+        axis = self.next_axis(scope)
+        return [axis[0], *self.body(axis[1])] if axis else self.short_loop(scope)
 
     def while_loop(self, scope):
         make, name = self.expressions, self.name("w")
