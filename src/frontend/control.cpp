@@ -211,6 +211,11 @@ void Control::continue_loop() { e_.ir().continue_(); }
 
 Tensor Control::thread_index() {
   for (Loop& loop : loops_) loop.max_threads = 1;
+  if (function_) {  // Any of the kernel's loops may be the caller.
+    ir::walk(e_.kernel(), e_.kernel().body, [](Value, ir::Inst& inst) {
+      if (inst.op == Op::parallel) inst.imm = 1;
+    });
+  }
   return filled(e_, Scalar::i32, {}, 0);
 }
 

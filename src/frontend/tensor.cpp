@@ -2,6 +2,14 @@
 
 namespace ly::frontend {
 
+void check_size(Shape shape) {
+  constexpr std::int64_t kMostEntries = 1 << 20;
+  if (std::int64_t{shape.rows} * shape.cols > kMostEntries || shape.rows < 0 || shape.cols < 0) {
+    reject(ErrorKind::compilation, "{} is beyond the limit of {} entries; use a field",
+           describe(shape), kMostEntries);
+  }
+}
+
 Scalar promote(Scalar a, Scalar b) {
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (bit_width(a) != bit_width(b)) return bit_width(a) > bit_width(b) ? a : b;

@@ -38,9 +38,13 @@ struct Tensor {
   Tensor entry(int k) const { return scalar(type, (*this)[k]); }
 };
 
+/// Refuses a shape that is too large to be unrolled.
+void check_size(Shape shape);
+
 /// The tensor whose entry `k` is `entry(k)`.
 template <class Entry>
 Tensor tabulate(Scalar type, Shape shape, const Entry& entry) {
+  if (shape.rank > 0) check_size(shape);
   Tensor result{type, shape};
   result.entries.reserve(static_cast<std::size_t>(shape.size()));
   for (int k = 0; k < shape.size(); ++k) result.entries.push_back(entry(k));

@@ -269,7 +269,7 @@ def test_python_scope():
         [5.5, 5.5, 4.5],
     )
     assert (np.float32(2) * alias == [8, 12, 0]).to_list() == [True, True, False]
-    assert vec3(1).to_numpy().dtype == np.float32
+    assert {type(x) for x in (vec3(1)[0], vec3(1).y, vec3(1).sum(), *vec3(1))} == {np.float32}
     assert list(mat2(1, 2, 3, 4)) == [[1, 2], [3, 4]]
     assert ti.Matrix.identity(int, 2).cast(float).to_list() == [[1, 0], [0, 1]]
     for duplicate in (pickle.loads(pickle.dumps(v)), copy.deepcopy(v)):

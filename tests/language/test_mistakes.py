@@ -72,6 +72,7 @@ MISTAKES = [
     ("a = «ti.f32(v)»", Syntax, "ti.cast"),
     ("a = «ti.bit_cast(t, ti.i64)»", Type, "one size"),
     ("a = «ti.math.vec3(t, t)»", Comp, "2 entries"),
+    ("a = «ti.Matrix.zero(float, 10**5, 10**5)»", Comp, "use a field"),
     ("a = «ti.Vector([v, t])»", Type, "no vector or matrix"),
     ("a = «math.sin(t)»", Type, "use ti.sin"),
     ("a = «np.sqrt(t)»", Type, "use ti.sqrt"),

@@ -34,7 +34,7 @@ def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -
             operands = (Matrix(other), self) if reflected else (self, Matrix(other))
             return function(*operands)
         result = function(other, self.entries) if reflected else function(self.entries, other)
-        return matrix_of(result) if result.ndim else result.item()
+        return matrix_of(result) if result.ndim else result
 
     return method
 
@@ -106,7 +106,7 @@ class Matrix:
         return self.n
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.to_list())
+        return iter(self.entries) if self.ndim == 1 else map(list, self.entries)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return matrix_of, (self.entries.copy(),)
@@ -119,8 +119,7 @@ class Matrix:
         return key
 
     def __getitem__(self, key: Any) -> Any:
-        selected = self.entries[self._checked(key)]
-        return selected if selected.ndim else selected.item()
+        return self.entries[self._checked(key)]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.entries[self._checked(key)] = value
@@ -140,8 +139,10 @@ class Matrix:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "entries":
             raise AttributeError(name)
-        selected = self.entries.ravel()[self._swizzle(name)]
-        return selected.item() if len(name) == 1 else matrix_of(selected)
+        indices = self._swizzle(name)
+        if len(indices) == 1:
+            return self[(indices[0], 0) if self.ndim == 2 else indices[0]]
+        return matrix_of(self.entries.ravel()[indices])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or not swizzle_indices(name):
@@ -186,15 +187,15 @@ class Matrix:
 
     @_in_either_scope
     def sum(self) -> Any:
-        return self.entries.sum().item()
+        return self.entries.sum()
 
     @_in_either_scope
     def min(self) -> Any:
-        return self.entries.min().item()
+        return self.entries.min()
 
     @_in_either_scope
     def max(self) -> Any:
-        return self.entries.max().item()
+        return self.entries.max()
 
     @_in_either_scope
     def any(self) -> Any:
@@ -226,14 +227,14 @@ class Matrix:
     def dot(self, other: Any) -> Any:
         left, right = _vector(self, "dot"), _vector(other, "dot")
         _require(left.shape == right.shape, "dot needs vectors of the same length")
-        return np.dot(left, right).item()
+        return np.dot(left, right)
 
     @_in_either_scope
     def cross(self, other: Any) -> Any:
         """A scalar for vectors of two entries, and a vector for those of three."""
         a, b = _vector(self, "cross"), _vector(other, "cross")
         _require(len(a) == len(b) in (2, 3), "cross needs two vectors of length 2 or of length 3")
-        return (a[0] * b[1] - a[1] * b[0]).item() if len(a) == 2 else matrix_of(np.cross(a, b))
+        return (a[0] * b[1] - a[1] * b[0]) if len(a) == 2 else matrix_of(np.cross(a, b))
 
     @_in_either_scope
     def outer_product(self, other: Any) -> Any:
@@ -246,7 +247,7 @@ class Matrix:
 
     @_in_either_scope
     def trace(self) -> Any:
-        return _square(self, "trace").trace().item()
+        return _square(self, "trace").trace()
 
     @_in_either_scope
     def determinant(self) -> Any:
@@ -274,11 +275,11 @@ class Matrix:
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
-        return _made(np.zeros(_shape(n, m), int), dt)
+        return _filled(0, dt, _shape(n, m))
 
     @staticmethod
     def one(dt: Any, n: int, m: int | None = None) -> Any:
-        return _made(np.ones(_shape(n, m), int), dt)
+        return _filled(1, dt, _shape(n, m))
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
@@ -345,6 +346,9 @@ class MatrixView(Matrix):
     def get_shape(self) -> tuple[int, ...]:
         return self._element.shape
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_list())
+
     def __getitem__(self, key: Any) -> Any:
         position = self._element.position(key)
         return super().__getitem__(key) if position < 0 else self._element.get(position)
@@ -400,13 +404,20 @@ def _made(entries: Any, dt: Any) -> Any:
     return matrix_of(Matrix(entries, dt).entries)
 
 
+def _filled(value: int, dt: Any, shape: tuple[int, ...]) -> Any:
+    current = translation()
+    if current is not None:
+        return current.emitter.assemble(_primitive(dt).scalar, shape, (value,))
+    return matrix_of(np.full(shape, value, _primitive(dt).numpy))
+
+
 def _shape(n: Any, m: Any) -> tuple[int, ...]:
     sizes = (n,) if m is None else (n, m)
     _require(
         all(isinstance(size, int | np.integer) for size in sizes),
         "the size of a vector or a matrix must be an integer that is known at compile time",
     )
-    return sizes
+    return tuple(map(int, sizes))
 
 
 def _require(condition: bool, message: str) -> None:
