@@ -375,6 +375,21 @@ def test_layouts_in_kernels():
     assert mixed[10, 19].to_list() == [0, 0.5]
 
 
+def test_fields_past_i32():
+    line, sheet = ti.field(ti.u8, 2**31 + 64), ti.field(ti.u8, (33, 2**27))
+
+    @ti.kernel
+    def mark(start: ti.i64):
+        for i in range(start, start + 40):
+            line[i] = ti.u8(1)
+        for i in range(33):
+            sheet[i, 5] = ti.u8(i)
+
+    mark(2**31 - 20)
+    assert line.to_numpy(copy=False)[2**31 - 21 : 2**31 + 21].tolist() == [0] + [1] * 40 + [0]
+    assert sheet.to_numpy(copy=False)[:, 5].tolist() == list(range(33))
+
+
 def test_reading_a_row_past_the_edge_is_harmless():
     x = ti.field(ti.f32, (64, 5000))
 
