@@ -66,9 +66,8 @@ ir::Values indices_of(Emitter& e, const Container& container,
       reject(ErrorKind::type, "an index must be an integer, but got {}; cast it, as in 'int(i)'",
              describe(index));
     }
-    // A wide index stays wide until it has been checked or clamped.
-    const bool is_tested = container.clamps || e.options().check_bounds;
-    const Scalar wanted = is_tested && bit_width(index.type) == 64 ? Scalar::i64 : type;
+    // Narrowing would hide an index that is out of bounds, and that `x[i]` differs for each `i`.
+    const Scalar wanted = bit_width(index.type) == 64 ? Scalar::i64 : type;
     for (const Value entry : index.entries) indices.push_back(e.ir().cast(wanted, entry));
   }
   if (std::ssize(indices) != container.access.rank) reject_index_count(container, indices.size());
@@ -239,13 +238,10 @@ Place element(Emitter& e, std::shared_ptr<const Container> container,
   if (e.options().check_bounds && !container->clamps && !place.indices.empty()) {
     place.entries.in_bounds = check_bounds(e, *container, place.indices);
   }
-  int axis = 0;
-  for (Value& index : place.indices) {
-    if (container->clamps) {
-      const auto [first, last] = limits(e, *container, axis++, index);
-      index = ir.min(ir.max(index, first), last);
-    }
-    index = ir.cast(container->access.extents, index);
+  for (int axis = 0; container->clamps && axis < container->access.rank; ++axis) {
+    Value& index = place.indices[static_cast<std::size_t>(axis)];
+    const auto [first, last] = limits(e, *container, axis, index);
+    index = ir.min(ir.max(index, first), last);
   }
   place.container = std::move(container);
   return place;

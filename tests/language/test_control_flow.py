@@ -42,6 +42,24 @@ def test_range_past_32_bits():
     assert run(start) == [sum(range(start, start + 100)), sum(range(2**40, 2**40 + 100, 7))]
 
 
+def test_a_64_bit_index_keeps_iterations_independent(python):
+    source = """
+        import liangyi as ti
+        ti.init(default_ip=ti.i64)
+        x, y = ti.field(float, 4096), ti.field(float, 4096)
+
+        @ti.kernel
+        def smooth(n: int):
+            for i in range(n):
+                y[i] = x[i] + x[i + 1]
+
+        smooth(100)
+    """
+    report = python(source, "-m", "liangyi", "explain", "program.py").stdout
+    assert "iterations are independent" in report
+    assert "gather" not in report
+
+
 def test_ndrange_with_more_iterations_than_i32_holds():
     rows, cols = 50_000, 43_000
     reached = ti.field(ti.i32, shape=rows)
