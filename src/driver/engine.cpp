@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "ir/text.h"
@@ -11,19 +12,32 @@
 namespace ly::driver {
 namespace {
 
-codegen::CpuOptions cpu_options(const Options& options, const std::string& kernel_name) {
+codegen::CpuOptions cpu_options(const Options& options) {
+  const ForkDelay delay;  // The first call asks LLVM about the processor.
   codegen::CpuOptions cpu;
   cpu.lanes = options.lanes;
   cpu.verify = options.verify;
+  return cpu;
+}
+
+/// A child that was forked meanwhile could find LLVM's locks held for ever, so forks wait.
+codegen::KernelImage compile(ir::Kernel kernel, codegen::CpuOptions cpu, const Options& options) {
+  std::optional<ForkDelay> delay(std::in_place);
   if (options.hooks.show) {
     cpu.show_stages = options.show_stages;
     std::erase(cpu.show_stages, kLayoutStage);
-    cpu.show = [&show = options.hooks.show, kernel_name](std::string_view stage,
-                                                         const std::string& text) {
-      show(kernel_name, stage, text);
+    cpu.show = [&, name = kernel.name](std::string_view stage, const std::string& text) {
+      delay.reset();  // The hook may wait for a thread that is forking.
+      options.hooks.show(name, stage, text);
+      delay.emplace();
     };
   }
-  return cpu;
+  return codegen::compile_for_cpu(std::move(kernel), cpu);
+}
+
+runtime::CompiledKernel load_image(const codegen::KernelImage& image) {
+  const ForkDelay delay;
+  return codegen::load(image);
 }
 
 /// A digest of all that an image depends on, apart from the build of the compiler.
@@ -56,7 +70,7 @@ Engine::Engine(Options options)
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
 std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel,
                                                             bool atomic_scatter) {
-  codegen::CpuOptions cpu = cpu_options(options_, kernel.name);
+  codegen::CpuOptions cpu = cpu_options(options_);
   cpu.one_thread = executor_.threads() == 1;
   cpu.atomic_scatter = atomic_scatter;
   const std::string key = key_of(kernel, cpu);
@@ -66,11 +80,11 @@ std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel,
       return known->second;
     }
   }
-  const auto compile = [&] { return codegen::compile_for_cpu(std::move(kernel), cpu); };
+  const auto make = [&] { return compile(std::move(kernel), cpu, options_); };
   const Hooks& hooks = options_.hooks;
-  const codegen::KernelImage image = hooks.cache ? hooks.cache(key, compile) : compile();
+  const codegen::KernelImage image = hooks.cache ? hooks.cache(key, make) : make();
   if (hooks.compiled) hooks.compiled(image);
-  auto executable = std::make_shared<runtime::Executable>(codegen::load(image), options_.fast_math);
+  auto executable = std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
   const std::lock_guard lock(mutex_);
   return executables_.try_emplace(key, std::move(executable)).first->second;
 }

@@ -12,13 +12,25 @@ constexpr std::uint32_t kAwaited = 2;
 
 std::atomic<std::uint32_t> generation{0};
 
+// Each `ForkDelay` reads and a fork writes. Writers go first, or a fork might wait for ever.
+pthread_rwlock_t delays = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+void enter_child() {
+  generation.fetch_add(1, std::memory_order_relaxed);
+  delays = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
 // Registered at load time: a guarded static could itself be caught half made by a fork.
-[[maybe_unused]] const int registration =
-    pthread_atfork(nullptr, nullptr, [] { generation.fetch_add(1, std::memory_order_relaxed); });
+[[maybe_unused]] const int registration = pthread_atfork(
+    [] { pthread_rwlock_wrlock(&delays); }, [] { pthread_rwlock_unlock(&delays); }, enter_child);
 
 }  // namespace
 
 std::uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
+
+ForkDelay::ForkDelay() { pthread_rwlock_rdlock(&delays); }
+
+ForkDelay::~ForkDelay() { pthread_rwlock_unlock(&delays); }
 
 void ForkSafeMutex::lock() {
   const std::uint32_t held = fork_generation() << 2 | kLocked;

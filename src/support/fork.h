@@ -21,4 +21,15 @@ class ForkSafeMutex {
   std::atomic<std::uint32_t> word_{0};
 };
 
+/// Makes `fork` wait, while code runs whose locks are not ours to repair in the child. Any number
+/// of threads may have one at once, but not two each, and none may then wait for the forking
+/// thread.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ~ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+};
+
 }  // namespace ly
