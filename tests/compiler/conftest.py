@@ -29,7 +29,7 @@ def compiled(monkeypatch):
     """Starts a program on two threads, and watches what it compiles."""
     seen = Compiled()
     watcher = inspection.Watcher(
-        ["deep"],
+        ["deep", "llvm"],
         show_stage=lambda kernel, stage, text: seen.stages.update({stage: text}),
         show_loops=lambda kernel, loops: seen.loops.extend(loops),
     )

@@ -118,7 +118,7 @@ def test_short_last_axis_does_not_get_the_lanes(compiled):
     assert not compiled.remarks("gather", "scatter")
 
 
-def test_wrapped_and_clamped_indices_gather_only_at_the_edges(compiled):
+def test_wrapped_and_clamped_indices_go_lane_by_lane_only_at_the_edges(compiled):
     values = random(100)
     u, v = field_of(values), field_of(values)
 
@@ -130,7 +130,8 @@ def test_wrapped_and_clamped_indices_gather_only_at_the_edges(compiled):
     neighbours()
     np.testing.assert_array_equal(v.to_numpy(), np.roll(values, -1) + np.r_[values[0], values[:-1]])
     ops = compiled.ops()
-    assert ops.count("gather") == ops.count("if.unlikely") == ops.count("vread") > 0
+    assert ops.count("each_lane") == ops.count("if.unlikely") == ops.count("vread") > 0
+    assert "gather" not in ops
 
 
 def test_sum_has_one_atomic_for_a_chunk(compiled):

@@ -9,6 +9,7 @@ namespace ly::codegen {
 using ir::Op;
 
 Emitter::Values Emitter::emit_block(const ir::Block& block) {
+  if (emit_in_pieces(block)) return values(block.yields);
   for (const ir::Value v : block.body) {
     emit(v);
     cut_long_block();

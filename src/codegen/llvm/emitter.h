@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ class Emitter {
                           std::vector<llvm::Type*> params);
   void begin_function(llvm::Function* function, const ir::Block& body);
   void end_function();
+  void open_function(llvm::Function* function);
+  void close_function();
   void emit_task(const ir::Inst& task, std::size_t number);
   void emit_function(std::size_t index);
   void emit_call(const ir::Inst& call);
@@ -52,6 +55,21 @@ class Emitter {
     return llvm::Align(machine_.has_mask_registers ? 64 : 32);
   }
   llvm::AllocaInst* allocate(llvm::Type* type);
+
+  // pieces.cpp
+  struct Piece {
+    ir::Block block;  // Yields what is used outside it.
+    llvm::Function* function;
+  };
+  std::int64_t weigh(const ir::Block& block);
+  /// Emits a giant block's instructions, and returns false for any other block.
+  bool emit_in_pieces(const ir::Block& block);
+  void call_piece(const ir::Block& block, std::set<ir::Value>& stored);
+  void emit_pieces();
+  llvm::Type* cell_type(ir::Value v);
+  Value frame_cell(ir::Value v);
+  Value from_frame(ir::Value v);
+  void to_frame(ir::Value v);
 
   // control.cpp
   Values emit_block(const ir::Block& block);
@@ -108,6 +126,14 @@ class Emitter {
   llvm::IRBuilder<> b_;
   std::vector<llvm::Function*> functions_;
   ir::ValueMap<Value> made_;
+  ir::ValueMap<std::uint32_t> uses_;
+  ir::ValueMap<std::int64_t> weights_;
+
+  // Of the function being emitted and its pieces, which follow it.
+  std::vector<Piece> pieces_;
+  Value frame_ = nullptr;
+  std::uint64_t frame_bytes_ = 0;
+  std::map<ir::Value, std::uint64_t> cells_;  // Offsets in the frame.
 
   // Of the function being emitted.
   llvm::IRBuilder<> entry_;

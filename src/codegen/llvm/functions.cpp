@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "analysis/effects.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/symbols.h"
 #include "support/error.h"
@@ -19,6 +20,8 @@ Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits m
       machine_(machine),
       b_(module.getContext()),
       made_(kernel),
+      uses_(analysis::count_uses(kernel)),
+      weights_(kernel),
       entry_(module.getContext()) {}
 
 void Emitter::emit_kernel() {
@@ -52,12 +55,17 @@ llvm::Function* Emitter::declare(const std::string& name, llvm::Type* result,
   return function;
 }
 
-void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
+void Emitter::open_function(llvm::Function* function) {
   auto* entry = llvm::BasicBlock::Create(b_.getContext(), "", function);
   auto* first = llvm::BasicBlock::Create(b_.getContext(), "", function);
   entry_.SetInsertPoint(entry);
   entry_.SetInsertPoint(entry_.CreateBr(first));
   b_.SetInsertPoint(first);
+}
+
+void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
+  open_function(function);
+  weigh(body);
   int wide_minus_narrow = 0;
   ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
     const bool meets_mask =
@@ -69,6 +77,12 @@ void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
 }
 
 void Emitter::end_function() {
+  close_function();
+  emit_pieces();
+}
+
+void Emitter::close_function() {
+  std::erase_if(registers_, [](llvm::AllocaInst* room) { return !llvm::isAllocaPromotable(room); });
   if (!registers_.empty()) {
     llvm::DominatorTree dominators(*b_.GetInsertBlock()->getParent());
     llvm::PromoteMemToReg(registers_, dominators);
@@ -211,6 +225,9 @@ Emitter::Value Emitter::floating(const ir::Inst& inst) {
 
 Emitter::Value Emitter::value(ir::Value v) {
   if (made_[v] != nullptr) return made_[v];
+  const bool is_own_variable =
+      k_[v].op == Op::var && llvm::isa_and_nonnull<llvm::AllocaInst>(frame_);
+  if (cells_.contains(v) && !is_own_variable) return from_frame(v);
   Value& known = floating_[v];
   if (known == nullptr) known = floating(k_[v]);
   return known;

@@ -49,9 +49,12 @@ void Vectorizer::widen_access(Value v) {
   const Scalar type = b.type(offset).scalar;
   const Value first = b.emit({.op = Op::extract, .type = type, .args = {offset, b.i32(0)}});
   const Value as_expected = b.eq(offset, b.add(splat(first), iota(type, shape.stride)));
+  const auto lane_by_lane = [&] {
+    per_lane(v);
+    return map(access.results);
+  };
   bind(access.results, b.if_(
-                           test(Op::any, b.bit_and(mask_, b.bit_not(as_expected))),
-                           [&] { return emit_access(access, offset, 0); },
+                           test(Op::any, b.bit_and(mask_, b.bit_not(as_expected))), lane_by_lane,
                            [&] { return emit_access(access, first, shape.stride); }, Unlikely));
 }
 

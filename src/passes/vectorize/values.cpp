@@ -94,9 +94,7 @@ void Vectorizer::per_lane(Value v) {
     copy(v);
     return;
   }
-  if (inst.op != Op::in_order && inst.op != Op::call && inst.op != Op::fail) {
-    note(Remark::Kind::per_lane, inst);
-  }
+  if (inst.op == Op::modify || inst.op == Op::print) note(Remark::Kind::per_lane, inst);
   std::map<Value, Value> inputs;
   for_each_use(old, Block{{}, {v}, {}}, [&](Value input) {
     if (!shapes_[input].is_uniform()) inputs.emplace(input, map(input));
