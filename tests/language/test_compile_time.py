@@ -2,7 +2,10 @@
 
 import enum
 import functools
+import gc
+import linecache
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -180,6 +183,26 @@ def test_a_kernel_value_cannot_outlive_its_block_or_its_kernel():
         kept[0] + 1
 
 
+def test_translation_leaves_no_cycle_that_holds_the_arguments():
+    @ti.real_func
+    def first(field: ti.template()) -> float:
+        return field[0]
+
+    @ti.kernel
+    def run(field: ti.template(), array: ti.types.ndarray()) -> float:
+        return first(field) + array[0]
+
+    arguments = [ti.field(float, 1), np.ones(1, np.float32)]
+    watchers = [weakref.ref(argument) for argument in arguments]
+    gc.disable()
+    try:
+        assert run(*arguments) == 1
+        arguments.clear()
+        assert [watcher() for watcher in watchers] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_source_of_any_layout():
     def passing_through(function):
         return functools.wraps(function)(lambda *args: function(*args))
@@ -240,8 +263,6 @@ def test_postponed_annotations_in_a_file_or_a_command(python, arguments):
 
 def test_source_that_a_shell_has_registered(monkeypatch):
     """IPython and Jupyter keep each cell in linecache, under a name that is no file."""
-    import linecache
-
     cell = "@ti.kernel\ndef run() -> int:\n    return 5"
     entry = (len(cell), None, cell.splitlines(keepends=True), "<cell-1>")
     monkeypatch.setitem(linecache.cache, "<cell-1>", entry)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,8 +79,9 @@ class Planner:
         members = list(_members(element, structured, "", 0))
         extents = i64 if max(shape, default=0) >= 2**31 else i32
 
-        @functools.cache
-        def declare(is_gradient: bool) -> ByReference:
+        # Not recursive: a cycle would keep the call's arguments alive until a collection.
+        def declare(gradient: Callable[[], ByReference] | None = None) -> ByReference:
+            is_gradient = gradient is None
             accesses = self.draft.add_array(
                 f"{parameter.name}.grad" if is_gradient else parameter.name,
                 [description for description, _ in members],
@@ -93,10 +94,10 @@ class Planner:
                 _nested(element, iter(accesses)),
                 annotation.boundary == "clamp",
                 None if structured is None else element,
-                None if is_gradient else functools.partial(declare, True),
+                gradient,
             )
 
-        return declare(False)
+        return declare(functools.cache(declare))
 
 
 def _check_array(

@@ -104,7 +104,9 @@ def get_addr(f: Field | SNode, indices: Any) -> Any:
     current = kernel_scope("ti.get_addr")
     f = f._field if isinstance(f, SNode) else f
     if not isinstance(f, Field) or isinstance(f, StructField):
-        raise TaichiTypeError("ti.get_addr takes a field of scalars, vectors or matrices, or its snode")
+        raise TaichiTypeError(
+            "ti.get_addr takes a field of scalars, vectors or matrices, or its snode"
+        )
     return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
 
 

@@ -46,7 +46,8 @@ class Source:
             break
         raise TaichiSyntaxError(
             f"the source of '{self.name}' cannot be read from {self.file}, so it cannot be "
-            "compiled; define it in a file, in IPython or Jupyter, or with python -c"
+            "compiled; define it in a file, in a plain cell of IPython or Jupyter, or with "
+            "python -c"
         )
 
     def _possible_ends(self, first: int) -> Iterator[int]:
