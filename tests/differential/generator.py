@@ -30,7 +30,7 @@ class _Generator:
         self.dtypes += rng.sample(numbers, rng.randint(0, 3))
         self.rank = rng.choice((1, 1, 1, 2, 2, 3))
         extents = {
-            1: (MEDIUM + MEDIUM + LONG + SHORT[:4], SHORT + MEDIUM[:6], SHORT),
+            1: (3 * MEDIUM + LONG + SHORT[:4], SHORT + MEDIUM[:6], SHORT),
             2: (SHORT + MEDIUM[:8], SHORT + MEDIUM, SHORT),
             3: (SHORT, SHORT, SHORT + MEDIUM[:6]),
         }[self.rank]

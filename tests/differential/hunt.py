@@ -4,8 +4,10 @@ cd tests && python -m differential.hunt FIRST END
 """
 
 import argparse
+import math
 import random
 import sys
+import time
 
 from .generator import generate
 from .runner import CONFIGURATIONS, check
@@ -45,9 +47,13 @@ def main():
     parser.add_argument("--no-shrink", action="store_true", help="only list the failures")
     others = len(CONFIGURATIONS) - 1
     parser.add_argument("--sample", type=int, default=others, help="configurations for each case")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
     options = parser.parse_args()
     checked = failed = 0
+    deadline = time.monotonic() + options.seconds
     for seed in range(options.first, options.end):
+        if time.monotonic() > deadline:
+            break
         case = generate(seed)
         try:
             failure = check(case, sample(seed, options.sample))

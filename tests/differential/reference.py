@@ -5,9 +5,8 @@ A value is a `Scalar` or, for a vector, a list of them.
 
 import ast
 import itertools
-from collections import ChainMap
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from .memory import Memory, Place
 from .scalars import Scalar, UndefinedError
 
 ORDERED_ITERATIONS = 512  # A parallel loop this short runs in order, whatever the threads.
-MOST_STATEMENTS = 200_000
+MOST_STATEMENTS = 40_000
 
 OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floor_div",
@@ -63,9 +62,9 @@ def evaluate(case, tree=None):
 
 
 def _each(function, *values):
-    size = next((len(value) for value in values if isinstance(value, list)), None)
-    if size is None:
+    if list not in map(type, values):
         return function(*values)
+    size = next(len(value) for value in values if isinstance(value, list))
     spread = (value if isinstance(value, list) else [value] * size for value in values)
     return [function(*parts) for parts in zip(*spread, strict=True)]
 
@@ -74,11 +73,20 @@ def _select(condition, x, y):
     return scalars.cast(x if condition.value else y, scalars.promote(x.dtype, y.dtype))
 
 
+@lru_cache(maxsize=1000)
+def _literal(dtype, node):
+    return scalars.make(dtype, ast.literal_eval(node))
+
+
 def _callee(node):
     """The last name in `ti.f(...)`, `v.f(...)` or `f(...)`."""
     if not isinstance(node, ast.Call):
         return None
     return node.func.attr if isinstance(node.func, ast.Attribute) else node.func.id
+
+
+def _is_loop_config(statement):
+    return isinstance(statement, ast.Expr) and _callee(statement.value) == "loop_config"
 
 
 class _Evaluator:
@@ -105,10 +113,10 @@ class _Evaluator:
                     0,
                 )
             self.globals[array.name] = Place(array.dtype, cells, first, array.shape, array.element)
-        self.names = ChainMap(self.globals)
+        self.names = self.globals
 
     def call(self, function, args):
-        caller, self.names = self.names, ChainMap({}, self.globals)
+        caller, self.names = self.names, dict(self.globals)
         try:
             for parameter, value in zip(function.args.args, args, strict=True):
                 self.declare(parameter.arg, self.annotated(value, parameter.annotation))
@@ -133,7 +141,7 @@ class _Evaluator:
     # Statements
 
     def block(self, body, bindings=()):
-        self.names = (outer := self.names).new_child()
+        self.names = dict(outer := self.names)
         try:
             for name, value in bindings:
                 self.declare(name, value)
@@ -234,7 +242,7 @@ class _Evaluator:
         if loop not in self.outermost:
             return False
         position = self.outermost.index(loop)
-        return position == 0 or "serialize" not in ast.dump(self.outermost[position - 1])[:200]
+        return position == 0 or not _is_loop_config(self.outermost[position - 1])
 
     def ranges(self, domain):
         if isinstance(domain, ast.Name):
@@ -319,7 +327,7 @@ class _Evaluator:
     def value_Call(self, node):
         name = _callee(node)
         if name in DTYPES:
-            return scalars.make(name, ast.literal_eval(node.args[0]))
+            return _literal(name, node.args[0])
         if name == "cast":
             return _each(lambda x: scalars.cast(x, node.args[1].attr), self.value(node.args[0]))
         if name == "Vector":
