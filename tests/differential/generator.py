@@ -104,7 +104,7 @@ class _Generator:
         rng, make = self.rng, self.expressions
         dtypes = tuple(make.dtype() for _ in range(rng.randint(1, 3)))
         result = make.dtype() if rng.random() < 0.8 else None
-        function = Function(self.statements.name("f"), dtypes, result)
+        function = Function(self.statements.name("g"), dtypes, result)
         is_real = rng.random() < 0.3
         access = "read" if is_real else "any"
         parameters = tuple(Variable(self.statements.name("x"), t, access=access) for t in dtypes)
