@@ -36,35 +36,25 @@ class Chooser {
   }
 
  private:
-  /// Whether a value may differ between two passes of `loop` that differ only in `index`.
-  bool follows(Value v, Value index, const LoopSummary& loop, int depth = 0) const {
-    if (v == index) return true;
-    const Inst& inst = k_[v];
-    if (loop.is_invariant(v) || inst.op == Op::param) return false;
-    return depth > 6 || inst.op == Op::result || std::ranges::any_of(inst.args, [&](Value arg) {
-             return follows(arg, index, loop, depth + 1);
-           });
-  }
-
-  double access_cost(const Site& site, Value index, const LoopSummary& loop) const {
+  /// The elements between the accesses of neighbouring lanes, where there is a pattern.
+  std::optional<double> stride_of(const Site& site, Value index, LoopSummary& loop) const {
     const Array& array = k_.array_of(k_[site.value]);
     double stride = 0;
     for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
-      if (!follows(site.indices[axis], index, loop)) continue;
-      const Quantity step = array.axes[axis].digits.back().stride;
-      if (!step.is_known()) return kGathered;
-      double times = 1;  // An index that is no polynomial is often a clamped or wrapped one.
-      for (const auto& [factors, coefficient] : facts_.expand(site.indices[axis]).terms()) {
-        if (std::ranges::find(factors, index) == factors.end()) continue;
-        if (factors.size() > 1) return kGathered;
-        times = static_cast<double>(coefficient);
-      }
-      stride += std::abs(times * static_cast<double>(step.value));
+      const auto step = loop.usual_step(site.indices[axis], index);
+      const Quantity apart = array.axes[axis].digits.back().stride;
+      if (!step || (*step != 0 && !apart.is_known())) return std::nullopt;
+      stride += std::abs(*step * static_cast<double>(apart.value));
     }
-    return stride <= 1 ? kContiguous : stride <= 16 ? kInterleaved : kGathered;
+    return stride;
   }
 
-  double memory_cost(const LoopSummary& loop, Value index, Value within) const {
+  double access_cost(const Site& site, Value index, LoopSummary& loop) const {
+    const auto stride = stride_of(site, index, loop);
+    return !stride || *stride > 16 ? kGathered : *stride > 1 ? kInterleaved : kContiguous;
+  }
+
+  double memory_cost(LoopSummary& loop, Value index, Value within) const {
     double cost = 0;
     for (const Site& site : loop.accesses) {
       if (facts_.positions.is_inside(site.value, within)) {
@@ -155,8 +145,7 @@ class Chooser {
     if (!has_fit_shape(v) || !find_reductions(k_[v], choice)) return;
     LoopSummary loop(facts_, v);
     const auto moves_along = [&](const Site& site) {
-      return std::ranges::any_of(site.indices,
-                                 [&](Value i) { return follows(i, loop.indices[0], loop); }) &&
+      return stride_of(site, loop.indices[0], loop) != 0 &&
              access_cost(site, loop.indices[0], loop) < kGathered;
     };
     if (std::ranges::none_of(loop.accesses, moves_along)) return;
@@ -173,12 +162,10 @@ class Chooser {
     }
   }
 
-  // Loops whose length comes from memory, such as neighbour lists, tend to be too short.
   bool inner_loops_win(LoopSummary& outer, Value index) const {
     double saved = 0;
     for (const auto& entry : choices_) {
       const Inst& inner = k_[entry.first];
-      if (!outer.form_of(inner.args[0]) || !outer.form_of(inner.args[1])) return false;
       saved += memory_cost(outer, index, entry.first) -
                memory_cost(outer, inner.regions[0].params[0], entry.first);
     }
@@ -186,14 +173,18 @@ class Chooser {
   }
 
   /// Whether nearly all of the body's work would be done a lane at a time anyway.
-  bool is_mostly_per_lane(const LoopSummary& loop, const LockstepPlan& plan) const {
+  bool is_mostly_per_lane(LoopSummary& loop, const LoopChoice& choice) const {
     constexpr double kOverheadPerEffect = 2;
+    constexpr double kRaggedGather = 4;  // It is also made for the lanes that have finished.
+    const LockstepPlan& plan = choice.plan;
     double saved = run_time(k_, k_[loop.loop].regions[0]).count;
     for (const Site& site : loop.accesses) {
       const auto contention = plan.contention.find(site.value);
       if (plan.deferred.contains(site.value) ||
           (contention != plan.contention.end() && contention->second == Contention::scatter)) {
         saved -= site.repeats * (info(k_[site.value].op).cost + kOverheadPerEffect);
+      } else if (site.in_ragged_loop && !stride_of(site, loop.indices[choice.axis], loop)) {
+        saved -= site.repeats * kRaggedGather;
       }
     }
     return saved < 0;
@@ -216,10 +207,13 @@ class Chooser {
       choice.why_scalar = choice.plan.reason;
     } else if (choice.lanes == 1) {
       choice.why_scalar = unit_.forced_lanes == 1 ? "one lane was asked for" : "it is too short";
-    } else if (unit_.forced_lanes == 0 && is_mostly_per_lane(loop, choice.plan)) {
-      choice.why_scalar = "nearly all of its work is updates that go a lane at a time";
+    } else if (unit_.forced_lanes == 0 && is_mostly_per_lane(loop, choice)) {
+      choice.why_scalar = "nearly all of its work is accesses that would go a lane at a time";
     }
     find_inner_loops(k_[v].regions[0]);
+    if (unit_.forced_lanes == 0) {  // Neighbour lists and the like tend to be too short.
+      std::erase_if(choices_, [&](const auto& entry) { return loop.is_ragged(k_[entry.first]); });
+    }
     if (!choice.why_scalar.empty() || inner_loops_win(loop, loop.indices[choice.axis])) {
       choice.lanes = 1;
     } else {

@@ -1,6 +1,7 @@
 #include "analysis/loop_summary.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/cost.h"
 
@@ -79,6 +80,51 @@ std::optional<IndexForm> LoopSummary::form_of(Value index) {
   return form;
 }
 
+bool LoopSummary::is_ragged(const Inst& inner_loop) {
+  return std::ranges::any_of(indices, [&](Value index) {
+    return !usual_step(inner_loop.args[0], index) || !usual_step(inner_loop.args[1], index);
+  });
+}
+
+std::optional<double> LoopSummary::step_of(const Inst& inst, Value index, int depth) {
+  if (inst.op == Op::result || inst.op == Op::param) return std::nullopt;
+  std::vector<double> steps;
+  for (const Value arg : inst.args) {
+    const bool is_condition = inst.op == Op::select && arg == inst.args[0];
+    const auto step = is_condition ? 0 : usual_step(arg, index, depth + 1);
+    if (!step) return std::nullopt;
+    steps.push_back(*step);
+  }
+  if (std::ranges::all_of(steps, [](double step) { return step == 0; })) return 0;
+  const auto constant = facts.kernel.integer(inst.args.back());
+  switch (inst.op) {
+    case Op::add: return steps[0] + steps[1];
+    case Op::sub: return steps[0] - steps[1];
+    case Op::neg: return -steps[0];
+    case Op::mul:
+      return constant ? std::optional(steps[0] * static_cast<double>(*constant)) : std::nullopt;
+    case Op::cast:
+    case Op::mod:
+    case Op::bit_and:
+    case Op::min:
+    case Op::max:
+    case Op::select: return std::ranges::max(steps, {}, [](double step) { return std::abs(step); });
+    default: return std::nullopt;
+  }
+}
+
+std::optional<double> LoopSummary::usual_step(Value v, Value index, int depth) {
+  constexpr int kDeepestExpression = 24;
+  if (v == index) return 1;
+  if (is_invariant(v) || is_index(v)) return 0;
+  if (depth > kDeepestExpression) return std::nullopt;
+  if (const auto begin = begins_.find(v); begin != begins_.end()) {
+    return usual_step(begin->second, index, depth + 1);
+  }
+  if (const auto known = steps_.find({v, index}); known != steps_.end()) return known->second;
+  return steps_[{v, index}] = step_of(facts.kernel[v], index, depth);
+}
+
 void LoopSummary::collect(const Block& block, Site context) {
   const Kernel& k = facts.kernel;
   for (const Value v : block.body) {
@@ -103,7 +149,11 @@ void LoopSummary::collect(const Block& block, Site context) {
         if (!context.in_inner_loop) inner_loops_.push_back(v);
         inner.in_inner_loop = true;
       }
-      if (inst.op == Op::for_) add_counter(inst.regions[0].params[0], inst.args[0], inst.args[1]);
+      if (inst.op == Op::for_) {
+        add_counter(inst.regions[0].params[0], inst.args[0], inst.args[1]);
+        begins_[inst.regions[0].params[0]] = inst.args[0];
+        inner.in_ragged_loop |= is_ragged(inst);
+      }
       collect(inst.regions[arm], std::move(inner));
     }
   }

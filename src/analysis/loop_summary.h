@@ -58,7 +58,8 @@ struct Site {
   std::vector<Guard> guards;
   bool writes = false;
   bool in_inner_loop = false;
-  double repeats = 1;  ///< An estimate of how often an iteration reaches it.
+  bool in_ragged_loop = false;  ///< One whose length comes from memory, as a neighbour list's does.
+  double repeats = 1;           ///< An estimate of how often an iteration reaches it.
 };
 
 /// What a `parallel` or a `for` does, as seen from its own indices.
@@ -79,14 +80,22 @@ class LoopSummary {
   bool is_in_inner_loop(ir::Value v) const;
   const Range& range(ir::Value counter) const { return ranges_.at(counter); }
   std::optional<IndexForm> form_of(ir::Value index);
+  bool is_ragged(const ir::Inst& inner_loop);
+
+  /// The usual change of a value when `index` grows by one and all other counters stay. Clamping
+  /// and wrapping are looked through; nothing is known of a value that is loaded or carried.
+  std::optional<double> usual_step(ir::Value v, ir::Value index, int depth = 0);
 
  private:
   void collect(const ir::Block& block, Site context);
   void add_counter(ir::Value counter, ir::Value begin, ir::Value end);
+  std::optional<double> step_of(const ir::Inst& inst, ir::Value index, int depth);
   bool find_range(ir::Value v);
 
   std::map<ir::Value, Range> ranges_;
   ir::Values inner_loops_;
+  std::map<ir::Value, ir::Value> begins_;  // Of the inner loops' counters.
+  std::map<std::pair<ir::Value, ir::Value>, std::optional<double>> steps_;
 };
 
 }  // namespace ly::analysis

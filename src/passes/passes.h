@@ -30,6 +30,11 @@ void demote_short_axes(ir::Kernel& kernel);
 /// Folds, merges equal values, turns small `if`s into selects and removes dead code.
 void simplify(ir::Kernel& kernel);
 
+/// On the pass that ends a loop, makes `undef` of each carried value that nothing reads afterwards.
+/// Vector code then needs no blend for it, and a counter after a varying `break` stays uniform.
+/// Needs: dead code removed.
+void forget_last_values(ir::Kernel& kernel);
+
 /// Removes what has no effect: instructions, results, carried values and functions.
 void remove_dead_code(ir::Kernel& kernel);
 

@@ -22,6 +22,8 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("promote_variables", promote_variables);
   run("share_variables", share_variables);
   run("forward_memory", forward_memory);
+  run("remove_dead_code", remove_dead_code);
+  run("forget_last_values", forget_last_values);
   run("simplify", simplify);
   observe("shallow", kernel);
 

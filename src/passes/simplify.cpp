@@ -1,7 +1,4 @@
-#include <algorithm>
-
 #include "analysis/cost.h"
-#include "analysis/effects.h"
 #include "ir/rewriter.h"
 #include "passes/passes.h"
 
@@ -12,43 +9,6 @@ using namespace ir;
 
 /// An arm of this many cycles costs less than a branch that is mispredicted now and then.
 constexpr int kCheapArm = 8;
-
-/// The operand or the yield that `choice` takes when `go_on` is false, if that is what decides it.
-Value* when_stopping(Kernel& k, const Block& body, Value choice, Value go_on) {
-  const auto arm_for = [&](Value condition) {
-    if (condition == go_on) return 1;
-    return k[go_on].op == Op::bit_not && k[go_on].args[0] == condition ? 0 : -1;
-  };
-  for (const Value v : body.body) {
-    Inst& inst = k[v];
-    const int arm = inst.op == Op::select || inst.op == Op::if_ ? arm_for(inst.args[0]) : -1;
-    if (arm < 0) continue;
-    if (v == choice) return &inst.args[static_cast<std::size_t>(arm) + 1];
-    if (std::ranges::find(inst.results, choice) == inst.results.end()) continue;
-    return &inst.regions[static_cast<std::size_t>(arm)]
-                .yields[static_cast<std::size_t>(k[choice].imm)];
-  }
-  return nullptr;
-}
-
-/// On the pass that ends a loop, a carried value that nothing reads afterwards may be anything.
-/// Saying so spares vector code a blend on the loop's critical path.
-void forget_last_values(Kernel& k) {
-  const auto uses = analysis::count_uses(k);
-  Builder leaves(k);
-  walk(k, [&](Value, const Inst& loop) {
-    if (loop.op != Op::for_ && loop.op != Op::while_) return;
-    const Block& body = loop.regions[0];
-    if (k[body.yields[0]].op == Op::constant) return;
-    for (std::size_t i = 0; i < loop.results.size(); ++i) {
-      const Value carried = body.yields[i + 1];
-      if (uses[loop.results[i]] != 0 || uses[carried] != 1) continue;
-      if (Value* last = when_stopping(k, body, carried, body.yields[0])) {
-        *last = leaves.undef(k.type(carried));
-      }
-    }
-  });
-}
 
 class Simplifier : public Rewriter {
  public:
@@ -134,7 +94,6 @@ class Simplifier : public Rewriter {
 
 void simplify(Kernel& kernel) {
   remove_dead_code(kernel);
-  forget_last_values(kernel);
   kernel = Simplifier(kernel).run();
   remove_dead_code(kernel);
 }

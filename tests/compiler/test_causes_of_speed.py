@@ -232,3 +232,41 @@ def test_explain_names_a_gather_by_its_line(compiled):
     [remark] = compiled.loop.remarks
     assert (remark.kind.name, remark.subject) == ("gather", "a")
     assert remark.where.line == compiled.loop.where.line + 1
+
+
+def test_while_counter_stays_uniform_under_a_varying_break(compiled):
+    divisors, prime = np.arange(100, dtype=np.int32), np.zeros(500, np.int32)
+
+    @ti.kernel
+    def sieve(divisors: Array, prime: Array):
+        for i in prime:
+            k = 2
+            prime[i] = i > 1
+            while k * k <= i:
+                if i % divisors[k] == 0:
+                    prime[i] = 0
+                    break
+                k += 1
+
+    sieve(divisors, prime)
+    assert prime.sum() == 95
+    assert "gather" not in compiled.ops()
+
+
+def test_ragged_loop_of_gathers_stays_scalar(compiled):
+    starts = np.array([0, 3, 3, 10, 12], np.int32)
+    columns, x, y = np.arange(12, dtype=np.int32) % 5, random(5), random(4)
+
+    @ti.kernel
+    def multiply(starts: Array, columns: Array, x: Array, y: Array):
+        for row in y:
+            total = 0.0
+            for k in range(starts[row], starts[row + 1]):
+                total += x[columns[k]]
+            y[row] = total
+
+    multiply(starts, columns, x, y)
+    rows = np.split(x[columns], starts[1:-1])
+    np.testing.assert_allclose(y, [row.sum() for row in rows], rtol=1e-6)
+    assert compiled.loop.lanes == 1
+    assert "a lane at a time" in compiled.loop.reason

@@ -42,6 +42,32 @@ Emitter::Value Emitter::combine(Combine how, Scalar type, Value x, Value y) {
   return emit_integer(op, type, {x, y});
 }
 
+// Doubles divide 32-bit integers exactly, and far faster than one lane after another.
+Emitter::Value Emitter::divide_as_reals(Value x, Value y, Value uniform_y, bool is_signed,
+                                        bool rounds_down) {
+  const auto to_real = [&](Value v) {
+    llvm::Type* real = v->getType()->getWithNewType(b_.getDoubleTy());
+    return is_signed ? b_.CreateSIToFP(v, real) : b_.CreateUIToFP(v, real);
+  };
+  b_.clearFastMathFlags();
+  Value ratio = to_real(x);
+  if (uniform_y != nullptr && rounds_down) {
+    // Half a step keeps the product away from whole numbers, so its rounding cannot matter.
+    const auto lanes = llvm::cast<llvm::VectorType>(x->getType())->getElementCount();
+    const Value inverse =
+        b_.CreateFDiv(llvm::ConstantFP::get(b_.getDoubleTy(), 1), to_real(uniform_y));
+    const Value half_step = b_.CreateFMul(b_.CreateUnaryIntrinsic(intrinsic::fabs, inverse),
+                                          llvm::ConstantFP::get(b_.getDoubleTy(), 0.5));
+    ratio = emit_real(Op::fma, {ratio, b_.CreateVectorSplat(lanes, inverse),
+                                b_.CreateVectorSplat(lanes, half_step)});
+  } else {
+    ratio = b_.CreateFDiv(ratio, to_real(y));
+  }
+  if (rounds_down) ratio = b_.CreateUnaryIntrinsic(intrinsic::floor, ratio);
+  return b_.CreateFreeze(is_signed ? b_.CreateFPToSI(ratio, x->getType())
+                                   : b_.CreateFPToUI(ratio, x->getType()));
+}
+
 Emitter::Value Emitter::divide(Op op, Scalar type, Value x, Value y) {
   const bool is_signed = is_signed_integer(type);
   const bool rounds_down = op == Op::floor_div || op == Op::mod;
@@ -68,14 +94,8 @@ Emitter::Value Emitter::divide(Op op, Scalar type, Value x, Value y) {
     const Value traps =
         is_signed ? b_.CreateICmpULE(b_.CreateAdd(y, one), one) : b_.CreateIsNull(y);
     const Value divisor = b_.CreateSelect(traps, one, y);
-    if (of->isVectorTy() && bit_width(type) <= 32) {  // Exact, and far faster than lane by lane.
-      llvm::Type* real = of->getWithNewType(b_.getDoubleTy());
-      const auto to_real = is_signed ? llvm::Instruction::SIToFP : llvm::Instruction::UIToFP;
-      b_.clearFastMathFlags();
-      Value ratio =
-          b_.CreateFDiv(b_.CreateCast(to_real, x, real), b_.CreateCast(to_real, divisor, real));
-      if (rounds_down) ratio = b_.CreateUnaryIntrinsic(intrinsic::floor, ratio);
-      quotient = is_signed ? b_.CreateFPToSI(ratio, of) : b_.CreateFPToUI(ratio, of);
+    if (of->isVectorTy() && bit_width(type) <= 32) {
+      quotient = divide_as_reals(x, divisor, llvm::getSplatValue(y), is_signed, rounds_down);
     } else if (is_signed) {
       quotient = b_.CreateSDiv(x, divisor);
       if (rounds_down) {

@@ -94,6 +94,8 @@ class Emitter {
   Value emit_real(ir::Op op, const Values& args);
   Value emit_across_lanes(const ir::Inst& inst, const Values& args);
   Value divide(ir::Op op, Scalar type, Value x, Value y);
+  /// `uniform_y` is the divisor of every lane, or null. With it, 0 and -1 give anything.
+  Value divide_as_reals(Value x, Value y, Value uniform_y, bool is_signed, bool rounds_down);
   Value convert(Value x, ir::Type from, ir::Type to);
   Value combine(Combine how, Scalar type, Value x, Value y);
   /// Converts between our form of a mask and LLVM's vector of i1.

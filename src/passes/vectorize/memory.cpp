@@ -50,6 +50,10 @@ void Vectorizer::widen_access(Value v) {
   const Value first = b.emit({.op = Op::extract, .type = type, .args = {offset, b.i32(0)}});
   const Value as_expected = b.eq(offset, b.add(splat(first), iota(type, shape.stride)));
   const auto lane_by_lane = [&] {
+    // The edges of tiles come too often for a rolled loop, which is otherwise far less code.
+    const auto is_tiled = [](const Axis& axis) { return axis.digits.size() > 1; };
+    if (std::ranges::any_of(old.array_of(access).axes, is_tiled))
+      return emit_access(access, offset, 0);
     per_lane(v);
     return map(access.results);
   };
