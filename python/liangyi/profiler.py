@@ -149,7 +149,7 @@ def collect_kernel_profiler_metrics(metric_list: Sequence[CuptiMetric] = ()) -> 
 
 def print_scoped_profiler_info() -> None:
     """Prints how long each kernel took to compile, since `ti.init`."""
-    times = inspection.compile_times
+    times = list(inspection.compile_times.items())
     print(f"{'ms':>10}  kernel")
     for kernel, seconds in sorted(times, key=lambda row: -row[1]):
         print(f"{seconds * 1000:10.1f}  {kernel}")

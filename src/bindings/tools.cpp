@@ -71,6 +71,9 @@ void bind_reports(nb::module_& module) {
   module.def("watch_stages", [](driver::Options& options, nb::callable function) {
     options.hooks.show = Callback(std::move(function));
   });
+  module.def("watch_times", [](driver::Options& options, nb::callable function) {
+    options.hooks.timed = Callback(std::move(function));
+  });
   module.def("watch_loops", [](driver::Options& options, nb::callable function) {
     options.hooks.compiled = [show = Callback(std::move(function))](const auto& image) {
       show(image.info.name, image.loops);

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <chrono>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -80,11 +81,14 @@ std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel,
       return known->second;
     }
   }
+  const auto start = std::chrono::steady_clock::now();
   const auto make = [&] { return compile(std::move(kernel), cpu, options_); };
   const Hooks& hooks = options_.hooks;
   const codegen::KernelImage image = hooks.cache ? hooks.cache(key, make) : make();
   if (hooks.compiled) hooks.compiled(image);
   auto executable = std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  if (hooks.timed) hooks.timed(image.info.name, taken.count());
   const std::lock_guard lock(mutex_);
   return executables_.try_emplace(key, std::move(executable)).first->second;
 }

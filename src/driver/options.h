@@ -26,6 +26,8 @@ struct Hooks {
       cache;
   /// Sees each image before it is loaded.
   std::function<void(const codegen::KernelImage& image)> compiled;
+  /// Learns how long a variant took from frontend IR to loaded code.
+  std::function<void(const std::string& kernel, double seconds)> timed;
 };
 
 struct Options {

@@ -35,7 +35,7 @@ class Runtime:
 
     def get_total_compilation_time(self) -> float:
         """In seconds."""
-        return sum(seconds for _, seconds in inspection.compile_times)
+        return sum(inspection.compile_times.values(), 0.0)
 
 
 def current_cfg() -> Config:

@@ -22,15 +22,19 @@ class Watcher(NamedTuple):
 
 _override: Watcher | None = None
 
-compile_times: list[tuple[str, float]] = []  # A kernel's name and seconds, since the last reset.
+compile_times: dict[str, float] = {}  # Seconds by the kernel's name, since the last reset.
+
+
+def _add_compile_time(kernel: str, seconds: float) -> None:
+    compile_times[kernel] = compile_times.get(kernel, 0.0) + seconds
 
 
 @contextlib.contextmanager
 def timed_compile(kernel: str) -> Iterator[None]:
-    """Adds the block to `compile_times`, unless it fails."""
+    """Adds the Python part of a compilation to `compile_times`, unless it fails."""
     start = time.perf_counter()
     yield
-    compile_times.append((kernel, time.perf_counter() - start))
+    _add_compile_time(kernel, time.perf_counter() - start)
 
 
 def watch_all_programs(watcher: Watcher) -> None:
@@ -48,6 +52,7 @@ def attach(native: Any, config: Config) -> bool:
     """Adds the wanted hooks to `_core.ProgramOptions`. Returns whether stages are shown."""
     watcher = _override or Watcher(_stages_of(config), _print_stage)
     native.show_stages = watcher.stages
+    _core.watch_times(native, _add_compile_time)
     if watcher.stages:
         _core.watch_stages(native, watcher.show_stage)
     if watcher.show_loops:
