@@ -31,6 +31,7 @@ def measure(
     command += [f"--threads={options.threads}", f"--budget={0 if cached else options.seconds}"]
     command += [f"--cache={folder / library}"] if cached else []
     environment = os.environ | {"TI_SKIP_VERSION_CHECK": "ON"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode != 0:
         sys.exit(f"{workload} failed on {library}:\n{done.stderr}")

@@ -8,7 +8,7 @@ import liangyi as ti
 
 from . import Workload
 
-SIZE = 256
+SIZE = 128
 SAMPLES = 16
 DIFFUSE, MIRROR, GLASS = range(3)
 SPHERES = [  # Centre, radius, colour, material.
@@ -89,4 +89,4 @@ def path_tracer():
     def blurred():  # The random streams differ, so only averages can agree.
         return np.mean(image.to_numpy().reshape(8, SIZE // 8, 8, SIZE // 8, 3), axis=(1, 3))
 
-    return Workload(render, blurred, tolerance=0.01)
+    return Workload(render, blurred, tolerance=0.02)

@@ -34,7 +34,9 @@ std::optional<std::int64_t> Polynomial::constant() const {
 }
 
 void Polynomial::add_term(const Values& factors, std::int64_t coefficient) {
-  if ((terms_[factors] += coefficient) == 0) terms_.erase(factors);
+  const auto term = terms_.try_emplace(factors).first;
+  term->second += coefficient;
+  if (term->second == 0) terms_.erase(term);
 }
 
 Polynomial Polynomial::operator+(const Polynomial& other) const {

@@ -98,8 +98,8 @@ class Verifier {
   }
 
   void exit_rules(const Inst& exit) const {
-    for (auto outer = enclosing_.rbegin(); outer != enclosing_.rend(); ++outer) {
-      const Inst& construct = **outer;
+    for (std::size_t level = enclosing_.size(); level-- > 0;) {
+      const Inst& construct = *enclosing_[level];
       require(construct.results.empty(), "an exit leaves a region that yields values");
       if (exit.op == Op::continue_ && is_loop(construct.op)) return;
       require(construct.op != Op::parallel, "an exit leaves a parallel loop");

@@ -49,11 +49,12 @@ class ExitLowering : public Rewriter {
 
  private:
   Destination destination_of(const Inst& exit) const {
-    for (auto outer = enclosing_.rbegin(); outer != enclosing_.rend(); ++outer) {
-      const Inst& construct = old[*outer];
-      if (exit.op == Op::continue_ && is_loop(construct.op)) return {*outer, true};
+    for (std::size_t level = enclosing_.size(); level-- > 0;) {
+      const Value outer = enclosing_[level];
+      const Inst& construct = old[outer];
+      if (exit.op == Op::continue_ && is_loop(construct.op)) return {outer, true};
       const bool labelled = construct.op != Op::if_ && construct.op != Op::parallel;
-      if (exit.op == Op::break_ && labelled && construct.imm == exit.imm) return {*outer, false};
+      if (exit.op == Op::break_ && labelled && construct.imm == exit.imm) return {outer, false};
     }
     LY_ASSERT(exit.op == Op::return_);
     return {};
