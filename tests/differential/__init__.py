@@ -1,7 +1,8 @@
 """Random kernels, checked against an evaluator that shares no code with the compiler.
 
 case       a kernel's source and its data
-generator  makes a case from a seed, with `statements`, `expressions`, `accesses` and `scope`
+generator  makes a case from a seed, with `statements`, `expressions`, `accesses` and `scope`,
+           or leaves it to `dependences`
 reference  evaluates a case, with `scalars` and `memory`
 runner     runs a case under each configuration, and compares
 shrinker   cuts a failing case down

@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import replace
 
+from . import dependences
 from .accesses import HAZARDS, INDEPENDENT, Role, updates_for
 from .case import ARGUMENT_KINDS, DTYPES, FIELD_KINDS, Array, Case
 from .expressions import Expressions
@@ -18,7 +19,8 @@ LONG = (255, 512, 513, 700, 1100, 1601)
 
 
 def generate(seed):
-    return _Generator(random.Random(seed)).case()
+    """One seed in three gives a large program, and the others a close study of one array."""
+    return dependences.generate(seed) if seed % 3 else _Generator(random.Random(seed)).case()
 
 
 class _Generator:
