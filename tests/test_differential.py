@@ -9,10 +9,10 @@ import pytest
 
 from differential import runner
 from differential.case import Array, Case
+from differential.fixed_cases import CASES
 from differential.generator import generate
 from differential.hunt import explain
 from differential.reference import evaluate
-from differential.regressions import CASES
 from differential.scalars import UndefinedError
 from differential.shrinker import shrink
 
@@ -33,20 +33,20 @@ def check_seeds(seeds, configurations):
     assert checked >= len(seeds) / 2
 
 
-@pytest.mark.parametrize("first", range(0, 80, 10))
+@pytest.mark.parametrize("first", range(0, 160, 20))
 def test_random_kernels(first):
-    check_seeds(range(first, first + 10), QUICK)
+    check_seeds(range(first, first + 20), QUICK)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("first", range(0, 5000, 50))
+@pytest.mark.parametrize("first", range(0, 10_000, 100))
 def test_many_random_kernels(first):
-    check_seeds(range(first, first + 50), runner.CONFIGURATIONS)
+    check_seeds(range(first, first + 100), runner.CONFIGURATIONS)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_regression(name):
-    assert runner.check(CASES[name]) is None
+def test_fixed_case(name):
+    assert runner.check(CASES[name], QUICK) is None
 
 
 def loop_case(body, count=600):

@@ -163,12 +163,26 @@ def test_large_sweep(name, dtype):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", UNARY)
+@pytest.mark.parametrize("name", ["sin", "cos", "tan", "asin", "acos", "tanh", "exp", "log"])
 def test_every_f32(name):
+    """Against the f64 function, which the tests above check. Huge angles are left to those too."""
     ti.init(fast_math=False)
-    function = compile_function(name)
-    worst, batch = 0, np.arange(2**18, dtype=np.uint32)
-    for first in range(0, 2**32, len(batch)):
-        x = (batch + np.uint32(first)).view(np.float32)
-        worst = max(worst, worst_error(name, function, x, x))
+    function = getattr(ti, name)
+    end = int(np.float32(2**22 if name in ("sin", "cos", "tan") else np.inf).view(np.int32))
+
+    @ti.kernel
+    def worst_of(sign: ti.f32) -> ti.f64:
+        worst = ti.f64(0.0)
+        for bits in range(end):
+            x = sign * ti.bit_cast(bits, ti.f32)
+            exact = function(ti.cast(x, ti.f64))
+            found = ti.cast(function(x), ti.f64)
+            binade = ti.bit_cast(ti.bit_cast(ti.abs(exact), ti.i64) >> 52 << 52, ti.f64)
+            error = ti.abs(found - exact) / ti.max(binade, 2.0**-126) * 2.0**23
+            if found != ti.cast(exact, ti.f32) and (found == found or exact == exact):
+                ti.atomic_max(worst, error if error == error else np.inf)
+        return worst
+
+    worst = max(worst_of(1), worst_of(-1))
     print(f"{name} {worst:.2f}")
+    assert 0.5 < worst <= 4

@@ -26,20 +26,13 @@ PRECISION = {"F32": 24, "F64": 53}
 
 @dataclass(frozen=True)
 class Fit:
-    """Asks for `sum(c * basis(x))` close to `target(x)`, with errors scaled by `weight(x)`."""
+    """Asks for a polynomial of `count` terms near `target`, with errors scaled by `weight`."""
 
     meaning: str
     interval: tuple[Real, Real]
     target: Function
     weight: Function
-    basis: Sequence[Function]
-
-
-def powers(count: int) -> list[Function]:
-    def power(k: int) -> Function:
-        return lambda x: x**k
-
-    return [power(k) for k in range(count)]
+    count: int
 
 
 def rounded(x: Real, bits: int, towards_zero: bool = False) -> Real:
@@ -87,10 +80,10 @@ def solve(fit: Fit, bits: int) -> tuple[list[Real], Real]:
     low, high = fit.interval
     angles = (mp.pi * (k + 0.5) / GRID_POINTS for k in range(GRID_POINTS))
     grid = [low + (high - low) * (1 - mp.cos(angle)) / 2 for angle in angles]
-    rows = [[fit.weight(x) * term(x) for term in fit.basis] for x in grid]
+    rows = [[fit.weight(x) * x**k for k in range(fit.count)] for x in grid]
     rest = [fit.weight(x) * fit.target(x) for x in grid]
     coefficients = []
-    for k in range(len(fit.basis)):
+    for k in range(fit.count):
         coefficient = rounded(remez([row[k:] for row in rows], rest)[0], bits)
         rest = [t - coefficient * row[k] for row, t in zip(rows, rest, strict=True)]
         coefficients.append(coefficient)
@@ -106,7 +99,7 @@ def odd(name: str, f: Function, limit: Real, count: int) -> Fit:
         (0, limit**2),
         lambda z: (ratio(z) - 1) / z,
         lambda z: z / ratio(z),
-        powers(count),
+        count,
     )
 
 
@@ -116,23 +109,7 @@ def cosine(limit: Real, count: int) -> Fit:
         (0, limit**2),
         lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
         lambda z: z / mp.cos(mp.sqrt(z)),
-        powers(count),
-    )
-
-
-def tangent(limit: Real, count: int) -> Fit:
-    def ratio(z: Real) -> Real:
-        return mp.tan(mp.sqrt(z)) / mp.sqrt(z)
-
-    def below(term: Function) -> Function:
-        return lambda z: -ratio(z) * term(z)
-
-    return Fit(
-        "tan x = (x + x^3 P(x^2)) / (1 + x^2 Q(x^2)), as Q and then P",
-        (0, limit**2),
-        lambda z: (ratio(z) - 1) / z,
-        lambda z: z,  # The numerator, by which this should be divided, is close to 1.
-        [*map(below, powers(count)), *powers(count)],
+        count,
     )
 
 
@@ -143,7 +120,7 @@ def exponential(base: Real, name: str, count: int) -> Fit:
         (-limit, limit),
         lambda x: (base**x - 1) / x,
         lambda x: abs(x) / base**x,
-        powers(count),
+        count,
     )
 
 
@@ -154,7 +131,7 @@ def exponential_tail(count: int) -> Fit:
         (-limit, limit),
         lambda x: (mp.expm1(x) - x) / x**2,
         lambda x: abs(x**2 / mp.expm1(x)),
-        powers(count),
+        count,
     )
 
 
@@ -169,9 +146,7 @@ def logarithm(meaning: str, known_terms: int, count: int, scale: Real = 1) -> Fi
         return scale * (ratio(z) - known) / z**known_terms
 
     limit = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
-    return Fit(
-        meaning, (0, limit**2), tail, lambda z: z**known_terms / ratio(z) / scale, powers(count)
-    )
+    return Fit(meaning, (0, limit**2), tail, lambda z: z**known_terms / ratio(z) / scale, count)
 
 
 def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
@@ -179,7 +154,7 @@ def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
     eighth_turn = mp.mpf(0.83 if f32 else 0.786)
     yield "Sin", odd("sin", mp.sin, eighth_turn, 3 if f32 else 6)
     yield "Cos", cosine(eighth_turn, 3 if f32 else 6)
-    yield "Tan", tangent(eighth_turn, 2 if f32 else 3)
+    yield "Tan", odd("tan", mp.tan, eighth_turn, 7 if f32 else 14)
     yield "Asin", odd("asin", mp.asin, mp.mpf(0.5), 5 if f32 else 12)
     yield "Atan", odd("atan", mp.atan, mp.mpf(1), 8 if f32 else 19)
     yield "Exp", exponential(mp.e, "e", 5 if f32 else 11)

@@ -53,13 +53,8 @@ Term cos(const Angle& angle) { return sin({angle.remainder, angle.quadrant + 1})
 
 Term tan(const Angle& angle) {
   const Term r = angle.remainder;
-  const Term z = r * r;
-  const auto both = table_for(r, kTanF32, kTanF64);
-  const Term above = copysign(odd_series(r, z, both.last(both.size() / 2)), r);  // Keeps -0.
-  const Term below = mul_add(z, polynomial(z, both.first(both.size() / 2)), 1);
-  const Term odd = sign_is_set(as_sign(angle.quadrant, 0));
-  const Term numerator = select(odd, -below, above);
-  return numerator / select(odd, above, below);
+  const Term tangent = odd_series(r, r * r, table_for(r, kTanF32, kTanF64));
+  return select(sign_is_set(as_sign(angle.quadrant, 0)), -1 / tangent, tangent);
 }
 
 Term asin(Term x) {

@@ -6,5 +6,5 @@ generator  makes a case from a seed, with `statements`, `expressions`, `accesses
 reference  evaluates a case, with `scalars` and `memory`
 runner     runs a case under each configuration, and compares
 shrinker   cuts a failing case down
-hunt       does all of that for a range of seeds; what it finds goes into `regressions`
+hunt       does all of that for a range of seeds; what it finds goes into `fixed_cases`
 """
