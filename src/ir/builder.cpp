@@ -229,9 +229,7 @@ Values Builder::splice(Block block) {
 
 bool Builder::has_exited() const {
   const Values& body = open_.back().block.body;
-  if (body.empty()) return false;
-  const Op last = kernel_[body.back()].op;
-  return last == Op::break_ || last == Op::continue_ || last == Op::return_;
+  return !body.empty() && is_exit(kernel_[body.back()].op);
 }
 
 Values Builder::if_(Value condition, Block then, Block otherwise, std::uint8_t flags) {

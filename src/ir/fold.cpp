@@ -210,8 +210,7 @@ Value fold(Builder& b, Inst& inst) {
     case Op::select: return fold_select(b, inst);
     case Op::splat:
     case Op::extract:
-    case Op::any:
-    case Op::all: return fold_across_lanes(b, inst);
+    case Op::any: return fold_across_lanes(b, inst);
     case Op::first_lane: return b[x].op == Op::constant ? b.i32(0) : Value{};
     case Op::cast: return fold_cast(b, inst.type.scalar, x);
     case Op::bitcast:

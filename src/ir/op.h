@@ -53,6 +53,10 @@ std::optional<Op> op_named(std::string_view name);
 /// Whether `op` has any of `traits`.
 inline bool has(Op op, unsigned traits) { return (info(op).traits & traits) != 0; }
 
+/// Whether `op` is one of the loops that a program is written with.
+inline bool is_loop(Op op) { return op == Op::for_ || op == Op::while_ || op == Op::parallel; }
+inline bool is_exit(Op op) { return op == Op::break_ || op == Op::continue_ || op == Op::return_; }
+
 /// The binary operation that `combine` applies.
 Op op_of(Combine combine);
 /// The reverse, or `Combine::none`.

@@ -9,8 +9,6 @@ namespace ly::ir {
 namespace {
 
 bool is_task(Op op) { return op == Op::serial || op == Op::offloaded || op == Op::range_for; }
-bool is_loop(Op op) { return op == Op::for_ || op == Op::while_ || op == Op::parallel; }
-bool is_exit(Op op) { return op == Op::break_ || op == Op::continue_ || op == Op::return_; }
 
 class Verifier {
  public:

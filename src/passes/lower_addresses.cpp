@@ -2,8 +2,8 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "passes/axis_offset.h"
 #include "passes/passes.h"
-#include "passes/private_copies.h"
 
 namespace ly::passes {
 namespace {

@@ -28,8 +28,6 @@ struct Exits {
   bool certain = false;
 };
 
-bool is_loop(Op op) { return op == Op::for_ || op == Op::while_ || op == Op::parallel; }
-
 class ExitLowering : public Rewriter {
  public:
   explicit ExitLowering(const Kernel& kernel) : Rewriter(kernel) {
@@ -65,7 +63,7 @@ class ExitLowering : public Rewriter {
     for (const Value v : block.body) {
       const Inst& inst = old[v];
       Exits own;
-      if (has(inst.op, Frontend) && inst.op != Op::scope) own = {{destination_of(inst)}, true};
+      if (is_exit(inst.op)) own = {{destination_of(inst)}, true};
       enclosing_.push_back(v);
       own.certain |= inst.op == Op::if_;
       for (const Block& region : inst.regions) {
@@ -198,7 +196,7 @@ class ExitLowering : public Rewriter {
     } else if (inst.op == Op::scope) {
       b.set(taken({v, false}), b.boolean(false));
       rewrite_body(inst.regions[0]);
-    } else if (has(inst.op, Frontend)) {
+    } else if (is_exit(inst.op)) {
       deliver(map(inst.args));
       b.set(taken(*exits_.at(v).possible.begin()), b.boolean(true));
     } else {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
 #include "analysis/lockstep.h"
-#include "ir/rewriter.h"
+#include "ir/builder.h"
 
 namespace ly::passes {
 
@@ -33,8 +34,5 @@ class PrivateCopies {
   std::vector<Target> targets_;
   std::map<ir::Value, std::size_t> target_of_;
 };
-
-/// The elements from an axis's first to the given index, in the type of `index`.
-ir::Value offset_along(ir::Builder& b, const ir::Axis& axis, ir::Value index);
 
 }  // namespace ly::passes

@@ -41,3 +41,25 @@ def test_values_and_variables_cross_the_cuts(compiled, lanes):
     assert out.tolist() == expected
     functions = compiled.stages["llvm"].split("\ndefine ")
     assert max(map(len, functions)) < sum(map(len, functions)) / 5
+
+
+def test_conditional_exits_nest_up_to_a_stated_limit(compiled):
+    ti.init(arch=ti.cpu, unrolling_limit=0, offline_cache=False)
+
+    @ti.func
+    def root(x, steps: ti.template()):
+        for k in ti.static(range(steps)):
+            if k * k >= x:
+                return k
+        return -1
+
+    @ti.kernel
+    def roots(x: Array, steps: ti.template()):
+        for i in x:
+            x[i] = root(x[i], steps)
+
+    x = np.array([0, 10, 900**2, 10**6], np.int32)
+    with pytest.raises(ti.TaichiCompilationError, match="more than 1000 conditional exits"):
+        roots(x, 1100)
+    roots(x, 950)
+    assert x.tolist() == [0, 4, 900, -1]

@@ -238,7 +238,6 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
       return from_storage(load(element, b_.CreateGEP(element, room->second, lane)), inst.type);
     }
     case Op::any: return b_.CreateOrReduce(as_bits(args[0]));
-    case Op::all: return all_set(args[0]);
     case Op::first_lane: {
       const Value bits = b_.CreateBitCast(as_bits(args[0]), b_.getIntNTy(source.lanes));
       return b_.CreateBinaryIntrinsic(intrinsic::cttz, b_.CreateZExt(bits, b_.getInt32Ty()),

@@ -142,7 +142,7 @@ void Vectorizer::widen_if(const Inst& branch) {
     if (flags == 0 && analysis::is_cheap_and_pure(old, branch.regions[arm], kUncheckedArm)) {
       return blended();
     }
-    return b.if_(test(Op::any, mask), blended, [&] { return otherwise; }, flags);
+    return b.if_(any(mask), blended, [&] { return otherwise; }, flags);
   };
   Values results;
   for (const Value result : branch.results) results.push_back(b.undef(shaped_type(result)));
@@ -165,9 +165,8 @@ void Vectorizer::widen_loop(Value v) {
       for (std::size_t i = bounds; i < loop.args.size(); ++i) values.push_back(wide(loop.args[i]));
       return values;
     };
-    bind(loop.results, b.if_(
-                           test(Op::any, entering),
-                           [&] { return widen_divergent_loop(loop, entering); }, initial));
+    bind(loop.results,
+         b.if_(any(entering), [&] { return widen_divergent_loop(loop, entering); }, initial));
     return;
   }
   Inst result{.op = loop.op,
@@ -234,7 +233,7 @@ Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
                                          : b.lt(wide(counter), wide(loop.args[1])));
   }
   next[body.params.size()] = staying;
-  next.insert(next.begin(), test(Op::any, staying));
+  next.insert(next.begin(), any(staying));
   const Values last = b.while_(initial, b.close(next));
 
   Values results;
@@ -253,7 +252,7 @@ void Vectorizer::widen_exclusive(const Inst& exclusive) {
   Value repeated = b.integer(vector_of(Scalar::u1), 0);
   for (int by = 1; by <= lanes_ / 2; ++by)
     repeated = b.bit_or(repeated, b.eq(key, rotate(key, by)));
-  const Value take_turns = test(Op::any, repeated);
+  const Value take_turns = any(repeated);
 
   Values initial = {mask_};
   for (const Value result : exclusive.results) {
@@ -267,7 +266,7 @@ void Vectorizer::widen_exclusive(const Inst& exclusive) {
   for (std::size_t i = 0; i < body.yields.size(); ++i) {
     state[i + 1] = b.select(mask, wide(body.yields[i]), state[i + 1]);
   }
-  state.insert(state.begin(), test(Op::any, state[0]));
+  state.insert(state.begin(), any(state[0]));
   const Values last = b.while_(initial, b.close(state));
   bind(exclusive.results, {last.begin() + 1, last.end()});
 }

@@ -58,7 +58,7 @@ void Vectorizer::widen_access(Value v) {
     return map(access.results);
   };
   bind(access.results, b.if_(
-                           test(Op::any, b.bit_and(mask_, b.bit_not(as_expected))), lane_by_lane,
+                           any(b.bit_and(mask_, b.bit_not(as_expected))), lane_by_lane,
                            [&] { return emit_access(access, first, shape.stride); }, Unlikely));
 }
 

@@ -77,8 +77,8 @@ Value Vectorizer::shaped_as(Value like, Value v) {
   return shapes_[like].varying ? wide(v) : map(v);
 }
 
-Value Vectorizer::test(Op op, Value mask) {
-  return b.emit({.op = op, .type = Scalar::u1, .args = {mask}});
+Value Vectorizer::any(Value mask) {
+  return b.emit({.op = Op::any, .type = Scalar::u1, .args = {mask}});
 }
 
 Value Vectorizer::rotate(Value vector, int by) {

@@ -31,7 +31,7 @@ class Vectorizer : public ir::Rewriter {
   Value wide(Value v);
   /// An old value in the form that the old value `like` has.
   Value shaped_as(Value like, Value v);
-  Value test(ir::Op op, Value mask);
+  Value any(Value mask);
   Value rotate(Value vector, int by);
   /// Runs an instruction as scalar code for each active lane in turn.
   void per_lane(Value v);
