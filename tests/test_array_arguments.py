@@ -399,6 +399,62 @@ def test_dlpack_says_read_only():
         number(Speaks(np.frombuffer(bytes(16), np.int32).reshape(2, 2)))
 
 
+@pytest.mark.parametrize("function", [np.sum, np.mean, np.linalg.norm])
+def test_numpy_cannot_take_a_whole_array_in_a_kernel(function):
+    field = ti.field(float, 3)
+
+    @ti.kernel
+    def of_argument(y: Array):
+        y[0] = function(y)
+
+    @ti.kernel
+    def of_field(y: Array):
+        y[0] = function(field)
+
+    for kernel in (of_argument, of_field):
+        with pytest.raises(ti.TaichiTypeError, match="outside the kernel"):
+            kernel(np.zeros(3))
+
+
+def test_plain_python_in_a_kernel_cannot_freeze_a_field():
+    field = ti.field(float, 3)
+
+    def total():
+        return float(np.sum(field))
+
+    @ti.kernel
+    def frozen() -> float:
+        return total()
+
+    with pytest.raises(ti.TaichiCompilationError, match="only in Python scope"):
+        frozen()
+
+
+def test_mistaken_calls_on_arrays_show_a_repair():
+    @ti.kernel
+    def mean(y: Array):
+        y[0] = np.mean([y[1], y[2]])
+
+    @ti.kernel
+    def length(y: Array):
+        y[0] = len(y)
+
+    with pytest.raises(ti.TaichiTypeError, match="kernel value; call it outside the kernel"):
+        mean(np.zeros(3))
+    with pytest.raises(ti.TaichiTypeError, match=r"use its shape\[0\]"):
+        length(np.zeros(3))
+
+
+def test_a_kernel_can_ask_for_the_element_type():
+    @ti.kernel
+    def describe(a: Array, scale: ti.template(dim=1)) -> int:
+        is_f32 = ti.static(a.get_type().element_type == ti.f32)
+        return scale * len(a.element_shape()) + is_f32
+
+    assert describe(ti.ndarray(ti.f32, 2), 10) == 1
+    assert describe(ti.Matrix.ndarray(2, 3, ti.i32, 2), 10) == 20
+
+
 def test_one_pair_of_brackets():
     @ti.kernel
     def nested(y: Array):

@@ -452,6 +452,48 @@ def test_ndarrays():
         a.copy_from(ti.ndarray(vec3, 8))
 
 
+def test_the_ndarray_classes_construct_ndarrays():
+    made = [
+        ti.ScalarNdarray(dtype=ti.u8, arr_shape=(2,)),
+        ti.VectorNdarray(n=3, dtype=float, shape=2),
+        ti.MatrixNdarray(n=3, m=4, dtype=ti.i64, shape=(2,)),
+    ]
+    for a, shape, dtype in zip(made, [(2,), (2, 3), (2, 3, 4)], ["u1", "f4", "i8"], strict=True):
+        a.from_numpy(counting(*shape))
+        np.testing.assert_array_equal(a.to_numpy(), counting(*shape, dtype=dtype), strict=True)
+
+
+def test_a_shallow_copy_shares_the_memory():
+    for container in (ti.field(int, 2), ti.ndarray(int, 2)):
+        copy.copy(container)[1] = 7
+        assert container[1] == 7
+
+
+def test_a_struct_field_has_taichis_keyword_and_name():
+    s = ti.Struct.field({"a": int}, shape=2, name="grains")
+    for k, load in enumerate([s.from_numpy, s.from_torch, s.from_paddle], 1):
+        load(array_dict={"a": np.array([0, k])})
+        assert s[1].a == k
+    assert s.name == "grains"
+
+
+def test_a_vector_can_be_anything_that_takes_an_index():
+    class Squares:
+        def __getitem__(self, k):
+            return k * k
+
+    @ti.kernel
+    def last(v: vec3) -> float:
+        return v.z
+
+    x = vec3.field(shape=())
+    x[None] = Squares()
+    assert (x[None].to_list(), last(Squares())) == ([0, 1, 4], 4)
+    for wrong in (1.0, np.float32(1), "xyz", {1, 2, 3}, dict.fromkeys("xyz", 1)):
+        with pytest.raises(ti.TaichiRuntimeTypeError, match="must be vector"):
+            last(wrong)
+
+
 def test_ndarrays_of_structs_lie_as_numpy_has_them():
     inner = ti.types.struct(flag=ti.u8, weight=ti.f64, tag=ti.i8)
     a = ti.ndarray(ti.types.struct(id=ti.i16, inner=inner, last=ti.u8, at=vec3), 3)

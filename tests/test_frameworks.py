@@ -26,6 +26,13 @@ def paddle():
     return pytest.importorskip("paddle")
 
 
+def test_a_tensor_can_be_an_element(torch):
+    v, m = vec3.field(shape=1), ti.Matrix.field(2, 2, int, 1)
+    v[0] = torch.tensor([1.0, 2.0, 3.0])
+    m[0] = torch.tensor([[1, 2], [3, 4]]).T
+    assert (v[0].to_list(), m[0].to_list()) == ([1, 2, 3], [[1, 3], [2, 4]])
+
+
 def test_torch_tensors_work_in_place(torch):
     whole = torch.zeros(8, 5, dtype=torch.int32)
     number(whole[::2, 1:4].T)

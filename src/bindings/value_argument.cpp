@@ -47,6 +47,18 @@ bool read_array(const numpy::Array& array, std::span<const std::int64_t> shape, 
   return true;
 }
 
+/// `value[k]`, or null if it has no such item. Tensors can be indexed, and are not sequences.
+nb::object item_at(PyObject* value, Py_ssize_t k) {
+  nb::object item = nb::steal(PyObject_GetItem(value, nb::int_(k).ptr()));
+  if (item) return item;
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0 &&
+      PyErr_ExceptionMatches(PyExc_LookupError) == 0) {
+    throw nb::python_error();
+  }
+  PyErr_Clear();
+  return {};
+}
+
 std::string describe(PyObject* value) {
   constexpr std::size_t kLongest = 60;
   std::string text = nb::repr(value).c_str();
@@ -97,12 +109,13 @@ bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Sc
     return true;
   }
 
-  const Py_ssize_t length = PySequence_Check(value) != 0 ? PySequence_Size(value) : -1;
+  const Py_ssize_t length = PyObject_Size(value);  // It need not have one.
   PyErr_Clear();
-  if (length < shape[0]) return false;
+  if (length >= 0 && length < shape[0]) return false;
   const std::int64_t step = shape.size() == 2 ? shape[1] : 1;
   for (Py_ssize_t k = 0; k < shape[0]; ++k) {
-    const nb::object item = checked(PySequence_GetItem(value, k));
+    const nb::object item = item_at(value, k);
+    if (!item) return false;
     // A matrix of one column may be given flat.
     const auto read = [&](std::span<const std::int64_t> rest) {
       return matrix_from_python(item.ptr(), rest, type, destination, out + k * step);

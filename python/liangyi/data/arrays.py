@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,27 +20,38 @@ from liangyi.data.declare import Layout, element_shape_of
 from liangyi.data.snode import integers
 from liangyi.lang.exception import TaichiRuntimeError
 from liangyi.lang.matrix import matrix_element
-from liangyi.types.compound import MatrixType, StructType, scalars_of
+from liangyi.types.compound import MatrixType, StructType, VectorType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
-from liangyi.types.primitives import resolve_dtype
+from liangyi.types.primitives import DataType, resolve_dtype
 
 
 @dataclasses.dataclass(frozen=True)
 class NdarrayMetadata:
     element_type: Any
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] | None
     layout: Layout
-    needs_grad: bool
+    needs_grad: bool | None
 
 
 class Ndarray(Container):
     """An array whose shape is not part of the kernels that take it."""
 
     grad: Ndarray | None = None
+    layout = Layout.AOS
 
-    def __init__(self, storage: Any, element_type: Any) -> None:
-        super().__init__(storage, True)
-        self._type = element_type
+    def __init__(self, dtype: Any, shape: Any) -> None:
+        program = _program.current()
+        try:
+            extents = integers(shape, "a shape")
+        except TypeError as error:
+            raise TaichiRuntimeError(str(error)) from None
+        if any(extent < 1 for extent in extents):
+            raise TaichiRuntimeError(
+                f"every extent of an ndarray must be positive, but got {extents}"
+            )
+        tree = program.new_tree(False)
+        self._place(dtype, tree, tree.dense(0, range(len(extents)), extents))
+        tree.allocate()
 
     @property
     def element_type(self) -> Any:
@@ -68,27 +78,40 @@ class Ndarray(Container):
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self._type}, shape {self.shape}>"
 
+    def _place(self, element: Any, tree: Any, node: int) -> None:
+        self._place_scalars(resolve_dtype(element), (), tree, node)
+        self._type = self._dtype
+
+    def _place_scalars(self, dtype: DataType, shape: tuple[int, ...], tree: Any, node: int) -> None:
+        scalars = [dtype.scalar] * math.prod(shape)
+        storage = _program.current().new_field("", scalars, shape, describe_caller("ndarray"))
+        tree.place(node, storage, ())
+        Container.__init__(self, storage, True)
+        self._dtype, self._element_shape = dtype, shape
+
 
 class ScalarNdarray(Ndarray):
     """An ndarray of numbers."""
 
-    def __init__(self, storage: Any, element_type: Any) -> None:
-        super().__init__(storage, element_type)
-        self._dtype = element_type
+    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+        super().__init__(dtype, arr_shape)
 
 
 class _CompoundNdarray(Ndarray):
-    def __init__(self, storage: Any, element_type: MatrixType) -> None:
-        super().__init__(storage, element_type)
-        self._dtype = element_type.dtype
-        self._element_shape = element_type.shape
-        self.n, self.m = element_type.n, element_type.m
-
     __getitem__ = matrix_element
+
+    def _place(self, element: Any, tree: Any, node: int) -> None:
+        shape = element_shape_of(element.shape)
+        self._place_scalars(resolve_dtype(element.dtype), shape, tree, node)
+        self._type = element
+        self.n, self.m = element.n, element.m
 
 
 class VectorNdarray(_CompoundNdarray):
     """An ndarray of vectors."""
+
+    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+        super().__init__(VectorType(n, dtype), shape)
 
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
         return (self.n, 1) if keep_dims else (self.n,)
@@ -97,14 +120,12 @@ class VectorNdarray(_CompoundNdarray):
 class MatrixNdarray(_CompoundNdarray):
     """An ndarray of matrices."""
 
+    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+        super().__init__(MatrixType(n, m, 2, dtype), shape)
+
 
 class StructNdarray(Ndarray):
     """An ndarray of structs, which lie as in NumPy's structured arrays with `align=True`."""
-
-    def __init__(self, members: Mapping[str, Ndarray], element_type: StructType) -> None:
-        super().__init__(None, element_type)
-        self._members = members
-        self._structured = numpy_dtype_of(element_type)
 
     __getitem__ = struct_element
     __setitem__ = assign_struct
@@ -122,44 +143,35 @@ class StructNdarray(Ndarray):
     def _as_argument(self, name: str) -> np.ndarray:
         return self.to_numpy(copy=False)
 
+    def _place(self, element: Any, tree: Any, node: int) -> None:
+        if not element.members:
+            raise ValueError("an ndarray of structs needs at least one member")
+        Container.__init__(self, None, True)
+        inner = tree.dense(node, (), ())  # Aligns a nested struct as C does.
+        self._members = members = {key: _blank(t) for key, t in element.members.items()}
+        for key, member in members.items():
+            member._place(element.members[key], tree, inner)
+        self._type = element
+        self._structured = numpy_dtype_of(element)
+
 
 def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
     """An ndarray of zeros, whose `dtype` is a primitive, vector, matrix or struct type."""
-    program = _program.current()
-    try:
-        extents = integers(shape, "a shape")
-    except TypeError as error:
-        raise TaichiRuntimeError(str(error)) from None
-    if any(extent < 1 for extent in extents):
-        raise TaichiRuntimeError(f"every extent of an ndarray must be positive, but got {extents}")
     if needs_grad and not all(scalar.is_real for scalar in scalars_of(dtype)):
         raise TaichiRuntimeError("needs_grad is only for real numbers")
-
-    tree = program.new_tree(False)
-    result = _place(dtype, program, tree, tree.dense(0, range(len(extents)), extents))
-    tree.allocate()
+    result = _blank(dtype)
+    Ndarray.__init__(result, dtype, shape)
     if needs_grad:
-        result.grad = ndarray(dtype, extents)
+        result.grad = ndarray(dtype, result.shape)
         result._first._storage.adjoint = result.grad._first._storage
     return result
 
 
-def _place(element: Any, program: Any, tree: Any, node: int) -> Ndarray:
+def _blank(element: Any) -> Ndarray:
+    """An ndarray of the class that holds such elements, which is yet to be placed."""
+    kind: type[Ndarray] = ScalarNdarray
     if isinstance(element, StructType):
-        if not element.members:
-            raise ValueError("an ndarray of structs needs at least one member")
-        inner = tree.dense(node, (), ())  # Aligns a nested struct as C does.
-        members = {key: _place(t, program, tree, inner) for key, t in element.members.items()}
-        return StructNdarray(members, element)
-
-    kind: type[Ndarray]
-    if isinstance(element, MatrixType):
-        shape, dtype = element_shape_of(element.shape), resolve_dtype(element.dtype)
-        kind = VectorNdarray if len(shape) == 1 else MatrixNdarray
-    else:
-        shape, dtype = (), resolve_dtype(element)
-        kind, element = ScalarNdarray, dtype
-    scalars = [dtype.scalar] * math.prod(shape)
-    storage = program.new_field("", scalars, shape, describe_caller("ndarray"))
-    tree.place(node, storage, ())
-    return kind(storage, element)
+        kind = StructNdarray
+    elif isinstance(element, MatrixType):
+        kind = VectorNdarray if len(element.shape) == 1 else MatrixNdarray
+    return kind.__new__(kind)

@@ -86,6 +86,7 @@ class Container(_core.Container):
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        _python_scope("exporting an array")
         if self._members:
             raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
         if copy is None:
@@ -98,6 +99,9 @@ class Container(_core.Container):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)  # The CPU.
+
+    def __copy__(self) -> Container:
+        return self  # A shallow copy shares the memory.
 
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError(
@@ -202,7 +206,7 @@ class Container(_core.Container):
             )
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
-        self.from_numpy(other._each(np.asarray))
+        _write_all(list(self._matched(other._each(np.asarray), "")))
 
 
 class _Memory:

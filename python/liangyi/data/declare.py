@@ -119,7 +119,7 @@ def _of_type(element: Any, name: str) -> Field:
             key: _of_type(member, f"{name}.{key}" if name else key)
             for key, member in element.members.items()
         }
-        return StructField(members, element)
+        return StructField(members, element, name)
     if not is_primitive(element):
         raise ValueError(f"a field needs a type such as ti.f32 or ti.math.vec3, not {element!r}")
     dtype = resolve_dtype(element)

@@ -125,10 +125,14 @@ class StructField(Field):
 
     _members: Mapping[str, Field]
 
-    def __init__(self, members: Mapping[str, Field], struct_type: StructType) -> None:
+    def __init__(
+        self, members: Mapping[str, Field], struct_type: StructType, name: str = ""
+    ) -> None:
         super().__init__(None, False)
         self._members = members
         self._type = struct_type
+        self.name = name or "<Struct>"
+        self.struct_methods = struct_type.methods
         self.__dict__.update(members)
 
     __getitem__ = struct_element
@@ -145,6 +149,18 @@ class StructField(Field):
 
     def get_member_field(self, key: str) -> Field:
         return self._members[key]
+
+    def from_numpy(self, array_dict: Any) -> None:
+        """Copies in a dict of arrays by member, or a structured array."""
+        super().from_numpy(array_dict)
+
+    def from_torch(self, array_dict: Any) -> None:
+        """Copies in a dict of PyTorch tensors by member."""
+        super().from_numpy(array_dict)
+
+    def from_paddle(self, array_dict: Any) -> None:
+        """Copies in a dict of Paddle tensors by member."""
+        super().from_numpy(array_dict)
 
     def __repr__(self) -> str:
         return f"<ti.Struct.field of {', '.join(self._members)}>"

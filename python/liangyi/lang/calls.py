@@ -12,7 +12,7 @@ from liangyi import _core
 from liangyi._core import Expr
 from liangyi.data import Field, Ndarray
 from liangyi.lang import formatting, loops, ops
-from liangyi.lang.containers import field_in_kernel
+from liangyi.lang.containers import KernelArray, field_in_kernel
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi.lang.expressions import evaluate_all
 from liangyi.lang.frame import Frame, visits
@@ -90,14 +90,22 @@ def _call_python(
 ) -> Any:
     module = getattr(callee, "__module__", None) or type(callee).__module__
     package = module.partition(".")[0]
+    is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
+    if is_whole and getattr(callee, "__name__", "") != "shape":
+        raise TaichiTypeError(
+            f"{frame.source.text(node.func)} cannot take a field or an array of the kernel's; "
+            "loop over the elements, or call it outside the kernel"
+        )
     try:
         result = callee(*args, **keywords)
     except TypeError:
         advice = counterpart(getattr(callee, "__name__", ""))
-        if advice and package in ("math", "numpy", "builtins") and holds_kernel_value(args):
+        is_numerical = package in ("math", "numpy") or (advice and package == "builtins")
+        if is_numerical and holds_kernel_value(args):
             name = frame.source.text(node.func)
+            repair = f"{advice}, or" if advice else ";"
             raise TaichiTypeError(
-                f"{name} cannot take a kernel value{advice}, or call it outside the kernel"
+                f"{name} cannot take a kernel value{repair} call it outside the kernel"
             ) from None
         raise
     if package not in ("liangyi", "builtins", "nanobind"):

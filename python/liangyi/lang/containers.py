@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from liangyi import _core
-from liangyi.data import Field, SNode, StructField
+from liangyi.data import Field, Layout, SNode, StructField
+from liangyi.data.arrays import NdarrayMetadata
 from liangyi.lang.context import kernel_scope
 from liangyi.lang.exception import TaichiTypeError
 from liangyi.lang.parameters import ByReference
@@ -16,6 +17,13 @@ from liangyi.types.primitives import dtype_of_scalar
 
 if TYPE_CHECKING:
     from liangyi.lang.translation import Translation
+
+
+class _ElementShape(tuple[int, ...]):
+    """Taichi spells it `a.element_shape` in Python and `a.element_shape()` in a kernel."""
+
+    def __call__(self) -> tuple[int, ...]:
+        return tuple(self)
 
 
 class KernelArray:
@@ -38,6 +46,12 @@ class KernelArray:
     def __iter__(self) -> Any:
         raise TypeError("an array cannot be unrolled or unpacked; use it in a plain 'for' loop")
 
+    def __len__(self) -> int:
+        raise TypeError("an array in a kernel has no len(); use its shape[0]")
+
+    def __bool__(self) -> bool:
+        return True
+
     @property
     def shape(self) -> list[Any]:
         return self._emitter.extents(self._first)
@@ -50,7 +64,7 @@ class KernelArray:
 
     @property
     def element_shape(self) -> tuple[int, ...]:
-        return () if self._struct_type else tuple(self._first.element_shape)
+        return _ElementShape(() if self._struct_type else self._first.element_shape)
 
     @property
     def dtype(self) -> Any:
@@ -62,6 +76,10 @@ class KernelArray:
         if len(shape) == 2:
             return MatrixType(*shape, 2, self.dtype)
         return VectorType(shape[0], self.dtype) if shape else self.dtype
+
+    def get_type(self) -> NdarrayMetadata:
+        """What is known of the array at compile time, which is its element type."""
+        return NdarrayMetadata(self.element_type, None, Layout.AOS, None)
 
 
 class KernelPack:

@@ -13,6 +13,9 @@ from liangyi.lang.exception import TaichiSyntaxError
 class Template:
     """Marks a parameter that is bound at compile time, by reference."""
 
+    def __init__(self, tensor: Any = None, dim: Any = None) -> None:
+        """Both arguments are ignored, and accepted for older programs."""
+
     def __repr__(self) -> str:
         return "ti.template()"
 
