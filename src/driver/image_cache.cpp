@@ -16,8 +16,20 @@ template <class Record>
 auto members_of(Record& record) {
   using T = std::remove_const_t<Record>;
   if constexpr (std::is_same_v<T, codegen::KernelImage>) {
-    auto& [info, loops, object] = record;
-    return std::tie(info, loops, object);
+    auto& [info, loops, object, grid] = record;
+    return std::tie(info, loops, object, grid);
+  } else if constexpr (std::is_same_v<T, GridInfo>) {
+    auto& [tasks, buffers, report_slot] = record;
+    return std::tie(tasks, buffers, report_slot);
+  } else if constexpr (std::is_same_v<T, GridTask>) {
+    auto& [block_size, threads, reduces, may_report] = record;
+    return std::tie(block_size, threads, reduces, may_report);
+  } else if constexpr (std::is_same_v<T, SizeStep>) {
+    auto& [kind, type, value] = record;
+    return std::tie(kind, type, value);
+  } else if constexpr (std::is_same_v<T, BufferUse>) {
+    auto& [slot, reads, writes, overwrites] = record;
+    return std::tie(slot, reads, writes, overwrites);
   } else if constexpr (std::is_same_v<T, KernelInfo>) {
     auto& [name, slot_count, scratch_bytes, results, messages, tasks] = record;
     return std::tie(name, slot_count, scratch_bytes, results, messages, tasks);

@@ -31,7 +31,9 @@ struct Hooks {
 };
 
 struct Options {
-  int max_threads = 0;        ///< 0 for all that the process may use.
+  Backend backend = Backend::cpu;
+  int block_size = 0;   ///< Of a loop on a GPU that does not say; 0 for the device's own choice.
+  int max_threads = 0;  ///< 0 for all that the process may use.
   bool always_share = false;  ///< See `runtime::ExecutorOptions`.
   std::uint64_t random_seed = 0;
   bool fast_math = true;

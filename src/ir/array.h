@@ -49,6 +49,19 @@ struct Array {
   bool wide = false;     ///< An offset may reach 2^30 elements in magnitude, and so needs 64 bits.
   int alias_group = -1;
 
+  // For GPUs.
+  bool aligned = false;  ///< The address in the slot is a multiple of 16.
+  /// Each block has its own, with undefined contents. It is row-major, and its slot means nothing.
+  bool shared = false;
+  bool block_local = false;  ///< The program asks that blocks work on copies of their tiles.
+
+  /// How many scalars there are, when all extents are known.
+  std::int64_t size() const {
+    std::int64_t count = 1;
+    for (const Axis& axis : axes) count *= axis.extent.value;
+    return count;
+  }
+
   bool operator==(const Array&) const = default;
 };
 

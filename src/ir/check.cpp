@@ -22,6 +22,8 @@ class Rules {
     if (std::ranges::any_of(args_, [&](Value v) { return k_.type(v).scalar == Scalar::none; })) {
       return false;
     }
+    if (signature == Signature::position) return args_.empty() && type() == Scalar::i32;
+    if (signature == Signature::meeting) return meeting();
     return arithmetic(signature) || memory(signature) || control(signature) || vector(signature);
   }
 
@@ -209,6 +211,23 @@ class Rules {
         return args_.size() == 3 && counts(regions[0], 2) && arg(2) == Scalar::u1 &&
                regions[0].params.size() == 1 && regions[0].yields.empty();
       default: return false;
+    }
+  }
+
+  bool meeting() const {
+    const Type lanes = Scalar::u32;
+    const Type value = args_.size() > 1 ? arg(1) : Type{};
+    const bool fits = bit_width(value.scalar) >= 32;
+    switch (inst_.op) {
+      case Op::barrier:
+      case Op::fence: return args_.empty() && gives_nothing();
+      case Op::count_barrier: return have_types(args_, {Scalar::u1}) && type() == Scalar::i32;
+      case Op::subgroup_barrier: return have_types(args_, {lanes}) && gives_nothing();
+      case Op::shuffle: return fits && have_types(args_, {lanes, type(), Scalar::i32});
+      case Op::active_lanes: return args_.empty() && type() == lanes;
+      case Op::ballot: return have_types(args_, {lanes, Scalar::u1}) && type() == lanes;
+      case Op::match: return fits && have_types(args_, {lanes, value}) && type() == lanes;
+      default: return fits && have_types(args_, {lanes, type()}) && combines(value.scalar);
     }
   }
 

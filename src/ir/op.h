@@ -24,7 +24,11 @@ enum Trait : std::uint16_t {
   Effect = 1U << 6U,  ///< Does something other than reach memory.
   Frontend = 1U << 7U,
   Deep = 1U << 8U,
+  Convergent = 1U << 9U,  ///< Threads of a GPU meet here.
 };
+
+/// The threads for which a `fence` orders this one's accesses.
+enum class FenceScope : std::uint8_t { subgroup, block, device };
 
 // clang-format off
 /// The typing rules that operations share.
@@ -33,6 +37,7 @@ enum class Signature : std::uint8_t {
   select, cast, bitcast, random, get, set, update, load, store, atomic, report, if_, for_, while_,
   parallel, call, scope, exit, return_, range_for, lanes, exclusive, accumulate, read, write,
   modify, splat, iota, extract, test_mask, first_lane, reduce, each_lane, vread, vwrite,
+  position, meeting,
 };
 // clang-format on
 

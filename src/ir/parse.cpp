@@ -140,6 +140,9 @@ class Parser {
     if (in_.accept("alias")) result.alias_group = small();
     result.padded = in_.accept("padded");
     result.wide = in_.accept("wide");
+    result.aligned = in_.accept("aligned");
+    result.shared = in_.accept("shared");
+    result.block_local = in_.accept("block_local");
     k_.add_array(std::move(result));
   }
 

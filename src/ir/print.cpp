@@ -94,7 +94,9 @@ class Printer {
     if (array.offset != 0) out_ += strf(" offset {}", array.offset);
     if (array.element_axes != 0) out_ += strf(" element_axes {}", array.element_axes);
     if (array.alias_group >= 0) out_ += strf(" alias {}", array.alias_group);
-    out_ += strf("{}{}\n", array.padded ? " padded" : "", array.wide ? " wide" : "");
+    out_ += strf("{}{}", array.padded ? " padded" : "", array.wide ? " wide" : "");
+    out_ += strf("{}{}{}\n", array.aligned ? " aligned" : "", array.shared ? " shared" : "",
+                 array.block_local ? " block_local" : "");
   }
 
   void declare(const Message& message) {

@@ -8,7 +8,9 @@
 namespace ly::ir {
 namespace {
 
-bool is_task(Op op) { return op == Op::serial || op == Op::offloaded || op == Op::range_for; }
+bool is_task(Op op) {
+  return op == Op::serial || op == Op::offloaded || op == Op::range_for || op == Op::grid;
+}
 
 class Verifier {
  public:

@@ -102,7 +102,8 @@ class Forwarder : public Rewriter {
       access(v);
       return;
     }
-    const bool opaque = inst.op == Op::call || (!inst.regions.empty() && inst.op != Op::if_);
+    const bool opaque = inst.op == Op::call || has(inst.op, Convergent) ||
+                        (!inst.regions.empty() && inst.op != Op::if_);
     if (opaque) facts_.clear();
     copy(v);
     if (opaque) facts_.clear();

@@ -7,6 +7,7 @@
 
 #include "ir/kernel.h"
 #include "runtime/compiled_kernel.h"
+#include "support/grid_abi.h"
 
 namespace ly::codegen {
 
@@ -36,7 +37,8 @@ struct CpuOptions {
 struct KernelImage {
   KernelInfo info;
   std::vector<ir::LoopReport> loops;  ///< One for each parallel loop.
-  std::string object;                 ///< A relocatable object file.
+  std::string object;                 ///< A relocatable object file, or a device's code.
+  GridInfo grid{};                    ///< Empty for the CPU.
 };
 
 /// Compiles frontend IR. Calls share no state, so they may overlap.

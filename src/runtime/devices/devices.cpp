@@ -1,0 +1,19 @@
+// Leads from a back end to its driver.
+
+#include "runtime/device.h"
+#include "support/error.h"
+
+namespace ly::runtime {
+namespace {
+
+[[noreturn]] void not_built(Backend backend) {
+  throw Error(ErrorKind::state, strf("this build has no {} back end", name_of(backend)));
+}
+
+}  // namespace
+
+std::vector<DeviceDescription> list_devices(Backend backend) { not_built(backend); }
+
+std::unique_ptr<Device> open_device(Backend backend) { not_built(backend); }
+
+}  // namespace ly::runtime
