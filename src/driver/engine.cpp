@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "codegen/source/system_compiler.h"
 #include "ir/text.h"
 #include "support/format.h"
 
@@ -18,6 +19,7 @@ codegen::CpuOptions cpu_options(const Options& options) {
   codegen::CpuOptions cpu;
   cpu.lanes = options.lanes;
   cpu.verify = options.verify;
+  if (options.backend == Backend::cc) cpu.c_compiler = codegen::find_c_compiler();
   return cpu;
 }
 
@@ -51,6 +53,7 @@ std::string key_of(const ir::Kernel& kernel, const codegen::CpuOptions& options)
   for (const Message& message : kernel.messages) add(message.where);
   text += strf("{} {} {} {} {} {}", options.cpu.triple, options.cpu.name, options.cpu.features,
                options.lanes, options.one_thread, options.atomic_scatter);
+  if (!options.c_compiler.empty()) text += codegen::describe_c_compiler(options.c_compiler);
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return strf("{:016x}{:016x}", hash.high64, hash.low64);
 }

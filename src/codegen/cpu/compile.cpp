@@ -19,6 +19,8 @@
 #include <set>
 
 #include "codegen/llvm/emitter.h"
+#include "codegen/source/c.h"
+#include "codegen/source/system_compiler.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
@@ -133,7 +135,7 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   };
   llvm::TargetMachine& machine = machine_for(options.cpu);
   passes::Target target = describe(machine).first;
-  target.lanes = options.lanes;
+  target.lanes = options.c_compiler.empty() ? options.lanes : 1;
   target.one_thread = options.one_thread;
   target.atomic_scatter = options.atomic_scatter;
   passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
@@ -147,6 +149,13 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
     const auto task = static_cast<std::size_t>(kernel[v].imm);
     image.info.tasks.push_back(kernel.tasks[task]);
     if (kernel[v].op == ir::Op::range_for) image.loops.push_back(kernel.reports[task]);
+  }
+  if (!options.c_compiler.empty()) {
+    const std::string source =
+        write_c({{&kernel, ""}}, {.has_fma = target.has_fma, .one_thread = options.one_thread});
+    if (wanted("c")) options.show("c", source);
+    image.object = compile_c(options.c_compiler, source);
+    return image;
   }
   image.object =
       machine_code(kernel, machine, options, llvm::CodeGenFileType::ObjectFile, wanted("llvm"));

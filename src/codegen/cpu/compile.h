@@ -26,9 +26,11 @@ struct CpuOptions {
   int lanes = 0;
   bool one_thread = false;
   bool atomic_scatter = false;
+  /// The path of a C compiler that makes the object file in LLVM's place, from scalar code.
+  std::string c_compiler;
 
   bool verify = false;  ///< Verify the IR after every pass, and LLVM's module.
-  /// Stages to show: "frontend", "shallow", "deep", "llvm", "asm", or the name of a pass.
+  /// Stages to show: "frontend", "shallow", "deep", "llvm", "asm", "c", or the name of a pass.
   std::vector<std::string> show_stages;
   std::function<void(std::string_view stage, const std::string& text)> show;
 };
