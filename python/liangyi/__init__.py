@@ -1,5 +1,6 @@
 """Liangyi compiles data-parallel kernels written in Python. `import liangyi as ti`."""
 
+import importlib as _importlib
 import typing as _typing
 
 from liangyi import compat, experimental, math, profiler, types
@@ -174,12 +175,27 @@ __all__ = [
 
 __version__ = _state.LANGUAGE_VERSION
 
+# What is imported on first use, so that importing the package stays fast: "module[:attribute]".
+_LAZY = {
+    "tools": "tools",
+}
+__all__.extend(_LAZY)
+
 if _typing.TYPE_CHECKING:
+    from liangyi import tools as tools
+
     cfg: _state.Config
 else:
 
     def __getattr__(name: str) -> object:
+        if name in _LAZY:
+            path, _, attribute = _LAZY[name].partition(":")
+            module = _importlib.import_module(f"liangyi.{path}")
+            return globals().setdefault(name, getattr(module, attribute) if attribute else module)
         return _state.running_config() if name == "cfg" else _retired.look_up(name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
 
 
 _paths.attach()

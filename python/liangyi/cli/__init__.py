@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from liangyi._extras import MissingExtraError
 from liangyi.cli import cache, demo, explain, ir, run
 from liangyi.cli.script import CommandError
 
@@ -39,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     try:
         options.command(options)
-    except CommandError as error:
+    except (CommandError, MissingExtraError) as error:
         print(f"liangyi: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -22,7 +22,6 @@ MODULES = {
         "simt simt.block simt.grid simt.warp simt.subgroup "
         "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
     ),
-    _NOT_YET.format("image, video and model files"): "tools tools.image tools.video",
     _NOT_YET.format("windows"): "ui ui.utils",
     _NEVER.format("compute graphs"): "graph",
     _NEVER.format("ahead-of-time modules"): "aot",

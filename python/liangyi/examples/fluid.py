@@ -36,7 +36,7 @@ class Fluid:
         self.volume_ratio.fill(1)
 
     @ti.kernel
-    def step(self):  # type: ignore[no-untyped-def]  # Taichi refuses `-> None`.
+    def step(self):
         """Advances time by `dt`."""
         for node in ti.grouped(self.grid_mass):
             self.grid_motion[node] = [0, 0]

@@ -1,0 +1,52 @@
+"""What the writers of files share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from liangyi.data import interop
+
+Path = str | os.PathLike[str]
+
+
+class BadDataError(ValueError, AssertionError):
+    """Data that does not fit the file. Taichi's programs expect an `AssertionError`."""
+
+
+class FileError(RuntimeError, OSError):
+    """A file cannot be read or written. Taichi's programs expect one base or the other."""
+
+
+def array_of(data: Any) -> np.ndarray:
+    """The numbers in an array of any library, or in whatever has `to_numpy()`."""
+    is_array = hasattr(data, "__array__") or not hasattr(data, "to_numpy")
+    return interop.as_numpy(data if is_array else data.to_numpy())
+
+
+def suffix_of(path: Path) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Gives a file to write, which becomes `path` on success. A failure leaves `path` alone."""
+    target = os.path.realpath(path)
+    name = f".partial-{secrets.token_hex(6)}{suffix_of(path)}"
+    partial = os.path.join(os.path.dirname(target), name)
+    try:
+        open(partial, "xb").close()
+        yield partial
+        os.replace(partial, target)
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"cannot write {os.fspath(path)!r}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
