@@ -37,8 +37,8 @@ auto members_of(Record& record) {
     auto& [schedule, lanes, max_threads, cost, cost_is_guess, scatters, where] = record;
     return std::tie(schedule, lanes, max_threads, cost, cost_is_guess, scatters, where);
   } else if constexpr (std::is_same_v<T, ScatterTarget>) {
-    auto& [shared_slot, private_slot, element, combine, updates] = record;
-    return std::tie(shared_slot, private_slot, element, combine, updates);
+    auto& [shared_slot, private_slot, element, combine, updates, farthest_end] = record;
+    return std::tie(shared_slot, private_slot, element, combine, updates, farthest_end);
   } else if constexpr (std::is_same_v<T, Message>) {
     auto& [is_failure, pieces, where] = record;
     return std::tie(is_failure, pieces, where);

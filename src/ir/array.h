@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/bit_field.h"
 #include "support/scalar.h"
 
 namespace ly::ir {
@@ -35,6 +36,15 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+/// What the elements of a sparse array stand for. Only `data` is stored as it is.
+enum class Role : std::uint8_t {
+  data,
+  /// The i32 state of each cell of its level: its block, its flag or its length, and 0 if it is
+  /// inactive. Storing 0 deactivates, and storing 1 activates. Adding 1 to a length appends.
+  activity,
+  presence,  ///< An i32 that is 1 where all levels above are active.
+};
+
 /// Scalars of one type that a kernel reaches by index: a field or an array argument. The components
 /// of a vector or matrix element are trailing axes. Two arrays never share an element unless they
 /// have the same `alias_group`, and neither do two indices of an array that has no group.
@@ -48,6 +58,17 @@ struct Array {
   bool padded = false;   ///< The buffer has `kBufferPadding` readable bytes at both ends.
   bool wide = false;     ///< An offset may reach 2^30 elements in magnitude, and so needs 64 bits.
   int alias_group = -1;
+
+  // For sparse fields, until `lower_sparse_accesses`. Under a pointer, the first digit of each axis
+  // chooses the block and has no stride, and the others lead through the block.
+  int level = -1;  ///< The nearest one above, in `Kernel::levels`.
+  Role role = Role::data;
+  unsigned axis_set = 0;          ///< A bit for the number of each axis, as `ti.i` has 0.
+  std::int64_t block_stride = 0;  ///< In elements.
+
+  // For quantised fields, until `lower_layouts`. The element is the type that kernels compute in.
+  int words = -1;              ///< The array that holds it. One word may hold several elements.
+  std::vector<BitField> bits;  ///< Its own, and then those that share its exponent.
 
   // For GPUs.
   bool aligned = false;  ///< The address in the slot is a multiple of 16.

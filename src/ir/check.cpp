@@ -96,6 +96,9 @@ class Rules {
       case Signature::decomposition:
         return !args_.empty() && is_float(arg(0).scalar) && all_are(args_, arg(0)) &&
                all_are(inst_.results, arg(0));
+      case Signature::cell:
+        return below(k_.levels.size()) && args_.size() == kCellOperands * inst_.results.size() &&
+               all_are(args_, Scalar::i32) && all_are(inst_.results, Scalar::i32);
       case Signature::random: return args_.empty() && scalar != Scalar::none;
       default: return false;
     }
@@ -140,6 +143,9 @@ class Rules {
       case Signature::load: return element_access(0) && type() == element;
       case Signature::store: return element_access(1) && gives_nothing();
       case Signature::atomic: return element_access(1) && type() == element && combines(element);
+      case Signature::atomic_swap:
+        return element_access(2) && type() == element && is_integer(element);
+      case Signature::compare_exchange: return writes && args_.size() == 4 && type() == element;
       case Signature::read:
         return args_.size() == 2 && offset_access() && !inst_.results.empty() &&
                all_are(inst_.results, element);

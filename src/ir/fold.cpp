@@ -199,7 +199,7 @@ Value fold_across_lanes(Builder& b, const Inst& inst) {
 }  // namespace
 
 Value fold(Builder& b, Inst& inst) {
-  if (inst.args.empty()) return {};
+  if (inst.args.empty() || inst.op == Op::active_end) return {};
   if (const Value constant = fold_constants(b, inst)) return constant;
   if (has(inst.op, Commutes) && b[inst.args[0]].op == Op::constant) {
     std::swap(inst.args[0], inst.args[1]);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/array.h"
+#include "ir/level.h"
 #include "ir/loop_report.h"
 #include "ir/op.h"
 #include "support/kernel_abi.h"
@@ -51,6 +52,7 @@ enum Flag : std::uint8_t {
   Unlikely = 1U << 1U,  ///< On an `if`: the first arm is rare.
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
   Plain = 1U << 3U,     ///< On an `atomic` or a `modify`: no other thread reaches the element.
+  Steady = 1U << 4U,    ///< On a `load` or a `read`: it cannot fault, and may be made earlier.
 };
 
 struct Inst {
@@ -80,6 +82,7 @@ enum class Stage : std::uint8_t { frontend, shallow, deep };
 struct KernelTables : KernelInfo {
   Stage stage = Stage::frontend;
   std::vector<Array> arrays;
+  std::vector<Level> levels;
   std::vector<SourceLocation> locations = {SourceLocation{}};
   std::vector<LoopReport> reports;  ///< One for each of `tasks`.
 };

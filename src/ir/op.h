@@ -27,6 +27,9 @@ enum Trait : std::uint16_t {
   Convergent = 1U << 9U,  ///< Threads of a GPU meet here.
 };
 
+/// How many operands a `cell` has for each axis.
+constexpr std::size_t kCellOperands = 5;
+
 /// The threads for which a `fence` orders this one's accesses.
 enum class FenceScope : std::uint8_t { subgroup, block, device };
 
@@ -37,7 +40,7 @@ enum class Signature : std::uint8_t {
   select, cast, bitcast, random, get, set, update, load, store, atomic, report, if_, for_, while_,
   parallel, call, scope, exit, return_, range_for, lanes, exclusive, accumulate, read, write,
   modify, splat, iota, extract, test_mask, first_lane, reduce, each_lane, vread, vwrite,
-  position, meeting,
+  position, meeting, atomic_swap, compare_exchange, cell,
 };
 // clang-format on
 

@@ -104,11 +104,13 @@ class Parser {
   }
 
   void declaration() {
-    constexpr std::array<std::string_view, 4> kinds = {"array", "message", "task", "function"};
+    constexpr std::array<std::string_view, 5> kinds = {"array", "message", "task", "level",
+                                                       "function"};
     switch (one_of(kinds)) {
       case 0: array(); break;
       case 1: message(); break;
       case 2: task(); break;
+      case 3: level(); break;
       default: function(); break;
     }
   }
@@ -138,12 +140,50 @@ class Parser {
     if (in_.accept("offset")) result.offset = in_.integer();
     if (in_.accept("element_axes")) result.element_axes = small();
     if (in_.accept("alias")) result.alias_group = small();
+    if (in_.accept("level")) {
+      result.level = small();
+      result.role = static_cast<Role>(one_of(kRoleNames));
+    }
+    if (in_.accept("axes")) result.axis_set = static_cast<unsigned>(small());
+    if (in_.accept("block")) result.block_stride = in_.integer();
+    if (in_.accept("words")) result.words = small();
+    while (in_.accept("bits")) result.bits.push_back(bit_field());
     result.padded = in_.accept("padded");
     result.wide = in_.accept("wide");
     result.aligned = in_.accept("aligned");
     result.shared = in_.accept("shared");
     result.block_local = in_.accept("block_local");
     k_.add_array(std::move(result));
+  }
+
+  BitField bit_field() {
+    BitField field{.kind = static_cast<BitField::Kind>(one_of(kBitFieldNames))};
+    const auto stretch = [&](int& bits, int& shift) {
+      bits = small();
+      in_.expect("at");
+      shift = small();
+    };
+    stretch(field.bits, field.shift);
+    if (in_.accept("scale")) field.scale = std::strtod(std::string(in_.word()).c_str(), nullptr);
+    if (in_.accept("exponent")) stretch(field.exponent_bits, field.exponent_shift);
+    field.is_signed = !in_.accept("unsigned");
+    field.shares_exponent = in_.accept("common");
+    return field;
+  }
+
+  void level() {
+    Level& result = k_.levels.emplace_back();
+    result.kind = static_cast<Level::Kind>(one_of(kLevelNames));
+    result.name = in_.string();
+    in_.expect("parent");
+    result.parent = small();
+    in_.expect("arrays");
+    for (int* array : {&result.cells, &result.state, &result.shared, &result.list, &result.owners,
+                       &result.spare, &result.words}) {
+      *array = small();
+    }
+    if (in_.accept("longest")) result.longest = in_.integer();
+    result.activates = !in_.accept("passive");
   }
 
   void message() {

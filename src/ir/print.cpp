@@ -65,6 +65,7 @@ class Printer {
     if (!k_.results.empty()) out_ += strf(" results ({})", joined(k_.results, type_text));
     out_ += '\n';
     for (const Array& array : k_.arrays) declare(array);
+    for (const Level& level : k_.levels) declare(level);
     for (const Message& message : k_.messages) declare(message);
     for (const TaskInfo& task : k_.tasks) declare(task);
     for (const Function& function : k_.functions) {
@@ -94,9 +95,37 @@ class Printer {
     if (array.offset != 0) out_ += strf(" offset {}", array.offset);
     if (array.element_axes != 0) out_ += strf(" element_axes {}", array.element_axes);
     if (array.alias_group >= 0) out_ += strf(" alias {}", array.alias_group);
+    if (array.level >= 0) {
+      out_ +=
+          strf(" level {} {}", array.level, kRoleNames.at(static_cast<std::size_t>(array.role)));
+    }
+    if (array.axis_set != 0) out_ += strf(" axes {}", array.axis_set);
+    if (array.block_stride != 0) out_ += strf(" block {}", array.block_stride);
+    if (array.words >= 0) out_ += strf(" words {}", array.words);
+    for (const BitField& field : array.bits) declare(field);
     out_ += strf("{}{}", array.padded ? " padded" : "", array.wide ? " wide" : "");
     out_ += strf("{}{}{}\n", array.aligned ? " aligned" : "", array.shared ? " shared" : "",
                  array.block_local ? " block_local" : "");
+  }
+
+  void declare(const BitField& field) {
+    out_ += strf(" bits {} {} at {}", kBitFieldNames.at(static_cast<std::size_t>(field.kind)),
+                 field.bits, field.shift);
+    if (field.scale != 1) out_ += strf(" scale {}", field.scale);
+    if (field.exponent_bits != 0) {
+      out_ += strf(" exponent {} at {}", field.exponent_bits, field.exponent_shift);
+    }
+    out_ +=
+        strf("{}{}", field.is_signed ? "" : " unsigned", field.shares_exponent ? " common" : "");
+  }
+
+  void declare(const Level& level) {
+    out_ += strf("level {} {} parent {} arrays {} {} {} {} {} {} {}",
+                 kLevelNames.at(static_cast<std::size_t>(level.kind)), quoted(level.name),
+                 level.parent, level.cells, level.state, level.shared, level.list, level.owners,
+                 level.spare, level.words);
+    if (level.longest != 0) out_ += strf(" longest {}", level.longest);
+    out_ += level.activates ? "\n" : " passive\n";
   }
 
   void declare(const Message& message) {

@@ -45,6 +45,14 @@ void forward_memory(ir::Kernel& kernel);
 /// Moves pure instructions, and loads that cannot fault or change, out of loops.
 void hoist_invariants(ir::Kernel& kernel);
 
+/// Turns quantised accesses into accesses to words, and loops over active cells into loops over
+/// lists. Adds the loops that build those lists and that collect freed blocks. Needs: shallow IR.
+void lower_layouts(ir::Kernel& kernel);
+
+/// Turns accesses to sparse arrays into plain accesses to tables and pools. It runs late, so that
+/// dependences are decided on the program's own indices. Needs: layouts lowered.
+void lower_sparse_accesses(ir::Kernel& kernel);
+
 /// Splits the kernel into serial and parallel tasks. Takes shallow IR and leaves deep IR.
 /// Needs: variables shared.
 void offload(ir::Kernel& kernel);

@@ -86,6 +86,9 @@ struct ScatterTarget {
   Scalar element = Scalar::none;
   Combine combine = Combine::none;
   std::int64_t updates_per_iteration = 1;  ///< An estimate.
+  /// Not 0 for a pool, whose end moves while the task runs, up to this byte. It is measured again
+  /// before merging. Zero bits serve as its identity, so that unused pages are never touched.
+  std::int64_t farthest_end = 0;
 
   bool operator==(const ScatterTarget&) const = default;
 };

@@ -61,6 +61,7 @@ void Emitter::emit(ir::Value v) {
     case Op::read:
     case Op::write:
     case Op::modify: emit_scalar_access(inst); break;
+    case Op::compare_exchange: made_[v] = emit_compare_exchange(inst); break;
     case Op::vread:
     case Op::gather: emit_vector_read(inst); break;
     case Op::vwrite:

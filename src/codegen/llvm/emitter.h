@@ -107,6 +107,7 @@ class Emitter {
   Value element_address(const ir::Inst& access, Value offset, std::int64_t further = 0);
   Value load(llvm::Type* type, Value address);
   void store(Value v, Value address);
+  Value emit_compare_exchange(const ir::Inst& exchange);
   void emit_scalar_access(const ir::Inst& access);
   Value emit_atomic(const ir::Inst& modify, Value address, Value amount);
   Value emit_variable_access(const ir::Inst& access);

@@ -80,6 +80,15 @@ Emitter::Value Emitter::emit_atomic(const ir::Inst& modify, Value address, Value
   return from_storage(b_.CreateBitCast(last[0], stored), type);
 }
 
+Emitter::Value Emitter::emit_compare_exchange(const ir::Inst& exchange) {
+  const Value expected = value(exchange.args[2]);
+  const Value outcome =
+      b_.CreateAtomicCmpXchg(element_address(exchange, value(exchange.args[0])), expected,
+                             value(exchange.args[3]), element_alignment(expected->getType()),
+                             llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+  return b_.CreateExtractValue(outcome, 0);
+}
+
 void Emitter::emit_scalar_access(const ir::Inst& access) {
   const Scalar type = k_.array_of(access).element;
   const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
