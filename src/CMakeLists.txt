@@ -13,6 +13,7 @@ function(liangyi_layer name)
 endfunction()
 
 liangyi_layer(support)
+liangyi_layer(raster support)
 liangyi_layer(ir support)
 liangyi_layer(layout support)
 liangyi_layer(runtime layout)

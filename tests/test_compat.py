@@ -139,7 +139,7 @@ MISSING = [path for paths in missing.NAMES.values() for path in paths.split()]
 
 
 @pytest.mark.parametrize(
-    "path", [*MISSING, "ui.Window", "ad.Tape", "aot.Module", "graph.GraphBuilder", "Mesh.load_meta"]
+    "path", [*MISSING, "ad.Tape", "aot.Module", "graph.GraphBuilder", "Mesh.load_meta"]
 )
 def test_using_what_is_missing_says_so(path):
     thing = functools.reduce(getattr, path.split("."), ti)
@@ -148,13 +148,13 @@ def test_using_what_is_missing_says_so(path):
 
 
 def test_what_is_missing_can_be_named_but_not_inherited_or_used_in_a_kernel():
-    def draw(gui: ti.GUI | None = None, key=ti.ui.LMB):
-        return isinstance(gui, ti.GUI)
+    def draw(texture: ti.Texture | None = None, fmt=ti.Format.rgba8):
+        return isinstance(texture, ti.Texture)
 
     assert not draw()
-    with pytest.raises(NotImplementedError, match="windows"):
+    with pytest.raises(NotImplementedError, match="graphs"):
 
-        class Viewer(ti.ui.Window):
+        class Builder(ti.graph.GraphBuilder):
             pass
 
     @ti.kernel

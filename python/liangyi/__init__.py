@@ -177,12 +177,16 @@ __version__ = _state.LANGUAGE_VERSION
 
 # What is imported on first use, so that importing the package stays fast: "module[:attribute]".
 _LAZY = {
+    "GUI": "gui:GUI",
     "tools": "tools",
+    "ui": "ui",
 }
 __all__.extend(_LAZY)
 
 if _typing.TYPE_CHECKING:
     from liangyi import tools as tools
+    from liangyi import ui as ui
+    from liangyi.gui import GUI as GUI
 
     cfg: _state.Config
 else:

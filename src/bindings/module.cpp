@@ -13,5 +13,6 @@ NB_MODULE(_core, module) {
   bind_program(module);
   bind_kernel_object(module);
   bind_decompositions(module);
+  bind_raster(module);
   bind_tools(module);
 }

@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
     """Our arguments and the program's: all after the script for `run`, else all after `--`."""
     if words[:1] == ["run"]:
-        ours = 3 if words[1:2] == ["-m"] else 2
+        ours = 1 + run.count_own_words(words[1:])
         return words[:ours], words[ours:]
     if "--" in words:
         at = words.index("--")

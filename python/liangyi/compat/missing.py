@@ -1,6 +1,6 @@
 """Taichi's names for what Liangyi lacks. Naming one is harmless, and using one says what it is.
 
-A program that opens a window only on request, or that has `ti.GUI` in an annotation, thus runs.
+A program that builds a graph only on request, or that has `ti.Mesh` in an annotation, thus runs.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ MODULES = {
         "simt simt.block simt.grid simt.warp simt.subgroup "
         "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
     ),
-    _NOT_YET.format("windows"): "ui ui.utils",
     _NEVER.format("compute graphs"): "graph",
     _NEVER.format("ahead-of-time modules"): "aot",
 }
@@ -36,7 +35,6 @@ NAMES = {
     _NOT_YET.format("sparse matrices and their solvers"): (
         "sparse_matrix_builder types.sparse_matrix_builder"
     ),
-    _NOT_YET.format("windows"): "GUI",
     _NEVER.format("ahead-of-time modules"): "DeviceCapability",
     _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
     _NEVER.format("meshes"): "Mesh MeshInstance mesh_local mesh_patch_idx",

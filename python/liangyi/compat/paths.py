@@ -30,7 +30,7 @@ def _aliases() -> dict[str, dict[str, Any]]:
         "Arch": arch.Arch,
         **arch.Arch.__members__,
         "DataType": DataType,
-        "GGUI_AVAILABLE": False,
+        "GGUI_AVAILABLE": True,
         "with_cuda": functools.partial(arch.is_arch_supported, arch.cuda),
         "with_vulkan": functools.partial(arch.is_arch_supported, arch.vulkan),
         **_internal("clean_offline_cache_files"),

@@ -1,0 +1,180 @@
+#include "raster/canvas.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "support/error.h"
+
+namespace ly::raster {
+namespace {
+
+/// A position in pixels. Doubles keep a shape exact on screen when its corners are far off it.
+struct Position {
+  double x;
+  double y;
+
+  Position(Point point, const Canvas& canvas)
+      : x(point.x * canvas.width()), y(point.y * canvas.height()) {}
+
+  bool is_finite() const { return std::isfinite(x) && std::isfinite(y); }
+};
+
+struct Range {
+  int begin;
+  int end;
+};
+
+/// Those of `count` pixels whose centres are from `low` to `high`.
+Range centers_within(double low, double high, int count) {
+  const auto clipped = [count](double index) {
+    return static_cast<int>(index > 0 ? std::min<double>(index, count) : 0);
+  };
+  return {clipped(std::ceil(low - 0.5)), clipped(std::floor(high + 0.5))};
+}
+
+Pixel pixel_of(Color color) {
+  const auto channel = [color](int shift) { return static_cast<float>(color >> shift & 0xFF); };
+  return Pixel{channel(16), channel(8), channel(0), 255} / 255;
+}
+
+void blend(Pixel& pixel, Pixel paint, float coverage) {
+  const float share = std::min(std::max(coverage, 0.0F), 1.0F);
+  pixel = pixel * (1 - share) + paint * share;
+}
+
+/// Where the line through two points, the first further left, passes `x`.
+double height_at(double x, Position left, Position right) {
+  return left.y + (right.y - left.y) * ((x - left.x) / (right.x - left.x));
+}
+
+}  // namespace
+
+Canvas::Canvas(int width, int height)
+    : width_(width), height_(height), columns_(std::int64_t{width} * height) {}
+
+void Canvas::clear(Color color) { pending_clear_ = color; }
+
+Pixel* Canvas::pixels() {
+  if (pending_clear_) std::ranges::fill(columns_, pixel_of(*pending_clear_));
+  pending_clear_.reset();
+  return columns_.data();
+}
+
+void Canvas::set_image(const ImageView& image) {
+  LY_ASSERT(image.width == width_ && image.height == height_);
+  read_columns(image, columns_.data());
+  pending_clear_.reset();
+}
+
+ImageView Canvas::view() {
+  return {pixels(), Scalar::f32, width_, height_, 4, std::int64_t{height_} * 4, 4, 1};
+}
+
+void Canvas::circles(std::span<const Point> centers, OneOrEach<float> radii,
+                     OneOrEach<Color> colors) {
+  Pixel* const all = pixels();
+  const std::int64_t pitch = height_;
+  const float width = width_;
+  const float height = height_;
+  for (std::size_t k = 0; k < centers.size(); ++k) {
+    const float cx = centers[k].x * width;
+    const float cy = centers[k].y * height;
+    const float radius = radii[k];
+    const float left = cx - radius;
+    const float bottom = cy - radius;
+    Range columns;
+    Range rows;
+    if (radius > 0 && left >= 0 && bottom >= 0 && cx + radius + 2 < width &&
+        cy + radius + 2 < height) {
+      // A square whose side depends on the radius alone makes the loops below predictable.
+      const int whole = static_cast<int>(2 * radius);
+      const int side = whole + (whole < 2 * radius ? 1 : 0);
+      columns = {static_cast<int>(left) + 1, static_cast<int>(left) + 1 + side};
+      rows = {static_cast<int>(bottom) + 1, static_cast<int>(bottom) + 1 + side};
+    } else if (std::isfinite(cx) && std::isfinite(cy)) {
+      columns = centers_within(left + 0.5, cx + radius + 0.5, width_);
+      rows = centers_within(bottom + 0.5, cy + radius + 0.5, height_);
+    } else {
+      continue;
+    }
+    const Pixel paint = pixel_of(colors[k]);
+    for (int x = columns.begin; x < columns.end; ++x) {
+      const float dx = x - cx;
+      for (int y = rows.begin; y < rows.end; ++y) {
+        const float dy = y - cy;
+        blend(all[x * pitch + y], paint, radius - std::sqrt(dx * dx + dy * dy));
+      }
+    }
+  }
+}
+
+void Canvas::line(Point begin, Point end, float radius, Color color) {
+  Position a(begin, *this);
+  Position b(end, *this);
+  if (!a.is_finite() || !b.is_finite()) return;
+  if (a.x > b.x) std::swap(a, b);
+  const double run = b.x - a.x;
+  const double rise = b.y - a.y;
+  const double square = run * run + rise * rise;
+  const double inverse = square > 0 ? 1 / square : 0;
+
+  Pixel* const all = pixels();
+  const Pixel paint = pixel_of(color);
+  const Range columns = centers_within(a.x - radius, b.x + radius, width_);
+  for (int x = columns.begin; x < columns.end; ++x) {
+    // Only the part of the line that is within a radius of this column can reach it.
+    const double cx = x + 0.5;
+    const double first = cx - radius > a.x && run > 0 ? height_at(cx - radius, a, b) : a.y;
+    const double last = cx + radius < b.x && run > 0 ? height_at(cx + radius, a, b) : b.y;
+    const Range rows =
+        centers_within(std::min(first, last) - radius, std::max(first, last) + radius, height_);
+    for (int y = rows.begin; y < rows.end; ++y) {
+      const double px = cx - a.x;
+      const double py = y + 0.5 - a.y;
+      const double along = std::min(std::max((px * run + py * rise) * inverse, 0.0), 1.0);
+      const float dx = px - along * run;
+      const float dy = py - along * rise;
+      blend(all[std::int64_t{x} * height_ + y], paint, radius - std::sqrt(dx * dx + dy * dy));
+    }
+  }
+}
+
+void Canvas::triangle(Point a, Point b, Point c, Color color) {
+  std::array corners{Position(a, *this), Position(b, *this), Position(c, *this)};
+  if (!std::ranges::all_of(corners, &Position::is_finite)) return;
+  // In this order, two triangles compute the edge that they share with the same rounding.
+  std::ranges::sort(corners, {}, &Position::x);
+  const auto [left, middle, right] = corners;
+  if (left.x == right.x) return;
+
+  Pixel* const all = pixels();
+  const Pixel paint = pixel_of(color);
+  const Range columns = centers_within(left.x, right.x, width_);
+  for (int x = columns.begin; x < columns.end; ++x) {
+    const double cx = x + 0.5;
+    const double on_long = height_at(cx, left, right);
+    const double on_short = cx < middle.x   ? height_at(cx, left, middle)
+                            : cx > middle.x ? height_at(cx, middle, right)
+                                            : middle.y;
+    const Range rows =
+        centers_within(std::min(on_long, on_short), std::max(on_long, on_short), height_);
+    for (int y = rows.begin; y < rows.end; ++y) all[std::int64_t{x} * height_ + y] = paint;
+  }
+}
+
+void Canvas::stamp(std::span<const std::uint8_t> coverage, int columns, int left, int top,
+                   Color color) {
+  if (coverage.empty()) return;
+  Pixel* const all = pixels();
+  const Pixel paint = pixel_of(color);
+  const std::int64_t rows = static_cast<std::int64_t>(coverage.size()) / columns;
+  const std::int64_t right = std::min<std::int64_t>(std::int64_t{left} + columns, width_);
+  for (std::int64_t x = std::max(left, 0); x < right; ++x) {
+    for (std::int64_t y = std::max<std::int64_t>(top - rows + 1, 0); y <= top && y < height_; ++y) {
+      blend(all[x * height_ + y], paint, coverage[(top - y) * columns + x - left] / 255.0F);
+    }
+  }
+}
+
+}  // namespace ly::raster
