@@ -55,6 +55,14 @@ void bind_storage(nb::module_& module) {
       .def_rw("must_be_placed", &Field::must_be_placed)
       .def_prop_ro("description", &Field::description)
       .def_prop_ro("shape", &Field::shape)
+      .def_prop_ro("lowest_index",
+                   [](const Field& field) {
+                     field.require_memory();
+                     layout::Shape index;
+                     for (const layout::Axis& axis : field.components()[0].placement.axes)
+                       index.push_back(axis.first);
+                     return index;
+                   })
       .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
       .def_prop_ro("node", [](const Field& field) { return field.components()[0].node; })
       .def("part", &Field::part)

@@ -1,0 +1,48 @@
+"""A stable sort of keys, and of values with them."""
+
+import contextlib
+from typing import Any
+
+import liangyi as ti
+from liangyi.algorithms import _cpu_sort, _gpu_sort
+from liangyi.algorithms._arrays import as_array, columns_of, empty_like, is_on_gpu, length_of
+
+
+def parallel_sort(keys: Any, values: Any = None) -> None:
+    """Sorts a field or an ndarray in place, ascending with NaN last, and moves `values` alike.
+
+    Values may be vectors, matrices or structs. Those with equal keys keep their order.
+    """
+    length = length_of(keys, "the keys of a sort", scalars=True)
+    if values is not None and length_of(values, "the values of a sort", scalars=False) != length:
+        raise ti.TaichiRuntimeError(
+            f"there are {length} keys to sort, but {values.shape[0]} values"
+        )
+
+    with contextlib.ExitStack() as stack:
+        columns = [keys] if values is None else [keys, *columns_of(values)]
+        arrays = [stack.enter_context(as_array(column)) for column in columns]
+        if values is None and not is_on_gpu():
+            _cpu_sort.sort(arrays[0])
+            return
+        order = (_gpu_sort if is_on_gpu() else _cpu_sort).sorting_order(arrays[0])
+        # All are read before any is written, since the keys may be a member of the values.
+        moved = [empty_like(array) for array in arrays]
+        for array, result in zip(arrays, moved, strict=True):
+            _gather(array, order, result)
+        for array, result in zip(arrays, moved, strict=True):
+            _copy(result, array)
+
+
+@ti.kernel
+def _gather(source: ti.types.ndarray(), order: ti.types.ndarray(), target: ti.types.ndarray()):
+    for index in ti.grouped(target):
+        origin = index
+        origin[0] = ti.cast(order[index[0]], ti.i32)
+        target[index] = source[origin]
+
+
+@ti.kernel
+def _copy(source: ti.types.ndarray(), target: ti.types.ndarray()):
+    for index in ti.grouped(target):
+        target[index] = source[index]
