@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import liangyi as ti
 from liangyi._extras import MissingExtraError, require
 
 ROOT = Path(__file__).parent.parent
@@ -34,7 +33,8 @@ def test_every_extra_that_an_error_names_can_be_installed():
 
 
 def test_importing_the_package_imports_no_library(python):
-    heavy = {"PIL", "scipy", "rich", *(f"liangyi.{v.partition(':')[0]}" for v in ti._LAZY.values())}
+    libraries = ("algorithms", "gui", "linalg", "tools", "ui")
+    heavy = {"PIL", "scipy", "rich", *(f"liangyi.{name}" for name in libraries)}
     source = f"""
         import sys, liangyi as ti
         print({heavy} & sys.modules.keys(), "tools" in dir(ti), ti.tools.__name__)

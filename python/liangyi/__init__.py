@@ -178,15 +178,21 @@ __version__ = _state.LANGUAGE_VERSION
 # What is imported on first use, so that importing the package stays fast: "module[:attribute]".
 _LAZY = {
     "GUI": "gui:GUI",
+    "algorithms": "algorithms",
+    "linalg": "linalg",
+    "sparse_matrix_builder": "types:sparse_matrix_builder",
     "tools": "tools",
     "ui": "ui",
 }
 __all__.extend(_LAZY)
 
 if _typing.TYPE_CHECKING:
+    from liangyi import algorithms as algorithms
+    from liangyi import linalg as linalg
     from liangyi import tools as tools
     from liangyi import ui as ui
     from liangyi.gui import GUI as GUI
+    from liangyi.types import sparse_matrix_builder as sparse_matrix_builder
 
     cfg: _state.Config
 else:

@@ -16,8 +16,6 @@ MODULES = {
     _NOT_YET.format("automatic differentiation"): "ad",
     _NOT_YET.format("sparse data structures"): "sparse",
     _NOT_YET.format("quantised types"): "types.quant",
-    _NOT_YET.format("sparse matrices and their solvers"): "linalg",
-    _NOT_YET.format("parallel sorts and prefix sums"): "algorithms",
     _NOT_YET.format("the GPU back ends that block and warp operations need"): (
         "simt simt.block simt.grid simt.warp simt.subgroup "
         "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
@@ -32,9 +30,6 @@ NAMES = {
         "no_activate"
     ),
     _NOT_YET.format("quantised types"): "BitpackedFields",
-    _NOT_YET.format("sparse matrices and their solvers"): (
-        "sparse_matrix_builder types.sparse_matrix_builder"
-    ),
     _NEVER.format("ahead-of-time modules"): "DeviceCapability",
     _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
     _NEVER.format("meshes"): "Mesh MeshInstance mesh_local mesh_patch_idx",

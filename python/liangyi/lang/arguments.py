@@ -40,7 +40,8 @@ class Planner:
 
     def declare(self, parameter: Parameter) -> Static | ByValue | ByReference | Pack:
         if parameter.kind is Kind.pack:
-            return Pack({member.keyword: self.declare(member) for member in parameter.members})
+            members = {member.keyword: self.declare(member) for member in parameter.members}
+            return Pack(members, parameter.annotation)
         position, argument = next(self._leaves)
         if parameter.kind is Kind.array:
             return self._declare_array(parameter, argument)

@@ -20,6 +20,7 @@ from liangyi.lang.variables import is_numeric, leaves_of, map_leaves, pass_by_va
 from liangyi.types.annotations import Reference, Template, annotations_of, is_template
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType
+from liangyi.types.packs import ArgPackType
 from liangyi.types.primitives import is_primitive, resolve_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -82,7 +83,7 @@ class Func:
                 )
 
     def accepts(self, annotation: Any) -> bool:
-        return annotation is NdarrayType or isinstance(annotation, NdarrayType)
+        return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -155,7 +156,7 @@ class Func:
                     f"'{name}' of '{self.source.name}' is a {annotation}, but got {copy}"
                 )
             return copy
-        if not is_template(annotation) and not isinstance(annotation, Reference):
+        if not is_template(annotation) and not isinstance(annotation, Reference | ArgPackType):
             self._check_array(name, annotation, value)
         return value
 

@@ -35,6 +35,7 @@ class ByReference:
 
 @dataclass(frozen=True)
 class Pack:
-    """An argpack."""
+    """An argpack, or a sparse matrix builder."""
 
     members: dict[str, Static | ByValue | ByReference | Pack]
+    type: Any

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from liangyi._core import Binary, Expr
-from liangyi.lang import formatting
+from liangyi.lang import formatting, triplets
 from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
 from liangyi.lang.expressions import OPERATORS, is_known, is_static_call
 from liangyi.lang.frame import Flow, Frame, visits
@@ -76,6 +76,8 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 
 @visits(ast.AugAssign)
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
+    if triplets.try_to_append(frame, node):
+        return
     place = place_of(frame, node.target)
     if type(place) is not Expr:
         frame.blame(node.target)

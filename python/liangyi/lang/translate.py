@@ -15,9 +15,11 @@ from liangyi.lang.parameters import ByReference, ByValue, Static
 from liangyi.lang.results import OutermostFrame, native_scalars
 from liangyi.lang.source import Source
 from liangyi.lang.translation import MAX_CALL_DEPTH, Translation
+from liangyi.lang.triplets import KernelBuilder
 from liangyi.lang.variables import pass_by_value
 from liangyi.runtime import state
 from liangyi.types.compound import from_scalars, scalars_of
+from liangyi.types.packs import SparseMatrixBuilderType
 from liangyi.types.primitives import is_primitive
 
 _FRAMES_PER_CALL = 25
@@ -79,7 +81,8 @@ def _parameter(emitter: Any, name: str, parameter: Any) -> Any:
     if isinstance(parameter, ByReference):
         return array_parameter(emitter, name, parameter)
     members = parameter.members.items()
-    return KernelPack({key: _parameter(emitter, f"{name}.{key}", each) for key, each in members})
+    kind = KernelBuilder if isinstance(parameter.type, SparseMatrixBuilderType) else KernelPack
+    return kind({key: _parameter(emitter, f"{name}.{key}", each) for key, each in members})
 
 
 class _StackUsers:

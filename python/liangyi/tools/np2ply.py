@@ -29,9 +29,7 @@ class _Element:
 
     def add(self, key: str, data_type: str, data: Any) -> None:
         if data_type not in _TYPES:
-            log.warn(
-                f"the PLY channel {key!r} is left out: {data_type!r} is none of {list(_TYPES)}"
-            )
+            log.warn(f"the PLY channel {key!r} is left out: {data_type!r} is not in {[*_TYPES]}")
             return
         if key.split() != [key] or not key.isprintable():
             raise BadDataError(f"the name of a PLY channel must be one word, not {key!r}")

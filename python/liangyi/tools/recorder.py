@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import os
 from typing import IO, Any
@@ -90,7 +91,7 @@ class _Gif:
         first, *rest = self._frames
         # A GIF counts in hundredths of a second. Rounding each frame's end keeps the total right.
         ends = [10 * round(100 * k / self._framerate) for k in range(len(self._frames) + 1)]
-        durations = [end - start for start, end in zip(ends, ends[1:], strict=False)]
+        durations = [end - start for start, end in itertools.pairwise(ends)]
         duration = durations if rest else durations[0]
         with replacing(self._path) as partial:
             first.save(

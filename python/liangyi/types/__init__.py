@@ -4,6 +4,7 @@ from liangyi.types.annotations import ref, template
 from liangyi.types.compound import MatrixType as _MatrixType
 from liangyi.types.compound import matrix, struct, vector
 from liangyi.types.ndarray_type import NdarrayType as ndarray
+from liangyi.types.packs import SparseMatrixBuilderType as sparse_matrix_builder
 from liangyi.types.packs import argpack
 from liangyi.types.primitives import (
     f16,
@@ -37,8 +38,8 @@ from liangyi.types.primitives import resolve_dtype as _resolve_dtype
 __all__ = [
     "argpack", "f16", "f32", "f64", "float16", "float32", "float64", "i8", "i16", "i32", "i64",
     "int8", "int16", "int32", "int64", "is_integral", "is_real", "is_signed", "is_tensor", "matrix",
-    "ndarray", "ref", "struct", "template", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8",
-    "uint16", "uint32", "uint64", "vector",
+    "ndarray", "ref", "sparse_matrix_builder", "struct", "template", "u1", "u8", "u16", "u32",
+    "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vector",
 ]  # fmt: skip
 
 

@@ -102,6 +102,16 @@ class ArgPackType:
         return f"argpack({', '.join(f'{name}={member}' for name, member in self.members.items())})"
 
 
+class SparseMatrixBuilderType(ArgPackType):
+    """Annotates a parameter that takes a `ti.linalg.SparseMatrixBuilder`."""
+
+    def __init__(self) -> None:
+        super().__init__(count=NdarrayType, places=NdarrayType, values=NdarrayType)
+
+    def __repr__(self) -> str:
+        return "ti.types.sparse_matrix_builder()"
+
+
 def argpack(**members: Any) -> ArgPackType:
     """The type of a pack of arguments with these names and annotations."""
     return ArgPackType(**members)

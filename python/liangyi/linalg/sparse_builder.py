@@ -1,0 +1,87 @@
+"""`ti.linalg.SparseMatrixBuilder`: the triplets that kernels append, and their assembly."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from liangyi.data import VectorNdarray, ndarray
+from liangyi.lang import triplets
+from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
+from liangyi.linalg import _operands
+from liangyi.linalg.sparse_matrix import SparseMatrix
+from liangyi.types.primitives import f32, i32
+
+
+class SparseMatrixBuilder:
+    """Collects each `A[i, j] += v` of the kernels that take it as an argument."""
+
+    def __init__(
+        self,
+        num_rows: int | None = None,
+        num_cols: int | None = None,
+        max_num_triplets: int = 0,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
+    ) -> None:
+        self.num_rows, self.num_cols = _operands.shape_of(num_rows, num_cols)
+        self.dtype = _operands.real_type(dtype)
+        _operands.scipy_format(storage_format)
+        self._storage_format = storage_format
+        self._capacity = operator.index(max_num_triplets)
+        if not 0 <= self._capacity <= _operands.MAX_EXTENT:
+            raise _operands.SizeError(
+                f"max_num_triplets must be 0 to {_operands.MAX_EXTENT:,}, not {max_num_triplets}"
+            )
+        # A launch reads this attribute, as it does an argpack's. See lang/triplets.py.
+        self._arguments = {
+            "count": ndarray(i32, 1),
+            "places": VectorNdarray(3, i32, self._capacity + 1),
+            "values": ndarray(self.dtype, self._capacity + 1),
+        }
+
+    def build(self, dtype: Any = f32, _format: str = "CSR") -> SparseMatrix:
+        """Sums the triplets into a matrix, and empties the builder, even if it then raises.
+
+        Both arguments are ignored, as in Taichi.
+        """
+        matrix = SparseMatrix(self.num_rows, self.num_cols, None, self.dtype, self._storage_format)
+        count, places, values = self._triplets()
+        self._arguments["count"][0] = 0
+        if count > self._capacity:
+            raise TaichiRuntimeError(
+                f"kernels added {count:,} triplets to a builder with room for {self._capacity:,}; "
+                "raise its max_num_triplets"
+            )
+        rows, columns = (np.ascontiguousarray(places[:, axis]) for axis in range(2))
+        for indices, extent in (rows, self.num_rows), (columns, self.num_cols):
+            unsigned = indices.view(np.uint32)  # One comparison then finds negative ones too.
+            if count > 0 and unsigned.max() >= extent:
+                row, column, site = places[unsigned.argmax()].tolist()
+                raise _operands.SizeError(
+                    f"\n{triplets.sites[site]}\nthis added to the entry [{row}, {column}], which a "
+                    f"matrix of the shape {matrix.shape} does not have"
+                )
+        matrix._assemble(rows, columns, values)
+        return matrix
+
+    def print_triplets(self) -> None:
+        """Prints the triplets so far, before any are summed."""
+        count, places, values = self._triplets()
+        print(f"n={self.num_rows}, m={self.num_cols}, num_triplets={count} (max={self._capacity})")
+        for (row, column, _), value in zip(places.tolist(), values, strict=True):
+            print(f"[{row}, {column}] = {str(value).removesuffix('.0')}")
+
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise TaichiSyntaxError(
+            "a builder is filled by a kernel that takes it as an argument annotated with "
+            "ti.types.sparse_matrix_builder()"
+        )
+
+    def _triplets(self) -> tuple[int, np.ndarray, np.ndarray]:
+        count = self._arguments["count"][0] % 2**32
+        kept = slice(min(count, self._capacity))
+        places, values = (np.asarray(self._arguments[name])[kept] for name in ("places", "values"))
+        return count, places, values

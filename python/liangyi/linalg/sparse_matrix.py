@@ -1,0 +1,185 @@
+"""`ti.linalg.SparseMatrix`, which wraps one of SciPy's."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from liangyi.lang.exception import TaichiRuntimeTypeError
+from liangyi.linalg import _operands
+from liangyi.linalg._operands import SizeError
+from liangyi.types.primitives import DataType, f32, f64
+
+_MOST_ENTRIES_SHOWN = 10_000
+
+
+class SparseMatrix:
+    """A matrix that stores only the entries that were given, in host memory."""
+
+    __array_ufunc__ = None  # Leaves `numpy_scalar * A` to `__rmul__`.
+
+    def __init__(
+        self,
+        n: int | None = None,
+        m: int | None = None,
+        sm: Any = None,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
+    ) -> None:
+        """Makes `n` by `m` zeros, or a copy of `sm`, which is a sparse matrix or a 2-D array."""
+        self._matrix = _compressed(storage_format)(
+            _operands.shape_of(n, m) if sm is None else getattr(sm, "_matrix", sm),
+            dtype=_operands.real_type(dtype).numpy,
+            copy=True,
+        )
+        self._matrix.sum_duplicates()
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> SparseMatrix:
+        """A copy of one of SciPy's sparse matrices: f32 if that is, and otherwise f64."""
+        if not _operands.scipy("sparse").issparse(matrix) or matrix.dtype.kind == "c":
+            raise TaichiRuntimeTypeError(f"from_scipy takes a real sparse matrix, not {matrix!r}")
+        dtype = f32 if matrix.dtype == np.float32 else f64
+        storage_format = "row_major" if matrix.format == "csr" else "col_major"
+        return cls(sm=matrix, dtype=dtype, storage_format=storage_format)
+
+    def to_scipy(self) -> Any:
+        """A copy, as a `csc_array`, or as a `csr_array` if the matrix is row-major."""
+        return self._matrix.copy()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._matrix.shape
+
+    @property
+    def n(self) -> int:
+        return self.shape[0]
+
+    @property
+    def m(self) -> int:
+        return self.shape[1]
+
+    @property
+    def dtype(self) -> DataType:
+        return f32 if self._matrix.dtype == np.float32 else f64
+
+    def transpose(self) -> SparseMatrix:
+        return self._like(self._matrix.transpose(copy=True))
+
+    def build_from_ndarray(self, ndarray: Any) -> None:
+        """Replaces all entries with (row, column, value) triplets. Repeated ones are summed."""
+        flat = _operands.read_array(ndarray, "the triplets")
+        if flat.size % 3 != 0:
+            raise SizeError(f"triplets are three numbers each, but got {flat.size} numbers")
+        triplets = flat.reshape(-1, 3)
+        places = triplets[:, :2]
+        fits = ((places >= 0) & (places < self.shape) & (places == np.floor(places))).all(axis=1)
+        if not fits.all():
+            k = fits.argmin()
+            raise SizeError(
+                f"triplet {k} is for the entry {places[k].tolist()}, which a matrix of the shape "
+                f"{self.shape} does not have"
+            )
+        self._assemble(*places.astype(np.int32).T, triplets[:, 2])
+
+    def mmwrite(self, filename: str | os.PathLike[str]) -> None:
+        """Saves it in the Matrix Market format, with enough digits to read it back exactly."""
+        write = _operands.scipy("io").mmwrite
+        with open(filename, "wb") as file:
+            write(file, self._matrix, symmetry="general", precision=9 if self.dtype is f32 else 17)
+
+    def __add__(self, other: SparseMatrix) -> SparseMatrix:
+        return self._like(self._matrix + self._same_shape(other, "+"))
+
+    def __sub__(self, other: SparseMatrix) -> SparseMatrix:
+        return self._like(self._matrix - self._same_shape(other, "-"))
+
+    def __iadd__(self, other: SparseMatrix) -> SparseMatrix:
+        self._matrix = (self + other)._matrix.astype(self._matrix.dtype, copy=False)
+        return self
+
+    def __isub__(self, other: SparseMatrix) -> SparseMatrix:
+        self._matrix = (self - other)._matrix.astype(self._matrix.dtype, copy=False)
+        return self
+
+    def __neg__(self) -> SparseMatrix:
+        return self._like(-self._matrix)
+
+    def __mul__(self, other: Any) -> SparseMatrix:
+        """The product with a number, or entry by entry with another sparse matrix."""
+        if isinstance(other, numbers.Real):
+            return self._like(self._matrix * float(other))
+        return self._like(self._matrix.multiply(self._same_shape(other, "*")))
+
+    __rmul__ = __mul__
+
+    def __matmul__(self, other: Any) -> Any:
+        if not isinstance(other, SparseMatrix):
+            vectors = _operands.read_vectors(other, self.m, self.dtype, "the right side of @")
+            return _operands.in_kind(self._matrix @ vectors, other)
+        if self.m != other.n:
+            raise SizeError(
+                f"matrices of the shapes {self.shape} and {other.shape} have no product"
+            )
+        return self._like(self._matrix @ other._matrix)
+
+    def __getitem__(self, indices: tuple[int, int]) -> float:
+        return float(self._matrix[self._place(indices)])
+
+    def __setitem__(self, indices: tuple[int, int], value: float) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", _operands.scipy("sparse").SparseEfficiencyWarning)
+            self._matrix[self._place(indices)] = float(value)
+
+    def __repr__(self) -> str:
+        if not 0 < self.n * self.m <= _MOST_ENTRIES_SHOWN:
+            return f"<{self.n}x{self.m} sparse matrix of {self.dtype}, {self._matrix.nnz} entries>"
+        rows = [[f"{value:.4g}" for value in row] for row in self._matrix.toarray().tolist()]
+        width = max(len(entry) for row in rows for entry in row)
+        return "\n".join(f"[{', '.join(entry.rjust(width) for entry in row)}]" for row in rows)
+
+    def _assemble(self, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
+        values = values.astype(self._matrix.dtype, copy=False)
+        self._matrix = type(self._matrix)((values, (rows, columns)), shape=self.shape)
+
+    def _like(self, matrix: Any) -> SparseMatrix:
+        """Wraps a result, in this matrix's format."""
+        result = SparseMatrix.__new__(SparseMatrix)
+        result._matrix = matrix.asformat(self._matrix.format)
+        return result
+
+    def _same_shape(self, other: Any, symbol: str) -> Any:
+        if not isinstance(other, SparseMatrix):
+            raise TaichiRuntimeTypeError(
+                f"there is no {symbol} of a sparse matrix and a {type(other).__name__}"
+            )
+        if self.shape != other.shape:
+            raise SizeError(f"{symbol} needs equal shapes, but got {self.shape} and {other.shape}")
+        return other._matrix
+
+    def _place(self, indices: Any) -> tuple[int, int]:
+        try:
+            row, column = map(operator.index, indices)
+        except (TypeError, ValueError):
+            raise TypeError(f"an entry takes a row and a column, not {indices!r}") from None
+        if not (0 <= row < self.n and 0 <= column < self.m):
+            raise IndexError(f"a matrix of the shape {self.shape} has no entry [{row}, {column}]")
+        return row, column
+
+
+def square_matrix(matrix: Any, user: str) -> Any:
+    """SciPy's matrix in the left side of a linear system."""
+    if not isinstance(matrix, SparseMatrix):
+        raise TaichiRuntimeTypeError(f"{user} takes a SparseMatrix, not {type(matrix).__name__}")
+    if matrix.n != matrix.m:
+        raise SizeError(f"{user} takes a square matrix, not one of the shape {matrix.shape}")
+    return matrix._matrix
+
+
+def _compressed(storage_format: str) -> Any:
+    return getattr(_operands.scipy("sparse"), f"{_operands.scipy_format(storage_format)}_array")
