@@ -1,0 +1,43 @@
+# The two products of the probe: the program liangyi-probe, and the library for C.
+
+find_path(LIANGYI_JSON_INCLUDE nlohmann/json.hpp)
+if(NOT LIANGYI_JSON_INCLUDE)
+  liangyi_missing("the headers of nlohmann-json" "nlohmann-json3-dev")
+endif()
+target_include_directories(ly_probe SYSTEM PRIVATE ${LIANGYI_JSON_INCLUDE})
+target_include_directories(ly_probe PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# What is timed is optimised in every kind of build. What is slow to optimise gains nothing by it.
+set_source_files_properties(cpu/loops.cpp TARGET_DIRECTORY ly_probe
+  PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(cpu/latency.cpp TARGET_DIRECTORY ly_probe PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(output/json.cpp TARGET_DIRECTORY ly_probe PROPERTIES COMPILE_OPTIONS -O0)
+
+# Nothing refers to the files that register cases, so the linker must be told to keep them.
+target_link_options(ly_probe INTERFACE
+  "LINKER:--whole-archive,$<TARGET_FILE:ly_probe>,--no-whole-archive")
+
+add_executable(liangyi-probe main.cpp)
+add_library(liangyi_probe SHARED c_api.cpp)
+target_link_options(liangyi_probe PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+foreach(product liangyi-probe liangyi_probe)
+  target_link_libraries(${product} PRIVATE ly_probe)
+  if(NOT LIANGYI_SANITIZE)
+    # Only the C library stays dynamic, since drivers are loaded through it.
+    target_link_options(${product} PRIVATE -static-libstdc++ -static-libgcc -s LINKER:--as-needed)
+  endif()
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS liangyi-probe RUNTIME DESTINATION liangyi/bin)
+  install(TARGETS liangyi-probe RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  set_target_properties(liangyi_probe PROPERTIES EXCLUDE_FROM_ALL ON)
+elseif(LIANGYI_PYTHON AND NOT LIANGYI_SANITIZE)
+  set_target_properties(liangyi-probe liangyi_probe PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/liangyi/bin
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+if(TARGET _core AND NOT SKBUILD)
+  add_dependencies(_core liangyi-probe liangyi_probe)
+endif()

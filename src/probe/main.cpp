@@ -1,0 +1,23 @@
+#include <csignal>
+
+#include "probe/session.h"
+
+namespace {
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// The first signal lets the present case end, so that the results so far are kept.
+void interrupt(int signal) {
+  interrupted = 1;
+  std::signal(signal, SIG_DFL);
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  std::signal(SIGINT, interrupt);
+  std::signal(SIGTERM, interrupt);
+  std::signal(SIGPIPE, SIG_IGN);  // A reader of the table that leaves must not cost the files.
+  return ly::probe::run_command({arguments + 1, arguments + count}, {},
+                                [] { return interrupted != 0; });
+}
