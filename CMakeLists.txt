@@ -8,6 +8,7 @@ set(LIANGYI_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as threa
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
+include(Shaders)
 
 add_subdirectory(src)
 if(LIANGYI_TESTS)

@@ -28,7 +28,7 @@ liangyi_layer(driver frontend codegen)
 
 get_target_property(codegen_type ly_codegen TYPE)
 if(codegen_type STREQUAL STATIC_LIBRARY)
-  target_link_libraries(ly_codegen PRIVATE liangyi_llvm)
+  target_link_libraries(ly_codegen PRIVATE liangyi_llvm liangyi_glslang)
 endif()
 
 if(LIANGYI_PYTHON)

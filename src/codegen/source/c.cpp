@@ -190,18 +190,26 @@ class CWriter : public Writer {
     line(strf("{}[{}] = {};", pointer(access), index, pack(k_.array_of(access).element, value)));
   }
 
+  bool is_alone() const override { return options_.one_thread; }
+
+  std::string compare_exchange(const ir::Inst& access, const std::string& index,
+                               const std::string& expected, const std::string& desired) override {
+    const Scalar type = k_.array_of(access).element;
+    const std::string function =
+        c_.helper("exchange", type, "$T", strf("{0}* at, {0} seen, {0} desired", stored_type(type)),
+                  "__atomic_compare_exchange(at, &seen, &desired, false, __ATOMIC_ACQ_REL, "
+                  "__ATOMIC_ACQUIRE);\nreturn seen;");
+    return strf("{}({} + {}, {}, {})", function, pointer(access), index, expected, desired);
+  }
+
   std::string atomic_body(Combine how, Scalar type) {
     const bool is_bitwise = how >= Combine::bit_and;
-    if (!options_.one_thread && is_integer(type) && type != Scalar::u1 &&
-        (how == Combine::add || is_bitwise)) {
-      return strf("return __atomic_fetch_{}(at, {}, __ATOMIC_ACQ_REL);",
-                  name_of(how).substr(name_of(how).find('_') + 1), pack(type, "amount"));
+    if (is_integer(type) && type != Scalar::u1 && (how == Combine::add || is_bitwise)) {
+      return strf("return __atomic_fetch_{}(at, {}, __ATOMIC_ACQ_REL);", name_of(how),
+                  pack(type, "amount"));
     }
     const std::string stored = stored_type(type);
     const std::string wanted = pack(type, c_.combine(how, type, "before", "amount"));
-    if (options_.one_thread) {
-      return strf("$T before = {};\n*at = {};\nreturn before;", unpack(type, "(*at)"), wanted);
-    }
     return strf(R"({0} seen;
 __atomic_load(at, &seen, __ATOMIC_ACQUIRE);
 for (;;) {{

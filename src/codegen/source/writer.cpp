@@ -177,7 +177,7 @@ void Writer::write_access(const ir::Inst& access) {
       store(access, index, value);
       continue;
     }
-    const bool plain = (access.flags & ir::Plain) != 0;
+    const bool plain = (access.flags & ir::Plain) != 0 || is_alone();
     std::string before = plain ? load(access, index, false) : atomic(access, index, value);
     if (!access.results.empty() && (plain || is_used(access.results[i]))) {
       define(access.results[i], before);
@@ -187,6 +187,17 @@ void Writer::write_access(const ir::Inst& access) {
     }
     if (plain) store(access, index, dialect_.combine(access.combine, array.element, before, value));
   }
+}
+
+void Writer::write_compare_exchange(ir::Value v) {
+  const ir::Inst& access = k_[v];
+  const std::string index = element_index(access);
+  const Texts values = names(access.args, 2);
+  if (!is_alone()) return define(v, compare_exchange(access, index, values[0], values[1]));
+  define(v, load(access, index, false));
+  open(strf("if ({} == {})", name(v), values[0]));
+  store(access, index, values[1]);
+  close();
 }
 
 void Writer::write_variable_access(ir::Value v) {
@@ -246,6 +257,7 @@ void Writer::write(ir::Value v) {
     case Op::read:
     case Op::write:
     case Op::modify: return write_access(inst);
+    case Op::compare_exchange: return write_compare_exchange(v);
     default: return define(v, operation(inst));
   }
 }

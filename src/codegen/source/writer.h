@@ -26,7 +26,11 @@ class Writer {
   virtual std::string load(const ir::Inst& access, const std::string& index, bool fresh) = 0;
   virtual void store(const ir::Inst& access, const std::string& index,
                      const std::string& value) = 0;
-  /// Gives the old value.
+  /// Whether no other thread runs meanwhile, so that updates need no atomics.
+  virtual bool is_alone() const = 0;
+  // Both give the old element.
+  virtual std::string compare_exchange(const ir::Inst& access, const std::string& index,
+                                       const std::string& expected, const std::string& desired) = 0;
   virtual std::string atomic(const ir::Inst& access, const std::string& index,
                              const std::string& amount) = 0;
   /// Writes a statement that calls a function and assigns its results to the variables `results`.
@@ -65,6 +69,7 @@ class Writer {
   void write_if(const ir::Inst& branch);
   void write_loop(const ir::Inst& loop);
   void write_access(const ir::Inst& access);
+  void write_compare_exchange(ir::Value v);
   void write_variable_access(ir::Value v);
   std::string operation(const ir::Inst& inst);
 

@@ -1,0 +1,257 @@
+#include "codegen/source/glsl.h"
+
+#include <set>
+#include <vector>
+
+#include "analysis/effects.h"
+#include "codegen/source/glsl_memory.h"
+#include "codegen/source/spirv.h"
+#include "codegen/source/writer.h"
+#include "support/error.h"
+
+namespace ly::codegen {
+namespace {
+
+using ir::Op;
+
+/// Calls `visit` on each instruction of a task and of the functions that it reaches, and returns
+/// those functions.
+template <class Visit>
+std::set<std::size_t> walk_task(const ir::Kernel& kernel, const ir::Inst& task,
+                                const Visit& visit) {
+  std::set<std::size_t> functions;
+  std::vector<const ir::Block*> pending = {&task.regions[0]};
+  while (!pending.empty()) {
+    const ir::Block* block = pending.back();
+    pending.pop_back();
+    ir::walk(kernel, *block, [&](ir::Value, const ir::Inst& inst) {
+      visit(inst);
+      const auto callee = static_cast<std::size_t>(inst.imm);
+      if (inst.op == Op::call && functions.insert(callee).second) {
+        pending.push_back(&kernel.functions[callee].body);
+      }
+    });
+  }
+  return functions;
+}
+
+MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridTarget& target) {
+  MemoryUse use{.is_alone = task.op == Op::serial};
+  std::set<int> written;
+  bool synchronizes = false;
+  walk_task(kernel, task, [&](const ir::Inst& inst) {
+    synchronizes |=
+        inst.op == Op::fence || inst.op == Op::barrier || inst.op == Op::subgroup_barrier;
+    if (inst.op == Op::while_) {  // It may be a lock.
+      ir::walk(kernel, inst.regions[0], [&](ir::Value, const ir::Inst& inner) {
+        synchronizes |= ir::has(inner.op, ir::Reads) && ir::has(inner.op, ir::Writes);
+      });
+    }
+    if (!analysis::is_array_access(inst) || !ir::has(inst.op, ir::Writes)) return;
+    const ir::Array& array = kernel.array_of(inst);
+    if (!array.shared) {
+      written.insert(array.slot);
+    } else if (inst.op == Op::modify && !GlslMemory::is_native(target, array, inst.combine)) {
+      use.swapped.insert(&array);
+    }
+  });
+  if (synchronizes && !use.is_alone) use.coherent_slots = written;
+  return use;
+}
+
+std::string_view subgroup_name(Combine how) {
+  constexpr std::string_view kNames[] = {"", "Add", "Mul", "Min", "Max", "And", "Or", "Xor"};
+  return kNames[static_cast<int>(how)];
+}
+
+class GlslWriter : public Writer {
+ public:
+  GlslWriter(const ir::Kernel& kernel, std::size_t number, GlslDialect& dialect)
+      : Writer(kernel, dialect),
+        glsl_(dialect),
+        number_(number),
+        task_(kernel[kernel.body.body[number]]),
+        use_(memory_use(kernel, task_, dialect.target())),
+        memory_(dialect, use_) {}
+
+  /// The result's `code` is GLSL.
+  runtime::Shader run(int block_size) {
+    const SourceLocation* place = nullptr;
+    try {
+      write_functions();
+      place = &k_.tasks[number_].where;
+      const std::string declarations = memory_.declarations();
+      runtime::Shader shader = memory_.interface();
+      shader.code = strf("{}// Task {} of {}\nlayout(local_size_x = {}) in;\n{}\n{}{}",
+                         glsl_.preamble(), number_, identifier("kernel", k_.name), block_size,
+                         declarations, glsl_.helpers(), take_text());
+      return shader;
+    } catch (const Error& refusal) {
+      throw Error(refusal.kind(), refusal.what(), place != nullptr ? *place : where());
+    }
+  }
+
+ private:
+  std::string function_name(std::size_t index) const {
+    return identifier(strf("function{}", index), k_.functions[index].name);
+  }
+
+  std::string function_head(std::size_t index) {
+    const ir::Function& function = k_.functions[index];
+    Texts params;
+    for (const ir::Value param : function.body.params) {
+      params.push_back(strf("{} {}", glsl_.type(type_of(param)), name(param)));
+    }
+    for (std::size_t i = 0; i < function.results.size(); ++i) {
+      params.push_back(strf("out {} result{}", glsl_.type(function.results[i].scalar), i));
+    }
+    return strf("void {}({})", function_name(index), comma_separated(params));
+  }
+
+  void write_body(const ir::Block& body) {
+    declare_variables(body);
+    const Texts results = write_block(body);
+    for (std::size_t i = 0; i < results.size(); ++i) line(strf("result{} = {};", i, results[i]));
+  }
+
+  void write_functions() {
+    bool has_loop = false;
+    const std::set<std::size_t> functions =
+        walk_task(k_, task_, [&](const ir::Inst& inst) { has_loop |= ir::is_loop(inst.op); });
+    for (const std::size_t index : functions) line(function_head(index) + ";");
+    for (const std::size_t index : functions) {
+      open(function_head(index));
+      write_body(k_.functions[index].body);
+      close();
+      line("");
+    }
+    open("void main()");
+    write_body(task_.regions[0]);
+    if ((has_loop || memory_.retries()) && runtime::has(glsl_.target(), runtime::kLimitsLoops)) {
+      write_loop_alarm();
+    }
+    close();
+  }
+
+  // Once the driver's allowance is spent, every loop ends after its first pass.
+  void write_loop_alarm() {
+    const auto added = [&](int slot) {
+      return memory_.argument(Scalar::u32, k_.slot_count + slot);
+    };
+    const ir::Array alarm{
+        .name = "alarm", .element = Scalar::u32, .slot = k_.slot_count + runtime::kAlarmSlot};
+    const std::string two = added(runtime::kAlarmProbeSlot);
+    line("// Has the driver cut a loop short?");
+    line("uint passes = 0u;");
+    line(strf("do ++passes; while (passes < {});", two));
+    line(strf("if (passes != {}) {};", two,
+              memory_.store(alarm, "0", added(runtime::kAlarmTagSlot))));
+  }
+
+  // A driver may otherwise regroup arithmetic, which our maths does not survive.
+  std::string_view qualifier(const ir::Inst& inst) const override {
+    const bool rounds = inst.op == Op::add || inst.op == Op::sub || inst.op == Op::mul ||
+                        inst.op == Op::div || inst.op == Op::fma;
+    return rounds && is_float(inst.type.scalar) && (inst.flags & ir::Fast) == 0 ? "precise " : "";
+  }
+
+  std::string argument(Scalar type, int slot) override { return memory_.argument(type, slot); }
+
+  std::string load(const ir::Inst& access, const std::string& index, bool fresh) override {
+    return memory_.load(k_.array_of(access), index, fresh && !use_.is_alone);
+  }
+
+  void store(const ir::Inst& access, const std::string& index, const std::string& value) override {
+    line(memory_.store(k_.array_of(access), index, value) + ";");
+  }
+
+  bool is_alone() const override { return use_.is_alone; }
+
+  std::string atomic(const ir::Inst& access, const std::string& index,
+                     const std::string& amount) override {
+    return memory_.atomic(k_.array_of(access), index, access.combine, amount);
+  }
+
+  std::string compare_exchange(const ir::Inst& access, const std::string& index,
+                               const std::string& expected, const std::string& desired) override {
+    return memory_.compare_exchange(k_.array_of(access), index, expected, desired);
+  }
+
+  void call(std::size_t function, Texts args, const Texts& results) override {
+    args.insert(args.end(), results.begin(), results.end());
+    line(strf("{}({});", function_name(function), comma_separated(args)));
+  }
+
+  void write_subgroup_operation(ir::Value v) {
+    const ir::Inst& inst = k_[v];
+    const Scalar type = inst.type.scalar;
+    const std::string value = name(inst.args[1]);
+    if (inst.op == Op::shuffle) {
+      glsl_.require("GL_KHR_shader_subgroup_shuffle");
+      const bool is_wide = bit_width(type) == 64;
+      const std::string moved =
+          strf("subgroupShuffle({}, uint({}))", is_wide ? glsl_.split(type, value) : value,
+               name(inst.args[2]));
+      return define(v, is_wide ? glsl_.join(type, moved) : moved);
+    }
+    glsl_.require("GL_KHR_shader_subgroup_arithmetic");
+    if (is_integer(type) && bit_width(type) == 64) {
+      glsl_.require("GL_EXT_shader_subgroup_extended_types_int64");
+    }
+    const std::string_view extent = inst.op == Op::subgroup_reduce ? ""
+                                    : inst.imm == 1                ? "Exclusive"
+                                                                   : "Inclusive";
+    define(v, strf("subgroup{}{}({})", extent, subgroup_name(inst.combine), value));
+  }
+
+  void write_fence(ir::FenceScope scope) {
+    const bool is_subgroup = scope == ir::FenceScope::subgroup && glsl_.target().subgroup_size > 0;
+    if (is_subgroup) glsl_.require("GL_KHR_shader_subgroup_basic");
+    line(is_subgroup                       ? "subgroupMemoryBarrier();"
+         : scope == ir::FenceScope::device ? "memoryBarrier();"
+                                           : "groupMemoryBarrier();");
+  }
+
+  void write(ir::Value v) override {
+    switch (k_[v].op) {
+      case Op::thread_index: return define(v, "int(gl_LocalInvocationID.x)");
+      case Op::block_index: return define(v, "int(gl_WorkGroupID.x)");
+      case Op::block_count: return define(v, "int(gl_NumWorkGroups.x)");
+      case Op::fence: return write_fence(static_cast<ir::FenceScope>(k_[v].imm));
+      case Op::barrier: write_fence(ir::FenceScope::block); return line("barrier();");
+      case Op::subgroup_barrier:
+        glsl_.require("GL_KHR_shader_subgroup_basic");
+        return line("subgroupBarrier();");
+      case Op::shuffle:
+      case Op::subgroup_reduce:
+      case Op::subgroup_scan: return write_subgroup_operation(v);
+      default: return Writer::write(v);
+    }
+  }
+
+  GlslDialect& glsl_;
+  std::size_t number_;
+  const ir::Inst& task_;
+  MemoryUse use_;
+  GlslMemory memory_;
+};
+
+}  // namespace
+
+std::string emit_shader(const ir::Kernel& kernel, const GridInfo& grid,
+                        const GridOptions& options) {
+  std::vector<runtime::Shader> shaders;
+  std::string listing;
+  for (std::size_t task = 0; task < grid.tasks.size(); ++task) {
+    GlslDialect dialect(options.target);
+    shaders.push_back(GlslWriter(kernel, task, dialect).run(grid.tasks[task].block_size));
+    listing += (task == 0 ? "" : "\n") + shaders.back().code;
+  }
+  if (options.shows("glsl")) options.show("glsl", listing);
+  if (options.target.backend == Backend::vulkan) {
+    for (runtime::Shader& shader : shaders) shader.code = compile_to_spirv(shader.code);
+  }
+  return runtime::encode_shaders(shaders);
+}
+
+}  // namespace ly::codegen

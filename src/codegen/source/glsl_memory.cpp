@@ -1,0 +1,337 @@
+#include "codegen/source/glsl_memory.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace ly::codegen {
+namespace {
+
+using runtime::has;
+
+template <class List>
+std::size_t position_in(List& list, std::uint32_t item) {
+  const auto found = std::ranges::find(list, item);
+  if (found != list.end()) return static_cast<std::size_t>(found - list.begin());
+  list.push_back(item);
+  return list.size() - 1;
+}
+
+bool is_narrow(Scalar type) { return byte_size(type) < 4; }
+
+std::string_view function_for(Combine how) {
+  switch (how) {
+    case Combine::add: return "atomicAdd";
+    case Combine::min: return "atomicMin";
+    case Combine::max: return "atomicMax";
+    case Combine::bit_and: return "atomicAnd";
+    case Combine::bit_or: return "atomicOr";
+    case Combine::bit_xor: return "atomicXor";
+    default: return {};
+  }
+}
+
+bool has_wide_atomics(const GridTarget& target, const ir::Array& array) {
+  return has(target, array.shared ? runtime::kSharedAtomic64 : runtime::kAtomic64);
+}
+
+}  // namespace
+
+bool GlslMemory::is_native(const GridTarget& target, const ir::Array& array, Combine how) {
+  if (is_narrow(array.element) || function_for(how).empty()) return false;
+  if (is_integer(array.element)) {
+    return bit_width(array.element) == 32 || has_wide_atomics(target, array);
+  }
+  if (how != Combine::add) return false;
+  if (array.element == Scalar::f64) return !array.shared && has(target, runtime::kAtomicAddF64);
+  return has(target, array.shared ? runtime::kSharedAtomicAddF32 : runtime::kAtomicAddF32);
+}
+
+// Each type through which OpenGL sees a buffer counts against a low limit, so it sees words.
+GlslMemory::Form GlslMemory::form_of(const ir::Array& array) const {
+  const int size = byte_size(array.element);
+  if (array.shared) return size < 4 || use_.swapped.contains(&array) ? Form::bits : Form::typed;
+  if (size < 4) {
+    return has(glsl_.target(), size == 1 ? runtime::kStorage8 : runtime::kStorage16) ? Form::bits
+                                                                                     : Form::packed;
+  }
+  return glsl_.is_vulkan() ? Form::typed : size == 4 ? Form::bits : Form::split;
+}
+
+std::string GlslMemory::word(int slot, int half) {
+  return strf("LY_WORD({})", position_in(words_, static_cast<std::uint32_t>(2 * slot + half)));
+}
+
+std::string GlslMemory::argument(Scalar type, int slot) {
+  std::string name = strf("slot{}_{}", slot, name_of(type));
+  if (globals_.contains(name)) return name;
+  const std::string low = word(slot, 0);
+  const std::string value =
+      bit_width(type) == 64 ? glsl_.join(type, strf("uvec2({}, {})", low, word(slot, 1)))
+                            : glsl_.from_bits(type, glsl_.cast(bits_type(type), Scalar::u32, low));
+  globals_[name] = strf("{} {} = {};", glsl_.type(type), name, value);
+  return name;
+}
+
+std::string GlslMemory::location_type(const ir::Array& array) const {
+  if (array.shared || !glsl_.is_vulkan()) return "int";
+  return glsl_.target().has_i64 ? glsl_.type(Scalar::u64) : "uvec2";
+}
+
+std::string GlslMemory::origin(const ir::Array& array) {
+  const int size = byte_size(array.element);
+  std::string name = identifier(strf("slot{}_by{}", array.slot, size), array.name);
+  if (globals_.contains(name)) return name;
+  std::string value = word(array.slot, 0);
+  if (glsl_.is_vulkan()) {
+    value = strf("uvec2({}, {})", value, word(array.slot, 1));
+    if (glsl_.target().has_i64) value = glsl_.join(Scalar::u64, value);
+  } else {
+    value = strf("int({} / {}u)", value, size);
+  }
+  globals_[name] = strf("{} {} = {};", location_type(array), name, value);
+  return name;
+}
+
+// An index into an array behind a reference could be neither negative nor past 4 GiB.
+std::string GlslMemory::locate(const ir::Array& array, const std::string& index) {
+  const int size = byte_size(array.element);
+  if (array.shared) return strf("int({})", index);
+  if (!glsl_.is_vulkan()) return strf("({} + int({}))", origin(array), index);
+  if (glsl_.target().has_i64) {
+    return strf("({} + uint64_t(int64_t({}) * {}))", origin(array), index, size);
+  }
+  glsl_.require("GL_EXT_buffer_reference_uvec2");
+  const std::string advance = glsl_.helper("advance", Scalar::i32, "uvec2",
+                                           "uvec2 address, int index, int size", R"(int high, low;
+uint carry;
+imulExtended(index, size, high, low);
+uint sum = uaddCarry(address.x, uint(low), carry);
+return uvec2(sum, address.y + uint(high) + carry);)");
+  return strf("{}({}, {}, {})", advance, origin(array), index, size);
+}
+
+std::string GlslMemory::shared_name(const ir::Array& array) {
+  const auto [entry, is_new] =
+      shared_.try_emplace(&array, identifier(strf("shared{}", shared_.size()), array.name));
+  if (is_new) {
+    const Scalar type = form_of(array) == Form::typed ? array.element : bits_type(array.element);
+    globals_[entry->second] = strf("shared {} {}[{}];", glsl_.type(type), entry->second,
+                                   std::max<std::int64_t>(array.size(), 1));
+    shared_bytes_ += array.size() * byte_size(held_as(type));
+  }
+  return entry->second;
+}
+
+std::string GlslMemory::cell(const ir::Array& array, Scalar view, const std::string& at,
+                             bool fresh) {
+  if (array.shared) return strf("{}[{}]", shared_name(array), at);
+  const bool is_coherent = use_.coherent_slots.contains(array.slot);
+  if (!glsl_.is_vulkan()) {
+    if (fresh) volatile_slots_.insert(array.slot);
+    const std::size_t point = position_in(bindings_, static_cast<std::uint32_t>(array.slot));
+    const std::string name = strf("buffer{}_{}", point, name_of(view));
+    blocks_[name] =
+        strf("layout(std430, binding = {0}) {1}buffer {2}_block {{ {3} {2}[]; }};", point,
+             volatile_slots_.contains(array.slot) ? "coherent volatile "
+             : is_coherent                        ? "coherent "
+                                                  : "",
+             name, glsl_.type(view));
+    return strf("{}[{}]", name, at);
+  }
+  glsl_.require("GL_EXT_buffer_reference");
+  if (is_narrow(view)) glsl_.require(strf("GL_EXT_shader_{}bit_storage", bit_width(view)));
+  const std::string_view care = fresh ? "volatile" : is_coherent ? "coherent" : "";
+  const std::string name = identifier(strf("at_{}", name_of(view)), care);
+  blocks_[name] =
+      strf("layout(buffer_reference, buffer_reference_align = {}) {}{}buffer {} {{ {} value; }};",
+           byte_size(view), care, care.empty() ? "" : " ", name,
+           is_narrow(view) ? strf("uint{}_t", bit_width(view)) : glsl_.type(view));
+  return strf("{}({}).value", name, at);
+}
+
+std::string GlslMemory::word_around(const ir::Array& array, const std::string& at, bool fresh) {
+  const std::string aligned = !glsl_.is_vulkan()
+                                  ? strf("{} >> {}", at, 3 - byte_size(array.element))
+                              : glsl_.target().has_i64 ? strf("{} & ~3ul", at)
+                                                       : strf("{} & uvec2(~3u, ~0u)", at);
+  return cell(array, Scalar::u32, aligned, fresh);
+}
+
+std::string GlslMemory::shift_within_word(const ir::Array& array, const std::string& at) const {
+  return strf("int((uint({}) * {}u) & 31u)", at,
+              glsl_.is_vulkan() ? 8 : 8 * byte_size(array.element));
+}
+
+std::string GlslMemory::helper_name(const ir::Array& array, std::string_view job) {
+  if (array.shared) return strf("{}_{}", job, shared_name(array));
+  const bool is_special = !glsl_.is_vulkan() || use_.coherent_slots.contains(array.slot);
+  return is_special ? strf("{}_slot{}", job, array.slot) : std::string(job);
+}
+
+std::string GlslMemory::load(const ir::Array& array, const std::string& index, bool fresh) {
+  const Scalar type = array.element;
+  const std::string at = locate(array, index);
+  switch (form_of(array)) {
+    case Form::typed: return cell(array, type, at, fresh);
+    case Form::bits: {
+      const std::string bits = cell(array, bits_type(type), at, fresh);
+      return glsl_.from_bits(type, is_narrow(type) ? strf("uint({})", bits) : bits);
+    }
+    case Form::packed:
+      return glsl_.from_bits(type,
+                             strf("bitfieldExtract({}, {}, {})", word_around(array, at, fresh),
+                                  shift_within_word(array, at), 8 * byte_size(type)));
+    default:
+      return glsl_.join(type, strf("uvec2({}, {})", cell(array, Scalar::u32, "2 * " + at, fresh),
+                                   cell(array, Scalar::u32, "2 * " + at + " + 1", fresh)));
+  }
+}
+
+std::string GlslMemory::store(const ir::Array& array, const std::string& index,
+                              const std::string& value) {
+  const Scalar type = array.element;
+  const std::string at = locate(array, index);
+  switch (form_of(array)) {
+    case Form::typed: return strf("{} = {}", cell(array, type, at), value);
+    case Form::bits:
+      return strf(is_narrow(type) && !array.shared ? "{0} = uint{2}_t({1})" : "{0} = {1}",
+                  cell(array, bits_type(type), at), glsl_.to_bits(type, value),
+                  8 * byte_size(type));
+    case Form::packed:
+      if (!use_.is_alone) {
+        return strf("{}({}, {})", updater(array, "store", "$T value", "value", false), at, value);
+      }
+      return strf("{0} = bitfieldInsert({0}, {1}, {2}, {3})", word_around(array, at),
+                  glsl_.to_bits(type, value), shift_within_word(array, at), 8 * byte_size(type));
+    default: {
+      const std::string body =
+          strf("uvec2 halves = {};\n{} = halves.x;\n{} = halves.y;", glsl_.split(type, "value"),
+               cell(array, Scalar::u32, "2 * at"), cell(array, Scalar::u32, "2 * at + 1"));
+      return strf("{}({}, {})",
+                  glsl_.helper(helper_name(array, "store"), type, "void", "int at, $T value", body),
+                  at, value);
+    }
+  }
+}
+
+void GlslMemory::require_atomics(const ir::Array& array, Scalar view) {
+  const bool vulkan = glsl_.is_vulkan();
+  if (is_float(view)) {
+    glsl_.require(vulkan                ? "GL_EXT_shader_atomic_float"
+                  : view == Scalar::f32 ? "GL_NV_shader_atomic_float"
+                                        : "GL_NV_shader_atomic_float64");
+  } else if (bit_width(view) == 64) {
+    if (!has_wide_atomics(glsl_.target(), array)) {
+      throw Error(ErrorKind::compilation,
+                  strf("this {} device has no 64-bit atomics{}, which this update of an {} needs; "
+                       "use a 32-bit type",
+                       vulkan ? "Vulkan" : "OpenGL", array.shared ? " on shared arrays" : "",
+                       name_of(array.element)));
+    }
+    glsl_.require(vulkan ? "GL_EXT_shader_atomic_int64" : "GL_NV_shader_atomic_int64");
+  }
+}
+
+std::string GlslMemory::updater(const ir::Array& array, std::string_view name,
+                                std::string_view params, const std::string& after,
+                                bool is_often_same) {
+  const Scalar type = array.element;
+  const Scalar view = held_as(bits_type(type));
+  require_atomics(array, view);
+  retries_ = true;
+  const bool is_part = is_narrow(type) && !array.shared;
+  const std::string place = is_part ? word_around(array, "at") : cell(array, view, "at");
+  std::string seen = "seen";
+  std::string wanted = glsl_.to_bits(type, "after");
+  if (is_part) {
+    const std::string field = strf("{}, {}", shift_within_word(array, "at"), 8 * byte_size(type));
+    seen = strf("bitfieldExtract(seen, {})", field);
+    wanted = strf("bitfieldInsert(seen, {}, {})", wanted, field);
+  }
+  const std::string body = strf(R"($U found = {0};
+for (;;) {{
+  $U seen = found;
+  $T before = {1};
+  $T after = {2};
+  $U wanted = {3};
+  {4}found = atomicCompSwap({0}, seen, wanted);
+  if (found == seen) return before;
+}})",
+                                place, glsl_.from_bits(type, seen), after, wanted,
+                                is_often_same ? "if (wanted != seen) " : "");
+  return glsl_.helper(helper_name(array, name), type, "$T",
+                      strf("{} at, {}", location_type(array), params), body);
+}
+
+std::string GlslMemory::atomic(const ir::Array& array, const std::string& index, Combine how,
+                               const std::string& amount) {
+  const Scalar type = array.element;
+  const std::string at = locate(array, index);
+  const bool is_extremum = how == Combine::min || how == Combine::max;
+  const bool needs_own_type = is_float(type) || (is_extremum && is_signed_integer(type));
+  const Scalar view = form_of(array) == Form::typed || needs_own_type ? type : bits_type(type);
+  // A shared array cannot be seen as a second type.
+  const bool has_view = !array.shared || form_of(array) == Form::typed || !needs_own_type;
+  if (!is_native(glsl_.target(), array, how) || !has_view) {
+    const std::string function = updater(array, strf("atomic_{}", name_of(how)), "$T amount",
+                                         glsl_.combine(how, type, "before", "amount"), is_extremum);
+    return strf("{}({}, {})", function, at, amount);
+  }
+  require_atomics(array, view);
+  return glsl_.cast(
+      type, view,
+      strf("{}({}, {})", function_for(how), cell(array, view, at), glsl_.cast(view, type, amount)));
+}
+
+std::string GlslMemory::compare_exchange(const ir::Array& array, const std::string& index,
+                                         const std::string& expected, const std::string& desired) {
+  const std::string at = locate(array, index);
+  if (is_narrow(array.element)) {
+    const std::string function = updater(array, "exchange", "$T expected, $T desired",
+                                         "before == expected ? desired : before", false);
+    return strf("{}({}, {}, {})", function, at, expected, desired);
+  }
+  require_atomics(array, array.element);
+  return strf("atomicCompSwap({}, {}, {})", cell(array, array.element, at), expected, desired);
+}
+
+std::string GlslMemory::declare_arguments() const {
+  if (words_.empty()) return {};
+  const std::string list = strf("uint words[{}];", words_.size());
+  if (!glsl_.is_vulkan()) return strf("uniform {}\n#define LY_WORD(k) words[k]\n", list);
+  const std::string push = "layout(push_constant) uniform pushed";
+  if (words_.size() <= runtime::kMostPushedWords) {
+    return strf("{} {{ {} }};\n#define LY_WORD(k) words[k]\n", push, list);
+  }
+  glsl_.require("GL_EXT_buffer_reference");
+  return strf(R"(layout(buffer_reference, std430) readonly buffer spilled {{ {} }};
+{} {{ spilled arguments; }};
+#define LY_WORD(k) arguments.words[k]
+)",
+              list, push);
+}
+
+std::string GlslMemory::declarations() const {
+  const GridTarget& target = glsl_.target();
+  if (shared_bytes_ > target.max_shared_bytes) {
+    throw Error(
+        ErrorKind::compilation,
+        strf("this loop's shared arrays take {} bytes, with 4 or more for each element, but "
+             "the device has {}",
+             shared_bytes_, target.max_shared_bytes));
+  }
+  if (!glsl_.is_vulkan() && std::ssize(blocks_) > target.version) {
+    throw Error(ErrorKind::compilation,
+                strf("this code needs {} buffers, but a shader on this OpenGL device can have {}; "
+                     "place several fields in one SNode, or use ti.vulkan",
+                     blocks_.size(), target.version));
+  }
+  std::string text;
+  for (const auto& [name, declaration] : blocks_) text += declaration + "\n";
+  text += declare_arguments();
+  for (const auto& [name, declaration] : globals_) text += declaration + "\n";
+  return text;
+}
+
+}  // namespace ly::codegen
