@@ -30,6 +30,9 @@ void demote_short_axes(ir::Kernel& kernel);
 /// Folds, merges equal values, turns small `if`s into selects and removes dead code.
 void simplify(ir::Kernel& kernel);
 
+/// Decides the tests, clamps and remainders that the constant bounds of loops leave no doubt about.
+void fold_ranges(ir::Kernel& kernel);
+
 /// On the pass that ends a loop, makes `undef` of each carried value that nothing reads afterwards.
 /// Vector code then needs no blend for it, and a counter after a varying `break` stays uniform.
 /// Needs: dead code removed.

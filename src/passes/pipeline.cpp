@@ -17,9 +17,11 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("expand_random", math::expand_random);  // Before any pass reshapes an iteration.
   run("demote_short_axes", demote_short_axes);
   run("promote_variables", promote_variables);
+  run("fold_ranges", fold_ranges);
   run("simplify", simplify);
   run("unroll_loops", unroll_loops);
   run("promote_variables", promote_variables);
+  run("fold_ranges", fold_ranges);  // Tables of offsets now give constants.
   run("share_variables", share_variables);
   run("forward_memory", forward_memory);
   run("remove_dead_code", remove_dead_code);

@@ -20,6 +20,7 @@ namespace {
 void run_pass(const std::string& name, ir::Kernel& kernel) {
   const std::map<std::string, void (*)(ir::Kernel&)> passes = {
       {"demote_short_axes", demote_short_axes},
+      {"fold_ranges", fold_ranges},
       {"forget_last_values", forget_last_values},
       {"forward_memory", forward_memory},
       {"group_accesses", group_accesses},
