@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import e, inf, nan, pi
 from typing import Any
 
@@ -129,8 +130,8 @@ class _DefaultMatrixType(MatrixType):
         return resolve_dtype(float)
 
 
-vec2, vec3, vec4 = (_DefaultVectorType(n, lambda: resolve_dtype(float)) for n in (2, 3, 4))
-ivec2, ivec3, ivec4 = (_DefaultVectorType(n, lambda: resolve_dtype(int)) for n in (2, 3, 4))
+vec2, vec3, vec4 = (_DefaultVectorType(n, partial(resolve_dtype, float)) for n in (2, 3, 4))
+ivec2, ivec3, ivec4 = (_DefaultVectorType(n, partial(resolve_dtype, int)) for n in (2, 3, 4))
 uvec2, uvec3, uvec4 = (_DefaultVectorType(n, default_unsigned) for n in (2, 3, 4))
 mat2, mat3, mat4 = (_DefaultMatrixType(n) for n in (2, 3, 4))
 

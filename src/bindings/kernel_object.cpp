@@ -81,8 +81,15 @@ PyObject* represent(PyObject* self) {
   return PyUnicode_FromFormat("<kernel %s>", kernel_of(self).callable->name.c_str());
 }
 
-/// Pickles and copies by name, as a function does.
-PyObject* reduce(PyObject* self, PyObject*) { return PyObject_GetAttrString(self, "__qualname__"); }
+PyObject* reduce(PyObject* self, PyObject*) {
+  return guarded<PyObject*>(nullptr, [&] {
+    const nb::object reducer = nb::module_::import_("liangyi._pickling").attr("reduce_kernel");
+    return reducer(nb::handle(self)).release().ptr();
+  });
+}
+
+/// A copy of a kernel is the kernel, as with a function.
+PyObject* itself(PyObject* self, PyObject*) { return Py_NewRef(self); }
 
 PyObject* count_specializations(PyObject* self, void*) {
   return PyLong_FromSize_t(kernel_of(self).callable->specializations.size());
@@ -106,7 +113,12 @@ nb::object make_kernel_type() {
       {"_specializations", count_specializations, nullptr, nullptr, nullptr},
       {},
   };
-  static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  static PyMethodDef methods[] = {
+      {"__reduce__", reduce, METH_NOARGS, nullptr},
+      {"__copy__", itself, METH_NOARGS, nullptr},
+      {"__deepcopy__", itself, METH_O, nullptr},
+      {},
+  };
   PyType_Slot slots[] = {
       slot(Py_tp_new, create),
       slot(Py_tp_dealloc, destroy),

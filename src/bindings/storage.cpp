@@ -45,6 +45,15 @@ nb::object export_view(const Field& field) {
                         nb::tuple(nb::cast(view->strides)));
 }
 
+/// For each axis, the distance between neighbours within one block, in scalars.
+layout::Shape innermost_strides(const Field& field) {
+  layout::Shape strides;
+  for (const layout::Axis& axis : field.components()[0].placement.axes) {
+    strides.push_back(axis.digits.back().stride);
+  }
+  return strides;
+}
+
 }  // namespace
 
 void bind_storage(nb::module_& module) {
@@ -54,6 +63,7 @@ void bind_storage(nb::module_& module) {
       .def_ro("dual", &Field::dual)
       .def_rw("must_be_placed", &Field::must_be_placed)
       .def_prop_ro("description", &Field::description)
+      .def_prop_ro("name", &Field::name)
       .def_prop_ro("shape", &Field::shape)
       .def_prop_ro("lowest_index",
                    [](const Field& field) {
@@ -63,6 +73,7 @@ void bind_storage(nb::module_& module) {
                        index.push_back(axis.first);
                      return index;
                    })
+      .def_prop_ro("strides", innermost_strides)
       .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
       .def_prop_ro("node", [](const Field& field) { return field.components()[0].node; })
       .def("part", &Field::part)

@@ -75,6 +75,11 @@ class Ndarray(Container):
         result.copy_from(self)
         return result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from liangyi._pickling import reduce_ndarray
+
+        return reduce_ndarray(self)
+
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self._type}, shape {self.shape}>"
 

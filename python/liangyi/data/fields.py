@@ -19,6 +19,8 @@ from liangyi.types.primitives import DataType
 class Field(Container):
     """An array of fixed shape that kernels reach by name, laid out by an SNode tree."""
 
+    _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
+
     @property
     def snode(self) -> SNode:
         """The node of the first scalar."""
@@ -48,6 +50,11 @@ class Field(Container):
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
         self._copy_from(other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from liangyi._pickling import reduce_field
+
+        return reduce_field(self)
 
     def __str__(self) -> str:
         try:

@@ -85,6 +85,14 @@ class Func:
     def accepts(self, annotation: Any) -> bool:
         return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from liangyi._pickling import reduce_func
+
+        return reduce_func(self)
+
+    def __deepcopy__(self, memo: Any) -> Func:
+        return self
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

@@ -31,7 +31,8 @@ class Definition:
         self.parameters = signature.parameters
         self.defaults = signature.defaults
         self._results = signature.results
-        self._source = Source(function)
+        self.annotations = signature.annotations
+        self.source = Source(function)
 
     def specialize(self, leaves: Sequence[Any], arrays: Sequence[Any]) -> tuple[Any, Any]:
         """Translates the body for a call. Gives the plan, and what makes the result, if any."""
@@ -44,7 +45,7 @@ class Definition:
         with timed_compile(self.name):
             planner = Planner(self.name, leaves, arrays)
             parameters = [(each.name, planner.declare(each)) for each in self.parameters]
-            translate_kernel(self._source, planner.draft, parameters, self._results)
+            translate_kernel(self.source, planner.draft, parameters, self._results)
             planner.plan.finish(program, planner.draft)
         if self._results is None or is_primitive(self._results):
             return planner.plan, None
@@ -67,7 +68,9 @@ def kernel(fn: _Function) -> _Function:
         return cast(_Function, type(fn)(kernel(fn.__func__)))
     if not inspect.isfunction(fn):
         raise TaichiSyntaxError(f"ti.kernel decorates a function, not {fn!r}")
-    native = _core.Kernel(Definition(fn))
+    definition = Definition(fn)
+    native = _core.Kernel(definition)
+    native._definition = definition
     native.grad = _lacks_gradient
     return cast(_Function, functools.update_wrapper(native, fn))
 

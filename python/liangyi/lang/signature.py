@@ -35,7 +35,7 @@ class Parameter:
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        annotations = annotations_of(function)
+        self.annotations = annotations = annotations_of(function)
         declared = list(inspect.signature(function).parameters.values())
         self.parameters = [self._read(each, annotations, each is declared[0]) for each in declared]
         self.defaults = tuple(each.default for each in declared if each.default is not each.empty)

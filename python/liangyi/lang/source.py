@@ -7,6 +7,7 @@ import linecache
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
 from liangyi.lang.exception import TaichiSyntaxError
@@ -27,7 +28,15 @@ class Source:
         self.file: str = self.code.co_filename
         self.globals: dict[str, Any] = function.__globals__
         self.closure = closure_of(function)
-        self.lines = _lines_of(self.file, self.globals)
+        # A function that was unpickled brings its text, since the file may be elsewhere.
+        self.lines = vars(function).get("_source_lines") or _lines_of(self.file, self.globals)
+
+    @cached_property
+    def twin(self) -> FunctionType:
+        """The function with no annotations or defaults, which stands for it in a pickle."""
+        twin = FunctionType(self.code, self.globals, self.name, None, self.function.__closure__)
+        twin.__module__ = self.function.__module__
+        return twin
 
     @cached_property
     def tree(self) -> ast.FunctionDef:

@@ -74,6 +74,9 @@ class Struct:
     def __repr__(self) -> str:
         return str(self.to_dict())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return struct_of, (dict(self._entries), self._methods, self._type)
+
     def __copy__(self) -> Struct:
         return struct_of(dict(self._entries), self._methods, self._type)
 

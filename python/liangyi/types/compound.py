@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -131,6 +131,18 @@ class StructType:
         """A field of this type. The options are those of `ti.Struct.field`."""
         return Struct.field(self.members, self.methods, struct_type=self, **options)
 
+    def __getattr__(self, name: str) -> Any:
+        """A method, which pickle looks up through its class."""
+        if name in vars(self).get("methods", ()):
+            return self.methods[name]
+        raise AttributeError(f"a struct type has no attribute '{name}'")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        from liangyi._pickling import is_importable
+
+        name = vars(self).get("__qualname__", "")
+        return name if is_importable(self, self.__module__, name) else super().__reduce_ex__(2)
+
     def __repr__(self) -> str:
         members = ", ".join(f"{name}={member}" for name, member in self.members.items())
         return f"{self.__name__}({members})"
@@ -160,6 +172,7 @@ def dataclass(cls: type) -> Any:
         attributes |= vars(base)
     result = StructType(**members)
     result.__name__ = cls.__name__
+    vars(result).update(__module__=cls.__module__, __qualname__=cls.__qualname__)
     result.__doc__ = cls.__doc__
     result._defaults = {name: attributes.pop(name) for name in members if name in attributes}
     result.methods = {
