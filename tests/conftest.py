@@ -14,7 +14,7 @@ for _name in [name for name in os.environ if name.startswith("TI_")]:
     del os.environ[_name]
 os.environ["LIANGYI_VERIFY"] = "1"
 
-TIERS = {"--all": ("interop", "packaging"), "--long": ("long",)}
+TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long",)}
 
 
 def pytest_addoption(parser):

@@ -11,6 +11,7 @@
 #include "bindings/kernel_scope.h"
 #include "driver/kernel_draft.h"
 #include "frontend/report.h"
+#include "frontend/subdomain.h"
 
 namespace nb = nanobind;
 
@@ -72,6 +73,16 @@ nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_t
     ranges.push_back(std::move(range));
   }
   return s.wrap(s.control.begin_for(ranges, {is_parallel, max_threads, std::move(order)}));
+}
+
+/// Each of `axes` is the whole extent, the begin and end of the owned cells, and whether it wraps.
+void confine(Container& container, const nb::list& axes, int rank, bool is_checked) {
+  Subdomain subdomain{{}, rank, is_checked};
+  for (const nb::handle axis : axes) {
+    const auto number = [&](int k) { return nb::cast<std::int64_t>(axis[k]); };
+    subdomain.axes.push_back({number(0), number(1), number(2), nb::cast<bool>(axis[3])});
+  }
+  container.subdomain = std::make_shared<const Subdomain>(std::move(subdomain));
 }
 
 void bind_operator_names(nb::module_& module) {
@@ -259,6 +270,7 @@ void bind_emitter(nb::module_& module) {
   nb::class_<Container>(module, "KernelContainer")
       .def(nb::init<Access, std::string, bool, bool>(), "access"_a, "name"_a, "is_field"_a,
            "clamps"_a)
+      .def("confine", confine)
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })
       .def_prop_ro("element_shape", [](const Container& self) { return self.access.element_shape; })
       .def_prop_ro("rank", [](const Container& self) { return self.access.rank; });

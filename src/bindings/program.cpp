@@ -10,6 +10,7 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel_draft.h"
+#include "support/cpu_limits.h"
 
 namespace nb = nanobind;
 
@@ -75,6 +76,7 @@ void bind_draft(nb::module_& module) {
 
 void bind_program(nb::module_& module) {
   numpy::load_types();
+  module.def("usable_cpus", usable_cpus);
   bind_options(module);
   bind_tree(module);
   bind_draft(module);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "frontend/report.h"
+#include "frontend/subdomain.h"
 
 namespace ly::frontend {
 namespace {
@@ -209,10 +210,12 @@ Shape Container::element_shape() const {
 }
 
 Tensor Container::first(Emitter& e, int axis) const {
+  if (subdomain) return filled(e, access.extents, {}, subdomain->axis(axis).begin);
   return filled(e, access.extents, {}, axis_of(e, access, axis).first);
 }
 
 Tensor Container::extent(Emitter& e, int axis) const {
+  if (subdomain) return filled(e, access.extents, {}, subdomain->axis(axis).owned());
   const Value extent = e.ir().quantity(access.extents, axis_of(e, access, axis).extent);
   return Tensor::scalar(access.extents, extent);
 }
@@ -235,7 +238,9 @@ Place element(Emitter& e, std::shared_ptr<const Container> container,
   Place place{.type = container->access.element,
               .entries = Selection::all(e, container->element_shape()),
               .indices = indices_of(e, *container, subscripts)};
-  if (e.options().check_bounds && !container->clamps && !place.indices.empty()) {
+  if (container->subdomain) {
+    locate_in_subdomain(e, *container, place);
+  } else if (e.options().check_bounds && !container->clamps && !place.indices.empty()) {
     place.entries.in_bounds = check_bounds(e, *container, place.indices);
   }
   for (int axis = 0; container->clamps && axis < container->access.rank; ++axis) {
@@ -286,6 +291,7 @@ Tensor load(Emitter& e, const Place& place) {
 
 void store(Emitter& e, const Place& place, const Tensor& value) {
   check_assignment(e, place, value);
+  require_owned(e, place);
   ir::Builder& ir = e.ir();
   for (int k = 0; k < place.shape().size(); ++k) {
     const Position position = position_of(place, k);
@@ -308,6 +314,7 @@ Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
            name_of(place.type), name_of(value.type));
   }
   check_assignment(e, place, value);
+  require_owned(e, place);
   ir::Builder& ir = e.ir();
   return tabulate(place.type, place.shape(), [&](int k) {
     const auto operand = [&](Scalar type) {

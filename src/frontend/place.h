@@ -12,15 +12,18 @@
 
 namespace ly::frontend {
 
+struct Subdomain;
+
 /// A field or an array argument, as a kernel sees it.
 struct Container {
   Access access;
   std::string name;
   bool is_field = false;  ///< It may have an offset, and so negative indices.
   bool clamps = false;    ///< An index out of range stands for the nearest one in range.
+  std::shared_ptr<const Subdomain> subdomain{};  ///< Of a field that is split over processes.
 
   Shape element_shape() const;
-  /// The lowest index on an axis, and the number of indices.
+  /// The lowest index on an axis, and the number of indices. Of a subdomain, the owned ones.
   Tensor first(Emitter& e, int axis) const;
   Tensor extent(Emitter& e, int axis) const;
 };

@@ -129,11 +129,14 @@ def get_addr(f: Field | SNode, indices: Any) -> Any:
 
 
 def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
-    if isinstance(field, StructField):
+    if field._members:
         members = {
             key: _declare(translation, member, f"{name}.{key}")
             for key, member in field._members.items()
         }
         return KernelArray(translation.emitter, members, field._type)
     access = translation.draft.add_field(field._storage, name)
-    return KernelArray(translation.emitter, _core.KernelContainer(access, name, True, False))
+    container = _core.KernelContainer(access, name, True, False)
+    if field._subdomain is not None:
+        container.confine(*field._subdomain)
+    return KernelArray(translation.emitter, container)

@@ -1,0 +1,27 @@
+"""Dense fields split over MPI ranks. Without a launcher such as `mpirun` there is one rank.
+
+Import it before `ti.init`, so that the ranks on a host divide its cores.
+"""
+
+from liangyi.distributed._cells import Cells
+from liangyi.distributed._checkpoint import CheckpointError, read_checkpoint
+from liangyi.distributed._field import DistributedField
+from liangyi.distributed._grid import Grid
+from liangyi.distributed._halo import Exchange
+from liangyi.distributed._job import world as _world
+
+__all__ = [
+    "Cells",
+    "CheckpointError",
+    "DistributedField",
+    "Exchange",
+    "Grid",
+    "rank",
+    "read_checkpoint",
+    "size",
+]
+
+rank: int = _world.rank
+"""The number of this process in the job."""
+size: int = _world.size
+"""How many processes the job has."""
