@@ -53,7 +53,6 @@ class DesktopWindow:
         self._input = state
         self._repeats_keys = not opengl
         self._picture_size = None if opengl else size
-        self.on_character: Callable[[int], None] = lambda code: None
 
         glfw.default_window_hints()
         glfw.window_hint(glfw.RESIZABLE, opengl)
@@ -78,7 +77,7 @@ class DesktopWindow:
             raise NoWindowError(str(error)) from None
 
         glfw.set_key_callback(self.handle, self._on_key)
-        glfw.set_char_callback(self.handle, lambda _, code: self.on_character(code))
+        glfw.set_char_callback(self.handle, lambda _, code: state.arrived.append(chr(code)))
         glfw.set_mouse_button_callback(self.handle, self._on_button)
         glfw.set_cursor_pos_callback(self.handle, self._on_move)
         glfw.set_scroll_callback(self.handle, self._on_scroll)

@@ -53,7 +53,8 @@ class Input:
         self.held = HeldKeys()
         self.cursor = (0.0, 0.0)
         self.should_close = False
-        self.arrived: list[Event] = []  # Since the last frame; widgets see these first.
+        # Since the last frame, with the characters typed. Widgets see these first.
+        self.arrived: list[Event | str] = []
 
     def post(self, kind: EventType, key: str, delta: tuple[int, int] = (0, 0)) -> None:
         modifiers = [name for name in ("Shift", "Control", "Alt") if self.held.has_any(name)]
@@ -65,6 +66,6 @@ class Input:
         self.should_close = True
         self.post(EventType.Press, EXIT)
 
-    def take_arrived(self) -> list[Event]:
+    def take_arrived(self) -> list[Event | str]:
         arrived, self.arrived = self.arrived, []
         return arrived

@@ -221,7 +221,8 @@ class GUI(Drawing):
 
     def _queue_events(self) -> None:
         for event in self._input.take_arrived():
-            self._input.queue.extend([event, *self._panel.respond(event)])
+            if isinstance(event, Event):
+                self._input.queue.extend([event, *self._panel.respond(event)])
 
     def _require_attention_to_closing(self) -> None:
         if self.running or not self._is_visible:

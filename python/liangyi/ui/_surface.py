@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from liangyi._extras import require
-from liangyi.display.events import EXIT, EventType
+from liangyi.display.events import EXIT, Event, EventType
 from liangyi.display.screen import Screen
 from liangyi.ui._context import Context, off_screen_context
 from liangyi.ui._frame import Frame
@@ -49,8 +49,6 @@ class Surface:
             from liangyi.ui._widget_layer import WidgetLayer
 
             self._widgets = WidgetLayer(self.size)
-            if self.screen.desktop:
-                self.screen.desktop.on_character = self._widgets.feed_character
         return self._widgets
 
     def show(self) -> None:
@@ -81,7 +79,7 @@ class Surface:
         for event in self.screen.input.take_arrived():
             if self._widgets:
                 self._widgets.feed(event)
-            if event.type != EventType.Move and event.key != EXIT:
+            if isinstance(event, Event) and event.type != EventType.Move and event.key != EXIT:
                 self.screen.input.queue.append(event)
 
     def close(self) -> None:

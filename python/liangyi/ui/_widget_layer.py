@@ -68,21 +68,19 @@ class WidgetLayer:
         self.imgui().end()
         self._open_panels -= 1
 
-    def feed(self, event: Event) -> None:
+    def feed(self, event: Event | str) -> None:
         imgui.set_current_context(self._context)
-        io, is_down = self._io, event.type == EventType.Press
-        if event.key == WHEEL:
+        io = self._io
+        if isinstance(event, str):
+            io.add_input_character(ord(event))
+        elif event.key == WHEEL:
             io.add_mouse_wheel_event(*(notches / WHEEL_NOTCH for notches in event.delta))
         elif event.type == EventType.Move:
             io.add_mouse_pos_event(event.pos[0] * self.size[0], (1 - event.pos[1]) * self.size[1])
         elif event.key in BUTTONS:
-            io.add_mouse_button_event(BUTTONS.index(event.key), is_down)
+            io.add_mouse_button_event(BUTTONS.index(event.key), event.type == EventType.Press)
         elif (key := _KEYS.get(event.key.partition("_")[0])) is not None:
-            io.add_key_event(key, is_down)
-
-    def feed_character(self, code: int) -> None:
-        imgui.set_current_context(self._context)
-        self._io.add_input_character(code)
+            io.add_key_event(key, event.type == EventType.Press)
 
     def draw(self, renderer: Renderer, is_new_frame: bool) -> None:
         """Needs the OpenGL context to be current."""

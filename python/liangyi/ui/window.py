@@ -78,7 +78,7 @@ class Window:
         return self._scene
 
     def get_gui(self) -> Gui:
-        return Gui(self._surface.widgets)
+        return Gui(lambda: self._surface.widgets())  # It keeps the window, and so the surface, open.
 
     @property
     def GUI(self) -> Gui:
