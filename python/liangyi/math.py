@@ -146,7 +146,8 @@ def mix(x: Any, y: Any, a: Any) -> Any:
 
 
 def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
-    return max(xmin, min(xmax, x))
+    """Where the bounds cross, the upper one wins, as in GLSL."""
+    return min(xmax, max(xmin, x))
 
 
 def step(edge: Any, x: Any) -> Any:

@@ -20,6 +20,7 @@ Z, W = complex(-1, -2), complex(0.5, 3)
 CASES = [
     (lambda x: tm.mix(x, 3, 0.25), 1.5),
     (lambda x: tm.clamp(tm.vec3(-x, x / 2, 5), 0, 1), [0, 0.5, 1]),
+    (lambda x: tm.clamp(0, 9, tm.vec2(x, 12)), [1, 9]),
     (lambda x: tm.step(x, tm.vec3(0, 1, 2)), [0, 1, 1]),
     (lambda x: tm.smoothstep(0, x, tm.vec3(-1, 0.25, 2)), [0, 0.15625, 1]),
     (lambda x: tm.fract(-1.25 * x), 0.75),
