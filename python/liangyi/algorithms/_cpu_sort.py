@@ -39,12 +39,14 @@ def sorting_order(keys: np.ndarray) -> np.ndarray:
     _pack(keys, least, lost_bits, index_bits, words)
     sort(words)
 
-    is_doubtful = np.zeros(len(keys) if lost_bits else 0, bool)
-    if lost_bits:
-        _mark_ties(words, index_bits, is_doubtful)
-    order = words.view(np.int64)
-    order &= (1 << index_bits) - 1
+    index_mask = np.uint64((1 << index_bits) - 1)
+    if lost_bits == 0:
+        return np.bitwise_and(words, index_mask, out=words)
+
     # Keys that differ only in bits for which there was no room are settled by a second sort.
+    is_doubtful = np.empty(len(keys), bool)
+    _mark_ties(words, index_bits, is_doubtful)
+    order = np.bitwise_and(words, index_mask, out=words)
     places = np.flatnonzero(is_doubtful)
     doubtful = order[places]
     order[places] = doubtful[np.argsort(keys[doubtful], kind="stable")]

@@ -4,10 +4,12 @@ import operator
 from typing import Any
 
 import liangyi as ti
-from liangyi.algorithms._arrays import as_array, empty_like, is_on_gpu, length_of
+from liangyi.algorithms._arrays import MAX_LENGTH, as_array, empty_like, is_on_gpu, length_of
+from liangyi.runtime import state
 
 _CPU_CHUNK = 2000
 _GPU_CHUNK = 32
+_UNROLL = 8
 
 
 class PrefixSumExecutor:
@@ -28,7 +30,16 @@ class PrefixSumExecutor:
         if input_arr.dtype is ti.u1:
             raise ti.TaichiRuntimeTypeError("a u1 cannot hold a sum; use an integer type")
         with as_array(input_arr) as values:
-            _scan(values, self.length, _GPU_CHUNK if is_on_gpu() else _CPU_CHUNK)
+            _scan(values, self.length, _chunk_for(self.length, input_arr.dtype.is_real))
+
+
+def _chunk_for(length: int, is_real: bool) -> int:
+    if is_on_gpu():
+        return _GPU_CHUNK
+    # One chunk saves a pass over memory, which is worth more than a few threads. Floats always get
+    # the same chunks, so that their rounding is small and does not depend on the machine.
+    has_many_hands = state.config().cpu_max_num_threads >= 4 and length >= 1 << 20
+    return _CPU_CHUNK if is_real or has_many_hands else MAX_LENGTH
 
 
 def _scan(values: Any, length: int, chunk: int) -> None:
@@ -54,10 +65,16 @@ def _total_chunks(values: ti.types.ndarray(), chunk: ti.template(), totals: ti.t
 def _scan_chunks(
     values: ti.types.ndarray(), length: ti.i32, chunk: ti.template(), totals: ti.types.ndarray()
 ):
-    for c in range((length + chunk - 1) // chunk):
+    for c in range((length + (chunk - 1)) // chunk):
         total = ti.cast(0, values.dtype)
         if c > 0:
             total = totals[c - 1]
-        for k in range(ti.min(chunk, length - c * chunk)):
-            total += values[c * chunk + k]
-            values[c * chunk + k] = total
+        begin = c * chunk
+        count = ti.min(chunk, length - begin)
+        for group in range(count // _UNROLL):
+            for k in ti.static(range(_UNROLL)):
+                total += values[begin + _UNROLL * group + k]
+                values[begin + _UNROLL * group + k] = total
+        for i in range(begin + count - count % _UNROLL, begin + count):
+            total += values[i]
+            values[i] = total

@@ -18,13 +18,14 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
         raise ti.TaichiRuntimeError(
             f"there are {length} keys to sort, but {values.shape[0]} values"
         )
+    if values is None and not is_on_gpu():
+        with as_array(keys) as array:
+            _cpu_sort.sort(array)
+        return
 
     with contextlib.ExitStack() as stack:
         columns = [keys] if values is None else [keys, *columns_of(values)]
         arrays = [stack.enter_context(as_array(column)) for column in columns]
-        if values is None and not is_on_gpu():
-            _cpu_sort.sort(arrays[0])
-            return
         order = (_gpu_sort if is_on_gpu() else _cpu_sort).sorting_order(arrays[0])
         # All are read before any is written, since the keys may be a member of the values.
         moved = [empty_like(array) for array in arrays]
