@@ -256,6 +256,17 @@ def test_iterative_solvers(name, skew, scale):
     assert not method(A, 0 * b).solve()[0].any()
 
 
+@pytest.mark.parametrize("name", ["SparseCG", "SparseBICGSTAB"])
+def test_the_tolerance_is_for_the_system_as_given(name):
+    units = np.logspace(0, 3, 30)
+    a, b = units[:, None] * positive_definite() * units, np.ones(30)
+    for tolerance in 1e-2, 1e-5, 1e-9:
+        solver = getattr(ti.linalg, name)(SparseMatrix(sm=a, dtype=ti.f64), b, None, 60, tolerance)
+        x, has_converged = solver.solve()
+        assert has_converged
+        assert np.linalg.norm(b - a @ x) <= tolerance * np.linalg.norm(b)
+
+
 def test_without_scipy_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.sparse", None)
     with pytest.raises(ImportError, match=r"liangyi\[linalg\]"):

@@ -43,7 +43,8 @@ class SparseSolver:
     def factorize(self, sparse_matrix: SparseMatrix) -> None:
         """Does not raise for a singular matrix; `info` tells."""
         matrix = square_matrix(sparse_matrix, "a solver").astype(self.dtype.numpy, copy=False)
-        options: dict[str, Any] = {"permc_spec": "COLAMD"}
+        # SuperLU's own blocks are larger, and a third slower on the matrices of 2-D grids.
+        options: dict[str, Any] = {"permc_spec": "COLAMD", "panel_size": 4, "relax": 4}
         if self._solver_type != "LU":
             sparse = _operands.scipy("sparse")
             matrix = sparse.tril(matrix, format="csc") + sparse.tril(matrix, -1, format="csr").T
