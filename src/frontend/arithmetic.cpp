@@ -362,8 +362,11 @@ std::pair<Tensor, Tensor> frexp(Emitter& e, const Tensor& value) {
     const Value field = field_of(normal);
     const Value is_nonzero = ir.ne(field, number(0));
     const Value is_regular = ir.bit_and(is_nonzero, ir.ne(field, number(all_ones)));
-    const Value rest = ir.bit_and(ir.bitcast(bits, normal), number(~(all_ones << fraction_bits)));
-    const Value scaled = ir.bitcast(value.type, ir.bit_or(rest, number(half << fraction_bits)));
+    // Exact products, through which a derivative can pass. The first lies between 2 and 4.
+    const Value inverse =
+        ir.binary(Op::shl, ir.sub(number(all_ones), field), number(fraction_bits));
+    const Value scaled =
+        ir.mul(ir.mul(normal, ir.bitcast(value.type, inverse)), ir.real(value.type, 0.25));
     const Value bias = ir.select(is_tiny, number(half + fraction_bits), number(half));
     mantissa.entries.push_back(ir.select(is_regular, scaled, x));
     exponent.entries.push_back(

@@ -73,8 +73,9 @@ std::vector<Tensor> svd(Emitter& e, const Tensor& a, Scalar type) {
 
 std::vector<Tensor> polar_decompose(Emitter& e, const Tensor& a, Scalar type) {
   const Call call(e, "polar_decompose", a, type);
+  const Square matrix(call.terms(a));
   const auto [orthogonal, symmetric] =
-      call.n() == 2 ? math::polar_2x2(Square(call.terms(a))) : math::polar_of(call.svd(a));
+      call.n() == 2 ? math::polar_2x2(matrix) : math::polar_of(matrix, call.svd(a));
   return {call.tensor(orthogonal), call.tensor(symmetric)};
 }
 

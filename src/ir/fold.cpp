@@ -201,7 +201,9 @@ Value fold_across_lanes(Builder& b, const Inst& inst) {
 Value fold(Builder& b, Inst& inst) {
   if (inst.args.empty() || inst.op == Op::active_end) return {};
   if (const Value constant = fold_constants(b, inst)) return constant;
-  if (has(inst.op, Commutes) && b[inst.args[0]].op == Op::constant) {
+  // In a tie, the gradient of a float `min` or `max` goes to the second operand.
+  const bool is_ordered = (inst.op == Op::min || inst.op == Op::max) && is_float(inst.type.scalar);
+  if (has(inst.op, Commutes) && !is_ordered && b[inst.args[0]].op == Op::constant) {
     std::swap(inst.args[0], inst.args[1]);
   }
   const Value x = inst.args[0];

@@ -181,15 +181,14 @@ Polar polar_2x2(const Square& a) {
   return {orthogonal, symmetric.times(scale)};
 }
 
-Polar polar_of(const Svd& svd) {
-  const int n = svd.v.n();
-  Square stretched = svd.v;
-  for (int k = 0; k < n * n; ++k) stretched(k / n, k % n) = svd.v(k / n, k % n) * svd.values[k % n];
-  Square symmetric = stretched.times(svd.v.transposed());
-  for (int row = 1; row < n; ++row) {
+// V diag(values) V' is the same matrix, but its derivative is lost where two values are equal.
+Polar polar_of(const Square& a, const Svd& svd) {
+  const Square orthogonal = svd.u.times(svd.v.transposed());
+  Square symmetric = orthogonal.transposed().times(a);
+  for (int row = 1; row < a.n(); ++row) {
     for (int col = 0; col < row; ++col) symmetric(row, col) = symmetric(col, row);
   }
-  return {svd.u.times(svd.v.transposed()), symmetric};
+  return {orthogonal, symmetric};
 }
 
 // Both columns of `a` less one eigenvalue are eigenvectors for the other, but either may vanish.

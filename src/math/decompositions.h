@@ -32,7 +32,7 @@ struct Polar {
 };
 
 Polar polar_2x2(const Square& a);
-Polar polar_of(const Svd& svd);
+Polar polar_of(const Square& a, const Svd& svd);
 
 /// A row of (re, im) for each value, and a 4x2 matrix with a column for each vector.
 struct Eigen {

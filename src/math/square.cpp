@@ -81,7 +81,7 @@ Rotation direction_of(Term x, Term y) {
   const Term vanishes = square < negligible(x) * negligible(x);
   // Nothing is divided by zero, even in a result that is not used: a gradient would notice.
   const Term length = sqrt(select(vanishes, 1, square));
-  return {select(vanishes, 1, x / length), y / length};
+  return {select(vanishes, 1, x / length), select(vanishes, 0, y / length)};
 }
 
 Jacobi::Jacobi(Term pp, Term pq, Term qq) {

@@ -165,6 +165,9 @@ Emitter::Value Emitter::emit_real(Op op, const Values& args) {
     case Op::copysign: return b_.CreateBinaryIntrinsic(intrinsic::copysign, x, y);
     case Op::min:
     case Op::max: {
+      if (llvm::isa<llvm::Constant>(x) && !llvm::isa<llvm::Constant>(y)) {
+        return emit_real(op, {y, x});
+      }
       // The first select is one instruction, and gives y when either is NaN.
       const Value wins = op == Op::min ? b_.CreateFCmpOLT(x, y) : b_.CreateFCmpOGT(x, y);
       const Value chosen = b_.CreateSelect(wins, x, y);
