@@ -1,0 +1,145 @@
+#include "autodiff/activity.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "autodiff/prepare.h"
+#include "autodiff/rules.h"
+#include "support/error.h"
+
+namespace ly::autodiff {
+
+using namespace ir;
+
+Activity::Activity(const Kernel& kernel, const Problem& problem)
+    : kernel(kernel),
+      positions(kernel),
+      effects(kernel),
+      problem_(problem),
+      owners_(kernel),
+      active_(kernel) {
+  find_owners(kernel.body, {});
+  find_active();
+}
+
+void Activity::find_owners(const Block& block, Value owner) {
+  for (const Value param : block.params) owners_[param] = owner;
+  for (const Value v : block.body) {
+    const Inst& inst = kernel[v];
+    owners_[v] = owner;
+    for (const Value result : inst.results) owners_[result] = v;
+    for (const Block& region : inst.regions) find_owners(region, v);
+    if (inst.op == Op::set || inst.op == Op::update) writers_.emplace(inst.args[0], v);
+  }
+}
+
+const Companion* Activity::companion_of(const Inst& inst) const {
+  if (inst.op != Op::load && inst.op != Op::store && inst.op != Op::atomic) return nullptr;
+  const auto found = problem_.companions.find(inst.imm);
+  return found == problem_.companions.end() ? nullptr : &found->second;
+}
+
+bool Activity::reaches_derivative(const Inst& inst) const {
+  return is_variable_access(inst) ? active_[inst.args[0]] : companion_of(inst) != nullptr;
+}
+
+Values Activity::merged_from(Value v) const {
+  const Inst& construct = kernel[owners_[v]];
+  auto position = static_cast<std::size_t>(kernel[v].imm);
+  if (construct.op == Op::if_) {
+    return {construct.regions[0].yields[position], construct.regions[1].yields[position]};
+  }
+  if (!carries_values(construct)) return {};
+  if (kernel[v].op == Op::param && construct.op == Op::for_ && position-- == 0) return {};
+  return {construct.args[construct.args.size() - construct.results.size() + position],
+          construct.regions[0].yields[position + 1]};
+}
+
+Values Activity::writers_of(Value variable) const {
+  Values writers;
+  const auto [first, last] = writers_.equal_range(variable);
+  for (auto entry = first; entry != last; ++entry) writers.push_back(entry->second);
+  return writers;
+}
+
+Values Activity::sources_of(Value v) const {
+  const Inst& inst = kernel[v];
+  Values sources;
+  if (inst.op == Op::var) {
+    for (const Value writer : writers_of(v)) sources.push_back(kernel[writer].args[2]);
+  } else if (inst.op == Op::param || inst.op == Op::result) {
+    const Inst& owner = kernel[owners_[v]];
+    sources = owner.regions.empty() ? owner.args : merged_from(v);
+  } else if (is_variable_access(inst)) {
+    sources = {inst.args[0]};
+  } else {
+    for (std::size_t k = 0; k < inst.args.size(); ++k) {
+      if (has_partial(inst, k)) sources.push_back(inst.args[k]);
+    }
+  }
+  std::erase_if(sources, [&](Value source) { return !is_float(kernel.type(source).scalar); });
+  return sources;
+}
+
+void Activity::find_active() {
+  const auto any_has_companion = [&](const std::set<std::int64_t>& arrays) {
+    return std::ranges::any_of(arrays, [&](auto a) { return problem_.companions.contains(a); });
+  };
+  constexpr const char* kRecursion =
+      "a derivative cannot pass through a recursive function; write it as a loop";
+
+  Values pending;
+  walk(kernel, kernel.body, [&](Value, const Inst& inst) {
+    if (inst.op == Op::call && any_has_companion(effects.of_callee(inst).writes)) {
+      refuse(inst, kRecursion);
+    }
+    if (has(inst.op, Convergent) ||
+        (analysis::is_array_access(inst) && kernel.array_of(inst).shared)) {
+      refuse(inst,
+             "the threads of a block work together here; supply the gradient with ti.ad.grad_for");
+    }
+    if (inst.op != Op::load && companion_of(inst) != nullptr) pending.push_back(inst.args.back());
+  });
+
+  // Back from what is written, and then forward over the same edges from what is read.
+  ValueMap<bool> useful(kernel);
+  ValueMap<Values> users(kernel);
+  Values inputs;
+  while (!pending.empty()) {
+    const Value v = pending.back();
+    pending.pop_back();
+    if (std::exchange(useful[v], true)) continue;
+    const Inst& maker = kernel[kernel[v].op == Op::result ? owners_[v] : v];
+    if (companion_of(maker) != nullptr ||
+        (maker.op == Op::call && any_has_companion(effects.of_callee(maker).reads))) {
+      inputs.push_back(v);
+    }
+    for (const Value source : sources_of(v)) {
+      users[source].push_back(v);
+      pending.push_back(source);
+    }
+  }
+  while (!inputs.empty()) {
+    const Value v = inputs.back();
+    inputs.pop_back();
+    if (std::exchange(active_[v], true)) continue;
+    const Inst& owner = kernel[owners_[v]];
+    if (kernel[v].op == Op::result && owner.op == Op::call) refuse(owner, kRecursion);
+    inputs.insert(inputs.end(), users[v].begin(), users[v].end());
+  }
+
+  // A carried value is active as a parameter if it is as a result, since the two share a slot.
+  walk(kernel, kernel.body, [&](Value, const Inst& inst) {
+    if (!carries_values(inst)) return;
+    const Values params = carried_in(inst, inst.regions[0].params);
+    for (std::size_t k = 0; k < params.size(); ++k) active_[params[k]] |= active_[inst.results[k]];
+  });
+}
+
+void Activity::refuse(const Inst& inst, const std::string& reason) const {
+  throw Error(ErrorKind::runtime, strf("cannot differentiate '{}': {}", kernel.name, reason),
+              kernel.where(inst));
+}
+
+}  // namespace ly::autodiff

@@ -1,0 +1,93 @@
+// A checksum needs no shadow memory, so it serves fields, ndarrays and tensors alike. It also sees
+// writes from Python, and does not mind an element that is overwritten and then put back.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "autodiff/autodiff.h"
+#include "autodiff/prepare.h"
+#include "autodiff/reverse_plan.h"
+#include "support/format.h"
+
+namespace ly::autodiff {
+namespace {
+
+using namespace ir;
+
+class Summer : public Replayer {
+ public:
+  Summer(const Kernel& kernel, const Needs& needs, Checksums kind)
+      : Replayer(kernel, kind == Checksums::alone ? &needs : nullptr), sums_(kernel, -1) {
+    std::map<std::tuple<std::int64_t, std::string, int>, int> by_line;
+    walk(old, old.body, [&](Value v, const Inst& inst) {
+      if (!needs[v] || !analysis::is_array_access(inst)) return;
+      const SourceLocation& where = old.where(inst);
+      const auto [entry, is_new] = by_line.try_emplace({inst.imm, where.file, where.line});
+      if (is_new) entry->second = add_result(inst);
+      sums_[v] = entry->second;
+    });
+  }
+
+  std::vector<Note> errors;
+
+ private:
+  int add_result(const Inst& read) {
+    errors.push_back(
+        {strf("the gradient of '{}' would be wrong: an element of '{}' that this line read was "
+              "overwritten before the reverse pass, which needs it; give each value an element of "
+              "its own, as with an axis for time",
+              old.name, old.array_of(read).name),
+         old.where(read)});
+    out.results.push_back(Scalar::u32);
+    return results_.emplace_back(out.add_scratch_array("checksum", Scalar::u32, 1));
+  }
+
+  Value mix(Value hash, Value value) {
+    const Scalar type = b.type(value).scalar;
+    const int width = bit_width(type);
+    if (is_float(type)) value = b.bitcast(integer_type(width, false), value);
+    if (width == 64) {
+      hash = mix(hash, b.cast(Scalar::u32, b.binary(Op::shr, value, b.integer(b.type(value), 32))));
+    }
+    for (const std::int64_t multiplier : {0x85ebca6bU, 0xc2b2ae35U}) {
+      hash = b.mul(b.add(hash, b.cast(Scalar::u32, value)), b.integer(Scalar::u32, multiplier));
+      hash = b.binary(Op::bit_xor, hash, b.binary(Op::shr, hash, b.integer(Scalar::u32, 15)));
+    }
+    return hash;
+  }
+
+  Values rewrite_body(const Block& block) override {
+    for (std::size_t k = 0; &block == &old.body && k < results_.size(); ++k) {
+      b.store(results_[k], {b.i32(0)}, b.integer(Scalar::u32, 0));
+    }
+    return Replayer::rewrite_body(block);
+  }
+
+  void rewrite(Value v) override {
+    Replayer::rewrite(v);
+    if (sums_[v] < 0) return;
+    Value hash = b.integer(Scalar::u32, 1);
+    for (const Value index : old[v].args) hash = mix(hash, map(index));
+    b.atomic(Combine::add, sums_[v], {b.i32(0)}, mix(hash, map(v)));
+  }
+
+  ValueMap<int> sums_;
+  std::vector<int> results_;
+};
+
+}  // namespace
+
+std::vector<Note> add_checksums(Kernel& kernel, const Problem& problem, Checksums kind) {
+  prepare_reverse(kernel, problem);
+  const Needs needs = ReversePlan(kernel, problem).needs({}, /*in_place=*/true);
+  Summer summer(kernel, needs, kind);
+  kernel = summer.run();
+  return std::move(summer.errors);
+}
+
+}  // namespace ly::autodiff

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "autodiff/autodiff.h"
+
+namespace ly::autodiff {
+
+/// Lowers frontend IR to shallow IR whose random numbers are those of the kernel itself.
+void prepare_forward(ir::Kernel& kernel, const Problem& problem);
+
+/// The same, and leaves no variable that is overwritten. Each that remains belongs to one parallel
+/// loop: it is set before the loop, changed in it and read after it.
+void prepare_reverse(ir::Kernel& kernel, const Problem& problem);
+
+/// `ti.stop_grad` becomes `copysign(x, x)`, which is `x` but which no pass sees through.
+inline bool stops_gradient(const ir::Inst& inst) {
+  return inst.op == ir::Op::copysign && inst.args[0] == inst.args[1];
+}
+
+inline bool is_variable_access(const ir::Inst& inst) {
+  return inst.op == ir::Op::get || inst.op == ir::Op::set || inst.op == ir::Op::update;
+}
+
+}  // namespace ly::autodiff

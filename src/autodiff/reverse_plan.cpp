@@ -1,0 +1,229 @@
+#include "autodiff/reverse_plan.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "autodiff/prepare.h"
+#include "autodiff/rules.h"
+#include "support/format.h"
+
+namespace ly::autodiff {
+
+using namespace ir;
+
+namespace {
+
+/// The operands of a construct that decide how often its regions run.
+Values controls_of(const Inst& construct) {
+  const std::ptrdiff_t carried = carries_values(construct) ? std::ssize(construct.results) : 0;
+  return {construct.args.begin(), construct.args.end() - carried};
+}
+
+std::string name_of_place(const Kernel& kernel, const Inst& access) {
+  return analysis::is_array_access(access) ? strf("'{}'", kernel.array_of(access).name)
+                                           : "a variable that iterations share";
+}
+
+}  // namespace
+
+ReversePlan::ReversePlan(const Kernel& kernel, const Problem& problem)
+    : active(kernel, problem), k_(kernel), uses_(analysis::count_uses(kernel)), has_work_(kernel) {
+  find_work(kernel.body);
+  find_entangled_arrays();
+}
+
+bool ReversePlan::find_work(const Block& block) {
+  bool any = false;
+  for (const Value v : block.body) {
+    const Inst& inst = k_[v];
+    bool work = active(v) || std::ranges::any_of(inst.results, std::cref(active));
+    if (active(v)) require_repeatable(v);
+    if (has(inst.op, Writes) && active.reaches_derivative(inst)) {
+      const bool operand_is_active = active(inst.args.back());
+      if (inst.combine == Combine::mul && operand_is_active) {
+        active.refuse(inst, strf("this overwrites the value of {} that its gradient needs; put the "
+                                 "product in another element, or form it in a serial loop",
+                                 name_of_place(k_, inst)));
+      }
+      work |= operand_is_active || inst.combine != Combine::add;
+    }
+    for (const Block& region : inst.regions) work |= find_work(region);
+    any |= has_work_[v] = work;
+  }
+  return any;
+}
+
+bool ReversePlan::must_count(Value v) const {
+  const Inst& loop = k_[v];
+  return has_work_[v] && carries_values(loop) &&
+         (loop.op == Op::while_ || !k_.is_integer(loop.regions[0].yields[0], 1));
+}
+
+// True if the index of each loop around the store is one of its own, give or take a constant.
+bool ReversePlan::stores_once(Value store) const {
+  const Values& args = k_[store].args;
+  const auto is_indexed_by = [&](Value counter) {
+    return std::any_of(args.begin(), args.end() - 1, [&](Value index) {
+      const Inst& inst = k_[index];
+      return index == counter ||
+             (inst.op == Op::add && inst.args[0] == counter && k_.integer(inst.args[1]));
+    });
+  };
+  for (Value around = active.owner(store); around; around = active.owner(around)) {
+    const Inst& construct = k_[around];
+    const Values& params = construct.regions[0].params;
+    if (construct.op == Op::while_ || (construct.op == Op::for_ && !is_indexed_by(params[0])) ||
+        (construct.op == Op::parallel && !std::ranges::all_of(params, is_indexed_by))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void ReversePlan::find_entangled_arrays() {
+  std::map<std::int64_t, Values> accesses;
+  walk(k_, k_.body, [&](Value v, const Inst& inst) {
+    if (active.companion_of(inst) != nullptr) accesses[inst.imm].push_back(v);
+  });
+  const auto only_adds = [&](Value v) { return k_[v].combine == Combine::add; };
+  const auto are_apart = [&](const Inst& a, const Inst& b) {
+    for (std::size_t axis = 0; axis + 1 < a.args.size(); ++axis) {
+      const auto first = k_.integer(a.args[axis]);
+      const auto second = k_.integer(b.args[axis]);
+      if (first && second && *first != *second) return true;
+    }
+    return false;
+  };
+  for (const auto& [array, sites] : accesses) {
+    if (std::ranges::all_of(sites, only_adds)) continue;
+    bool plain = true;
+    for (std::size_t n = 0; plain && n < sites.size(); ++n) {
+      plain = k_[sites[n]].op == Op::store && stores_once(sites[n]);
+      for (std::size_t m = 0; plain && m < n; ++m) plain = are_apart(k_[sites[m]], k_[sites[n]]);
+    }
+    if (!plain) entangled_.insert(array);
+  }
+}
+
+bool ReversePlan::is_sum(const Block& body, Value param, Value yielded) const {
+  Value link = param;
+  for (const Value v : body.body) {
+    const Inst& inst = k_[v];
+    const bool adds = (inst.op == Op::add && (inst.args[0] == link || inst.args[1] == link)) ||
+                      (inst.op == Op::sub && inst.args[0] == link);
+    if (adds && uses_[link] == 1) link = v;
+  }
+  return link == yielded && uses_[link] == 1;
+}
+
+bool ReversePlan::order_is_free(Value loop) const {
+  const Block& body = k_[loop].regions[0];
+  const Values params = carried_in(k_[loop], body.params);
+  bool free = true;
+  for (std::size_t k = 0; k < params.size(); ++k) {
+    free &= !active(params[k]) || is_sum(body, params[k], body.yields[k + 1]);
+  }
+  walk(k_, body, [&](Value, const Inst& inst) {
+    if (!has(inst.op, Writes) || !active.reaches_derivative(inst)) return;
+    free &= is_variable_access(inst) ? inst.combine == Combine::add : is_plain_output(inst.imm);
+  });
+  return free;
+}
+
+Values ReversePlan::read_by_undoing(Value v) const {
+  const Inst& inst = k_[v];
+  if (must_count(v)) return {v};
+  if (!inst.regions.empty()) return controls_of(inst);
+  if (is_decomposition(inst)) return inst.results;
+  Values read;
+  if (has(inst.op, Pure)) {
+    for (std::size_t k = 0; k < inst.args.size(); ++k) {
+      if (!active(inst.args[k]) || !has_partial(inst, k)) continue;
+      for (const Value each : read_by_partial(inst, v, k)) read.push_back(each);
+    }
+    return read;
+  }
+  const bool picks = inst.combine == Combine::min || inst.combine == Combine::max;
+  const bool skips_variable = is_variable_access(inst) && !picks;
+  const bool skips_value = has(inst.op, Writes) && !picks && inst.combine != Combine::mul;
+  return {inst.args.begin() + skips_variable, inst.args.end() - skips_value};
+}
+
+void ReversePlan::require_repeatable(Value v) const {
+  const Inst& inst = k_[k_[v].op == Op::result ? active.owner(v) : v];
+  if (inst.op == Op::call) {
+    const analysis::Effects& effects = active.effects.of_callee(inst);
+    if (effects.writes.empty() && !effects.prints) return;
+    active.refuse(inst,
+                  "the gradient needs the result of a recursive function that also writes or "
+                  "prints, and so cannot be called again");
+  }
+  if (has(inst.op, Writes)) {
+    active.refuse(inst, strf("the gradient needs what this update of {} returned, which cannot be "
+                             "computed again; store it in a field in an earlier kernel",
+                             name_of_place(k_, inst)));
+  }
+  for (Value around = v; inst.op == Op::get && around; around = active.owner(around)) {
+    if (k_[around].op != Op::parallel) continue;
+    active.refuse(inst,
+                  "the gradient needs a variable that other iterations of this parallel loop are "
+                  "changing; put ti.loop_config(serialize=True) before the loop");
+  }
+}
+
+Needs ReversePlan::needs(Value loop, bool in_place) const {
+  Needs needed(k_);
+  Values pending;
+  const auto is_in_scope = [&](Value v) { return !loop || active.positions.is_inside(v, loop); };
+  const auto run = [&](Value v) {
+    if (is_in_scope(v) && !std::exchange(needed[v], true)) pending.push_back(v);
+  };
+  const auto read = [&](const Values& values) {
+    for (const Value v : values) {
+      require_repeatable(v);
+      run(v);
+    }
+  };
+  const auto run_constructs_around = [&](Value v) {
+    for (Value around = active.owner(v); around; around = active.owner(around)) run(around);
+  };
+
+  walk(k_, loop ? k_[loop].regions[0] : k_.body, [&](Value v, const Inst&) {
+    if (has_work_[v]) read(read_by_undoing(v));
+  });
+  while (!pending.empty()) {
+    const Value v = pending.back();
+    pending.pop_back();
+    const Inst& inst = k_[v];
+    if (inst.op == Op::var) {
+      for (const Value writer : active.writers_of(v)) run(writer);
+    } else if (inst.op == Op::param || inst.op == Op::result) {
+      read(active.merged_from(v));
+      if (inst.op == Op::result) run(active.owner(v));
+    } else {
+      read(controls_of(inst));
+      if (carries_values(inst)) read({inst.regions[0].yields[0]});
+      if (has(inst.op, Writes) || (in_place && has(inst.op, Reads))) run_constructs_around(v);
+    }
+  }
+  return needed;
+}
+
+void Replayer::rewrite(Value v) {
+  if (is_needed(v)) {
+    copy(v);
+    return;
+  }
+  if (old.type(v).scalar != Scalar::none) bind(v, b.undef(old.type(v)));
+  for (const Value result : old[v].results) bind(result, b.undef(old.type(result)));
+}
+
+void Replayer::rewrite_function(std::size_t index) {
+  const Needs* needs = std::exchange(needs_, nullptr);
+  Rewriter::rewrite_function(index);
+  needs_ = needs;
+}
+
+}  // namespace ly::autodiff

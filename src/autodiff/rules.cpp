@@ -1,0 +1,94 @@
+#include "autodiff/rules.h"
+
+#include "autodiff/prepare.h"
+#include "support/error.h"
+
+namespace ly::autodiff {
+
+using namespace ir;
+
+bool has_partial(const Inst& inst, std::size_t k) {
+  switch (inst.op) {
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::rint:
+    case Op::round:
+    case Op::bitcast: return false;
+    case Op::copysign: return k == 0 && !stops_gradient(inst);
+    case Op::select: return k != 0;
+    default: return has(inst.op, Pure);
+  }
+}
+
+Values read_by_partial(const Inst& inst, Value result, std::size_t k) {
+  switch (inst.op) {
+    case Op::neg:
+    case Op::add:
+    case Op::sub:
+    case Op::cast: return {};
+    case Op::mul:
+    case Op::fma: return k < 2 ? Values{inst.args[1 - k]} : Values{};
+    case Op::div: return {k == 0 ? inst.args[1] : result};
+    case Op::select: return {inst.args[0]};
+    default: return {result};  // Which is computed from all operands.
+  }
+}
+
+Value is_chosen(Builder& b, const Inst& inst, Value result, std::size_t k) {
+  if (inst.op == Op::select) return k == 1 ? inst.args[0] : b.bit_not(inst.args[0]);
+  if (inst.op != Op::min && inst.op != Op::max) return {};
+  const Value second_wins = b.eq(result, inst.args[1]);  // Also in a tie.
+  return k == 1 ? second_wins : b.bit_not(second_wins);
+}
+
+Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, Value seed) {
+  const Value x = inst.args.front();
+  const Value y = inst.args.back();
+  const auto number = [&](double value) { return b.real(b.type(seed), value); };
+  const auto negated = [&](Value v) { return b.unary(Op::neg, v); };
+  const auto is_zero = [&](Value v) { return b.eq(v, number(0)); };
+  const auto sign = [&](Value v) {
+    return b.select(is_zero(v), number(0), b.binary(Op::copysign, number(1), v));
+  };
+  // What has no influence gets no derivative, even where the slope is infinite.
+  const auto steep = [&](Value product) { return b.select(is_zero(seed), number(0), product); };
+  const auto arc = [&] {
+    return steep(b.div(seed, b.unary(Op::sqrt, b.sub(number(1), b.mul(x, x)))));
+  };
+
+  switch (inst.op) {
+    case Op::add:
+    case Op::cast:
+    case Op::select:
+    case Op::min:
+    case Op::max: return seed;
+    case Op::neg: return negated(seed);
+    case Op::sub: return k == 0 ? seed : negated(seed);
+    case Op::mul:
+    case Op::fma: return k < 2 ? b.mul(seed, inst.args[1 - k]) : seed;
+    case Op::div: return k == 0 ? b.div(seed, y) : negated(b.mul(b.div(seed, y), result));
+    case Op::abs: return b.mul(seed, sign(x));
+    case Op::copysign: return b.mul(b.mul(seed, sign(x)), sign(result));
+    case Op::sqrt: return steep(b.div(b.mul(seed, number(0.5)), result));
+    case Op::rsqrt: return steep(b.mul(b.mul(seed, number(-0.5)), b.div(result, x)));
+    case Op::sin: return b.mul(seed, b.unary(Op::cos, x));
+    case Op::cos: return negated(b.mul(seed, b.unary(Op::sin, x)));
+    case Op::tan: return b.mul(seed, b.add(number(1), b.mul(result, result)));
+    case Op::tanh: return b.mul(seed, b.sub(number(1), b.mul(result, result)));
+    case Op::asin: return arc();
+    case Op::acos: return negated(arc());
+    case Op::exp: return b.mul(seed, result);
+    case Op::log: return steep(b.div(seed, x));
+    case Op::atan2:
+      return steep(b.mul(b.div(seed, b.add(b.mul(x, x), b.mul(y, y))), k == 0 ? y : negated(x)));
+    case Op::pow: {
+      const Value factor = k == 0 ? y : result;
+      const Value rest = k == 0 ? b.binary(Op::pow, x, b.sub(y, number(1))) : b.unary(Op::log, x);
+      return steep(b.mul(seed, b.select(is_zero(factor), number(0), b.mul(factor, rest))));
+    }
+    default: LY_BUG("no derivative of '{}'", info(inst.op).name);
+  }
+}
+
+}  // namespace ly::autodiff
