@@ -138,9 +138,7 @@ def test_no_alias_hides_a_real_module():
 MISSING = [path for paths in missing.NAMES.values() for path in paths.split()]
 
 
-@pytest.mark.parametrize(
-    "path", [*MISSING, "ad.Tape", "aot.Module", "graph.GraphBuilder", "Mesh.load_meta"]
-)
+@pytest.mark.parametrize("path", [*MISSING, "aot.Module", "graph.GraphBuilder", "Mesh.load_meta"])
 def test_using_what_is_missing_says_so(path):
     thing = functools.reduce(getattr, path.split("."), ti)
     with pytest.raises(NotImplementedError, match=f"ti.{path} cannot be used: .*(yet|scope)"):

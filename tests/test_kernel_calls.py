@@ -80,8 +80,6 @@ def test_a_kernel_looks_like_its_function():
     assert (affine.__name__, affine.__doc__) == ("affine", "Scales and shifts.")
     assert list(inspect.signature(affine).parameters) == ["x", "scale", "shift"]
     assert pickle.loads(pickle.dumps(affine)) is affine
-    with pytest.raises(NotImplementedError, match="automatic differentiation"):
-        affine.grad(1)
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)

@@ -178,19 +178,23 @@ __version__ = _state.LANGUAGE_VERSION
 # What is imported on first use, so that importing the package stays fast: "module[:attribute]".
 _LAZY = {
     "GUI": "gui:GUI",
+    "ad": "ad",
     "algorithms": "algorithms",
     "linalg": "linalg",
     "sparse_matrix_builder": "types:sparse_matrix_builder",
+    "stop_grad": "ad._stop:stop_grad",
     "tools": "tools",
     "ui": "ui",
 }
 __all__.extend(_LAZY)
 
 if _typing.TYPE_CHECKING:
+    from liangyi import ad as ad
     from liangyi import algorithms as algorithms
     from liangyi import linalg as linalg
     from liangyi import tools as tools
     from liangyi import ui as ui
+    from liangyi.ad._stop import stop_grad as stop_grad
     from liangyi.gui import GUI as GUI
     from liangyi.types import sparse_matrix_builder as sparse_matrix_builder
 

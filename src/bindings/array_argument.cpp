@@ -110,7 +110,11 @@ PassedArray ArrayReader::read(PyObject* source, const std::string& name) {
 }
 
 PassedArray ArrayReader::read_gradient(const PassedArray& array, const std::string& name) {
-  nb::object gradient = interop().attr("gradient_of")(nb::handle(array.source), name);
+  return read_companion(array, interop().attr("gradient_of")(nb::handle(array.source), name), name);
+}
+
+PassedArray ArrayReader::read_companion(const PassedArray& array, nb::object gradient,
+                                        const std::string& name) {
   PassedArray passed = read(gradient.ptr(), name);
   passed.gradient = std::move(gradient);
   if (passed.element != array.element || !std::ranges::equal(passed.shape, array.shape) ||

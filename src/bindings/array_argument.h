@@ -32,6 +32,9 @@ class ArrayReader {
 
   PassedArray read(PyObject* source, const std::string& name);
   PassedArray read_gradient(const PassedArray& array, const std::string& name);
+  /// Reads what holds the derivatives of `array`, and checks that the two are alike.
+  PassedArray read_companion(const PassedArray& array, nanobind::object gradient,
+                             const std::string& name);
   /// Returns to a device what `read` had to copy from one.
   void write_back() const;
 

@@ -24,6 +24,7 @@ struct CallPlan {
     std::size_t argument = 0;                  ///< Among the call's arrays.
     std::vector<std::int64_t> member_offsets;  ///< In bytes; one zero unless it holds structs.
     bool is_gradient = false;                  ///< Passes the argument's `.grad`.
+    bool is_constant = false;                  ///< Has no derivative, whatever is passed.
   };
 
   std::weak_ptr<driver::Program> program;

@@ -11,7 +11,9 @@
 #include "bindings/array_argument.h"
 #include "bindings/python_caller.h"
 #include "bindings/python_errors.h"
+#include "bindings/recorder.h"
 #include "support/error.h"
+#include "support/function_ref.h"
 
 namespace nb = nanobind;
 
@@ -107,12 +109,16 @@ class Call {
     leaves_.push_back(argument);
   }
 
-  nb::object run() {
+  nb::object run(Direction direction) {
     std::shared_ptr<Specialization> specialization = callable_.specializations.find(key_);
     std::shared_ptr<driver::Kernel> kernel;
     while (!specialization || !(kernel = specialization->plan.kernel.lock())) {
       if (specialization) callable_.specializations.remove_expired();
       specialization = specialize();
+    }
+    if (direction == Direction::reverse || Recorder::current != nullptr ||
+        specialization->remembers_seeds) [[unlikely]] {
+      return run_recorded(specialization, *kernel, direction);
     }
     PythonCaller<driver::Invocation> invocation(*kernel, memory_);
     for (const CallPlan::Value& value : specialization->plan.values) {
@@ -121,10 +127,27 @@ class Call {
     pass_arrays(specialization->plan, *kernel, invocation);
     invocation.run();
     reader_.write_back();
-    return result(*specialization, kernel->info().results, invocation);
+    return result(*specialization, kernel->info().results,
+                  [&](std::size_t k) { return invocation.result(k); });
   }
 
  private:
+  nb::object run_recorded(const std::shared_ptr<Specialization>& specialization,
+                          const driver::Kernel& kernel, Direction direction) {
+    std::vector<nb::object> sources;
+    sources.reserve(arrays_.size());
+    for (const PassedArray& array : arrays_) sources.push_back(nb::borrow(array.source));
+    RecordedCall call(specialization, leaves_, std::move(sources));
+    if (direction == Direction::reverse) {
+      call.run_reverse_mode();
+      return nb::none();
+    }
+    const std::vector<Bits> results =
+        Recorder::current != nullptr ? Recorder::current->run(std::move(call)) : call.run();
+    return result(*specialization, kernel.info().results,
+                  [&](std::size_t k) { return results[k]; });
+  }
+
   void add_pack(const Parameter& parameter, PyObject* pack) {
     static PyObject* const attribute = PyUnicode_InternFromString("_arguments");
     const nb::object entries = nb::getattr(pack, attribute, nb::none());
@@ -195,13 +218,13 @@ class Call {
   }
 
   static nb::object result(const Specialization& specialization, const std::vector<Scalar>& types,
-                           const driver::Invocation& invocation) {
+                           FunctionRef<Bits(std::size_t)> bits) {
     if (specialization.make_result.is_none()) {
-      return types.empty() ? nb::none() : scalar_to_python(invocation.result(0), types[0]);
+      return types.empty() ? nb::none() : scalar_to_python(bits(0), types[0]);
     }
     nb::list scalars;
     for (std::size_t k = 0; k < types.size(); ++k) {
-      scalars.append(scalar_to_python(invocation.result(k), types[k]));
+      scalars.append(scalar_to_python(bits(k), types[k]));
     }
     return specialization.make_result(scalars);
   }
@@ -235,7 +258,8 @@ Callable::Callable(nb::handle definition)
     parameters.emplace_back(parameter);
 }
 
-nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* keywords) {
+nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* keywords,
+                          Direction direction) {
   if (!definition) throw Error(ErrorKind::state, "the kernel has been garbage-collected");
   std::array<std::byte, kStackBytes> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
@@ -246,7 +270,7 @@ nb::object Callable::call(PyObject* const* args, std::size_t count, PyObject* ke
   }
   Call call(*this, memory);
   for (std::size_t k = 0; k < parameters.size(); ++k) call.add(parameters[k], args[k]);
-  return call.run();
+  return call.run(direction);
 }
 
 int Callable::traverse(visitproc visit, void* arg) const {

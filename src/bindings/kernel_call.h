@@ -25,13 +25,17 @@ struct Parameter {
   std::vector<Parameter> members;
 };
 
+/// Whether a call is `kernel(...)` or `kernel.grad(...)`.
+enum class Direction : std::uint8_t { forward, reverse };
+
 /// The native half of a `@ti.kernel`. A call that finds its specialisation runs no Python code,
 /// and takes its memory from the stack.
 struct Callable {
   /// From a `liangyi.lang.kernel.Definition`.
   explicit Callable(nanobind::handle definition);
 
-  nanobind::object call(PyObject* const* args, std::size_t count, PyObject* keywords);
+  nanobind::object call(PyObject* const* args, std::size_t count, PyObject* keywords,
+                        Direction direction = Direction::forward);
 
   int traverse(visitproc visit, void* arg) const;
   void clear();

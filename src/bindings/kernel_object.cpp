@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "bindings/bindings.h"
+#include "bindings/bound_kernel.h"
 #include "bindings/kernel_call.h"
 #include "bindings/python_errors.h"
 #include "driver/kernel_draft.h"
@@ -34,6 +35,15 @@ PyObject* call(PyObject* self, PyObject* const* args, std::size_t count, PyObjec
   return guarded<PyObject*>(nullptr, [&] {
     const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
     return kernel_of(self).callable->call(args, positional, keywords).release().ptr();
+  });
+}
+
+PyObject* call_gradient(PyObject* self, PyObject* const* args, Py_ssize_t count,
+                        PyObject* keywords) {
+  return guarded<PyObject*>(nullptr, [&] {
+    const auto positional = static_cast<std::size_t>(count);
+    Callable& callable = *kernel_of(self).callable;
+    return callable.call(args, positional, keywords, Direction::reverse).release().ptr();
   });
 }
 
@@ -74,7 +84,7 @@ void destroy(PyObject* self) {
 
 PyObject* bind_to(PyObject* self, PyObject* instance, PyObject*) {
   if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
-  return PyMethod_New(self, instance);
+  return guarded<PyObject*>(nullptr, [&] { return bound_kernel(self, instance).release().ptr(); });
 }
 
 PyObject* represent(PyObject* self) {
@@ -117,6 +127,9 @@ nb::object make_kernel_type() {
       {"__reduce__", reduce, METH_NOARGS, nullptr},
       {"__copy__", itself, METH_NOARGS, nullptr},
       {"__deepcopy__", itself, METH_O, nullptr},
+      {"grad", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_gradient)),
+       METH_FASTCALL | METH_KEYWORDS,
+       "Carries gradients from the .grad of what this call writes to the .grad of what it reads."},
       {},
   };
   PyType_Slot slots[] = {
@@ -172,8 +185,8 @@ void bind_kernel_object(nb::module_& module) {
            })
       .def("add_array",
            [](CallPlan& plan, std::size_t argument, std::vector<std::int64_t> member_offsets,
-              bool is_gradient) {
-             plan.arrays.push_back({argument, std::move(member_offsets), is_gradient});
+              bool is_gradient, bool is_constant) {
+             plan.arrays.push_back({argument, std::move(member_offsets), is_gradient, is_constant});
            })
       .def("finish", [](CallPlan& plan, driver::Program& program, driver::KernelDraft& draft) {
         plan.program = program.weak_from_this();

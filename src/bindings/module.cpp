@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
   bind_container(module);
   bind_program(module);
   bind_kernel_object(module);
+  bind_recorder(module);
   bind_decompositions(module);
   bind_raster(module);
   bind_tools(module);

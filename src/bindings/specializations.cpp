@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "bindings/recorded_call.h"
+
 namespace nb = nanobind;
 
 namespace ly::bindings {
@@ -28,6 +30,7 @@ std::shared_ptr<Specialization> Specializations::add(const SpecializationKey& ke
   added->key.assign(key.words.begin(), key.words.end());
   added->plan = std::move(plan);
   added->make_result = std::move(make_result);
+  prepare_for_derivatives(*added);
   // While it is alive, so is this table: the table owns it, or a call of the table's kernel does.
   const nb::object on_death = nb::cpp_function([this, weak = std::weak_ptr(added)](nb::handle) {
     if (const auto specialization = weak.lock()) remove(*specialization);

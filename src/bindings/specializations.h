@@ -14,6 +14,8 @@
 
 namespace ly::bindings {
 
+class Derivatives;
+
 /// A kernel's compiled form for one key. Its fields are let go when it is.
 struct Specialization {
   Specialization() = default;
@@ -25,6 +27,8 @@ struct Specialization {
   CallPlan plan;
   nanobind::object make_result;  ///< From a list of scalars; None for one scalar or no result.
   nanobind::list references;     ///< To the key's identities: weak, where they allow it.
+  std::shared_ptr<Derivatives> derivatives;
+  bool remembers_seeds = false;  ///< A later `kernel.grad` may want a call's random numbers.
 };
 
 /// The specialisations of one kernel. Each is removed when an object in its key dies, before that

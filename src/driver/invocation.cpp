@@ -78,7 +78,7 @@ const runtime::CompiledKernel& Invocation::atomic_variant() {
   return variant(running_->key, /*atomic_scatter=*/true).executable->kernel();
 }
 
-void Invocation::run() {
+void Invocation::run(std::optional<std::uint64_t> seed) {
   running_ = &variant(choose_variant(kernel_.signature(), slots_.data(), memory_), false);
   runtime::Executable& executable = *running_->executable;
   const KernelInfo& info = executable.info();
@@ -91,7 +91,7 @@ void Invocation::run() {
         static_cast<std::byte*>(memory_.allocate(static_cast<std::size_t>(info.scratch_bytes)));
   }
   set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
-  set_scalar(kSeedSlot, engine.next_seed());
+  set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
   engine.executor().launch(executable, slots_.data(), *this);
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,8 +32,9 @@ class Invocation : public runtime::Caller {
   Bits* scalars_from(int slot) { return slots_.data() + slot; }
   /// `parameter` counts through `Signature::arrays`.
   void set_array(std::size_t parameter, const ArrayArgument& argument);
-  /// Compiles the variant that the arrays call for, if need be, and launches it.
-  void run();
+  /// Compiles the variant that the arrays call for, if need be, and launches it. With a `seed`, it
+  /// draws the random numbers of an earlier launch.
+  void run(std::optional<std::uint64_t> seed = std::nullopt);
   Bits result(std::size_t number) const;
 
  protected:

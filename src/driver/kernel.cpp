@@ -13,7 +13,8 @@ namespace ly::driver {
 Kernel::Kernel(std::shared_ptr<Engine> engine, KernelDraft draft)
     : engine_(std::move(engine)),
       frontend_(std::move(draft.ir())),
-      signature_(std::move(draft.signature())) {
+      signature_(std::move(draft.signature())),
+      draft_(std::move(draft)) {
   find_writes();
   show_layouts();
 }
@@ -22,6 +23,13 @@ Kernel::~Kernel() {
   for (const Variant* variant = variants_; variant != nullptr;) {
     delete std::exchange(variant, variant->next);
   }
+}
+
+KernelDraft Kernel::reopen() const {
+  KernelDraft draft = draft_;
+  draft.ir() = frontend_;
+  draft.signature() = signature_;
+  return draft;
 }
 
 void Kernel::find_writes() {

@@ -31,6 +31,9 @@ class Kernel {
 
   const KernelInfo& info() const { return frontend_; }
   const Signature& signature() const { return signature_; }
+  const ir::Kernel& frontend() const { return frontend_; }
+  /// The draft that it was made from, to be changed into another kernel.
+  KernelDraft reopen() const;
   Engine& engine() const { return *engine_; }
 
   /// Null if it has not been compiled.
@@ -44,6 +47,7 @@ class Kernel {
   std::shared_ptr<Engine> engine_;
   ir::Kernel frontend_;
   Signature signature_;
+  KernelDraft draft_;  ///< Without its IR and its signature.
   std::atomic<const Variant*> variants_ = nullptr;  ///< Only grows, so a launch takes no lock.
 };
 

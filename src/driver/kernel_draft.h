@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "driver/signature.h"
@@ -28,6 +29,9 @@ class KernelDraft {
   std::vector<Access> add_array(const std::string& name, const ArrayType& type);
   /// May be called any number of times for one field. `name` is how the source first spelt it.
   Access add_field(const std::shared_ptr<const Field>& field, const std::string& name);
+
+  /// From `ti.stop_grad`: an instruction that marks a block, and an array that is constant in it.
+  std::vector<std::pair<ir::Value, int>> gradient_stops;
 
  private:
   int take_slots(int count);

@@ -13,7 +13,6 @@ _NEVER = "{} are outside the scope of Liangyi"
 
 # Each reason, with the dotted names under `ti` that it covers.
 MODULES = {
-    _NOT_YET.format("automatic differentiation"): "ad",
     _NOT_YET.format("sparse data structures"): "sparse",
     _NOT_YET.format("quantised types"): "types.quant",
     _NOT_YET.format("the GPU back ends that block and warp operations need"): (
@@ -24,7 +23,6 @@ MODULES = {
     _NEVER.format("ahead-of-time modules"): "aot",
 }
 NAMES = {
-    _NOT_YET.format("automatic differentiation"): "stop_grad",
     _NOT_YET.format("sparse data structures"): (
         "activate deactivate deactivate_all_snodes is_active append length rescale_index "
         "no_activate"

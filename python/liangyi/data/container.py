@@ -206,7 +206,7 @@ class Container(_core.Container):
             )
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
-        _write_all(list(self._matched(other._each(np.asarray), "")))
+        _write_all(list(self._matched(other._each(np.asarray), "")), (self, other))
 
 
 class _Memory:
@@ -261,13 +261,19 @@ def _member_values(container: Container, value: Any) -> Iterator[tuple[Container
         yield from _member_values(member, value[name])
 
 
-def _write_all(writes: list[tuple[Container, np.ndarray]]) -> None:
+def _write_all(
+    writes: list[tuple[Container, np.ndarray]], copy: tuple[Container, Container] | None = None
+) -> None:
     # One member's source may be a view of another member, which is written first.
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
             writes[later] = leaf, array.copy()
     for leaf, array in writes:
         leaf._storage.write(array)
+    if _core.recorder() is not None:
+        from liangyi.ad._transfers import record_writes
+
+        record_writes(writes, copy)
 
 
 def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:

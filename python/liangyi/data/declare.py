@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,10 @@ class Layout(enum.Enum):
     AOS = 0
     SOA = 1
     NULL = 2
+
+
+#: Those that programs have declared, for `ti.ad`. A field of structs is here as its members.
+ALL_FIELDS: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def field(
@@ -158,6 +163,7 @@ def _placed(
     needs_dual: bool,
     layout: Layout,
 ) -> Field:
+    ALL_FIELDS.update(made._leaves())
     fields = [made]
     for companion, is_needed in (("adjoint", needs_grad), ("dual", needs_dual)):
         if is_needed:

@@ -90,7 +90,8 @@ class Planner:
                 extents.scalar,
                 0 if structured is None else structured.itemsize,
             )
-            self.plan.add_array(position, [offset for _, offset in members], is_gradient)
+            offsets = [offset for _, offset in members]
+            self.plan.add_array(position, offsets, is_gradient, annotation.needs_grad is False)
             return ByReference(
                 _nested(element, iter(accesses)),
                 annotation.boundary == "clamp",

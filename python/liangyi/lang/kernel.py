@@ -71,14 +71,7 @@ def kernel(fn: _Function) -> _Function:
     definition = Definition(fn)
     native = _core.Kernel(definition)
     native._definition = definition
-    native.grad = _lacks_gradient
     return cast(_Function, functools.update_wrapper(native, fn))
-
-
-def _lacks_gradient(*args: Any, **keywords: Any) -> None:
-    raise NotImplementedError(
-        "a kernel's grad cannot be used: Liangyi does not have automatic differentiation yet"
-    )
 
 
 def data_oriented(cls: _Class) -> _Class:

@@ -1,0 +1,17 @@
+"""Automatic differentiation. See docs/autodiff.md."""
+
+from liangyi.ad._companions import clear_all_gradients
+from liangyi.ad._custom import grad_for, grad_replaced, no_grad
+from liangyi.ad._forward import FwdMode
+from liangyi.ad._tape import Tape
+from liangyi.ad._torch import torch_function
+
+__all__ = [
+    "FwdMode",
+    "Tape",
+    "clear_all_gradients",
+    "grad_for",
+    "grad_replaced",
+    "no_grad",
+    "torch_function",
+]

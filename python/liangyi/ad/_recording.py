@@ -1,0 +1,32 @@
+"""The native recorder that a thread's kernel calls go to inside a `Tape` or a `FwdMode`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from liangyi import _core
+
+
+class UsageError(AssertionError, RuntimeError):
+    """A misuse of `ti.ad`. Taichi raises one base or the other."""
+
+
+@contextlib.contextmanager
+def recording_to(recorder: Any) -> Iterator[None]:
+    """With None, kernels run plainly."""
+    outer = _core.swap_recorder(recorder)
+    try:
+        yield
+    finally:
+        _core.swap_recorder(outer)
+
+
+def require_no_recorder(what: str) -> None:
+    if _core.recorder() is not None:
+        raise UsageError(f"{what} cannot be opened inside a ti.ad.Tape or a ti.ad.FwdMode")
+
+
+def is_forward(recorder: Any) -> bool:
+    return recorder is not None and recorder.mode is _core.RecorderMode.forward

@@ -1,0 +1,211 @@
+"""A gradient that would be wrong gets a warning or an error, with the line."""
+
+import inspect
+import warnings
+
+import numpy as np
+import pytest
+
+import liangyi as ti
+
+
+def line_of(kernel, text):
+    lines, first = inspect.getsourcelines(kernel)
+    return first + next(k for k, line in enumerate(lines) if text in line)
+
+
+def test_overwritten_inputs_draw_a_warning(field):
+    x, y = field([1.0, 2.0]), field(2)
+
+    @ti.kernel
+    def in_place():
+        for i in x:
+            x[i] = ti.sin(x[i])
+
+    @ti.kernel
+    def in_a_later_loop():
+        for i in x:
+            y[i] = x[i] ** 2
+        for j in x:
+            x[j] = 0
+
+    @ti.kernel
+    def in_each_pass(n: int = 5):
+        for i in x:
+            for _ in range(n):
+                y[i] += x[i]
+                x[i] = y[i] * y[i]
+
+    for kernel, text in (
+        (in_place, "x[i] ="),
+        (in_a_later_loop, "x[j] ="),
+        (in_each_pass, "y[i] +="),
+    ):
+        with pytest.warns(RuntimeWarning, match=f"gradient of '{kernel.__name__}' will be") as seen:
+            kernel.grad()
+        assert [(w.filename, w.lineno) for w in seen] == [(__file__, line_of(kernel, text))]
+
+
+def test_right_programs_draw_none(field):
+    x, y, frames = field([1.0, 2.0]), field(2), field((3, 2))
+
+    @ti.kernel
+    def step(t: int):
+        for i in x:
+            frames[t + 1, i] = ti.sin(frames[t, i])
+            x[i] = 2 * x[i]
+        for i in x:
+            if t > 0:
+                frames[0, i] = y[i] ** 2
+            else:
+                y[i] = 1
+
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        step.grad(0)
+    assert seen == []
+
+
+@ti.kernel
+def add_squares(x: ti.template(), order: ti.template(), loss: ti.template()):
+    for i in order:
+        j = order[i]
+        loss[None] += x[j] ** 2
+
+
+@ti.kernel
+def put(target: ti.template(), value: int):
+    target[1] = value
+
+
+@pytest.mark.parametrize(
+    ("spoil", "name", "text"),
+    [
+        (lambda x, order: put(x, 7), "x", "x[j]"),
+        (lambda x, order: x.__setitem__(0, 7), "x", "x[j]"),
+        (lambda x, order: x.from_numpy(np.array([2.0, 1.0])), "x", "x[j]"),
+        (lambda x, order: put(order, 0), "order", "order[i]"),
+    ],
+)
+def test_validation_finds_what_changed(spoil, name, text, field):
+    x, order, loss = field([1.0, 2.0]), ti.field(int, 2), field()
+    order[1] = 1
+    with pytest.raises(ti.TaichiAssertionError) as raised, ti.ad.Tape(loss, validation=True):
+        add_squares(x, order, loss)
+        spoil(x, order)
+    assert f"an element of '{name}' that this line read" in str(raised.value)
+    assert f"line {line_of(add_squares, text)}" in str(raised.value)
+
+    with ti.ad.Tape(loss, validation=True):
+        add_squares(x, order, loss)
+    assert x.grad.to_numpy().any()
+
+
+def test_validation_of_arrays_and_within_a_kernel():
+    x, loss = ti.ndarray(float, 40, needs_grad=True), ti.ndarray(float, 1, needs_grad=True)
+    x.fill(2)
+
+    @ti.kernel
+    def shift(x: ti.types.ndarray(), loss: ti.types.ndarray(), by: int) -> int:
+        for i in range(20):
+            x[i + by] = x[i] ** 2
+            loss[0] += x[i + by]
+        return by
+
+    with ti.ad.Tape(loss, validation=True):
+        assert shift(x, loss, 20) == 20
+    assert (loss[0], x.grad[0]) == (80, 4)
+    with pytest.raises(ti.TaichiAssertionError, match="'x'"), ti.ad.Tape(loss, validation=True):
+        shift(x, loss, 0)
+
+
+def test_validation_accepts_what_is_not_needed_or_is_put_back(field):
+    x, order, loss = field([1.0, 2.0]), ti.field(int, 2), field()
+
+    @ti.kernel
+    def double():
+        for i in x:
+            x[i] = 2 * x[i]
+
+    with ti.ad.Tape(loss, validation=True):
+        double()
+        add_squares(x, order, loss)
+        order[1] = 1
+        order[1] = 0
+    assert x.grad.to_numpy().tolist() == [16, 0]
+
+
+def test_what_cannot_be_undone_is_refused(field):
+    x, y, count = field([1.0, 2.0]), field(2), ti.field(int, ())
+
+    @ti.real_func
+    def power(a: float, n: int) -> float:
+        if n == 0:
+            return 1.0
+        return a * power(a, n - 1)
+
+    @ti.kernel
+    def compacts():
+        for i in x:
+            y[ti.atomic_add(count[None], 1)] = x[i]
+
+    @ti.kernel
+    def multiplies():
+        for i in x:
+            ti.atomic_mul(y[0], x[i])
+
+    @ti.kernel
+    def races():
+        total = 0.0
+        for i in x:
+            total += x[i]
+            y[i] = total
+
+    @ti.kernel
+    def recurses():
+        y[0] = power(x[0], count[None])
+
+    for kernel, text, reason in [
+        (compacts, "atomic_add", "what this update of 'count' returned"),
+        (multiplies, "atomic_mul", "overwrites the value of 'y'"),
+        (races, "y[i] =", "other iterations of this parallel loop are changing"),
+        (recurses, "power(", "recursive function"),
+    ]:
+        with pytest.raises(
+            RuntimeError, match=f"cannot differentiate '{kernel.__name__}'"
+        ) as error:
+            kernel.grad()
+        assert reason in str(error.value) and f"line {line_of(kernel, text)}" in str(error.value)
+
+    y[0] = 3
+    with ti.ad.FwdMode(y, x, seed=[1, 1]):
+        multiplies()
+    assert (y[0], y.dual[0]) == (6, 9)
+
+
+def test_grad_check(field, capsys):
+    x, y, loss = field([1.0, 2.0]), field(2), field()
+    weights = np.array([1.0, 3.0])
+
+    @ti.kernel
+    def weigh(weights: ti.types.ndarray()):
+        for i in x:
+            y[i] += weights[i] * x[i] * (1 + ti.random())
+
+    @ti.kernel
+    def add_up():
+        for i in y:
+            loss[None] += y[i] ** 2
+
+    with ti.ad.Tape(loss, grad_check=[x]):
+        weigh(weights)
+        add_up()
+    assert capsys.readouterr().out.count("agrees with finite differences") == 1
+    assert x.to_numpy().tolist() == [1, 2]
+    assert loss[None] == pytest.approx(np.sum(y.to_numpy() ** 2))
+
+    with pytest.raises(AssertionError, match="gives the slope 0"), ti.ad.Tape(loss, grad_check=[x]):
+        ti.ad.no_grad(weigh)(weights)
+        add_up()
+    with pytest.raises(AssertionError, match="f64"), ti.ad.Tape(field((), ti.f32), grad_check=[x]):
+        pass
