@@ -21,7 +21,7 @@ NOISE = np.random.default_rng(0).integers(0, 256, (301, 200, 3), np.uint8)
 @contextlib.contextmanager
 def x_server(*options):
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "640x480x24"]
-    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([*command, "-noreset", *options], stdout=subprocess.PIPE, text=True) as server:
         try:
             yield f":{int(server.stdout.readline())}"
         finally:

@@ -1,6 +1,6 @@
 """Runs the examples of an installed Taichi wheel on Taichi and on Liangyi, and compares them.
 
-    xvfb-run python tools/acceptance/run.py TAICHI_PYTHON [PATTERN ...]
+    xvfb-run -s '-screen 0 1920x1200x24 -noreset' python tools/acceptance/run.py PYTHON
 
 Results are kept in the output folder, so a second run repeats only what failed on Liangyi.
 """
@@ -105,7 +105,7 @@ class Comparison:
         }
         with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
             status = subprocess.call(
-                ["timeout", "--kill-after=10", str(self.options.timeout), *command],
+                ["timeout", "--foreground", "--kill-after=10", str(self.options.timeout), *command],
                 cwd=folder,
                 env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
