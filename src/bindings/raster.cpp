@@ -101,7 +101,8 @@ void stamp(Canvas& canvas, const Dense<const std::uint8_t, nb::ndim<2>>& coverag
 auto pixels_of(Canvas& canvas) {
   const raster::ImageView view = canvas.view();
   return nb::ndarray<nb::numpy, const float>(
-      view.data, {static_cast<std::size_t>(view.width), static_cast<std::size_t>(view.height), 4});
+      view.data, {static_cast<std::size_t>(view.width), static_cast<std::size_t>(view.height), 4},
+      {}, {view.x_stride, view.y_stride, view.channel_stride});
 }
 
 }  // namespace

@@ -9,6 +9,10 @@
 namespace ly::raster {
 namespace {
 
+// Particles come in no order, so waiting for memory would take longer than blending.
+constexpr std::size_t kLookAhead = 4;
+constexpr float kLargestPrefetched = 6;
+
 /// A position in pixels. Doubles keep a shape exact on screen when its corners are far off it.
 struct Position {
   double x;
@@ -51,7 +55,7 @@ double height_at(double x, Position left, Position right) {
 }  // namespace
 
 Canvas::Canvas(int width, int height)
-    : width_(width), height_(height), columns_(std::int64_t{width} * height) {}
+    : width_(width), height_(height), pitch_(height + 4), columns_(width * pitch_) {}
 
 void Canvas::clear(Color color) { pending_clear_ = color; }
 
@@ -63,21 +67,36 @@ Pixel* Canvas::pixels() {
 
 void Canvas::set_image(const ImageView& image) {
   LY_ASSERT(image.width == width_ && image.height == height_);
-  read_columns(image, columns_.data());
+  read_columns(image, columns_.data(), pitch_);
   pending_clear_.reset();
 }
 
-ImageView Canvas::view() {
-  return {pixels(), Scalar::f32, width_, height_, 4, std::int64_t{height_} * 4, 4, 1};
+ImageView Canvas::view() { return {pixels(), Scalar::f32, width_, height_, 4, pitch_ * 4, 4, 1}; }
+
+void Canvas::prefetch(Point center, float radius) const {
+  const float left = center.x * width_ - radius + 1;
+  const float bottom = center.y * height_ - radius + 1;
+  const bool is_small_and_inside = radius > 0 && radius <= kLargestPrefetched && left >= 0 &&
+                                   bottom >= 0 && left + 2 * radius < width_ &&
+                                   bottom + 2 * radius < height_;
+  if (!is_small_and_inside) return;
+  const int side = static_cast<int>(2 * radius);
+  const Pixel* corner = &columns_[static_cast<int>(left) * pitch_ + static_cast<int>(bottom)];
+  for (int x = 0; x < side; ++x) {
+    for (int y = 0; y < side + 3; y += 4) __builtin_prefetch(corner + x * pitch_ + y, 1);
+  }
 }
 
 void Canvas::circles(std::span<const Point> centers, OneOrEach<float> radii,
                      OneOrEach<Color> colors) {
   Pixel* const all = pixels();
-  const std::int64_t pitch = height_;
+  const std::int64_t pitch = pitch_;
   const float width = width_;
   const float height = height_;
   for (std::size_t k = 0; k < centers.size(); ++k) {
+    if (const std::size_t soon = k + kLookAhead; soon < centers.size()) {
+      prefetch(centers[soon], radii[soon]);
+    }
     const float cx = centers[k].x * width;
     const float cy = centers[k].y * height;
     const float radius = radii[k];
@@ -135,7 +154,7 @@ void Canvas::line(Point begin, Point end, float radius, Color color) {
       const double along = std::min(std::max((px * run + py * rise) * inverse, 0.0), 1.0);
       const float dx = px - along * run;
       const float dy = py - along * rise;
-      blend(all[std::int64_t{x} * height_ + y], paint, radius - std::sqrt(dx * dx + dy * dy));
+      blend(all[x * pitch_ + y], paint, radius - std::sqrt(dx * dx + dy * dy));
     }
   }
 }
@@ -159,7 +178,7 @@ void Canvas::triangle(Point a, Point b, Point c, Color color) {
                                             : middle.y;
     const Range rows =
         centers_within(std::min(on_long, on_short), std::max(on_long, on_short), height_);
-    for (int y = rows.begin; y < rows.end; ++y) all[std::int64_t{x} * height_ + y] = paint;
+    for (int y = rows.begin; y < rows.end; ++y) all[x * pitch_ + y] = paint;
   }
 }
 
@@ -172,7 +191,7 @@ void Canvas::stamp(std::span<const std::uint8_t> coverage, int columns, int left
   const std::int64_t right = std::min<std::int64_t>(std::int64_t{left} + columns, width_);
   for (std::int64_t x = std::max(left, 0); x < right; ++x) {
     for (std::int64_t y = std::max<std::int64_t>(top - rows + 1, 0); y <= top && y < height_; ++y) {
-      blend(all[x * height_ + y], paint, coverage[(top - y) * columns + x - left] / 255.0F);
+      blend(all[x * pitch_ + y], paint, coverage[(top - y) * columns + x - left] / 255.0F);
     }
   }
 }

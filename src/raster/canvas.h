@@ -54,9 +54,11 @@ class Canvas {
 
  private:
   Pixel* pixels();
+  void prefetch(Point center, float radius) const;
 
   int width_;
   int height_;
+  std::int64_t pitch_;  ///< Longer than a column, or neighbours would fight for one cache set.
   std::vector<Pixel> columns_;
   std::optional<Color> pending_clear_;
 };

@@ -101,10 +101,8 @@ void transpose(const std::uint32_t* from, std::int64_t from_stride, std::uint32_
 
 }  // namespace
 
-void read_columns(const ImageView& image, Pixel* columns) {
-  for (int x = 0; x < image.width; ++x) {
-    convert_any_column(image, x, columns + std::int64_t{x} * image.height);
-  }
+void read_columns(const ImageView& image, Pixel* columns, std::int64_t pitch) {
+  for (int x = 0; x < image.width; ++x) convert_any_column(image, x, columns + x * pitch);
 }
 
 void pack_rows(const ImageView& image, std::uint32_t* rows) {

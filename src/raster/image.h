@@ -21,8 +21,8 @@ struct ImageView {
   std::int64_t channel_stride = 0;
 };
 
-/// Converts an image to `width` columns of `height` pixels.
-void read_columns(const ImageView& image, Pixel* columns);
+/// Converts an image to `width` columns of `height` pixels, which begin `pitch` apart.
+void read_columns(const ImageView& image, Pixel* columns, std::int64_t pitch);
 
 /// Converts an image to what screens take: rows of 0xAARRGGBB from the top down. Values are clipped
 /// and truncated, and NaN is 0.
