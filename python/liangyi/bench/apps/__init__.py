@@ -1,0 +1,1 @@
+"""Whole programs, timed on Liangyi and its peers side by side."""

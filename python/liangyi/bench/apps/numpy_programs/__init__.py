@@ -1,0 +1,1 @@
+"""Plain copies, as the yardstick for moving data in and out of fields."""

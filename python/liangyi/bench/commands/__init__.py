@@ -1,0 +1,1 @@
+"""The subcommands of `liangyi bench`, a file each."""

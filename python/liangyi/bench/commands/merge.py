@@ -1,0 +1,25 @@
+"""gather a folder of results into one results.json"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from liangyi.bench import storage
+from liangyi.bench.results import reading
+from liangyi.bench.results.model import MERGED
+from liangyi.bench.results.summary import summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-f", "--folder", default="./results", help="default: %(default)s")
+    parser.add_argument(
+        "-o", "--output_path", default="./results", help="a folder; default: %(default)s"
+    )
+
+
+def main(options: argparse.Namespace) -> None:
+    results = reading.read(Path(options.folder))
+    path = Path(options.output_path) / MERGED
+    storage.write_json(path, results.merged())
+    print(f"{summary(results)}\nwrote {path}")

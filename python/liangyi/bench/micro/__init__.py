@@ -1,0 +1,1 @@
+"""Microbenchmarks: small kernels over every combination of a few dimensions."""

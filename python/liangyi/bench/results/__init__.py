@@ -1,0 +1,1 @@
+"""Folders of microbenchmark results, in the layout of Taichi's suite."""

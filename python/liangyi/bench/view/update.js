@@ -1,0 +1,72 @@
+// Redraws the plot and the table after any control has changed. page.py supplies the arguments.
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#555555"]
+const MARKERS = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus"]
+
+const [plan, quantity, series] = controls
+const [points, curves, ticks] = sources
+const planIndex = plan.options.indexOf(plan.value)
+const measure = quantities[quantity.options.indexOf(quantity.value)]
+const [metric, along, ...choices] = panels[planIndex].children
+const axis = along.options.indexOf(along.value)
+const axisTags = choices[axis]?.options ?? [""]
+
+panels.forEach((panel, index) => (panel.visible = index == planIndex))
+choices.forEach((choice, index) => (choice.visible = index != axis))
+
+const allows = (choice, index, tag) =>
+  index == axis || choice.value.length == 0 || choice.value.includes(tag)
+const chosen = JSON.parse(cases_text)[planIndex].filter(
+  (each) =>
+    series.active.includes(each.series) &&
+    each.tags.at(-1) == metric.value &&
+    choices.every((choice, index) => allows(choice, index, each.tags[index])),
+)
+
+const byCurve = new Map()
+for (const each of chosen.filter((each) => each[measure] > 0)) {
+  const varying = each.tags.filter((_, i) => i != axis && choices[i] && choices[i].value.length != 1)
+  const label = [series.labels[each.series], ...varying].join(" ")
+  const tag = choices[axis] ? each.tags[axis] : ""
+  if (!byCurve.has(label)) byCurve.set(label, [])
+  byCurve.get(label).push({...each, label, tag, x: axisTags.indexOf(tag), y: each[measure]})
+}
+
+const digits = (value) => (value == null ? "" : `${+value.toPrecision(3)}`)
+const percent = (value) => (value == null ? "" : `${+(100 * value).toPrecision(3)}%`)
+const lines = [...byCurve.values()].map((line, index) => ({
+  line: line.sort((a, b) => a.x - b.x),
+  colour: COLOURS[index % COLOURS.length],
+  marker: MARKERS[index % MARKERS.length],
+}))
+const rows = lines.flatMap(({line, colour, marker}) =>
+  line.map((each) => ({
+    ...each,
+    colour,
+    marker,
+    result: digits(each.result),
+    spread: percent(each.spread),
+    gb_per_s: digits(each.gb_per_s),
+    gflop_per_s: digits(each.gflop_per_s),
+    roof_share: percent(each.roof_share),
+  })),
+)
+
+ticks.data = {text: axisTags}
+points.data = Object.fromEntries(points.columns().map((key) => [key, rows.map((row) => row[key])]))
+curves.data = {
+  xs: lines.map(({line}) => line.map((each) => each.x)),
+  ys: lines.map(({line}) => line.map((each) => each.y)),
+  colour: lines.map(({colour}) => colour),
+}
+
+const show = (range, start, end) => range.setv({start, end, reset_start: start, reset_end: end})
+const heights = rows.length ? rows.map((row) => row.y) : [1]
+show(plot.x_range, -0.3, axisTags.length - 0.7)
+show(plot.y_range, Math.min(...heights) / 1.5, Math.max(...heights) * 1.5)
+plot.below[0].ticker.ticks = axisTags.map((_, index) => index)
+plot.left[0].axis_label = quantity.value
+
+message.text = chosen.length
+  ? `These cases have no figure for ${quantity.value}.`
+  : "No measured case matches this choice."
+message.visible = rows.length == 0

@@ -1,0 +1,1 @@
+"""The process that measures. It needs NumPy and one library, which need not be Liangyi."""
