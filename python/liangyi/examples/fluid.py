@@ -1,7 +1,7 @@
-"""A dam breaks in two dimensions: a weakly compressible fluid, by the material point method.
+"""A dam breaks: a weakly compressible fluid, by the material point method.
 
 Particles carry the fluid. Each step spreads their momentum on a grid, applies gravity and the walls
-there, and reads the new velocity back. Call `ti.init` first.
+there, and reads the new velocity back.
 """
 
 import numpy as np
@@ -86,3 +86,21 @@ class Fluid:
             self.volume_ratio[p] *= 1 + self.dt * gradient.trace()
             moved = self.position[p] + self.dt * v
             self.position[p] = ti.math.clamp(moved, 1 / self.cells, 1 - 2 / self.cells)
+
+
+def main() -> None:
+    ti.init(arch=ti.cpu)
+    fluid = Fluid()
+    gui = ti.GUI("Fluid", 512, background_color=0x0C1422)
+    while gui.running and not gui.get_event(gui.ESCAPE):
+        for _ in range(20):
+            fluid.step()
+        foam = np.minimum(np.linalg.norm(fluid.velocity.to_numpy(), axis=1) / 4, 1)
+        colours = np.outer((0.1, 0.4, 0.8), 1 - foam) + foam
+        gui.circles(fluid.position.to_numpy(), 2.2, ti.rgb_to_hex(colours))
+        gui.circle((PILLAR_X, PILLAR_Y), 0xDEA054, PILLAR_RADIUS * 512)
+        gui.show()
+
+
+if __name__ == "__main__":
+    main()
