@@ -21,16 +21,16 @@ using namespace ir;
 
 class Summer : public Replayer {
  public:
-  Summer(const Kernel& kernel, const Needs& needs, Checksums kind)
-      : Replayer(kernel, kind == Checksums::alone ? &needs : nullptr), sums_(kernel, -1) {
+  /// Sums the `reads`, and copies what `needs` says.
+  Summer(const Kernel& kernel, const Needs* needs, const Values& reads)
+      : Replayer(kernel, needs), sums_(kernel, -1) {
     std::map<std::tuple<std::int64_t, std::string, int>, int> by_line;
-    walk(old, old.body, [&](Value v, const Inst& inst) {
-      if (!needs[v] || !analysis::is_array_access(inst)) return;
-      const SourceLocation& where = old.where(inst);
-      const auto [entry, is_new] = by_line.try_emplace({inst.imm, where.file, where.line});
-      if (is_new) entry->second = add_result(inst);
+    for (const Value v : reads) {
+      const SourceLocation& where = old.where(old[v]);
+      const auto [entry, is_new] = by_line.try_emplace({old[v].imm, where.file, where.line});
+      if (is_new) entry->second = add_result(old[v]);
       sums_[v] = entry->second;
-    });
+    }
   }
 
   std::vector<Note> errors;
@@ -84,8 +84,26 @@ class Summer : public Replayer {
 
 std::vector<Note> add_checksums(Kernel& kernel, const Problem& problem, Checksums kind) {
   prepare_reverse(kernel, problem);
-  const Needs needs = ReversePlan(kernel, problem).needs({}, /*in_place=*/true);
-  Summer summer(kernel, needs, kind);
+
+  // A location of its own lets each read be followed from one form of the kernel to the other.
+  Kernel reduced = kernel;
+  std::map<std::uint32_t, Value> originals;
+  walk(reduced, reduced.body, [&](Value v, Inst& inst) {
+    if (inst.op != Op::load) return;
+    reduced.locations.push_back(kernel.where(inst));
+    inst.location = static_cast<std::uint32_t>(reduced.locations.size() - 1);
+    originals[inst.location] = v;
+  });
+  drop_known_reads(reduced);
+
+  const bool is_alone = kind == Checksums::alone;
+  const Needs needs = ReversePlan(reduced, problem).needs({}, /*in_place=*/true);
+  Values reads;
+  walk(reduced, reduced.body, [&](Value v, const Inst& inst) {
+    if (inst.op == Op::load && needs[v])
+      reads.push_back(is_alone ? v : originals.at(inst.location));
+  });
+  Summer summer(is_alone ? reduced : kernel, is_alone ? &needs : nullptr, reads);
   kernel = summer.run();
   return std::move(summer.errors);
 }

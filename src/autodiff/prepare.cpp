@@ -134,7 +134,10 @@ void prepare_reverse(Kernel& kernel, const Problem& problem) {
     kernel = Localizer(kernel).run();
     passes::promote_variables(kernel);
   }
-  // An element that an iteration writes, reads and writes again is then not needed from memory.
+  passes::remove_dead_code(kernel);
+}
+
+void drop_known_reads(Kernel& kernel) {
   passes::forward_memory(kernel);
   passes::remove_dead_code(kernel);
 }

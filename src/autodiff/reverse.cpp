@@ -131,7 +131,7 @@ class Reverse : public Replayer {
           b.eq(place.read(), map(operand)), [&] { return Values{claim(gradient, operand)}; },
           [&] { return Values{zero(operand)}; }, Unlikely);
       give(operand, {won[0]});
-    } else if (inst.op == Op::set) {
+    } else if (inst.op == Op::set || plan_.is_contended(v)) {
       give(operand, {claim(gradient, operand)});
     } else {
       give(operand, {gradient.read()});
@@ -228,7 +228,13 @@ class Reverse : public Replayer {
 
   void undo_parallel(Value v, const LoopGradients& gradients) {
     Inst loop = mapped(v);
+    const Values& indices = old[v].regions[0].params;
     open_like(old[v].regions[0]);
+    const bool goes_backwards = plan_.leans_on_order(v);
+    for (std::size_t axis = 0; goes_backwards && axis < indices.size(); ++axis) {
+      const Value last = b.sub(loop.args[2 * axis + 1], b.integer(old.type(indices[axis]), 1));
+      bind(indices[axis], b.sub(last, b.sub(map(indices[axis]), loop.args[2 * axis])));
+    }
     gradients.undo_pass();
     loop.regions.push_back(b.close());
     b.emit(std::move(loop));
@@ -366,6 +372,7 @@ class Reverse : public Replayer {
 
 std::vector<Note> reverse_mode(Kernel& kernel, const Problem& problem) {
   prepare_reverse(kernel, problem);
+  drop_known_reads(kernel);
   const ReversePlan plan(kernel, problem);
   const Needs needs = plan.needs();
   std::vector<Note> warnings = find_overwrites(plan, needs);

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/lockstep.h"
 #include "autodiff/prepare.h"
 #include "autodiff/rules.h"
 #include "support/format.h"
@@ -130,6 +131,27 @@ bool ReversePlan::order_is_free(Value loop) const {
     free &= is_variable_access(inst) ? inst.combine == Combine::add : is_plain_output(inst.imm);
   });
   return free;
+}
+
+bool ReversePlan::leans_on_order(Value loop) const {
+  bool may = false;
+  walk(k_, k_[loop].regions[0], [&](Value, const Inst& inst) {
+    may |=
+        has(inst.op, Writes) && active.companion_of(inst) != nullptr && !is_plain_output(inst.imm);
+  });
+  const auto is_sparse = [&](Value bound) { return k_[bound].op == Op::active_end; };
+  if (!may || k_[loop].args.empty() || std::ranges::any_of(k_[loop].args, is_sparse)) return false;
+  analysis::Facts facts(k_);
+  analysis::LoopSummary summary(facts, loop);
+  return analysis::plan_lockstep(summary).tier >= Tier::ordered;
+}
+
+bool ReversePlan::is_contended(Value store) const {
+  Value loop = store;
+  while (loop && k_[loop].op != Op::parallel) loop = active.owner(loop);
+  const Values& args = k_[store].args;
+  return loop && std::none_of(args.begin(), args.end() - 1,
+                              [&](Value index) { return active.positions.is_inside(index, loop); });
 }
 
 Values ReversePlan::read_by_undoing(Value v) const {

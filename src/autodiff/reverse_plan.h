@@ -29,6 +29,11 @@ class ReversePlan {
   /// Whether the passes of a loop may be undone first to last, which suits memory and vector code.
   bool order_is_free(ir::Value loop) const;
 
+  /// Whether the iterations of a parallel loop lean on running in order, as short ones do.
+  bool leans_on_order(ir::Value loop) const;
+  /// Whether every iteration of the parallel loop around a store, if any, has the same element.
+  bool is_contended(ir::Value store) const;
+
   /// What undoing the body of a loop needs from within it, or for no loop the whole kernel. With
   /// `in_place`, also each construct around what is needed. Throws if something cannot run again.
   Needs needs(ir::Value loop = {}, bool in_place = false) const;

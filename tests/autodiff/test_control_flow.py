@@ -56,6 +56,32 @@ def test_a_serial_loop_that_reads_the_previous_step(field):
     assert rate.grad[None] == pytest.approx(expected, rel=1e-9)
 
 
+def test_a_short_parallel_loop_that_leans_on_its_order(field, agree):
+    x, y = field(np.linspace(0.5, 1, 40)), field(41)
+
+    @ti.kernel
+    def chain():
+        for t in range(1, 40):
+            y[t] = ti.sin(y[t - 1]) + x[t]
+        for t in x:
+            y[40] = x[t] ** 2
+
+    agree(chain, x, y)
+
+
+def test_a_store_that_every_iteration_makes_is_counted_once(field):
+    x, loss = field(3.0), field()
+
+    @ti.kernel
+    def repeat():
+        for _ in range(100_000):
+            loss[None] = x[None] ** 2
+
+    with ti.ad.Tape(loss):
+        repeat()
+    assert x.grad[None] == 6
+
+
 def test_nested_loops_with_exits(field, agree):
     x, y = field(np.linspace(0.5, 3, 21)), field(21)
 

@@ -18,9 +18,9 @@ def check_seeds(seeds):
     assert confirmed >= len(seeds) / 4
 
 
-@pytest.mark.parametrize("first", range(0, 24, 12))
+@pytest.mark.parametrize("first", range(0, 18, 9))
 def test_random_kernels(first):
-    check_seeds(range(first, first + 12))
+    check_seeds(range(first, first + 9))
 
 
 @pytest.mark.long

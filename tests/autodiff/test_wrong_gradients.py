@@ -119,6 +119,18 @@ def test_validation_of_arrays_and_within_a_kernel():
         shift(x, loss, 0)
 
 
+def test_validation_keeps_the_results_of_overlapping_arguments(field):
+    @ti.kernel
+    def reread(a: ti.types.ndarray(), b: ti.types.ndarray()) -> float:
+        before = a[0]
+        b[0] = 5
+        return a[0] - before
+
+    values = np.ones(1)
+    with ti.ad.Tape(field(), validation=True):
+        assert reread(values, values) == 4
+
+
 def test_validation_accepts_what_is_not_needed_or_is_put_back(field):
     x, order, loss = field([1.0, 2.0]), ti.field(int, 2), field()
 
