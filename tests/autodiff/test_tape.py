@@ -300,3 +300,11 @@ def test_forward_mode(field):
     ]:
         with pytest.raises(AssertionError, match=reason), ti.ad.FwdMode(loss, param, seed):
             pass
+
+
+def test_the_example_lowers_its_loss():
+    from liangyi.examples.slingshot import Probes
+
+    probes = Probes()
+    losses = [probes.improve() for _ in range(150)]
+    assert losses[-1] < losses[0] / 20
