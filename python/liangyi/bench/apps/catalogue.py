@@ -143,9 +143,31 @@ _BASICS = [
         _MPM_2D, tolerance=1e-3, figure="first_call", processes=3, warm_cache=True),
     App("start_up", "launches.launch", "Import and init", figure="start_up", processes=3),
 ]
+
+_BLOCK = {"particles": Size(16384), "cells": _square(128)}
+_GRADIENTS = [
+    App("mpm_gradient", "mpm_gradient.mpm_gradient",
+        "Gradient of {steps} material-point steps, {particles:,} particles, {cells}²",
+        _BLOCK | {"steps": 32}, tolerance=2e-3, steps=1),
+    App("spring_controller", "spring_controller.spring_controller",
+        "Gradient of a mass-spring controller, {steps:,} steps of 4 kernels",
+        {"steps": Size(1024)}, tolerance=2e-3, steps=1),
+    App("mpm_gradient_compile", "mpm_gradient.mpm_gradient",
+        "First call of the gradients, material point", _BLOCK | {"steps": 2, "warm_forward": True},
+        tolerance=2e-3, steps=1, figure="first_call"),
+    App("spring_controller_compile", "spring_controller.spring_controller",
+        "First call of the gradients, mass-spring controller", {"steps": 16, "warm_forward": True},
+        tolerance=2e-3, steps=1, figure="first_call"),
+]
 # fmt: on
 
-GROUPS = {"core": _CORE, "everyday": _EVERYDAY, "sparse": _SPARSE, "basics": _BASICS}
+GROUPS = {
+    "core": _CORE,
+    "everyday": _EVERYDAY,
+    "sparse": _SPARSE,
+    "gradients": _GRADIENTS,
+    "basics": _BASICS,
+}
 DEFAULT_GROUP = "core"
 """The only group that enters the geometric means."""
 APPS = {app.name: app for apps in GROUPS.values() for app in apps}
