@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from pathlib import Path
 
 import pytest
 
@@ -162,3 +163,10 @@ def test_tensors_on_a_tape_and_in_forward_mode(torch):
         layer(x, w, 1.0, y)
     torch.testing.assert_close(y.dual[0], expected.sum())
     assert w.grad is None
+
+
+def test_the_example_in_the_manual(torch, python):
+    manual = (Path(__file__).parents[2] / "docs" / "autodiff.md").read_text()
+    example = manual.split("```py\n")[1].split("```")[0]
+    assert "assert weights.grad" in example
+    python(f"import liangyi as ti\nti.init(arch=ti.cpu)\n{example}")
