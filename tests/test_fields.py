@@ -212,7 +212,6 @@ def test_random_trees_keep_their_fields_apart(seed):
         (lambda: ti.root.place(3), ValueError, "only fields"),
         (lambda: ti.root.place(ti.field(ti.f32, 2)), RuntimeError, "placed already"),
         (lambda: ti.field(ti.f32).shape, AttributeError, "not placed"),
-        (lambda: ti.root.pointer(ti.i, 4), NotImplementedError, "sparse"),
         (lambda: list(ti.field(ti.f32, 2)), NotImplementedError, "to_numpy"),
     ],
 )

@@ -24,7 +24,25 @@ from liangyi.data import (
     ndarray,
     root,
 )
-from liangyi.data.snode import i, ij, ijk, ijkl, ijl, ik, ikl, il, j, jk, jkl, jl, k, kl, l
+from liangyi.data.snode import (
+    BitpackedFields,
+    deactivate_all_snodes,
+    i,
+    ij,
+    ijk,
+    ijkl,
+    ijl,
+    ik,
+    ikl,
+    il,
+    j,
+    jk,
+    jkl,
+    jl,
+    k,
+    kl,
+    l,
+)
 from liangyi.lang.containers import get_addr
 from liangyi.lang.decompositions import eig, polar_decompose, solve, svd, sym_eig
 from liangyi.lang.exception import (
@@ -39,6 +57,15 @@ from liangyi.lang.exception import (
 from liangyi.lang.functions import func, pyfunc
 from liangyi.lang.kernel import data_oriented, kernel
 from liangyi.lang.matrix import Matrix, Vector
+from liangyi.lang.nodes import (
+    activate,
+    append,
+    deactivate,
+    is_active,
+    length,
+    no_activate,
+    rescale_index,
+)
 from liangyi.lang.ops import (
     abs,
     acos,
@@ -172,6 +199,10 @@ __all__ = [
     "types", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64",
     "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
+__all__ += [
+    "BitpackedFields", "activate", "append", "deactivate", "deactivate_all_snodes", "is_active",
+    "length", "no_activate", "rescale_index",
+]  # fmt: skip
 
 __version__ = _state.LANGUAGE_VERSION
 
@@ -183,6 +214,7 @@ _LAZY = {
     "linalg": "linalg",
     "sparse_matrix_builder": "types:sparse_matrix_builder",
     "stop_grad": "ad._stop:stop_grad",
+    "sparse": "sparse",
     "tools": "tools",
     "ui": "ui",
 }

@@ -162,7 +162,14 @@ def clear_scoped_profiler_info() -> None:
 
 
 def print_memory_profiler_info() -> None:
-    """Prints how much memory the process holds, fields and arrays included."""
+    """Prints the pool of each sparse node, and how much memory the whole process holds."""
+    program = _program.current()
+    for tree in program.allocated_trees():
+        for name, block_bytes, active, held, capacity in _core.pool_usage(program, tree):
+            print(
+                f"{name}: {active:,} blocks of {block_bytes:,} bytes active, "
+                f"{held * block_bytes / 2**20:,.1f} MiB held, room for {capacity:,} blocks"
+            )
     with open("/proc/self/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     peak = max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, resident)

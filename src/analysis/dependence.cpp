@@ -130,7 +130,7 @@ class PairTest {
     Values newly_fixed;
     Polynomial below;
     for (const auto& [counter, stride] : digits) {
-      if (loop_.is_index(counter)) newly_fixed.push_back(counter);
+      if (loop_.is_in_identity(counter)) newly_fixed.push_back(counter);
       if (!newly_fixed.empty()) {
         conditions.require_positive(stride - below - (x_range.high - y_range.low));
         conditions.require_positive(stride - below - (y_range.high - x_range.low));
@@ -151,19 +151,19 @@ class PairTest {
 
   Conditions equal_iterations() const {
     std::set<Value> fixed;
-    for (const Value index : loop_.indices) {
+    for (const Value index : loop_.identity) {
       if (loop_.range(index).low == loop_.range(index).high) fixed.insert(index);
     }
     for (const Guard& guard : shared_guards_) {
       bool asserted = false;
       const auto sides = equation(guard, asserted);
-      if (sides && asserted && loop_.is_index(sides->first)) fixed.insert(sides->first);
+      if (sides && asserted && loop_.is_in_identity(sides->first)) fixed.insert(sides->first);
     }
     Conditions all;
     // Proofs come first, and one axis may need what another fixes.
     for (const bool allow_tests : {false, false, true}) {
       for (const auto& [x, y] : axes_) {
-        if (fixed.size() == loop_.indices.size()) return all;
+        if (fixed.size() == loop_.identity.size()) return all;
         Conditions conditions;
         const Values more = fix_digits(*x, *y, fixed, conditions);
         if (more.empty() || conditions.failed || !(allow_tests || conditions.proved())) continue;
@@ -171,7 +171,7 @@ class PairTest {
         all.open.merge(conditions.open);
       }
     }
-    all.failed = fixed.size() < loop_.indices.size();
+    all.failed = fixed.size() < loop_.identity.size();
     return all;
   }
 
@@ -209,7 +209,7 @@ class PairTest {
       if (!form || !(asserted || other_of_two)) return false;
       std::int64_t change = 0;
       for (const auto& [counter, stride] : form->strides) {
-        const auto apart = loop_.is_index(counter) ? distance(counter) : std::nullopt;
+        const auto apart = loop_.is_in_identity(counter) ? distance(counter) : std::nullopt;
         const auto step = stride.constant();
         if (!apart || !step) return false;
         change += *apart * *step;

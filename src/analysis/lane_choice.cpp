@@ -181,7 +181,8 @@ class Chooser {
     for (const Site& site : loop.accesses) {
       const auto contention = plan.contention.find(site.value);
       if (plan.deferred.contains(site.value) ||
-          (contention != plan.contention.end() && contention->second == Contention::scatter)) {
+          (contention != plan.contention.end() && contention->second == Contention::scatter &&
+           !plan.spread.contains(site.value))) {
         saved -= site.repeats * (info(k_[site.value].op).cost + kOverheadPerEffect);
       } else if (site.in_ragged_loop && !stride_of(site, loop.indices[choice.axis], loop)) {
         saved -= site.repeats * kRaggedGather;

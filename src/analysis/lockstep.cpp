@@ -38,6 +38,7 @@ class Planner {
     }
     plan_calls();
     plan_prints();
+    plan_activity();
     for (const auto& [array, sites] : by_array) plan_array(array, sites);
     return std::move(plan_);
   }
@@ -75,7 +76,28 @@ class Planner {
     for (const Site& site : loop_.prints) plan_.deferred.insert(site.value);
   }
 
+  int structure_of(const Site* site) const {
+    const int level = k_.array_of(inst(site)).level;
+    return level < 0 ? -1 : k_.levels[static_cast<std::size_t>(level)].shared;
+  }
+
+  // Any write to a sparse structure may activate, and deactivating changes what any read gives.
+  void plan_activity() {
+    std::set<int> asked;
+    for (const Site& site : loop_.accesses) {
+      if (k_.array_of(inst(&site)).role != Role::data) asked.insert(structure_of(&site));
+    }
+    for (const Site& site : loop_.accesses) {
+      if (!site.writes || !asked.contains(structure_of(&site))) continue;
+      restructured_.insert(structure_of(&site));
+      raise(Tier::sequential, strf("line {} changes which cells are active, or may do so while the "
+                                   "loop asks about them",
+                                   line(&site)));
+    }
+  }
+
   void plan_array(std::int64_t array, const Sites& sites) {
+    if (restructured_.contains(structure_of(sites[0]))) return;
     const EffectTable& effects = loop_.facts.effects;
     if (!effects.overlaps(written_, array) || effects.overlaps(loop_.through_calls.reads, array) ||
         effects.overlaps(loop_.through_calls.writes, array)) {
@@ -261,6 +283,11 @@ class Planner {
         return std::ranges::all_of(site->indices, [&](Value v) { return loop_.is_invariant(v); });
       });
       set_contention(group.sites, fixed ? Contention::reduction : Contention::scatter);
+      for (const Site* site : group.sites) {
+        if (dependence(loop_, *site, *site).kind == Dependence::Kind::same_iteration) {
+          plan_.spread.insert(site->value);
+        }
+      }
     } else if (group.conflicting.empty() || !(order_writes(group) || find_key(group))) {
       give_up(group);
     }
@@ -269,6 +296,7 @@ class Planner {
   LoopSummary& loop_;
   const Kernel& k_;
   std::set<std::int64_t> written_;
+  std::set<int> restructured_;
   LockstepPlan plan_;
 };
 

@@ -30,6 +30,8 @@ struct LockstepPlan {
   std::set<ir::Value> deferred;
   /// For each atomic. These hold even when the loop is left scalar, as long as `tests` are heeded.
   std::map<ir::Value, Contention> contention;
+  /// Scatters that reach another element in each iteration, so that their own lanes never collide.
+  std::set<ir::Value> spread;
 };
 
 /// Takes the first tier that applies to each set of accesses that can meet; the loop gets the last.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "analysis/cost.h"
 
@@ -35,8 +36,21 @@ LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
   for (std::size_t k = 0; k < indices.size(); ++k) {
     add_counter(indices[k], inst.args[2 * k], inst.args[2 * k + 1]);
   }
+  identity = indices;
+  for (const Value v : inst.regions[0].body) {
+    const Inst& cell = facts.kernel[v];
+    if (cell.op != Op::cell) continue;
+    identity = cell.results;
+    for (std::size_t k = 0; k < identity.size(); ++k) {
+      const auto operands = std::span(cell.args).subspan(k * kCellOperands, kCellOperands);
+      ranges_[identity[k]] = {Polynomial(), facts.expand(operands.back()) - Polynomial(1)};
+      cell_parts_[identity[k]] = {operands[0], operands[1]};
+    }
+  }
   collect(inst.regions[0], {});
 }
+
+bool LoopSummary::is_in_identity(Value v) const { return std::ranges::count(identity, v) != 0; }
 
 bool LoopSummary::is_index(Value v) const { return std::ranges::find(indices, v) != indices.end(); }
 
@@ -118,6 +132,11 @@ std::optional<double> LoopSummary::usual_step(Value v, Value index, int depth) {
   if (v == index) return 1;
   if (is_invariant(v) || is_index(v)) return 0;
   if (depth > kDeepestExpression) return std::nullopt;
+  if (const auto parts = cell_parts_.find(v); parts != cell_parts_.end()) {
+    const auto [tile, place] = parts->second;
+    return usual_step(tile, index, depth + 1) == 0 ? usual_step(place, index, depth + 1)
+                                                   : std::nullopt;
+  }
   if (const auto begin = begins_.find(v); begin != begins_.end()) {
     return usual_step(begin->second, index, depth + 1);
   }
@@ -133,7 +152,7 @@ void LoopSummary::collect(const Block& block, Site context) {
     if (is_array_access(inst)) {
       Site& site = accesses.emplace_back(context);
       site.writes = has(inst.op, Writes);
-      site.indices.assign(inst.args.begin(), inst.args.end() - (site.writes ? 1 : 0));
+      site.indices.assign(inst.args.begin(), inst.args.begin() + std::ssize(k.array_of(inst).axes));
       for (const Value index : site.indices) site.forms.push_back(form_of(index));
     } else if (inst.op == Op::print) {
       prints.push_back(context);

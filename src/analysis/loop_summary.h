@@ -70,12 +70,16 @@ class LoopSummary {
   Facts& facts;
   const ir::Value loop;
   ir::Values indices;
+  /// Counters that together differ between any two iterations: the indices, or a sparse loop's
+  /// cell.
+  ir::Values identity;
   std::vector<Site> accesses;  ///< In program order.
   std::vector<Site> prints;
   Effects through_calls;
 
   bool is_invariant(ir::Value v) const { return !facts.positions.is_inside(v, loop); }
   bool is_index(ir::Value v) const;
+  bool is_in_identity(ir::Value v) const;
   /// Whether a value is defined within a loop inside this one.
   bool is_in_inner_loop(ir::Value v) const;
   const Range& range(ir::Value counter) const { return ranges_.at(counter); }
@@ -94,6 +98,7 @@ class LoopSummary {
 
   std::map<ir::Value, Range> ranges_;
   ir::Values inner_loops_;
+  std::map<ir::Value, std::pair<ir::Value, ir::Value>> cell_parts_;  // The tile and the place.
   std::map<ir::Value, ir::Value> begins_;  // Of the inner loops' counters.
   std::map<std::pair<ir::Value, ir::Value>, std::optional<double>> steps_;
 };

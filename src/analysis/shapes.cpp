@@ -100,7 +100,9 @@ Shape Shapes::of_integer_operation(const Inst& inst) const {
 
 Shape Shapes::of_operation(const Inst& inst) const {
   // Each lane's effect happens on its own, even with equal operands.
-  if (inst.op == Op::modify || inst.op == Op::exclusive) return Shape::unrelated();
+  if (inst.op == Op::modify || inst.op == Op::compare_exchange || inst.op == Op::exclusive) {
+    return Shape::unrelated();
+  }
   if (all_uniform(inst.args)) return {};
   const bool is_wide_integer = is_integer(inst.type.scalar) && bit_width(inst.type.scalar) >= 32;
   return has(inst.op, Pure) && is_wide_integer ? of_integer_operation(inst) : Shape::unrelated();

@@ -13,6 +13,7 @@
 #include "bindings/kernel_scope.h"
 #include "bindings/python_errors.h"
 #include "bindings/value_argument.h"
+#include "driver/built_in_kernels.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -42,7 +43,8 @@ class Element {
           strf("{} has the shape {}, so it takes {} {}, but got {}", field_->description(),
                layout::to_string(field_->shape()), rank_, rank_ == 1 ? "index" : "indices", count));
     }
-    field_->address({index_.data(), rank_}, 0);
+    is_plain_ = field_->is_plain();
+    is_plain_ ? void(field_->address(index(), 0)) : field_->check_index(index());
   }
 
   nb::tuple shape() const {
@@ -74,6 +76,8 @@ class Element {
 
   nb::object get(std::size_t component) const {
     const Scalar type = type_of(component);
+    if (!is_plain_)
+      return scalar_to_python(driver::read_element(*field_, index())[component], type);
     Bits bits = 0;
     std::memcpy(&bits, address(component), static_cast<std::size_t>(byte_size(type)));
     return scalar_to_python(bits, type);
@@ -93,6 +97,7 @@ class Element {
   void set_all(nb::handle value) const {
     if (field_->element_shape().empty()) return set(0, value);
     const std::vector<Bits> all = scalars_for(value);
+    if (!is_plain_) return driver::write_element(*field_, index(), all);
     for (std::size_t k = 0; k < all.size(); ++k) store(k, all[k]);
   }
 
@@ -157,18 +162,25 @@ class Element {
 
   Scalar type_of(std::size_t component) const { return field_->components()[component].element; }
 
+  std::span<const std::int64_t> index() const { return {index_.data(), rank_}; }
+
   std::byte* address(std::size_t component) const {
     field_->require_memory();
     return field_->address({index_.data(), rank_}, component);
   }
 
   void store(std::size_t component, Bits bits) const {
+    if (!is_plain_) {
+      const auto part = field_->components().size() == 1 ? field_ : field_->part(component);
+      return driver::write_element(*part, index(), {&bits, 1});
+    }
     std::memcpy(address(component), &bits, static_cast<std::size_t>(byte_size(type_of(component))));
   }
 
   std::shared_ptr<driver::Field> field_;
   std::array<std::int64_t, layout::kMaxAxes> index_{};
   std::size_t rank_ = 0;
+  bool is_plain_ = true;
 };
 
 const Container& container_of(PyObject* self) {

@@ -15,5 +15,6 @@ NB_MODULE(_core, module) {
   bind_recorder(module);
   bind_decompositions(module);
   bind_raster(module);
+  bind_sparse(module);
   bind_tools(module);
 }

@@ -38,10 +38,21 @@ void bind_options(nb::module_& module) {
 }
 
 void bind_tree(nb::module_& module) {
+  using layout::NodeKind;
+  nb::enum_<NodeKind>(module, "NodeKind")
+      .value("root", NodeKind::root)
+      .value("dense", NodeKind::dense)
+      .value("pointer", NodeKind::pointer)
+      .value("bitmasked", NodeKind::bitmasked)
+      .value("dynamic", NodeKind::dynamic)
+      .value("packed", NodeKind::packed)
+      .value("place", NodeKind::place);
   nb::class_<FieldTree>(module, "FieldTree")
       .def_prop_ro("serial", &FieldTree::serial)
       .def_prop_ro("is_empty", &FieldTree::is_empty)
       .def("dense", &FieldTree::dense)
+      .def("branch", &FieldTree::branch)
+      .def("kind", [](const FieldTree& tree, NodeId id) { return tree.nodes()[id].kind; })
       .def("place", &FieldTree::place)
       .def("place_companions",
            [](FieldTree& tree, NodeId top, bool dual) {
@@ -57,6 +68,9 @@ void bind_draft(nb::module_& module) {
   using Member = std::tuple<std::string, Scalar, Shape>;
   nb::class_<KernelDraft>(module, "KernelDraft")
       .def(nb::init<std::string>())
+      .def("add_node", &KernelDraft::add_node)
+      .def("add_activity", &KernelDraft::add_activity)
+      .def("forbid_activation", &KernelDraft::forbid_activation)
       .def("add_scalars", &KernelDraft::add_scalars)
       .def("add_array",
            [](KernelDraft& draft, const std::string& name, const std::vector<Member>& members,
@@ -91,6 +105,7 @@ void bind_program(nb::module_& module) {
       .def("place_dense", &Program::place_dense)
       .def("new_tree", &Program::new_tree)
       .def("materialize", &Program::materialize)
+      .def("allocated_trees", &Program::allocated_trees)
       .def("destroy", &Program::destroy)
       .def("close", &Program::close);
 }

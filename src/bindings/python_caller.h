@@ -4,7 +4,19 @@
 
 #include <string_view>
 
+#include "runtime/caller.h"
+#include "support/error.h"
+
 namespace ly::bindings {
+
+/// The base of a caller whose work needs no second variant.
+class CopyCaller : public runtime::Caller {
+ public:
+  const runtime::CompiledKernel& atomic_variant() final { LY_BUG("a copy has no scatter"); }
+
+ protected:
+  ~CopyCaller() = default;
+};
 
 /// Gives a `runtime::Caller` the interpreter's lock, signals and standard output.
 template <class Base>

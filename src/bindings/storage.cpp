@@ -8,6 +8,7 @@
 #include "bindings/bindings.h"
 #include "bindings/numpy_abi.h"
 #include "bindings/python_caller.h"
+#include "driver/built_in_kernels.h"
 #include "driver/field_tree.h"
 #include "driver/transfer.h"
 #include "support/error.h"
@@ -18,14 +19,6 @@ namespace ly::bindings {
 namespace {
 
 using driver::Field;
-
-class CopyCaller : public runtime::Caller {
- public:
-  const runtime::CompiledKernel& atomic_variant() final { LY_BUG("a copy has no scatter"); }
-
- protected:
-  ~CopyCaller() = default;
-};
 
 runtime::View view_of(nb::handle object) {
   const numpy::Array* array = numpy::as_array(object.ptr());
@@ -76,6 +69,12 @@ void bind_storage(nb::module_& module) {
       .def_prop_ro("strides", innermost_strides)
       .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
       .def_prop_ro("node", [](const Field& field) { return field.components()[0].node; })
+      .def_prop_ro("is_plain", &Field::is_plain)
+      .def("write_all_cells",
+           [](const Field& field, nb::handle array) {
+             PythonCaller<CopyCaller> caller;
+             driver::transfer_cells(field, driver::Transfer::to_all_cells, view_of(array), caller);
+           })
       .def("part", &Field::part)
       .def("add_companions", &Field::add_companions)
       .def("require_memory", &Field::require_memory)

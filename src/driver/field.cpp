@@ -5,6 +5,7 @@
 
 #include "driver/field_tree.h"
 #include "driver/program.h"
+#include "layout/bit_packing.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -24,9 +25,9 @@ std::optional<runtime::View> view_of(const layout::Placement& placement, std::by
 [[noreturn]] void fail_out_of_range(std::span<const std::int64_t> index, const Field& field,
                                     const layout::Placement& placement) {
   std::string ranges;
-  for (const layout::Axis& axis : placement.axes) {
-    ranges +=
-        strf("{}{}..{}", ranges.empty() ? "" : ", ", axis.first, axis.first + axis.extent - 1);
+  for (std::size_t k = 0; const std::int64_t extent : field.shape()) {
+    const std::int64_t first = placement.axes[k++].first;
+    ranges += strf("{}{}..{}", ranges.empty() ? "" : ", ", first, first + extent - 1);
   }
   throw Error(ErrorKind::assertion,
               strf("the index {} is out of range for {}, whose indices are ({})",
@@ -91,6 +92,30 @@ bool Field::is_placed() const {
   return std::ranges::all_of(components_, [](const Component& c) { return c.tree != nullptr; });
 }
 
+bool Field::is_plain() const {
+  return std::ranges::none_of(components_,
+                              [](const Component& c) { return c.bits || c.placement.level >= 0; });
+}
+
+void Field::quantise(std::size_t component, const BitField& bits) {
+  LY_ASSERT(component < components_.size() && !components_[component].tree);
+  layout::check_bit_field(bits, components_[component].element);
+  components_[component].bits = bits;
+}
+
+int Field::pack(const std::vector<Field*>& fields, int word_bits, int used, bool share_exponent) {
+  std::vector<BitField*> members;
+  for (Field* field : fields) {
+    for (Component& component : field->components_) {
+      if (component.tree) {
+        throw Error(ErrorKind::state, strf("{} is placed already", field->description()));
+      }
+      members.push_back(&component.bits);
+    }
+  }
+  return layout::pack_bit_fields(members, word_bits, used, share_exponent);
+}
+
 layout::Shape Field::shape() const {
   const Component& first = components_[0];
   return first.tree ? first.tree->nodes().shape(first.node) : layout::Shape{};
@@ -138,6 +163,15 @@ void Field::fail_for_memory(const Component& component) const {
   throw Error(ErrorKind::memory, strf("there was not enough memory for {}", description()));
 }
 
+void Field::check_index(std::span<const std::int64_t> index) const {
+  const layout::Placement& placement = components_[0].placement;
+  for (std::size_t k = 0; const std::int64_t extent : shape()) {
+    const std::int64_t first = placement.axes[k].first;
+    if (index[k] < first || index[k] >= first + extent) fail_out_of_range(index, *this, placement);
+    ++k;
+  }
+}
+
 std::byte* Field::address(std::span<const std::int64_t> index, std::size_t component) const {
   const layout::Placement& placement = components_[component].placement;
   std::int64_t offset = placement.offset;
@@ -153,12 +187,12 @@ std::byte* Field::address(std::span<const std::int64_t> index, std::size_t compo
 
 void Field::refresh() {
   const auto& buffer = components_[0].buffer;
-  const auto is_in_buffer = [&](const Component& c) { return c.buffer == buffer; };
+  const auto is_in_buffer = [&](const Component& c) { return c.buffer == buffer && !c.bits; };
   if (!joined_ && buffer && std::ranges::all_of(components_, is_in_buffer)) {
     std::vector<layout::Placement> placements;
     for (const Component& component : components_) placements.push_back(component.placement);
     joined_ = layout::join(placements, element_shape_);
-    if (joined_) view_ = view_of(*joined_, buffer->data());
+    if (joined_ && is_plain()) view_ = view_of(*joined_, buffer->data());
   }
   for (const auto& part : parts_.living()) part->refresh();
 }

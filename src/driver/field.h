@@ -29,6 +29,7 @@ class Field : public std::enable_shared_from_this<Field> {
     std::shared_ptr<runtime::Buffer>
         buffer{};  ///< Null until its tree is allocated, or once freed.
     layout::Placement placement{};
+    BitField bits{};
   };
 
   Field(std::weak_ptr<Program> program, std::uint64_t serial, std::string name,
@@ -55,6 +56,14 @@ class Field : public std::enable_shared_from_this<Field> {
   /// Empty unless the first component is placed.
   layout::Shape shape() const;
 
+  /// Whether the host can reach each element at a fixed address: it is not sparse or quantised.
+  bool is_plain() const;
+
+  /// Makes an unplaced component a quantised number.
+  void quantise(std::size_t component, const BitField& bits);
+  /// As `layout::pack_bit_fields`, for all components of some unplaced fields.
+  static int pack(const std::vector<Field*>& fields, int word_bits, int used, bool share_exponent);
+
   /// Throws when the program has been closed.
   std::shared_ptr<Program> program() const;
   /// Allocates what is pending, and throws if that leaves this field with no memory.
@@ -69,7 +78,8 @@ class Field : public std::enable_shared_from_this<Field> {
   const std::optional<layout::Placement>& joined() const { return joined_; }
   /// The same as a plain strided array, when no axis is split into blocks either.
   const std::optional<runtime::View>& view() const { return view_; }
-  /// The address of a component of an element. Checks the index.
+  void check_index(std::span<const std::int64_t> index) const;
+  /// The address of a component of a plain field's element. Checks the index.
   std::byte* address(std::span<const std::int64_t> index, std::size_t component) const;
 
   /// Makes the unplaced fields that hold this one's derivatives.

@@ -5,14 +5,13 @@
 #include <unordered_set>
 
 #include "support/error.h"
+#include "support/pages.h"
 
 namespace ly::driver {
 namespace {
 
-bool is_under(const layout::Tree& tree, layout::NodeId id, layout::NodeId top) {
-  while (id > top) id = tree[id].parent;
-  return id == top;
-}
+/// Address space is plentiful, and a loop may deactivate and activate one cell many times.
+constexpr std::int64_t kLeastPoolBytes = std::int64_t{64} << 20;
 
 std::string component_name(const Field& field, std::size_t component) {
   std::string name = field.name();
@@ -43,6 +42,13 @@ layout::NodeId FieldTree::dense(layout::NodeId parent, const std::vector<int>& a
   return nodes_.dense(parent, axes, sizes);
 }
 
+layout::NodeId FieldTree::branch(layout::NodeKind kind, layout::NodeId parent,
+                                 const std::vector<int>& axes, const layout::Shape& sizes,
+                                 std::int64_t detail) {
+  require_growing();
+  return nodes_.branch(kind, parent, axes, sizes, detail);
+}
+
 void FieldTree::place(layout::NodeId parent, Field& field, const layout::Shape& first) {
   require_growing();
   field.program();  // Throws for a field from before a reset.
@@ -50,8 +56,15 @@ void FieldTree::place(layout::NodeId parent, Field& field, const layout::Shape& 
     if (component.tree) {
       throw Error(ErrorKind::state, strf("{} is placed already", field.description()));
     }
+    nodes_.check_member(parent, component.bits);
   }
-  runtime::Buffer::require_room(layout::product(nodes_.shape(parent)), field.element_bytes());
+  if (nodes_[parent].kind == layout::NodeKind::packed && !nodes_[parent].splits.empty() &&
+      field.components().size() > 1) {
+    throw Error(ErrorKind::state, "a quant_array holds a field of scalars, not of vectors");
+  }
+  if (nodes_.is_fully_stored(parent)) {
+    runtime::Buffer::require_room(layout::product(nodes_.shape(parent)), field.element_bytes());
+  }
   if (parent == layout::kRoot) parent = nodes_.dense(parent, {}, {});
   for (std::size_t k = 0; k < field.components().size(); ++k) {
     place_component(parent, field.owner(), field.first_component() + k, first);
@@ -61,8 +74,8 @@ void FieldTree::place(layout::NodeId parent, Field& field, const layout::Shape& 
 void FieldTree::place_component(layout::NodeId parent, Field& field, std::size_t component,
                                 const layout::Shape& first) {
   Field::Component& placed = field.components_[component];
-  placed.node =
-      nodes_.place(parent, placed.element, component_name(field, component), field.serial_, first);
+  placed.node = nodes_.place(parent, placed.element, component_name(field, component),
+                             field.serial_, first, placed.bits);
   placed.tree = shared_from_this();
   leaves_.push_back({field.weak_from_this(), component, placed.node});
 }
@@ -71,7 +84,7 @@ void FieldTree::place_companions(layout::NodeId top, std::shared_ptr<Field> Fiel
   require_growing();
   for (const Leaf& leaf : std::vector(leaves_)) {
     const auto field = leaf.field.lock();
-    if (!field || !is_under(nodes_, leaf.node, top)) continue;
+    if (!field || !nodes_.is_under(leaf.node, top)) continue;
     Field* const other = ((*field).*companion).get();
     if (other == nullptr || other->components()[leaf.component].tree) continue;
     const layout::Node primal = nodes_[leaf.node];
@@ -94,19 +107,29 @@ void FieldTree::change_components(const Change& change) {
 void FieldTree::allocate() {
   require_growing();
   state_ = State::allocated;
-  layout_ = layout::compile(nodes_);
+  layout_ = layout::compile(nodes_, {kLeastPoolBytes, machine_memory_bytes()});
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(layout_.buffers.size());
   std::exception_ptr failure;
-  change_components([&](Field::Component& component, layout::NodeId node) {
-    component.placement = layout::placement_of(nodes_, layout_, node);
-    const auto which = static_cast<std::size_t>(component.placement.buffer);
-    const auto [bytes, row_bytes] = layout_.buffers[which];
+  const auto buffer = [&](int number) {
+    const auto which = static_cast<std::size_t>(number);
+    const auto [bytes, row_bytes, is_pool] = layout_.buffers[which];
     try {
-      if (!buffers[which]) buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes);
-      component.buffer = buffers[which];
+      if (!buffers[which]) {
+        buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool);
+      }
     } catch (const Error&) {
       failure = std::current_exception();
     }
+    return buffers[which];
+  };
+  for (const layout::Level& level : layout_.levels) {
+    for (const layout::Placement* part : {&level.cells, &level.state, &level.words}) {
+      if (part->element != Scalar::none) level_buffers_[part->buffer] = buffer(part->buffer);
+    }
+  }
+  change_components([&](Field::Component& component, layout::NodeId node) {
+    component.placement = layout::placement_of(nodes_, layout_, node);
+    component.buffer = buffer(component.placement.buffer);
   });
   if (failure) std::rethrow_exception(failure);
 }
@@ -115,6 +138,36 @@ void FieldTree::free() {
   state_ = State::freed;
   change_components([](Field::Component& component, layout::NodeId) { component.buffer.reset(); });
   leaves_.clear();
+  level_buffers_.clear();
+  built_in_kernels.clear();
+}
+
+void FieldTree::require_memory() const {
+  if (state_ != State::allocated) require_growing();
+  const auto is_missing = [](const auto& entry) { return entry.second == nullptr; };
+  if (state_ != State::allocated || std::ranges::any_of(level_buffers_, is_missing)) {
+    throw Error(ErrorKind::memory, "this sparse tree has not been given its memory");
+  }
+}
+
+const std::shared_ptr<runtime::Buffer>& FieldTree::level_buffer(int number) const {
+  require_memory();
+  return level_buffers_.at(number);
+}
+
+std::pair<std::shared_ptr<Field>, std::size_t> FieldTree::field_at(layout::NodeId place) const {
+  const auto leaf = std::ranges::find(leaves_, place, &Leaf::node);
+  if (leaf == leaves_.end()) return {};
+  return {leaf->field.lock(), leaf->component};
+}
+
+std::string FieldTree::describe(layout::NodeId node) const {
+  std::string text = "the node " + layout::to_string(nodes_[node]);
+  for (const Leaf& leaf : leaves_) {
+    const auto field = leaf.field.lock();
+    if (field && nodes_.is_under(leaf.node, node)) return text + " above " + field->description();
+  }
+  return text;
 }
 
 }  // namespace ly::driver

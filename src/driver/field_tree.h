@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "layout/layout.h"
 
 namespace ly::driver {
+
+class Kernel;
 
 /// An SNode tree and the fields that are placed in it, which it does not keep alive.
 class FieldTree : public std::enable_shared_from_this<FieldTree> {
@@ -26,6 +29,9 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
 
   layout::NodeId dense(layout::NodeId parent, const std::vector<int>& axes,
                        const layout::Shape& sizes);
+  /// See `layout::Tree::branch`.
+  layout::NodeId branch(layout::NodeKind kind, layout::NodeId parent, const std::vector<int>& axes,
+                        const layout::Shape& sizes, std::int64_t detail);
   /// Places each component of a field, or none if it throws. An empty `first` means zeros.
   void place(layout::NodeId parent, Field& field, const layout::Shape& first);
   /// Places each missing `companion` of the fields under a node, in the cell of its own field.
@@ -35,6 +41,19 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   /// fields that it can, and then throws.
   void allocate();
   void free();
+
+  /// Throws unless the sparse nodes have their memory.
+  void require_memory() const;
+  /// One that a level of the layout names.
+  const std::shared_ptr<runtime::Buffer>& level_buffer(int number) const;
+  /// The field of a `place` node and which component it is, or null if the field is gone.
+  std::pair<std::shared_ptr<Field>, std::size_t> field_at(layout::NodeId place) const;
+  /// For messages: a node, and a field below it.
+  std::string describe(layout::NodeId node) const;
+
+  /// By name and what they are specialised on.
+  std::map<std::pair<std::string, std::vector<std::int64_t>>, std::shared_ptr<Kernel>>
+      built_in_kernels;
 
  private:
   struct Leaf {
@@ -55,6 +74,7 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   layout::Tree nodes_;
   layout::Layout layout_;
   std::vector<Leaf> leaves_;
+  std::map<int, std::shared_ptr<runtime::Buffer>> level_buffers_;
 };
 
 }  // namespace ly::driver

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "driver/field.h"
+#include "driver/field_tree.h"
 #include "driver/variant.h"
 #include "support/format.h"
 
@@ -19,6 +19,8 @@ ir::Array array_of(const layout::Placement& placement, std::string name, std::si
   array.offset = placement.offset;
   array.element_axes = static_cast<int>(element_axes);
   array.padded = true;
+  array.axis_set = placement.axis_set;
+  array.block_stride = placement.block_stride;
   array.wide = placement.reach() >= kWideOffset;
   for (const layout::Axis& axis : placement.axes) {
     ir::Axis& copy = array.axes.emplace_back();
@@ -113,6 +115,8 @@ Access KernelDraft::add_field(const std::shared_ptr<const Field>& field, const s
     access.element_shape.clear();
     access.components = {Access::Component(access.components[field->first_component()])};
     access.is_one_array = access.components[0].trailing.empty();
+    const Field::Component& own = field->components()[0];
+    access.presence = add_presence(*own.tree, own.node, own.tree->nodes()[own.node].first);
   }
   return access;
 }
@@ -125,21 +129,62 @@ const Access& KernelDraft::declare(const std::shared_ptr<const Field>& field,
   const Field::Component& first = field->components()[0];
   const layout::Shape& element_shape = field->element_shape();
   const auto& joined = field->joined();
-  const int array = joined ? bind(first.buffer, array_of(*joined, name, element_shape.size())) : -1;
+  const int array =
+      joined ? bind_placement(*first.tree, first.buffer, *joined, name, element_shape.size()) : -1;
   Access access =
       access_to(array, first.element, element_shape, static_cast<int>(first.placement.axes.size()));
   describe_axes(first.placement.axes, access);
   if (!joined) {
     access.is_one_array = false;
     access.components.clear();
-    for (const Field::Component& component : field->components()) {
-      const std::string part = strf("{}.{}", name, access.components.size());
-      access.components.push_back(
-          {bind(component.buffer, array_of(component.placement, part, 0)), {}});
+    for (std::size_t k = 0; k < field->components().size(); ++k) {
+      const std::string part = element_shape.empty() ? name : strf("{}.{}", name, k);
+      access.components.push_back({bind_component(*field, k, part), {}});
     }
   }
+  access.presence = add_presence(*first.tree, first.node, first.tree->nodes()[first.node].first);
   signature_.fields.push_back(field);
   return fields_[field.get()] = std::move(access);
+}
+
+int KernelDraft::bind_placement(const FieldTree& tree,
+                                const std::shared_ptr<runtime::Buffer>& buffer,
+                                const layout::Placement& placement, std::string name,
+                                std::size_t element_axes) {
+  ir::Array array = array_of(placement, std::move(name), element_axes);
+  if (placement.level >= 0) array.level = add_level(tree, placement.level);
+  return bind(buffer, std::move(array));
+}
+
+Access KernelDraft::add_node(const FieldTree& tree, layout::NodeId node) {
+  tree.require_memory();
+  const layout::Shape shape = tree.nodes().shape(node);
+  const int presence = add_presence(tree, node, layout::Shape(shape.size()));
+  std::vector<layout::Axis> axes;
+  for (const std::int64_t extent : shape) axes.push_back({0, extent, {{extent, 0}}});
+  const int box = kernel_.add_array(array_of({Scalar::i32, 0, 0, axes}, "node", 0));
+  Access access = access_to(box, Scalar::i32, {}, static_cast<int>(shape.size()));
+  describe_axes(axes, access);
+  access.presence = presence;
+  return access;
+}
+
+Access KernelDraft::add_activity(const FieldTree& tree, layout::NodeId node) {
+  tree.require_memory();
+  const std::vector<layout::Level>& levels = tree.layout().levels;
+  const auto own = std::ranges::find(levels, node, &layout::Level::node);
+  const int level = add_level(tree, static_cast<int>(own - levels.begin()));
+  const auto [entry, is_new] = activity_.try_emplace({&tree, node});
+  if (is_new) {
+    ir::Array activity =
+        kernel_.arrays[std::size_t(kernel_.levels[static_cast<std::size_t>(level)].cells)];
+    activity.name = layout::to_string(tree.nodes()[node]);
+    activity.element = Scalar::i32;
+    activity.level = level;
+    activity.role = ir::Role::activity;
+    entry->second = kernel_.add_array(std::move(activity));
+  }
+  return access_to(entry->second, Scalar::i32, {}, static_cast<int>(own->extents.size()));
 }
 
 int KernelDraft::bind(const std::shared_ptr<runtime::Buffer>& buffer, ir::Array array) {

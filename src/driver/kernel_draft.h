@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -10,9 +11,11 @@
 #include "driver/signature.h"
 #include "frontend/access.h"
 #include "ir/kernel.h"
+#include "layout/layout.h"
 
 namespace ly::driver {
 
+class FieldTree;
 using frontend::Access;
 
 /// A kernel that the front end is building. It hands out launch slots and `ir::Array`s.
@@ -33,7 +36,27 @@ class KernelDraft {
   /// From `ti.stop_grad`: an instruction that marks a block, and an array that is constant in it.
   std::vector<std::pair<ir::Value, int>> gradient_stops;
 
+  // The tree must have its memory.
+
+  /// The cells of an inner node, which can only be looped over.
+  Access add_node(const FieldTree& tree, layout::NodeId node);
+  /// The state of each cell of a sparse node; see `ir::Role::activity`.
+  Access add_activity(const FieldTree& tree, layout::NodeId node);
+  /// The scalars in a cell of a dynamic node. One whose field is gone has the array -1.
+  std::vector<Access::Component> add_members(const FieldTree& tree, layout::NodeId node);
+  /// Declares a level of the tree's layout, with the rest of its structure, and returns its number.
+  int add_level(const FieldTree& tree, int level);
+  /// Writes will leave the node's cells as they are, active or not.
+  void forbid_activation(const FieldTree& tree, layout::NodeId node);
+
  private:
+  using TreePart = std::pair<const FieldTree*, int>;
+
+  int bind_component(const Field& field, std::size_t component, const std::string& name);
+  int bind_placement(const FieldTree& tree, const std::shared_ptr<runtime::Buffer>& buffer,
+                     const layout::Placement& placement, std::string name,
+                     std::size_t element_axes = 0);
+  int add_presence(const FieldTree& tree, layout::NodeId node, const layout::Shape& first);
   int take_slots(int count);
   const Access& declare(const std::shared_ptr<const Field>& field, const std::string& name);
   int bind(const std::shared_ptr<runtime::Buffer>& buffer, ir::Array array);
@@ -42,6 +65,9 @@ class KernelDraft {
   Signature signature_;
   std::unordered_map<const Field*, Access> fields_;
   std::unordered_map<const runtime::Buffer*, std::size_t> buffers_;
+  std::map<TreePart, int> levels_;
+  std::map<TreePart, int> words_;     // By packed node.
+  std::map<TreePart, int> activity_;  // By node.
 };
 
 }  // namespace ly::driver

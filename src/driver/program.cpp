@@ -109,6 +109,13 @@ void Program::materialize() {
   if (!root_->is_empty()) std::exchange(root_, add_tree())->allocate();
 }
 
+std::vector<std::shared_ptr<FieldTree>> Program::allocated_trees() const {
+  auto trees = trees_.living();
+  std::erase_if(trees,
+                [](const auto& tree) { return tree->state() != FieldTree::State::allocated; });
+  return trees;
+}
+
 void Program::destroy(FieldTree& tree) {
   kernels_.clear();
   tree.free();

@@ -46,6 +46,8 @@ class Program : public std::enable_shared_from_this<Program> {
   /// Checks that all that has been declared is placed, allocates the root's tree, and begins a new
   /// one.
   void materialize();
+  /// Those that have memory.
+  std::vector<std::shared_ptr<FieldTree>> allocated_trees() const;
   /// Frees a tree, and drops every kernel, since any of them may reach it.
   void destroy(FieldTree& tree);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "driver/built_in_kernels.h"
 #include "driver/engine.h"
 #include "driver/program.h"
 #include "support/error.h"
@@ -69,6 +70,8 @@ bool may_share_memory(const Field& field, const runtime::View& array) {
 }
 
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
+  field.require_memory();
+  if (!field.is_plain()) return transfer_cells(field, Transfer::to_active_cells, from, caller);
   const std::shared_ptr<Engine> engine = field.program()->engine();
   const std::vector<Pairing> pairings = pair_up(field, from);
   if (may_share_memory(field, from)) {
@@ -81,6 +84,8 @@ void write_field(const Field& field, const runtime::View& from, runtime::Caller&
 }
 
 void read_field(const Field& field, const runtime::View& to, runtime::Caller& caller) {
+  field.require_memory();
+  if (!field.is_plain()) return transfer_cells(field, Transfer::from_active_cells, to, caller);
   const std::shared_ptr<Engine> engine = field.program()->engine();
   for (const Pairing& p : pair_up(field, to)) {
     runtime::copy(p.array, p.field, engine->executor(), caller);

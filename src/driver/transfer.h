@@ -9,6 +9,7 @@ namespace ly::driver {
 bool may_share_memory(const Field& field, const runtime::View& array);
 
 // Both take an array of the field's shape followed by its element's, and convert the scalars.
+// Of a sparse field they reach only the active cells.
 
 /// The array may be a view of the field itself.
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller);

@@ -25,6 +25,7 @@ struct Access {
   int rank = 0;
   Scalar extents = Scalar::i32;   ///< The type that holds every index and extent.
   std::vector<int> memory_order;  ///< The axes, slowest first: the order for a loop over it.
+  int presence = -1;  ///< Of a sparse field: the array that says which cells are active.
 };
 
 }  // namespace ly::frontend

@@ -165,11 +165,22 @@ std::vector<Tensor> Control::begin_for(const Container& container, LoopOptions o
   std::vector<Range> ranges;
   for (int axis = 0; axis < container.access.rank; ++axis) {
     const Tensor first = container.first(e_, axis);
-    const Value end = e_.ir().add(first[0], container.extent(e_, axis)[0]);
+    Value end = e_.ir().add(first[0], container.extent(e_, axis)[0]);
+    if (container.access.presence >= 0 && options.is_parallel) {
+      end = e_.ir().emit({.op = Op::active_end,
+                          .type = first.type,
+                          .imm = container.access.presence,
+                          .args = {end, e_.ir().integer(first.type, axis)}});
+    }
     ranges.push_back({first, Tensor::scalar(first.type, end)});
   }
   if (options.is_parallel) options.order = container.access.memory_order;
-  return begin_for(ranges, options);
+  std::vector<Tensor> indices = begin_for(ranges, options);
+  const int presence = container.access.presence;
+  if (presence < 0 || options.is_parallel) return indices;
+  ir::Builder& ir = e_.ir();
+  ir.when(ir.eq(ir.load(presence, values_of(indices)), ir.i32(0)), [&] { ir.continue_(); });
+  return indices;
 }
 
 void Control::begin_while() {

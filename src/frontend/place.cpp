@@ -195,6 +195,29 @@ Combine combine_for(Binary op) {
   }
 }
 
+/// The number of the block that holds an element of a sparse array, or 0, as an i64.
+Value block_of(Emitter& e, const ir::Array& array, const ir::Values& indices) {
+  ir::Builder& ir = e.ir();
+  const auto level = [&](int number) {
+    return e.kernel().levels[static_cast<std::size_t>(number)];
+  };
+  int pool = array.level;
+  while (level(pool).kind != ir::Level::Kind::pointer) pool = level(pool).parent;
+  ir::Array blocks = array_numbered(e, level(pool).cells);
+  blocks.level = pool;
+  blocks.role = ir::Role::activity;
+  ir::Values cell;
+  for (unsigned k = 0, axes = array.axis_set; axes != 0; axes &= axes - 1, ++k) {
+    if ((blocks.axis_set & axes & -axes) == 0) continue;
+    Value position = ir.sub(ir.cast(Scalar::i32, indices[k]), ir.i32(array.axes[k].first));
+    for (const ir::Digit& digit : std::span(array.axes[k].digits).subspan(1)) {
+      position = ir.div(position, ir.i32(digit.size));
+    }
+    cell.push_back(position);
+  }
+  return ir.cast(Scalar::i64, ir.load(e.kernel().add_array(std::move(blocks)), std::move(cell)));
+}
+
 Position position_of(const Place& place, int k) {
   return place.entries.positions[static_cast<std::size_t>(k)];
 }
@@ -346,8 +369,12 @@ bool is_private(Emitter& e, const Place& place) {
 Tensor address_of(Emitter& e, const Place& place) {
   ir::Builder& ir = e.ir();
   const auto locate = [&](int number, Scalar element, const ir::Values& indices) {
-    const ir::Array& array = array_numbered(e, number);
+    const ir::Array array = array_numbered(e, number);
+    if (!array.bits.empty()) reject(ErrorKind::type, "a quantised element has no address");
     Value offset = ir.i64(array.offset);
+    if (array.block_stride != 0) {
+      offset = ir.add(offset, ir.mul(block_of(e, array, indices), ir.i64(array.block_stride)));
+    }
     for (std::size_t a = 0; a < indices.size(); ++a) {
       const ir::Axis& axis = array.axes[a];
       Value rest = ir.sub(ir.cast(Scalar::i64, indices[a]), ir.i64(axis.first));

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "layout/sparse.h"
 #include "support/error.h"
 
 namespace ly::layout {
@@ -134,15 +135,31 @@ std::int64_t Placement::reach() const {
   return highest;
 }
 
-Layout compile(const Tree& tree) {
+Layout compile(const Tree& tree, const PoolBudget& budget) {
   Layout layout;
-  layout.nodes.resize(at(tree.size()));
-  size_nodes(tree, layout);
-  assign_buffers(tree, layout);
+  plan_storage(tree, layout);
+  layout.nodes.resize(at(layout.stored.size()));
+  size_nodes(layout.stored, layout);
+  assign_buffers(layout.stored, layout);
+  add_pools(tree, budget, layout);
   return layout;
 }
 
 Placement placement_of(const Tree& tree, const Layout& layout, NodeId place) {
+  const Node& parent = tree[tree[place].parent];
+  std::vector<Split> extents = tree.extents(place);
+  for (const Split& split : tree[place].bits ? parent.splits : std::vector<Split>{}) {
+    std::ranges::find(extents, split.axis, &Split::axis)->size /= split.size;
+  }
+  Placement placement =
+      locate(layout, layout.stored_as[at(place)], extents, layout.level_of[at(place)]);
+  if (placement.level < 0) placement.axis_set = 0;
+  for (std::size_t k = 0; k < extents.size(); ++k) placement.axes[k].first = tree[place].first[k];
+  return placement;
+}
+
+Placement stored_placement(const Layout& layout, NodeId place) {
+  const Tree& tree = layout.stored;
   const std::vector<Split> extents = tree.extents(place);
   const std::int64_t unit = byte_size(tree[place].element);
   Placement placement{.element = tree[place].element,
@@ -178,7 +195,8 @@ std::optional<Placement> join(const std::vector<Placement>& components,
         std::inner_product(index.begin(), index.end(), strides.begin(), origin.offset);
     const Placement& component = components[k];
     if (component.element != origin.element || component.axes != origin.axes ||
-        component.offset != expected) {
+        component.offset != expected || component.level != origin.level ||
+        component.axis_set != origin.axis_set) {
       return std::nullopt;
     }
   }

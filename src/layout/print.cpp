@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "layout/layout.h"
 #include "support/format.h"
@@ -37,12 +38,12 @@ void print_node(const Tree& tree, const Layout& layout, NodeId id, std::size_t d
   const NodeLayout& where = layout.nodes[static_cast<std::size_t>(id)];
   text.append(2 * depth, ' ');
   if (node.parent == kRoot) text += strf("buffer {} ", where.buffer);
-  switch (node.kind) {
-    case NodeKind::root: text += "root"; break;
-    case NodeKind::dense: text += strf("+{} {}", where.offset, describe_dense(node, where)); break;
-    case NodeKind::place:
-      text += strf("+{} {}", where.offset, describe_place(node, placement_of(tree, layout, id)));
-      break;
+  if (node.kind == NodeKind::root) {
+    text += "root";
+  } else {
+    text += strf("+{} {}", where.offset,
+                 node.kind == NodeKind::place ? describe_place(node, stored_placement(layout, id))
+                                              : describe_dense(node, where));
   }
   text += '\n';
   for (const NodeId child : node.children) print_node(tree, layout, child, depth + 1, text);
@@ -52,7 +53,19 @@ void print_node(const Tree& tree, const Layout& layout, NodeId id, std::size_t d
 
 std::string print(const Tree& tree, const Layout& layout, NodeId top) {
   std::string text;
-  print_node(tree, layout, top, 0, text);
+  std::set<NodeId> tops;
+  for (NodeId id = top; id < tree.size() && top != kRoot; ++id) {
+    if (tree.is_under(id, top)) tops.insert(layout.stored.top(layout.stored_as[std::size_t(id)]));
+  }
+  for (const Level& level : layout.levels) {
+    if (top != kRoot && tree.is_under(level.node, top))
+      tops.insert(layout.stored.top(level.stored));
+  }
+  for (const NodeId id : top == kRoot ? std::set{kRoot} : tops) {
+    const auto pool = std::ranges::find(layout.levels, id, &Level::pool);
+    if (pool != layout.levels.end()) text += strf("a block of {}: ", to_string(tree[pool->node]));
+    print_node(layout.stored, layout, id, 0, text);
+  }
   return text;
 }
 

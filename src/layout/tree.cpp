@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
+#include "layout/bit_packing.h"
 #include "support/error.h"
 
 namespace ly::layout {
@@ -38,7 +40,33 @@ std::vector<Split> splits_of(const std::vector<int>& axes, const Shape& sizes) {
 }  // namespace
 
 NodeId Tree::dense(NodeId parent, const std::vector<int>& axes, const Shape& sizes) {
-  Node node{.kind = NodeKind::dense, .parent = parent, .splits = splits_of(axes, sizes)};
+  return branch(NodeKind::dense, parent, axes, sizes);
+}
+
+NodeId Tree::dense(NodeId parent, std::vector<Split> splits) {
+  return add({.kind = NodeKind::dense, .parent = parent, .splits = std::move(splits)});
+}
+
+NodeId Tree::branch(NodeKind kind, NodeId parent, const std::vector<int>& axes, const Shape& sizes,
+                    std::int64_t detail) {
+  Node node{.kind = kind, .parent = parent, .splits = splits_of(axes, sizes)};
+  const NodeKind above = (*this)[parent].kind;
+  if (above == NodeKind::packed ||
+      (above == NodeKind::dynamic && (kind != NodeKind::packed || !axes.empty()))) {
+    refuse("only fields can go under {}", to_string((*this)[parent]));
+  }
+  if (kind == NodeKind::packed) node.element = word_type(static_cast<int>(detail));
+  if (kind == NodeKind::dynamic) {
+    const std::vector<Split> outer = extents(parent);
+    if (axes.size() != 1 || (!outer.empty() && outer.back().axis >= axes[0])) {
+      refuse("a dynamic node takes one axis, which must come after all those above it");
+    }
+    if (detail <= 0) refuse("chunk_size must be positive, but is {}", detail);
+    node.chunk = detail;
+  }
+  if (axes.empty() && (kind == NodeKind::pointer || kind == NodeKind::bitmasked)) {
+    refuse("a sparse node needs at least one axis");
+  }
   std::int64_t cells = 1;
   for (const auto& splits : {extents(parent), node.splits}) {
     for (const Split& split : splits) {
@@ -48,11 +76,42 @@ NodeId Tree::dense(NodeId parent, const std::vector<int>& axes, const Shape& siz
       }
     }
   }
+  bool is_sparse = kind != NodeKind::dense && kind != NodeKind::packed;
+  for (NodeId id = parent; id != kRoot; id = (*this)[id].parent) {
+    is_sparse |= (*this)[id].kind != NodeKind::dense;
+  }
+  const std::vector<Split> outer = extents(parent);
+  for (const Split& split : node.splits) {
+    const auto same = std::ranges::find(outer, split.axis, &Split::axis);
+    const std::int64_t extent = split.size * (same == outer.end() ? 1 : same->size);
+    if (is_sparse &&
+        extent > (kind == NodeKind::dynamic ? 1 << 30 : std::numeric_limits<std::int32_t>::max())) {
+      refuse("an axis of {} cells is too long for the 32-bit indices of a sparse tree", extent);
+    }
+  }
   return add(std::move(node));
 }
 
+void Tree::check_member(NodeId parent, const BitField& bits) const {
+  const Node& node = (*this)[parent];
+  if (bits && node.kind != NodeKind::packed) {
+    refuse("a quantised field takes no shape; place it in a ti.BitpackedFields or a quant_array");
+  }
+  if (node.kind != NodeKind::packed || (bits && node.splits.empty())) return;
+  if (!bits || bits.kind == BitField::Kind::real || !node.children.empty()) {
+    refuse("a quant_array holds exactly one scalar field, of a quantised int or fixed type");
+  }
+  std::int64_t needed = bits.bits;
+  for (const Split& split : node.splits) needed *= std::min<std::int64_t>(split.size, 1 << 20);
+  if (needed > bit_width(node.element)) {
+    refuse("the cells of the quant_array need {} bits, but max_num_bits is {}", needed,
+           bit_width(node.element));
+  }
+}
+
 NodeId Tree::place(NodeId parent, Scalar element, std::string name, std::uint64_t field,
-                   Shape first) {
+                   Shape first, const BitField& bits) {
+  check_member(parent, bits);
   const std::size_t rank = extents(parent).size();
   if (first.empty()) first.resize(rank);
   if (first.size() != rank) {
@@ -62,6 +121,7 @@ NodeId Tree::place(NodeId parent, Scalar element, std::string name, std::uint64_
   return add({.kind = NodeKind::place,
               .parent = parent,
               .element = element,
+              .bits = bits,
               .name = std::move(name),
               .first = std::move(first),
               .field = field});
@@ -101,6 +161,34 @@ Shape Tree::shape(NodeId id) const {
 NodeId Tree::top(NodeId id) const {
   while ((*this)[id].parent > kRoot) id = (*this)[id].parent;
   return id;
+}
+
+bool Tree::is_under(NodeId id, NodeId ancestor) const {
+  while (id > ancestor) id = (*this)[id].parent;
+  return id == ancestor;
+}
+
+bool Tree::is_fully_stored(NodeId id) const {
+  for (; id != kRoot; id = (*this)[id].parent) {
+    const NodeKind kind = (*this)[id].kind;
+    if (kind == NodeKind::pointer || kind == NodeKind::dynamic || kind == NodeKind::packed) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::string to_string(const Node& node) {
+  constexpr std::array<std::string_view, 7> kNames = {
+      "root", "dense", "pointer", "bitmasked", "dynamic", "quant_array", "place"};
+  std::string letters;
+  Shape sizes;
+  for (const Split& split : node.splits) {
+    letters += static_cast<char>('i' + split.axis);
+    sizes.push_back(split.size);
+  }
+  return strf("{}({}, {})", kNames.at(static_cast<std::size_t>(node.kind)), letters,
+              sizes.size() == 1 ? std::to_string(sizes[0]) : to_string(sizes));
 }
 
 std::string to_string(const Shape& shape) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/bit_field.h"
 #include "support/scalar.h"
 
 namespace ly::layout {
@@ -14,7 +15,8 @@ using Shape = std::vector<std::int64_t>;
 using NodeId = int;
 constexpr NodeId kRoot = 0;
 
-enum class NodeKind : std::uint8_t { root, dense, place };
+/// A `packed` node is one word: a `quant_array`, or with no axes a `BitpackedFields`.
+enum class NodeKind : std::uint8_t { root, dense, pointer, bitmasked, dynamic, packed, place };
 
 /// A node's cells along one axis.
 struct Split {
@@ -27,9 +29,11 @@ struct Node {
   NodeId parent = -1;
   std::vector<NodeId> children{};
   std::vector<Split> splits{};  ///< By axis number, which is also their order in memory.
+  std::int64_t chunk = 0;       ///< How many cells a dynamic node should grow by.
 
   // A `place` node is one scalar in each cell of its parent.
-  Scalar element = Scalar::none;
+  Scalar element = Scalar::none;  ///< Or a packed node's word.
+  BitField bits{};
   std::string name{};
   Shape first{};            ///< The lowest index on each axis.
   std::uint64_t field = 0;  ///< Equal for the components of one field, which share a buffer.
@@ -43,15 +47,25 @@ class Tree {
 
   /// One size stands for all of `axes`.
   NodeId dense(NodeId parent, const std::vector<int>& axes, const Shape& sizes);
+  NodeId dense(NodeId parent, std::vector<Split> splits);
+  /// `detail` is the chunk of a dynamic node, or the bits of a packed one.
+  NodeId branch(NodeKind kind, NodeId parent, const std::vector<int>& axes, const Shape& sizes,
+                std::int64_t detail = 0);
+  /// Throws unless a scalar, quantised or not, may be placed in a node.
+  void check_member(NodeId parent, const BitField& bits) const;
   /// An empty `first` means zeros.
   NodeId place(NodeId parent, Scalar element, std::string name, std::uint64_t field,
-               Shape first = {});
+               Shape first = {}, const BitField& bits = {});
 
   /// For each axis that is split on the way down to a node, by number: the product of the sizes.
   std::vector<Split> extents(NodeId id) const;
   Shape shape(NodeId id) const;
   /// The child of the root that a node is under.
   NodeId top(NodeId id) const;
+  /// Whether `id` is `ancestor` or lies below it.
+  bool is_under(NodeId id, NodeId ancestor) const;
+  /// Whether all of a node's cells take memory, and a whole scalar each.
+  bool is_fully_stored(NodeId id) const;
 
  private:
   NodeId add(Node node);
@@ -59,6 +73,8 @@ class Tree {
   std::vector<Node> nodes_ = std::vector<Node>(1);
 };
 
+/// As a program would spell it, such as "pointer(ij, (4, 4))".
+std::string to_string(const Node& node);
 /// In Python's spelling, such as "(4,)".
 std::string to_string(const Shape& shape);
 std::int64_t product(const Shape& shape);

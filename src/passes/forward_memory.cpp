@@ -98,11 +98,15 @@ class Forwarder : public Rewriter {
 
   void rewrite(Value v) override {
     const Inst& inst = old[v];
-    if (analysis::is_array_access(inst) && old.array_of(inst).alias_group < 0) {
+    const Array* array = analysis::is_array_access(inst) ? &old.array_of(inst) : nullptr;
+    // Activity depends on stores to other arrays, and changes what those hold.
+    const bool is_special =
+        array != nullptr && (array->role != Role::data || inst.op == Op::atomic_swap);
+    if (array != nullptr && !is_special && array->alias_group < 0 && array->bits.empty()) {
       access(v);
       return;
     }
-    const bool opaque = inst.op == Op::call || has(inst.op, Convergent) ||
+    const bool opaque = is_special || inst.op == Op::call || has(inst.op, Convergent) ||
                         (!inst.regions.empty() && inst.op != Op::if_);
     if (opaque) facts_.clear();
     copy(v);

@@ -23,7 +23,7 @@ class Grouper {
       Inst& inst = k_[v];
       if (inst.op == Op::read || inst.op == Op::write) {
         add(v, inst);
-      } else if (inst.op == Op::modify) {
+      } else if (inst.op == Op::modify || inst.op == Op::compare_exchange) {
         close(inst.imm);
       } else if (inst.op == Op::call || !inst.regions.empty()) {
         close_around(inst);

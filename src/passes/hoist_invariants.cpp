@@ -26,7 +26,11 @@ class Hoister {
  private:
   // The outermost loop decides, since in a parallel one another thread may be the writer.
   bool is_fixed_load(const Inst& inst) const {
-    if (inst.op != Op::load || !moves_loads_ || effects_.overlaps(written_, inst.imm)) return false;
+    if ((inst.flags & Steady) != 0) return true;
+    if (inst.op != Op::load || !moves_loads_ || effects_.overlaps(written_, inst.imm) ||
+        k_.array_of(inst).level >= 0) {
+      return false;
+    }
     return std::ranges::equal(inst.args, k_.array_of(inst).axes, [&](Value v, const Axis& axis) {
       const auto index = k_.integer(v);
       return index && axis.extent.is_known() && *index >= axis.first &&

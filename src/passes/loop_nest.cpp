@@ -4,13 +4,38 @@ namespace ly::passes {
 
 using namespace ir;
 
-LoopNest::LoopNest(Builder& builder, std::vector<std::pair<Value, Value>> bounds, int lanes)
-    : b_(builder), bounds_(std::move(bounds)), lanes_(builder.i64(lanes)) {
+LoopNest::LoopNest(Builder& builder, std::vector<std::pair<Value, Value>> bounds, int lanes,
+                   bool has_tiles)
+    : b_(builder), bounds_(std::move(bounds)) {
+  if (has_tiles) take_tile(lanes);
+  if (!tile_.empty()) lanes = 1;
+  lanes_ = b_.i64(lanes);
   for (const auto& [begin, end] : bounds_) {
     const Value last = b_.cast(Scalar::i64, b_.max(end, begin));
     lengths_.push_back(b_.sub(last, b_.cast(Scalar::i64, begin)));
   }
   units_per_row_ = b_.binary(Op::floor_div, b_.add(lengths_.back(), b_.i64(lanes - 1)), lanes_);
+}
+
+void LoopNest::take_tile(int lanes) {
+  constexpr std::int64_t kLargestTile = 4096;
+  while (bounds_.size() > 1) {
+    const auto size = b_.kernel().integer(b_.sub(bounds_.back().second, bounds_.back().first));
+    if (!size || *size * tile_size_ > kLargestTile) return;
+    tile_size_ *= *size;
+    groups_ *= tile_.empty() ? (*size + lanes - 1) / lanes : *size;
+    tile_.insert(tile_.begin(), bounds_.back());
+    bounds_.pop_back();
+  }
+}
+
+void LoopNest::run_tile(Values outer, std::pair<Value, Value> bounds, const EmitRow& emit_row) {
+  const std::size_t next = outer.size() + 1 - bounds_.size();
+  if (next == tile_.size()) return emit_row(outer, bounds.first, bounds.second);
+  const Type type = b_.type(bounds.first);
+  outer.push_back(b_.open({type})[0]);
+  run_tile(std::move(outer), tile_[next], emit_row);
+  b_.for_({bounds.first, bounds.second, b_.integer(type, 1)}, b_.close({b_.boolean(true)}));
 }
 
 Value LoopNest::rows() {
@@ -23,7 +48,7 @@ Value LoopNest::rows() {
 
 Value LoopNest::units() { return b_.mul(rows(), units_per_row_); }
 
-Value LoopNest::iterations() { return b_.mul(rows(), lengths_.back()); }
+Value LoopNest::iterations() { return b_.mul(b_.mul(rows(), lengths_.back()), b_.i64(tile_size_)); }
 
 Value LoopNest::index_at(std::size_t axis, Value position) {
   const Value begin = bounds_[axis].first;
@@ -33,7 +58,7 @@ Value LoopNest::index_at(std::size_t axis, Value position) {
 void LoopNest::run_row(const Values& outer, Value first, Value end, const EmitRow& emit_row) {
   const std::size_t axis = bounds_.size() - 1;
   const Value begin = index_at(axis, b_.mul(first, lanes_));
-  emit_row(outer, begin, index_at(axis, b_.min(b_.mul(end, lanes_), lengths_.back())));
+  run_tile(outer, {begin, index_at(axis, b_.min(b_.mul(end, lanes_), lengths_.back()))}, emit_row);
 }
 
 void LoopNest::run(Value first, Value end, const EmitRow& emit_row) {

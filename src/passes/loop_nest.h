@@ -9,14 +9,19 @@
 namespace ly::passes {
 
 /// The iterations of a parallel loop, counted in units of work. A unit is `lanes` neighbours along
-/// the last axis, so it never spans two rows.
+/// the last axis, so it never spans two rows. Or it is a whole tile: the last few axes, if they are
+/// short. What is the same for a tile can then be found once.
 class LoopNest {
  public:
   /// Emits the row's loop, given the outer indices and the bounds of the last one.
   using EmitRow = std::function<void(const ir::Values& outer, ir::Value begin, ir::Value end)>;
 
   /// `bounds` are the begin and the end of each axis, slowest first.
-  LoopNest(ir::Builder& builder, std::vector<std::pair<ir::Value, ir::Value>> bounds, int lanes);
+  LoopNest(ir::Builder& builder, std::vector<std::pair<ir::Value, ir::Value>> bounds, int lanes,
+           bool has_tiles);
+
+  /// How many groups of lanes a unit has.
+  std::int64_t groups_per_unit() const { return groups_; }
 
   ir::Value units();
   ir::Value iterations();
@@ -25,12 +30,17 @@ class LoopNest {
   void run(ir::Value first, ir::Value end, const EmitRow& emit_row);
 
  private:
+  void take_tile(int lanes);
+  void run_tile(ir::Values outer, std::pair<ir::Value, ir::Value> bounds, const EmitRow& emit_row);
   ir::Value rows();
   ir::Value index_at(std::size_t axis, ir::Value position);
   void run_row(const ir::Values& outer, ir::Value first, ir::Value end, const EmitRow& emit_row);
 
   ir::Builder& b_;
   std::vector<std::pair<ir::Value, ir::Value>> bounds_;
+  std::vector<std::pair<ir::Value, ir::Value>> tile_;
+  std::int64_t tile_size_ = 1;
+  std::int64_t groups_ = 1;
   ir::Value lanes_;
   ir::Values lengths_;
   ir::Value units_per_row_;

@@ -77,8 +77,15 @@ class AddressLowering : public Rewriter {
     Inst access = mapped(v);
     const Type type = std::exchange(access.type, {});
     Values args = address(old.array_of(access), access.args);
-    if (access.op != Op::load) args.push_back(access.args.back());
+    const auto values = access.args.begin() + std::ssize(old.array_of(access).axes);
+    args.insert(args.end(), values, access.args.end());
     access.args = std::move(args);
+    if (access.op == Op::atomic_swap) {
+      access.op = Op::compare_exchange;
+      access.type = type;
+      bind(v, b.emit(std::move(access)));
+      return;
+    }
     access.op = access.op == Op::load ? Op::read : access.op == Op::store ? Op::write : Op::modify;
     if (access.op == Op::write) {
       b.emit(std::move(access));

@@ -29,12 +29,14 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("simplify", simplify);
   observe("shallow", kernel);
 
+  run("lower_layouts", lower_layouts);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
   run("simplify", simplify);
   run("schedule_loops", schedule_loops, target);
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);  // Most atomics are now loads and stores.
+  run("lower_sparse_accesses", lower_sparse_accesses);
   run("lower_addresses", lower_addresses);
   run("expand_library", math::expand_library, target.has_fma);
   run("simplify", simplify);

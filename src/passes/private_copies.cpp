@@ -4,13 +4,15 @@
 #include <cmath>
 
 #include "passes/axis_offset.h"
+#include "passes/sparse/structure.h"
 
 namespace ly::passes {
 
 using namespace ir;
 
 PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                             Kernel& out, TaskInfo& task) {
+                             Builder& b, TaskInfo& task) {
+  Kernel& out = b.kernel();
   std::map<std::pair<std::int64_t, Combine>, std::size_t> numbers;
   for (const analysis::Site& site : loop.accesses) {
     const auto contention = plan.contention.find(site.value);
@@ -19,10 +21,20 @@ PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::
       continue;
     }
     const Inst& atomic = loop.facts.kernel[site.value];
+    const bool is_pool = out.array_of(atomic).block_stride != 0;
+    const bool starts_at_zero = atomic.combine == Combine::add ||
+                                atomic.combine == Combine::bit_or ||
+                                atomic.combine == Combine::bit_xor;
+    if (is_pool && !starts_at_zero) continue;
     const auto [entry, is_new] = numbers.try_emplace({atomic.imm, atomic.combine}, targets_.size());
     if (is_new) {
       Array copy = out.array_of(atomic);
       task.scatters.push_back({copy.slot, out.slot_count, copy.element, atomic.combine, 0});
+      if (is_pool) {
+        const sparse::Structure structure(b);
+        task.scatters.back().farthest_end = structure.capacity(structure.pool_of(copy)) *
+                                            copy.block_stride * byte_size(copy.element);
+      }
       copy.slot = out.slot_count++;
       targets_.push_back({out.add_array(std::move(copy)), site.indices});
     }
@@ -40,6 +52,17 @@ Values PrivateCopies::footprints(Builder& b, const Map& map) const {
   Values bytes;
   for (const Target& target : targets_) {
     const Array& array = b.kernel().arrays[static_cast<std::size_t>(target.copy)];
+    if (array.block_stride != 0) {
+      // A pool that was just emptied will likely fill as far as it had.
+      sparse::Structure structure(b);
+      const int pool = structure.pool_of(array);
+      const Value used =
+          b.max(structure.state(pool, pool::kUsed), structure.state(pool, pool::kMostUsed));
+      const Value blocks = b.cast(Scalar::i64, b.add(used, b.i32(pool::kFirstBlock)));
+      bytes.push_back(b.i64(0));
+      bytes.push_back(b.mul(blocks, b.i64(array.block_stride * byte_size(array.element))));
+      continue;
+    }
     Value low = b.i64(array.offset);
     Value high = low;
     Value has_elements = b.boolean(true);

@@ -14,10 +14,11 @@ class PrivateCopies {
  public:
   using Map = std::function<ir::Value(ir::Value)>;
 
-  /// Adds the targets to `task`, with their slots and arrays to `out`.
+  /// Adds the targets to `task`, with their slots and arrays to the kernel.
   PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                ir::Kernel& out, TaskInfo& task);
+                ir::Builder& b, TaskInfo& task);
 
+  bool covers(ir::Value atomic) const { return target_of_.contains(atomic); }
   /// The array that a scattering atomic should update.
   int array_for(ir::Value atomic) const { return targets_[target_of_.at(atomic)].copy; }
 

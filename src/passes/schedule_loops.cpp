@@ -82,7 +82,9 @@ class Scheduler : public Rewriter {
       if (axis != choice.axis) bounds.emplace_back(args[2 * axis], args[2 * axis + 1]);
     }
     bounds.emplace_back(args[2 * choice.axis], args[2 * choice.axis + 1]);
-    return {b, std::move(bounds), choice.lanes};
+    const Block& iteration = old[body.body.back()].regions[0];
+    const auto is_cell = [&](Value v) { return old[v].op == Op::cell; };
+    return {b, std::move(bounds), choice.lanes, std::ranges::any_of(iteration.body, is_cell)};
   }
 
   void rewrite_parallel_task(const Inst& task) {
@@ -92,12 +94,13 @@ class Scheduler : public Rewriter {
     describe(old[v], choice);
     alone_ = target_.one_thread || old[v].imm == 1;
     if (!alone_ && !target_.atomic_scatter) {
-      copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, out, out.tasks[task_]);
+      copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, b, out.tasks[task_]);
     }
     Inst result{.op = Op::range_for, .imm = task.imm};
 
     b.open();
     LoopNest sizes = begin_nest(body, choice);
+    out.tasks[task_].cost_per_unit *= sizes.groups_per_unit();
     Values measured = {sizes.units(), sizes.iterations(),
                        b.cast(Scalar::i64, b.bit_not(tests_hold(choice.plan)))};
     if (copies_) {
@@ -203,7 +206,7 @@ class Scheduler : public Rewriter {
   /// other thread reaches its element.
   Inst redirect(Value atomic, Inst update) {
     const Contention contention = outer_contention(atomic);
-    const bool is_private = copies_ && contention == Contention::scatter;
+    const bool is_private = copies_ && copies_->covers(atomic);
     if (is_private) update.imm = copies_->array_for(atomic);
     if (is_private || alone_ || contention == Contention::none) update.flags |= Plain;
     return update;
@@ -282,9 +285,10 @@ class Scheduler : public Rewriter {
     if (plain && outer_contention(v) == Contention::scatter) {
       remark(out, task_, Remark::Kind::private_copy, inst);
     }
+    const LockstepPlan* plan = inner_ != nullptr ? &inner_->plan : outer_;
     if (plain && among_lanes == Contention::none) {
       bind(v, update_in_place(std::move(update)));
-    } else if (among_lanes == Contention::scatter) {
+    } else if (among_lanes == Contention::scatter && !(plain && plan->spread.contains(v))) {
       update.location = inst.location;
       scatters_.back().push_back(std::move(update));
     } else {
@@ -412,7 +416,7 @@ class Scheduler : public Rewriter {
       bind(v, total);
     } else if (deferred != deferred_.end() && deferred->second.effect == v) {
       defer(deferred->second);
-    } else if (inst.op == Op::atomic && !in_function_) {
+    } else if (inst.op == Op::atomic && !in_function_ && old.array_of(inst).role == Role::data) {
       rewrite_atomic(v);
     } else {
       copy(v);

@@ -50,8 +50,8 @@ void Buffer::require_room(std::int64_t count, std::int64_t item_bytes) {
   if (bytes > limit) out_of_memory(bytes, "this machine has " + describe_size(limit));
 }
 
-Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes) : bytes_(bytes) {
-  require_room(bytes, 1);
+Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool) : bytes_(bytes) {
+  if (!is_pool) require_room(bytes, 1);
   const auto size = static_cast<std::size_t>(bytes);
   const auto padding =
       static_cast<std::size_t>(kBufferPadding + std::min(2 * row_bytes, kMostRowPadding));
@@ -61,11 +61,12 @@ Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes) : bytes_(bytes) {
   const std::size_t stagger = mapped ? next_stagger(huge) : 0;
   const std::size_t total = padding + alignment + stagger + size + padding;
 
-  block_ = mapped ? map_pages(total) : static_cast<std::byte*>(std::calloc(total, 1));
+  block_ = mapped ? map_pages(total, is_pool) : static_cast<std::byte*>(std::calloc(total, 1));
   if (block_ == nullptr) out_of_memory(static_cast<double>(bytes), "the system refused");
   mapped_bytes_ = mapped ? total : 0;
   data_ = align_up(block_ + padding, alignment) + stagger;
-  if (huge) prefer_huge_pages(data_ - stagger, stagger + size);
+  const std::size_t small_pages = is_pool ? kHugePage : 0;  // A pool may stay nearly empty.
+  if (huge) prefer_huge_pages(data_ - stagger + small_pages, stagger + size - small_pages);
 }
 
 Buffer::~Buffer() {

@@ -10,7 +10,8 @@ class Buffer {
  public:
   /// Also pads by two rows, since programs that read just past an edge expect to be unharmed.
   /// Throws `Error`, of kind `memory`.
-  explicit Buffer(std::int64_t bytes, std::int64_t row_bytes = 0);
+  /// A pool is only reserved, and takes memory as it fills.
+  explicit Buffer(std::int64_t bytes, std::int64_t row_bytes = 0, bool is_pool = false);
   ~Buffer();
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

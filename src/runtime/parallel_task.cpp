@@ -186,6 +186,10 @@ void ParallelTask::share(Team& team, int threads) {
 
 void ParallelTask::merge(Team& team, int threads) {
   PrivateCopies& copies = team.copies;
+  if (std::ranges::any_of(info_->scatters, &ScatterTarget::farthest_end)) {
+    launch_.guard(*info_, [this] { entry_.measure(slots_.data(), launch_.host(), measured_); });
+    copies.extend(measured_);
+  }
   const std::int64_t worthwhile = copies.merge_bytes() / kMergeBytesPerThread;
   if (copies.targets_overlap()) threads = 1;
   threads = static_cast<int>(std::clamp<std::int64_t>(worthwhile, 1, threads));

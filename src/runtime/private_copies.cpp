@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/sharing.h"
+#include "support/pages.h"
 
 namespace ly::runtime {
 namespace {
@@ -31,10 +32,10 @@ std::uint64_t repeated(Bits element, int element_bytes) {
 class PrivateCopies::Buffer {
  public:
   static std::unique_ptr<Buffer> allocate(std::int64_t bytes, std::uint64_t pattern) {
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return nullptr;
+    std::byte* memory = map_pages(bytes, /*only_reserve=*/pattern == 0);
+    if (memory == nullptr) return nullptr;
     madvise(memory, bytes, MADV_HUGEPAGE);
-    return std::unique_ptr<Buffer>(new Buffer(static_cast<std::byte*>(memory), bytes, pattern));
+    return std::unique_ptr<Buffer>(new Buffer(memory, bytes, pattern));
   }
 
   ~Buffer() { munmap(data_, bytes_); }
@@ -107,15 +108,17 @@ bool PrivateCopies::begin(const TaskInfo& task, const std::int64_t* measured,
     const std::int64_t bytes = (end - first) / size * size;
     // The image sits in its cache lines as the original does, but with its elements aligned.
     const auto skew = static_cast<std::int64_t>(address % kCacheLine) / size * size;
-    targets_.push_back({.shared = reinterpret_cast<std::byte*>(address),
-                        .first = first,
-                        .bytes = bytes,
-                        .offset = kBufferPadding + skew,
-                        .private_slot = scatter.private_slot,
-                        .element_bytes = size,
-                        .identity = identity_of(scatter.combine, scatter.element),
-                        .merge = merge_function(scatter.combine, scatter.element),
-                        .pieces = static_cast<std::uint32_t>(divide_up(bytes, kPieceBytes))});
+    targets_.push_back(
+        {.shared = reinterpret_cast<std::byte*>(address),
+         .first = first,
+         .bytes = bytes,
+         .room = std::max(bytes, scatter.farthest_end - first),
+         .offset = kBufferPadding + skew,
+         .private_slot = scatter.private_slot,
+         .element_bytes = size,
+         .identity = scatter.farthest_end != 0 ? 0 : identity_of(scatter.combine, scatter.element),
+         .merge = merge_function(scatter.combine, scatter.element),
+         .pieces = static_cast<std::uint32_t>(divide_up(bytes, kPieceBytes))});
   }
 
   std::int64_t held = 0;
@@ -140,7 +143,7 @@ bool PrivateCopies::reserve(Member& member) {
   member.slots.reserve(slots_.size());
   auto& buffers = member.buffers;
   for (std::ptrdiff_t position = 0; const Target& target : targets_) {
-    const std::int64_t bytes = (target.bytes + 2 * (kBufferPadding + kCacheLine)) / 8 * 8;
+    const std::int64_t bytes = (target.room + 2 * (kBufferPadding + kCacheLine)) / 8 * 8;
     const std::uint64_t pattern = repeated(target.identity, target.element_bytes);
     const auto spare = buffers.begin() + position++;
     const auto alike = [&](const auto& buffer) { return buffer->pattern() == pattern; };
@@ -169,11 +172,20 @@ const std::uint64_t* PrivateCopies::enter(int thread) {
   for (std::size_t i = 0; i < targets_.size(); ++i) {
     const Target& target = targets_[i];
     Buffer& buffer = *member.buffers[i];
-    buffer.prepare(target.offset, target.offset + target.bytes);
+    buffer.prepare(target.offset, target.offset + target.room);
     member.slots[target.private_slot] =
         reinterpret_cast<std::uint64_t>(buffer.data()) + target.offset - target.first;
   }
   return member.slots.data();
+}
+
+void PrivateCopies::extend(const std::int64_t* measured) {
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    Target& target = targets_[i];
+    if (target.room == target.bytes) continue;
+    target.bytes = std::min(measured_range(measured, i).second - target.first, target.room);
+    target.pieces = static_cast<std::uint32_t>(divide_up(target.bytes, kPieceBytes));
+  }
 }
 
 std::uint32_t PrivateCopies::merge_pieces() const {

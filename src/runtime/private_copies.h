@@ -31,6 +31,9 @@ class PrivateCopies {
   /// Readies a worker's copies, on the worker, and returns slots that lead to them.
   const std::uint64_t* enter(int thread);
 
+  /// Takes in the pools' new ends, from a measure made after the task.
+  void extend(const std::int64_t* measured);
+
   /// Merging is cut into pieces, which must all run. They may run at once unless targets overlap.
   std::uint32_t merge_pieces() const;
   bool targets_overlap() const;
@@ -49,6 +52,7 @@ class PrivateCopies {
     std::byte* shared;   ///< The first byte that may be updated.
     std::int64_t first;  ///< Its distance from the address in the slot.
     std::int64_t bytes;
+    std::int64_t room;    ///< What `bytes` may grow to.
     std::int64_t offset;  ///< Of its image in a buffer.
     int private_slot;
     int element_bytes;

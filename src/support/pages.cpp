@@ -8,8 +8,9 @@
 
 namespace ly {
 
-std::byte* map_pages(std::size_t bytes) {
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+std::byte* map_pages(std::size_t bytes, bool only_reserve) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (only_reserve ? MAP_NORESERVE : 0);
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
 }
 

@@ -8,7 +8,7 @@ namespace ly {
 constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 
 /// Zeroed memory straight from the system, which costs nothing until it is touched; or null.
-std::byte* map_pages(std::size_t bytes);
+std::byte* map_pages(std::size_t bytes, bool only_reserve = false);
 void unmap_pages(std::byte* start, std::size_t bytes);
 /// Asks for huge pages for the whole ones within a range. The system may decline.
 void prefer_huge_pages(std::byte* start, std::size_t bytes);

@@ -13,8 +13,6 @@ _NEVER = "{} are outside the scope of Liangyi"
 
 # Each reason, with the dotted names under `ti` that it covers.
 MODULES = {
-    _NOT_YET.format("sparse data structures"): "sparse",
-    _NOT_YET.format("quantised types"): "types.quant",
     _NOT_YET.format("the GPU back ends that block and warp operations need"): (
         "simt simt.block simt.grid simt.warp simt.subgroup "
         "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
@@ -23,11 +21,6 @@ MODULES = {
     _NEVER.format("ahead-of-time modules"): "aot",
 }
 NAMES = {
-    _NOT_YET.format("sparse data structures"): (
-        "activate deactivate deactivate_all_snodes is_active append length rescale_index "
-        "no_activate"
-    ),
-    _NOT_YET.format("quantised types"): "BitpackedFields",
     _NEVER.format("ahead-of-time modules"): "DeviceCapability",
     _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
     _NEVER.format("meshes"): "Mesh MeshInstance mesh_local mesh_patch_idx",

@@ -18,11 +18,12 @@ from liangyi.data.container import (
 )
 from liangyi.data.declare import Layout, element_shape_of
 from liangyi.data.snode import integers
-from liangyi.lang.exception import TaichiRuntimeError
+from liangyi.lang.exception import TaichiRuntimeError, TaichiTypeError
 from liangyi.lang.matrix import matrix_element
 from liangyi.types.compound import MatrixType, StructType, VectorType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
 from liangyi.types.primitives import DataType, resolve_dtype
+from liangyi.types.quant import QuantType
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Ndarray(Container):
         self._type = self._dtype
 
     def _place_scalars(self, dtype: DataType, shape: tuple[int, ...], tree: Any, node: int) -> None:
+        if isinstance(dtype, QuantType):
+            raise TaichiTypeError(f"only a field can hold the quantised type {dtype}")
         scalars = [dtype.scalar] * math.prod(shape)
         storage = _program.current().new_field("", scalars, shape, describe_caller("ndarray"))
         tree.place(node, storage, ())

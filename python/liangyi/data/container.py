@@ -50,12 +50,12 @@ class Container(_core.Container):
 
     def fill(self, val: Any) -> None:
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
-        _python_scope("fill")
+        require_python_scope("fill")
         _write_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
 
     def from_numpy(self, arr: Any) -> None:
         """Copies an array in, converting its scalars. Structs take a dict of arrays."""
-        _python_scope("loading an array")
+        require_python_scope("loading an array")
         _write_all(list(self._matched(arr, "")))
 
     def from_torch(self, arr: Any) -> None:
@@ -86,7 +86,7 @@ class Container(_core.Container):
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        _python_scope("exporting an array")
+        require_python_scope("exporting an array")
         if self._members:
             raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
         if copy is None:
@@ -119,7 +119,7 @@ class Container(_core.Container):
             yield from member._leaves()
 
     def _each(self, convert: Callable[[Container], Any]) -> Any:
-        _python_scope("exporting an array")
+        require_python_scope("exporting an array")
         if not self._members:
             return convert(self)
         return {name: member._each(convert) for name, member in self._members.items()}
@@ -137,7 +137,8 @@ class Container(_core.Container):
         own = self._dtype.numpy
         wanted = own if dtype is None else np.dtype(getattr(dtype, "numpy", dtype))
         if copy:
-            array = np.empty(shape, own if dtype_of_numpy(wanted) is None else wanted)
+            make = np.empty if self._storage.is_plain else np.zeros  # Inactive cells are skipped.
+            array = make(shape, own if dtype_of_numpy(wanted) is None else wanted)
             self._storage.read(array)
             array = array.astype(wanted, copy=False)
         elif wanted != own:
@@ -151,8 +152,8 @@ class Container(_core.Container):
         exported = self._storage.export()
         if exported is None:
             raise ValueError(
-                f"{self._storage.description} is laid out in blocks or unevenly, which strides "
-                "cannot describe, so it can only be copied"
+                f"{self._storage.description} is sparse, quantised, or laid out in blocks or "
+                "unevenly, which strides cannot describe, so it can only be copied"
             )
         owner, address, strides = exported
         return np.asarray(_Memory(owner, address, shape, strides[: len(shape)], dtype)).view(dtype)
@@ -199,7 +200,7 @@ class Container(_core.Container):
         return array.reshape(shape)
 
     def _copy_from(self, other: Container) -> None:
-        _python_scope("copy_from")
+        require_python_scope("copy_from")
         if self._members.keys() != other._members.keys():
             raise ShapeError(
                 f"cannot copy from the members {list(other._members)} to {list(self._members)}"
@@ -269,7 +270,12 @@ def _write_all(
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
             writes[later] = leaf, array.copy()
     for leaf, array in writes:
-        leaf._storage.write(array)
+        storage = leaf._storage
+        if storage.is_plain:
+            storage.write(array)
+        else:  # Only a copy of another field activates cells.
+            write = storage.write if copy is None else storage.write_all_cells
+            write(np.require(array, requirements="A"))
     if _core.recorder() is not None:
         from liangyi.ad._transfers import record_writes
 
@@ -280,6 +286,6 @@ def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(extent for extent in shape if extent != 1)
 
 
-def _python_scope(what: str) -> None:
+def require_python_scope(what: str) -> None:
     if translation() is not None:
         raise TaichiCompilationError(f"{what} works only in Python scope, outside any kernel")

@@ -8,13 +8,14 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from liangyi import _program
+from liangyi import _core, _program
 from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import integers
 from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
 from liangyi.types.compound import MatrixType, StructType
 from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
+from liangyi.types.quant import QuantType
 
 
 class Layout(enum.Enum):
@@ -149,7 +150,10 @@ def _flattened(items: Any) -> Iterator[Any]:
 def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> Any:
     scalars = [dtype.scalar for dtype in dtypes]
     storage = _program.current().new_field(name, scalars, shape, describe_caller("field"))
-    if all(dtype.is_real for dtype in dtypes):
+    for component, dtype in enumerate(dtypes):
+        if isinstance(dtype, QuantType):
+            _core.quantise(storage, component, *dtype.encoding)
+    if all(dtype.is_real and not isinstance(dtype, QuantType) for dtype in dtypes):
         storage.add_companions()
     return storage
 

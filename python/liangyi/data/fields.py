@@ -10,6 +10,7 @@ import numpy as np
 
 from liangyi.data.container import Container, assign_struct, struct_element
 from liangyi.data.snode import SNode, node_of
+from liangyi.lang.context import kernel_scope
 from liangyi.lang.exception import TaichiRuntimeTypeError
 from liangyi.lang.matrix import matrix_element
 from liangyi.types.compound import StructType
@@ -55,6 +56,18 @@ class Field(Container):
         from liangyi._pickling import reduce_field
 
         return reduce_field(self)
+
+    def append(self, val: Any) -> Any:
+        """In a kernel: adds to a field that is one dynamic list, and returns its old length."""
+        kernel_scope("append")
+
+    def length(self) -> Any:
+        """In a kernel: the length of a field that is one dynamic list."""
+        kernel_scope("length")
+
+    def deactivate(self) -> None:
+        """In a kernel: empties a field that is one dynamic list."""
+        kernel_scope("deactivate")
 
     def __str__(self) -> str:
         try:

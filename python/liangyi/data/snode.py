@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from liangyi import _program
-from liangyi.data.container import Container
+from liangyi import _core, _program
+from liangyi.data.container import Container, require_python_scope
 from liangyi.lang.exception import TaichiRuntimeError
 from liangyi.runtime import log
 
@@ -51,11 +51,33 @@ class _Branch:
 
     def dense(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
         """A child whose cells all exist, with a size for each axis or one size for all."""
-        axes = indices if axes is None else axes
-        if not isinstance(axes, Sequence) or not all(isinstance(axis, Axis) for axis in axes):
-            raise TypeError(f"dense takes axes such as ti.i or ti.ij first, not {axes!r}")
-        tree, sizes = self._tree, integers(dimensions, "a size")
-        return SNode(tree, tree.dense(self._node, [axis.number for axis in axes], sizes))
+        return self._branch("dense", indices if axes is None else axes, dimensions)
+
+    def pointer(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+        """A child whose cells get memory one by one, when they are first written."""
+        return self._branch("pointer", indices if axes is None else axes, dimensions)
+
+    def bitmasked(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+        """A child whose cells all have memory, but of which loops visit only the active ones."""
+        return self._branch("bitmasked", indices if axes is None else axes, dimensions)
+
+    def dynamic(
+        self, axis: Any = None, dimension: Any = None, chunk_size: Any = None, *, index: Any = None
+    ) -> SNode:
+        """A list of up to `dimension` cells. `chunk_size` is a hint of how many to add at once."""
+        (chunk,) = integers(dimension if chunk_size is None else chunk_size, "a size")
+        return self._branch("dynamic", index if axis is None else axis, dimension, chunk)
+
+    def quant_array(
+        self,
+        axes: Any = None,
+        dimensions: Any = None,
+        max_num_bits: int = 32,
+        *,
+        indices: Any = None,
+    ) -> SNode:
+        """A child whose cells, of one quantised number each, share a word of `max_num_bits`."""
+        return self._branch("packed", indices if axes is None else axes, dimensions, max_num_bits)
 
     def lazy_grad(self) -> None:
         """Places the `.grad` of each real field under this node, beside the field itself."""
@@ -66,25 +88,27 @@ class _Branch:
         self._tree.place_companions(self._node, True)
 
     def deactivate_all(self) -> None:
-        """Deactivates every cell that can be. Those of dense nodes are always active."""
+        """Deactivates every cell of this node and of those below it. Dense ones stay active."""
+        require_python_scope("deactivate_all")
+        _core.deactivate_all(_program.current(), self._tree, self._node)
 
-    def pointer(self, *args: Any, **options: Any) -> NoReturn:
-        _lacks("pointer", "sparse nodes")
-
-    def bitmasked(self, *args: Any, **options: Any) -> NoReturn:
-        _lacks("bitmasked", "sparse nodes")
-
-    def dynamic(self, *args: Any, **options: Any) -> NoReturn:
-        _lacks("dynamic", "sparse nodes")
-
-    def quant_array(self, *args: Any, **options: Any) -> NoReturn:
-        _lacks("quant_array", "quantised types")
+    def _branch(self, kind: str, axes: Any, dimensions: Any, detail: int = 0) -> SNode:
+        if not isinstance(axes, Sequence) or not all(isinstance(axis, Axis) for axis in axes):
+            raise TypeError(f"a node takes axes such as ti.i or ti.ij first, not {axes!r}")
+        tree, numbers = self._tree, [axis.number for axis in axes]
+        sizes = integers(dimensions, "a size")
+        return SNode(tree, tree.branch(_core.NodeKind[kind], self._node, numbers, sizes, detail))
 
     def _place(self, fields: Sequence[Any], offset: Any) -> None:
         first = () if offset is None else integers(offset, "an offset")
         tree = self._tree
         for storage in list(_storages(fields)):
-            tree.place(self._node, storage, first)
+            if isinstance(storage, BitpackedFields):
+                word = self._branch("packed", [], (), storage._bits)
+                for member in storage._storages:
+                    tree.place(word._node, member, first)
+            else:
+                tree.place(self._node, storage, first)
 
 
 class SNode(_Branch):
@@ -100,6 +124,10 @@ class SNode(_Branch):
     def shape(self) -> tuple[int, ...]:
         """On each axis, the product of the sizes from the root down to this node."""
         return tuple(self._tree.shape(self._node))
+
+    @property
+    def _kind(self) -> Any:
+        return self._tree.kind(self._node)
 
     def parent(self, n: int = 1) -> SNode | None:
         """The node `n` levels up: `ti.root` at the top, and None above that."""
@@ -134,6 +162,10 @@ class _Root(SNode):
     @property
     def _tree(self) -> Any:
         return _program.current().root()
+
+    def deactivate_all(self) -> None:
+        """The same as `ti.deactivate_all_snodes()`."""
+        deactivate_all_snodes()
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -196,11 +228,35 @@ def _storages(fields: Sequence[Any]) -> Iterator[Any]:
     for field in fields:
         if isinstance(field, list | tuple):
             yield from _storages(field)
+        elif isinstance(field, BitpackedFields):
+            yield field
         elif isinstance(field, Container) and not field._is_ndarray:
             yield from (leaf._storage for leaf in field._leaves())
         else:
             raise ValueError(f"only fields can be placed, not {type(field).__name__}")
 
 
-def _lacks(name: str, feature: str) -> NoReturn:
-    raise NotImplementedError(f"{name}() cannot be used: Liangyi does not have {feature} yet")
+def deactivate_all_snodes() -> None:
+    """Deactivates every cell of every sparse node."""
+    require_python_scope("deactivate_all_snodes")
+    program = _program.current()
+    for tree in program.allocated_trees():
+        _core.deactivate_all(program, tree, _ROOT)
+
+
+class BitpackedFields:
+    """Quantised fields that share one word in each cell of the node that this is placed in."""
+
+    def __init__(self, max_num_bits: int) -> None:
+        _core.word_type(max_num_bits)
+        self._bits = max_num_bits
+        self._used = 0
+        self._storages: list[Any] = []
+
+    def place(self, *args: Any, shared_exponent: bool = False) -> None:
+        """Adds fields, from the lowest free bit. Floats may share one exponent."""
+        storages = list(_storages(args))
+        if any(isinstance(storage, BitpackedFields) for storage in storages):
+            raise ValueError("a BitpackedFields holds fields, not another BitpackedFields")
+        self._used = _core.pack_fields(storages, self._bits, self._used, shared_exponent)
+        self._storages += storages

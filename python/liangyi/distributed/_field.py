@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from liangyi.data import Field, MatrixField
-from liangyi.data.container import _python_scope
+from liangyi.data.container import require_python_scope
 from liangyi.data.snode import integers
 from liangyi.distributed._partition import Box, Partition, extents, slices
 from liangyi.distributed._team import Team
@@ -76,12 +76,12 @@ class DistributedField(Field):
 
     def fill(self, val: Any) -> None:
         """Sets the cells and their ghosts, apart from those beyond a wall."""
-        _python_scope("fill")
+        require_python_scope("fill")
         self._take_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
 
     def from_numpy(self, arr: Any) -> None:
         """Takes this rank's cells and ghosts from an array of the whole, which each rank has."""
-        _python_scope("loading an array")
+        require_python_scope("loading an array")
         self._take_all(list(self._matched(arr, "")))
 
     def copy_from(self, other: Field) -> None:

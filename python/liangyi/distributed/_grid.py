@@ -10,7 +10,7 @@ import numpy as np
 
 from liangyi import _program
 from liangyi.data import Layout, field
-from liangyi.data.container import _python_scope
+from liangyi.data.container import require_python_scope
 from liangyi.data.snode import integers
 from liangyi.distributed import _checkpoint, _job, _reduction
 from liangyi.distributed._cells import Cells, peel
@@ -106,7 +106,7 @@ class Grid:
 
     def start_exchange(self, *fields: DistributedField) -> Exchange:
         """Begins `exchange`. The cells have been read when it returns, and may be changed."""
-        _python_scope("an exchange")
+        require_python_scope("an exchange")
         for each in fields:
             self._require_own(each)
         return Exchange(self._team, fields)
@@ -126,7 +126,7 @@ class Grid:
         It takes a number, a vector, a matrix or a NumPy array. An ordinary field or an ndarray is
         changed in place.
         """
-        _python_scope("all_reduce")
+        require_python_scope("all_reduce")
         return _reduction.all_reduce(self._team, value, op)
 
     def barrier(self) -> None:

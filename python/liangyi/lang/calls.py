@@ -18,6 +18,7 @@ from liangyi.lang.expressions import evaluate_all
 from liangyi.lang.frame import Frame, visits
 from liangyi.lang.functions import Func
 from liangyi.lang.matrix import Matrix, Vector, holds_kernel_value
+from liangyi.lang.nodes import DynamicList, list_node
 from liangyi.lang.static import static, static_assert, static_print
 from liangyi.lang.values import counterpart
 from liangyi.types.primitives import resolve_dtype
@@ -72,8 +73,13 @@ def _keywords(frame: Frame, node: ast.Call) -> _Keywords:
 
 def _container_method(
     frame: Frame, node: Any, method: Any, args: list[Any], keywords: _Keywords
-) -> None:
+) -> Any:
     values = [*args, *keywords.values()]
+    if method.__name__ in ("append", "length", "deactivate"):
+        dynamic = list_node(method.__self__)
+        if dynamic is None:
+            raise TaichiTypeError(f"{method.__name__} needs a field that is in a dynamic node")
+        return getattr(DynamicList(dynamic, []), method.__name__)(*args, **keywords)
     if method.__name__ != "fill" or not isinstance(method.__self__, Field):
         raise TaichiCompilationError(
             f"{method.__name__} works only in Python scope, not in a kernel"

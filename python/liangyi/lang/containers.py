@@ -10,6 +10,7 @@ from liangyi.data import Field, Layout, SNode, StructField
 from liangyi.data.arrays import NdarrayMetadata
 from liangyi.lang.context import kernel_scope
 from liangyi.lang.exception import TaichiTypeError
+from liangyi.lang.nodes import DynamicList, list_node, scalars_of
 from liangyi.lang.parameters import ByReference
 from liangyi.lang.struct import struct_of
 from liangyi.types.compound import MatrixType, StructType, VectorType
@@ -36,8 +37,11 @@ class KernelArray:
         first = members if struct_type is None else next(iter(members.values()))._first
         self._first: Any = first
         self._gradient: Callable[[], KernelArray] | None = None
+        self._list: SNode | None = None  # The dynamic node that it is in.
 
     def __getitem__(self, key: Any) -> Any:
+        if self._list is not None and len(outer := scalars_of(key)) == self._first.rank - 1:
+            return DynamicList(self._list, outer)
         if self._struct_type is None:
             return self._emitter.element(self._members, key)
         entries = {name: member[key] for name, member in self._members.items()}
@@ -114,6 +118,7 @@ def field_in_kernel(translation: Translation, field: Field, name: Callable[[], s
     known = translation.fields.get(id(field))
     if known is None:
         known = translation.fields[id(field)] = field, _declare(translation, field, name())
+        known[1]._list = list_node(field)
     return known[1]
 
 

@@ -14,6 +14,7 @@ from liangyi.lang.containers import KernelArray, field_in_kernel
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
 from liangyi.lang.expressions import evaluate_all, is_static_call, named_by
 from liangyi.lang.frame import Flow, Frame, Loop, visits
+from liangyi.lang.nodes import cells_of
 from liangyi.lang.source import statements_within
 from liangyi.lang.static import Grouped, NdRange, grouped
 from liangyi.lang.targets import bind_alias
@@ -178,12 +179,13 @@ def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: i
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
     if isinstance(domain, KernelArray):
         return frame.emitter.begin_for_each(domain._first, is_parallel, threads)
+    if isinstance(domain, SNode):
+        cells = cells_of(frame.translation, domain)
+        return frame.emitter.begin_for_each(cells, is_parallel, threads)
     if isinstance(domain, _Range):
         axes: list[Any] = [domain.bounds]
     elif isinstance(domain, NdRange):
         axes = domain.bounds
-    elif isinstance(domain, SNode):
-        axes = [(0, extent) for extent in domain.shape]
     else:
         repair = "unroll it with ti.static(...)"
         if isinstance(domain, Expr):

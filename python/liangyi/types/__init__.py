@@ -1,5 +1,6 @@
 """Types, for annotations and for making fields and arrays."""
 
+from liangyi.types import quant
 from liangyi.types.annotations import ref, template
 from liangyi.types.compound import MatrixType as _MatrixType
 from liangyi.types.compound import matrix, struct, vector
@@ -38,8 +39,8 @@ from liangyi.types.primitives import resolve_dtype as _resolve_dtype
 __all__ = [
     "argpack", "f16", "f32", "f64", "float16", "float32", "float64", "i8", "i16", "i32", "i64",
     "int8", "int16", "int32", "int64", "is_integral", "is_real", "is_signed", "is_tensor", "matrix",
-    "ndarray", "ref", "sparse_matrix_builder", "struct", "template", "u1", "u8", "u16", "u32",
-    "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vector",
+    "ndarray", "quant", "ref", "sparse_matrix_builder", "struct", "template", "u1", "u8", "u16",
+    "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64", "vector",
 ]  # fmt: skip
 
 

@@ -71,12 +71,12 @@ def default_unsigned() -> DataType:
 
 def is_primitive(candidate: object) -> bool:
     """Whether `resolve_dtype` accepts it."""
-    return type(candidate) is DataType or (type(candidate) is type and candidate in _defaults)
+    return isinstance(candidate, DataType) or (type(candidate) is type and candidate in _defaults)
 
 
 def resolve_dtype(dtype: Any) -> DataType:
     """The primitive type that `dtype` names, with `int`, `float` and `bool` as they are now."""
-    if type(dtype) is DataType:
+    if isinstance(dtype, DataType):
         return dtype
     if type(dtype) is type and dtype in _defaults:
         return _defaults[dtype]

@@ -84,7 +84,10 @@ void Vectorizer::widen_lanes(const Inst& loop) {
 
 void Vectorizer::emit_groups(const Inst& loop, Value begin, Value end, Value step, bool masked) {
   const Scalar index = b.type(begin).scalar;
-  const Value first = b.open({index})[0];
+  if (out.is_integer(b.le(end, begin), 1)) return;
+  // A single group needs no loop, and its index and masks are then constants.
+  const bool is_single = out.integer(begin) && out.is_integer(b.le(b.sub(end, begin), step), 1);
+  const Value first = is_single ? begin : b.open({index})[0];
   bind(loop.regions[0].params[0], first);
   Value mask = b.integer(vector_of(Scalar::u1), 1);
   if (masked) {
@@ -93,7 +96,7 @@ void Vectorizer::emit_groups(const Inst& loop, Value begin, Value end, Value ste
     mask = b.lt(iota(Scalar::i32, 1), splat(b.cast(Scalar::i32, count)));
   }
   run_under(mask, loop.regions[0]);
-  b.for_({begin, end, step}, b.close({b.boolean(true)}));
+  if (!is_single) b.for_({begin, end, step}, b.close({b.boolean(true)}));
 }
 
 void Vectorizer::run_under(Value mask, const Block& block) {

@@ -84,6 +84,27 @@ bool Vectorizer::widen_counter(Value v) {
   return true;
 }
 
+// No other thread reaches the elements, and no two lanes reach the same one.
+bool Vectorizer::widen_spread_update(const Inst& update) {
+  const analysis::Shape shape = shapes_[update.args[0]];
+  if ((update.flags & Plain) == 0 || !update.results.empty() || update.args.size() != 3 ||
+      shape.varying || shape.stride == 0 || std::abs(shape.stride) > kLargestInterleaving) {
+    return false;
+  }
+  const Type type = vector_of(old.array_of(update).element);
+  Inst access{.op = Op::vread,
+              .imm = update.imm,
+              .args = {map(update.args[0]), map(update.args[1]), b.i32(shape.stride), mask_}};
+  const Value before = b.emit(access, {type})[0];
+  access.op = Op::vwrite;
+  access.args.push_back(b.emit({.op = op_of(update.combine),
+                                .type = type,
+                                .flags = static_cast<std::uint8_t>(update.flags & Fast),
+                                .args = {before, wide(update.args[2])}}));
+  b.emit(std::move(access));
+  return true;
+}
+
 void Vectorizer::widen_variable_access(Value v) {
   const Inst& access = old[v];
   const Value var = access.args[0];

@@ -1,0 +1,226 @@
+#include "driver/built_in_kernels.h"
+
+#include <algorithm>
+#include <functional>
+#include <memory_resource>
+
+#include "driver/field_tree.h"
+#include "driver/invocation.h"
+#include "driver/program.h"
+#include "frontend/control.h"
+#include "passes/sparse/upkeep.h"
+#include "support/pool_format.h"
+
+namespace ly::driver {
+namespace {
+
+using frontend::Container;
+using frontend::Control;
+using frontend::Emitter;
+using frontend::Tensor;
+
+/// Passes on to a caller, if there is one, what a launch asks of its host.
+class BuiltInCall final : public Invocation {
+ public:
+  explicit BuiltInCall(Kernel& kernel, std::pmr::memory_resource& memory,
+                       runtime::Caller* caller = nullptr)
+      : Invocation(kernel, memory), caller_(caller) {}
+
+  void unlock() noexcept override {
+    if (caller_ != nullptr) caller_->unlock();
+  }
+  void relock() noexcept override {
+    if (caller_ != nullptr) caller_->relock();
+  }
+  void check_interrupt() override {
+    if (caller_ != nullptr) caller_->check_interrupt();
+  }
+  void print(std::string_view) override {}
+
+ private:
+  runtime::Caller* caller_;
+};
+
+/// Emits a kernel's body, and returns its results.
+using Body = std::function<ir::Values(KernelDraft&, Emitter&, Control&)>;
+
+/// The tree keeps the kernel under `name` and `key`.
+std::shared_ptr<Kernel> kernel_of(Program& program, FieldTree& tree, const std::string& name,
+                                  std::vector<std::int64_t> key, const Body& body) {
+  std::shared_ptr<Kernel>& kernel = tree.built_in_kernels[{name, std::move(key)}];
+  if (kernel) return kernel;
+  KernelDraft draft(name);
+  Emitter e(draft.ir(), {.fast_math = false});
+  Control control(e);
+  std::vector<Tensor> results;
+  for (const ir::Value value : body(draft, e, control)) {
+    results.push_back(Tensor::scalar(e.ir().type(value).scalar, value));
+    draft.ir().results.push_back(results.back().type);
+  }
+  draft.ir().scratch_bytes = std::ssize(results) * std::int64_t{sizeof(Bits)};
+  if (!results.empty()) control.return_(results);
+  control.end_body();
+  draft.signature().fields.clear();  // They own the tree.
+  return kernel = std::make_shared<Kernel>(program.engine(), std::move(draft));
+}
+
+std::shared_ptr<Kernel> kernel_of(const Field& field, const std::string& name, std::int64_t variant,
+                                  const Body& body) {
+  field.require_memory();
+  const Field::Component& first = field.components()[0];
+  return kernel_of(*field.program(), *first.tree, name,
+                   {first.node, std::ssize(field.components()), variant}, body);
+}
+
+ir::Values with_trailing(ir::Builder& b, ir::Values indices, const Access::Component& component) {
+  for (const std::int64_t index : component.trailing) indices.push_back(b.i32(index));
+  return indices;
+}
+
+/// The kernel's first arguments, as an element's index.
+ir::Values index_arguments(KernelDraft& draft, ir::Builder& b, std::size_t rank) {
+  ir::Values indices;
+  for (std::size_t k = 0; k < rank; ++k)
+    indices.push_back(b.arg(Scalar::i64, draft.add_scalars(1)));
+  return indices;
+}
+
+void set_index(Invocation& call, std::span<const std::int64_t> index) {
+  std::ranges::copy(index, call.scalars_from(kFirstFreeSlot));
+}
+
+void emit_transfer(const Field& field, Transfer transfer, Scalar type, KernelDraft& draft,
+                   Emitter& e, Control& control) {
+  ir::Builder& b = e.ir();
+  Container cells{draft.add_field(field.shared_from_this(), "field"), "field", true};
+  const Access array = draft.add_array(
+      "array", {{{"", type, field.element_shape()}}, cells.access.rank, cells.access.extents})[0];
+  if (transfer == Transfer::to_all_cells) cells.access.presence = -1;
+  ir::Values indices;
+  ir::Values positions;
+  for (const Tensor& index : control.begin_for(cells, {.is_parallel = true})) {
+    positions.push_back(b.sub(index[0], cells.first(e, static_cast<int>(indices.size()))[0]));
+    indices.push_back(index[0]);
+  }
+  const bool reads = transfer == Transfer::from_active_cells;
+  for (std::size_t k = 0; k < array.components.size(); ++k) {
+    std::pair from{array.components[k].array, with_trailing(b, positions, array.components[k])};
+    std::pair to{cells.access.components[k].array,
+                 with_trailing(b, indices, cells.access.components[k])};
+    if (reads) std::swap(from, to);
+    const Scalar wanted = reads ? type : field.components()[k].element;
+    b.store(to.first, to.second, b.cast(wanted, b.load(from.first, from.second)));
+  }
+  control.end_loop();
+}
+
+}  // namespace
+
+std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t> index) {
+  const auto kernel =
+      kernel_of(field, "read_element", 0, [&](KernelDraft& draft, Emitter& e, auto&) {
+        const ir::Values indices = index_arguments(draft, e.ir(), index.size());
+        ir::Values values;
+        const Access access = draft.add_field(field.shared_from_this(), "field");
+        for (const Access::Component& component : access.components) {
+          values.push_back(e.ir().load(component.array, with_trailing(e.ir(), indices, component)));
+        }
+        return values;
+      });
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall call(*kernel, memory);
+  set_index(call, index);
+  call.run();
+  std::vector<Bits> components(field.components().size());
+  for (std::size_t k = 0; k < components.size(); ++k) components[k] = call.result(k);
+  return components;
+}
+
+void write_element(const Field& field, std::span<const std::int64_t> index,
+                   std::span<const Bits> components) {
+  const auto kernel =
+      kernel_of(field, "write_element", 0, [&](KernelDraft& draft, Emitter& e, auto&) {
+        const ir::Values indices = index_arguments(draft, e.ir(), index.size());
+        int slot = draft.add_scalars(static_cast<int>(components.size()));
+        const Access access = draft.add_field(field.shared_from_this(), "field");
+        for (std::size_t k = 0; const Access::Component& component : access.components) {
+          e.ir().store(component.array, with_trailing(e.ir(), indices, component),
+                       e.ir().arg(field.components()[k++].element, slot++));
+        }
+        return ir::Values{};
+      });
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall call(*kernel, memory);
+  set_index(call, index);
+  std::ranges::copy(components, call.scalars_from(kFirstFreeSlot + static_cast<int>(index.size())));
+  call.run();
+}
+
+void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
+                    runtime::Caller& caller) {
+  const char* name = transfer == Transfer::from_active_cells ? "read_active_cells"
+                     : transfer == Transfer::to_active_cells ? "write_active_cells"
+                                                             : "write_all_cells";
+  const auto kernel = kernel_of(field, name, static_cast<int>(array.element),
+                                [&](KernelDraft& draft, Emitter& e, Control& control) {
+                                  emit_transfer(field, transfer, array.element, draft, e, control);
+                                  return ir::Values{};
+                                });
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall call(*kernel, memory, &caller);
+  call.set_array(0, {array.data, array.shape, array.strides});
+  call.run();
+}
+
+void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
+                    runtime::Caller& caller) {
+  if (tree.state() == FieldTree::State::growing) return;  // Nothing can be active yet.
+  tree.require_memory();
+  const auto is_cleared = [&](const layout::Level& level) {
+    return tree.nodes().is_under(level.node, node);
+  };
+  const std::vector<layout::Level>& levels = tree.layout().levels;
+  if (std::ranges::none_of(levels, is_cleared)) return;
+  const auto body = [&](KernelDraft& draft, Emitter& e, Control&) {
+    for (int number = 0; const layout::Level& level : levels) {
+      const bool is_top = level.parent < 0 || !is_cleared(levels[std::size_t(level.parent)]);
+      if (is_cleared(level) && is_top) {
+        passes::sparse::deactivate_all(e.ir(), draft.add_level(tree, number));
+      }
+      ++number;
+    }
+    return ir::Values{};
+  };
+  const auto kernel = kernel_of(program, tree, "deactivate_all", {node}, body);
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall(*kernel, memory, &caller).run();
+}
+
+std::vector<PoolUsage> pool_usage(Program& program, FieldTree& tree) {
+  std::vector<PoolUsage> pools;
+  for (int number = 0; number < std::ssize(tree.layout().levels); ++number) {
+    const layout::Level& level = tree.layout().levels[static_cast<std::size_t>(number)];
+    if (level.kind != layout::NodeKind::pointer) continue;
+    const auto body = [&](KernelDraft& draft, Emitter& e, Control&) {
+      ir::Builder& b = e.ir();
+      const auto declared = static_cast<std::size_t>(draft.add_level(tree, number));
+      const auto state = [&](int word) {
+        return b.load(draft.ir().levels[declared].state, {b.i32(word)});
+      };
+      const ir::Value used = state(pool::kUsed);
+      return ir::Values{b.sub(used, b.max(state(pool::kSpare), b.i32(0))),
+                        b.max(used, state(pool::kMostUsed))};
+    };
+    const auto kernel = kernel_of(program, tree, "pool_usage", {number}, body);
+    std::pmr::monotonic_buffer_resource memory;
+    BuiltInCall call(*kernel, memory);
+    call.run();
+    pools.push_back({tree.describe(level.node), level.words.axes[1].extent * byte_size(Scalar::i32),
+                     static_cast<std::int64_t>(call.result(0)),
+                     static_cast<std::int64_t>(call.result(1)),
+                     level.words.axes[0].extent - pool::kFirstBlock});
+  }
+  return pools;
+}
+
+}  // namespace ly::driver

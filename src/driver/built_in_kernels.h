@@ -1,0 +1,38 @@
+#pragma once
+
+// What the host does to sparse and quantised fields. Each is a kernel that is compiled on first
+// use, so their formats are implemented once, for every back end.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "driver/field.h"
+#include "runtime/caller.h"
+
+namespace ly::driver {
+
+/// Every component of an element, whose index must be in range.
+std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t> index);
+void write_element(const Field& field, std::span<const std::int64_t> index,
+                   std::span<const Bits> components);
+
+enum class Transfer : std::uint8_t { from_active_cells, to_active_cells, to_all_cells };
+/// `array` has the field's shape followed by its element's, and is aligned.
+void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
+                    runtime::Caller& caller);
+
+/// Deactivates every cell of a node and of those below it.
+void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
+                    runtime::Caller& caller);
+
+struct PoolUsage {
+  std::string name;
+  std::int64_t block_bytes = 0;
+  std::int64_t active = 0;
+  std::int64_t held = 0;  ///< Blocks that have memory, in use or free.
+  std::int64_t capacity = 0;
+};
+std::vector<PoolUsage> pool_usage(Program& program, FieldTree& tree);
+
+}  // namespace ly::driver
