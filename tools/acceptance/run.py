@@ -13,6 +13,7 @@ import html
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from typing import Any
 
 from likeness import difference, tone_difference
 
+HERE = Path(__file__).resolve().parent
 FRAMES = "5"
 ALIKE = 0.2
 # A picture that is mostly chance may differ by this many times what a new seed changes, as long as
@@ -44,6 +46,7 @@ class Comparison:
         self.site = self.output / "site"
         self.site.mkdir(parents=True, exist_ok=True)
         (self.site / "sitecustomize.py").write_text(SEED_LIBRARIES)
+        shutil.copy(HERE / "plot_capture.py", self.site)
 
     def judge(self, script: Path) -> tuple[str, str]:
         """A verdict and its reason."""
@@ -56,21 +59,13 @@ class Comparison:
             return "left out", f"on Taichi: {failure}"
         if self.options.references_only:
             return "not run", ""
-        reference, picture = (self.file(script, f"{side}.png") for side in ("taichi0", "liangyi"))
-        if failure := self._on_liangyi(script, picture if reference.exists() else None):
+        has_window = self.file(script, "taichi0.png").exists()
+        if failure := self._on_liangyi(script, has_window):
             return "failed", failure
-        if not reference.exists():
-            return "passed", "shows no window"
-        if not picture.exists():
-            return "failed", "showed nothing"
-        measured = difference(picture, reference)
-        if measured <= ALIKE or self._on_taichi(script, seed=1):
-            return "passed" if measured <= ALIKE else "failed", f"differs by {measured:.3f}"
-        by_chance = difference(self.file(script, "taichi1.png"), reference)
-        tones = tone_difference(picture, reference)
-        verdict = "passed" if measured <= CHANCE * by_chance and tones <= ALIKE else "failed"
-        reason = f"differs by {measured:.3f} (another seed: {by_chance:.3f}), in tones by {tones:.3f}"
-        return verdict, reason
+        for kind in ("png", "plot.png"):
+            if self.file(script, f"taichi0.{kind}").exists():
+                return self._compare(script, kind)
+        return "passed", "shows nothing"
 
     def name(self, script: Path) -> str:
         return str(script.relative_to(self.examples))
@@ -78,34 +73,52 @@ class Comparison:
     def file(self, script: Path, suffix: str) -> Path:
         return self.output / f"{self.name(script).replace('/', '.').removesuffix('py')}{suffix}"
 
+    def _compare(self, script: Path, kind: str) -> tuple[str, str]:
+        first, second, ours = (
+            self.file(script, f"{side}.{kind}") for side in ("taichi0", "taichi1", "liangyi")
+        )
+        if not ours.exists():
+            return "failed", "showed nothing"
+        measured = difference(ours, first)
+        reason = f"differs by {measured:.3f}"
+        if measured <= ALIKE or self._on_taichi(script, seed=1):
+            return "passed" if measured <= ALIKE else "failed", reason
+        by_chance = difference(second, first)
+        tones = min(tone_difference(ours, first), tone_difference(ours, second))
+        verdict = "passed" if measured <= CHANCE * by_chance and tones <= ALIKE else "failed"
+        return verdict, f"{reason} (another seed: {by_chance:.3f}), in tones by {tones:.3f}"
+
     def _on_taichi(self, script: Path, seed: int) -> str:
-        kept = self.file(script, f"taichi{seed}.json")
+        side = f"taichi{seed}"
+        kept = self.file(script, f"{side}.json")
         if not kept.exists():
-            capture = Path(__file__).resolve().with_name("on_taichi.py")
-            picture = self.file(script, f"taichi{seed}.png")
-            command = [self.options.taichi_python, capture, FRAMES, picture, str(seed), script]
-            log = self.file(script, f"taichi{seed}.log")
-            kept.write_text(json.dumps(self._run(command, log, TI_GUI_FAST="0")))
+            capture = [HERE / "on_taichi.py", FRAMES, self.file(script, f"{side}.png"), str(seed)]
+            command = [self.options.taichi_python, *capture]
+            kept.write_text(json.dumps(self._run(command, script, side, TI_GUI_FAST="0")))
         return json.loads(kept.read_text())
 
-    def _on_liangyi(self, script: Path, picture: Path | None) -> str:
+    def _on_liangyi(self, script: Path, has_window: bool) -> str:
         command: list[Any] = [sys.executable, "-m", "liangyi", "run", "--frames", FRAMES]
-        if picture:
-            picture.unlink(missing_ok=True)
-            command += ["--record", picture]
-        return self._run([*command, script], self.file(script, "liangyi.log"))
+        if has_window:
+            command += ["--record", self.file(script, "liangyi.png")]
+        return self._run(command, script, "liangyi")
 
-    def _run(self, command: list[Any], log: Path, **variables: str) -> str:
-        """Why the command failed, or nothing."""
+    def _run(self, command: list[Any], script: Path, side: str, **variables: str) -> str:
+        """Why the script failed, or nothing."""
+        log, picture, plot = (self.file(script, f"{side}.{x}") for x in ("log", "png", "plot.png"))
+        picture.unlink(missing_ok=True)
+        plot.unlink(missing_ok=True)
         variables |= {
             "TI_ARCH": "arm64" if os.uname().machine == "aarch64" else "x64",
-            "MPLBACKEND": "Agg",
+            "MPLBACKEND": "module://plot_capture",
+            "ACCEPTANCE_PLOT": str(plot),
             "PYTHONPATH": str(self.site),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
+        limit = ["timeout", "--foreground", "--kill-after=10", str(self.options.timeout)]
         with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
             status = subprocess.call(
-                ["timeout", "--foreground", "--kill-after=10", str(self.options.timeout), *command],
+                [*limit, *command, script],
                 cwd=folder,
                 env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
@@ -123,7 +136,8 @@ def write_page(comparison: Comparison, results: dict[Path, tuple[str, str]]) -> 
     rows = ["<!doctype html><meta charset=utf-8><title>Taichi (left) and Liangyi (right)</title>"]
     for script, (verdict, reason) in results.items():
         rows.append(f"<p>{html.escape(f'{comparison.name(script)}: {verdict}; {reason}')}</p>")
-        pictures = (comparison.file(script, f"{side}.png") for side in ("taichi0", "liangyi"))
+        names = ("taichi0.png", "liangyi.png", "taichi0.plot.png", "liangyi.plot.png")
+        pictures = (comparison.file(script, name) for name in names)
         rows += [
             f'<img width=400 src="{urllib.parse.quote(p.name)}">' for p in pictures if p.exists()
         ]
@@ -140,7 +154,7 @@ def main() -> int:
     parser.add_argument("--timeout", type=int, default=600, help="in seconds, for each run")
     parser.add_argument("--again", action="store_true", help="also repeat what has passed")
     parser.add_argument("--references-only", action="store_true", help="run nothing on Liangyi")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if not os.environ.get("DISPLAY"):
         parser.error("Taichi's ti.ui needs a display; run this under xvfb-run")
 
