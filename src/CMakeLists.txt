@@ -26,6 +26,7 @@ liangyi_layer(passes analysis math)
 liangyi_layer(autodiff passes)
 liangyi_layer(codegen passes runtime)
 liangyi_layer(driver frontend autodiff codegen)
+liangyi_layer(export driver)
 
 get_target_property(codegen_type ly_codegen TYPE)
 if(codegen_type STREQUAL STATIC_LIBRARY)

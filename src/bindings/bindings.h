@@ -16,6 +16,7 @@ void bind_recorder(nanobind::module_& module);
 void bind_decompositions(nanobind::module_& module);
 void bind_raster(nanobind::module_& module);
 void bind_sparse(nanobind::module_& module);
+void bind_export(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
 
 }  // namespace ly::bindings

@@ -16,5 +16,6 @@ NB_MODULE(_core, module) {
   bind_decompositions(module);
   bind_raster(module);
   bind_sparse(module);
+  bind_export(module);
   bind_tools(module);
 }

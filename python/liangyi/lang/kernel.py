@@ -30,7 +30,7 @@ class Definition:
         self.name = function.__name__
         self.parameters = signature.parameters
         self.defaults = signature.defaults
-        self._results = signature.results
+        self.results = signature.results
         self.annotations = signature.annotations
         self.source = Source(function)
 
@@ -45,11 +45,11 @@ class Definition:
         with timed_compile(self.name):
             planner = Planner(self.name, leaves, arrays)
             parameters = [(each.name, planner.declare(each)) for each in self.parameters]
-            translate_kernel(self.source, planner.draft, parameters, self._results)
+            translate_kernel(self.source, planner.draft, parameters, self.results)
             planner.plan.finish(program, planner.draft)
-        if self._results is None or is_primitive(self._results):
+        if self.results is None or is_primitive(self.results):
             return planner.plan, None
-        return planner.plan, functools.partial(_make_result, self._results)
+        return planner.plan, functools.partial(_make_result, self.results)
 
 
 def _make_result(results: Any, scalars: list[Any]) -> Any:

@@ -18,6 +18,7 @@
 #include <mutex>
 #include <set>
 
+#include "codegen/cpu/bundle.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/source/c.h"
 #include "codegen/source/system_compiler.h"
@@ -85,17 +86,23 @@ std::pair<passes::Target, MachineTraits> describe(const llvm::TargetMachine& mac
   return {target, traits};
 }
 
-std::string machine_code(const ir::Kernel& kernel, llvm::TargetMachine& machine,
+std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachine& machine,
                          const CpuOptions& options, llvm::CodeGenFileType kind, bool show_llvm) {
   llvm::LLVMContext context;
-  llvm::Module module("kernel", context);
+  llvm::Module module(kernels[0].prefix.empty() ? "kernel" : "liangyi_exported", context);
   module.setDataLayout(machine.createDataLayout());
 #if LLVM_VERSION_MAJOR >= 21
   module.setTargetTriple(machine.getTargetTriple());
 #else
   module.setTargetTriple(machine.getTargetTriple().str());
 #endif
-  Emitter(kernel, module, describe(machine).second).emit_kernel();
+  for (const auto& [kernel, prefix] : kernels) {
+    const auto earlier = static_cast<std::ptrdiff_t>(module.size());
+    Emitter(*kernel, module, describe(machine).second).emit_kernel();
+    for (auto& made : llvm::make_range(std::next(module.begin(), earlier), module.end())) {
+      if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
+    }
+  }
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
@@ -111,6 +118,28 @@ std::string machine_code(const ir::Kernel& kernel, llvm::TargetMachine& machine,
   }
   passes.run(module);
   return std::string(text);
+}
+
+/// Of deep IR, without the tasks that were found to do nothing.
+KernelInfo info_of(const ir::Kernel& kernel) {
+  KernelInfo info = kernel;
+  info.tasks.clear();
+  for (const ir::Value v : kernel.body.body) {
+    info.tasks.push_back(kernel.tasks[static_cast<std::size_t>(kernel[v].imm)]);
+  }
+  return info;
+}
+
+std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, const passes::Target& target,
+                               Bundle& bundle) {
+  std::vector<CKernel> lowered;
+  for (auto& [kernel, prefix] : kernels) {
+    passes::lower_for_cpu(kernel, target, [](std::string_view, const ir::Kernel&) {});
+    ir::verify(kernel);
+    bundle.infos.push_back(info_of(kernel));
+    lowered.push_back({&kernel, prefix});
+  }
+  return lowered;
 }
 
 }  // namespace
@@ -143,11 +172,9 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
     if (options.verify) ir::verify(lowered);
   });
 
-  KernelImage image{.info = kernel, .loops = {}, .object = {}};
-  image.info.tasks.clear();  // Some were found to do nothing.
+  KernelImage image{.info = info_of(kernel), .loops = {}, .object = {}};
   for (const ir::Value v : kernel.body.body) {
     const auto task = static_cast<std::size_t>(kernel[v].imm);
-    image.info.tasks.push_back(kernel.tasks[task]);
     if (kernel[v].op == ir::Op::range_for) image.loops.push_back(kernel.reports[task]);
   }
   if (!options.c_compiler.empty()) {
@@ -157,13 +184,59 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
     image.object = compile_c(options.c_compiler, source);
     return image;
   }
-  image.object =
-      machine_code(kernel, machine, options, llvm::CodeGenFileType::ObjectFile, wanted("llvm"));
+  image.object = machine_code({{&kernel, ""}}, machine, options, llvm::CodeGenFileType::ObjectFile,
+                              wanted("llvm"));
   if (wanted("asm")) {
-    options.show(
-        "asm", machine_code(kernel, machine, options, llvm::CodeGenFileType::AssemblyFile, false));
+    options.show("asm", machine_code({{&kernel, ""}}, machine, options,
+                                     llvm::CodeGenFileType::AssemblyFile, false));
   }
   return image;
+}
+
+Cpu cpu_named(const std::string& name) {
+  if (name == "native") return Cpu::host();
+  const Cpu x86{"x86_64-unknown-linux-gnu", "x86-64", ""};
+  const Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
+  if (name == "aarch64") return arm;
+  const auto traits = [](const Cpu& cpu) { return machine_for(cpu).getMCSubtargetInfo(); };
+  if (name != "generic" && traits(arm)->isCPUStringValid(name)) return {arm.triple, name, ""};
+  if (traits(x86)->isCPUStringValid(name) &&
+      traits({x86.triple, name, ""})->checkFeatures("+64bit")) {
+    return {x86.triple, name, ""};
+  }
+  throw Error(ErrorKind::value,
+              strf("'{}' is no 64-bit processor that LLVM knows; give native, x86-64, x86-64-v3, "
+                   "aarch64, or a model such as znver4 or neoverse-n1",
+                   name));
+}
+
+Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread) {
+  llvm::TargetMachine& machine = machine_for(cpu);
+  passes::Target target = describe(machine).first;
+  target.one_thread = one_thread;
+  Bundle bundle;
+  bundle.code = machine_code(lower_all(kernels, target, bundle), machine, {},
+                             llvm::CodeGenFileType::ObjectFile, false);
+  if (!machine.getTargetTriple().isX86()) return bundle;
+  // Those that both GCC and Clang have long been able to test for.
+  for (const std::string feature :
+       {"ssse3",      "sse4.2",      "popcnt",     "avx",          "avx2",
+        "fma",        "fma4",        "xop",        "bmi",          "bmi2",
+        "avx512f",    "avx512vl",    "avx512bw",   "avx512dq",     "avx512cd",
+        "avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512bitalg", "avx512vpopcntdq",
+        "gfni"}) {
+    if (machine.getMCSubtargetInfo()->checkFeatures("+" + feature)) {
+      bundle.features.push_back(feature);
+    }
+  }
+  return bundle;
+}
+
+Bundle bundle_as_c(std::vector<BundledKernel> kernels, bool one_thread) {
+  Bundle bundle;
+  const passes::Target target{.has_fma = false, .lanes = 1, .one_thread = one_thread};
+  bundle.code = write_c(lower_all(kernels, target, bundle), {.one_thread = one_thread});
+  return bundle;
 }
 
 }  // namespace ly::codegen

@@ -1,0 +1,73 @@
+"""Puts an export's files in a folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from liangyi import _core, _program
+from liangyi.export._entry import Entry
+from liangyi.runtime import state
+
+FORMATS = ("object", "c")
+
+_RUNTIME = Path(__file__).with_name("runtime")
+_OUR_MARK = re.compile(rb"Written by liangyi export|liangyi_exported")
+
+
+def write(
+    kernels: Any,
+    folder: str | os.PathLike[str],
+    *,
+    name: str = "kernels",
+    format: str = "object",
+    cpu: str = "native",
+    threads: bool = True,
+) -> list[Path]:
+    """Writes a C header, the kernels' code and their runtime, and returns the files' paths.
+
+    The options of `ti.init` apply, such as `default_fp`, `fast_math` and `debug`.
+
+    Args:
+        kernels: A kernel or an `Entry`, or several.
+        name: Of the header, and the start of each function's name.
+        format: "object" for vectorised machine code, or "c" for portable source.
+        cpu: For an object: "native", or LLVM's name for one, such as "x86-64-v3" or "neoverse-n1".
+        threads: False makes code for one thread, which has no atomics.
+    """
+    if format not in FORMATS:
+        raise ValueError(f"format must be one of {FORMATS}, not {format!r}")
+    if format == "c" and cpu != "native":
+        raise ValueError("C source is not made for one CPU; choose that when compiling it")
+    given = kernels if isinstance(kernels, Iterable) else [kernels]
+    entries = [each if isinstance(each, Entry) else Entry(each) for each in given]
+    _program.current().materialize()
+    files: dict[str, bytes] = _core.export_kernels(
+        [entry._translate() for entry in entries],
+        name=name,
+        as_source=format == "c",
+        cpu=cpu,
+        one_thread=not threads,
+        fast_math=state.config().fast_math,
+    )
+    files |= {path.name: path.read_bytes() for path in sorted(_RUNTIME.glob("liangyi_*"))}
+
+    paths = {Path(folder, file): content for file, content in files.items()}
+    for path in paths:
+        if path.exists() and not _OUR_MARK.search(path.read_bytes()):
+            raise FileExistsError(
+                f"{path} was not written by an export, and would be lost; choose another name or "
+                "another folder"
+            )
+    os.makedirs(folder, exist_ok=True)
+    for path, content in paths.items():
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    return list(paths)
