@@ -8,6 +8,7 @@
 #include "driver/invocation.h"
 #include "driver/program.h"
 #include "frontend/control.h"
+#include "passes/sparse/lowering.h"
 #include "passes/sparse/upkeep.h"
 #include "support/pool_format.h"
 
@@ -194,6 +195,30 @@ void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
   const auto kernel = kernel_of(program, tree, "deactivate_all", {node}, body);
   std::pmr::monotonic_buffer_resource memory;
   BuiltInCall(*kernel, memory, &caller).run();
+}
+
+void collect_garbage_of(const Kernel& kernel) {
+  bool deactivates = false;
+  ir::walk(kernel.frontend(), [&](ir::Value, const ir::Inst& inst) {
+    deactivates |= passes::sparse::deactivates(kernel.frontend(), inst);
+  });
+  if (!deactivates) return;
+  KernelDraft draft("collect_garbage");
+  ir::Kernel& sweep = draft.ir();
+  sweep.slot_count = kernel.info().slot_count;
+  sweep.arrays = kernel.frontend().arrays;
+  sweep.levels = kernel.frontend().levels;
+  draft.signature().buffers = kernel.signature().buffers;
+  ir::Builder b(sweep);
+  b.open();
+  for (int number = 0; number < std::ssize(sweep.levels); ++number) {
+    const bool is_pool = sweep.levels[std::size_t(number)].kind == ir::Level::Kind::pointer;
+    if (is_pool) passes::sparse::collect_garbage(b, number);
+  }
+  sweep.body = b.close();
+  Kernel collector(kernel.shared_engine(), std::move(draft));
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall(collector, memory).run();
 }
 
 std::vector<PoolUsage> pool_usage(Program& program, FieldTree& tree) {

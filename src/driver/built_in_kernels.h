@@ -12,6 +12,8 @@
 
 namespace ly::driver {
 
+class Kernel;
+
 /// Every component of an element, whose index must be in range.
 std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t> index);
 void write_element(const Field& field, std::span<const std::int64_t> index,
@@ -25,6 +27,10 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
 /// Deactivates every cell of a node and of those below it.
 void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
                     runtime::Caller& caller);
+
+/// A launch that fails or is interrupted skips its last tasks. This frees the blocks that it left
+/// deactivated.
+void collect_garbage_of(const Kernel& kernel);
 
 struct PoolUsage {
   std::string name;

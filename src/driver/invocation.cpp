@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "driver/built_in_kernels.h"
 #include "driver/engine.h"
 #include "runtime/buffer.h"
 #include "support/error.h"
@@ -92,7 +93,12 @@ void Invocation::run(std::optional<std::uint64_t> seed) {
   }
   set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
   set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
-  engine.executor().launch(executable, slots_.data(), *this);
+  try {
+    engine.executor().launch(executable, slots_.data(), *this);
+  } catch (...) {
+    collect_garbage_of(kernel_);
+    throw;
+  }
 }
 
 Bits Invocation::result(std::size_t number) const {

@@ -35,6 +35,7 @@ class Kernel {
   /// The draft that it was made from, to be changed into another kernel.
   KernelDraft reopen() const;
   Engine& engine() const { return *engine_; }
+  const std::shared_ptr<Engine>& shared_engine() const { return engine_; }
 
   /// Null if it has not been compiled.
   const Variant* find(const VariantKey& key, bool atomic_scatter) const;
