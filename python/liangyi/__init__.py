@@ -43,6 +43,7 @@ from liangyi.data.snode import (
     kl,
     l,
 )
+from liangyi.lang import simt
 from liangyi.lang.containers import get_addr
 from liangyi.lang.decompositions import eig, polar_decompose, solve, svd, sym_eig
 from liangyi.lang.exception import (
@@ -123,6 +124,7 @@ from liangyi.runtime import state as _state
 from liangyi.runtime.arch import (
     amdgpu,
     arm64,
+    cc,
     cpu,
     cuda,
     dx11,
@@ -186,7 +188,7 @@ __all__ = [
     "TaichiTypeError", "Vector", "VectorNdarray", "abs", "acos", "amdgpu", "argpack", "arm64",
     "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min",
     "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr",
-    "block_local", "cache_read_only", "cast", "ceil", "compat", "cos", "cpu", "cuda",
+    "block_local", "cache_read_only", "cast", "cc", "ceil", "compat", "cos", "cpu", "cuda",
     "data_oriented", "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16",
     "f32", "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "get_addr",
     "gles", "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16", "i32", "i64",
@@ -194,7 +196,7 @@ __all__ = [
     "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "log", "loop_config",
     "math", "max", "metal", "min", "ndarray", "ndrange", "one", "opengl", "polar_decompose", "pow",
     "profiler", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "reset",
-    "rgb_to_hex", "root", "round", "rsqrt", "select", "set_logging_level", "sin", "solve", "sqrt",
+    "rgb_to_hex", "root", "round", "rsqrt", "select", "set_logging_level", "simt", "sin", "solve", "sqrt",
     "static", "static_assert", "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template",
     "types", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64",
     "vulkan", "x64", "x86_64", "zero",

@@ -64,9 +64,11 @@ void read_dlpack(const std::string& name, std::pmr::memory_resource& memory, Pas
     throw Error(ErrorKind::runtime_type,
                 strf("the array for '{}' gave no DLPack capsule of version 1", name));
   }
-  if (!tensor->is_on_host()) {
+  if (tensor->is_on_cuda()) {
+    passed.cuda_device = tensor->device_id;
+  } else if (!tensor->is_on_host()) {
     throw Error(ErrorKind::value,
-                strf("the array for '{}' is in a device's memory, and the kernel runs on the CPU; "
+                strf("the array for '{}' is in a device's memory, where kernels cannot reach it; "
                      "move it to the CPU first",
                      name));
   }

@@ -17,6 +17,8 @@ void bind_decompositions(nanobind::module_& module);
 void bind_raster(nanobind::module_& module);
 void bind_sparse(nanobind::module_& module);
 void bind_export(nanobind::module_& module);
+void bind_devices(nanobind::module_& module);
+void bind_simt(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
 
 }  // namespace ly::bindings

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <vector>
 
 #include "bindings/bindings.h"
@@ -79,7 +78,8 @@ class Element {
     if (!is_plain_)
       return scalar_to_python(driver::read_element(*field_, index())[component], type);
     Bits bits = 0;
-    std::memcpy(&bits, address(component), static_cast<std::size_t>(byte_size(type)));
+    const std::byte* from = address(component);
+    field_->components()[component].buffer->read(&bits, from, byte_size(type));
     return scalar_to_python(bits, type);
   }
 
@@ -174,7 +174,8 @@ class Element {
       const auto part = field_->components().size() == 1 ? field_ : field_->part(component);
       return driver::write_element(*part, index(), {&bits, 1});
     }
-    std::memcpy(address(component), &bits, static_cast<std::size_t>(byte_size(type_of(component))));
+    std::byte* to = address(component);
+    field_->components()[component].buffer->write(to, &bits, byte_size(type_of(component)));
   }
 
   std::shared_ptr<driver::Field> field_;

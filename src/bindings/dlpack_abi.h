@@ -26,6 +26,9 @@ struct Tensor {
   /// Ordinary memory, or memory that CUDA or ROCm has pinned.
   bool is_on_host() const { return device_type == 1 || device_type == 3 || device_type == 11; }
 
+  /// A CUDA device's memory, or memory that CUDA manages.
+  bool is_on_cuda() const { return device_type == 2 || device_type == 13; }
+
   /// `none` for a type that kernels lack.
   Scalar scalar() const {
     enum : std::uint8_t { kInt = 0, kUnsigned = 1, kFloat = 2, kBool = 6 };

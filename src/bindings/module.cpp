@@ -17,5 +17,7 @@ NB_MODULE(_core, module) {
   bind_raster(module);
   bind_sparse(module);
   bind_export(module);
+  bind_devices(module);
+  bind_simt(module);
   bind_tools(module);
 }

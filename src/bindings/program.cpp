@@ -28,6 +28,8 @@ using layout::Shape;
 void bind_options(nb::module_& module) {
   nb::class_<Options>(module, "ProgramOptions")
       .def(nb::init<>())
+      .def_rw("backend", &Options::backend)
+      .def_rw("block_size", &Options::block_size)
       .def_rw("max_threads", &Options::max_threads)
       .def_rw("always_share", &Options::always_share)
       .def_rw("random_seed", &Options::random_seed)

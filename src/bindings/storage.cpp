@@ -9,8 +9,10 @@
 #include "bindings/numpy_abi.h"
 #include "bindings/python_caller.h"
 #include "driver/built_in_kernels.h"
+#include "driver/device_transfer.h"
 #include "driver/field_tree.h"
 #include "driver/transfer.h"
+#include "runtime/mirror.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -29,13 +31,16 @@ runtime::View view_of(nb::handle object) {
           {array->strides().begin(), array->strides().end()}};
 }
 
-/// `(owner, address, strides)`, or None when strides cannot describe the layout.
-nb::object export_view(const Field& field) {
+/// `(owner, address, strides)`, or None when strides cannot describe the layout. On a GPU the
+/// address is that of the host's copy, which may be stale, unless the device's is asked for.
+nb::object export_view(const Field& field, bool on_device) {
   field.require_memory();
   const auto& view = field.view();
   if (!view) return nb::none();
-  return nb::make_tuple(field.components()[0].buffer, reinterpret_cast<std::uintptr_t>(view->data),
-                        nb::tuple(nb::cast(view->strides)));
+  const auto& buffer = field.components()[0].buffer;
+  const std::uint64_t address = on_device ? buffer->mirror()->share(view->data)
+                                          : reinterpret_cast<std::uintptr_t>(view->data);
+  return nb::make_tuple(buffer, address, nb::tuple(nb::cast(view->strides)));
 }
 
 /// For each axis, the distance between neighbours within one block, in scalars.
@@ -50,7 +55,9 @@ layout::Shape innermost_strides(const Field& field) {
 }  // namespace
 
 void bind_storage(nb::module_& module) {
-  const nb::class_<runtime::Buffer> buffer(module, "Buffer");
+  nb::class_<runtime::Buffer>(module, "Buffer").def("fetch", [](const runtime::Buffer& buffer) {
+    buffer.fetch(buffer.data(), buffer.bytes());
+  });
   nb::class_<Field>(module, "Storage")
       .def_rw("adjoint", &Field::adjoint)
       .def_ro("dual", &Field::dual)
@@ -78,7 +85,13 @@ void bind_storage(nb::module_& module) {
       .def("part", &Field::part)
       .def("add_companions", &Field::add_companions)
       .def("require_memory", &Field::require_memory)
-      .def("export", export_view)
+      .def("export", export_view, nb::arg("on_device") = false)
+      .def_prop_ro("is_on_device",
+                   [](const Field& field) {
+                     field.require_memory();
+                     return field.components()[0].buffer->mirror() != nullptr;
+                   })
+      .def("copy_directly", driver::copy_directly)
       .def("may_share_memory",
            [](const Field& field, nb::handle array) {
              return driver::may_share_memory(field, view_of(array));

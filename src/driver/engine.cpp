@@ -2,13 +2,16 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include "codegen/grid.h"
 #include "codegen/source/system_compiler.h"
 #include "ir/text.h"
+#include "runtime/grid_executable.h"
 #include "support/format.h"
 
 namespace ly::driver {
@@ -24,18 +27,20 @@ codegen::CpuOptions cpu_options(const Options& options) {
 }
 
 /// A child that was forked meanwhile could find LLVM's locks held for ever, so forks wait.
-codegen::KernelImage compile(ir::Kernel kernel, codegen::CpuOptions cpu, const Options& options) {
+template <class Wanted>
+codegen::KernelImage compile(codegen::KernelImage (*compiler)(ir::Kernel, const Wanted&),
+                             ir::Kernel kernel, Wanted wanted, const Options& options) {
   std::optional<ForkDelay> delay(std::in_place);
   if (options.hooks.show) {
-    cpu.show_stages = options.show_stages;
-    std::erase(cpu.show_stages, kLayoutStage);
-    cpu.show = [&, name = kernel.name](std::string_view stage, const std::string& text) {
+    wanted.show_stages = options.show_stages;
+    std::erase(wanted.show_stages, kLayoutStage);
+    wanted.show = [&, name = kernel.name](std::string_view stage, const std::string& text) {
       delay.reset();  // The hook may wait for a thread that is forking.
       options.hooks.show(name, stage, text);
       delay.emplace();
     };
   }
-  return codegen::compile_for_cpu(std::move(kernel), cpu);
+  return compiler(std::move(kernel), wanted);
 }
 
 runtime::CompiledKernel load_image(const codegen::KernelImage& image) {
@@ -43,17 +48,39 @@ runtime::CompiledKernel load_image(const codegen::KernelImage& image) {
   return codegen::load(image);
 }
 
+codegen::GridOptions grid_options(const Options& options, const GridTarget& device) {
+  codegen::GridOptions grid{
+      .target = device, .fast_math = options.fast_math, .verify = options.verify};
+  if (options.block_size > 0) {
+    grid.target.default_block_size = std::min(options.block_size, device.max_block_size);
+  }
+  return grid;
+}
+
+std::string describe(const codegen::CpuOptions& options) {
+  return strf("{} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name, options.cpu.features,
+              options.lanes, options.one_thread, options.atomic_scatter,
+              options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
+}
+
+std::string describe(const codegen::GridOptions& options) {
+  // Names every member, so that a new one cannot be forgotten.
+  const auto& [backend, version, extensions, f64, i64, functions, fma, wide, recursion, subgroup,
+               reductions, block, largest_block, shared] = options.target;
+  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", name_of(backend), version, extensions,
+              f64, i64, functions, fma, wide, recursion, subgroup, static_cast<int>(reductions),
+              block, largest_block, shared, options.fast_math);
+}
+
 /// A digest of all that an image depends on, apart from the build of the compiler.
-std::string key_of(const ir::Kernel& kernel, const codegen::CpuOptions& options) {
+std::string key_of(const ir::Kernel& kernel, const std::string& target) {
   std::string text = ir::print(kernel);
   const auto add = [&](const SourceLocation& where) {
     text += strf("{}:{}:{}\n", where.file, where.line, where.function);
   };
   for (const SourceLocation& where : kernel.locations) add(where);
   for (const Message& message : kernel.messages) add(message.where);
-  text += strf("{} {} {} {} {} {}", options.cpu.triple, options.cpu.name, options.cpu.features,
-               options.lanes, options.one_thread, options.atomic_scatter);
-  if (!options.c_compiler.empty()) text += codegen::describe_c_compiler(options.c_compiler);
+  text += target;
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return strf("{:016x}{:016x}", hash.high64, hash.low64);
 }
@@ -69,36 +96,56 @@ std::uint64_t mix(std::uint64_t x) {
 
 Engine::Engine(Options options)
     : options_(std::move(options)),
+      accelerator_(is_gpu(options_.backend) ? &runtime::Accelerator::of(options_.backend)
+                                            : nullptr),
       executor_({.max_threads = options_.max_threads, .always_share = options_.always_share}) {}
 
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
+template <class Loaded, class Compile, class Load>
+std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::string& key,
+                                             const Compile& compile, const Load& load) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = known.find(key); found != known.end()) return found->second;
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const Hooks& hooks = options_.hooks;
+  const codegen::KernelImage image = hooks.cache ? hooks.cache(key, compile) : compile();
+  if (hooks.compiled) hooks.compiled(image);
+  std::shared_ptr<Loaded> loaded = load(image);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  if (hooks.timed) hooks.timed(image.info.name, taken.count());
+  const std::lock_guard lock(mutex_);
+  return known.try_emplace(key, std::move(loaded)).first->second;
+}
+
 std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel,
                                                             bool atomic_scatter) {
   codegen::CpuOptions cpu = cpu_options(options_);
   cpu.one_thread = executor_.threads() == 1;
   cpu.atomic_scatter = atomic_scatter;
-  const std::string key = key_of(kernel, cpu);
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto known = executables_.find(key); known != executables_.end()) {
-      return known->second;
-    }
-  }
-  const auto start = std::chrono::steady_clock::now();
-  const auto make = [&] { return compile(std::move(kernel), cpu, options_); };
-  const Hooks& hooks = options_.hooks;
-  const codegen::KernelImage image = hooks.cache ? hooks.cache(key, make) : make();
-  if (hooks.compiled) hooks.compiled(image);
-  auto executable = std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
-  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  if (hooks.timed) hooks.timed(image.info.name, taken.count());
-  const std::lock_guard lock(mutex_);
-  return executables_.try_emplace(key, std::move(executable)).first->second;
+  return find_or_make(
+      executables_, key_of(kernel, describe(cpu)),
+      [&] { return compile(codegen::compile_for_cpu, std::move(kernel), cpu, options_); },
+      [&](const codegen::KernelImage& image) {
+        return std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
+      });
+}
+
+std::shared_ptr<runtime::GridExecutable> Engine::grid_executable_for(ir::Kernel kernel) {
+  const codegen::GridOptions grid = grid_options(options_, accelerator_->description().target);
+  return find_or_make(
+      grid_executables_, key_of(kernel, describe(grid)),
+      [&] { return compile(codegen::compile_for_grid, std::move(kernel), grid, options_); },
+      [&](const codegen::KernelImage& image) {
+        return std::make_shared<runtime::GridExecutable>(*accelerator_, image.info, image.grid,
+                                                         image.object);
+      });
 }
 
 std::size_t Engine::executable_count() {
   const std::lock_guard lock(mutex_);
-  return executables_.size();
+  return executables_.size() + grid_executables_.size();
 }
 
 std::uint64_t Engine::next_seed() {

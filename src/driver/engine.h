@@ -10,6 +10,11 @@
 #include "runtime/executor.h"
 #include "support/fork.h"
 
+namespace ly::runtime {
+class Accelerator;
+class GridExecutable;
+}  // namespace ly::runtime
+
 namespace ly::driver {
 
 /// The part of a program that compiles and runs code, from any thread. Kernels share it, so a
@@ -20,9 +25,13 @@ class Engine {
 
   const Options& options() const { return options_; }
   runtime::Executor& executor() { return executor_; }
+  /// Null on the CPU.
+  runtime::Accelerator* accelerator() const { return accelerator_; }
 
   /// Compiles and loads frontend IR, unless an equal kernel has been.
   std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, bool atomic_scatter);
+  /// The same for a GPU.
+  std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel);
   /// How many distinct kernels have been loaded.
   std::size_t executable_count();
 
@@ -30,11 +39,21 @@ class Engine {
   std::uint64_t next_seed();
 
  private:
+  template <class Loaded>
+  using ByKey = std::unordered_map<std::string, std::shared_ptr<Loaded>>;
+
+  /// What is `known` under a key, or else what `load` makes of the image that `compile` gives.
+  template <class Loaded, class Compile, class Load>
+  std::shared_ptr<Loaded> find_or_make(ByKey<Loaded>& known, const std::string& key,
+                                       const Compile& compile, const Load& load);
+
   Options options_;
+  runtime::Accelerator* accelerator_;
   runtime::Executor executor_;
   std::atomic<std::uint64_t> launches_ = 0;
   ForkSafeMutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<runtime::Executable>> executables_;
+  ByKey<runtime::Executable> executables_;
+  ByKey<runtime::GridExecutable> grid_executables_;
 };
 
 }  // namespace ly::driver

@@ -115,7 +115,7 @@ void FieldTree::allocate() {
     const auto [bytes, row_bytes, is_pool] = layout_.buffers[which];
     try {
       if (!buffers[which]) {
-        buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool);
+        buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool, accelerator_);
       }
     } catch (const Error&) {
       failure = std::current_exception();

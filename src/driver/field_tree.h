@@ -18,7 +18,9 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
  public:
   enum class State : std::uint8_t { growing, allocated, freed };
 
-  explicit FieldTree(std::uint64_t serial) : serial_(serial) {}
+  /// Its buffers live on the accelerator, unless that is null.
+  FieldTree(std::uint64_t serial, runtime::Accelerator* accelerator)
+      : serial_(serial), accelerator_(accelerator) {}
 
   std::uint64_t serial() const { return serial_; }
   State state() const { return state_; }
@@ -70,6 +72,7 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   void change_components(const Change& change);
 
   std::uint64_t serial_;
+  runtime::Accelerator* accelerator_;
   State state_ = State::growing;
   layout::Tree nodes_;
   layout::Layout layout_;

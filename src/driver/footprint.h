@@ -33,6 +33,9 @@ class Footprint {
                : parameter_->element_shape[static_cast<std::size_t>(axis - parameter_->rank)];
   }
 
+  /// The first byte that it reaches, and the end.
+  std::int64_t begin() const { return begin_; }
+  std::int64_t end() const { return end_; }
   bool is_empty() const { return begin_ == end_; }
   /// Whether it spans `elements` or more, from its lowest element to its highest.
   bool spans(std::int64_t elements) const { return end_ - begin_ >= elements * unit_; }

@@ -19,11 +19,11 @@ auto members_of(Record& record) {
     auto& [info, loops, object, grid] = record;
     return std::tie(info, loops, object, grid);
   } else if constexpr (std::is_same_v<T, GridInfo>) {
-    auto& [tasks, buffers, report_slot] = record;
-    return std::tie(tasks, buffers, report_slot);
+    auto& [tasks, buffers, report_slot, recurses] = record;
+    return std::tie(tasks, buffers, report_slot, recurses);
   } else if constexpr (std::is_same_v<T, GridTask>) {
-    auto& [block_size, threads, reduces, may_report] = record;
-    return std::tie(block_size, threads, reduces, may_report);
+    auto& [block_size, shared_bytes, threads, reduces, may_report] = record;
+    return std::tie(block_size, shared_bytes, threads, reduces, may_report);
   } else if constexpr (std::is_same_v<T, SizeStep>) {
     auto& [kind, type, value] = record;
     return std::tie(kind, type, value);

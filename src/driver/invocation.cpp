@@ -56,6 +56,7 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
     is_empty |= extent == 0;
   }
   set_scalar(to.slot, std::bit_cast<Bits>(is_empty ? nowhere() : argument.data));
+  if (argument.cuda_device >= 0) note_device_array(to, argument);
 
   if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) {
     refuse(to,
@@ -80,6 +81,7 @@ const runtime::CompiledKernel& Invocation::atomic_variant() {
 }
 
 void Invocation::run(std::optional<std::uint64_t> seed) {
+  if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
   running_ = &variant(choose_variant(kernel_.signature(), slots_.data(), memory_), false);
   runtime::Executable& executable = *running_->executable;
   const KernelInfo& info = executable.info();

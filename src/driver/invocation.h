@@ -19,6 +19,7 @@ struct ArrayArgument {
   /// In bytes. Those of an element's axes may be left off when its components are packed.
   std::span<const std::int64_t> strides;
   bool is_read_only = false;
+  int cuda_device = -1;  ///< Whose memory it is in, or -1 for the host's.
 };
 
 /// One call of a kernel: set each argument, run it, and read the results. It takes all of its
@@ -43,10 +44,14 @@ class Invocation : public runtime::Caller {
  private:
   const runtime::CompiledKernel& atomic_variant() final;
   const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
+  // grid_invocation.cpp
+  void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
+  void run_on_grid(std::optional<std::uint64_t> seed);
 
   Kernel& kernel_;
   std::pmr::memory_resource& memory_;
   std::pmr::vector<std::uint64_t> slots_;
+  std::pmr::vector<int> device_slots_{&memory_};  ///< Those that hold a device's own address.
   const Kernel::Variant* running_ = nullptr;
   const std::byte* scratch_ = nullptr;
 };

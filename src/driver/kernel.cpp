@@ -83,9 +83,14 @@ const Kernel::Variant* Kernel::find(const VariantKey& key, bool atomic_scatter) 
 const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatter) {
   ir::Kernel narrowed = frontend_;
   specialize(narrowed, signature_, key);
-  auto executable = engine_->executable_for(std::move(narrowed), atomic_scatter);
+  const bool is_for_grid = engine_->accelerator() != nullptr;
+  auto executable =
+      is_for_grid ? nullptr : engine_->executable_for(std::move(narrowed), atomic_scatter);
+  // NOLINTNEXTLINE(bugprone-use-after-move): only one of the two takes it.
+  auto on_grid = is_for_grid ? engine_->grid_executable_for(std::move(narrowed)) : nullptr;
   // A copy of the key is on the heap, whatever memory the launch gave the original.
-  auto* variant = new Variant{key, atomic_scatter, std::move(executable), variants_};
+  auto* variant =
+      new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), variants_};
   while (!variants_.compare_exchange_weak(variant->next, variant)) {
   }
   return *variant;

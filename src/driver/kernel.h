@@ -9,6 +9,10 @@
 #include "driver/variant.h"
 #include "runtime/executor.h"
 
+namespace ly::runtime {
+class GridExecutable;
+}
+
 namespace ly::driver {
 
 class Engine;
@@ -21,6 +25,7 @@ class Kernel {
     VariantKey key;
     bool atomic_scatter = false;
     std::shared_ptr<runtime::Executable> executable;
+    std::shared_ptr<runtime::GridExecutable> on_grid;  ///< In its place, on a GPU.
     const Variant* next = nullptr;
   };
 

@@ -6,6 +6,7 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel.h"
+#include "runtime/accelerator.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -55,7 +56,7 @@ std::shared_ptr<Field> Program::new_field(std::string name, const std::vector<Sc
 }
 
 std::shared_ptr<FieldTree> Program::add_tree() {
-  auto tree = std::make_shared<FieldTree>(trees_made_++);
+  auto tree = std::make_shared<FieldTree>(trees_made_++, engine_->accelerator());
   trees_.add(tree);
   return tree;
 }
@@ -133,6 +134,7 @@ void Program::close() {
   for (const auto& tree : trees_.living()) tree->free();
   trees_.clear();
   root_.reset();
+  if (runtime::Accelerator* accelerator = engine_->accelerator()) accelerator->trim();
 }
 
 }  // namespace ly::driver

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "driver/built_in_kernels.h"
+#include "driver/device_transfer.h"
 #include "driver/engine.h"
 #include "driver/program.h"
 #include "support/error.h"
@@ -15,7 +16,7 @@ namespace {
 struct Pairing {
   runtime::View field;
   runtime::View array;
-  std::shared_ptr<runtime::Buffer> keep_alive;
+  std::shared_ptr<runtime::Buffer> buffer;
 };
 
 /// Each digit of a blocked axis becomes an axis of both views.
@@ -80,14 +81,23 @@ void write_field(const Field& field, const runtime::View& from, runtime::Caller&
     runtime::copy(staged, from, engine->executor(), caller);
     return write_field(field, staged, caller);
   }
-  for (const Pairing& p : pairings) runtime::copy(p.field, p.array, engine->executor(), caller);
+  if (write_directly(field, from, caller)) return;
+  for (const Pairing& p : pairings) {
+    const auto [begin, end] = runtime::span_of(p.field);
+    p.buffer->fetch(begin, end - begin);
+    runtime::copy(p.field, p.array, engine->executor(), caller);
+    p.buffer->mark_changed(begin, end - begin);
+  }
 }
 
 void read_field(const Field& field, const runtime::View& to, runtime::Caller& caller) {
   field.require_memory();
   if (!field.is_plain()) return transfer_cells(field, Transfer::from_active_cells, to, caller);
   const std::shared_ptr<Engine> engine = field.program()->engine();
+  if (read_directly(field, to, caller)) return;
   for (const Pairing& p : pair_up(field, to)) {
+    const auto [begin, end] = runtime::span_of(p.field);
+    p.buffer->fetch(begin, end - begin);
     runtime::copy(p.array, p.field, engine->executor(), caller);
   }
 }

@@ -100,6 +100,7 @@ void merge_repeated_arguments(const std::pmr::vector<Footprint>& arrays, Variant
 
 void narrow(ir::Array& array, const ArrayParameter& parameter, const ArrayForm& form) {
   array.wide = form.wide;
+  array.aligned = form.aligned;
   if (form.aliased) array.alias_group = kAliasGroup;
   if (form.unit_axis >= 0) array.axes[at(form.unit_axis)].digits[0].stride = {1};
   for (std::size_t k = 0; k < form.small_extents.size() && form.small_extents[k] != 0; ++k) {

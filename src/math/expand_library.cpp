@@ -32,7 +32,8 @@ Terms decompose(Op op, const Square& a) {
 
 class Expander : public ir::Rewriter {
  public:
-  Expander(const ir::Kernel& source, bool has_fma) : Rewriter(source), context_{b, has_fma} {}
+  Expander(const ir::Kernel& source, bool has_fma, bool (*is_native)(const ir::Inst&))
+      : Rewriter(source), context_{b, has_fma}, is_native_(is_native) {}
 
   /// Fills in the functions that `run` added to `kernel`.
   void define_functions(ir::Kernel& kernel) const {
@@ -47,7 +48,7 @@ class Expander : public ir::Rewriter {
  private:
   void rewrite(ir::Value v) override {
     const ir::Inst& inst = old[v];
-    if (!ir::has(inst.op, ir::Library)) return copy(v);
+    if (!ir::has(inst.op, ir::Library) || (is_native_ && is_native_(inst))) return copy(v);
     const Scalar type = old.type(inst.args[0]).scalar;
     Terms args = terms_of(context_, map(inst.args));
     for (Term& arg : args) arg = arg.to(std::max(type, Scalar::f32));
@@ -103,6 +104,7 @@ class Expander : public ir::Rewriter {
   }
 
   Context context_;
+  bool (*is_native_)(const ir::Inst&);
   std::map<Scalar, std::size_t> huge_angle_functions_;
   std::map<ir::Value, Angle> angles_;  // Those in scope.
   ir::Values angle_order_;
@@ -111,9 +113,13 @@ class Expander : public ir::Rewriter {
 }  // namespace
 
 void expand_library(ir::Kernel& kernel, bool has_fma) {
+  expand_library_except(kernel, has_fma, nullptr);
+}
+
+void expand_library_except(ir::Kernel& kernel, bool has_fma, bool (*is_native)(const ir::Inst&)) {
   const auto is_library = [](const ir::Inst& inst) { return ir::has(inst.op, ir::Library); };
   if (std::ranges::none_of(kernel.insts, is_library)) return;
-  Expander expander(kernel, has_fma);
+  Expander expander(kernel, has_fma, is_native);
   ir::Kernel expanded = expander.run();
   expander.define_functions(expanded);
   kernel = std::move(expanded);

@@ -22,16 +22,18 @@ class Grouper {
     for (const Value v : block.body) {
       Inst& inst = k_[v];
       if (inst.op == Op::read || inst.op == Op::write) {
-        add(v, inst);
-      } else if (inst.op == Op::modify || inst.op == Op::compare_exchange) {
+        if (k_.array_of(inst).alias_group < 0) add(v, inst);
+      } else if (analysis::is_array_access(inst)) {
         close(inst.imm);
+      } else if (meets_threads(inst)) {
+        close_all();
       } else if (inst.op == Op::call || !inst.regions.empty()) {
         close_around(inst);
       }
       if (inst.op == Op::in_order) continue;
       for (Block& region : inst.regions) Grouper(k_, effects_).run(region);
     }
-    while (!open_.empty()) close(open_.begin()->first);
+    close_all();
     std::erase_if(block.body, [&](Value v) { return joined_.contains(v); });
   }
 
@@ -55,6 +57,18 @@ class Grouper {
     open.writes = writes;
     open.by_offset[access.args[0]].emplace(displacement, v);
     order_[v] = order_.size();
+  }
+
+  bool meets_threads(const Inst& inst) const {
+    bool meets = has(inst.op, Convergent);
+    for (const Block& region : inst.regions) {
+      walk(k_, region, [&](Value, const Inst& inner) { meets |= has(inner.op, Convergent); });
+    }
+    return meets;
+  }
+
+  void close_all() {
+    while (!open_.empty()) close(open_.begin()->first);
   }
 
   void close_around(const Inst& construct) {
@@ -116,7 +130,7 @@ class Grouper {
 void group_accesses(Kernel& kernel) {
   const analysis::EffectTable effects(kernel);
   walk(kernel, kernel.body, [&](Value, Inst& inst) {
-    if (inst.op == Op::lanes) Grouper(kernel, effects).run(inst.regions[0]);
+    if (inst.op == Op::lanes || inst.op == Op::grid) Grouper(kernel, effects).run(inst.regions[0]);
   });
 }
 

@@ -67,7 +67,8 @@ void schedule_loops(ir::Kernel& kernel, const Target& target);
 /// Turns accesses by index into accesses by offset, with the constant part kept apart.
 void lower_addresses(ir::Kernel& kernel);
 
-/// Inside `lanes` loops, joins accesses to neighbouring elements. Needs: addresses lowered.
+/// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
+/// lowered.
 void group_accesses(ir::Kernel& kernel);
 
 /// Turns each `lanes` loop into vector code. Needs: addresses lowered, library expanded.

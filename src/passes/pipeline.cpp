@@ -5,17 +5,14 @@
 
 namespace ly::passes {
 
-void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe) {
-  const auto run = [&](std::string_view name, auto pass, auto... arguments) {
-    pass(kernel, arguments...);
-    observe(name, kernel);
-  };
+void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observe) {
+  const PassRunner run{kernel, observe};
   observe("frontend", kernel);
 
   run("lower_exits", lower_exits);
   run("inline_functions", inline_functions);
   run("expand_random", math::expand_random);  // Before any pass reshapes an iteration.
-  run("demote_short_axes", demote_short_axes);
+  if (for_lanes) run("demote_short_axes", demote_short_axes);
   run("promote_variables", promote_variables);
   run("fold_ranges", fold_ranges);
   run("simplify", simplify);
@@ -28,6 +25,11 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("forget_last_values", forget_last_values);
   run("simplify", simplify);
   observe("shallow", kernel);
+}
+
+void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe) {
+  const PassRunner run{kernel, observe};
+  lower_to_shallow(kernel, /*for_lanes=*/true, observe);
 
   run("lower_layouts", lower_layouts);
   run("offload", offload);

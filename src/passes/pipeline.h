@@ -11,6 +11,20 @@ namespace ly::passes {
 /// Sees the kernel after each pass, by the pass's name, and at the end of each stage.
 using Observer = std::function<void(std::string_view step, const ir::Kernel& kernel)>;
 
+/// Runs a pass, and then shows the kernel to the observer.
+struct PassRunner {
+  void operator()(std::string_view name, auto pass, auto... arguments) const {
+    pass(kernel, arguments...);
+    observe(name, kernel);
+  }
+
+  ir::Kernel& kernel;
+  const Observer& observe;
+};
+
+/// The first half of every back end's pipeline. `for_lanes` shapes loops for a CPU's vectors.
+void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observe);
+
 /// Takes frontend IR to the deep IR that the CPU code generator reads.
 void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe);
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <string>
 
+#include "runtime/mirror.h"
 #include "support/error.h"
 #include "support/kernel_abi.h"
 #include "support/pages.h"
@@ -50,12 +52,13 @@ void Buffer::require_room(std::int64_t count, std::int64_t item_bytes) {
   if (bytes > limit) out_of_memory(bytes, "this machine has " + describe_size(limit));
 }
 
-Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool) : bytes_(bytes) {
+Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool, Accelerator* accelerator)
+    : bytes_(bytes) {
   if (!is_pool) require_room(bytes, 1);
   const auto size = static_cast<std::size_t>(bytes);
   const auto padding =
       static_cast<std::size_t>(kBufferPadding + std::min(2 * row_bytes, kMostRowPadding));
-  const bool huge = size >= 2 * kHugePage;
+  const bool huge = accelerator == nullptr && size >= 2 * kHugePage;
   const bool mapped = size >= kMapFrom;
   const std::size_t alignment = huge ? kHugePage : mapped ? kPage : kCacheLine;
   const std::size_t stagger = mapped ? next_stagger(huge) : 0;
@@ -67,9 +70,44 @@ Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool) : bytes
   data_ = align_up(block_ + padding, alignment) + stagger;
   const std::size_t small_pages = is_pool ? kHugePage : 0;  // A pool may stay nearly empty.
   if (huge) prefer_huge_pages(data_ - stagger + small_pages, stagger + size - small_pages);
+  if (accelerator == nullptr) return;
+  try {
+    mirror_ = std::make_unique<Mirror>(*accelerator, data_, bytes, padding);
+  } catch (...) {
+    free_host_memory();
+    throw;
+  }
 }
 
 Buffer::~Buffer() {
+  mirror_.reset();  // It is known by the host's address, which may soon be another's.
+  free_host_memory();
+}
+
+void Buffer::fetch(const std::byte* begin, std::int64_t bytes) const {
+  if (!mirror_) return;
+  Mirror::Turn turn(mirror_->accelerator());
+  mirror_->fetch(turn, begin - data_, bytes);
+}
+
+void Buffer::mark_changed(const std::byte* begin, std::int64_t bytes) const {
+  if (!mirror_) return;
+  Mirror::Turn turn(mirror_->accelerator());
+  mirror_->mark_changed(turn, begin - data_, bytes);
+}
+
+void Buffer::read(void* to, const std::byte* from, std::int64_t bytes) const {
+  fetch(from, bytes);
+  std::memcpy(to, from, static_cast<std::size_t>(bytes));
+}
+
+void Buffer::write(std::byte* to, const void* from, std::int64_t bytes) const {
+  fetch(to, bytes);
+  std::memcpy(to, from, static_cast<std::size_t>(bytes));
+  mark_changed(to, bytes);
+}
+
+void Buffer::free_host_memory() {
   if (mapped_bytes_ != 0) {
     unmap_pages(block_, mapped_bytes_);
   } else {

@@ -144,16 +144,16 @@ CompiledKernel copy_kernel(const Plan& plan) {
   return kernel;
 }
 
-std::pair<std::intptr_t, std::intptr_t> span_of(const View& view) {
-  auto low = reinterpret_cast<std::intptr_t>(view.data);
-  std::intptr_t high = low + byte_size(view.element);
+}  // namespace
+
+std::pair<std::byte*, std::byte*> span_of(const View& view) {
+  std::byte* low = view.data;
+  std::byte* high = low + byte_size(view.element);
   for (std::size_t k = 0; k < view.shape.size(); ++k) {
     (view.strides[k] < 0 ? low : high) += (view.shape[k] - 1) * view.strides[k];
   }
   return {low, high};
 }
-
-}  // namespace
 
 View packed_view(std::byte* data, Scalar element, std::vector<std::int64_t> shape) {
   std::vector<std::int64_t> strides(shape.size());

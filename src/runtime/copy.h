@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "runtime/executor.h"
@@ -19,6 +20,9 @@ struct View {
 
 /// A row-major view of `data`.
 View packed_view(std::byte* data, Scalar element, std::vector<std::int64_t> shape);
+
+/// The first byte that a view reaches, and the end.
+std::pair<std::byte*, std::byte*> span_of(const View& view);
 
 /// Whether the spans of memory that two views reach have a byte in common.
 bool may_overlap(const View& a, const View& b);

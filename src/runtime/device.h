@@ -41,6 +41,7 @@ struct DeviceArguments {
 struct DeviceDescription {
   std::string name;
   std::string driver;  ///< Its name or version, for people.
+  int ordinal = 0;     ///< Its number among the driver's devices.
   std::int64_t memory_bytes = 0;
   bool is_software = false;  ///< It runs on the CPU, so it is chosen only on request.
   GridTarget target;

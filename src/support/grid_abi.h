@@ -54,7 +54,17 @@ struct GridTarget {
   bool operator==(const GridTarget&) const = default;
 };
 
-/// One step of a formula over a launch's slots, in postfix order, on 64-bit integers.
+constexpr int kSharedAlignment = 16;
+
+/// What an array of `bytes` takes of a block's shared memory.
+constexpr std::int64_t shared_room(std::int64_t bytes) {
+  return (bytes + kSharedAlignment - 1) / kSharedAlignment * kSharedAlignment;
+}
+
+/// The most values that a formula of `SizeStep`s has pending.
+constexpr int kDeepestSizeFormula = 24;
+
+/// One step of a formula over a launch's slots, in postfix order.
 struct SizeStep {
   enum class Kind : std::uint8_t { constant, slot, add, sub, mul, div, min, max };
 
@@ -67,6 +77,7 @@ struct SizeStep {
 /// and the number decides only the speed.
 struct GridTask {
   int block_size = 1;
+  int shared_bytes = 0;  ///< The `shared_room` of each shared array that it reaches.
   /// How many threads have work. Empty when that is known only on the device.
   std::vector<SizeStep> threads;
   /// Each block ends with a reduction, so more blocks than the device runs at once are a waste.
@@ -88,6 +99,7 @@ struct GridInfo {
   std::vector<GridTask> tasks;     ///< One for each of `KernelInfo::tasks`.
   std::vector<BufferUse> buffers;  ///< Each slot that names memory which is reached, in order.
   int report_slot = -1;            ///< -1 when nothing is reported.
+  bool recurses = false;
 };
 
 // The report buffer is u32 words. A record is the number of a message and then its values, each in
@@ -97,6 +109,7 @@ constexpr int kReportLength = 0;  ///< Words that printed records have asked for
 constexpr int kReportFailed = 1;  ///< Non-zero once a thread has claimed the failure's record.
 constexpr int kReportFailure = 2;
 constexpr int kReportOutput = 1024;  ///< The first printed record. One that does not fit is lost.
+constexpr std::uint32_t kReportEnd = ~0U;  ///< Stands where the first lost record would start.
 constexpr int kReportWords = 1 << 22;
 
 }  // namespace ly

@@ -7,7 +7,7 @@ import argparse
 from liangyi.cli import script
 from liangyi.runtime.inspection import Watcher, stage_text
 
-STAGES = ("frontend", "shallow", "deep", "llvm", "asm")
+STAGES = ("frontend", "shallow", "deep", "llvm", "asm", "ptx", "glsl", "c")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,10 +13,6 @@ _NEVER = "{} are outside the scope of Liangyi"
 
 # Each reason, with the dotted names under `ti` that it covers.
 MODULES = {
-    _NOT_YET.format("the GPU back ends that block and warp operations need"): (
-        "simt simt.block simt.grid simt.warp simt.subgroup "
-        "lang.simt lang.simt.block lang.simt.grid lang.simt.warp lang.simt.subgroup"
-    ),
     _NEVER.format("compute graphs"): "graph",
     _NEVER.format("ahead-of-time modules"): "aot",
 }

@@ -73,6 +73,8 @@ def attach() -> None:
     for path, members in _aliases().items():
         module = sys.modules.get(f"liangyi.{path}") or _register(ModuleType(f"liangyi.{path}"))
         vars(module).update(members)
+    for path in ("simt", *(f"simt.{part}" for part in ti.simt.__all__)):
+        sys.modules[f"liangyi.{path}"] = sys.modules[f"liangyi.lang.{path}"]
     for reason, paths in missing.MODULES.items():
         for path in paths.split():
             _register(missing.MissingModule(path, reason))

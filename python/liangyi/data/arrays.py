@@ -140,16 +140,20 @@ class StructNdarray(Ndarray):
 
     def to_numpy(self, dtype: Any = None, *, keep_dims: bool = False, copy: bool = True) -> Any:
         """A structured array, whose members keep the shapes that they were declared with."""
-        view = self._first._view(self.shape, self._structured)
-        if not copy and dtype is not None and dtype != view.dtype:
+        if copy:
+            self._first._export()[0].fetch()
+            return np.array(self._first._host_memory(self.shape, self._structured), dtype)
+        if dtype is not None and dtype != self._structured:
             raise ValueError(f"converting to {dtype} needs a copy")
-        return np.array(view, dtype) if copy else view
+        return self._first._view(self.shape, self._structured)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return self.to_numpy(dtype, copy=dtype is not None if copy is None else copy)
+        if copy is None:
+            copy = dtype is not None or self._first._storage.is_on_device
+        return self.to_numpy(dtype, copy=copy)
 
     def _as_argument(self, name: str) -> np.ndarray:
-        return self.to_numpy(copy=False)
+        return self._first._host_memory(self.shape, self._structured)
 
     def _place(self, element: Any, tree: Any, node: int) -> None:
         if not element.members:

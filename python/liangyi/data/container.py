@@ -71,7 +71,9 @@ class Container(_core.Container):
         return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
 
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
-        """As `to_numpy`, but PyTorch tensors."""
+        """As `to_numpy`, but PyTorch tensors. On CUDA, a view is a tensor on the device."""
+        if not copy and interop.cuda_device() is not None:
+            return self._each(lambda leaf: interop.view_in_torch(leaf, device, keep_dims))
         return self._each(
             lambda leaf: interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
         )
@@ -91,7 +93,7 @@ class Container(_core.Container):
             raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
         if copy is None:
             converts = dtype is not None and np.dtype(dtype) != self._dtype.numpy
-            copy = converts or self._storage.export() is None
+            copy = converts or self._storage.is_on_device or self._storage.export() is None
         return self._array(dtype, False, copy)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -99,6 +101,21 @@ class Container(_core.Container):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (1, 0)  # The CPU.
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._members or interop.cuda_device() is None:
+            raise AttributeError("only an array of numbers on CUDA has __cuda_array_interface__")
+        shape = self._full_shape()
+        _, address, strides = self._export(on_device=True)
+        return {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "strides": strides,
+            "typestr": self._dtype.numpy.str,
+            "stream": interop.DEFAULT_STREAM,
+        }
 
     def __copy__(self) -> Container:
         return self  # A shallow copy shares the memory.
@@ -148,14 +165,25 @@ class Container(_core.Container):
         rank = len(shape) - len(self._element_shape)
         return array.reshape(shape[:rank] + self._exported_element(keep_dims))
 
-    def _view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        exported = self._storage.export()
+    def _export(self, on_device: bool = False) -> tuple[Any, int, tuple[int, ...]]:
+        exported = self._storage.export(on_device)
         if exported is None:
             raise ValueError(
                 f"{self._storage.description} is sparse, quantised, or laid out in blocks or "
                 "unevenly, which strides cannot describe, so it can only be copied"
             )
-        owner, address, strides = exported
+        return exported
+
+    def _view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if self._storage.is_on_device:
+            raise ValueError(
+                f"{self._storage.description} is in a GPU's memory, so the host can only copy it"
+            )
+        return self._host_memory(shape, dtype)
+
+    def _host_memory(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """On a GPU its contents may be stale, but a kernel takes it for the device's memory."""
+        owner, address, strides = self._export()
         return np.asarray(_Memory(owner, address, shape, strides[: len(shape)], dtype)).view(dtype)
 
     def _repeated(self, value: Any) -> np.ndarray:
@@ -207,6 +235,9 @@ class Container(_core.Container):
             )
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
+        is_plain = not (self._members or other._members) and _core.recorder() is None
+        if is_plain and self._storage.copy_directly(other._storage):
+            return
         _write_all(list(self._matched(other._each(np.asarray), "")), (self, other))
 
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core
+from liangyi import _core, _program
 from liangyi.lang.exception import TaichiRuntimeTypeError
 
-#: Host copies of device memory for one call of a kernel: (original, copy) by address.
-Staged = dict[Any, tuple[Any, Any]]
+#: What must follow one call of a kernel: (action, host copy or None) by the memory or the stream.
+Staged = dict[Any, tuple[Callable[[], Any], Any]]
+DEFAULT_STREAM = 1  # CUDA's, on which kernels run, as DLPack and the array interface number it.
+_DLPACK_CUDA = (2, 13)
 _Exporter = Callable[[Any, str, Staged], Any]
 
 
@@ -29,8 +31,26 @@ def export_array(source: Any, name: str, staged: Staged) -> Any:
 
 
 def write_back(staged: Staged) -> None:
-    for original, copy in staged.values():
-        original.copy_(copy)
+    for finish, _ in staged.values():
+        finish()
+
+
+def cuda_device() -> int | None:
+    """The number of the CUDA device that kernels run on, if they do."""
+    program = _program.active()
+    device = None if program is None else _core.device_of(program)
+    return device.ordinal if device and device.backend == _core.Backend.cuda else None
+
+
+def view_in_torch(container: Any, device: Any, keep_dims: bool) -> Any:
+    import torch
+
+    own = torch.device("cuda", cuda_device())
+    if device is not None and torch.device(device) not in (own, torch.device("cuda")):
+        raise ValueError(f"the data is on {own}, so a tensor on {device} needs copy=True")
+    torch.cuda.current_stream(own).wait_stream(torch.cuda.default_stream(own))
+    shape = container.shape + container._exported_element(keep_dims)
+    return torch.as_tensor(container, device=own).reshape(shape)
 
 
 def gradient_of(source: Any, name: str) -> Any:
@@ -55,6 +75,8 @@ def as_numpy(data: Any) -> np.ndarray:
         # Paddle gives NumPy the bits of a bfloat16 as an integer.
         is_bfloat16 = data.dtype == sys.modules["paddle"].bfloat16
         data = (data.astype("float32") if is_bfloat16 else data).numpy()
+    elif _is_of(kind, "cupy", "ndarray"):
+        data = data.get()
     elif hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         data = np.from_dlpack(data)
     array = np.asarray(data)
@@ -110,7 +132,16 @@ def _exporter_for(kind: type) -> _Exporter:
 def _export_torch(to_dlpack: Callable[[Any], Any], tensor: Any, name: str, staged: Staged) -> Any:
     if tensor.is_neg():
         raise ValueError(f"the tensor for '{name}' is a lazily negated view; call resolve_neg()")
-    return to_dlpack(tensor if tensor.is_cpu else _stage(tensor, staged))
+    if tensor.is_cpu:
+        return to_dlpack(tensor)
+    if not tensor.is_cuda or tensor.device.index != cuda_device():
+        return to_dlpack(_stage(tensor, staged))
+    cuda = sys.modules["torch"].cuda
+    theirs, ours = cuda.current_stream(tensor.device), cuda.default_stream(tensor.device)
+    if theirs != ours:
+        ours.wait_stream(theirs)
+        staged[theirs] = functools.partial(theirs.wait_stream, ours), None
+    return to_dlpack(tensor)
 
 
 def _stage(tensor: Any, staged: Staged) -> Any:
@@ -119,13 +150,22 @@ def _stage(tensor: Any, staged: Staged) -> Any:
     storage = tensor.untyped_storage()
     key = (tensor.device, storage.data_ptr())
     if key not in staged:
-        staged[key] = storage, torch.UntypedStorage(storage.nbytes(), device="cpu").copy_(storage)
+        copy = torch.UntypedStorage(storage.nbytes(), device="cpu").copy_(storage)
+        staged[key] = functools.partial(storage.copy_, copy), copy
     host = torch.empty(0, dtype=tensor.dtype, device="cpu")
     return host.set_(staged[key][1], tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 def _export_paddle(tensor: Any, name: str, staged: Staged) -> Any:
+    if tensor.place.is_gpu_place():
+        sys.modules["paddle"].device.synchronize()
+        _wait_afterwards(staged)
     return sys.modules["paddle"].utils.dlpack.to_dlpack(tensor)
+
+
+def _wait_afterwards(staged: Staged) -> None:
+    """For memory whose owner may go on to use it on a stream that does not wait for ours."""
+    staged[DEFAULT_STREAM] = functools.partial(_core.synchronize, _program.current()), None
 
 
 def _export_jax(array: Any, name: str, staged: Staged) -> Any:
@@ -136,10 +176,16 @@ def _export_jax(array: Any, name: str, staged: Staged) -> Any:
 
 
 def _export_dlpack(source: Any, name: str, staged: Staged) -> Any:
+    order = {}
+    if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in _DLPACK_CUDA:
+        order["stream"] = DEFAULT_STREAM
+        is_cupy = _is_of(type(source), "cupy", "ndarray")
+        if not is_cupy or sys.modules["cupy"].cuda.get_current_stream().ptr > DEFAULT_STREAM:
+            _wait_afterwards(staged)
     try:
-        return source.__dlpack__(max_version=(1, 0), copy=False)
+        return source.__dlpack__(max_version=(1, 0), copy=False, **order)
     except TypeError:  # It predates version 1.
-        return source.__dlpack__()
+        return source.__dlpack__(**order)
 
 
 def _export_buffer(source: Any, name: str, staged: Staged) -> Any:

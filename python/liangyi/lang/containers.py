@@ -133,6 +133,18 @@ def get_addr(f: Field | SNode, indices: Any) -> Any:
     return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
 
 
+def mark_block_local(translation: Translation, target: Any) -> None:
+    if isinstance(target, Field):
+        target = field_in_kernel(translation, target, lambda: "block-local field")
+    if not isinstance(target, KernelArray):
+        raise TaichiTypeError(f"ti.block_local takes fields, not {type(target).__name__}")
+    if target._struct_type is None:
+        _core.mark_block_local(translation.emitter, target._members)
+        return
+    for member in target._members.values():
+        mark_block_local(translation, member)
+
+
 def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
     if field._members:
         members = {

@@ -140,7 +140,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     owner = frame.evaluate(node.value)
     key = frame.evaluate(node.slice)
-    if type(owner) is Expr or type(owner) is KernelArray:
+    if type(owner) is Expr or isinstance(owner, KernelArray):
         return owner[key]
     if isinstance(owner, Field):
         return field_in_kernel(frame.translation, owner, lambda: frame.source.text(node.value))[key]

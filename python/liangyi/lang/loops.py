@@ -29,10 +29,12 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     if is_static_call(frame, header):
         return _unrolled(frame, node, frame.check(header, iter, frame.evaluate(header)))
     threads, frame.translation.next_loop_threads = frame.translation.next_loop_threads, None
+    block_size, frame.translation.next_block_size = frame.translation.next_block_size, 0
     domain = frame.check(header, _domain, frame, header)
     is_grouped = isinstance(domain, Grouped)
     domain = domain.target if is_grouped else domain
     is_parallel = threads != 1 and _may_be_parallel(frame.translation, node)
+    threads = block_size if frame.translation.is_for_gpu else threads
     indices = frame.check(header, _begin, frame, header, domain, is_parallel, threads or 0)
 
     outer = frame.enter_block()

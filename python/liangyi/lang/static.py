@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._core import Expr
 from liangyi.lang.context import kernel_scope, translation
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
@@ -88,13 +89,18 @@ def loop_config(
     """Configures the next run-time `for` loop.
 
     Args:
+        block_dim: The threads of each block, on a GPU.
         serialize: Runs it in order, which allows `break` and `return`.
-        parallelize: The most threads that it may use. 1 is the same as `serialize`.
-        block_dim, block_dim_adaptive, bit_vectorize: Hints that the CPU does not need.
+        parallelize: The most threads of a CPU that it may use. 1 is the same as `serialize`.
+        block_dim_adaptive, bit_vectorize: Hints that change nothing.
     """
     current = kernel_scope("ti.loop_config")
     if isinstance(serialize, Expr) or isinstance(parallelize, Expr):
         raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
+    if current.is_for_gpu and block_dim is not None:
+        if isinstance(block_dim, Expr):
+            raise TaichiCompilationError("block_dim must be a compile-time value")
+        current.next_block_size = min(max(int(block_dim), 0), 2**31 - 1)
     if serialize:
         current.next_loop_threads = 1
     elif parallelize is not None:
@@ -102,8 +108,11 @@ def loop_config(
 
 
 def global_thread_idx() -> Any:
-    """The number of the thread. A loop that asks runs on one thread, so it is always 0."""
-    return kernel_scope("ti.global_thread_idx").emitter.thread_index()
+    """The number of the thread. On the CPU a loop that asks runs on one thread, so it is 0."""
+    current = kernel_scope("ti.global_thread_idx")
+    if current.is_for_gpu:
+        return _core.thread_operation(current.emitter, "global_thread", (), "", 0)
+    return current.emitter.thread_index()
 
 
 def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
@@ -112,11 +121,17 @@ def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
 
 
 def block_local(*args: Any) -> None:
-    """A hint for GPUs to cache these fields during the next loop. The CPU needs none."""
+    """Asks a GPU to run the kernel's stencils over these fields on block-local copies."""
+    from liangyi.lang.containers import mark_block_local  # It imports this module's importers.
+
+    current = translation()
+    if current is not None and current.is_for_gpu:
+        for each in args:
+            mark_block_local(current, each)
 
 
 def cache_read_only(*args: Any) -> None:
-    """A hint for GPUs that the next loop only reads these fields. The CPU needs none."""
+    """A hint that the next loop only reads these fields, which the compiler sees for itself."""
 
 
 def _bounds(axis: Any) -> tuple[Any, Any]:

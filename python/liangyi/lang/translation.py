@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from liangyi import _core
 from liangyi.lang.exception import TaichiCompilationError
 from liangyi.lang.source import Source
+from liangyi.runtime.arch import gpu
 
 if TYPE_CHECKING:
     from liangyi.lang.real_functions import Specialization
@@ -49,6 +50,8 @@ class Translation:
         self.specializations: dict[Any, Specialization] = {}
         self.next_loop_threads: int | None = None
         """From `ti.loop_config`: 1 for a serial loop."""
+        self.next_block_size = 0
+        self.is_for_gpu = config.arch in gpu
         self.call_depth = 0
         self.static_depth = 0
         """Positive within `ti.static(...)` and the like, where code is plain Python."""

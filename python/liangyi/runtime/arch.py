@@ -5,12 +5,15 @@ from __future__ import annotations
 import enum
 import os
 
+from liangyi import _core
+
 
 class Arch(enum.Enum):
-    """A kind of device. Kernels run on the host's CPU only."""
+    """A kind of device, or a way to compile for one."""
 
     x64 = 0
     arm64 = 1
+    cc = 2
     cuda = 3
     metal = 4
     opengl = 5
@@ -40,6 +43,7 @@ class Extension(enum.Enum):
 
 x64 = x86_64 = Arch.x64
 arm64 = Arch.arm64
+cc = Arch.cc
 cuda = Arch.cuda
 metal = Arch.metal
 opengl = Arch.opengl
@@ -53,12 +57,51 @@ extension = Extension
 cpu = x64 if os.uname().machine == "x86_64" else arm64
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
 
+_EVERYWHERE = (Extension.data64, Extension.assertion)
+
+BACKENDS = {
+    cpu: _core.Backend.cpu,
+    cc: _core.Backend.cc,
+    cuda: _core.Backend.cuda,
+    vulkan: _core.Backend.vulkan,
+    opengl: _core.Backend.opengl,
+}
+
+
+def problem_with(arch: object, allow_software: bool = False) -> str | None:
+    """Why kernels cannot run on `arch` here, or None if they can. It opens the device."""
+    if not isinstance(arch, Arch):
+        return "it is not an architecture"
+    if arch not in BACKENDS:
+        return "Liangyi has no such back end" if arch in gpu else "this machine's CPU is another"
+    if arch not in gpu:
+        return (_core.c_compiler_problem() or None) if arch is cc else None
+    try:
+        device = _core.list_devices(BACKENDS[arch])[0]
+        is_wanted = allow_software or os.environ.get("LIANGYI_SOFTWARE_GPU", "0") not in ("", "0")
+        if device.is_software and not is_wanted:
+            return (
+                "its driver runs on the CPU, and more slowly than ti.cpu; enable_fallback=False "
+                "or LIANGYI_SOFTWARE_GPU=1 uses it"
+            )
+        _core.open_device(BACKENDS[arch])
+    except (RuntimeError, MemoryError) as error:
+        return str(error)
+    return None
+
 
 def is_arch_supported(arch: Arch) -> bool:
-    """Whether kernels can run on `arch` here."""
-    return arch is cpu
+    """Whether `ti.init` would run kernels on `arch` here."""
+    return problem_with(arch) is None
 
 
 def is_extension_supported(arch: Arch, feature: Extension) -> bool:
     """Whether programs for `arch` may use `feature`."""
-    return arch is cpu and feature in (Extension.data64, Extension.assertion)
+    if arch not in BACKENDS:
+        return False
+    if arch in gpu and feature is Extension.data64:
+        if problem_with(arch, allow_software=True):
+            return False
+        device = _core.list_devices(BACKENDS[arch])[0]
+        return bool(device.has_f64 and device.has_i64)
+    return arch in gpu if feature is Extension.bls else feature in _EVERYWHERE

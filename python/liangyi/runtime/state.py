@@ -9,7 +9,7 @@ from typing import Any
 
 from liangyi import _core, _program
 from liangyi.runtime import inspection, log
-from liangyi.runtime.arch import Arch, cpu, is_arch_supported
+from liangyi.runtime.arch import BACKENDS, Arch, cpu, problem_with
 from liangyi.runtime.config import Config, read_options
 from liangyi.types import primitives
 from liangyi.types.primitives import DataType, f16, f32, f64, i32, i64
@@ -40,10 +40,10 @@ def init(
     """Starts a program, after ending the present one as `reset` does.
 
     Args:
-        arch: Where kernels run, or a list in order of preference. The CPU stands in for any other.
+        arch: Where kernels run, or a list in order of preference. The CPU stands in for a missing one.
         default_fp: What `float` and a float literal mean: f32 unless given.
         default_ip: What `int` and an integer literal mean: i32 unless given.
-        enable_fallback: False makes an unavailable `arch` an error.
+        enable_fallback: False makes an unavailable `arch` an error, and accepts a software driver.
         require_version: The oldest language level, such as "1.7", that the program works with.
         **options: `debug`, `fast_math`, `cpu_max_num_threads`, `random_seed`, `print_ir` and more.
     """
@@ -79,6 +79,7 @@ def sync() -> None:
     """Waits for all kernels. On the CPU each has finished by the time its call returns."""
     if (program := _program.active()) is not None:
         program.materialize()
+        _core.synchronize(program)
 
 
 def _adopt(new: Config) -> None:
@@ -91,6 +92,9 @@ def _adopt(new: Config) -> None:
 
 def _native_options(new: Config) -> Any:
     native = _core.ProgramOptions()
+    native.backend = BACKENDS[new.arch]
+    if new.default_gpu_block_dim != Config.default_gpu_block_dim:  # Else the device chooses.
+        native.block_size = min(max(new.default_gpu_block_dim, 0), 2**31 - 1)
     native.max_threads = min(max(new.cpu_max_num_threads, 0), 2**31 - 1)
     native.always_share = new.always_share
     native.random_seed = new.random_seed % 2**64
@@ -156,12 +160,20 @@ def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
         return cpu
 
     candidates = wanted if isinstance(wanted, (list, tuple)) else [wanted]
-    for candidate in candidates:
-        if is_arch_supported(candidate):
-            return candidate
+    reasons: dict[str, list[str]] = {}
+    for allow_software in (False,) if enable_fallback else (False, True):
+        reasons.clear()
+        for each in candidates:
+            reason = problem_with(each, allow_software)
+            if reason is None:
+                return each
+            reasons.setdefault(reason, []).append(
+                each.name if isinstance(each, Arch) else repr(each)
+            )
     names = ", ".join(each.name if isinstance(each, Arch) else repr(each) for each in candidates)
     problem = f"no architecture that was asked for is available ({names})"
+    why = "".join(f"\n  {', '.join(group)}: {reason}" for reason, group in reasons.items())
     if not enable_fallback:
-        raise RuntimeError(f"{problem}, and enable_fallback=False rules out the CPU")
-    notes.append(f"{problem}; running on the CPU")
+        raise RuntimeError(f"{problem}, and enable_fallback=False rules out the CPU{why}")
+    notes.append(f"{problem}; running on the CPU (`liangyi doctor` says why)")
     return cpu

@@ -6,20 +6,17 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/CommandLine.h>
-#include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
-#include <array>
 #include <memory>
-#include <mutex>
 #include <set>
 
 #include "codegen/cpu/bundle.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/targets.h"
 #include "codegen/source/c.h"
 #include "codegen/source/system_compiler.h"
 #include "ir/text.h"
@@ -30,26 +27,9 @@
 namespace ly::codegen {
 namespace {
 
-void initialize_llvm() {
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-  LLVMInitializeAArch64TargetInfo();
-  LLVMInitializeAArch64Target();
-  LLVMInitializeAArch64TargetMC();
-  LLVMInitializeAArch64AsmPrinter();
-  // This copy of LLVM is ours alone. Our passes have already hoisted what is worth hoisting, and
-  // LLVM's would take quadratic time and move the load out of a loop that waits for another thread.
-  const std::array flags = {"liangyi", "-disable-lsr", "-disable-machine-licm"};
-  llvm::cl::ParseCommandLineOptions(static_cast<int>(flags.size()), flags.data(), "",
-                                    &llvm::errs());
-}
-
 /// Making a machine costs as much as compiling a small kernel, so each thread keeps its last.
 llvm::TargetMachine& machine_for(const Cpu& cpu) {
-  static std::once_flag initialized;
-  std::call_once(initialized, initialize_llvm);
+  initialize_llvm();
   thread_local std::unique_ptr<llvm::TargetMachine> machine;
   if (machine && machine->getTargetTriple().str() == cpu.triple &&
       machine->getTargetCPU() == cpu.name && machine->getTargetFeatureString() == cpu.features) {

@@ -37,6 +37,11 @@ void Emitter::emit(ir::Value v) {
     relaxed.setNoSignedZeros();
   }
   b_.setFastMathFlags(relaxed);
+  emit_instruction(v);
+}
+
+void Emitter::emit_instruction(ir::Value v) {
+  const ir::Inst& inst = k_[v];
   switch (inst.op) {
     case Op::if_:
       bind(inst.results,

@@ -20,26 +20,30 @@ struct MachineTraits {
 };
 
 /// Translates deep IR to LLVM's, one instruction at a time. All decisions were made before.
+/// It writes code for a CPU, and what is virtual is what differs on a GPU.
 class Emitter {
  public:
   Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits machine);
+  virtual ~Emitter() = default;
 
   /// Defines the run function, and any measure function, of each task in the kernel's body.
   void emit_kernel();
 
- private:
+ protected:
   using Value = llvm::Value*;
   using Values = std::vector<llvm::Value*>;
 
   // functions.cpp
-  llvm::Function* declare(const std::string& name, llvm::Type* result,
-                          std::vector<llvm::Type*> params);
+  virtual llvm::Function* declare(const std::string& name, llvm::Type* result,
+                                  std::vector<llvm::Type*> params);
   void begin_function(llvm::Function* function, const ir::Block& body);
   void end_function();
   void open_function(llvm::Function* function);
   void close_function();
-  void emit_task(const ir::Inst& task, std::size_t number);
+  virtual void emit_task(const ir::Inst& task, std::size_t number);
   void emit_function(std::size_t index);
+  /// The slots and the host, for a callee.
+  virtual Values call_context();
   void emit_call(const ir::Inst& call);
   void emit_report(const ir::Inst& report);
   llvm::Type* type_of(ir::Type type);
@@ -74,6 +78,7 @@ class Emitter {
   // control.cpp
   Values emit_block(const ir::Block& block);
   void emit(ir::Value v);
+  virtual void emit_instruction(ir::Value v);
   void cut_long_block();
   llvm::BasicBlock* new_block();
   Values branch(Value condition, const std::function<Values()>& then,
@@ -91,7 +96,7 @@ class Emitter {
   // arithmetic.cpp
   Value emit_operation(const ir::Inst& inst);
   Value emit_integer(ir::Op op, Scalar type, const Values& args);
-  Value emit_real(ir::Op op, const Values& args);
+  virtual Value emit_real(ir::Op op, const Values& args);
   Value emit_across_lanes(const ir::Inst& inst, const Values& args);
   Value divide(ir::Op op, Scalar type, Value x, Value y);
   /// `uniform_y` is the divisor of every lane, or null. With it, 0 and -1 give anything.
@@ -104,12 +109,13 @@ class Emitter {
   Value all_set(Value mask);
 
   // memory.cpp
+  virtual Value array_address(const ir::Inst& access);
   Value element_address(const ir::Inst& access, Value offset, std::int64_t further = 0);
   Value load(llvm::Type* type, Value address);
   void store(Value v, Value address);
-  Value emit_compare_exchange(const ir::Inst& exchange);
+  virtual Value emit_compare_exchange(const ir::Inst& exchange);
   void emit_scalar_access(const ir::Inst& access);
-  Value emit_atomic(const ir::Inst& modify, Value address, Value amount);
+  virtual Value emit_atomic(const ir::Inst& modify, Value address, Value amount);
   Value emit_variable_access(const ir::Inst& access);
 
   // vector_memory.cpp

@@ -128,10 +128,14 @@ void Emitter::emit_function(std::size_t index) {
   end_function();
 }
 
-void Emitter::emit_call(const ir::Inst& call) {
+Emitter::Values Emitter::call_context() {
   llvm::Function* caller = b_.GetInsertBlock()->getParent();
-  Values args = values(call.args);
-  args.insert(args.begin(), {caller->getArg(0), caller->getArg(1)});
+  return {caller->getArg(0), caller->getArg(1)};
+}
+
+void Emitter::emit_call(const ir::Inst& call) {
+  Values args = call_context();
+  for (const ir::Value arg : call.args) args.push_back(value(arg));
   const Value results = b_.CreateCall(functions_[static_cast<std::size_t>(call.imm)], args);
   for (unsigned i = 0; i < call.results.size(); ++i) {
     made_[call.results[i]] = b_.CreateExtractValue(results, i);

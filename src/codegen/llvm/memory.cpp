@@ -35,12 +35,16 @@ void Emitter::store(Value v, Value address) {
   b_.CreateAlignedStore(v, address, element_alignment(v->getType()));
 }
 
+Emitter::Value Emitter::array_address(const ir::Inst& access) {
+  return slot(k_.array_of(access).slot, b_.getPtrTy());
+}
+
 Emitter::Value Emitter::element_address(const ir::Inst& access, Value offset,
                                         std::int64_t further) {
   const ir::Array& array = k_.array_of(access);
   llvm::Type* element = storage_type(array.element);
-  const Value at = b_.CreateGEP(element, slot(array.slot, b_.getPtrTy()),
-                                b_.CreateSExt(offset, b_.getInt64Ty()));
+  const Value at =
+      b_.CreateGEP(element, array_address(access), b_.CreateSExt(offset, b_.getInt64Ty()));
   const std::int64_t displacement = array.offset + k_.integer(access.args[1]).value_or(0) + further;
   if (displacement == 0) return at;
   return b_.CreateConstGEP1_64(element, at, static_cast<std::uint64_t>(displacement));

@@ -1,6 +1,7 @@
 // Leads from a back end to its driver.
 
 #include "runtime/device.h"
+#include "runtime/devices/cuda/device.h"
 #include "runtime/devices/opengl/device.h"
 #include "runtime/devices/vulkan/device.h"
 #include "support/error.h"
@@ -8,8 +9,8 @@
 namespace ly::runtime {
 namespace {
 
-[[noreturn]] void not_built(Backend backend) {
-  throw Error(ErrorKind::state, strf("this build has no {} back end", name_of(backend)));
+[[noreturn]] void no_devices(Backend backend) {
+  throw Error(ErrorKind::state, strf("the {} back end has no devices", name_of(backend)));
 }
 
 }  // namespace
@@ -18,7 +19,8 @@ std::vector<DeviceDescription> list_devices(Backend backend) {
   switch (backend) {
     case Backend::vulkan: return vulkan::list_devices();
     case Backend::opengl: return opengl::list_devices();
-    default: not_built(backend);
+    case Backend::cuda: return cuda::list_devices();
+    default: no_devices(backend);
   }
 }
 
@@ -26,7 +28,8 @@ std::unique_ptr<Device> open_device(Backend backend) {
   switch (backend) {
     case Backend::vulkan: return vulkan::open_device();
     case Backend::opengl: return opengl::open_device();
-    default: not_built(backend);
+    case Backend::cuda: return cuda::open_device();
+    default: no_devices(backend);
   }
 }
 

@@ -1,0 +1,82 @@
+"""The threads of one block."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.lang.containers import KernelArray
+from liangyi.lang.exception import TaichiTypeError
+from liangyi.lang.simt._threads import BLOCK_FENCE, Threads
+from liangyi.lang.static import global_thread_idx
+from liangyi.types.compound import MatrixType
+from liangyi.types.primitives import resolve_dtype
+
+__all__ = [
+    "SharedArray", "global_thread_idx", "mem_sync", "sync", "sync_all_nonzero", "sync_any_nonzero",
+    "sync_count_nonzero", "thread_idx",
+]  # fmt: skip
+
+_MOST_SCALARS = 2**24  # Far more than any device has room for.
+
+
+def sync() -> None:
+    """Waits for all threads of the block, whose earlier writes are then visible."""
+    Threads("block.sync")("barrier")
+
+
+def mem_sync() -> None:
+    """The block sees this thread's earlier writes before its later ones."""
+    Threads("block.mem_sync")("fence", number=BLOCK_FENCE)
+
+
+def sync_count_nonzero(predicate: Any) -> Any:
+    """As `sync`, and gives the number of threads whose predicate holds."""
+    return Threads("block.sync_count_nonzero", cuda_only=True)("count_barrier", predicate)
+
+
+def sync_any_nonzero(predicate: Any) -> Any:
+    """As `sync`, and gives 1 if the predicate holds for any thread."""
+    threads = Threads("block.sync_any_nonzero", cuda_only=True)
+    return threads.i32(threads("count_barrier", predicate) != 0)
+
+
+def sync_all_nonzero(predicate: Any) -> Any:
+    """As `sync`, and gives 1 if the predicate holds for all threads."""
+    threads = Threads("block.sync_all_nonzero", cuda_only=True)
+    return threads.i32(threads("count_barrier", predicate == 0) == 0)
+
+
+def thread_idx() -> Any:
+    """The number of this thread within its block."""
+    return Threads("block.thread_idx")("thread_index")
+
+
+class SharedArray(KernelArray):
+    """An array of scalars, vectors or matrices that a block shares. It starts with any contents."""
+
+    def __init__(self, shape: Any, dtype: Any) -> None:
+        emitter = Threads("block.SharedArray").emitter
+        extents = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        if not all(isinstance(each, int | np.integer) and each > 0 for each in extents):
+            raise TaichiTypeError(
+                f"the shape of a SharedArray is positive compile-time integers, not {shape!r}"
+            )
+        self._extents = tuple(map(int, extents))
+        is_compound = isinstance(dtype, MatrixType)
+        element_shape = dtype.shape if is_compound else ()
+        if math.prod((*self._extents, *element_shape)) > _MOST_SCALARS:
+            raise TaichiTypeError(f"no device has room for a SharedArray of the shape {shape!r}")
+        scalar = resolve_dtype(dtype.dtype if is_compound else dtype).scalar
+        access = _core.shared_array(emitter, scalar, self._extents, element_shape)
+        super().__init__(emitter, _core.KernelContainer(access, "shared array", False, False))
+
+    @property
+    def shape(self) -> Any:
+        return self._extents
+
+    def subscript(self, *indices: Any) -> Any:
+        return self[indices]

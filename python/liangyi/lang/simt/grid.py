@@ -1,0 +1,12 @@
+"""All threads of a loop."""
+
+from __future__ import annotations
+
+from liangyi.lang.simt._threads import DEVICE_FENCE, Threads
+
+__all__ = ["memfence"]
+
+
+def memfence() -> None:
+    """All threads see this one's earlier writes before its later ones."""
+    Threads("grid.memfence")("fence", number=DEVICE_FENCE)

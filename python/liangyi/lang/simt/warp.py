@@ -1,0 +1,96 @@
+"""The 32 lanes of a CUDA warp. A `mask` has a bit for each lane that takes part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from liangyi.lang.simt._threads import Threads
+from liangyi.types.primitives import DataType, f32, i32
+
+__all__ = [
+    "active_mask", "all_nonzero", "any_nonzero", "ballot", "match_all", "match_any",
+    "shfl_down_f32", "shfl_down_i32", "shfl_sync_f32", "shfl_sync_i32", "shfl_up_f32",
+    "shfl_up_i32", "shfl_xor_i32", "sync", "unique",
+]  # fmt: skip
+
+
+def _warp(name: str) -> Threads:
+    return Threads(f"warp.{name}", cuda_only=True)
+
+
+def active_mask() -> Any:
+    """The lanes that are running this call together."""
+    return _warp("active_mask").active()
+
+
+def sync(mask: Any) -> None:
+    """Waits for the lanes, whose earlier writes are then visible."""
+    warp = _warp("sync")
+    warp("subgroup_barrier", warp.mask(mask))
+
+
+def ballot(predicate: Any) -> Any:
+    """A bit for each of the warp's lanes whose predicate holds, as an i32."""
+    warp = _warp("ballot")
+    return warp.i32(warp("ballot", warp.active(), predicate))
+
+
+def any_nonzero(mask: Any, predicate: Any) -> Any:
+    """1 if the predicate holds for any lane."""
+    warp = _warp("any_nonzero")
+    return warp.i32(warp("ballot", warp.mask(mask), predicate) != 0)
+
+
+def all_nonzero(mask: Any, predicate: Any) -> Any:
+    """1 if the predicate holds for all lanes."""
+    warp = _warp("all_nonzero")
+    return warp.i32(warp("ballot", warp.mask(mask), predicate == 0) == 0)
+
+
+def unique(mask: Any, predicate: Any) -> Any:
+    """1 if the predicate holds for all lanes or for none."""
+    warp = _warp("unique")
+    holds = warp("ballot", warp.mask(mask), predicate)
+    fails = warp("ballot", warp.mask(mask), predicate == 0)
+    return warp.i32((holds == 0) | (fails == 0))
+
+
+def match_any(mask: Any, value: Any) -> Any:
+    """The lanes that have this lane's value."""
+    warp = _warp("match_any")
+    return warp("match", warp.mask(mask), value)
+
+
+def match_all(mask: Any, value: Any) -> Any:
+    """The mask, if all of its lanes have one value, and otherwise 0."""
+    warp = _warp("match_all")
+    same = warp("match", warp.mask(mask), value)
+    everyone = warp("ballot", warp.mask(mask), 1)
+    return warp.emitter.select((same == everyone, same, warp.mask(0)))
+
+
+_MOVES: dict[str, Callable[[Threads, Any, Any, Any], Any]] = {
+    "sync": lambda warp, mask, val, lane: warp("shuffle", mask, val, lane),
+    "up": lambda warp, mask, val, offset: warp.shift(mask, val, -warp.i32(offset)),
+    "down": Threads.shift,
+    "xor": lambda warp, mask, val, bits: warp("shuffle", mask, val, warp.lane() ^ warp.i32(bits)),
+}
+
+
+def _shuffle(move: str, dtype: DataType, source: str) -> Callable[[Any, Any, Any], Any]:
+    name = f"shfl_{move}_{dtype.name}"
+
+    def shuffle(mask: Any, val: Any, offset: Any) -> Any:
+        warp = _warp(name)
+        return _MOVES[move](warp, warp.mask(mask), warp.emitter.cast(val, dtype.scalar), offset)
+
+    shuffle.__name__ = shuffle.__qualname__ = name
+    shuffle.__doc__ = f"The {dtype.name} `val` of {source}."
+    return shuffle
+
+
+shfl_sync_i32, shfl_sync_f32 = (_shuffle("sync", t, "lane `offset`") for t in (i32, f32))
+shfl_up_i32, shfl_up_f32 = (_shuffle("up", t, "the lane `offset` before") for t in (i32, f32))
+shfl_down_i32, shfl_down_f32 = (_shuffle("down", t, "the lane `offset` after") for t in (i32, f32))
+shfl_xor_i32 = _shuffle("xor", i32, "the lane whose number differs in the bits of `offset`")

@@ -1,0 +1,73 @@
+// The back ends and their devices.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <optional>
+
+#include "bindings/bindings.h"
+#include "codegen/source/system_compiler.h"
+#include "driver/engine.h"
+#include "driver/program.h"
+#include "runtime/accelerator.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+
+void bind_devices(nb::module_& module) {
+  using runtime::DeviceDescription;
+  using runtime::Transfers;
+
+  nb::enum_<Backend>(module, "Backend")
+      .value("cpu", Backend::cpu)
+      .value("cc", Backend::cc)
+      .value("cuda", Backend::cuda)
+      .value("vulkan", Backend::vulkan)
+      .value("opengl", Backend::opengl);
+  const auto of_target = [](auto member) {
+    return [member](const DeviceDescription& device) { return device.target.*member; };
+  };
+  nb::class_<DeviceDescription>(module, "DeviceDescription")
+      .def_ro("name", &DeviceDescription::name)
+      .def_ro("driver", &DeviceDescription::driver)
+      .def_ro("ordinal", &DeviceDescription::ordinal)
+      .def_ro("memory_bytes", &DeviceDescription::memory_bytes)
+      .def_ro("is_software", &DeviceDescription::is_software)
+      .def_prop_ro("backend", of_target(&GridTarget::backend))
+      .def_prop_ro("has_f64", of_target(&GridTarget::has_f64))
+      .def_prop_ro("has_i64", of_target(&GridTarget::has_i64))
+      .def_prop_ro("subgroup_size", of_target(&GridTarget::subgroup_size));
+  nb::class_<Transfers::Direction>(module, "TransferTotals")
+      .def_ro("count", &Transfers::Direction::count)
+      .def_ro("bytes", &Transfers::Direction::bytes)
+      .def_prop_ro("seconds", [](const Transfers::Direction& d) { return d.time.count() * 1e-9; });
+  nb::class_<Transfers>(module, "Transfers")
+      .def_ro("up", &Transfers::up)
+      .def_ro("down", &Transfers::down);
+
+  module.def("list_devices", runtime::list_devices);
+  module.def("open_device", [](Backend backend) {
+    runtime::Accelerator::of(backend).synchronize();  // Throws in a forked child.
+  });
+  module.def("c_compiler_problem", codegen::c_compiler_problem);
+  module.def("find_c_compiler", codegen::find_c_compiler);
+
+  module.def("device_of", [](const driver::Program& program) {
+    const runtime::Accelerator* accelerator = program.engine()->accelerator();
+    return accelerator != nullptr ? std::optional(accelerator->description()) : std::nullopt;
+  });
+  module.def("transfers_of", [](const driver::Program& program) {
+    runtime::Accelerator* accelerator = program.engine()->accelerator();
+    return accelerator != nullptr ? accelerator->transfers() : Transfers{};
+  });
+  module.def("synchronize", [](const driver::Program& program) {
+    runtime::Accelerator* accelerator = program.engine()->accelerator();
+    if (accelerator == nullptr) return;
+    const nb::gil_scoped_release unlocked;
+    accelerator->synchronize();
+  });
+}
+
+}  // namespace ly::bindings

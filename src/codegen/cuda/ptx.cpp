@@ -1,0 +1,524 @@
+// What only a GPU has is written as PTX within the LLVM module, since PTX is stable while LLVM's
+// intrinsics and its treatment of atomics change with each release.
+
+#include "codegen/cuda/ptx.h"
+
+#include <llvm/ADT/SmallString.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/raw_ostream.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <memory>
+#include <numbers>
+
+#include "analysis/effects.h"
+#include "codegen/llvm/emitter.h"
+#include "codegen/llvm/targets.h"
+#include "runtime/devices/cuda/entry.h"
+#include "support/error.h"
+
+namespace ly::codegen {
+namespace {
+
+using ir::Op;
+
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+constexpr unsigned kWarpSize = 32;
+constexpr std::int64_t kWidestAccess = 16;
+constexpr const char* kTriple = "nvptx64-nvidia-cuda";
+
+/// A power of two, up to `kWidestAccess`, that an integer is certain to be a multiple of.
+std::int64_t known_factor(const ir::Kernel& kernel, ir::Value v, int depth = 0) {
+  constexpr int kDeepestExpression = 8;
+  const ir::Inst& inst = kernel[v];
+  if (const auto constant = kernel.integer(v)) {
+    return std::int64_t{1} << std::countr_zero(static_cast<Bits>(*constant | kWidestAccess));
+  }
+  if (depth == kDeepestExpression || !is_integer(inst.type.scalar)) return 1;
+  const auto of = [&](std::size_t i) { return known_factor(kernel, inst.args[i], depth + 1); };
+  switch (inst.op) {
+    case Op::add:
+    case Op::sub: return std::min(of(0), of(1));
+    case Op::mul: return std::min(of(0) * of(1), kWidestAccess);
+    case Op::cast: return inst.type == Scalar::u1 ? 1 : of(0);
+    default: return 1;
+  }
+}
+
+/// PTX's name for an atomic, or nothing if it takes a loop.
+std::string native_atomic(Combine how, Scalar type) {
+  const int bits = bit_width(type);
+  if (bits < 32 || how == Combine::mul || (is_float(type) && how != Combine::add)) return {};
+  switch (how) {
+    case Combine::add: return strf("add.{}{}", is_float(type) ? 'f' : 'u', bits);
+    case Combine::min:
+    case Combine::max:
+      return strf("{}.{}{}", name_of(how), is_signed_integer(type) ? 's' : 'u', bits);
+    case Combine::bit_and: return strf("and.b{}", bits);
+    case Combine::bit_or: return strf("or.b{}", bits);
+    default: return strf("xor.b{}", bits);
+  }
+}
+
+class PtxEmitter final : public Emitter {
+ public:
+  PtxEmitter(const ir::Kernel& kernel, llvm::Module& module, const GridInfo& grid, bool fast_math)
+      : Emitter(kernel, module, {.has_fma = true}), grid_(grid), fast_math_(fast_math) {
+    for (const ir::Function& function : kernel.functions) {
+      ir::walk(kernel, function.body, [&](ir::Value, const ir::Inst& inst) {
+        functions_use_slots_ |= analysis::is_array_access(inst);
+      });
+      ir::for_each_use(kernel, function.body,
+                       [&](ir::Value v) { functions_use_slots_ |= kernel[v].op == Op::arg; });
+    }
+  }
+
+ private:
+  // Functions.
+
+  llvm::Function* define(const std::string& name, llvm::Type* result,
+                         const std::vector<llvm::Type*>& params) {
+    auto* function = llvm::Function::Create(llvm::FunctionType::get(result, params, false),
+                                            llvm::GlobalValue::ExternalLinkage, name, module_);
+    function->addFnAttr(llvm::Attribute::NoUnwind);
+    if (fast_math_) function->addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+    return function;
+  }
+
+  llvm::Function* declare(const std::string& name, llvm::Type* result,
+                          std::vector<llvm::Type*> params) override {
+    params.insert(params.begin(), 2, b_.getPtrTy());
+    return define(name, result, params);
+  }
+
+  /// Lets ptxas keep to as many registers as a block of this size can have.
+  void promise_block_size(llvm::Function* entry, int threads) {
+#if LLVM_VERSION_MAJOR >= 21
+    entry->addFnAttr("nvvm.maxntid", std::to_string(threads));
+#else
+    llvm::Metadata* const note[] = {
+        llvm::ValueAsMetadata::get(entry), llvm::MDString::get(b_.getContext(), "maxntidx"),
+        llvm::ValueAsMetadata::get(b_.getInt32(static_cast<unsigned>(threads)))};
+    module_.getOrInsertNamedMetadata("nvvm.annotations")
+        ->addOperand(llvm::MDNode::get(b_.getContext(), note));
+#endif
+  }
+
+  void emit_task(const ir::Inst& task, std::size_t number) override {
+    llvm::Function* entry =
+        define(runtime::cuda::entry_name(k_.name, number), b_.getVoidTy(), {b_.getPtrTy()});
+    entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
+    entry->addFnAttr(llvm::Attribute::Convergent);
+    promise_block_size(entry, grid_.tasks[number].block_size);
+    if (k_.slot_count <= runtime::cuda::kMostParameterSlots) {
+      auto* slots = llvm::ArrayType::get(b_.getInt64Ty(), static_cast<unsigned>(k_.slot_count));
+      entry->addParamAttr(0, llvm::Attribute::getWithByValType(b_.getContext(), slots));
+      entry->addParamAttr(0, llvm::Attribute::getWithAlignment(b_.getContext(), llvm::Align(8)));
+    }
+    in_task_ = true;
+    shared_offsets_.clear();
+    shared_bytes_ = 0;
+    written_slots_.clear();
+    for (const std::int64_t array : analysis::EffectTable(k_).of(task.regions[0]).writes) {
+      written_slots_.insert(k_.arrays[static_cast<std::size_t>(array)].slot);
+    }
+    open_function(entry);
+    emit_block(task.regions[0]);
+    b_.CreateRetVoid();
+    close_function();
+  }
+
+  // Taking the address of the slots would copy them all to local memory.
+  Values call_context() override {
+    const Value null = llvm::ConstantPointerNull::get(b_.getPtrTy());
+    return {functions_use_slots_ ? b_.GetInsertBlock()->getParent()->getArg(0) : null, null};
+  }
+
+  // PTX.
+
+  Value as_integer(Value v) {
+    if (v->getType()->isPointerTy()) return b_.CreatePtrToInt(v, b_.getInt64Ty());
+    return b_.CreateBitCast(v, b_.getIntNTy(v->getType()->getScalarSizeInBits()));
+  }
+
+  /// One instruction, in whose text `$0`, `$1`, ... are the result, if any, and the operands.
+  Value instruction(const std::string& text, llvm::Type* result, Values operands,
+                    bool is_pure = false) {
+    const auto letter = [](const llvm::Type* type) {
+      return type->isIntegerTy(1) ? "b" : type->getScalarSizeInBits() == 64 ? "l" : "r";
+    };
+    std::string constraints = result != nullptr ? strf("={},", letter(result)) : "";
+    std::vector<llvm::Type*> types;
+    for (Value& operand : operands) {
+      operand = as_integer(operand);
+      constraints += strf("{},", letter(types.emplace_back(operand->getType())));
+    }
+    is_pure ? constraints.pop_back() : void(constraints += "~{memory}");
+    llvm::Type* bits =
+        result != nullptr ? b_.getIntNTy(result->getScalarSizeInBits()) : b_.getVoidTy();
+    llvm::CallInst* call = b_.CreateCall(
+        llvm::InlineAsm::get(llvm::FunctionType::get(bits, types, false), text + ";", constraints,
+                             /*hasSideEffects=*/!is_pure),
+        operands);
+    is_pure ? call->setDoesNotAccessMemory() : call->setConvergent();
+    return result != nullptr ? b_.CreateBitCast(call, result) : nullptr;
+  }
+
+  Value special_register(const char* name) {
+    return b_.CreateCall(
+        module_.getOrInsertFunction(strf("llvm.nvvm.read.ptx.sreg.{}", name), b_.getInt32Ty()));
+  }
+
+  /// Null unless the hardware has a quicker way than LLVM's exact one.
+  Value fast_function(const ir::Inst& inst) {
+    if ((inst.flags & ir::Fast) == 0 || inst.type != Scalar::f32) return nullptr;
+    const auto approximate = [&](std::string_view name, Value x) {
+      return instruction(strf("{}.approx.ftz.f32 $0, $1", name), x->getType(), {x}, true);
+    };
+    const auto times = [&](Value x, double factor) {
+      return b_.CreateFMul(x, llvm::ConstantFP::get(x->getType(), factor));
+    };
+    switch (inst.op) {
+      case Op::sin:
+      case Op::cos:
+      case Op::sqrt:
+      case Op::rsqrt: return approximate(ir::info(inst.op).name, value(inst.args[0]));
+      case Op::exp: return approximate("ex2", times(value(inst.args[0]), std::numbers::log2e));
+      case Op::log: return times(approximate("lg2", value(inst.args[0])), std::numbers::ln2);
+      case Op::div:
+        return instruction("div.full.ftz.f32 $0, $1, $2", b_.getFloatTy(), values(inst.args), true);
+      default: return nullptr;
+    }
+  }
+
+  Value emit_real(Op op, const Values& args) override {
+    if (op != Op::min && op != Op::max) return Emitter::emit_real(op, args);
+    return b_.CreateBinaryIntrinsic(
+        op == Op::min ? llvm::Intrinsic::minnum : llvm::Intrinsic::maxnum, args[0], args[1]);
+  }
+
+  // Memory.
+
+  Value array_address(const ir::Inst& access) override {
+    const ir::Array& array = k_.array_of(access);
+    if (!array.shared) {
+      const Value address = slot(array.slot, b_.getInt64Ty());
+      return b_.CreateIntToPtr(address, b_.getPtrTy(kGlobalSpace));
+    }
+    if (shared_ == nullptr) {  // Sized at launch, which alone allows more than 48 KiB.
+      shared_ = new llvm::GlobalVariable(module_, llvm::ArrayType::get(b_.getInt8Ty(), 0), false,
+                                         llvm::GlobalValue::ExternalLinkage, nullptr, "ly_shared",
+                                         nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+      shared_->setAlignment(llvm::Align(kSharedAlignment));
+    }
+    const auto [entry, is_new] = shared_offsets_.try_emplace(access.imm, shared_bytes_);
+    if (is_new) shared_bytes_ += shared_room(array.size() * byte_size(array.element));
+    return b_.CreateConstGEP1_64(b_.getInt8Ty(), shared_,
+                                 static_cast<std::uint64_t>(entry->second));
+  }
+
+  /// How many elements, from the `first` of `count`, one instruction can move.
+  unsigned run_length(const ir::Inst& access, std::int64_t first, std::int64_t count) const {
+    const ir::Array& array = k_.array_of(access);
+    if (!array.padded && !array.aligned) return 1;
+    const std::int64_t start = array.offset + k_.integer(access.args[1]).value_or(0) + first;
+    std::int64_t length = std::min({known_factor(k_, access.args[0]),
+                                    kWidestAccess / byte_size(array.element), std::int64_t{4}});
+    while (start % length != 0 || first + length > count) length /= 2;
+    return static_cast<unsigned>(length);
+  }
+
+  void emit_move(const ir::Inst& access) {
+    const ir::Array& array = k_.array_of(access);
+    const bool reads = access.op == Op::read;
+    const auto count =
+        static_cast<unsigned>(reads ? access.results.size() : access.args.size() - 2);
+    const bool is_fixed =
+        in_task_ && !array.shared && array.alias_group < 0 && !written_slots_.contains(array.slot);
+    // A `while` may be waiting for another thread, whose writes a cached load would never see.
+    const bool is_volatile = open_whiles_ > 0 && !is_fixed && !array.shared;
+    for (unsigned first = 0, length = 0; first < count; first += length) {
+      length = run_length(access, first, count);
+      llvm::Type* type = storage_type(array.element);
+      if (length > 1) type = llvm::FixedVectorType::get(type, length);
+      const llvm::Align alignment(std::uint64_t{length} * byte_size(array.element));
+      const Value address = element_address(access, value(access.args[0]), first);
+      if (!reads) {
+        Value all = llvm::PoisonValue::get(type);
+        for (unsigned k = 0; k < length; ++k) {
+          const Value one = to_storage(value(access.args[2 + first + k]), array.element);
+          all = length > 1 ? b_.CreateInsertElement(all, one, k) : one;
+        }
+        b_.CreateAlignedStore(all, address, alignment, is_volatile);
+        continue;
+      }
+      llvm::LoadInst* all = b_.CreateAlignedLoad(type, address, alignment, is_volatile);
+      if (is_fixed) {
+        all->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                         llvm::MDNode::get(b_.getContext(), {}));
+      }
+      for (unsigned k = 0; k < length; ++k) {
+        made_[access.results[first + k]] =
+            from_storage(length > 1 ? b_.CreateExtractElement(all, k) : all, array.element);
+      }
+    }
+  }
+
+  const char* space_of(const ir::Inst& access) const {
+    return k_.array_of(access).shared ? "shared" : "global";
+  }
+
+  /// Replaces an element by `change` of it, and returns what it held. One of under 32 bits is
+  /// changed within its word.
+  Value exchange(const ir::Inst& access, Value address, const std::function<Value(Value)>& change) {
+    const Scalar type = k_.array_of(access).element;
+    llvm::Type* stored = storage_type(type);
+    llvm::IntegerType* bits = b_.getIntNTy(stored->getScalarSizeInBits());
+    llvm::IntegerType* word = b_.getIntNTy(std::max(bits->getBitWidth(), 32U));
+    Value shift = llvm::ConstantInt::get(word, 0);
+    if (bits != word) {
+      const Value within = b_.CreateAnd(as_integer(address), 3);
+      shift = b_.CreateShl(b_.CreateTrunc(within, word), 3);
+      address = b_.CreateGEP(b_.getInt8Ty(), address, b_.CreateNeg(within));
+    }
+    const auto part_of = [&](Value whole) {
+      return bits == word ? whole : b_.CreateTrunc(b_.CreateLShr(whole, shift), bits);
+    };
+    const auto element_of = [&](Value whole) {
+      return from_storage(b_.CreateBitCast(part_of(whole), stored), type);
+    };
+    const std::string swap =
+        strf("atom.{}.cas.b{} $0, [$1], $2, $3", space_of(access), word->getBitWidth());
+    const Value first = b_.CreateAlignedLoad(word, address, llvm::Align(word->getBitWidth() / 8),
+                                             /*isVolatile=*/true);
+    const Values last = repeat({first}, [&](const Values& seen) {
+      Value wanted = as_integer(to_storage(change(element_of(seen[0])), type));
+      if (bits != word) {
+        const Value flips = b_.CreateZExt(b_.CreateXor(wanted, part_of(seen[0])), word);
+        wanted = b_.CreateXor(seen[0], b_.CreateShl(flips, shift));
+      }
+      const auto attempt = [&]() -> Values {
+        const Value found = instruction(swap, word, {address, seen[0], wanted});
+        return {b_.CreateICmpNE(found, seen[0]), found};
+      };
+      return branch(b_.CreateICmpNE(wanted, seen[0]), attempt,
+                    [&] { return Values{b_.getFalse(), seen[0]}; });
+    });
+    return element_of(last[0]);
+  }
+
+  Value emit_atomic(const ir::Inst& modify, Value address, Value amount) override {
+    if ((modify.flags & ir::Plain) != 0) return Emitter::emit_atomic(modify, address, amount);
+    const Scalar type = k_.array_of(modify).element;
+    const std::string native = native_atomic(modify.combine, type);
+    if (native.empty()) {
+      return exchange(modify, address,
+                      [&](Value before) { return combine(modify.combine, type, before, amount); });
+    }
+    if (modify.results.empty()) {
+      return instruction(strf("red.{}.{} [$0], $1", space_of(modify), native), nullptr,
+                         {address, amount});
+    }
+    return instruction(strf("atom.{}.{} $0, [$1], $2", space_of(modify), native), amount->getType(),
+                       {address, amount});
+  }
+
+  Value emit_compare_exchange(const ir::Inst& swap) override {
+    const Value address = element_address(swap, value(swap.args[0]));
+    const Value expected = value(swap.args[2]);
+    const Value desired = value(swap.args[3]);
+    if (const int bits = bit_width(swap.type.scalar); bits >= 32) {
+      return instruction(strf("atom.{}.cas.b{} $0, [$1], $2, $3", space_of(swap), bits),
+                         expected->getType(), {address, expected, desired});
+    }
+    return exchange(swap, address, [&](Value found) {
+      return b_.CreateSelect(b_.CreateICmpEQ(found, expected), desired, found);
+    });
+  }
+
+  // Warps.
+
+  Value shuffle(const char* mode, Value lanes, Value x, Value lane) {
+    const auto move = [&](Value word) {
+      return instruction(strf("shfl.sync.{}.b32 $0, $1, $2, 31, $3", mode), word->getType(),
+                         {word, lane, lanes});
+    };
+    if (x->getType()->getScalarSizeInBits() == 32) return move(x);
+    const auto half = [&](unsigned shift) {
+      const Value word = b_.CreateTrunc(b_.CreateLShr(as_integer(x), shift), b_.getInt32Ty());
+      return b_.CreateShl(b_.CreateZExt(move(word), b_.getInt64Ty()), shift);
+    };
+    const Value low = half(0);
+    return b_.CreateBitCast(b_.CreateOr(low, half(32)), x->getType());
+  }
+
+  /// What a scan of no lanes gives.
+  Value empty_total(const ir::Inst& inst) {
+    const Scalar type = inst.type.scalar;
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    Bits bits = identity_of(inst.combine, type);
+    if (is_float(type) && inst.combine != Combine::mul) {
+      bits = inst.combine == Combine::add
+                 ? 0
+                 : bits_of_real(type, inst.combine == Combine::min ? kInfinity : -kInfinity);
+    }
+    return floating({.op = Op::constant, .type = type, .imm = static_cast<std::int64_t>(bits)});
+  }
+
+  Value across_whole_warp(const ir::Inst& inst, Value lanes, Value x) {
+    const auto join = [&](Value y) { return combine(inst.combine, inst.type.scalar, x, y); };
+    if (inst.op == Op::subgroup_reduce) {
+      for (unsigned distance = kWarpSize / 2; distance > 0; distance /= 2) {
+        x = join(shuffle("bfly", lanes, x, b_.getInt32(distance)));
+      }
+      return x;
+    }
+    const Value lane = special_register("laneid");
+    const auto below = [&](unsigned distance) {
+      return shuffle("idx", lanes, x, b_.CreateSub(lane, b_.getInt32(distance)));
+    };
+    for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
+      const Value joined = join(below(distance));
+      x = b_.CreateSelect(b_.CreateICmpUGE(lane, b_.getInt32(distance)), joined, x);
+    }
+    if (inst.imm == 0) return x;
+    const Value before = below(1);
+    return b_.CreateSelect(b_.CreateIsNull(lane), empty_total(inst), before);
+  }
+
+  Value across_some_lanes(const ir::Inst& inst, Value lanes, Value x) {
+    const Value own = special_register("laneid");
+    return repeat({lanes, empty_total(inst)}, [&](const Values& state) -> Values {
+      const Value lane = b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, state[0], b_.getFalse());
+      const Value joined =
+          combine(inst.combine, inst.type.scalar, state[1], shuffle("idx", lanes, x, lane));
+      const Value counts = inst.op == Op::subgroup_reduce ? b_.getTrue()
+                           : inst.imm == 0                ? b_.CreateICmpULE(lane, own)
+                                                          : b_.CreateICmpULT(lane, own);
+      const Value rest = b_.CreateAnd(state[0], b_.CreateSub(state[0], b_.getInt32(1)));
+      return {b_.CreateIsNotNull(rest), rest, b_.CreateSelect(counts, joined, state[1])};
+    })[1];
+  }
+
+  // The barriers are not `.aligned`, since part of a warp may be past the end of its loop.
+  Value emit_meeting(const ir::Inst& inst) {
+    const Values args = values(inst.args);
+    llvm::Type* word = b_.getInt32Ty();
+    switch (inst.op) {
+      case Op::barrier: return instruction("barrier.sync 0", nullptr, {});
+      case Op::count_barrier: return instruction("barrier.red.popc.u32 $0, 0, $1", word, args);
+      case Op::fence: {
+        const bool is_wide = static_cast<ir::FenceScope>(inst.imm) == ir::FenceScope::device;
+        return instruction(is_wide ? "membar.gl" : "membar.cta", nullptr, {});
+      }
+      case Op::subgroup_barrier: return instruction("bar.warp.sync $0", nullptr, args);
+      case Op::shuffle: return shuffle("idx", args[0], args[1], args[2]);
+      case Op::active_lanes: return instruction("activemask.b32 $0", word, {});
+      case Op::ballot: return instruction("vote.sync.ballot.b32 $0, $2, $1", word, args);
+      case Op::match: {
+        const unsigned bits = args[1]->getType()->getScalarSizeInBits();
+        return instruction(strf("match.any.sync.b{} $0, $2, $1", bits), word, args);
+      }
+      default:
+        return branch(
+            b_.CreateICmpEQ(args[0], llvm::Constant::getAllOnesValue(word)),
+            [&] { return Values{across_whole_warp(inst, args[0], args[1])}; },
+            [&] { return Values{across_some_lanes(inst, args[0], args[1])}; })[0];
+    }
+  }
+
+  void emit_instruction(ir::Value v) override {
+    const ir::Inst& inst = k_[v];
+    switch (inst.op) {
+      case Op::thread_index: made_[v] = special_register("tid.x"); return;
+      case Op::block_index: made_[v] = special_register("ctaid.x"); return;
+      case Op::block_count: made_[v] = special_register("nctaid.x"); return;
+      case Op::read:
+      case Op::write: return emit_move(inst);
+      default: break;
+    }
+    if (ir::has(inst.op, ir::Convergent)) {
+      made_[v] = emit_meeting(inst);
+    } else if (const Value quick = fast_function(inst)) {
+      made_[v] = quick;
+    } else {
+      open_whiles_ += inst.op == Op::while_ ? 1 : 0;
+      Emitter::emit_instruction(v);
+      open_whiles_ -= inst.op == Op::while_ ? 1 : 0;
+    }
+  }
+
+  const GridInfo& grid_;
+  bool fast_math_;
+  bool functions_use_slots_ = false;
+  llvm::GlobalVariable* shared_ = nullptr;
+
+  // Of the open task.
+  bool in_task_ = false;
+  std::set<int> written_slots_;
+  std::map<std::int64_t, std::int64_t> shared_offsets_;
+  std::int64_t shared_bytes_ = 0;
+  int open_whiles_ = 0;
+};
+
+/// The driver compiles PTX for any later device, so a few targets serve all, with old drivers too.
+std::unique_ptr<llvm::TargetMachine> machine_for(int architecture) {
+  initialize_llvm();
+#if LLVM_VERSION_MAJOR >= 21
+  const llvm::Triple triple(kTriple);
+#else
+  const std::string triple = kTriple;
+#endif
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) LY_BUG("{}", problem);
+  const auto [name, version] = architecture >= 90   ? std::pair{"sm_90", "+ptx78"}
+                               : architecture >= 80 ? std::pair{"sm_80", "+ptx70"}
+                                                    : std::pair{"sm_70", "+ptx64"};
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, name, version, {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
+}
+
+}  // namespace
+
+std::string emit_ptx(const ir::Kernel& kernel, const GridInfo& grid, const GridOptions& options) {
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(options.target.version);
+  llvm::LLVMContext context;
+  llvm::Module module("kernel", context);
+  module.setDataLayout(machine->createDataLayout());
+#if LLVM_VERSION_MAJOR >= 21
+  module.setTargetTriple(machine->getTargetTriple());
+#else
+  module.setTargetTriple(kTriple);
+#endif
+  PtxEmitter(kernel, module, grid, options.fast_math).emit_kernel();
+
+  llvm::SmallString<0> text;
+  llvm::raw_svector_ostream stream(text);
+  if (options.shows("llvm")) {
+    module.print(stream, nullptr);
+    options.show("llvm", std::string(text));
+    text.clear();
+  }
+  if (options.verify && llvm::verifyModule(module, &stream)) LY_BUG("{}", std::string(text));
+  llvm::legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
+    LY_BUG("LLVM cannot write PTX");
+  }
+  passes.run(module);
+  std::string ptx(text);
+  for (const std::string_view stage : {"ptx", "asm"}) {
+    if (options.shows(stage)) options.show(stage, ptx);
+  }
+  return ptx;
+}
+
+}  // namespace ly::codegen

@@ -1,0 +1,96 @@
+// The part of a call that only a GPU has: telling the runtime where each slot's memory is.
+
+#include <algorithm>
+#include <bit>
+#include <list>
+
+#include "driver/engine.h"
+#include "driver/footprint.h"
+#include "driver/invocation.h"
+#include "runtime/buffer.h"
+#include "runtime/grid_executable.h"
+#include "runtime/mirror.h"
+#include "support/error.h"
+
+namespace ly::driver {
+namespace {
+
+constexpr std::int64_t kWideAlignment = 16;
+
+runtime::View view_of(const Footprint& array) {
+  const Scalar element = array.parameter().element;
+  runtime::View view{std::bit_cast<std::byte*>(array.address()), element, {}, {}};
+  for (int axis = 0; axis < array.axes(); ++axis) {
+    view.shape.push_back(array.extent(axis));
+    view.strides.push_back(array.stride(axis) * byte_size(element));
+  }
+  return view;
+}
+
+bool has_gaps(const Footprint& array) {
+  std::int64_t bytes = byte_size(array.parameter().element);
+  for (int axis = 0; axis < array.axes(); ++axis) bytes *= array.extent(axis);
+  return !array.is_empty() && (bytes != array.end() - array.begin() || array.may_overlap_itself());
+}
+
+}  // namespace
+
+void Invocation::note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument) {
+  const Engine& engine = kernel_.engine();
+  runtime::Accelerator* accelerator = engine.accelerator();
+  if (engine.options().backend != Backend::cuda ||
+      accelerator->description().ordinal != argument.cuda_device) {
+    throw Error(ErrorKind::value,
+                strf("the array for '{}' is in the memory of CUDA device {}, and the kernel runs "
+                     "on {}; move it there or to the CPU first",
+                     parameter.name, argument.cuda_device,
+                     accelerator != nullptr ? accelerator->description().name : "the CPU"));
+  }
+  // A view of one of our own buffers goes by its host address, so that overlaps are seen.
+  if (std::byte* host = runtime::Mirror::host_address_of(*accelerator, argument.data)) {
+    set_scalar(parameter.slot, std::bit_cast<Bits>(host));
+  } else {
+    device_slots_.push_back(parameter.slot);
+  }
+}
+
+void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
+  const Signature& signature = kernel_.signature();
+  VariantKey key = choose_variant(signature, slots_.data(), memory_);
+  std::pmr::vector<runtime::SlotMemory> memory(&memory_);
+  memory.reserve(signature.buffers.size() + signature.arrays.size());
+  std::pmr::list<runtime::View> scattered(&memory_);
+  for (const BoundBuffer& bound : signature.buffers) {
+    memory.push_back({.slot = bound.slot, .mirror = bound.buffer->mirror()});
+  }
+  Engine& engine = kernel_.engine();
+  const bool alignment_counts = engine.accelerator()->description().target.has_wide_accesses;
+  for (std::size_t k = 0; k < signature.arrays.size(); ++k) {
+    const ArrayParameter& parameter = signature.arrays[k];
+    const Footprint array(parameter, slots_.data());
+    key.arrays[k].aligned = alignment_counts && array.address() % kWideAlignment == 0;
+    const bool is_on_device = std::ranges::count(device_slots_, parameter.slot) != 0;
+    const bool is_scattered = parameter.is_written && !is_on_device && has_gaps(array);
+    memory.push_back(
+        {.slot = parameter.slot,
+         .begin = std::bit_cast<std::byte*>(array.begin()),
+         .end = std::bit_cast<std::byte*>(array.end()),
+         .is_on_device = is_on_device && !array.is_empty(),
+         .scattered = is_scattered ? &scattered.emplace_back(view_of(array)) : nullptr});
+  }
+  std::ranges::sort(memory, {}, &runtime::SlotMemory::slot);
+
+  running_ = &variant(key, /*atomic_scatter=*/false);
+  runtime::GridExecutable& executable = *running_->on_grid;
+  const KernelInfo& info = executable.info();
+  slots_.resize(static_cast<std::size_t>(info.slot_count));
+  const std::size_t result_bytes = info.results.size() * sizeof(Bits);
+  auto* results =
+      result_bytes != 0 ? static_cast<std::byte*>(memory_.allocate(result_bytes)) : nullptr;
+  scratch_ = results;
+  set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
+  executable.launch({slots_, memory, {results, result_bytes}, engine.executor().profiler()}, *this,
+                    memory_);
+}
+
+}  // namespace ly::driver

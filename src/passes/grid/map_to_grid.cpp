@@ -1,0 +1,310 @@
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "analysis/lockstep.h"
+#include "ir/rewriter.h"
+#include "passes/grid/iteration_space.h"
+#include "passes/grid/passes.h"
+#include "passes/grid/tiles.h"
+#include "passes/grid/totals.h"
+#include "passes/grid/wide_threads.h"
+#include "passes/remarks.h"
+#include "support/error.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+using analysis::Contention;
+
+bool is_shared_access(const Kernel& kernel, const Inst& inst) {
+  return analysis::is_array_access(inst) && kernel.array_of(inst).shared;
+}
+
+/// Whether an instruction shows which thread of which block runs it.
+bool sees_threads(const Kernel& kernel, const Inst& inst) {
+  return has(inst.op, Convergent) || info(inst.op).signature == Signature::position ||
+         is_shared_access(kernel, inst);
+}
+
+bool any_inst(const Kernel& kernel, const Block& block, bool (*holds)(const Kernel&, const Inst&)) {
+  bool found = false;
+  walk(kernel, block, [&](Value, const Inst& inst) { found |= holds(kernel, inst); });
+  return found;
+}
+
+class Mapper : public Rewriter {
+ public:
+  Mapper(const Kernel& kernel, const GridTarget& target)
+      : Rewriter(kernel), shapes(kernel.tasks.size()), target_(target), facts_(kernel) {}
+
+  std::vector<GridTask> shapes;
+
+ private:
+  // Tasks.
+
+  Value position(Op op) { return b.emit({.op = op, .type = Scalar::i32}); }
+  Value block_size() { return b.i32(shapes[task_].block_size); }
+  Value block_start() { return b.mul(position(Op::block_index), block_size()); }
+  Value grid_size() { return b.mul(position(Op::block_count), block_size()); }
+  Value global_thread() { return b.add(block_start(), position(Op::thread_index)); }
+
+  void rewrite_task(Value v) {
+    const Block& body = old[v].regions[0];
+    task_ = static_cast<std::size_t>(old[v].imm);
+    const analysis::Effects effects = facts_.effects.of(body);
+    shapes[task_].may_report = effects.prints || effects.fails;
+    if (old[v].op == Op::serial) {
+      shapes[task_].threads = {{SizeStep::Kind::constant, Scalar::none, 1}};
+      alone_ = true;
+      copy(v);
+      alone_ = false;
+      return;
+    }
+    out.tasks[task_].schedule = Schedule::balanced;
+    b.open();
+    for (const Value before : std::span(body.body).first(body.body.size() - 1)) visit(before);
+    b.location = old[body.body.back()].location;
+    rewrite_loop(body.body.back());
+    Inst grid{.op = Op::grid, .imm = old[v].imm};
+    grid.regions.push_back(b.close());
+    b.emit(std::move(grid));
+  }
+
+  int block_size_for(const Inst& loop, bool is_visible) const {
+    if (loop.imm == 0) return target_.default_block_size;
+    if (loop.imm > target_.max_block_size && is_visible) {
+      throw Error(ErrorKind::compilation,
+                  strf("block_dim is {}, but a block of this device has at most {} threads",
+                       loop.imm, target_.max_block_size),
+                  old.where(loop));
+    }
+    return static_cast<int>(std::min<std::int64_t>(loop.imm, target_.max_block_size));
+  }
+
+  void rewrite_loop(Value v) {
+    const Inst& loop = old[v];
+    GridTask& shape = shapes[task_];
+    std::vector<std::int64_t> unit(loop.regions[0].params.size(), 1);
+    const bool cooperates = any_inst(old, loop.regions[0], sees_threads);
+    shape.block_size = block_size_for(loop, cooperates);
+    out.reports[task_].lane_loop = out.reports[task_].where;
+    if (cooperates) {
+      shape.threads = count_at_launch(old, loop.args, unit);
+      run_in_whole_blocks(loop, unit);
+      return;
+    }
+
+    analysis::LoopSummary summary(facts_, v);
+    plan_ = analysis::plan_lockstep(summary);
+    tiles_.emplace(summary, shape.block_size, target_, b);
+    if (!tiles_->empty()) {
+      shape.block_size = tiles_->block_size();
+      unit = tiles_->shape();
+    } else if (target_.has_wide_accesses && !unit.empty()) {
+      unit.back() = out.reports[task_].lanes = iterations_per_thread(summary, plan_);
+    }
+    shape.threads = count_at_launch(old, loop.args, unit);
+    declare_totals();
+    if (tiles_->empty()) {
+      run_in_threads(loop, unit);
+    } else {
+      run_in_tiles(loop);
+    }
+    shape.reduces = !totals_->empty();
+    totals_->commit();
+    plan_ = {};
+    tiles_.reset();
+  }
+
+  void run_iteration(const Inst& loop, const Values& indices) {
+    bind(loop.regions[0].params, indices);
+    rewrite_body(loop.regions[0]);
+  }
+
+  /// Each instruction for all of the iterations in turn, so that their accesses can be joined.
+  void run_side_by_side(const Inst& loop, const Values& first, std::size_t width) {
+    const Block& body = loop.regions[0];
+    bind(body.params, first);
+    std::map<Value, Values> copies;
+    for (std::size_t k = 0; k < width; ++k) {
+      const Value step = b.integer(b.type(first.back()), static_cast<std::int64_t>(k));
+      copies[body.params.back()].push_back(b.add(first.back(), step));
+    }
+    for (const Value v : body.body) {
+      for (std::size_t k = 0; k < width; ++k) {
+        for (const Value arg : old[v].args) {
+          if (const auto own = copies.find(arg); own != copies.end()) bind(arg, own->second[k]);
+        }
+        visit(v);
+        if (facts_.uses[v] != 0) copies[v].push_back(map(v));
+      }
+    }
+  }
+
+  void run_in_threads(const Inst& loop, const std::vector<std::int64_t>& unit) {
+    Values bounds = map(loop.args);
+    const std::int64_t width = unit.empty() ? 1 : unit.back();
+    const auto run = [&](const Values& box, const std::vector<std::int64_t>& shape, auto body) {
+      IterationSpace space(b, box, shape, target_.has_i64);
+      const Value first = global_thread();
+      space.stride(first, grid_size(), [&](Value number) { body(space.indices(number)); });
+    };
+    if (width > 1) {
+      const Value begin = bounds.end()[-2];
+      const Value end = b.max(bounds.back(), begin);
+      const Value over = b.bit_and(b.sub(end, begin), b.integer(b.type(end), width - 1));
+      bounds.back() = b.sub(end, over);
+      run(bounds, unit, [&](const Values& first) {
+        run_side_by_side(loop, first, static_cast<std::size_t>(width));
+      });
+      if (out.is_integer(over, 0)) return;
+      const Value rest = bounds.back();
+      run({b.integer(b.type(over), 0), over}, {1},
+          [&](const Values& further) { run_iteration(loop, {b.add(rest, further[0])}); });
+      return;
+    }
+    run(bounds, unit, [&](const Values& indices) { run_iteration(loop, indices); });
+  }
+
+  /// Iteration `n` runs on thread `n % block_size`, and the threads of a block stride together.
+  void run_in_whole_blocks(const Inst& loop, const std::vector<std::int64_t>& unit) {
+    IterationSpace space(b, map(loop.args), unit, target_.has_i64);
+    const Scalar type = b.type(space.count()).scalar;
+    const Value start = block_start();
+    const Value step = grid_size();
+    const auto known = out.integer(space.count());
+    const bool is_whole = known && *known % shapes[task_].block_size == 0;
+    space.stride(start, step, [&](Value first) {
+      const Value thread = b.cast(type, position(Op::thread_index));
+      const Value left = b.sub(space.count(), first);
+      b.when(is_whole ? b.boolean(true) : b.lt(thread, left),
+             [&] { run_iteration(loop, space.indices(b.add(first, thread))); });
+      // The next pass must not overwrite what a slower thread has yet to read.
+      if (any_inst(old, loop.regions[0], is_shared_access)) {
+        b.when(b.lt(b.cast(type, step), left), [&] { b.emit({.op = Op::barrier}); });
+      }
+    });
+  }
+
+  void run_in_tiles(const Inst& loop) {
+    if (std::vector<SizeStep>& threads = shapes[task_].threads; !threads.empty()) {
+      threads.push_back({SizeStep::Kind::constant, Scalar::none, shapes[task_].block_size});
+      threads.push_back({SizeStep::Kind::mul});
+    }
+    const Values bounds = map(loop.args);
+    IterationSpace space(b, bounds, tiles_->shape(), target_.has_i64);
+    const Value thread = position(Op::thread_index);
+    const Value block = position(Op::block_index);
+    space.stride(block, position(Op::block_count), [&](Value number) {
+      const Values origin = space.indices(number);
+      const Values indices = tiles_->enter(origin, thread);
+      Value is_inside = b.boolean(true);
+      for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+        const Value left = b.cast(Scalar::u32, b.sub(bounds[2 * axis + 1], origin[axis]));
+        const Value further = b.cast(Scalar::u32, b.sub(indices[axis], origin[axis]));
+        is_inside = b.bit_and(is_inside, b.lt(further, left));
+      }
+      b.when(is_inside, [&] { run_iteration(loop, indices); });
+      tiles_->leave(thread);
+    });
+  }
+
+  // Atomics.
+
+  void declare_totals() {
+    totals_.emplace(b, target_, shapes[task_].block_size);
+    for (const auto& [atomic, contention] : plan_.contention) {
+      if (contention != Contention::reduction) continue;
+      const Inst& inst = old[atomic];
+      totals_->declare({.op = Op::atomic,
+                        .type = inst.type,
+                        .flags = inst.flags,
+                        .combine = inst.combine,
+                        .imm = inst.imm,
+                        .args = map(Values(inst.args.begin(), inst.args.end() - 1))});
+    }
+  }
+
+  Value update_in_place(Inst update) {
+    const Value amount = update.args.back();
+    update.args.pop_back();
+    const auto array = static_cast<int>(update.imm);
+    const Value before = b.load(array, update.args);
+    b.store(array, update.args,
+            b.emit({.op = op_of(update.combine),
+                    .type = update.type,
+                    .flags = static_cast<std::uint8_t>(update.flags & Fast),
+                    .args = {before, amount}}));
+    return before;
+  }
+
+  void rewrite_access(Value v) {
+    const auto found = plan_.contention.find(v);
+    const Contention contention =
+        found == plan_.contention.end() ? Contention::unknown : found->second;
+    Inst access = mapped(v);
+    if (contention == Contention::reduction) {
+      remark(out, task_, Remark::Kind::reduction, old[v]);
+      totals_->add(std::move(access));
+      return;
+    }
+    if (tiles_) tiles_->redirect(access);
+    // What holds only if a test does is not relied on, since threads have no order to fall back to.
+    const bool is_own = alone_ || (contention == Contention::none && plan_.tests.empty());
+    if (access.op == Op::atomic && !is_own && !in_function_) {
+      const bool is_local = access.imm != old[v].imm;
+      remark(out, task_, is_local ? Remark::Kind::private_copy : Remark::Kind::atomic, old[v]);
+    }
+    bind(v, access.op == Op::atomic && is_own ? update_in_place(std::move(access))
+                                              : b.emit(std::move(access)));
+  }
+
+  void rewrite_function(std::size_t index) override {
+    const Function& function = old.functions[index];
+    walk(old, function.body, [&](Value, const Inst& inst) {
+      if (!sees_threads(old, inst)) return;
+      throw Error(
+          ErrorKind::compilation,
+          strf("'{}' recurses, so it cannot use ti.simt or the index of its thread", function.name),
+          old.where(inst));
+    });
+    in_function_ = true;
+    Rewriter::rewrite_function(index);
+    in_function_ = false;
+  }
+
+  void rewrite(Value v) override {
+    switch (old[v].op) {
+      case Op::serial:
+      case Op::offloaded: rewrite_task(v); break;
+      case Op::load:
+      case Op::atomic: rewrite_access(v); break;
+      case Op::global_thread: bind(v, global_thread()); break;
+      default: copy(v);
+    }
+  }
+
+  const GridTarget& target_;
+  analysis::Facts facts_;
+  bool in_function_ = false;
+
+  // Of the open task.
+  std::size_t task_ = 0;
+  bool alone_ = false;
+  analysis::LockstepPlan plan_;
+  std::optional<Totals> totals_;
+  std::optional<Tiles> tiles_;
+};
+
+}  // namespace
+
+std::vector<GridTask> map_to_grid(Kernel& kernel, const GridTarget& target) {
+  Mapper mapper(kernel, target);
+  kernel = mapper.run();
+  return std::move(mapper.shapes);
+}
+
+}  // namespace ly::passes

@@ -1,0 +1,139 @@
+#include "passes/grid/pipeline.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/effects.h"
+#include "math/math.h"
+#include "passes/grid/passes.h"
+#include "passes/passes.h"
+#include "support/error.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+bool is_fast_function(const Inst& inst) {
+  return (inst.flags & Fast) != 0 && inst.type == Scalar::f32 &&
+         (inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::exp || inst.op == Op::log ||
+          inst.op == Op::rsqrt);
+}
+
+[[noreturn]] void refuse(const GridTarget& target, const std::string& what,
+                         const SourceLocation& where) {
+  throw Error(ErrorKind::compilation,
+              strf("this {} device cannot run {}", name_of(target.backend), what), where);
+}
+
+/// Needs: all other functions inlined.
+void refuse_recursion(const Kernel& kernel, const GridTarget& target) {
+  walk(kernel, [&](Value, const Inst& inst) {
+    if (inst.op != Op::call) return;
+    const Function& callee = kernel.functions[static_cast<std::size_t>(inst.imm)];
+    refuse(target, strf("recursion, which '{}' needs", callee.name), kernel.where(inst));
+  });
+}
+
+void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
+  if (target.has_f64 && target.has_i64) return;
+  walk(kernel, [&](Value v, const Inst& inst) {
+    const auto require = [&](Value each) {
+      const Scalar type = kernel.type(each).scalar;
+      if (bit_width(type) < 64 || (is_float(type) ? target.has_f64 : target.has_i64)) return;
+      refuse(target, strf("arithmetic on {}", name_of(type)), kernel.where(inst));
+    };
+    require(v);
+    for (const Value arg : inst.args) require(arg);
+    for (const Value result : inst.results) require(result);
+  });
+}
+
+std::int64_t shared_bytes_of(const Kernel& kernel, const Inst& task) {
+  std::set<std::int64_t> seen;
+  std::int64_t bytes = 0;
+  walk(kernel, task.regions[0], [&](Value, const Inst& inst) {
+    if (!analysis::is_array_access(inst)) return;
+    const Array& array = kernel.array_of(inst);
+    if (array.shared && seen.insert(inst.imm).second) {
+      bytes += shared_room(array.size() * byte_size(array.element));
+    }
+  });
+  return bytes;
+}
+
+/// Drops the tables of the tasks that were found to do nothing, and numbers the rest afresh.
+std::vector<GridTask> settle_tasks(Kernel& kernel, const std::vector<GridTask>& shapes,
+                                   const GridTarget& target) {
+  const std::vector<TaskInfo> tasks = std::exchange(kernel.tasks, {});
+  const std::vector<LoopReport> reports = std::exchange(kernel.reports, {});
+  std::vector<GridTask> kept;
+  for (const Value v : kernel.body.body) {
+    const auto number = static_cast<std::size_t>(std::exchange(kernel[v].imm, std::ssize(kept)));
+    kernel.tasks.push_back(tasks[number]);
+    kernel.reports.push_back(reports[number]);
+    const std::int64_t bytes = shared_bytes_of(kernel, kernel[v]);
+    if (bytes > target.max_shared_bytes) {
+      refuse(target,
+             strf("a loop whose shared arrays take {} bytes; it has {}", bytes,
+                  target.max_shared_bytes),
+             tasks[number].where);
+    }
+    kept.emplace_back(shapes[number]).shared_bytes = static_cast<int>(bytes);
+  }
+  return kept;
+}
+
+std::vector<BufferUse> buffer_uses(const Kernel& kernel, const std::set<int>& overwritten) {
+  std::map<int, BufferUse> by_slot;
+  walk(kernel, [&](Value, const Inst& inst) {
+    if (!analysis::is_array_access(inst) || kernel.array_of(inst).shared) return;
+    const int slot = kernel.array_of(inst).slot;
+    BufferUse& use = by_slot[slot];
+    use.slot = slot;
+    use.reads |= has(inst.op, Reads);
+    use.writes |= has(inst.op, Writes);
+    use.overwrites = overwritten.contains(slot);
+  });
+  std::vector<BufferUse> uses;
+  uses.reserve(by_slot.size());
+  for (const auto& entry : by_slot) uses.push_back(entry.second);
+  return uses;
+}
+
+}  // namespace
+
+GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer& observe) {
+  const PassRunner run{kernel, observe};
+  GridInfo grid;
+  lower_to_shallow(kernel, /*for_lanes=*/false, observe);
+  grid.recurses = !kernel.functions.empty();
+  if (!target.has_recursion) refuse_recursion(kernel, target);
+  const std::set<int> overwritten = overwritten_slots(kernel);
+
+  run("offload", offload);
+  run("hoist_invariants", hoist_invariants);  // The element of a reduction must be invariant.
+  run("simplify", simplify);
+  run("map_to_grid", [&](Kernel& k) { grid.tasks = map_to_grid(k, target); });
+  run("lower_reports", [&](Kernel& k) { grid.report_slot = lower_reports(k); });
+  run("promote_variables", promote_variables);
+  run("forward_memory", forward_memory);
+  run("lower_addresses", lower_addresses);
+  run("expand_library", [&](Kernel& k) {
+    math::expand_library_except(k, target.has_fma,
+                                target.has_fast_functions ? is_fast_function : nullptr);
+  });
+  run("simplify", simplify);
+  if (target.has_wide_accesses) run("group_accesses", group_accesses);
+  run("hoist_invariants", hoist_invariants);
+  run("simplify", simplify);
+
+  refuse_missing_types(kernel, target);
+  grid.tasks = settle_tasks(kernel, grid.tasks, target);
+  grid.buffers = buffer_uses(kernel, overwritten);
+  observe("deep", kernel);
+  return grid;
+}
+
+}  // namespace ly::passes

@@ -1,0 +1,66 @@
+#include "runtime/devices/cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <string>
+
+#include "support/error.h"
+
+namespace ly::runtime::cuda {
+namespace {
+
+std::string describe(const Driver& api, Result result) {
+  const char* text = nullptr;
+  api.GetErrorString(result, &text);
+  return strf("{} (error {})", text != nullptr ? text : "unknown", static_cast<int>(result));
+}
+
+template <class Pointer>
+void find(void* library, const char* symbol, Pointer& function) {
+  function = reinterpret_cast<Pointer>(dlsym(library, symbol));
+  if (function == nullptr) {
+    throw Error(ErrorKind::state,
+                strf("the NVIDIA driver lacks {}; it needs version 450 or later", symbol));
+  }
+}
+
+Driver load() {
+  const char* chosen = std::getenv("LIANGYI_CUDA_DRIVER");  // NOLINT(concurrency-mt-unsafe)
+  const char* path = chosen != nullptr && *chosen != '\0' ? chosen : "libcuda.so.1";
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
+    throw Error(ErrorKind::state, strf("no NVIDIA driver can be loaded ({})", dlerror()));
+  }
+  Driver api;
+#define LY_CUDA(name, suffix, ...) find(library, "cu" #name #suffix, api.name);
+#include "runtime/devices/cuda/functions.def"
+#undef LY_CUDA
+  if (const Result result = api.Init(0); result != Result::success) {
+    throw Error(ErrorKind::state, "the NVIDIA driver does not start: " + describe(api, result));
+  }
+  return api;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver api = load();
+  return api;
+}
+
+void fail(Result result, const char* action) {
+  if (result == Result::illegal_address || result == Result::misaligned_address ||
+      result == Result::launch_failed) {
+    throw Error(ErrorKind::runtime,
+                strf("a kernel crashed on the GPU: {}. An index is probably out of bounds, or a "
+                     "recursion too deep; ti.init(debug=True) finds a bad index. CUDA stays "
+                     "unusable until the process is restarted.",
+                     describe(driver(), result)));
+  }
+  throw Error(result == Result::out_of_memory ? ErrorKind::memory : ErrorKind::runtime,
+              strf("CUDA could not {}: {}", action, describe(driver(), result)));
+}
+
+}  // namespace ly::runtime::cuda
