@@ -1,0 +1,369 @@
+// The driver's functions. Commands run as late as they may, when something waits for them, so that
+// a missing wait gives a wrong answer. All streams are one queue. STAND_IN_CAPABILITY, such as 90,
+// sets the device's architecture.
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <mutex>
+#include <type_traits>
+#include <utility>
+
+#include "ptx.h"
+
+using namespace ly::runtime::cuda;
+using stand_in::Failure;
+
+struct CUctx_st {};
+struct CUstream_st {};
+struct CUmod_st : stand_in::Module {};
+struct CUevent_st {
+  std::int64_t position = 0;  ///< It has happened once so many commands have.
+  std::chrono::steady_clock::time_point time;
+};
+
+namespace {
+
+constexpr std::size_t kLongestQueue = 1024;
+constexpr int kSharedBytes = 64 << 10;
+
+struct State {
+  std::mutex mutex;
+  CUctx_st context;
+  stand_in::Memory memory;
+  std::map<const std::byte*, std::vector<std::byte>, std::greater<>> pinned;
+  std::deque<std::function<void()>> queue;
+  std::int64_t finished = 0;
+  std::size_t stack_bytes = 1024;
+  Result crash = Result::success;  ///< Every later call fails with it.
+  std::string last_error;
+  std::map<std::string, std::int64_t, std::less<>> counters;
+  std::deque<std::string> modules;  ///< Those that no test has taken.
+};
+
+State& state = *new State;  // Outlives every caller.
+thread_local Context current = nullptr;
+
+void require(bool holds, const char* what) {
+  if (!holds) throw Failure(Result::invalid_value, what);
+}
+
+void run_until(std::int64_t position) {
+  try {
+    for (; state.finished < position; ++state.finished) {
+      const std::function<void()> command = std::move(state.queue.front());
+      state.queue.pop_front();
+      command();
+    }
+  } catch (const Failure& failure) {
+    state.crash = failure.result;
+    throw;
+  }
+}
+
+std::int64_t queued() { return state.finished + std::ssize(state.queue); }
+
+void enqueue(std::function<void()> command) {
+  if (state.queue.size() == kLongestQueue) run_until(state.finished + 1);
+  state.queue.push_back(std::move(command));
+}
+
+void wait_until(std::int64_t position) {
+  ++state.counters["waits"];
+  run_until(position);
+}
+
+bool is_pinned(const void* address, std::size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(address);
+  const auto found = state.pinned.lower_bound(first);
+  return found != state.pinned.end() && first + bytes <= found->first + found->second.size();
+}
+
+std::byte* checked(Address address, std::size_t bytes) {
+  try {
+    return state.memory.at(address, bytes);
+  } catch (const Failure& failure) {
+    throw Failure(Result::invalid_value, failure.what());
+  }
+}
+
+template <class Action>
+Result anywhere(const Action& action) {
+  const std::lock_guard lock(state.mutex);
+  try {
+    action();
+    return Result::success;
+  } catch (const Failure& failure) {
+    state.last_error = failure.what();
+    return failure.result;
+  }
+}
+
+template <class Action>
+Result in_context(const Action& action) {
+  return anywhere([&] {
+    if (current == nullptr) throw Failure(Result::invalid_context, "no context is current");
+    if (state.crash != Result::success) throw Failure(state.crash, state.last_error);
+    action();
+  });
+}
+
+int capability() {
+  const char* text = std::getenv("STAND_IN_CAPABILITY");  // NOLINT(concurrency-mt-unsafe)
+  return text != nullptr ? std::stoi(text) : 75;
+}
+
+stand_in::Function& function_of(Function handle) {
+  return *reinterpret_cast<stand_in::Function*>(handle);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
+extern "C" {
+
+// For the tests.
+
+std::int64_t stand_in_counter(const char* name) {
+  const std::lock_guard lock(state.mutex);
+  state.counters["atomics"] = state.memory.atomics;
+  state.counters["bytes"] = static_cast<std::int64_t>(state.memory.used);
+  return state.counters[name];
+}
+
+/// The text of a module that has been loaded, each once; then null.
+const char* stand_in_take_module() {
+  const std::lock_guard lock(state.mutex);
+  static std::string taken;
+  if (state.modules.empty()) return nullptr;
+  taken = std::move(state.modules.front());
+  state.modules.pop_front();
+  return taken.c_str();
+}
+
+// Devices and contexts.
+
+Result cuInit(unsigned flags) {
+  return anywhere([&] { require(flags == 0, "flags"); });
+}
+Result cuDriverGetVersion(int* version) {
+  return anywhere([&] { *version = 12000; });
+}
+Result cuGetErrorString(Result, const char** text) {
+  return anywhere([&] { *text = state.last_error.c_str(); });
+}
+Result cuDeviceGetCount(int* count) {
+  return anywhere([&] { *count = 1; });
+}
+Result cuDeviceGet(int* device, int ordinal) {
+  return anywhere([&] { require((*device = ordinal) == 0, "no such device"); });
+}
+Result cuDeviceGetName(char* name, int room, int) {
+  return anywhere([&] { std::strncpy(name, "PTX interpreter", static_cast<std::size_t>(room)); });
+}
+Result cuDeviceGetAttribute(int* value, Attribute attribute, int) {
+  const std::map<Attribute, int> values = {
+      {Attribute::max_threads_per_block, 1024},
+      {Attribute::warp_size, 32},
+      {Attribute::multiprocessor_count, 2},
+      {Attribute::l2_cache_size, 1 << 16},
+      {Attribute::max_threads_per_multiprocessor, 512},
+      {Attribute::compute_capability_major, capability() / 10},
+      {Attribute::compute_capability_minor, capability() % 10},
+      {Attribute::max_shared_memory_per_block_optin, kSharedBytes},
+  };
+  return anywhere([&] {
+    require(values.contains(attribute), "no such attribute");
+    *value = values.at(attribute);
+  });
+}
+Result cuDeviceTotalMem_v2(std::size_t* bytes, int) {
+  return anywhere([&] { *bytes = stand_in::Memory::kCapacity; });
+}
+Result cuDevicePrimaryCtxRetain(Context* context, int) {
+  return anywhere([&] { *context = &state.context; });
+}
+Result cuDevicePrimaryCtxRelease_v2(int device) {
+  return anywhere([&] { require(device == 0, "no such device"); });
+}
+Result cuCtxGetCurrent(Context* context) {
+  return anywhere([&] { *context = current; });
+}
+Result cuCtxSetCurrent(Context context) {
+  return anywhere([&] { current = context; });
+}
+Result cuCtxGetLimit(std::size_t* bytes, Limit) {
+  return in_context([&] { *bytes = state.stack_bytes; });
+}
+Result cuCtxSetLimit(Limit, std::size_t bytes) {
+  return in_context([&] { state.stack_bytes = bytes; });
+}
+
+// Memory.
+
+Result cuMemGetInfo_v2(std::size_t* unused, std::size_t* total) {
+  return in_context([&] { *unused = (*total = stand_in::Memory::kCapacity) - state.memory.used; });
+}
+Result cuMemAlloc_v2(Address* address, std::size_t bytes) {
+  return in_context([&] {
+    require(bytes != 0, "an allocation is empty");
+    ++state.counters["allocations"];
+    *address = state.memory.allocate(bytes);
+    if (*address == 0) throw Failure(Result::out_of_memory, "out of memory");
+  });
+}
+Result cuMemFree_v2(Address address) {
+  return in_context([&] {
+    run_until(queued());
+    state.memory.release(address);
+  });
+}
+Result cuMemHostAlloc(void** address, std::size_t bytes, unsigned) {
+  return in_context([&] {
+    std::vector<std::byte> memory(bytes);
+    std::byte* const data = memory.data();
+    state.pinned[data] = std::move(memory);
+    *address = data;
+  });
+}
+Result cuMemFreeHost(void* address) {
+  return in_context([&] {
+    run_until(queued());
+    require(state.pinned.erase(static_cast<std::byte*>(address)) == 1, "it is not pinned");
+  });
+}
+// A copy of memory that is not pinned has finished when the call returns.
+Result cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, Stream) {
+  return in_context([&] {
+    enqueue([=, target = checked(to, bytes)] { std::memcpy(target, from, bytes); });
+    if (!is_pinned(from, bytes)) wait_until(queued());
+  });
+}
+Result cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes, Stream) {
+  return in_context([&] {
+    enqueue([=, source = checked(from, bytes)] { std::memcpy(to, source, bytes); });
+    if (!is_pinned(to, bytes)) wait_until(queued());
+  });
+}
+Result cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, Stream) {
+  return in_context([&] {
+    require(to + bytes <= from || from + bytes <= to, "a copy overlaps its source");
+    enqueue([bytes, target = checked(to, bytes), source = checked(from, bytes)] {
+      std::memcpy(target, source, bytes);
+    });
+  });
+}
+Result cuMemsetD32Async(Address to, unsigned word, std::size_t count, Stream) {
+  return in_context([&] {
+    require(to % sizeof word == 0, "a fill is misaligned");
+    auto* target = reinterpret_cast<unsigned*>(checked(to, count * sizeof word));
+    enqueue([=] { std::fill_n(target, count, word); });
+  });
+}
+
+// Kernels.
+
+Result cuModuleLoadData(Module* module, const void* text) {
+  return in_context([&] {
+    CUmod_st* made = *module = new CUmod_st;
+    if (state.modules.size() == kLongestQueue) state.modules.pop_front();
+    stand_in::parse(state.modules.emplace_back(static_cast<const char*>(text)), *made);
+  });
+}
+Result cuModuleLoadDataEx(Module* module, const void* text, unsigned count, JitOption* options,
+                          void** values) {
+  const Result result = cuModuleLoadData(module, text);
+  if (result != Result::success && count == 2 && options[0] == JitOption::error_log_buffer) {
+    state.last_error.copy(static_cast<char*>(values[0]), reinterpret_cast<std::size_t>(values[1]));
+  }
+  return result;
+}
+Result cuModuleGetFunction(Function* function, Module module, const char* name) {
+  return in_context([&] {
+    const auto found = module->functions.find(name);
+    if (found == module->functions.end()) throw Failure(Result::not_found, name);
+    *function = reinterpret_cast<Function>(&found->second);
+  });
+}
+Result cuModuleUnload(Module module) {
+  return in_context([&] {
+    run_until(queued());
+    delete module;
+  });
+}
+Result cuFuncSetAttribute(Function function, FunctionAttribute, int bytes) {
+  return in_context([&] {
+    require(bytes <= kSharedBytes, "too much shared memory");
+    function_of(function).most_shared_bytes = static_cast<unsigned>(bytes);
+  });
+}
+Result cuLaunchKernel(Function function, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                      unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Stream, void** parameters, void** extra) {
+  return in_context([&] {
+    const stand_in::Function& entry = function_of(function);
+    require(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr,
+            "the stand-in has one axis");
+    require(blocks > 0 && threads > 0 && threads <= entry.most_threads, "a grid has a bad size");
+    require(shared_bytes <= entry.most_shared_bytes, "too much shared memory");
+    std::vector<std::byte> values;
+    for (const stand_in::Variable& parameter : entry.parameters) {
+      values.resize(parameter.offset + parameter.bytes);
+      std::memcpy(&values[parameter.offset], *parameters++, parameter.bytes);
+    }
+    require(values.size() <= 4096, "the parameters are too long");
+    ++state.counters["launches"];
+    state.counters["last blocks"] = blocks;
+    state.counters["last threads"] = threads;
+    enqueue([=, &entry] { execute(entry, {blocks, threads, shared_bytes}, values, state.memory); });
+  });
+}
+
+// Streams and events.
+
+Result cuStreamCreate(Stream* stream, unsigned) {
+  return in_context([&] { *stream = new CUstream_st; });
+}
+Result cuStreamDestroy_v2(Stream stream) {
+  return in_context([&] { delete stream; });
+}
+Result cuStreamSynchronize(Stream) {
+  return in_context([] { wait_until(queued()); });
+}
+Result cuStreamWaitEvent(Stream, Event event, unsigned) {
+  return in_context([&] { require(event != nullptr, "no event"); });
+}
+Result cuEventCreate(Event* event, unsigned) {
+  return in_context([&] { *event = new CUevent_st; });
+}
+Result cuEventDestroy_v2(Event event) {
+  return in_context([&] { enqueue([=] { delete event; }); });
+}
+Result cuEventRecord(Event event, Stream) {
+  return in_context([&] {
+    enqueue([=] { event->time = std::chrono::steady_clock::now(); });
+    event->position = queued();
+  });
+}
+Result cuEventSynchronize(Event event) {
+  return in_context([&] { wait_until(event->position); });
+}
+Result cuEventElapsedTime(float* milliseconds, Event start, Event end) {
+  return in_context([&] {
+    require(std::max(start->position, end->position) <= state.finished,
+            "an event has yet to happen");
+    *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  });
+}
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)
+#pragma GCC visibility pop
+
+#define LY_CUDA(name, suffix, ...) \
+  static_assert(std::is_same_v<decltype(&cu##name##suffix), decltype(Driver::name)>);
+#include "runtime/devices/cuda/functions.def"
+#undef LY_CUDA
