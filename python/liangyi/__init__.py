@@ -196,10 +196,10 @@ __all__ = [
     "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "log", "loop_config",
     "math", "max", "metal", "min", "ndarray", "ndrange", "one", "opengl", "polar_decompose", "pow",
     "profiler", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "reset",
-    "rgb_to_hex", "root", "round", "rsqrt", "select", "set_logging_level", "simt", "sin", "solve", "sqrt",
-    "static", "static_assert", "static_print", "svd", "sym_eig", "sync", "tan", "tanh", "template",
-    "types", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32", "uint64",
-    "vulkan", "x64", "x86_64", "zero",
+    "rgb_to_hex", "root", "round", "rsqrt", "select", "set_logging_level", "simt", "sin", "solve",
+    "sqrt", "static", "static_assert", "static_print", "svd", "sym_eig", "sync", "tan", "tanh",
+    "template", "types", "u1", "u8", "u16", "u32", "u64", "uint1", "uint8", "uint16", "uint32",
+    "uint64", "vulkan", "x64", "x86_64", "zero",
 ]  # fmt: skip
 __all__ += [
     "BitpackedFields", "activate", "append", "deactivate", "deactivate_all_snodes", "is_active",

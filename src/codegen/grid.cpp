@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/ptx.h"
+#include "codegen/source/glsl.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/grid/pipeline.h"
@@ -14,6 +15,8 @@ namespace {
 std::string emit(const ir::Kernel& kernel, const GridInfo& grid, const GridOptions& options) {
   switch (options.target.backend) {
     case Backend::cuda: return emit_ptx(kernel, grid, options);
+    case Backend::vulkan:
+    case Backend::opengl: return emit_shader(kernel, grid, options);
     default: LY_BUG("there is no emitter for {}", name_of(options.target.backend));
   }
 }

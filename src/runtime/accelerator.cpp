@@ -53,7 +53,9 @@ void Accelerator::synchronize() { Turn(*this).device().synchronize(); }
 
 void Accelerator::trim() noexcept {
   try {
-    Turn(*this).trim();
+    Turn turn(*this);
+    turn.device().synchronize();
+    turn.trim();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // The device is lost, which its next use reports.
   }

@@ -40,7 +40,7 @@ class Accelerator {
   Transfers transfers();
   /// Waits for all that has been queued.
   void synchronize();
-  /// Gives back the memory that is kept for reuse.
+  /// Waits too, and gives back the memory that is kept for reuse.
   void trim() noexcept;
 
   /// The right to use the device. Nobody may wait for an interpreter's lock while holding it.

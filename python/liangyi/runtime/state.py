@@ -40,10 +40,10 @@ def init(
     """Starts a program, after ending the present one as `reset` does.
 
     Args:
-        arch: Where kernels run, or a list in order of preference. The CPU stands in for a missing one.
+        arch: Where kernels run, or a list in order of preference. The CPU is the last resort.
         default_fp: What `float` and a float literal mean: f32 unless given.
         default_ip: What `int` and an integer literal mean: i32 unless given.
-        enable_fallback: False makes an unavailable `arch` an error, and accepts a software driver.
+        enable_fallback: False rules out the CPU, and lets a software driver count as a GPU.
         require_version: The oldest language level, such as "1.7", that the program works with.
         **options: `debug`, `fast_math`, `cpu_max_num_threads`, `random_seed`, `print_ir` and more.
     """
@@ -160,18 +160,15 @@ def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
         return cpu
 
     candidates = wanted if isinstance(wanted, (list, tuple)) else [wanted]
-    reasons: dict[str, list[str]] = {}
+    names = [each.name if isinstance(each, Arch) else repr(each) for each in candidates]
     for allow_software in (False,) if enable_fallback else (False, True):
-        reasons.clear()
-        for each in candidates:
-            reason = problem_with(each, allow_software)
+        reasons: dict[str, list[str]] = {}
+        for candidate, name in zip(candidates, names, strict=True):
+            reason = problem_with(candidate, allow_software)
             if reason is None:
-                return each
-            reasons.setdefault(reason, []).append(
-                each.name if isinstance(each, Arch) else repr(each)
-            )
-    names = ", ".join(each.name if isinstance(each, Arch) else repr(each) for each in candidates)
-    problem = f"no architecture that was asked for is available ({names})"
+                return candidate
+            reasons.setdefault(reason, []).append(name)
+    problem = f"no architecture that was asked for is available ({', '.join(names)})"
     why = "".join(f"\n  {', '.join(group)}: {reason}" for reason, group in reasons.items())
     if not enable_fallback:
         raise RuntimeError(f"{problem}, and enable_fallback=False rules out the CPU{why}")
