@@ -157,10 +157,10 @@ def test_what_is_missing_can_be_named_but_not_inherited_or_used_in_a_kernel():
 
     @ti.kernel
     def wait():
-        ti.simt.block.sync()
+        ti.mesh_patch_idx()
 
     ti.init()
-    with pytest.raises(ti.TaichiCompilationError, match=r"ti\.simt\.block\.sync cannot be used"):
+    with pytest.raises(ti.TaichiCompilationError, match=r"ti\.mesh_patch_idx cannot be used"):
         wait()
 
 
