@@ -5,13 +5,9 @@
 #include <unordered_set>
 
 #include "support/error.h"
-#include "support/pages.h"
 
 namespace ly::driver {
 namespace {
-
-/// Address space is plentiful, and a loop may deactivate and activate one cell many times.
-constexpr std::int64_t kLeastPoolBytes = std::int64_t{64} << 20;
 
 std::string component_name(const Field& field, std::size_t component) {
   std::string name = field.name();
@@ -107,7 +103,7 @@ void FieldTree::change_components(const Change& change) {
 void FieldTree::allocate() {
   require_growing();
   state_ = State::allocated;
-  layout_ = layout::compile(nodes_, {kLeastPoolBytes, machine_memory_bytes()});
+  layout_ = layout::compile(nodes_, budget_);
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(layout_.buffers.size());
   std::exception_ptr failure;
   const auto buffer = [&](int number) {

@@ -19,8 +19,8 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   enum class State : std::uint8_t { growing, allocated, freed };
 
   /// Its buffers live on the accelerator, unless that is null.
-  FieldTree(std::uint64_t serial, runtime::Accelerator* accelerator)
-      : serial_(serial), accelerator_(accelerator) {}
+  FieldTree(std::uint64_t serial, runtime::Accelerator* accelerator, layout::PoolBudget budget)
+      : serial_(serial), accelerator_(accelerator), budget_(budget) {}
 
   std::uint64_t serial() const { return serial_; }
   State state() const { return state_; }
@@ -73,6 +73,7 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
 
   std::uint64_t serial_;
   runtime::Accelerator* accelerator_;
+  layout::PoolBudget budget_;
   State state_ = State::growing;
   layout::Tree nodes_;
   layout::Layout layout_;

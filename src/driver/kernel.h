@@ -53,7 +53,7 @@ class Kernel {
   std::shared_ptr<Engine> engine_;
   ir::Kernel frontend_;
   Signature signature_;
-  KernelDraft draft_;  ///< Without its IR and its signature.
+  KernelDraft draft_;                               ///< Without its IR and its signature.
   std::atomic<const Variant*> variants_ = nullptr;  ///< Only grows, so a launch takes no lock.
 };
 

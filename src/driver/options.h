@@ -32,8 +32,12 @@ struct Hooks {
 
 struct Options {
   Backend backend = Backend::cpu;
-  int block_size = 0;   ///< Of a loop on a GPU that does not say; 0 for the device's own choice.
-  int max_threads = 0;  ///< 0 for all that the process may use.
+  int block_size = 0;  ///< Of a loop on a GPU that does not say; 0 for the device's own choice.
+  /// The most that each sparse pool takes of a GPU's memory: so many bytes, or if this is positive,
+  /// that fraction.
+  std::int64_t pool_bytes = std::int64_t{1} << 30;
+  double pool_fraction = 0;
+  int max_threads = 0;        ///< 0 for all that the process may use.
   bool always_share = false;  ///< See `runtime::ExecutorOptions`.
   std::uint64_t random_seed = 0;
   bool fast_math = true;

@@ -1,5 +1,6 @@
 #include "driver/program.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "driver/kernel.h"
 #include "runtime/accelerator.h"
 #include "support/error.h"
+#include "support/pages.h"
 
 namespace ly::driver {
 namespace {
@@ -25,6 +27,20 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
   for (const auto& field : fields) {
     if (field->is_placed()) field->require_complete();
   }
+}
+
+/// A pool has spare room, since a loop may deactivate and activate one cell many times. On the CPU
+/// that is only address space.
+layout::PoolBudget pool_budget(const Engine& engine) {
+  constexpr std::int64_t kMiB = 1 << 20;
+  if (engine.accelerator() == nullptr) return {64 * kMiB, machine_memory_bytes()};
+  const runtime::DeviceDescription& device = engine.accelerator()->description();
+  const Options& options = engine.options();
+  const double fraction = std::min(options.pool_fraction, 1.0);
+  const std::int64_t wanted =
+      fraction > 0 ? static_cast<std::int64_t>(fraction * static_cast<double>(device.memory_bytes))
+                   : options.pool_bytes;
+  return {kMiB, std::min({wanted, device.memory_bytes / 2, device.max_buffer_bytes - kMiB})};
 }
 
 }  // namespace
@@ -56,7 +72,8 @@ std::shared_ptr<Field> Program::new_field(std::string name, const std::vector<Sc
 }
 
 std::shared_ptr<FieldTree> Program::add_tree() {
-  auto tree = std::make_shared<FieldTree>(trees_made_++, engine_->accelerator());
+  auto tree =
+      std::make_shared<FieldTree>(trees_made_++, engine_->accelerator(), pool_budget(*engine_));
   trees_.add(tree);
   return tree;
 }

@@ -43,6 +43,7 @@ struct DeviceDescription {
   std::string driver;  ///< Its name or version, for people.
   int ordinal = 0;     ///< Its number among the driver's devices.
   std::int64_t memory_bytes = 0;
+  std::int64_t max_buffer_bytes = INT64_MAX;  ///< That a kernel can reach through one slot.
   bool is_software = false;  ///< It runs on the CPU, so it is chosen only on request.
   GridTarget target;
   std::int64_t max_blocks = 65535;        ///< The most that are worth giving to one task.

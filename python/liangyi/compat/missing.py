@@ -8,7 +8,6 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any, NoReturn
 
-_NOT_YET = "Liangyi does not have {} yet"
 _NEVER = "{} are outside the scope of Liangyi"
 
 # Each reason, with the dotted names under `ti` that it covers.

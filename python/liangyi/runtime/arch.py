@@ -57,8 +57,6 @@ extension = Extension
 cpu = x64 if os.uname().machine == "x86_64" else arm64
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
 
-_EVERYWHERE = (Extension.data64, Extension.assertion)
-
 BACKENDS = {
     cpu: _core.Backend.cpu,
     cc: _core.Backend.cc,
@@ -104,4 +102,6 @@ def is_extension_supported(arch: Arch, feature: Extension) -> bool:
             return False
         device = _core.list_devices(BACKENDS[arch])[0]
         return bool(device.has_f64 and device.has_i64)
-    return arch in gpu if feature is Extension.bls else feature in _EVERYWHERE
+    if feature is Extension.bls:
+        return arch in gpu
+    return feature not in (Extension.mesh, Extension.extfunc)

@@ -37,8 +37,6 @@ _INERT: dict[str, Any] = {
     "auto_mesh_local_default_occupacy": 4,
     "cuda_stack_limit": 0,
     "default_cpu_block_dim": 32,
-    "device_memory_GB": 1.0,
-    "device_memory_fraction": 0.0,
     "gpu_max_reg": 0,
     "max_block_dim": 1024,
     "num_compile_threads": 4,
@@ -72,6 +70,8 @@ class Config:
     random_seed: int = 0
     cpu_max_num_threads: int = 0
     default_gpu_block_dim: int = 128
+    device_memory_GB: float = 1.0
+    device_memory_fraction: float = 0.0
 
     log_level: str = log.INFO
     print_full_traceback: bool = False

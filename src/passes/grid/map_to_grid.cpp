@@ -54,8 +54,6 @@ class Mapper : public Rewriter {
   void rewrite_task(Value v) {
     const Block& body = old[v].regions[0];
     task_ = static_cast<std::size_t>(old[v].imm);
-    const analysis::Effects effects = facts_.effects.of(body);
-    shapes[task_].may_report = effects.prints || effects.fails;
     if (old[v].op == Op::serial) {
       shapes[task_].threads = {{SizeStep::Kind::constant, Scalar::none, 1}};
       alone_ = true;

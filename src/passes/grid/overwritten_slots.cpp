@@ -55,7 +55,7 @@ bool covers(const Array& array, const std::set<std::vector<std::int64_t>>& slice
 std::set<int> overwritten_slots(const Kernel& kernel) {
   const analysis::Effects effects = analysis::EffectTable(kernel).of(kernel.body);
   std::set<int> slots;
-  if (effects.fails) return slots;  // The launch may end early.
+  if (effects.fails || !kernel.levels.empty()) return slots;  // The launch may end early.
   for (const Value v : kernel.body.body) {
     const Inst& loop = kernel[v];
     if (loop.op != Op::parallel) continue;

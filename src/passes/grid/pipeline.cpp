@@ -50,6 +50,14 @@ void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
   });
 }
 
+void note_reports(const Kernel& kernel, std::vector<GridTask>& tasks) {
+  const analysis::EffectTable table(kernel);
+  for (const Value v : kernel.body.body) {
+    const analysis::Effects effects = table.of(kernel[v].regions[0]);
+    tasks[static_cast<std::size_t>(kernel[v].imm)].may_report = effects.prints || effects.fails;
+  }
+}
+
 std::int64_t shared_bytes_of(const Kernel& kernel, const Inst& task) {
   std::set<std::int64_t> seen;
   std::int64_t bytes = 0;
@@ -112,13 +120,20 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   if (!target.has_recursion) refuse_recursion(kernel, target);
   const std::set<int> overwritten = overwritten_slots(kernel);
 
+  run("lower_layouts", lower_layouts);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // The element of a reduction must be invariant.
   run("simplify", simplify);
   run("map_to_grid", [&](Kernel& k) { grid.tasks = map_to_grid(k, target); });
-  run("lower_reports", [&](Kernel& k) { grid.report_slot = lower_reports(k); });
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);
+  if (!kernel.levels.empty()) {
+    run("lower_sparse_accesses", lower_sparse_accesses);
+    run("inline_functions", inline_functions);  // A call could not read the slots in place.
+    run("simplify", simplify);
+  }
+  note_reports(kernel, grid.tasks);
+  run("lower_reports", [&](Kernel& k) { grid.report_slot = lower_reports(k); });
   run("lower_addresses", lower_addresses);
   run("expand_library", [&](Kernel& k) {
     math::expand_library_except(k, target.has_fma,

@@ -81,9 +81,9 @@ std::optional<Tiles::Copy> Tiles::plan(const analysis::LoopSummary& loop,
                                        std::int64_t number) const {
   const Kernel& kernel = loop.facts.kernel;
   const Array& array = kernel.arrays[static_cast<std::size_t>(number)];
-  if (array.alias_group >= 0 || array.level >= 0 || array.wide || array.axes.empty() ||
-      bit_width(array.element) < 32 || loop.through_calls.reads.contains(number) ||
-      loop.through_calls.writes.contains(number)) {
+  if (array.alias_group >= 0 || array.level >= 0 || !array.bits.empty() || array.wide ||
+      array.axes.empty() || bit_width(array.element) < 32 ||
+      loop.through_calls.reads.contains(number) || loop.through_calls.writes.contains(number)) {
     return {};
   }
   Copy copy;

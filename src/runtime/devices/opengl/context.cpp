@@ -61,6 +61,7 @@ Adapter describe(EGLDisplay display) {
   adapter.largest_binding = std::min<std::int64_t>(adapter.largest_binding, INT32_MAX);
 
   DeviceDescription& device = adapter.description;
+  device.max_buffer_bytes = adapter.largest_binding;
   device.name = text(gl.glGetString(GL_RENDERER));
   device.driver = "OpenGL " + text(gl.glGetString(GL_VERSION));
   device.is_software = device.name.find("llvmpipe") != std::string::npos ||
