@@ -191,6 +191,26 @@ class Chooser {
     return saved < 0;
   }
 
+  // The gradient of a read that many iterations share is such a scatter: `w[k] +=` in an inner
+  // loop, or `x[i] +=` beside `x[j] +=` in a loop over pairs.
+  void find_orderly_scatters(LoopSummary& loop, Value lane_index, LockstepPlan& plan) const {
+    const auto stays = [&](Value index) { return loop.usual_step(index, lane_index) == 0; };
+    for (const Site& site : loop.accesses) {
+      const auto contention = plan.contention.find(site.value);
+      if (contention == plan.contention.end() || contention->second != Contention::scatter)
+        continue;
+      bool orderly = true;
+      for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
+        const auto& form = site.forms[axis];
+        const bool follows_lanes = form && form->strides.size() == 1 &&
+                                   form->strides.contains(lane_index) &&
+                                   access_cost(site, lane_index, loop) < kGathered;
+        orderly &= follows_lanes || stays(site.indices[axis]);
+      }
+      if (orderly) plan.spread.insert(site.value);
+    }
+  }
+
   void choose_parallel(Value v) {
     LoopSummary loop(facts_, v);
     LoopChoice choice;
@@ -203,6 +223,7 @@ class Chooser {
         choice.axis = axis;
       }
     }
+    find_orderly_scatters(loop, loop.indices[choice.axis], choice.plan);
     choice.lanes = lanes_for(loop, loop.indices[choice.axis]);
     if (choice.plan.tier == Tier::sequential) {
       choice.why_scalar = choice.plan.reason;

@@ -30,7 +30,7 @@ struct LockstepPlan {
   std::set<ir::Value> deferred;
   /// For each atomic. These hold even when the loop is left scalar, as long as `tests` are heeded.
   std::map<ir::Value, Contention> contention;
-  /// Scatters that reach another element in each iteration, so that their own lanes never collide.
+  /// Scatters whose lanes need not take turns: each has an element of its own, or all share one.
   std::set<ir::Value> spread;
 };
 

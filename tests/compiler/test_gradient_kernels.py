@@ -2,6 +2,9 @@
 
 import sys
 
+import numpy as np
+import pytest
+
 import liangyi as ti
 
 
@@ -34,6 +37,29 @@ def test_the_gradient_of_a_gather_goes_to_private_copies(compiled):
 
     look_up.grad()
     assert (compiled.remarks("private_copy"), compiled.remarks("atomic")) == ({"table.grad"}, set())
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_gradient_of_all_pairs_has_no_update_for_each_lane(nested, compiled):
+    x, loss = ti.Vector.field(3, float, 256, needs_grad=True), *fields(())
+
+    @ti.kernel
+    def pairs():
+        for i, j in ti.ndrange(256, 256):
+            loss[None] += (x[i] - x[j]).norm_sqr()
+
+    @ti.kernel
+    def rows():
+        for i in x:
+            for j in range(256):
+                loss[None] += (x[i] - x[j]).norm_sqr()
+
+    points = np.random.default_rng(0).random((256, 3), np.float32)
+    x.from_numpy(points)
+    loss.grad[None] = 1
+    (rows if nested else pairs).grad()
+    np.testing.assert_allclose(x.grad.to_numpy(), 1024 * (points - points.mean(0)), atol=1e-2)
+    assert compiled.loop.lanes > 1 and compiled.remarks("per_lane", "atomic") == set()
 
 
 def test_a_sum_keeps_no_history_and_a_recurrence_a_fixed_amount(compiled):

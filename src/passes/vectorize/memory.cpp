@@ -84,6 +84,24 @@ bool Vectorizer::widen_counter(Value v) {
   return true;
 }
 
+// Lanes that update one element, and want nothing back, combine their operands first.
+bool Vectorizer::widen_common_update(Value v) {
+  const Inst& update = old[v];
+  const Scalar type = old.array_of(update).element;
+  if (!update.results.empty() || update.args.size() != 3 || !shapes_[update.args[0]].is_uniform() ||
+      !is_float(type) || (update.flags & Fast) == 0) {
+    return false;
+  }
+  const Value nothing = b.constant(vector_of(type), identity_of(update.combine, type));
+  Inst shared = mapped(v);
+  shared.args[2] = b.emit({.op = Op::reduce,
+                           .type = type,
+                           .combine = update.combine,
+                           .args = {b.select(mask_, wide(update.args[2]), nothing)}});
+  b.emit(std::move(shared));
+  return true;
+}
+
 // No other thread reaches the elements, and no two lanes reach the same one.
 bool Vectorizer::widen_spread_update(const Inst& update) {
   const analysis::Shape shape = shapes_[update.args[0]];

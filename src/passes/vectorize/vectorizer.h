@@ -51,6 +51,7 @@ class Vectorizer : public ir::Rewriter {
   Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride);
   bool widen_counter(Value v);
   bool widen_spread_update(const ir::Inst& update);
+  bool widen_common_update(Value v);
   void widen_variable_access(Value v);
   void widen_accumulate(const ir::Inst& inst);
   void note(ir::Remark::Kind kind, const ir::Inst& inst);
