@@ -56,6 +56,12 @@ Values Activity::merged_from(Value v) const {
           construct.regions[0].yields[position + 1]};
 }
 
+bool Activity::is_fixed_in(Value v, Value loop, int depth) const {
+  if (!positions.is_inside(v, loop)) return true;
+  const auto is_fixed = [&](Value arg) { return is_fixed_in(arg, loop, depth - 1); };
+  return depth > 0 && has(kernel[v].op, Pure) && std::ranges::all_of(kernel[v].args, is_fixed);
+}
+
 Values Activity::writers_of(Value variable) const {
   Values writers;
   const auto [first, last] = writers_.equal_range(variable);

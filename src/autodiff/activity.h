@@ -30,6 +30,8 @@ class Activity {
   ir::Value owner(ir::Value v) const { return owners_[v]; }
   /// What a carried value or a result of a construct may have been copied from.
   ir::Values merged_from(ir::Value v) const;
+  /// Whether a value is made before a loop, or by a little arithmetic on such values.
+  bool is_fixed_in(ir::Value v, ir::Value loop, int depth = 8) const;
   ir::Values writers_of(ir::Value variable) const;
 
   /// Throws an error that cites the line of `inst`.
@@ -48,6 +50,11 @@ class Activity {
 
 inline bool carries_values(const ir::Inst& inst) {
   return inst.op == ir::Op::for_ || inst.op == ir::Op::while_;
+}
+
+inline bool visits_active_cells(const ir::Kernel& kernel, const ir::Inst& inst) {
+  return inst.op == ir::Op::parallel && !inst.args.empty() &&
+         kernel[inst.args[1]].op == ir::Op::active_end;
 }
 
 /// The last of a loop's operands or parameters, one for each value that it carries.

@@ -24,6 +24,8 @@ struct Companion {
   /// Nobody wants the gradient of what the array held before the kernel. Reverse mode then leaves
   /// the companion unwritten where it can.
   bool is_only_a_seed = false;
+  /// For a sparse array that shares cells with its companion, the array that says which are active.
+  int presence = -1;
 };
 
 /// From `ti.stop_grad`: in the block that holds `marker`, what is read from `array` is constant.

@@ -21,15 +21,16 @@ using namespace ir;
 
 class Summer : public Replayer {
  public:
-  /// Sums the `reads`, and copies what `needs` says.
+  /// Copies what `needs` says. The `reads` are loads, and loops over active cells.
   Summer(const Kernel& kernel, const Needs* needs, const Values& reads)
       : Replayer(kernel, needs), sums_(kernel, -1) {
     std::map<std::tuple<std::int64_t, std::string, int>, int> by_line;
     for (const Value v : reads) {
       const SourceLocation& where = old.where(old[v]);
-      const auto [entry, is_new] = by_line.try_emplace({old[v].imm, where.file, where.line});
+      const std::int64_t array = old[v].op == Op::load ? old[v].imm : -1;
+      const auto [entry, is_new] = by_line.try_emplace({array, where.file, where.line});
       if (is_new) entry->second = add_result(old[v]);
-      sums_[v] = entry->second;
+      sums_[array >= 0 ? v : old[v].regions[0].params[0]] = entry->second;
     }
   }
 
@@ -37,12 +38,16 @@ class Summer : public Replayer {
 
  private:
   int add_result(const Inst& read) {
+    const std::string change =
+        read.op == Op::load
+            ? strf(
+                  "an element of '{}' that this line read was overwritten before the reverse "
+                  "pass, which needs it; give each value an element of its own, as with an axis "
+                  "for time",
+                  old.array_of(read).name)
+            : "cells were activated or deactivated between this loop and the reverse pass";
     errors.push_back(
-        {strf("the gradient of '{}' would be wrong: an element of '{}' that this line read was "
-              "overwritten before the reverse pass, which needs it; give each value an element of "
-              "its own, as with an axis for time",
-              old.name, old.array_of(read).name),
-         old.where(read)});
+        {strf("the gradient of '{}' would be wrong: {}", old.name, change), old.where(read)});
     out.results.push_back(Scalar::u32);
     return results_.emplace_back(out.add_scratch_array("checksum", Scalar::u32, 1));
   }
@@ -65,18 +70,27 @@ class Summer : public Replayer {
     for (std::size_t k = 0; &block == &old.body && k < results_.size(); ++k) {
       b.store(results_[k], {b.i32(0)}, b.integer(Scalar::u32, 0));
     }
+    if (!block.params.empty() && sums_[block.params[0]] >= 0) {
+      add_to(sums_[block.params[0]], block.params);
+    }
     return Replayer::rewrite_body(block);
   }
 
   void rewrite(Value v) override {
     Replayer::rewrite(v);
     if (sums_[v] < 0) return;
-    Value hash = b.integer(Scalar::u32, 1);
-    for (const Value index : old[v].args) hash = mix(hash, map(index));
-    b.atomic(Combine::add, sums_[v], {b.i32(0)}, mix(hash, map(v)));
+    Values indices_and_value = old[v].args;
+    indices_and_value.push_back(v);
+    add_to(sums_[v], indices_and_value);
   }
 
-  ValueMap<int> sums_;
+  void add_to(int sum, const Values& values) {
+    Value hash = b.integer(Scalar::u32, 1);
+    for (const Value v : values) hash = mix(hash, map(v));
+    b.atomic(Combine::add, sum, {b.i32(0)}, hash);
+  }
+
+  ValueMap<int> sums_;  // For a loop, at its first index.
   std::vector<int> results_;
 };
 
@@ -87,9 +101,12 @@ std::vector<Note> add_checksums(Kernel& kernel, const Problem& problem, Checksum
 
   // A location of its own lets each read be followed from one form of the kernel to the other.
   Kernel reduced = kernel;
+  const auto is_read = [&](const Inst& inst) {
+    return inst.op == Op::load || visits_active_cells(reduced, inst);
+  };
   std::map<std::uint32_t, Value> originals;
   walk(reduced, reduced.body, [&](Value v, Inst& inst) {
-    if (inst.op != Op::load) return;
+    if (!is_read(inst)) return;
     reduced.locations.push_back(kernel.where(inst));
     inst.location = static_cast<std::uint32_t>(reduced.locations.size() - 1);
     originals[inst.location] = v;
@@ -100,8 +117,7 @@ std::vector<Note> add_checksums(Kernel& kernel, const Problem& problem, Checksum
   const Needs needs = ReversePlan(reduced, problem).needs({}, /*in_place=*/true);
   Values reads;
   walk(reduced, reduced.body, [&](Value v, const Inst& inst) {
-    if (inst.op == Op::load && needs[v])
-      reads.push_back(is_alone ? v : originals.at(inst.location));
+    if (is_read(inst) && needs[v]) reads.push_back(is_alone ? v : originals.at(inst.location));
   });
   Summer summer(is_alone ? reduced : kernel, is_alone ? &needs : nullptr, reads);
   kernel = summer.run();

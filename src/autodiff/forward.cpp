@@ -149,7 +149,7 @@ class Forward : public Rewriter {
       rewrite_body(body);
       return;
     }
-    if (old[loop.args[2 * axis + 1]].op == Op::active_end) {
+    if (visits_active_cells(old, loop)) {
       active_.refuse(loop,
                      "in forward mode a loop over a sparse field may only add to what its "
                      "iterations share, and may not use the old value");

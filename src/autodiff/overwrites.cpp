@@ -74,13 +74,8 @@ class Finder {
   bool comes_round(Value write, Value read) const {
     const Value loop = flow_.owner(write);
     return carries_values(k_[loop]) && flow_.positions.is_inside(read, loop) &&
-           std::ranges::all_of(k_[read].args, [&](Value index) { return stays(index, loop); });
-  }
-
-  bool stays(Value v, Value loop, int depth = kDeepestIndex) const {
-    if (!flow_.positions.is_inside(v, loop)) return true;
-    return depth > 0 && has(k_[v].op, Pure) &&
-           std::ranges::all_of(k_[v].args, [&](Value arg) { return stays(arg, loop, depth - 1); });
+           std::ranges::all_of(k_[read].args,
+                               [&](Value index) { return flow_.is_fixed_in(index, loop); });
   }
 
   const Activity& flow_;

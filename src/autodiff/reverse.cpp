@@ -148,9 +148,23 @@ class Reverse : public Replayer {
                                                     : place.in(*active_.companion_of(inst));
     if (has(inst.op, Writes)) {
       undo_write(v, place, gradient);
+    } else if (const auto sum = read_sums_.find(v); sum != read_sums_.end()) {
+      b.update(Combine::add, sum->second, b.i32(0), total(v));
     } else if (frame_.contains(v)) {
-      gradient.update(Combine::add, total(v));
+      undo_read(v, gradient, total(v));
     }
+  }
+
+  // Earlier loops will be undone over the cells that are active, so those must stay as they are.
+  void undo_read(Value v, const Place& gradient, Value amount) {
+    const Companion* companion = active_.companion_of(old[v]);
+    Value is_present = b.boolean(true);
+    if (companion != nullptr && companion->presence >= 0) {
+      Values cell = map(old[v].args);
+      cell.resize(old.arrays[static_cast<std::size_t>(companion->presence)].axes.size());
+      is_present = b.ne(b.load(companion->presence, std::move(cell)), b.i32(0));
+    }
+    b.when(is_present, [&] { gradient.update(Combine::add, amount); });
   }
 
   // Constructs.
@@ -290,6 +304,31 @@ class Reverse : public Replayer {
     b.for_({b.integer(type, 0), recurrence.passes, b.integer(type, 1)}, b.close({b.boolean(true)}));
   }
 
+  // What a loop gives to one element in every pass is summed in a register.
+  Values start_read_sums(Value loop) {
+    Values reads = plan_.fixed_reads(loop);
+    std::erase_if(reads, [&](Value read) { return read_sums_.contains(read); });
+    for (const Value read : reads) read_sums_[read] = cell(zero(read));
+    return reads;
+  }
+
+  void compute_after(Value v, Value loop) {
+    if (!active_.positions.is_inside(v, loop)) return;
+    for (const Value arg : old[v].args) compute_after(arg, loop);
+    copy(v);
+  }
+
+  // A sum that is still zero may belong to an element that does not exist.
+  void finish_read_sum(Value read, Value loop) {
+    const Value sum = b.get(read_sums_.extract(read).mapped());
+    for (const Value index : old[read].args) compute_after(index, loop);
+    const std::uint32_t outer = std::exchange(b.location, old[read].location);
+    b.when(b.ne(sum, zero(read)), [&] {
+      undo_read(read, Place(b, mapped(read)).in(*active_.companion_of(old[read])), sum);
+    });
+    b.location = outer;
+  }
+
   void undo_loop(Value v) {
     const LoopGradients gradients(*this, v);
     const Needs needs = plan_.needs(v);
@@ -297,7 +336,9 @@ class Reverse : public Replayer {
     if (old[v].op == Op::parallel) {
       undo_parallel(v, gradients);
     } else {
+      const Values reads = start_read_sums(v);
       undo_serial(v, gradients);
+      for (const Value read : reads) finish_read_sum(read, v);
     }
     needs_ = outer;
     gradients.deliver();
@@ -365,6 +406,7 @@ class Reverse : public Replayer {
   const Activity& active_;
   Frame frame_;
   std::map<Value, Value> variables_;  // The gradients of those that parallel loops share.
+  std::map<Value, Value> read_sums_;  // For the reads that an open loop repeats.
   std::map<Value, Value> counts_;     // The passes that loops made when they last ran.
 };
 

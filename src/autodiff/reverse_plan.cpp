@@ -139,8 +139,7 @@ bool ReversePlan::leans_on_order(Value loop) const {
     may |=
         has(inst.op, Writes) && active.companion_of(inst) != nullptr && !is_plain_output(inst.imm);
   });
-  const auto is_sparse = [&](Value bound) { return k_[bound].op == Op::active_end; };
-  if (!may || k_[loop].args.empty() || std::ranges::any_of(k_[loop].args, is_sparse)) return false;
+  if (!may || k_[loop].args.empty() || visits_active_cells(k_, k_[loop])) return false;
   analysis::Facts facts(k_);
   analysis::LoopSummary summary(facts, loop);
   return analysis::plan_lockstep(summary).tier >= Tier::ordered;
@@ -150,8 +149,22 @@ bool ReversePlan::is_contended(Value store) const {
   Value loop = store;
   while (loop && k_[loop].op != Op::parallel) loop = active.owner(loop);
   const Values& args = k_[store].args;
-  return loop && std::none_of(args.begin(), args.end() - 1,
-                              [&](Value index) { return active.positions.is_inside(index, loop); });
+  return loop && std::all_of(args.begin(), args.end() - 1,
+                             [&](Value index) { return active.is_fixed_in(index, loop); });
+}
+
+Values ReversePlan::fixed_reads(Value loop) const {
+  const Block& body = k_[loop].regions[0];
+  const std::set<std::int64_t> written = active.effects.of(body).writes;
+  const auto is_fixed = [&](Value index) { return active.is_fixed_in(index, loop); };
+  Values reads;
+  walk(k_, body, [&](Value v, const Inst& inst) {
+    if (inst.op == Op::load && active(v) && !written.contains(inst.imm) &&
+        std::ranges::all_of(inst.args, is_fixed)) {
+      reads.push_back(v);
+    }
+  });
+  return reads;
 }
 
 Values ReversePlan::read_by_undoing(Value v) const {
@@ -212,8 +225,12 @@ Needs ReversePlan::needs(Value loop, bool in_place) const {
     for (Value around = active.owner(v); around; around = active.owner(around)) run(around);
   };
 
-  walk(k_, loop ? k_[loop].regions[0] : k_.body, [&](Value v, const Inst&) {
-    if (has_work_[v]) read(read_by_undoing(v));
+  walk(k_, loop ? k_[loop].regions[0] : k_.body, [&](Value v, const Inst& inst) {
+    if (!has_work_[v]) return;
+    read(read_by_undoing(v));
+    if (!in_place || !visits_active_cells(k_, inst)) return;
+    run(v);
+    run_constructs_around(v);
   });
   while (!pending.empty()) {
     const Value v = pending.back();

@@ -34,8 +34,12 @@ class ReversePlan {
   /// Whether every iteration of the parallel loop around a store, if any, has the same element.
   bool is_contended(ir::Value store) const;
 
+  /// The active reads in a serial loop that give one value in all its passes.
+  ir::Values fixed_reads(ir::Value loop) const;
+
   /// What undoing the body of a loop needs from within it, or for no loop the whole kernel. With
-  /// `in_place`, also each construct around what is needed. Throws if something cannot run again.
+  /// `in_place`, also the loops over active cells, and each construct around what is needed. Throws
+  /// if something cannot run again.
   Needs needs(ir::Value loop = {}, bool in_place = false) const;
 
  private:

@@ -31,7 +31,7 @@ class Pairing {
     if (!companion || !companion->is_placed()) return;
     const Access own = draft_.add_field(field, {});
     std::string name = array(own).name;
-    if (!own.is_one_array) name.erase(name.rfind('.'));
+    if (!own.is_one_array && !own.element_shape.empty()) name.erase(name.rfind('.'));
     const Access other = declares_ ? draft_.add_field(companion, name + suffix()) : own;
     const auto same_range = [](const ir::Axis& a, const ir::Axis& b) {
       return a.first == b.first && a.extent == b.extent;
@@ -43,6 +43,10 @@ class Pairing {
                                          companion->description(), field->description()));
     }
     pair(own, other);
+    if (own.presence < 0 || top_level(own) != top_level(other)) return;
+    for (const Access::Component& component : own.components) {
+      problem.companions[component.array].presence = own.presence;
+    }
   }
 
   void add_argument(std::span<const ArrayParameter> members, Role role) {
@@ -67,6 +71,15 @@ class Pairing {
 
   const ir::Array& array(const Access& access) const {
     return draft_.ir().arrays[static_cast<std::size_t>(access.components[0].array)];
+  }
+
+  /// The outermost sparse node above a field, or -1.
+  int top_level(const Access& access) const {
+    int top = -1;
+    for (int level = array(access).level; level >= 0;) {
+      top = std::exchange(level, draft_.ir().levels[static_cast<std::size_t>(level)].parent);
+    }
+    return top;
   }
 
   void pair(const Access& own, const Access& other) {
