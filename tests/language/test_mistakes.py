@@ -34,6 +34,7 @@ def kernel(n: int, y: ti.types.ndarray()){result}:
 MISTAKES = [
     ("a = «speeed» + 1", Name, "did you mean 'speed'"),
     ("if n:\n    a = 1\nb = «a»", Name, "before the block"),
+    ("a = «v.cross(v, v)»", Type, "do not fit cross(other)"),
     ("a = «v.nrom»()", Comp, "did you mean 'norm'"),
     ("a = «s.mas»", Comp, "did you mean 'mass'"),
     ("a = «v.w»", Syntax, "no entry 'w'"),

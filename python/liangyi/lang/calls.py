@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -21,12 +22,15 @@ from liangyi.lang.matrix import Matrix, Vector, holds_kernel_value
 from liangyi.lang.nodes import DynamicList, list_node
 from liangyi.lang.static import static, static_assert, static_print
 from liangyi.lang.values import counterpart
+from liangyi.types.compound import StructType
 from liangyi.types.primitives import resolve_dtype
 
 _Keywords = dict[str, Any]
 _Builtin = Callable[[Frame, Any, list[Any], _Keywords], Any]
 
 _FIELD_METHODS = {"parent", "get_scalar_field", "get_member_field"}
+# How nanobind refuses a call, in terms of native types that mean nothing to the user.
+_NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*?)\) ->", re.S)
 
 
 @visits(ast.Call)
@@ -94,7 +98,9 @@ def _container_method(
 def _call_python(
     frame: Frame, node: ast.Call, callee: Any, args: list[Any], keywords: _Keywords
 ) -> Any:
-    module = getattr(callee, "__module__", None) or type(callee).__module__
+    # A dataclass has the user's module as its own, but calling it is part of the language.
+    maker = StructType if isinstance(callee, StructType) else callee
+    module = getattr(maker, "__module__", None) or type(maker).__module__
     package = module.partition(".")[0]
     is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
     if is_whole and getattr(callee, "__name__", "") != "shape":
@@ -104,7 +110,10 @@ def _call_python(
         )
     try:
         result = callee(*args, **keywords)
-    except TypeError:
+    except TypeError as error:
+        if native := _NATIVE_MISMATCH.search(str(error)):
+            names = ", ".join(re.findall(r"(\w+):", native[2]))
+            raise TaichiTypeError(f"these arguments do not fit {native[1]}({names})") from None
         advice = counterpart(getattr(callee, "__name__", ""))
         is_numerical = package in ("math", "numpy") or (advice and package == "builtins")
         if is_numerical and holds_kernel_value(args):
