@@ -8,6 +8,7 @@ namespace {
 using ir::Value;
 
 constexpr int kLargestClosedForm = 4;
+constexpr std::int64_t kMostProducts = 1 << 21;
 
 void require(bool holds, std::string_view what, std::string_view need, const Tensor& a) {
   if (!holds) reject(ErrorKind::compilation, "{} needs {}, but got {}", what, need, describe(a));
@@ -72,6 +73,11 @@ Tensor matmul(Emitter& e, const Tensor& a, const Tensor& b) {
   if (inner != b.shape.rows) {
     reject(ErrorKind::compilation, "'@' cannot multiply {} by {}", describe(a.shape),
            describe(b.shape));
+  }
+  if (std::int64_t{rows} * inner * cols > kMostProducts) {
+    reject(ErrorKind::compilation,
+           "multiplying {} by {} is beyond the limit of {} unrolled products; loop over fields",
+           describe(a.shape), describe(b.shape), kMostProducts);
   }
   const int rank = a.shape.rank + b.shape.rank - 2;
   const Shape shape = rank == 2 ? Shape::matrix(rows, cols) : Shape{rank, rows * cols, 1};

@@ -13,6 +13,7 @@ from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import integers
 from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
+from liangyi.lang.matrix import within_limit
 from liangyi.types.compound import MatrixType, StructType
 from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
 from liangyi.types.quant import QuantType
@@ -112,7 +113,7 @@ def element_shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
         raise ValueError(
             f"a vector or a matrix needs at least one entry, but has the shape {shape}"
         )
-    return shape
+    return within_limit(shape)
 
 
 def _of_type(element: Any, name: str) -> Field:

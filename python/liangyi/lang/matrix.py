@@ -6,6 +6,7 @@ Whatever meets a kernel value is handed to the native front end, and gives a ker
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
@@ -22,6 +23,7 @@ from liangyi.lang.exception import (
 )
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_MOST_ENTRIES = 1 << 20  # As in the native front end, which checks what it makes itself.
 
 
 def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
@@ -294,7 +296,7 @@ class Matrix:
 
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
-        (dim,) = _shape(dim, None)
+        dim, _ = _shape(dim, dim)
         zero = 0 if not isinstance(val, Expr) else val._zero()
         return _made([[val if i == j else zero for j in range(dim)] for i in range(dim)], None)
 
@@ -417,7 +419,17 @@ def _shape(n: Any, m: Any) -> tuple[int, ...]:
         all(isinstance(size, int | np.integer) for size in sizes),
         "the size of a vector or a matrix must be an integer that is known at compile time",
     )
-    return tuple(map(int, sizes))
+    return within_limit(tuple(map(int, sizes)))
+
+
+def within_limit(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Refuses the shape of a value that is too large to be unrolled, before anything is made."""
+    if math.prod(max(abs(size), 1) for size in shape) > _MOST_ENTRIES:
+        raise TaichiCompilationError(
+            f"a vector or a matrix of the shape {shape} is beyond the limit of "
+            f"{_MOST_ENTRIES:,} entries; use a field"
+        )
+    return shape
 
 
 def _require(condition: bool, message: str) -> None:

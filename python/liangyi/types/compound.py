@@ -11,7 +11,7 @@ import numpy as np
 from liangyi import _core
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.matrix import Matrix, matrix_of
+from liangyi.lang.matrix import Matrix, matrix_of, within_limit
 from liangyi.lang.struct import Struct, struct_of
 from liangyi.types.annotations import annotations_of
 from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
@@ -21,6 +21,7 @@ class MatrixType:
     """The type of a matrix. A size or a dtype of None matches any, in an array's annotation."""
 
     def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
+        within_limit(tuple(int(size) for size in (n, m) if isinstance(size, int | np.integer)))
         self.n = n
         self.m = m
         self.ndim = ndim
