@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,7 +49,8 @@ class NdRange:
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         if any(isinstance(bound, Expr) for axis in self.bounds for bound in axis):
             raise TaichiCompilationError("to be unrolled, a ti.ndrange needs compile-time bounds")
-        return itertools.product(*(range(*axis) for axis in self.bounds))
+        axes = [range(*axis) for axis in self.bounds]
+        return _points(axes) if all(axes) else iter(())
 
     def grouped(self) -> Grouped:
         return Grouped(self)
@@ -66,6 +66,13 @@ class Grouped:
         if not isinstance(self.target, NdRange):
             raise TaichiSyntaxError("ti.grouped can be unrolled only over a ti.ndrange")
         return (Vector(np.array(point, np.int64)) for point in self.target)
+
+
+def _points(axes: list[range]) -> Iterator[tuple[int, ...]]:
+    """As `itertools.product`, which would fill memory with a huge axis before any limit is met."""
+    if not axes:
+        return iter([()])
+    return ((*outer, k) for outer in _points(axes[:-1]) for k in axes[-1])
 
 
 def ndrange(*args: Any) -> NdRange:
