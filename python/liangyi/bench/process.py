@@ -28,7 +28,7 @@ class Worker:
         self._timeout = timeout
         environment = {name: text for name, text in os.environ.items() if name not in _UNSET}
         environment["TI_SKIP_VERSION_CHECK"] = "ON"
-        self._log = tempfile.TemporaryFile()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self._process = subprocess.Popen(
                 [python, str(_ENTRY), library],

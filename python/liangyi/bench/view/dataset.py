@@ -44,8 +44,9 @@ def gather(paths: Sequence[Path]) -> Dataset:
 def _runs(paths: Sequence[Path]) -> Iterator[tuple[str, Results]]:
     whole = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))
     shared = os.path.commonpath([path.parent for path in whole])
+    names_differ = len({path.name for path in whole}) == len(whole)
     for path in whole:
-        label = str(path.relative_to(shared))
+        label = path.name if names_differ else str(path.relative_to(shared))
         yield label, reading.read(path)
         for info in sorted(path.glob(f"{PEERS_FOLDER}/*/{INFO}")):
             if info.parent not in whole:
@@ -53,13 +54,11 @@ def _runs(paths: Sequence[Path]) -> Iterator[tuple[str, Results]]:
 
 
 def _origin(info: dict[str, Any]) -> str:
-    parts = [str(info[key])[:length] for key, length in _SHOWN.items() if key in info]
+    lengths = {"datetime": 16, "commit_hash": 10}
+    parts = [str(info[key])[:length] for key, length in lengths.items() if key in info]
     if isinstance(machine := info.get("machine"), dict):
         parts.append(f"{machine.get('processor')}, {machine.get('threads')} threads")
     return ", ".join(parts)
-
-
-_SHOWN = {"datetime": 16, "commit_hash": 10}
 
 
 def _add(data: Dataset, series: str, name: str, plan: PlanResults) -> None:

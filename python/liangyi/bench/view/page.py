@@ -31,22 +31,23 @@ _COLUMNS = {
     "gflop_per_s": ("GFLOP/s", 80),
     "roof_share": ("Of roof", 70),
 }
+_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#555555"]
+_MARKERS = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus"]
 _SIDEBAR = 270
-_STYLE = "{% block postamble %}<link rel='icon' href='data:,'>{% endblock %}"
+_NO_FAVICON = "{% block postamble %}<link rel='icon' href='data:,'>{% endblock %}"
 
 
 def render(data: Dataset) -> str:
-    plan = _select("plan", "Plan", list(data.plans))
-    quantity = _select("quantity", "Show", list(_QUANTITIES.values()))
-    series = models.CheckboxGroup(
-        name="series", labels=data.series, active=list(range(len(data.series))), width=_SIDEBAR
-    )
-    panels = [_panel(name, each) for name, each in data.plans.items()]
+    plan = _select("Plan", list(data.plans))
+    quantity = _select("Show", list(_QUANTITIES.values()))
+    series = _checkboxes(data.series, list(range(len(data.series))), inline=False)
+    panels = [_panel(each) for each in data.plans.values()]
     points = _source("points", ["x", "y", "colour", "marker", *_COLUMNS])
     curves = _source("curves", ["xs", "ys", "colour"])
     ticks = _source("ticks", ["text"])
     plot = _plot(points, curves, ticks)
-    message = models.Div(name="message", render_as_text=True, disable_math=True)
+    styles, legend_items = _legend(plot)
+    message = _text("")
 
     update = models.CustomJS(
         code=Path(__file__).with_name("update.js").read_text(encoding="utf-8"),
@@ -56,58 +57,61 @@ def render(data: Dataset) -> str:
             "quantities": list(_QUANTITIES),
             "controls": [plan, quantity, series],
             "panels": panels,
-            "sources": [points, curves, ticks],
+            "sources": [points, curves, ticks, styles],
+            "legend_items": legend_items,
             "plot": plot,
             "message": message,
         },
     )
-    series.js_on_change("active", update)
-    for control in (plan, quantity, *(child for panel in panels for child in panel.children)):
-        control.js_on_change("value", update)
+    sidebar = column(plan, quantity, *panels, _text("Runs"), series)
+    for kind, state in ((models.Select, "value"), (models.CheckboxGroup, "active")):
+        for control in sidebar.select({"type": kind}):
+            control.js_on_change(state, update)
 
-    origins = [
-        models.Div(text=text, render_as_text=True, disable_math=True, styles={"color": "#555"})
-        for text in data.origins
-    ]
-    sidebar = column(plan, quantity, *panels, models.Div(text="Runs"), series)
+    origins = map(_text, data.origins)
     main = column(message, plot, _table(points), *origins, sizing_mode="stretch_width")
     body = row(sidebar, main, sizing_mode="stretch_width")
     heading = models.Div(text=f"<h2 style='margin: 0'>{TITLE}</h2>")
     document = Document()
     document.add_root(column(heading, body, sizing_mode="stretch_width", margin=12))
     document.js_on_event("document_ready", update)
-    return file_html(document, INLINE, TITLE, template=_STYLE)
+    return file_html(document, INLINE, TITLE, template=_NO_FAVICON)
 
 
-def _select(name: str, title: str, options: list[str], value: str | None = None) -> Any:
+def _select(title: str, options: list[str], value: str | None = None) -> Any:
     chosen = options[0] if value is None else value
-    return models.Select(name=name, title=title, options=options, value=chosen, width=_SIDEBAR)
+    return models.Select(title=title, options=options, value=chosen, width=_SIDEBAR)
+
+
+def _text(text: str) -> Any:
+    return models.Div(text=text, render_as_text=True, disable_math=True, margin=(5, 5, 0, 5))
+
+
+def _checkboxes(labels: list[str], active: list[int], inline: bool) -> Any:
+    wrapping = ".bk-input-group { flex-wrap: wrap; gap: 2px 10px; } label { margin: 0 !important; }"
+    return models.CheckboxGroup(
+        labels=labels, active=active, inline=inline, width=_SIDEBAR, stylesheets=[wrapping]
+    )
 
 
 def _source(name: str, columns: list[str]) -> Any:
     return models.ColumnDataSource({each: [] for each in columns}, name=name)
 
 
-def _panel(name: str, plan: PlanData) -> Any:
+def _panel(plan: PlanData) -> Any:
     """The metric, the dimension along the axis, and then a choice of tags for each dimension."""
     keys = list(plan.dimensions)
     sizes = [key for key in keys if key.startswith(("dsize", "thread_for_loop", "block_mn"))]
     along = (sizes or keys or [""])[-1]
     *first, metric = next((c for c in plan.cases if "f32" in c["tags"]), plan.cases[0])["tags"]
+    # Not MultiChoice, which takes its options for HTML.
     choices = [
-        models.MultiChoice(
-            name=f"{name}.{key}",
-            title=key,
-            options=tags,
-            value=[tag],
-            placeholder="all",
-            width=_SIDEBAR,
-        )
+        column(_text(key), _checkboxes(tags, [tags.index(tag)], inline=True))
         for (key, tags), tag in zip(plan.dimensions.items(), first, strict=True)
     ]
     return column(
-        _select(f"{name}.metric", "Metric", plan.metrics, metric),
-        _select(f"{name}.along", "Along the axis", keys or [""], along),
+        _select("Metric", plan.metrics, metric),
+        _select("Along the axis", keys or [""], along),
         *choices,
         visible=False,
     )
@@ -127,17 +131,25 @@ def _plot(points: Any, curves: Any, ticks: Any) -> Any:
     plot.xaxis.ticker = models.FixedTicker(ticks=[])
     plot.xgrid.visible = False
     plot.xaxis.formatter = models.CustomJSTickFormatter(
-        args={"ticks": ticks}, code="return ticks.data.text[tick] ?? ''"
+        args={"names": ticks}, code="return names.data.text[tick] ?? ''"
     )
     plot.yaxis.formatter = models.CustomJSTickFormatter(code="return `${+tick.toPrecision(3)}`")
     plot.multi_line("xs", "ys", color="colour", line_width=2, source=curves)
-    plot.add_layout(models.Legend(border_line_color=None, location="top_left"), "right")
-    marks = plot.scatter(
-        "x", "y", color="colour", marker="marker", size=10, legend_field="label", source=points
-    )
+    marks = plot.scatter("x", "y", color="colour", marker="marker", size=10, source=points)
     tips = [(title, f"@{key}") for key, (title, _) in _COLUMNS.items()]
     plot.add_tools(models.HoverTool(renderers=[marks], tooltips=tips))
     return plot
+
+
+def _legend(plot: Any) -> tuple[Any, list[Any]]:
+    """The styles and an item for each. Bokeh can draw a legend too early for data that changes."""
+    count = len(_COLOURS) * len(_MARKERS)
+    styles = {"colour": _COLOURS * len(_MARKERS), "marker": _MARKERS * len(_COLOURS)}
+    source = models.ColumnDataSource({**styles, "nowhere": [-1e6] * count})
+    key = plot.scatter("nowhere", 1, color="colour", marker="marker", size=10, source=source)
+    items = [models.LegendItem(label="", renderers=[key], index=index) for index in range(count)]
+    plot.add_layout(models.Legend(border_line_color=None, location="top_left"), "right")
+    return source, items
 
 
 def _table(points: Any) -> Any:
@@ -146,5 +158,10 @@ def _table(points: Any) -> Any:
         for key, (title, width) in _COLUMNS.items()
     ]
     return models.DataTable(
-        source=points, columns=columns, index_position=None, height=260, sizing_mode="stretch_width"
+        source=points,
+        columns=columns,
+        reorderable=False,
+        index_position=None,
+        height=260,
+        sizing_mode="stretch_width",
     )

@@ -1,20 +1,18 @@
 // Redraws the plot and the table after any control has changed. page.py supplies the arguments.
-const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#555555"]
-const MARKERS = ["circle", "square", "triangle", "diamond", "inverted_triangle", "plus"]
-
 const [plan, quantity, series] = controls
-const [points, curves, ticks] = sources
+const [points, curves, ticks, styles] = sources
 const planIndex = plan.options.indexOf(plan.value)
 const measure = quantities[quantity.options.indexOf(quantity.value)]
-const [metric, along, ...choices] = panels[planIndex].children
+const [metric, along, ...groups] = panels[planIndex].children
+const choices = groups.map((group) => group.children[1])
 const axis = along.options.indexOf(along.value)
-const axisTags = choices[axis]?.options ?? [""]
+const axisTags = choices[axis]?.labels ?? [""]
 
 panels.forEach((panel, index) => (panel.visible = index == planIndex))
-choices.forEach((choice, index) => (choice.visible = index != axis))
+groups.forEach((group, index) => (group.visible = index != axis))
 
 const allows = (choice, index, tag) =>
-  index == axis || choice.value.length == 0 || choice.value.includes(tag)
+  index == axis || choice.active.includes(choice.labels.indexOf(tag))
 const chosen = JSON.parse(cases_text)[planIndex].filter(
   (each) =>
     series.active.includes(each.series) &&
@@ -24,7 +22,7 @@ const chosen = JSON.parse(cases_text)[planIndex].filter(
 
 const byCurve = new Map()
 for (const each of chosen.filter((each) => each[measure] > 0)) {
-  const varying = each.tags.filter((_, i) => i != axis && choices[i] && choices[i].value.length != 1)
+  const varying = each.tags.filter((_, i) => i != axis && choices[i]?.active.length > 1)
   const label = [series.labels[each.series], ...varying].join(" ")
   const tag = choices[axis] ? each.tags[axis] : ""
   if (!byCurve.has(label)) byCurve.set(label, [])
@@ -35,8 +33,8 @@ const digits = (value) => (value == null ? "" : `${+value.toPrecision(3)}`)
 const percent = (value) => (value == null ? "" : `${+(100 * value).toPrecision(3)}%`)
 const lines = [...byCurve.values()].map((line, index) => ({
   line: line.sort((a, b) => a.x - b.x),
-  colour: COLOURS[index % COLOURS.length],
-  marker: MARKERS[index % MARKERS.length],
+  colour: styles.data.colour[index % legend_items.length],
+  marker: styles.data.marker[index % legend_items.length],
 }))
 const rows = lines.flatMap(({line, colour, marker}) =>
   line.map((each) => ({
@@ -58,6 +56,10 @@ curves.data = {
   ys: lines.map(({line}) => line.map((each) => each.y)),
   colour: lines.map(({colour}) => colour),
 }
+
+const listed = legend_items.slice(0, lines.length)
+listed.forEach((item, index) => (item.label = {value: lines[index].line[0].label}))
+plot.right[0].items = listed
 
 const show = (range, start, end) => range.setv({start, end, reset_start: start, reset_end: end})
 const heights = rows.length ? rows.map((row) => row.y) : [1]
