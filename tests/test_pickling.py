@@ -145,6 +145,13 @@ def test_a_field_without_memory_says_why():
         pickle.dumps(ti.field(int))
 
 
+def test_a_sparse_field_is_refused():
+    x = ti.field(int)
+    ti.root.pointer(ti.i, 4).place(x)
+    with pytest.raises(TypeError, match="sparse or quantised"):
+        pickle.dumps(x)
+
+
 def test_a_pool_of_workers_takes_the_senders_options(python):
     done = python(
         """

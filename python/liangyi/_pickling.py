@@ -145,7 +145,7 @@ def _new_ndarray(_: None, element: Any, shape: tuple[int, ...], data: Any, gradi
 def reduce_field(source: Field) -> _Reduced:
     storage = source._first._storage
     for leaf in source._leaves():
-        leaf._storage.require_memory()
+        require_plain(leaf, "pickled")
     contents = {"": _contents(source)}
     for name, companion in (("grad", "adjoint"), ("dual", "dual")):
         others = [getattr(leaf._storage, companion) for leaf in source._leaves()]
@@ -162,6 +162,16 @@ def reduce_field(source: Field) -> _Reduced:
     }
     dtypes = list(source._dtypes) if isinstance(source, MatrixField) else None
     return _new_field, (_Options(), _element_type(source), dtypes, options, contents)
+
+
+def require_plain(container: Container, done: str) -> None:
+    """Refuses a field whose state is more than its values."""
+    container._storage.require_memory()
+    if not container._storage.is_plain:
+        raise TypeError(
+            f"{container._storage.description} is sparse or quantised, so it cannot be {done}; "
+            "use its to_numpy()"
+        )
 
 
 def _new_field(

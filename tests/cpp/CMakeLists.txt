@@ -14,6 +14,7 @@ target_compile_definitions(test_data PRIVATE LY_TEST_DIR="${CMAKE_CURRENT_SOURCE
 target_include_directories(test_data PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_custom_target(cpp_tests)
+add_dependencies(cpp_tests liangyi liangyi_probe)  # tests/test_cpp_library.py installs them.
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 foreach(test ${tests})
   cmake_path(GET test STEM name)

@@ -114,7 +114,9 @@ def check_a_cell_of_another_rank_is_an_error():
         assert x[16] == 2
     x.fill(0)
     mark()
-    assert x.to_numpy().tolist() == [7 * (i == 9) for i in range(16)]
+    plain = ti.field(int, 16)
+    plain.copy_from(x)
+    assert plain.to_numpy().tolist() == [7 * (i == 9) for i in range(16)]
 
 
 def check_reductions():

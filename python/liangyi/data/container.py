@@ -32,6 +32,7 @@ class Container(_core.Container):
 
     _members: Mapping[str, Container] = {}
     _element_shape: tuple[int, ...] = ()
+    _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
     _dtype: DataType
     _type: Any
 
@@ -235,8 +236,8 @@ class Container(_core.Container):
             )
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
-        is_plain = not (self._members or other._members) and _core.recorder() is None
-        if is_plain and self._storage.copy_directly(other._storage):
+        is_plain = not (self._members or other._members or other._subdomain)
+        if is_plain and _core.recorder() is None and self._storage.copy_directly(other._storage):
             return
         _write_all(list(self._matched(other._each(np.asarray), "")), (self, other))
 

@@ -20,8 +20,6 @@ from liangyi.types.primitives import DataType
 class Field(Container):
     """An array of fixed shape that kernels reach by name, laid out by an SNode tree."""
 
-    _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
-
     @property
     def snode(self) -> SNode:
         """The node of the first scalar."""

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+from liangyi._pickling import require_plain
 from liangyi.data.container import Container
 from liangyi.distributed._field import DistributedField
 from liangyi.distributed._partition import Box, extents, intersection, slices
@@ -124,7 +125,7 @@ class _Array:
         self._source = source
         self.is_split = isinstance(source, DistributedField)
         if isinstance(source, Container):
-            source._storage.require_memory()
+            require_plain(source, "part of a checkpoint")
             if len(set(getattr(source, "_dtypes", ()))) > 1:
                 raise TypeError("a checkpoint cannot hold a field whose components differ in type")
             self.dtype, element = source.dtype.numpy, source._exported_element(False)

@@ -141,9 +141,12 @@ class DistributedField(Field):
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
         return self._held._exported_element(keep_dims)
 
+    def _export(self, on_device: bool = False) -> NoReturn:
+        raise ValueError("no rank has all of a distributed field; use its local(copy=False)")
+
     def _array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
         if not copy:
-            raise ValueError("no rank has all of a distributed field; use its local(copy=False)")
+            self._export()
         self._split.team.begin("to_numpy of a distributed field")
         whole = self._gathered(None)
         assert whole is not None

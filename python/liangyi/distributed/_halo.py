@@ -125,6 +125,8 @@ def _halos_of(field: DistributedField) -> list[Halo]:
 
 
 def _viewable_parts(field: Field) -> Iterator[Field]:
+    if field._storage.is_on_device:
+        return
     if field._storage.export() is not None:
         yield field
     elif isinstance(field, MatrixField):

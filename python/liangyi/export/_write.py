@@ -11,6 +11,7 @@ from typing import Any
 from liangyi import _core, _program
 from liangyi.export._entry import Entry
 from liangyi.runtime import state
+from liangyi.runtime.arch import gpu
 
 FORMATS = ("object", "c")
 
@@ -42,6 +43,8 @@ def write(
         raise ValueError(f"format must be one of {FORMATS}, not {format!r}")
     if format == "c" and cpu != "native":
         raise ValueError("C source is not made for one CPU; choose that when compiling it")
+    if state.config().arch in gpu:
+        raise ValueError("kernels are exported for CPUs only; call ti.init(arch=ti.cpu) first")
     given = kernels if isinstance(kernels, Iterable) else [kernels]
     entries = [each if isinstance(each, Entry) else Entry(each) for each in given]
     _program.current().materialize()

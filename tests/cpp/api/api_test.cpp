@@ -1,0 +1,224 @@
+// The public C++ interface, through its own header alone.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+#include <optional>
+#include <thread>
+
+#include "liangyi/liangyi.h"
+
+namespace {
+
+namespace ti = liangyi;
+using ti::Float;
+using ti::Int;
+using Vec3 = ti::Vector<double, 3>;
+using Mat2 = ti::Matrix<float, 2, 2>;
+
+// Mistakes of type do not compile.
+template <class A, class B>
+concept Adds = requires(A a, B b) { a + b; };
+template <class A, class B>
+concept JoinsEagerly = requires(A a, B b) { a && b; };
+static_assert(std::same_as<decltype(std::declval<Float>() * 0.5), Float>);
+static_assert(std::same_as<decltype(std::declval<Int>() * std::declval<Float>()), Float>);
+static_assert(std::same_as<decltype(std::declval<ti::Value<std::uint8_t>>() * 255), Int>);
+static_assert(Adds<ti::Value<Vec3>, Int> && !Adds<ti::Value<Vec3>, ti::Value<Mat2>>);
+static_assert(std::is_assignable_v<ti::Var<double>&, Float>);
+static_assert(!std::is_assignable_v<ti::Var<float>&, ti::Double>);
+static_assert(!std::is_assignable_v<ti::Var<int>&, double>);
+static_assert(!std::is_assignable_v<Float&, Float>);
+static_assert(std::is_assignable_v<ti::Ref<int>, int> && !std::is_assignable_v<ti::Ref<int>&, int>);
+static_assert(!std::is_constructible_v<bool, ti::Bool> && !JoinsEagerly<ti::Bool, ti::Bool>);
+static_assert(!std::is_constructible_v<ti::View<float, 1>, const std::vector<float>&>);
+
+/// Expects an error that carries the line on which this stands.
+#define EXPECT_MISTAKE(statement, text) expect_mistake([&] { statement; }, text, __LINE__)
+
+void expect_mistake(const std::function<void()>& action, std::string_view text, int line) {
+  try {
+    action();
+    ADD_FAILURE() << "no error at line " << line;
+  } catch (const ti::Error& error) {
+    EXPECT_NE(std::string_view(error.what()).find(text), std::string::npos) << error.what();
+    EXPECT_EQ(error.file(), __FILE__);
+    EXPECT_EQ(error.line(), line) << error.what();
+  }
+}
+
+TEST(Api, RunsOnTheCallersMemoryFromAnyThread) {
+  ti::Program program;
+  const auto add = program.kernel(
+      "add", [](Float scale, ti::Array<const float, 2> x, const ti::Array<float, 1>& sums) {
+        ti::parallel_for({x.extent(0), ti::Range(1, x.extent(1))},
+                         [&](Int i, Int j) { sums(j) += scale * x(i, j); });
+      });
+  const std::vector<float> table = {1, 2, 3, 4, 5, 6};
+  std::vector<float> of_columns(3);
+  std::array<float, 2> of_rows{};
+  std::thread other([&] { add(2, {table.data(), {2, 3}}, of_columns); });
+  add(1, {table.data(), {3, 2}, {1, 3}}, of_rows);
+  other.join();
+  EXPECT_EQ(of_columns, (std::vector<float>{0, 14, 18}));
+  EXPECT_EQ(of_rows, (std::array<float, 2>{0, 15}));
+  EXPECT_MISTAKE(add(1, {nullptr, {1, 1}}, of_rows), "null");
+  EXPECT_MISTAKE(add(1, {table.data(), {-1, 1}}, of_rows), "the extent -1");
+}
+
+TEST(Api, ValuesAreSnapshotsAndVariablesAreNot) {
+  ti::Program program;
+  const auto swap = program.kernel("swap", [](ti::Array<int, 1> x) {
+    const auto old = x(0);
+    x(0) = x(1);
+    x(1) = old;
+    ti::Var a = old;
+    const Int before = a;
+    ti::Var b = a;
+    ti::if_(a > 0, [&] { a = 10; }, [&] { a = 20; });
+    b *= 3;
+    ti::Var c = 0;
+    c = b;
+    c /= 2;
+    return ti::vector(before, a, b, c);
+  });
+  std::vector<int> x = {3, 4};
+  EXPECT_EQ(swap(x), (ti::Vector<int, 4>{3, 10, 9, 4}));
+  EXPECT_EQ(x, (std::vector<int>{4, 3}));
+}
+
+TEST(Api, ArithmeticIsThatOfCpp) {
+  ti::Program program;
+  const auto compute = program.kernel("compute", [](Int a, ti::Value<std::uint8_t> small, Float x) {
+    return ti::Value<ti::Vector<double, 10>>(a / 2, a % 2, ti::floor_div(a, 2), ti::mod(a, 2),
+                                             small * 255, ~a << 1, ti::select(!(x < a), a, 0.5),
+                                             ti::pow(x, 3) / 4, ti::atan2(x, -x),
+                                             ti::bit_cast<int>(ti::max(x, 1)) >> 23);
+  });
+  const auto got = compute(-7, 200, 2);
+  const double expected[] = {-3, -1, -4, 1, 51000, 12, -7, 2, 3 * M_PI / 4, 128};
+  for (int k = 0; k < 10; ++k) EXPECT_NEAR(got[k], expected[k], 1e-6) << k;
+}
+
+TEST(Api, VectorsAndMatrices) {
+  ti::Program program;
+  const auto solve = program.kernel("solve", [](ti::Value<Mat2> a, Int k) {
+    const auto [u, sigma, v] = ti::svd(a);
+    ti::Var<Mat2> again = ti::matmul(ti::matmul(u, sigma), ti::transpose(v));
+    again(k, 0) += 10;
+    const auto x = ti::matmul(ti::inverse(a), ti::Vector<float, 2>{5, 11});
+    const auto y = ti::normalized(ti::cross(ti::Value<Vec3>(3, 0, 0), Vec3{0, 2, 0}));
+    return ti::vector(y[2], x[k], again(1, 0), ti::determinant(a + ti::identity<float, 2>()),
+                      ti::trace(ti::outer_product(x, x)), ti::dot(x, x), ti::all(x > 1.5));
+  });
+  const auto got = solve({{{1, 2}, {3, 4}}}, 1);
+  const double expected[] = {1, 2, 13, 4, 5, 5, 0};
+  for (int k = 0; k < 7; ++k) EXPECT_NEAR(got[k], expected[k], 1e-4) << k;
+}
+
+TEST(Api, LoopsExitsAndAtomics) {
+  ti::Program program({.debug = true});
+  const auto count = program.field<int>();
+  const auto primes = program.kernel("primes", [&](ti::Array<int, 1> found, Int limit) {
+    ti::Var largest = 0;
+    ti::parallel_for(ti::Range(2, limit), [&](Int n) {
+      ti::Var is_prime = true;
+      ti::serial_for(ti::Range(2, n), [&](Int d) {
+        ti::if_(n % d != 0, [] { ti::continue_(); });
+        is_prime = false;
+        ti::break_();
+      });
+      ti::if_(is_prime, [&] {
+        found(ti::atomic_add(count(), 1)) = n;
+        ti::atomic_max(largest, n);
+      });
+    });
+    ti::Var k = 0;  // Stops at the end of the array without reading past it.
+    ti::while_([&] { return k < found.extent(0) && [&] { return found(k) > 0; }; },
+               [&] { k += 1; });
+    return largest * 1000 + k;
+  });
+  std::vector<int> found(168);
+  EXPECT_EQ(primes(found, 1000), 997168);
+  EXPECT_EQ(std::reduce(found.begin(), found.end()), 76127);
+  EXPECT_EQ(count.to_vector(), std::vector{168});
+}
+
+TEST(Api, FieldsInTilesOutliveTheirProgram) {
+  std::optional<ti::Program> program(std::in_place);
+  const auto x = program->field<Vec3, 2>();
+  const auto y = program->field<int>({4, 6});
+  program->root().dense({0, 1}, {2}).dense({0, 1}, {2, 3}).place(x, {-1, 0});
+  const auto copy = program->kernel("copy", [&] {
+    ti::parallel_for(
+        x, [&](const ti::Value<ti::Vector<int, 2>>& at) { x(at)[1] += y(at[0] + 1, at[1]); });
+  });
+  program.reset();
+
+  std::vector<int> numbers(24);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  y.write({numbers.data(), {4, 6}});
+  x.fill({1, 0.5, 3});
+  copy();
+  EXPECT_EQ(x.shape(), (ti::Shape<2>{4, 6}));
+  const std::vector<Vec3> all = x.to_vector();
+  for (int k = 0; k < 24; ++k) EXPECT_EQ(all[k], (Vec3{1, k + 0.5, 3}));
+  EXPECT_MISTAKE(y.write({numbers.data(), {6, 4}}), "the array has the shape (6, 4)");
+}
+
+TEST(Api, LoopsVisitTheActiveCellsOfSparseFields) {
+  ti::Program program;
+  const auto x = program.field<int, 1>();
+  const ti::SNode blocks = program.root().pointer({0}, {100});
+  blocks.bitmasked({0}, {8}).place(x);
+  const auto visit = program.kernel("visit", [&](Int at) {
+    x(at) = 1;
+    ti::Var total = 0;
+    ti::parallel_for(x, [&](Int i) { total += i; });
+    return total;
+  });
+  EXPECT_EQ(visit(700), 700);
+  EXPECT_EQ(visit(3), 703);
+  EXPECT_EQ(x.to_vector()[700], 1);
+  blocks.deactivate_all();
+  EXPECT_EQ(visit(5), 5);
+}
+
+TEST(Api, PrintsText) {
+  ti::Program program;
+  const auto say = program.kernel("say", [](Int n) { ti::print("%s {} ", ti::vector(n, 2), 7); });
+  testing::internal::CaptureStdout();
+  say(1);
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "%s {} [1, 2]7\n");
+}
+
+TEST(Api, ErrorsCarryTheLineAndTheProgramGoesOn) {
+  ti::Program p({.debug = true});
+  const auto x = p.field<int>({4});
+  const auto flat = p.field<int, 2>();
+  const auto foreign = ti::Program().field<int>({4});
+  const auto one = p.kernel("one", [] { return 1; });
+  std::optional<Int> kept;
+  const auto keep = [&](const Int& i) { kept.emplace(i); };
+  const auto swallow = [&] { EXPECT_THROW(ti::continue_(), ti::Error); };
+  const auto stop = [](const Int&) { EXPECT_MISTAKE(ti::break_(), "cannot leave a parallel_for"); };
+
+  EXPECT_MISTAKE(p.kernel("k", [&](Int i) { x(i) = 1; })(4), "index [4] is out of bounds");
+  EXPECT_MISTAKE(p.kernel("k", [](Int i) { ti::check(i < 0, "got ", i); })(4), "got 4");
+  EXPECT_MISTAKE(p.kernel("k", [](Int i) { return i + (1LL << 31); }), "2147483648 does not fit");
+  EXPECT_MISTAKE(p.kernel("k", [](Int i) { return ti::vector(i, i)[2]; }), "2");
+  EXPECT_MISTAKE(p.kernel("k", [&] { ti::serial_for(2, keep), x(*kept); }), "gone with");
+  EXPECT_MISTAKE(p.kernel("k", [&] { x(0) = *kept; }), "another kernel");
+  EXPECT_MISTAKE(p.kernel("k", [&] { foreign(0) = 1; }), "another program");
+  EXPECT_MISTAKE(p.kernel("k", [&] { flat(0, 0) = 1; }), "placed");
+  EXPECT_MISTAKE(p.kernel("k", [&] { one(); }), "outside the kernel");
+  EXPECT_MISTAKE(p.kernel("k", [&] { ti::parallel_for(2, stop); }), "incomplete");
+  EXPECT_MISTAKE(p.kernel("k", swallow), "incomplete");
+  EXPECT_MISTAKE(x(0) = 1, "only in a kernel");
+  EXPECT_MISTAKE(p.root().dense({0}, {4}).place(flat), "has 2 axes, but the node 1");
+  EXPECT_MISTAKE(p.field<int>({-1}), "-1");
+  EXPECT_EQ(one(), 1);
+}
+
+}  // namespace
