@@ -1,11 +1,15 @@
 """Long runs, which must leave memory flat and answers right. Each has a short form too."""
 
+import gc
 import subprocess
 import sys
 import textwrap
 import time
 
 import pytest
+
+import liangyi as ti
+from liangyi import _program
 
 
 def sizes(short, long):
@@ -110,6 +114,25 @@ def test_kernels_made_and_dropped(size, soak):
             gc.collect(0)
     """
     soak(source, size)
+
+
+def test_the_code_of_dropped_kernels_is_freed():
+    ti.init(offline_cache=False)
+
+    def made(k):
+        @ti.kernel
+        def constant() -> int:
+            return k
+
+        assert constant() == k
+        return constant
+
+    kept = made(-1)
+    for k in range(300):
+        made(k)
+        gc.collect(1)
+    assert _program.current().executable_count < 100
+    assert kept() == -1
 
 
 @sizes(4, 100)

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "codegen/grid.h"
 #include "codegen/source/system_compiler.h"
@@ -92,6 +93,18 @@ std::uint64_t mix(std::uint64_t x) {
   return x ^ (x >> 31U);
 }
 
+/// Code that no kernel uses is kept for an equal kernel to come, but not without bound.
+template <class Map, class List>
+void forget_idle(Map& known, List& forgotten) {
+  constexpr std::ptrdiff_t kMostIdle = 256;
+  const auto is_idle = [](const auto& entry) { return entry.second.use_count() == 1; };
+  if (std::ranges::count_if(known, is_idle) < kMostIdle) return;
+  for (auto& entry : known) {
+    if (is_idle(entry)) forgotten.push_back(std::move(entry.second));
+  }
+  std::erase_if(known, [](const auto& entry) { return entry.second == nullptr; });
+}
+
 }  // namespace
 
 Engine::Engine(Options options)
@@ -115,7 +128,9 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::st
   std::shared_ptr<Loaded> loaded = load(image);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (hooks.timed) hooks.timed(image.info.name, taken.count());
+  std::vector<std::shared_ptr<Loaded>> forgotten;  // Freed once the lock has been released.
   const std::lock_guard lock(mutex_);
+  forget_idle(known, forgotten);
   return known.try_emplace(key, std::move(loaded)).first->second;
 }
 
