@@ -115,9 +115,10 @@ class GlslWriter : public Writer {
   }
 
   void write_functions() {
-    bool has_loop = false;
-    const std::set<std::size_t> functions =
-        walk_task(k_, task_, [&](const ir::Inst& inst) { has_loop |= ir::is_loop(inst.op); });
+    std::vector<const ir::Inst*> loops;
+    const std::set<std::size_t> functions = walk_task(k_, task_, [&](const ir::Inst& inst) {
+      if (ir::is_loop(inst.op)) loops.push_back(&inst);
+    });
     for (const std::size_t index : functions) line(function_head(index) + ";");
     for (const std::size_t index : functions) {
       open(function_head(index));
@@ -127,10 +128,17 @@ class GlslWriter : public Writer {
     }
     open("void main()");
     write_body(task_.regions[0]);
-    if ((has_loop || memory_.retries()) && runtime::has(glsl_.target(), runtime::kLimitsLoops)) {
-      write_loop_alarm();
-    }
+    if (may_pass_loop_limit(loops)) write_loop_alarm();
     close();
+  }
+
+  bool may_pass_loop_limit(const std::vector<const ir::Inst*>& loops) const {
+    if (!runtime::has(glsl_.target(), runtime::kLimitsLoops)) return false;
+    if (memory_.retries() || loops.size() > 1) return true;
+    // A grid's only loop is the one in which its threads stride. That has 65,535 threads or one for
+    // each iteration, so a 32-bit count leaves few enough passes for each.
+    return !loops.empty() && (task_.op != Op::grid || loops[0]->op != Op::for_ ||
+                              type_of(loops[0]->args[0]) != Scalar::i32);
   }
 
   // Once the driver's allowance is spent, every loop ends after its first pass.
@@ -140,11 +148,11 @@ class GlslWriter : public Writer {
     };
     const ir::Array alarm{
         .name = "alarm", .element = Scalar::u32, .slot = k_.slot_count + runtime::kAlarmSlot};
-    const std::string two = added(runtime::kAlarmProbeSlot);
+    const std::string wanted = added(runtime::kAlarmProbeSlot);
     line("// Has the driver cut a loop short?");
     line("uint passes = 0u;");
-    line(strf("do ++passes; while (passes < {});", two));
-    line(strf("if (passes != {}) {};", two,
+    line(strf("for (;;) if (++passes >= {}) break;", wanted));
+    line(strf("if (passes != {}) {};", wanted,
               memory_.store(alarm, "0", added(runtime::kAlarmTagSlot))));
   }
 

@@ -21,6 +21,26 @@ bool is_fast_function(const Inst& inst) {
           inst.op == Op::rsqrt);
 }
 
+bool is_fast_in_shaders(const Inst& inst) {
+  return is_fast_function(inst) ||
+         (inst.op == Op::tan && (inst.flags & Fast) != 0 && inst.type == Scalar::f32);
+}
+
+/// Our own forms of these pass through f64 whatever their type.
+bool is_fast_or_needs_f64(const Inst& inst) {
+  const bool widens =
+      inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::tan || inst.op == Op::pow;
+  return is_fast_function(inst) || (widens && inst.type != Scalar::f64);
+}
+
+/// Which library operations are left to the emitter.
+auto native_functions(const GridTarget& target) {
+  return !target.has_fast_functions        ? nullptr
+         : !target.has_f64                 ? is_fast_or_needs_f64
+         : target.backend != Backend::cuda ? is_fast_in_shaders
+                                           : is_fast_function;
+}
+
 [[noreturn]] void refuse(const GridTarget& target, const std::string& what,
                          const SourceLocation& where) {
   throw Error(ErrorKind::compilation,
@@ -135,10 +155,8 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   note_reports(kernel, grid.tasks);
   run("lower_reports", [&](Kernel& k) { grid.report_slot = lower_reports(k); });
   run("lower_addresses", lower_addresses);
-  run("expand_library", [&](Kernel& k) {
-    math::expand_library_except(k, target.has_fma,
-                                target.has_fast_functions ? is_fast_function : nullptr);
-  });
+  run("expand_library",
+      [&](Kernel& k) { math::expand_library_except(k, target.has_fma, native_functions(target)); });
   run("simplify", simplify);
   if (target.has_wide_accesses) run("group_accesses", group_accesses);
   run("hoist_invariants", hoist_invariants);

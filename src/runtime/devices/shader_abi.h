@@ -37,8 +37,9 @@ inline bool has(const GridTarget& target, ShaderFeature feature) {
 
 /// Names a u32 in memory, where a shader whose loops were cut short stores its tag.
 constexpr int kAlarmSlot = 0;
-constexpr int kAlarmTagSlot = 1;    ///< Never 0.
-constexpr int kAlarmProbeSlot = 2;  ///< Holds 2, which the driver's compiler must not know.
+constexpr int kAlarmTagSlot = 1;  ///< Never 0.
+constexpr int kAlarmProbeSlot =
+    2;  ///< Holds a small count that the driver's compiler must not know.
 constexpr int kAlarmSlots = 3;
 
 /// On Vulkan, more arguments than this are in memory, and the push constants hold their address.

@@ -67,7 +67,8 @@ void LoopAlarm::raise(std::uint32_t tag) const {
 
 void gather_words(const Shader& shader, std::span<const std::uint64_t> slots, std::uint64_t alarm,
                   std::uint32_t tag, std::uint32_t* out) {
-  const std::array<std::uint64_t, kAlarmSlots> added = {alarm, tag, 2};
+  constexpr std::uint64_t kProbePasses = 3;  // The driver may peel one off.
+  const std::array<std::uint64_t, kAlarmSlots> added = {alarm, tag, kProbePasses};
   for (const std::uint32_t word : shader.words) {
     const std::size_t slot = word / 2;
     const std::uint64_t whole = slot < slots.size() ? slots[slot] : added[slot - slots.size()];
