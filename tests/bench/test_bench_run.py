@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from liangyi.bench import archs
 from liangyi.bench.archs import HOST
+from liangyi.bench.errors import BenchError
 from liangyi.bench.micro.runner import Runner
 
 SAXPY = ("--arch", HOST, "--plan", "saxpy", "--filter", "field_f32_16KB")
@@ -156,6 +158,24 @@ def test_a_peer_gets_a_folder_of_its_own(bench, tmp_path, monkeypatch):
     assert read("saxpy", "results/peers/taichi").keys() == read("saxpy").keys()
     info = json.loads(Path("results/peers/taichi/_info.json").read_text())
     assert info["library"] == {"name": "taichi", "version": "9.9"}
+
+
+def test_the_plan_in_the_manual_runs(bench):
+    manual = (Path(__file__).parents[2] / "docs" / "benchmarks.md").read_text()
+    Path("plans.py").write_text(manual.split("```python\n")[1].split("```")[0])
+    done = bench("run", "--arch", HOST, "--plans", "plans.py", "--filter", "reverse_f64_16KB")
+    assert done.status == 0, done.err
+    assert all(case["gb_per_s"] > 0 for case in read("reverse").values())
+
+
+def test_by_default_it_takes_the_archs_that_are_present_and_real(monkeypatch, capsys):
+    monkeypatch.setattr(archs, "absence", lambda arch, _: "no driver" if arch == "opengl" else None)
+    monkeypatch.setattr(archs, "_device", lambda arch, _: ("Made-up", arch == "vulkan"))
+    assert archs.choose([], None) == ([HOST, "cuda", "cc"], {"cuda": "Made-up"})
+    assert "--arch vulkan runs it" in capsys.readouterr().err
+    assert archs.choose(["vulkan"], None) == (["vulkan"], {"vulkan": "Made-up, a software device"})
+    with pytest.raises(BenchError, match="cannot run on opengl: no driver"):
+        archs.choose(["cpu", "opengl"], None)
 
 
 def test_list(bench):

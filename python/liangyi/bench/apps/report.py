@@ -94,10 +94,11 @@ def _cell(app: AppResult, library: str, figure: str) -> str:
 def _conditions(record: Record) -> list[str]:
     machine, settings = record.machine, record.settings
     versions = ", ".join(f"{title_of(name)} {version}" for name, version in record.versions.items())
+    device = f" ({machine['device']})" if machine.get("device") else ""
     lines = [
         f"Measured on {record.datetime[:10]} at commit {record.commit_hash[:10]}: "
         f"{machine.get('processor')}, {machine.get('threads')} threads, {machine.get('system')}, "
-        f"arch {settings.get('arch')}, scale {settings.get('scale')}.",
+        f"arch {settings.get('arch')}{device}, scale {settings.get('scale')}.",
         f"{versions}.",
     ]
     if any(len(app.libraries) > 1 for app in record.apps.values()):

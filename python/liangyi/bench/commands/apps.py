@@ -41,14 +41,14 @@ def main(options: argparse.Namespace) -> None:
     found, notes = libraries.find(options.vs, libraries.PEERS, options.threads, options.timeout)
     for text in notes:
         note(text)
-    (arch,) = archs.choose([options.arch], found[0])
+    (arch,), devices = archs.choose([options.arch], found[0])
     settings = runner.Settings(
         arch, options.scale, options.rounds, options.seconds, options.processes
     )
     results = record.Record(
         provenance.commit_hash(),
         provenance.now(),
-        provenance.machine(found[0].threads),
+        provenance.machine(found[0].threads) | {"device": devices.get(arch)},
         dataclasses.asdict(settings),
         {library.name: library.version for library in found},
     )

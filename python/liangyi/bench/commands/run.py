@@ -42,9 +42,9 @@ def main(options: argparse.Namespace) -> None:
     found, notes = libraries.find(options.vs, SAME_SOURCE, options.threads, options.timeout)
     for text in notes:
         note(text)
-    options.arch = archs.choose(options.arch, found[0])
+    options.arch, devices = archs.choose(options.arch, found[0])
     folders = {
-        library.name: Folder(_folder_of(library, root), _info(library, options), plans)
+        library.name: Folder(_folder_of(library, root), _info(library, devices, options), plans)
         for library in found
     }
 
@@ -75,12 +75,13 @@ def _folder_of(library: Library, root: Path) -> Path:
     return root if library.name == OURS else root / PEERS_FOLDER / library.name
 
 
-def _info(library: Library, options: argparse.Namespace) -> dict[str, Any]:
+def _info(library: Library, devices: dict[str, str], options: argparse.Namespace) -> dict[str, Any]:
     return {
         "commit_hash": provenance.commit_hash(),
         "datetime": provenance.now(),
         "library": {"name": library.name, "version": library.version},
         "machine": provenance.machine(library.threads),
+        "devices": devices,
         "request": {key: getattr(options, key) for key in (*_REMEMBERED, "quick")},
     }
 
@@ -122,8 +123,7 @@ def _measure(
 
     share = load.share()
     for folder in folders.values():
-        folder.results.info["other_load"] = round(share, 3)
-        folder.write_info()
+        folder.note_other_load(share)
     if share > provenance.BUSY_SHARE:
         note(f"Other programs took {share:.0%} of the processors, which disturbs the figures.")
     return failures

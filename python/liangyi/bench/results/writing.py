@@ -11,9 +11,10 @@ from liangyi.bench.micro.plan import METRIC_DIMENSION, METRICS, Plan
 from liangyi.bench.micro.selection import Tags
 from liangyi.bench.results.model import FORMAT_VERSION, INFO, SUITE, PlanResults, Results
 from liangyi.bench.results.reading import read_folder
-from liangyi.bench.storage import write_json
+from liangyi.bench.storage import expect, expect_amount, write_json
 
 _ORIGIN = {"machine": "machine or number of threads", "library": "library", "commit_hash": "commit"}
+_ADVICE = "remove it, or choose a new --folder"
 
 
 class Folder:
@@ -25,10 +26,11 @@ class Folder:
         self.results = read_folder(path) if (path / INFO).exists() else Results(info)
         for key, what in _ORIGIN.items():
             if self.results.info.get(key) != info[key]:
-                raise BenchError(
-                    f"{path} holds results from another {what}; remove it, or choose a new --folder"
-                )
-        self.results.info = info
+                raise BenchError(f"{path} holds results from another {what}; {_ADVICE}")
+        devices = expect(self.results.info.get("devices", {}), dict, path / INFO, "'devices'")
+        if any(devices.get(arch, name) != name for arch, name in info["devices"].items()):
+            raise BenchError(f"{path} holds results from another GPU; {_ADVICE}")
+        self.results.info |= info | {"devices": devices | info["devices"]}
         self._archs = self.results.suites.setdefault(SUITE, {})
 
     def has(self, arch: str, tags: Tags) -> bool:
@@ -59,13 +61,20 @@ class Folder:
             for name, plan in plans.items()
         }
         write_json(self.path / SUITE / arch / INFO, described)
-        self.write_info()
+        self._write_info()
 
     def add(self, arch: str, tags: Tags, entry: dict[str, Any]) -> None:
         self._archs[arch][tags[0]].cases["_".join(tags)] = {"tags": list(tags[1:])} | entry
         self._write_plan(arch, tags[0])
 
-    def write_info(self) -> None:
+    def note_other_load(self, share: float) -> None:
+        """Keeps the worst of the runs that added to the folder."""
+        info = self.results.info
+        before = expect_amount(info.get("other_load", 0), self.path / INFO, "'other_load'")
+        info["other_load"] = max(before, round(share, 3))
+        self._write_info()
+
+    def _write_info(self) -> None:
         suites = {suite: {"archs": list(archs)} for suite, archs in self.results.suites.items()}
         added = {"suites": suites, "format_version": FORMAT_VERSION}
         write_json(self.path / INFO, self.results.info | added)

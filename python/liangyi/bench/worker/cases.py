@@ -29,7 +29,10 @@ def measure(
 ) -> dict[str, Any]:
     """Each sample is the mean of a batch of launches, in milliseconds."""
     name, *choice, metric = tags
-    adapter.start(arch, cache=None, profile=metric == KERNEL_TIME)
+    try:
+        adapter.start(arch, cache=None, profile=metric == KERNEL_TIME)
+    except NotApplicable as reason:  # It started when the run began, so this is a failure.
+        raise RuntimeError(reason) from None
     case = registry.load(tuple(plan_files))[name].prepare(choice)
     case.run()
     adapter.sync()

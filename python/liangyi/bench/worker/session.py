@@ -41,6 +41,14 @@ class Session:
         package = "warp-lang" if self._library == "warp" else self._library
         return importlib.metadata.version(package)
 
+    def device(self, arch: str) -> tuple[str, bool]:
+        """The name of the device that Liangyi uses, and whether its driver runs on the CPU."""
+        from liangyi import _core
+        from liangyi.runtime.arch import BACKENDS, Arch
+
+        device = _core.list_devices(BACKENDS[Arch[arch]])[0]
+        return device.name, device.is_software
+
     def prepare_app(
         self, source: str, arguments: dict[str, Any], steps: int, needs: str | None, result: str
     ) -> dict[str, Any]:
