@@ -10,7 +10,7 @@ from typing import Any
 
 from liangyi.bench.errors import BenchError
 
-_KINDS = {dict: "an object", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
 def damaged(path: Path, problem: str) -> BenchError:

@@ -1,5 +1,7 @@
 """A 5 by 5 filter on an RGB image that NumPy holds."""
 
+from typing import Any
+
 import numpy as np
 
 import liangyi as ti
@@ -8,7 +10,7 @@ from liangyi.bench.apps.program import Program
 
 
 def image_filter(height: int, width: int) -> Program:
-    image = ti.types.ndarray(dtype=ti.u8, ndim=3)
+    image: Any = ti.types.ndarray(dtype=ti.u8, ndim=3)
     weights = ti.field(float, (5, 5))
 
     @ti.kernel

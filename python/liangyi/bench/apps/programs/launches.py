@@ -1,6 +1,7 @@
 """Calls that do almost no work."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def launch() -> Program:
 
 
 def six_arguments(tensors: bool) -> Program:
-    row = ti.types.ndarray(dtype=ti.f32, ndim=1)
+    row: Any = ti.types.ndarray(dtype=ti.f32, ndim=1)
 
     @ti.kernel
     def total(out: row, a: row, b: row, c: row, d: row, e: row):

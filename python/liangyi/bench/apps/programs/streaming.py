@@ -1,5 +1,7 @@
 """One pass over a large array."""
 
+from typing import Any
+
 import numpy as np
 
 import liangyi as ti
@@ -23,7 +25,7 @@ def sin_exp_chain(values: int) -> Program:
 
 
 def laplacian(side: int, nested: bool = False) -> Program:
-    grid = ti.types.ndarray(dtype=ti.f32, ndim=2)
+    grid: Any = ti.types.ndarray(dtype=ti.f32, ndim=2)
 
     @ti.kernel
     def one_loop(u: grid, out: grid):

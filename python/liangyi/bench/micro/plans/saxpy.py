@@ -1,6 +1,7 @@
 """Adds a multiple of one container to a second, into a third."""
 
 import functools
+from typing import Any
 
 import liangyi as ti
 from liangyi.bench.micro.plan import Case, Plan
@@ -15,7 +16,7 @@ def prepare(container: str, dtype: str, dsize: int) -> Case:
     operands = [
         shared.holding(container, dtype, shared.repeated(v, count)) for v in (first, second)
     ]
-    array = shared.parameter(container)
+    array: Any = shared.parameter(container)
 
     @ti.kernel
     def saxpy(z: array, x: array, y: array):
