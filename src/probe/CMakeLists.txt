@@ -13,6 +13,22 @@ set_source_files_properties(cpu/loops.cpp TARGET_DIRECTORY ly_probe
 set_source_files_properties(cpu/latency.cpp TARGET_DIRECTORY ly_probe PROPERTIES COMPILE_OPTIONS -O2)
 set_source_files_properties(output/json.cpp TARGET_DIRECTORY ly_probe PROPERTIES COMPILE_OPTIONS -O0)
 
+find_program(LIANGYI_GLSLANG NAMES glslangValidator glslang)
+if(NOT LIANGYI_GLSLANG)
+  liangyi_missing("glslangValidator, for the probe's shaders" "glslang-tools")
+endif()
+foreach(shader count fma_f32 fma_f64 read write copy update multiply)
+  string(TOUPPER ${shader} choice)
+  add_custom_command(OUTPUT ${shader}.spirv DEPENDS device/shaders.comp
+    COMMAND ${LIANGYI_GLSLANG} --quiet --target-env vulkan1.2 -x -D${choice} -o ${shader}.spirv
+            ${CMAKE_CURRENT_SOURCE_DIR}/device/shaders.comp)
+  list(APPEND spirv ${shader}.spirv)
+endforeach()
+add_custom_target(probe_shaders DEPENDS ${spirv})
+add_dependencies(ly_probe probe_shaders)
+set_source_files_properties(device/vulkan.cpp TARGET_DIRECTORY ly_probe
+  PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 # Nothing refers to the files that register cases, so the linker must be told to keep them.
 target_link_options(ly_probe INTERFACE
   "LINKER:--whole-archive,$<TARGET_FILE:ly_probe>,--no-whole-archive")

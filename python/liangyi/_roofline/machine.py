@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from liangyi._roofline.probe_file import VERSION, Probe, ProbeError, load
+from liangyi._roofline.probe_file import VERSION, Device, Probe, ProbeError, load
 
 __all__ = ["Probe", "ProbeError", "load", "remember", "remembered", "run_program"]
 
@@ -25,7 +25,6 @@ _FLAGS = {
     "cpu": ["--device", "cpu", "--filter", "/fma/", "--filter", "/warm/", *_QUICKLY],
     "device": ["--device", "device", *_QUICKLY],
 }
-_SWEEP = (8 * 2**10, 256 * 2**20)
 
 
 def run_program(flags: Sequence[str], *, shows_table: bool = True) -> int:
@@ -55,15 +54,17 @@ def path_for(kind: str) -> Path:
     return Path(home, "liangyi", "probes", f"{kind}-{digest}-v{VERSION}.json")
 
 
+def _covers_device(probe: Probe, device: Device) -> bool:
+    probe.launch_seconds(device, "queued")
+    streamed = probe.device_roofs(device).curves["read"][0][0]
+    return streamed >= (16 if device.is_software else 256) * 2**20
+
+
 def _covers(probe: Probe, kind: str) -> bool:
     """Whether it has all the roofs of the whole machine, and not only of what flags chose."""
     try:
         if kind == "device":
-            sizes = [r.bytes for r in probe.select("device", "bandwidth")]
-            for device in probe.devices:
-                probe.device_roofs(device)
-                probe.launch_seconds(device, "queued")
-            return min(sizes, default=0) >= _SWEEP[1] // 2
+            return bool(probe.devices) and all(_covers_device(probe, d) for d in probe.devices)
         probe.cpu_roofs()
     except ProbeError:
         return False

@@ -69,7 +69,7 @@ class Bandwidth : public Workload {
       : gpu_(*gpu),
         shader_(shader),
         threads_(static_cast<std::uint32_t>(buffer_bytes / 16 / kVectorsInThread)) {
-    context.require_memory(3 * buffer_bytes);
+    context.require_memory((gpu_.info().is_software ? 3 : 1) * buffer_bytes);
     a_ = gpu_.allocate(buffer_bytes);
     if (shader == Shader::read) b_ = gpu_.allocate(4 * std::int64_t{threads_});
     if (shader == Shader::copy) b_ = gpu_.allocate(buffer_bytes);
@@ -144,22 +144,19 @@ void add_fma(const Context& context, std::vector<Case>& cases) {
       cases.push_back(
           case_of<Fma>(label_for(*gpu, "fma", variant, Unit::gflops), gpu.get(), shader, threads));
     };
-    const std::uint32_t many = gpu->info().is_software ? 1U << 12U : 1U << 22U;
-    add("f32", Shader::fma_f32, many);
-    add("f64", Shader::fma_f64, many);
+    add("f32", Shader::fma_f32, gpu->info().filling_threads);
+    add("f64", Shader::fma_f64, gpu->info().filling_threads);
     add("f32/serial", Shader::fma_f32, 1);
   }
 }
 
-/// Sixteen times the cache where the driver tells its size, and else eight times the largest yet
-/// made; as memory allows. A software device's caches are the host's.
+/// The size of each buffer: far larger than the device's caches, as its memory and --size allow.
 std::int64_t streaming_bytes(const Context& context, const DeviceInfo& device) {
-  const std::int64_t wanted = device.is_software ? context.sweep().back()
-                              : device.cache_bytes != 0
-                                  ? std::max(16 * device.cache_bytes, 256 * kMB)
-                                  : kGB;
-  const std::int64_t bytes =
-      std::min({wanted, 2 * kGB, device.memory_bytes / 4, device.largest_binding});
+  std::int64_t bytes = kGB;  // Eight times the largest cache of any device.
+  if (device.cache_bytes != 0) bytes = std::clamp(16 * device.cache_bytes, 256 * kMB, 2 * kGB);
+  if (device.is_software) bytes = 16 * kMB;  // It is too slow for the host's caches to matter.
+  if (context.settings.sizes) bytes = context.settings.sizes->largest;
+  bytes = std::min({bytes, 2 * kGB, device.memory_bytes / 4, device.largest_allocation});
   return std::int64_t(std::bit_floor(std::uint64_t(std::max(bytes, kKB))));
 }
 

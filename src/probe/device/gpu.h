@@ -23,8 +23,8 @@ struct DeviceInfo {
   bool has_f64 = true;
   std::int64_t memory_bytes = 0;
   std::int64_t largest_allocation = 0;
-  std::int64_t largest_binding = 0;  ///< The most that a kernel can reach of one buffer.
-  std::int64_t cache_bytes = 0;      ///< 0 if the driver does not say.
+  std::int64_t cache_bytes = 0;       ///< 0 if the driver does not say.
+  std::uint32_t filling_threads = 0;  ///< Enough to keep all of it busy for several waves.
 };
 
 /// The kernels, which each back end writes in its own language. `t` is the thread's number, and

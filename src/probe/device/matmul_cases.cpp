@@ -146,7 +146,7 @@ class OnDevice : public Workload {
 
 void add_matmul(const Context& context, std::vector<Case>& cases) {
   const auto& gpus = context.devices.found;
-  const std::size_t largest = gpus.front()->info().is_software ? 512 : 2048;
+  const std::size_t largest = gpus.front()->info().is_software ? 256 : 2048;
   const SizeRange range = context.settings.sizes.value_or(SizeRange{0, kGB});
   for (std::size_t order = kMatrixBlock; order <= largest; order *= 2) {
     Label label{Kind::transfer,

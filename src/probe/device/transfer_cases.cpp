@@ -221,7 +221,7 @@ void add_pipeline(const Context& context, std::vector<Case>& cases) {
   if (!context.settings.overlap) return;
   for (const auto& gpu : context.devices.found) {
     const std::int64_t bytes = std::min(*copy_sizes(context.settings).rbegin(),
-                                        gpu->info().is_software ? 8 * kMB : 128 * kMB);
+                                        gpu->info().is_software ? 2 * kMB : 128 * kMB);
     const auto turns = std::make_shared<std::uint32_t>();
     for (const bool overlaps : {false, true}) {
       cases.push_back(
