@@ -53,6 +53,7 @@ void read_ndarray(const driver::Field& storage, PassedArray& passed) {
   passed.shape = view->shape;
   passed.strides = view->strides;
   passed.element = view->element;
+  passed.is_ndarray = true;
   passed.element_rank = static_cast<int>(storage.element_shape().size());
   passed.lacks_gradient = storage.adjoint == nullptr;
   passed.buffer = storage.components()[0].buffer;

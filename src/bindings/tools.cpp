@@ -1,5 +1,5 @@
 // What watches the compiler and the runtime, or stands between them: stages, reports on loops, the
-// profiler and the disk cache.
+// profilers and the disk cache.
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -7,11 +7,14 @@
 #include <nanobind/stl/vector.h>
 
 #include <memory>
+#include <mutex>
 
 #include "bindings/bindings.h"
 #include "driver/engine.h"
 #include "driver/image_cache.h"
 #include "driver/program.h"
+#include "driver/recorder.h"
+#include "runtime/accelerator.h"
 #include "runtime/profiler.h"
 
 namespace ly::bindings {
@@ -113,6 +116,75 @@ void bind_profiler(nb::module_& module) {
       nb::rv_policy::reference, nb::keep_alive<0, 1>());
 }
 
+/// What outlives a recorded program.
+struct Recording {
+  std::shared_ptr<driver::Recorder> recorder;
+  runtime::Accelerator* accelerator;
+};
+
+nb::dict by_direction(nb::object to_device, nb::object to_host) {
+  nb::dict both;
+  both["to_device"] = to_device;
+  both["to_host"] = to_host;
+  return both;
+}
+
+nb::dict to_python(const driver::LaunchTotals& totals) {
+  const auto copies = [](driver::Copies in, driver::Copies out) {
+    return by_direction(nb::make_tuple(in.count, in.bytes), nb::make_tuple(out.count, out.bytes));
+  };
+  nb::list tasks;
+  for (const auto& [iterations, read, written, updated, operations] : totals.tasks) {
+    tasks.append(nb::make_tuple(read, written, updated, operations.f32, operations.f64, iterations,
+                                operations.other));
+  }
+  nb::dict all;
+  all["kernel"] = totals.kernel;
+  all["launches"] = totals.launches;
+  all["seconds"] = totals.seconds;
+  all["tasks_in_launch"] = totals.tasks_in_launch;
+  all["has_results"] = totals.has_results;
+  all["tasks"] = tasks;
+  all["why_uncounted"] = totals.why_uncounted;
+  all["working_set"] = totals.working_set;
+  all["estimates_bytes"] = totals.estimates_bytes;
+  all["estimates_flops"] = totals.estimates_flops;
+  all["is_slowed_by_counting"] = totals.is_slowed_by_counting;
+  all["host_arrays"] = copies(totals.host_arrays_in, totals.host_arrays_out);
+  all["everything"] = copies(totals.everything_in, totals.everything_out);
+  return all;
+}
+
+void bind_recording(nb::module_& module) {
+  nb::class_<Recording>(module, "Recording")
+      .def_prop_ro("launches", [](const Recording& self) { return self.recorder->launches.load(); })
+      .def_prop_ro("device",
+                   [](const Recording& self) -> nb::object {
+                     if (self.accelerator == nullptr) return nb::none();
+                     return nb::cast(self.accelerator->description().name);
+                   })
+      .def("totals",
+           [](const Recording& self) {
+             std::unique_lock lock(self.recorder->mutex);
+             const auto totals = self.recorder->totals;
+             lock.unlock();  // Making Python objects may run any code.
+             nb::list all;
+             for (const auto& entry : totals) all.append(to_python(entry.second));
+             return all;
+           })
+      .def("transfers", [](const Recording& self) {
+        const auto [up, down] =
+            self.accelerator ? self.accelerator->transfers() : runtime::Transfers{};
+        const auto row = [](const runtime::Transfers::Direction& each) {
+          return nb::make_tuple(each.count, each.bytes, each.time.count() * 1e-9);
+        };
+        return by_direction(row(up), row(down));
+      });
+  module.def("start_recording", [](driver::Program& program) {
+    return Recording{program.engine()->start_recording(), program.engine()->accelerator()};
+  });
+}
+
 void bind_disk_cache(nb::module_& module) {
   using runtime::DiskCache;
   const auto as_pair = [](DiskCache::Usage usage) { return std::pair(usage.entries, usage.bytes); };
@@ -141,6 +213,7 @@ void bind_disk_cache(nb::module_& module) {
 void bind_tools(nb::module_& module) {
   bind_reports(module);
   bind_profiler(module);
+  bind_recording(module);
   bind_disk_cache(module);
 }
 

@@ -11,6 +11,7 @@
 
 #include "codegen/grid.h"
 #include "codegen/source/system_compiler.h"
+#include "driver/recorder.h"
 #include "ir/text.h"
 #include "runtime/grid_executable.h"
 #include "support/format.h"
@@ -116,7 +117,8 @@ Engine::Engine(Options options)
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
 template <class Loaded, class Compile, class Load>
 std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::string& key,
-                                             const Compile& compile, const Load& load) {
+                                             bool is_watched, const Compile& compile,
+                                             const Load& load) {
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = known.find(key); found != known.end()) return found->second;
@@ -124,38 +126,45 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::st
   const auto start = std::chrono::steady_clock::now();
   const Hooks& hooks = options_.hooks;
   const codegen::KernelImage image = hooks.cache ? hooks.cache(key, compile) : compile();
-  if (hooks.compiled) hooks.compiled(image);
+  if (is_watched && hooks.compiled) hooks.compiled(image);
   std::shared_ptr<Loaded> loaded = load(image);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-  if (hooks.timed) hooks.timed(image.info.name, taken.count());
+  if (is_watched && hooks.timed) hooks.timed(image.info.name, taken.count());
   std::vector<std::shared_ptr<Loaded>> forgotten;  // Freed once the lock has been released.
   const std::lock_guard lock(mutex_);
   forget_idle(known, forgotten);
   return known.try_emplace(key, std::move(loaded)).first->second;
 }
 
-std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel,
-                                                            bool atomic_scatter) {
+std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, bool atomic_scatter,
+                                                            bool is_watched) {
   codegen::CpuOptions cpu = cpu_options(options_);
   cpu.one_thread = executor_.threads() == 1;
   cpu.atomic_scatter = atomic_scatter;
   return find_or_make(
-      executables_, key_of(kernel, describe(cpu)),
+      executables_, key_of(kernel, describe(cpu)), is_watched,
       [&] { return compile(codegen::compile_for_cpu, std::move(kernel), cpu, options_); },
       [&](const codegen::KernelImage& image) {
         return std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
       });
 }
 
-std::shared_ptr<runtime::GridExecutable> Engine::grid_executable_for(ir::Kernel kernel) {
+std::shared_ptr<runtime::GridExecutable> Engine::grid_executable_for(ir::Kernel kernel,
+                                                                     bool is_watched) {
   const codegen::GridOptions grid = grid_options(options_, accelerator_->description().target);
   return find_or_make(
-      grid_executables_, key_of(kernel, describe(grid)),
+      grid_executables_, key_of(kernel, describe(grid)), is_watched,
       [&] { return compile(codegen::compile_for_grid, std::move(kernel), grid, options_); },
       [&](const codegen::KernelImage& image) {
         return std::make_shared<runtime::GridExecutable>(*accelerator_, image.info, image.grid,
                                                          image.object);
       });
+}
+
+const std::shared_ptr<Recorder>& Engine::start_recording() {
+  // A GPU's launches are timed by its own clock, which the profiler of tasks reads.
+  if (accelerator_ != nullptr && executor_.profiler() == nullptr) executor_.start_profiling();
+  return recorder_ = std::make_shared<Recorder>();
 }
 
 std::size_t Engine::executable_count() {

@@ -17,6 +17,8 @@ class GridExecutable;
 
 namespace ly::driver {
 
+struct Recorder;
+
 /// The part of a program that compiles and runs code, from any thread. Kernels share it, so a
 /// launch that is under way outlives the closing of its program.
 class Engine {
@@ -28,12 +30,20 @@ class Engine {
   /// Null on the CPU.
   runtime::Accelerator* accelerator() const { return accelerator_; }
 
-  /// Compiles and loads frontend IR, unless an equal kernel has been.
-  std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, bool atomic_scatter);
+  /// Compiles and loads frontend IR, unless an equal kernel has been. Only one that `is_watched`
+  /// is told to the hooks `compiled` and `timed`.
+  std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, bool atomic_scatter,
+                                                      bool is_watched = true);
   /// The same for a GPU.
-  std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel);
+  std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel,
+                                                               bool is_watched = true);
   /// How many distinct kernels have been loaded.
   std::size_t executable_count();
+
+  /// Records every launch from now on. Not while launches run.
+  const std::shared_ptr<Recorder>& start_recording();
+  /// Null unless recording.
+  Recorder* recorder() const { return recorder_.get(); }
 
   /// The value of `kSeedSlot` for the next launch.
   std::uint64_t next_seed();
@@ -45,11 +55,12 @@ class Engine {
   /// What is `known` under a key, or else what `load` makes of the image that `compile` gives.
   template <class Loaded, class Compile, class Load>
   std::shared_ptr<Loaded> find_or_make(ByKey<Loaded>& known, const std::string& key,
-                                       const Compile& compile, const Load& load);
+                                       bool is_watched, const Compile& compile, const Load& load);
 
   Options options_;
   runtime::Accelerator* accelerator_;
   runtime::Executor executor_;
+  std::shared_ptr<Recorder> recorder_;
   std::atomic<std::uint64_t> launches_ = 0;
   ForkSafeMutex mutex_;
   ByKey<runtime::Executable> executables_;

@@ -80,7 +80,7 @@ void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
   }
   std::ranges::sort(memory, {}, &runtime::SlotMemory::slot);
 
-  running_ = &variant(key, /*atomic_scatter=*/false);
+  running_ = &variant_to_launch(key);
   runtime::GridExecutable& executable = *running_->on_grid;
   const KernelInfo& info = executable.info();
   slots_.resize(static_cast<std::size_t>(info.slot_count));

@@ -1,11 +1,13 @@
 #include "driver/invocation.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
+#include "driver/recorded_launch.h"
 #include "runtime/buffer.h"
 #include "support/error.h"
 
@@ -56,7 +58,11 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
     is_empty |= extent == 0;
   }
   set_scalar(to.slot, std::bit_cast<Bits>(is_empty ? nowhere() : argument.data));
-  if (argument.cuda_device >= 0) note_device_array(to, argument);
+  if (argument.cuda_device >= 0) {
+    note_device_array(to, argument);
+  } else if (!argument.is_ndarray) {
+    host_arrays_ |= std::uint64_t{1} << std::min<std::size_t>(parameter, 63);
+  }
 
   if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) {
     refuse(to,
@@ -77,12 +83,34 @@ const Kernel::Variant& Invocation::variant(const VariantKey& key, bool atomic_sc
 }
 
 const runtime::CompiledKernel& Invocation::atomic_variant() {
-  return variant(running_->key, /*atomic_scatter=*/true).executable->kernel();
+  const auto find = [&] { return &variant(running_->key, /*atomic_scatter=*/true); };
+  if (recorded_ == nullptr) return find()->executable->kernel();
+  const runtime::Clock::time_point start = runtime::Clock::now();
+  const Kernel::Variant* found = find();
+  recorded_->excuse(runtime::Clock::now() - start);
+  return found->executable->kernel();
+}
+
+const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
+  const auto find = [&](const VariantKey& wanted) -> const Kernel::Variant& {
+    return variant(wanted, /*atomic_scatter=*/false);
+  };
+  return recorded_ == nullptr ? find(key) : recorded_->begin(find(key), slots_, find);
+}
+
+void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
+  RecordedLaunch launch(*kernel_.engine().recorder(), kernel_);
+  const auto forget = [](Invocation* self) { self->recorded_ = nullptr; };
+  const std::unique_ptr<Invocation, decltype(forget)> recording(this, forget);
+  recorded_ = &launch;
+  run(seed);
+  launch.end(scratch_, host_arrays_);
 }
 
 void Invocation::run(std::optional<std::uint64_t> seed) {
+  if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
   if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
-  running_ = &variant(choose_variant(kernel_.signature(), slots_.data(), memory_), false);
+  running_ = &variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));
   runtime::Executable& executable = *running_->executable;
   const KernelInfo& info = executable.info();
   Engine& engine = kernel_.engine();

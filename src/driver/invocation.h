@@ -12,6 +12,8 @@
 
 namespace ly::driver {
 
+class RecordedLaunch;
+
 /// The memory of an array argument, whose type has been checked against its parameter.
 struct ArrayArgument {
   std::byte* data = nullptr;
@@ -19,7 +21,8 @@ struct ArrayArgument {
   /// In bytes. Those of an element's axes may be left off when its components are packed.
   std::span<const std::int64_t> strides;
   bool is_read_only = false;
-  int cuda_device = -1;  ///< Whose memory it is in, or -1 for the host's.
+  int cuda_device = -1;     ///< Whose memory it is in, or -1 for the host's.
+  bool is_ndarray = false;  ///< One of our own, which lives wherever kernels run.
 };
 
 /// One call of a kernel: set each argument, run it, and read the results. It takes all of its
@@ -44,6 +47,9 @@ class Invocation : public runtime::Caller {
  private:
   const runtime::CompiledKernel& atomic_variant() final;
   const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
+  /// The variant for `key`, unless a recording prefers its twin.
+  const Kernel::Variant& variant_to_launch(const VariantKey& key);
+  void run_recorded(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
   void run_on_grid(std::optional<std::uint64_t> seed);
@@ -54,6 +60,8 @@ class Invocation : public runtime::Caller {
   std::pmr::vector<int> device_slots_{&memory_};  ///< Those that hold a device's own address.
   const Kernel::Variant* running_ = nullptr;
   const std::byte* scratch_ = nullptr;
+  RecordedLaunch* recorded_ = nullptr;
+  std::uint64_t host_arrays_ = 0;  ///< As `RecordedLaunch::end` takes them.
 };
 
 }  // namespace ly::driver

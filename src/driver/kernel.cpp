@@ -6,6 +6,8 @@
 
 #include "driver/engine.h"
 #include "driver/field_tree.h"
+#include "passes/pipeline.h"
+#include "passes/work/count_work.h"
 #include "support/format.h"
 
 namespace ly::driver {
@@ -80,14 +82,30 @@ const Kernel::Variant* Kernel::find(const VariantKey& key, bool atomic_scatter) 
   return variant;
 }
 
+passes::WorkPlan Kernel::add_counters(ir::Kernel& narrowed) const {
+  const bool for_lanes = engine_->accelerator() == nullptr;
+  passes::lower_to_shallow(narrowed, for_lanes, [](std::string_view, const ir::Kernel&) {});
+  return passes::count_work(narrowed);
+}
+
+passes::WorkPlan Kernel::plan_work(const VariantKey& key) const {
+  ir::Kernel narrowed = frontend_;
+  specialize(narrowed, signature_, key);
+  return add_counters(narrowed);
+}
+
 const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatter) {
   ir::Kernel narrowed = frontend_;
   specialize(narrowed, signature_, key);
+  if (key.counts_work) add_counters(narrowed);
+  const bool is_watched = !key.counts_work;
   const bool is_for_grid = engine_->accelerator() != nullptr;
-  auto executable =
-      is_for_grid ? nullptr : engine_->executable_for(std::move(narrowed), atomic_scatter);
+  auto executable = is_for_grid
+                        ? nullptr
+                        : engine_->executable_for(std::move(narrowed), atomic_scatter, is_watched);
   // NOLINTNEXTLINE(bugprone-use-after-move): only one of the two takes it.
-  auto on_grid = is_for_grid ? engine_->grid_executable_for(std::move(narrowed)) : nullptr;
+  auto on_grid =
+      is_for_grid ? engine_->grid_executable_for(std::move(narrowed), is_watched) : nullptr;
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant =
       new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), variants_};

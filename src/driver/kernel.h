@@ -9,6 +9,10 @@
 #include "driver/variant.h"
 #include "runtime/executor.h"
 
+namespace ly::passes {
+struct WorkPlan;
+}
+
 namespace ly::runtime {
 class GridExecutable;
 }
@@ -45,8 +49,11 @@ class Kernel {
   /// Null if it has not been compiled.
   const Variant* find(const VariantKey& key, bool atomic_scatter) const;
   const Variant& compile(const VariantKey& key, bool atomic_scatter);
+  /// How a variant's work follows from what its twin with `counts_work` counts.
+  passes::WorkPlan plan_work(const VariantKey& key) const;
 
  private:
+  passes::WorkPlan add_counters(ir::Kernel& narrowed) const;
   void find_writes();
   void show_layouts() const;
 

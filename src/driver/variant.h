@@ -32,6 +32,7 @@ struct ArrayForm {
 struct VariantKey {
   std::pmr::vector<ArrayForm> arrays;
   std::pmr::vector<int> aliased_buffers;
+  bool counts_work = false;  ///< For the profiler; see `passes::count_work`.
 
   bool operator==(const VariantKey&) const = default;
 };

@@ -2,13 +2,22 @@
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 
 #include "support/format.h"
 
 namespace ly::runtime {
+namespace {
+
+thread_local Nanoseconds latest{};
+
+}  // namespace
+
+Nanoseconds Profiler::latest_launch() { return latest; }
 
 void Profiler::record(const KernelInfo& kernel, std::uint64_t serial,
                       std::span<const Nanoseconds> times) {
+  latest = std::accumulate(times.begin(), times.end(), Nanoseconds());
   const std::lock_guard lock(mutex_);
   for (std::size_t number = 0; number < times.size(); ++number) {
     const auto [entry, is_new] = positions_.try_emplace({serial, number}, tasks_.size());

@@ -34,6 +34,8 @@ class Profiler {
   /// The latest runs, oldest first, each as a position in `tasks()` and a time.
   std::vector<std::pair<std::size_t, Nanoseconds>> trace() const;
   void clear();
+  /// The time of all tasks of the launch that this thread recorded last.
+  static Nanoseconds latest_launch();
 
   static constexpr std::size_t kTraceLength = 1'000'000;
 

@@ -8,7 +8,19 @@ import sys
 from collections.abc import Sequence
 
 from liangyi._extras import MissingExtraError
-from liangyi.cli import bench, cache, demo, doctor, example, explain, export, ir, probe, run
+from liangyi.cli import (
+    bench,
+    cache,
+    demo,
+    doctor,
+    example,
+    explain,
+    export,
+    ir,
+    probe,
+    profile,
+    run,
+)
 from liangyi.cli.script import CommandError
 
 

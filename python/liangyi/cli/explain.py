@@ -38,8 +38,11 @@ def main(options: argparse.Namespace) -> None:
 
 def describe_kernel(kernel: str, loops: list[Any]) -> str:
     """The report on one kernel, given its `_core.LoopReport`s."""
-    lines = [line for loop in loops for line in _describe_loop(loop)] or ["no parallel loop"]
-    return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in lines) + "\n"
+    return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in describe_loops(loops)) + "\n"
+
+
+def describe_loops(loops: list[Any]) -> list[str]:
+    return [line for loop in loops for line in _describe_loop(loop)] or ["no parallel loop"]
 
 
 def _describe_loop(loop: Any) -> Iterator[str]:

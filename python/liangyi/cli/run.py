@@ -22,10 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     program.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for python -m")
 
 
-def add_frame_arguments(parser: argparse.ArgumentParser) -> None:
+def add_frame_limit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames", type=_frame_count, metavar="N", help="close each window after N frames"
     )
+
+
+def add_frame_arguments(parser: argparse.ArgumentParser) -> None:
+    add_frame_limit(parser)
     parser.add_argument(
         "--record", metavar="FILE", help="save the frames as a .gif or .mp4, or the last as a .png"
     )

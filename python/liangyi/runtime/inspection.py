@@ -18,6 +18,8 @@ class Watcher(NamedTuple):
     stages: list[str]
     show_stage: Callable[[str, str, str], None] | None = None  # kernel, stage, text
     show_loops: Callable[[str, list[Any]], None] | None = None  # kernel, `_core.LoopReport`s
+    note_compile_time: Callable[[str, float], None] | None = None  # kernel, seconds
+    note_program: Callable[[Any, Config], None] | None = None  # When one has started.
 
 
 _override: Watcher | None = None
@@ -27,6 +29,8 @@ compile_times: dict[str, float] = {}  # Seconds by the kernel's name, since the 
 
 def _add_compile_time(kernel: str, seconds: float) -> None:
     compile_times[kernel] = compile_times.get(kernel, 0.0) + seconds
+    if _override and _override.note_compile_time:
+        _override.note_compile_time(kernel, seconds)
 
 
 @contextlib.contextmanager
@@ -58,6 +62,12 @@ def attach(native: Any, config: Config) -> bool:
     if watcher.show_loops:
         _core.watch_loops(native, watcher.show_loops)
     return bool(watcher.stages)
+
+
+def announce(program: Any, config: Config) -> None:
+    """Tells the watcher of a program that has just started."""
+    if _override and _override.note_program:
+        _override.note_program(program, config)
 
 
 def _stages_of(config: Config) -> list[str]:

@@ -64,6 +64,7 @@ def init(
     program = _program.current()
     if new.kernel_profiler:
         _core.start_profiling(program)
+    inspection.announce(program, new)
     new.cpu_max_num_threads = program.threads
     log.debug(f"running on {new.arch.name} with {program.threads} threads")
 

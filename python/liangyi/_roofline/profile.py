@@ -1,0 +1,212 @@
+"""Sets a recording beside the roofs of the machine that it ran on."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from liangyi._roofline import machine
+from liangyi._roofline.probe_file import Probe, ProbeError
+from liangyi._roofline.recording import Launches, Place, Recording, Task, Traffic
+from liangyi._roofline.roofs import Roofs, Work
+
+
+class Ceiling(NamedTuple):
+    """The limits of one place."""
+
+    roofs: Roofs
+    launch_seconds: float  # For each call on the CPU, and for each task on a device.
+    probe: Probe
+
+
+def ceiling_of(place: Place, recording: Recording) -> Ceiling:
+    """From the remembered probe, which is taken if need be."""
+    if place.backend == "cpu":
+        probe = machine.remembered()
+        return Ceiling(probe.cpu_roofs(place.threads), recording.cpu_launch_seconds, probe)
+    # One device may be known to several back ends, of which the probe drives only some.
+    for again in (False, True):
+        probe = machine.remembered("device", again=again)
+        family = place.device.partition("/")[0]
+        known = [device for device in probe.devices if device.name == family]
+        if known:
+            device = max(known, key=lambda each: each.id.startswith(place.backend))
+            return Ceiling(
+                probe.device_roofs(device), probe.launch_seconds(device, "queued"), probe
+            )
+    raise ProbeError(f"the probe drives CUDA and Vulkan, and neither offers {place.device}")
+
+
+def total_work(tasks: Iterable[Task]) -> Work:
+    rows = [dataclasses.astuple(task.work) for task in tasks]
+    return Work(*map(sum, zip(*rows, strict=True)))
+
+
+def arithmetic_seconds(task: Task, roofs: Roofs) -> float:
+    """The least time for all of its operations. Those on integers have no measured roof, and are
+    given that of f32, so this decides what binds a kernel but is not part of its share."""
+    return roofs.limit(task.work).compute + task.other_operations / roofs.peak["f32"]
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    """All launches of the kernels that have one name and ran in one place."""
+
+    name: str
+    place: Place
+    records: list[Launches]
+    compile_seconds: float
+    findings: list[str]
+    ceiling: Ceiling | None
+
+    @property
+    def calls(self) -> int:
+        return sum(record.launches for record in self.records)
+
+    @property
+    def seconds(self) -> float:
+        return sum(record.seconds for record in self.records)
+
+    @property
+    def why_uncounted(self) -> str:
+        return max(record.why_uncounted for record in self.records)
+
+    @property
+    def work(self) -> Work:
+        return total_work(task for record in self.records for task in record.tasks)
+
+    @property
+    def estimates_bytes(self) -> bool:
+        return any(record.estimates_bytes for record in self.records)
+
+    @property
+    def estimates_flops(self) -> bool:
+        return any(record.estimates_flops for record in self.records)
+
+    @property
+    def clean_records(self) -> list[Launches]:
+        """Those that rates come from: the ones that counting did not slow, if there are any."""
+        clean = [record for record in self.records if not record.is_slowed_by_counting]
+        return clean or self.records
+
+    @property
+    def is_slowed_by_counting(self) -> bool:
+        return self.clean_records[0].is_slowed_by_counting
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """Bytes and floating-point operations in a second."""
+        work = total_work(task for record in self.clean_records for task in record.tasks)
+        return work.bytes_moved / self._clean_seconds, work.flops / self._clean_seconds
+
+    @property
+    def _clean_seconds(self) -> float:
+        return max(sum(record.seconds for record in self.clean_records), 1e-9)
+
+    def _tasks(self) -> list[tuple[Task, float]]:
+        return [(task, r.working_set) for r in self.clean_records for task in r.tasks]
+
+    @property
+    def share(self) -> float | None:
+        """The least time that the roofs allow each task, over the time taken."""
+        if self.ceiling is None or self.why_uncounted:
+            return None
+        limits = [self.ceiling.roofs.limit(task.work, size) for task, size in self._tasks()]
+        return sum(limit.seconds for limit in limits) / self._clean_seconds
+
+    @property
+    def efficiency(self) -> float:
+        """As `share`, but with operations on integers, and at most 1."""
+        if self.ceiling is None:
+            return 1.0
+        roofs = self.ceiling.roofs
+        least = sum(
+            max(roofs.limit(task.work, size).memory, arithmetic_seconds(task, roofs))
+            for task, size in self._tasks()
+        )
+        return min(least / self._clean_seconds, 1.0) or 1.0
+
+    @property
+    def bound(self) -> str | None:
+        """Which of "memory", "compute" and "launches" would take longest at its roof."""
+        if self.ceiling is None or self.why_uncounted:
+            return None
+        roofs = self.ceiling.roofs
+        launches = sum(
+            record.launches * (1 if self.place.backend == "cpu" else record.tasks_in_launch)
+            for record in self.clean_records
+        )
+        seconds = {
+            "launches": launches * self.ceiling.launch_seconds,
+            "memory": sum(roofs.limit(task.work, size).memory for task, size in self._tasks()),
+            "compute": sum(arithmetic_seconds(task, roofs) for task, _ in self._tasks()),
+        }
+        return max(seconds, key=seconds.__getitem__)
+
+    @property
+    def estimates_share(self) -> bool:
+        counts = self.estimates_flops if self.bound == "compute" else self.estimates_bytes
+        return counts or self.is_slowed_by_counting
+
+
+@dataclass(frozen=True)
+class Profile:
+    script: str
+    recording: Recording
+    kernels: list[KernelProfile]  # The slowest first.
+    ceilings: dict[Place, Ceiling | None]
+    problems: list[str]
+
+    @property
+    def kernel_seconds(self) -> float:
+        return sum(kernel.seconds for kernel in self.kernels)
+
+    @property
+    def compile_seconds(self) -> float:
+        return sum(self.recording.compile_seconds.values())
+
+    @property
+    def used_a_device(self) -> bool:
+        return any(place.backend != "cpu" for place in self.ceilings)
+
+    @property
+    def copies(self) -> dict[str, Traffic]:
+        """Those of the device; on the CPU, those that a device would turn into its own."""
+        recording = self.recording
+        return recording.device_traffic if self.used_a_device else recording.array_traffic
+
+    @property
+    def copy_seconds(self) -> float:
+        return sum(traffic.seconds for traffic in self.copies.values())
+
+
+def analyse(script: str, recording: Recording) -> Profile:
+    groups: dict[tuple[str, Place], list[Launches]] = defaultdict(list)
+    for record in recording.launches:
+        groups[record.kernel, record.place].append(record)
+
+    ceilings: dict[Place, Ceiling | None] = {}
+    problems = []
+    for place in dict.fromkeys(place for _, place in groups):
+        try:
+            ceilings[place] = ceiling_of(place, recording)
+        except ProbeError as error:
+            ceilings[place] = None
+            problems.append(f"There are no roofs for {place.backend}: {error}.")
+
+    kernels = [
+        KernelProfile(
+            name,
+            place,
+            records,
+            recording.compile_seconds[name, place],
+            list(recording.findings[name]),
+            ceilings[place],
+        )
+        for (name, place), records in groups.items()
+    ]
+    kernels.sort(key=lambda kernel: -kernel.seconds)
+    return Profile(script, recording, kernels, ceilings, problems)
