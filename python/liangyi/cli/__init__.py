@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (run, ir, explain, export, probe, bench, cache, doctor, example, demo):
+    for module in (run, ir, explain, export, profile, probe, bench, cache, doctor, example, demo):
         name = module.__name__.rpartition(".")[2]
         summary = (module.__doc__ or "").strip()
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
