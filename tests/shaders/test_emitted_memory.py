@@ -1,9 +1,13 @@
 """Accesses of every width, on devices that have them and on those that build them from words."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import liangyi as ti
+from liangyi.runtime import inspection
+from liangyi.runtime.arch import is_extension_supported
 
 GPUS = ["vulkan", "opengl"]
 BACKENDS = ["cc", *GPUS]
@@ -158,3 +162,26 @@ def test_vulkan_takes_more_arrays_than_it_has_bindings_or_push_constants(start):
     for amount in range(100):
         add(amount)
     assert [field[4] for field in fields] == [k * 4950 for k in range(40)]
+
+
+@pytest.mark.parametrize("name", ["i32", "f32", "f64"])
+@pytest.mark.parametrize("components", [0, 2, 6])
+def test_vulkan_moves_neighbours_together(start, capsys, monkeypatch, name, components):
+    watcher = inspection.Watcher(["glsl"], lambda kernel, stage, text: print(text))
+    monkeypatch.setattr(inspection, "_override", watcher)
+    start("vulkan")
+    declare = functools.partial(ti.Vector.field, components) if components else ti.field
+    x, y = (declare(getattr(ti, name), 4099) for _ in range(2))
+
+    @ti.kernel
+    def scale():
+        for i in x:
+            y[i] = 3 * x[i]
+
+    data = np.random.default_rng(0).integers(-999, 999, x.to_numpy().shape).astype(dtype_of(name))
+    x.from_numpy(data)
+    scale()
+    np.testing.assert_array_equal(y.to_numpy(), 3 * data)
+    shader = capsys.readouterr().out
+    has_64_bits = is_extension_supported(ti.vulkan, ti.extension.data64)
+    assert ("at_u64vec2(" in shader or "at_uint64_t(" in shader) == has_64_bits

@@ -18,6 +18,7 @@
 #include <memory>
 #include <numbers>
 
+#include "analysis/alignment.h"
 #include "analysis/effects.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/targets.h"
@@ -32,26 +33,7 @@ using ir::Op;
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 constexpr unsigned kWarpSize = 32;
-constexpr std::int64_t kWidestAccess = 16;
 constexpr const char* kTriple = "nvptx64-nvidia-cuda";
-
-/// A power of two, up to `kWidestAccess`, that an integer is certain to be a multiple of.
-std::int64_t known_factor(const ir::Kernel& kernel, ir::Value v, int depth = 0) {
-  constexpr int kDeepestExpression = 8;
-  const ir::Inst& inst = kernel[v];
-  if (const auto constant = kernel.integer(v)) {
-    return std::int64_t{1} << std::countr_zero(static_cast<Bits>(*constant | kWidestAccess));
-  }
-  if (depth == kDeepestExpression || !is_integer(inst.type.scalar)) return 1;
-  const auto of = [&](std::size_t i) { return known_factor(kernel, inst.args[i], depth + 1); };
-  switch (inst.op) {
-    case Op::add:
-    case Op::sub: return std::min(of(0), of(1));
-    case Op::mul: return std::min(of(0) * of(1), kWidestAccess);
-    case Op::cast: return inst.type == Scalar::u1 ? 1 : of(0);
-    default: return 1;
-  }
-}
 
 /// PTX's name for an atomic, or nothing if it takes a loop.
 std::string native_atomic(Combine how, Scalar type) {
@@ -225,17 +207,6 @@ class PtxEmitter final : public Emitter {
                                  static_cast<std::uint64_t>(entry->second));
   }
 
-  /// How many elements, from the `first` of `count`, one instruction can move.
-  unsigned run_length(const ir::Inst& access, std::int64_t first, std::int64_t count) const {
-    const ir::Array& array = k_.array_of(access);
-    if (!array.padded && !array.aligned) return 1;
-    const std::int64_t start = array.offset + k_.integer(access.args[1]).value_or(0) + first;
-    std::int64_t length = std::min({known_factor(k_, access.args[0]),
-                                    kWidestAccess / byte_size(array.element), std::int64_t{4}});
-    while (start % length != 0 || first + length > count) length /= 2;
-    return static_cast<unsigned>(length);
-  }
-
   void emit_move(const ir::Inst& access) {
     const ir::Array& array = k_.array_of(access);
     const bool reads = access.op == Op::read;
@@ -246,7 +217,7 @@ class PtxEmitter final : public Emitter {
     // A `while` may be waiting for another thread, whose writes a cached load would never see.
     const bool is_volatile = open_whiles_ > 0 && !is_fixed && !array.shared;
     for (unsigned first = 0, length = 0; first < count; first += length) {
-      length = run_length(access, first, count);
+      length = analysis::aligned_run(k_, access, first);
       llvm::Type* type = storage_type(array.element);
       if (length > 1) type = llvm::FixedVectorType::get(type, length);
       const llvm::Align alignment(std::uint64_t{length} * byte_size(array.element));

@@ -3,6 +3,7 @@
 #include <set>
 #include <vector>
 
+#include "analysis/alignment.h"
 #include "analysis/effects.h"
 #include "codegen/source/glsl_memory.h"
 #include "codegen/source/spirv.h"
@@ -171,6 +172,39 @@ class GlslWriter : public Writer {
 
   void store(const ir::Inst& access, const std::string& index, const std::string& value) override {
     line(memory_.store(k_.array_of(access), index, value) + ";");
+  }
+
+  // As 64-bit integers, since Mesa's software driver pays for each component.
+  std::size_t move_together(const ir::Inst& access, std::size_t first) override {
+    const ir::Array& array = k_.array_of(access);
+    const Scalar type = array.element;
+    const auto size = static_cast<std::size_t>(byte_size(type));
+    const std::size_t count = analysis::aligned_run(k_, access, static_cast<std::int64_t>(first));
+    if (count == 1 || size < 4 || array.shared) return 0;
+    const std::size_t per_part = 8 / size;
+    const std::string kind = count == per_part ? "uint64_t" : "u64vec2";
+    const std::string place = memory_.wide_cell(
+        array, element_index(access, static_cast<std::int64_t>(first)), kind, count * size);
+    if (access.op == Op::write) {
+      Texts parts;
+      for (std::size_t i = first; i < first + count; i += per_part) {
+        const auto bits = [&](std::size_t k) {
+          return glsl_.to_bits(type, name(access.args[2 + k]));
+        };
+        parts.push_back(size == 8 ? bits(i)
+                                  : strf("packUint2x32(uvec2({}, {}))", bits(i), bits(i + 1)));
+      }
+      line(strf("{} = {}({});", place, kind, comma_separated(parts)));
+      return count;
+    }
+    const std::string all = name(access.results[first]) + "_run";
+    line(strf("{} {} = {};", kind, all, place));
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::string part = count == per_part ? all : strf("{}[{}]", all, i / per_part);
+      define(access.results[first + i],
+             glsl_.from_bits(type, size == 8 ? part : strf("unpackUint2x32({})[{}]", part, i % 2)));
+    }
+    return count;
   }
 
   bool is_alone() const override { return use_.is_alone; }

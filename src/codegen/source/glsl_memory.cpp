@@ -126,8 +126,8 @@ std::string GlslMemory::shared_name(const ir::Array& array) {
 std::string GlslMemory::cell(const ir::Array& array, Scalar view, const std::string& at,
                              bool fresh) {
   if (array.shared) return strf("{}[{}]", shared_name(array), at);
-  const bool is_coherent = use_.coherent_slots.contains(array.slot);
   if (!glsl_.is_vulkan()) {
+    const bool is_coherent = use_.coherent_slots.contains(array.slot);
     if (fresh) volatile_slots_.insert(array.slot);
     const std::size_t point = position_in(bindings_, static_cast<std::uint32_t>(array.slot));
     const std::string name = strf("buffer{}_{}", point, name_of(view));
@@ -139,14 +139,25 @@ std::string GlslMemory::cell(const ir::Array& array, Scalar view, const std::str
              name, glsl_.type(view));
     return strf("{}[{}]", name, at);
   }
-  glsl_.require("GL_EXT_buffer_reference");
   if (is_narrow(view)) glsl_.require(strf("GL_EXT_shader_{}bit_storage", bit_width(view)));
-  const std::string_view care = fresh ? "volatile" : is_coherent ? "coherent" : "";
-  const std::string name = identifier(strf("at_{}", name_of(view)), care);
+  return reference(array, is_narrow(view) ? strf("uint{}_t", bit_width(view)) : glsl_.type(view),
+                   static_cast<std::size_t>(byte_size(view)), at, fresh);
+}
+
+std::string GlslMemory::wide_cell(const ir::Array& array, const std::string& index,
+                                  const std::string& kind, std::size_t bytes) {
+  return reference(array, kind, bytes, locate(array, index), false);
+}
+
+std::string GlslMemory::reference(const ir::Array& array, const std::string& kind,
+                                  std::size_t bytes, const std::string& at, bool fresh) {
+  glsl_.require("GL_EXT_buffer_reference");
+  const bool is_coherent = use_.coherent_slots.contains(array.slot);
+  const std::string_view care = fresh ? "volatile " : is_coherent ? "coherent " : "";
+  const std::string name = identifier("at_" + kind, care);
   blocks_[name] =
-      strf("layout(buffer_reference, buffer_reference_align = {}) {}{}buffer {} {{ {} value; }};",
-           byte_size(view), care, care.empty() ? "" : " ", name,
-           is_narrow(view) ? strf("uint{}_t", bit_width(view)) : glsl_.type(view));
+      strf("layout(buffer_reference, buffer_reference_align = {}) {}buffer {} {{ {} value; }};",
+           bytes, care, name, kind);
   return strf("{}({}).value", name, at);
 }
 

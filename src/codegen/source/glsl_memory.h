@@ -35,6 +35,9 @@ class GlslMemory {
   std::string load(const ir::Array& array, const std::string& index, bool fresh);
   /// Gives a statement, without its semicolon.
   std::string store(const ir::Array& array, const std::string& index, const std::string& value);
+  /// On Vulkan: aligned `bytes` from an element, as an lvalue of the GLSL type `kind`.
+  std::string wide_cell(const ir::Array& array, const std::string& index, const std::string& kind,
+                        std::size_t bytes);
   // Both give the old element, and throw `Error` if the device cannot.
   std::string atomic(const ir::Array& array, const std::string& index, Combine how,
                      const std::string& amount);
@@ -65,6 +68,8 @@ class GlslMemory {
   std::string location_type(const ir::Array& array) const;
   /// Memory at a location, as an lvalue of type `view`. For a binding, the location counts `view`s.
   std::string cell(const ir::Array& array, Scalar view, const std::string& at, bool fresh = false);
+  std::string reference(const ir::Array& array, const std::string& kind, std::size_t bytes,
+                        const std::string& at, bool fresh);
   /// The word that holds an element of 8 or 16 bits, and how far up in it the element is.
   std::string word_around(const ir::Array& array, const std::string& at, bool fresh = false);
   std::string shift_within_word(const ir::Array& array, const std::string& at) const;

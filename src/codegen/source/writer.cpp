@@ -165,10 +165,14 @@ std::string Writer::element_index(const ir::Inst& access, std::int64_t further) 
 void Writer::write_access(const ir::Inst& access) {
   const ir::Array& array = k_.array_of(access);
   const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
+  const bool fresh = may_be_waiting_ && written_slots_.contains(array.slot);
   for (std::size_t i = 0; i < count; ++i) {
+    if (const std::size_t moved = access.op == Op::modify || fresh ? 0 : move_together(access, i)) {
+      i += moved - 1;
+      continue;
+    }
     const std::string index = element_index(access, static_cast<std::int64_t>(i));
     if (access.op == Op::read) {
-      const bool fresh = may_be_waiting_ && written_slots_.contains(array.slot);
       if (is_used(access.results[i])) define(access.results[i], load(access, index, fresh));
       continue;
     }

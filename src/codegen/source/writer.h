@@ -26,6 +26,8 @@ class Writer {
   virtual std::string load(const ir::Inst& access, const std::string& index, bool fresh) = 0;
   virtual void store(const ir::Inst& access, const std::string& index,
                      const std::string& value) = 0;
+  /// Moves several elements of a `read` or a `write` at once, from its `first`, and says how many.
+  virtual std::size_t move_together(const ir::Inst&, std::size_t /*first*/) { return 0; }
   /// Whether no other thread runs meanwhile, so that updates need no atomics.
   virtual bool is_alone() const = 0;
   // Both give the old element.

@@ -35,6 +35,8 @@ void complete(DeviceDescription& device) {
   target.has_fma = false;  // Neither standard promises that `fma` rounds once.
   target.has_i64 &= !is_switched_off("i64");
   target.has_f64 &= target.has_i64 && !is_switched_off("f64");  // Its maths works on its bits.
+  // In OpenGL, a second type for each buffer would halve how many a shader can have.
+  target.has_wide_accesses = target.backend == Backend::vulkan && target.has_i64;
   if (is_switched_off("narrow_storage")) drop(kStorage8 | kStorage16);
   if (is_switched_off("float_atomics")) drop(kAtomicAddF32 | kSharedAtomicAddF32 | kAtomicAddF64);
   if (is_switched_off("atomic64") || !target.has_i64) drop(kAtomic64 | kSharedAtomic64);
