@@ -15,7 +15,8 @@ import taichi as ti
 
 
 def main(frames: str, picture: str, seed: str, script: str) -> None:
-    init, show_gui, show_window = ti.init, ti.GUI.show, ti.ui.Window.show
+    init, set_image = ti.init, ti.GUI.set_image
+    show_gui, show_window = ti.GUI.show, ti.ui.Window.show
     shown = itertools.count(1)
 
     def stop() -> NoReturn:
@@ -25,8 +26,13 @@ def main(frames: str, picture: str, seed: str, script: str) -> None:
     def seeded_init(*arguments: Any, **options: Any) -> None:
         init(*arguments, **options | {"random_seed": options.get("random_seed", 0) + int(seed)})
 
+    def capture_fast_image(gui: Any, img: Any) -> None:
+        set_image(gui, img)
+        if gui.fast_gui:  # Then the image stays on the screen, and `show` cannot save it.
+            ti.tools.imwrite(img.to_numpy()[..., :3], picture)
+
     def capture_gui(gui: Any, file: str | None = None) -> None:
-        show_gui(gui, picture)
+        show_gui(gui, None if gui.fast_gui else picture)
         if next(shown) == int(frames):
             stop()
 
@@ -36,7 +42,8 @@ def main(frames: str, picture: str, seed: str, script: str) -> None:
             stop()
         show_window(window)
 
-    ti.init, ti.GUI.show, ti.ui.Window.show = seeded_init, capture_gui, capture_window
+    ti.init, ti.GUI.set_image = seeded_init, capture_fast_image
+    ti.GUI.show, ti.ui.Window.show = capture_gui, capture_window
     sys.argv = [script]
     sys.path[0] = os.path.dirname(script)
     runpy.run_path(script, run_name="__main__")

@@ -31,7 +31,6 @@ ALIKE = 0.2
 CHANCE = 1.5
 OUT_OF_SCOPE = re.compile(r"ti\.(Mesh|Texture|graph)\b")
 NEEDS_NETWORK = re.compile(r"^\s*import wget", re.M)
-SEED_LIBRARIES = "import random, numpy\nrandom.seed(0)\nnumpy.random.seed(0)\n"
 
 
 class Comparison:
@@ -45,7 +44,7 @@ class Comparison:
         self.examples = Path(found.strip()).with_name("examples")
         self.site = self.output / "site"
         self.site.mkdir(parents=True, exist_ok=True)
-        (self.site / "sitecustomize.py").write_text(SEED_LIBRARIES)
+        shutil.copy(HERE / "repeatable.py", self.site / "sitecustomize.py")
         shutil.copy(HERE / "plot_capture.py", self.site)
 
     def judge(self, script: Path) -> tuple[str, str]:
@@ -94,7 +93,7 @@ class Comparison:
         if not kept.exists():
             capture = [HERE / "on_taichi.py", FRAMES, self.file(script, f"{side}.png"), str(seed)]
             command = [self.options.taichi_python, *capture]
-            kept.write_text(json.dumps(self._run(command, script, side, TI_GUI_FAST="0")))
+            kept.write_text(json.dumps(self._run(command, script, side)))
         return json.loads(kept.read_text())
 
     def _on_liangyi(self, script: Path, has_window: bool) -> str:
@@ -103,12 +102,12 @@ class Comparison:
             command += ["--record", self.file(script, "liangyi.png")]
         return self._run(command, script, "liangyi")
 
-    def _run(self, command: list[Any], script: Path, side: str, **variables: str) -> str:
+    def _run(self, command: list[Any], script: Path, side: str) -> str:
         """Why the script failed, or nothing."""
         log, picture, plot = (self.file(script, f"{side}.{x}") for x in ("log", "png", "plot.png"))
         picture.unlink(missing_ok=True)
         plot.unlink(missing_ok=True)
-        variables |= {
+        variables = {
             "TI_ARCH": "arm64" if os.uname().machine == "aarch64" else "x64",
             "MPLBACKEND": "module://plot_capture",
             "ACCEPTANCE_PLOT": str(plot),
