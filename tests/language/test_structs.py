@@ -29,6 +29,15 @@ class Ball:
 Pair = ti.types.struct(first=Ball, second=Ball, tag=ti.u8)
 
 
+@pytest.mark.filterwarnings("error")
+def test_making_a_dataclass_is_not_taken_for_plain_python():
+    @ti.kernel
+    def radius(x: float) -> float:
+        return Ball(r=x).r
+
+    assert radius(2) == 2
+
+
 def test_construction_casts_and_fills_in():
     @ti.kernel
     def make(x: float) -> Pair:
