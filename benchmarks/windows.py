@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-ROUNDS = 2
-FRAMES = 10
+ROUNDS = 4
+FRAMES = 5
 TOLERANCE = 4  # Levels of 255. The round ends of lines differ by up to that.
 
 
@@ -54,11 +54,11 @@ def measure(package: str, folder: Path) -> None:
         with ti.GUI(name, **options) as gui:
             gui.fps_limit = None
             times = []
-            for _ in range(FRAMES + 3):
+            for _ in range(FRAMES + 2):
                 times.append(time.perf_counter())
                 draw(gui)
                 gui.show()
-            seconds[name] = np.diff(times[2:]).tolist()
+            seconds[name] = np.diff(times[1:]).tolist()
             time.sleep(0.05)
             border = 1 if package == "taichi" else 0
             box = border, border, *(side + border for side in gui.res)

@@ -31,10 +31,11 @@ struct Range {
 
 /// Those of `count` pixels whose centres are from `low` to `high`.
 Range centers_within(double low, double high, int count) {
-  const auto clipped = [count](double index) {
-    return static_cast<int>(index > 0 ? std::min<double>(index, count) : 0);
-  };
-  return {clipped(std::ceil(low - 0.5)), clipped(std::floor(high + 0.5))};
+  // Once clipped, these are rounded by conversion; std::floor is a call on baseline x86-64.
+  const double first = std::min<double>(std::max(0.0, low - 0.5), count);
+  const double last = std::min<double>(std::max(0.0, high + 0.5), count);
+  const int below = static_cast<int>(first);
+  return {below + (below < first ? 1 : 0), static_cast<int>(last)};
 }
 
 Pixel pixel_of(Color color) {
@@ -42,8 +43,14 @@ Pixel pixel_of(Color color) {
   return Pixel{channel(16), channel(8), channel(0), 255} / 255;
 }
 
+template <class T>
+T clamp_to_unit(T value) {
+  const T positive = value > 0 ? value : 0;
+  return positive < 1 ? positive : 1;
+}
+
 void blend(Pixel& pixel, Pixel paint, float coverage) {
-  const float share = std::min(std::max(coverage, 0.0F), 1.0F);
+  const float share = clamp_to_unit(coverage);
   pixel = pixel * (1 - share) + paint * share;
 }
 
@@ -137,24 +144,25 @@ void Canvas::line(Point begin, Point end, float radius, Color color) {
   const double rise = b.y - a.y;
   const double square = run * run + rise * rise;
   const double inverse = square > 0 ? 1 / square : 0;
+  const double slope = run > 0 ? rise / run : 0;
 
   Pixel* const all = pixels();
   const Pixel paint = pixel_of(color);
   const Range columns = centers_within(a.x - radius, b.x + radius, width_);
   for (int x = columns.begin; x < columns.end; ++x) {
     // Only the part of the line that is within a radius of this column can reach it.
-    const double cx = x + 0.5;
-    const double first = cx - radius > a.x && run > 0 ? height_at(cx - radius, a, b) : a.y;
-    const double last = cx + radius < b.x && run > 0 ? height_at(cx + radius, a, b) : b.y;
-    const Range rows =
-        centers_within(std::min(first, last) - radius, std::max(first, last) + radius, height_);
+    const double px = x + 0.5 - a.x;
+    const double first = px > radius && run > 0 ? (px - radius) * slope : 0;
+    const double last = px + radius < run && run > 0 ? (px + radius) * slope : rise;
+    const Range rows = centers_within(a.y + std::min(first, last) - radius,
+                                      a.y + std::max(first, last) + radius, height_);
+    Pixel* const column = all + x * pitch_;
     for (int y = rows.begin; y < rows.end; ++y) {
-      const double px = cx - a.x;
       const double py = y + 0.5 - a.y;
-      const double along = std::min(std::max((px * run + py * rise) * inverse, 0.0), 1.0);
+      const double along = clamp_to_unit((px * run + py * rise) * inverse);
       const float dx = px - along * run;
       const float dy = py - along * rise;
-      blend(all[x * pitch_ + y], paint, radius - std::sqrt(dx * dx + dy * dy));
+      blend(column[y], paint, radius - std::sqrt(dx * dx + dy * dy));
     }
   }
 }

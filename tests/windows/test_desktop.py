@@ -21,7 +21,9 @@ NOISE = np.random.default_rng(0).integers(0, 256, (301, 200, 3), np.uint8)
 @contextlib.contextmanager
 def x_server(*options):
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "640x480x24"]
-    with subprocess.Popen([*command, "-noreset", *options], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*command, "-noreset", *options], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             yield f":{int(server.stdout.readline())}"
         finally:
@@ -108,12 +110,19 @@ def test_gui_hears_keys_clicks_and_closing():
 
 
 def ui_window():
+    ti.init(arch=ti.opengl, enable_fallback=False)  # Its context and the window's take turns.
+    ticks = ti.field(int, ())
+
+    @ti.kernel
+    def tick():
+        ticks[None] += 1
+
     hidden = ti.ui.Window("hidden", (8, 8), show_window=False)  # On EGL, beside one on GLX.
     window = ti.ui.Window("ui-test", NOISE.shape[:2], pos=(0, 0))
     canvas, number = window.get_canvas(), user.focus("ui-test")
     user.until(
-        lambda: (canvas.set_image(NOISE), window.show(), hidden.show()),
-        lambda: (user.screenshot(301, 200) == NOISE).all(),
+        lambda: (canvas.set_image(NOISE), tick(), window.show(), hidden.show()),
+        lambda: ticks[None] > 1 and (user.screenshot(301, 200) == NOISE).all(),
     )
     canvas.set_background_color((0, 1, 0))
     user.do(f"windowsize {number} 400 300")

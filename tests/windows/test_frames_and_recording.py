@@ -3,7 +3,10 @@
 import base64
 import io
 import os
+import signal
 import subprocess
+import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -25,6 +28,12 @@ GREYS = """
     finally:
         print(gui.frame, sys.argv[1:])
 """
+
+
+def greys_of(video):
+    decode = ["ffmpeg", "-v", "error", "-i", video, "-pix_fmt", "gray", "-vsync", "passthrough"]
+    frames = np.frombuffer(subprocess.check_output([*decode, "-f", "rawvideo", "-"]), np.uint8)
+    return frames.reshape(-1, 16, 32)[:, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -54,9 +63,23 @@ def test_a_gif_has_every_frame_even_if_the_program_fails(python, tmp_path):
 def test_a_video_has_every_frame(python, tmp_path):
     options = "--record", "a $b.mp4", "--frames", "5", "program.py"
     python(GREYS.format(condition="True"), *RUN, *options)
-    decode = ["ffmpeg", "-v", "error", "-i", tmp_path / "a $b.mp4", "-pix_fmt", "gray"]
-    video = np.frombuffer(subprocess.check_output([*decode, "-f", "rawvideo", "-"]), np.uint8)
-    np.testing.assert_allclose(video.reshape(-1, 16, 32)[:, 2, 2], np.arange(5) * 40, atol=4)
+    np.testing.assert_allclose(greys_of(tmp_path / "a $b.mp4"), np.arange(5) * 40, atol=4)
+
+
+@pytest.mark.parametrize("name", ["all.gif", "all.mp4"])
+def test_control_c_keeps_the_recording(name, tmp_path):
+    interrupt = "gui.frame < 4 or os.killpg(0, signal.SIGINT) or time.sleep(300)"
+    source = "import os, signal, time\n" + textwrap.dedent(GREYS.format(condition=interrupt))
+    (tmp_path / "program.py").write_text(source)
+    done = subprocess.run(
+        [sys.executable, *RUN, "--record", name, "program.py"],
+        cwd=tmp_path,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+    )
+    assert done.returncode == 130
+    np.testing.assert_allclose(greys_of(tmp_path / name), np.arange(4) * 40, atol=4)
 
 
 def test_both_kinds_draw_off_screen_and_say_so_once(python, tmp_path):

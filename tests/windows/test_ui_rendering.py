@@ -85,6 +85,23 @@ def test_an_image_is_upright_and_is_saved_so(window, tmp_path):
     np.testing.assert_allclose(picture(window)[:, 7, 2], ramp, atol=0.01)
 
 
+@pytest.mark.parametrize("arch", ["cc", "vulkan", "opengl"])
+def test_both_kinds_show_the_fields_of_other_back_ends(arch, window):
+    ti.init(arch=getattr(ti, arch), enable_fallback=False)
+    pixels, gui = ti.Vector.field(3, float, (SIDE, SIDE)), ti.GUI("test", SIDE, show_gui=False)
+
+    @ti.kernel
+    def paint(edge: int):
+        for i, j in pixels:
+            pixels[i, j].y = 1.0 if i < edge and j >= 50 else 0.0
+
+    for edge in (10, 30):
+        paint(edge)
+        gui.set_image(pixels)
+        window.get_canvas().set_image(pixels)
+        assert box(picture(window)) == box(gui.get_image()[..., :3]) == (0, edge, 50, SIDE)
+
+
 def test_plots(window):
     from matplotlib import colormaps
 

@@ -66,8 +66,8 @@ class DesktopWindow:
             glfw.window_hint(glfw.POSITION_X, position[0])
             glfw.window_hint(glfw.POSITION_Y, position[1])
         monitor = glfw.get_primary_monitor() if fullscreen else None
-        outer = tuple(glfw.get_video_mode(monitor).size) if monitor else size
-        self.handle = _attempt(lambda: glfw.create_window(*outer, title, monitor, None))
+        width, height = glfw.get_video_mode(monitor).size if monitor else size
+        self.handle = _attempt(lambda: glfw.create_window(width, height, title, monitor, None))
         self.size: tuple[int, int] = glfw.get_framebuffer_size(self.handle)
         try:
             window = glfw.get_x11_window(self.handle)

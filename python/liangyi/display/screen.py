@@ -26,7 +26,7 @@ _LONGEST_SIDE = 32767
 def window_size(res: Any) -> tuple[int, int]:
     """`res`, which is one number or two, as a width and a height."""
     try:
-        sides = [res, res] if np.isscalar(res) else list(res)
+        sides: list[Any] = [res, res] if np.isscalar(res) else list(res)
         width, height = (operator.index(side) for side in sides)
     except (TypeError, ValueError):
         raise TypeError(f"res must be an integer, or a width and a height, not {res!r}") from None

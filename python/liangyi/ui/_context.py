@@ -25,14 +25,15 @@ class Context:
         self._window = window
         self._programs: dict[str, moderngl.Program] = {}
         self._is_current = False
+        options: dict[str, Any] = {"require": 330, "libgl": _LIBGL}
         if window is not None:
             with self.current():
-                self.gl: Any = moderngl.create_context(require=330, libgl=_LIBGL)
+                self.gl: Any = moderngl.create_context(**options)
             return
         try:
             with _foreign_context_set_aside():
-                options: Any = {"backend": "egl", "libgl": _LIBGL, "libegl": _LIBEGL}
-                self.gl = moderngl.create_context(require=330, standalone=True, **options)
+                options |= {"standalone": True, "backend": "egl", "libegl": _LIBEGL}
+                self.gl = moderngl.create_context(**options)
                 self.gl.__exit__(None, None, None)
         except Exception as error:  # moderngl raises nothing more particular.
             raise RuntimeError(

@@ -77,7 +77,7 @@ def points(data: Any, what: str, axes: int = 3) -> np.ndarray:
 def colors(color: Any, per_vertex: Any, count: int) -> np.ndarray:
     """Rows of red, green, blue and alpha."""
     if per_vertex is None:
-        return np.broadcast_to(np.float32([*triple(color, "color"), 1]), (count, 4))
+        return np.broadcast_to(np.array([*triple(color, "color"), 1], np.float32), (count, 4))
     array = host_array(per_vertex, "per_vertex_color")
     if array.ndim < 2 or array.shape[-1] not in (3, 4):
         raise ShapeError(

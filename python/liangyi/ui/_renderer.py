@@ -12,11 +12,10 @@ from liangyi.ui._context import Context
 from liangyi.ui._frame import Batch, Frame, View
 from liangyi.ui._shaders import MOST_LIGHTS
 
+_WINDOW_TO_CLIP = [[2, 0, 0, 0], [0, 2, 0, 0], [0, 0, 0, 0], [-1, -1, 0.5, 1]]
 _FLAT_VIEW = {
     "view": np.eye(4, dtype=np.float32).tobytes(),
-    "projection": np.float32(
-        [[2, 0, 0, 0], [0, 2, 0, 0], [0, 0, 0, 0], [-1, -1, 0.5, 1]]
-    ).tobytes(),
+    "projection": np.array(_WINDOW_TO_CLIP, np.float32).tobytes(),
 }
 
 

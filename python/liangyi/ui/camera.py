@@ -120,8 +120,8 @@ class Camera:
         eye, front, right = self._axes()
         up = np.array([*self.curr_up])
         moves = {"w": front, "s": -front, "d": right, "a": -right, "e": up, "q": -up}
-        step = sum(move for key, move in moves.items() if window.is_pressed(key))
-        step *= movement_speed * ticks
+        held = [move for key, move in moves.items() if window.is_pressed(key)]
+        step = np.sum(held, axis=0) * movement_speed * ticks
         self.position(*(eye + step))
         self.lookat(*(np.array([*self.curr_lookat]) + step))
 

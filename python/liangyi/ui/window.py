@@ -50,6 +50,7 @@ class Window:
         self._surface.screen.fps_limit = fps_limit
         self._close = weakref.finalize(self, self._surface.close)
         self._input = self._surface.screen.input
+        self._input.cursor = (0.0, 1.0)  # Until the pointer comes; `ti.GUI` has it at (0, 0).
         self._scene = Scene()
         self.event = Event()
 
@@ -78,7 +79,7 @@ class Window:
         return self._scene
 
     def get_gui(self) -> Gui:
-        return Gui(lambda: self._surface.widgets())  # It keeps the window, and so the surface, open.
+        return Gui(lambda: self._surface.widgets())  # This keeps the window alive.
 
     @property
     def GUI(self) -> Gui:
