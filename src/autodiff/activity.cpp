@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "autodiff/prepare.h"
 #include "autodiff/rules.h"
@@ -110,7 +111,7 @@ void Activity::find_active() {
 
   // Back from what is written, and then forward over the same edges from what is read.
   ValueMap<bool> useful(kernel);
-  ValueMap<Values> users(kernel);
+  std::vector<Values> users(kernel.insts.size());
   Values inputs;
   while (!pending.empty()) {
     const Value v = pending.back();
@@ -122,7 +123,7 @@ void Activity::find_active() {
       inputs.push_back(v);
     }
     for (const Value source : sources_of(v)) {
-      users[source].push_back(v);
+      users[source.id].push_back(v);
       pending.push_back(source);
     }
   }
@@ -132,7 +133,7 @@ void Activity::find_active() {
     if (std::exchange(active_[v], true)) continue;
     const Inst& owner = kernel[owners_[v]];
     if (kernel[v].op == Op::result && owner.op == Op::call) refuse(owner, kRecursion);
-    inputs.insert(inputs.end(), users[v].begin(), users[v].end());
+    inputs.insert(inputs.end(), users[v.id].begin(), users[v.id].end());
   }
 
   // A carried value is active as a parameter if it is as a result, since the two share a slot.

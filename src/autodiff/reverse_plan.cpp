@@ -119,6 +119,14 @@ bool ReversePlan::is_sum(const Block& body, Value param, Value yielded) const {
   return link == yielded && uses_[link] == 1;
 }
 
+// Array arguments, which unlike fields are not padded, may turn out at the launch to be one.
+bool ReversePlan::may_be_written(const Inst& read, const std::set<std::int64_t>& written) const {
+  return std::ranges::any_of(written, [&](std::int64_t array) {
+    return array == read.imm ||
+           (!k_.array_of(read).padded && !k_.arrays[static_cast<std::size_t>(array)].padded);
+  });
+}
+
 bool ReversePlan::order_is_free(Value loop) const {
   const Block& body = k_[loop].regions[0];
   const Values params = carried_in(k_[loop], body.params);
@@ -126,7 +134,9 @@ bool ReversePlan::order_is_free(Value loop) const {
   for (std::size_t k = 0; k < params.size(); ++k) {
     free &= !active(params[k]) || is_sum(body, params[k], body.yields[k + 1]);
   }
-  walk(k_, body, [&](Value, const Inst& inst) {
+  const std::set<std::int64_t> written = active.effects.of(body).writes;
+  walk(k_, body, [&](Value v, const Inst& inst) {
+    if (inst.op == Op::load && active(v)) free &= !may_be_written(inst, written);
     if (!has(inst.op, Writes) || !active.reaches_derivative(inst)) return;
     free &= is_variable_access(inst) ? inst.combine == Combine::add : is_plain_output(inst.imm);
   });
@@ -159,7 +169,7 @@ Values ReversePlan::fixed_reads(Value loop) const {
   const auto is_fixed = [&](Value index) { return active.is_fixed_in(index, loop); };
   Values reads;
   walk(k_, body, [&](Value v, const Inst& inst) {
-    if (inst.op == Op::load && active(v) && !written.contains(inst.imm) &&
+    if (inst.op == Op::load && active(v) && !may_be_written(inst, written) &&
         std::ranges::all_of(inst.args, is_fixed)) {
       reads.push_back(v);
     }

@@ -47,6 +47,7 @@ class ReversePlan {
   ir::Values read_by_undoing(ir::Value v) const;
   bool stores_once(ir::Value store) const;
   void find_entangled_arrays();
+  bool may_be_written(const ir::Inst& read, const std::set<std::int64_t>& written) const;
   bool is_sum(const ir::Block& body, ir::Value param, ir::Value yielded) const;
   void require_repeatable(ir::Value v) const;
 

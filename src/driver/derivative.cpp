@@ -14,8 +14,6 @@
 namespace ly::driver {
 namespace {
 
-using autodiff::Companion;
-
 /// Declares the companions of a kernel's arrays in its draft.
 class Pairing {
  public:

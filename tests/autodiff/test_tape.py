@@ -218,6 +218,19 @@ def test_ndarrays():
         assert loss.dual[0] == 24
 
 
+def test_a_recurrence_through_one_array_that_is_passed_twice():
+    @ti.kernel
+    def double(source: ti.types.ndarray(), target: ti.types.ndarray()):
+        ti.loop_config(serialize=True)
+        for t in range(9):
+            target[t + 1] = 2 * source[t]
+
+    a = ti.ndarray(float, 10, needs_grad=True)
+    a.grad[9] = 1
+    double.grad(a, a)
+    assert values(a.grad) == [512] + [0] * 9
+
+
 def test_methods(field):
     @ti.data_oriented
     class Model:
