@@ -21,12 +21,12 @@ BLOCKS = [(256, 256), (2048, 2048), (64, 64, 64), (256, 256, 256)]
 
 @ti.kernel
 def diffuse(old: ti.template(), new: ti.template(), cells: ti.template()):
-    for I in ti.grouped(cells):
+    for at in ti.grouped(cells):
         near = 0.0
         for axis in ti.static(range(len(old.shape))):
             step = ti.Vector.unit(len(old.shape), axis, int)
-            near += old[I - step] + old[I + step] - 2 * old[I]
-        new[I] = old[I] + 0.1 * near
+            near += old[at - step] + old[at + step] - 2 * old[at]
+        new[at] = old[at] + 0.1 * near
 
 
 def median_seconds(grid, steps, repeats):
@@ -56,13 +56,15 @@ def measure(block):
         for cells in grid.overlapped(u):
             diffuse(u, v, cells)
 
-    repeats = min(max(2**28 // math.prod(block), 15), 500)
-    steps = [lambda: grid.exchange(u), lambda: diffuse(u, v, grid.cells)]
-    exchange, kernel = median_seconds(grid, steps, repeats)
+    repeats = min(max(2**29 // math.prod(block), 15), 500)
+    # The barrier keeps the wait for a slower rank out of the exchange's time.
+    steps = [grid.barrier, lambda: grid.exchange(u), lambda: diffuse(u, v, grid.cells)]
+    _, exchange, kernel = median_seconds(grid, steps, repeats)
     (ordinary,) = median_seconds(grid, [lambda: diffuse(a, b, box)], repeats)
+    (in_turn,) = median_seconds(grid, [lambda: (steps[1](), steps[2]())], repeats)
     (together,) = median_seconds(grid, [overlapped], repeats)
     np.testing.assert_allclose(v.local(), b.to_numpy()[(slice(1, -1),) * len(block)], rtol=1e-6)
-    return kernel, ordinary, exchange, together
+    return kernel, ordinary, exchange, together / in_turn
 
 
 def modelled_efficiency(block, kernel, exchange, ranks):
@@ -82,7 +84,7 @@ def main():
             print(
                 f"{block}: kernel {kernel * 1e6:.0f} us (ordinary fields {ordinary * 1e6:.0f}), "
                 f"exchange {exchange * 1e6:.0f} us = {exchange / (kernel + exchange):.1%}, "
-                f"overlapped step {together * 1e6:.0f} us; model for 8, 64 and 1000 ranks: "
+                f"overlapped step x{together:.2f}; model for 8, 64 and 1000 ranks: "
                 + ", ".join(f"{share:.0%}" for share in model)
             )
 

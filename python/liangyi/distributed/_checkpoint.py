@@ -124,13 +124,13 @@ class _Array:
     def __init__(self, source: Container | np.ndarray) -> None:
         self._source = source
         self.is_split = isinstance(source, DistributedField)
+        element: tuple[int, ...] = ()
         if isinstance(source, Container):
             require_plain(source, "part of a checkpoint")
             if len(set(getattr(source, "_dtypes", ()))) > 1:
                 raise TypeError("a checkpoint cannot hold a field whose components differ in type")
-            self.dtype, element = source.dtype.numpy, source._exported_element(False)
-        else:
-            self.dtype, element = source.dtype, ()
+            element = source._exported_element(False)
+        self.dtype: Any = getattr(source.dtype, "numpy", source.dtype)
         self.shape = source.shape + element
         self.box: Box = tuple((0, extent) for extent in self.shape)
         if isinstance(source, DistributedField):

@@ -54,7 +54,7 @@ class DistributedField(Field):
         self._members = {key: DistributedField(m, split) for key, m in held._members.items()}
         if self._members:
             self._type = held._type
-            vars(self).update(self._members)
+            self.__dict__.update(self._members)
         else:
             self._dtype = held._dtype
         if isinstance(held, MatrixField):

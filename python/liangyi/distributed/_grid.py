@@ -114,7 +114,7 @@ class Grid:
     def overlapped(self, *fields: DistributedField) -> Iterator[Cells]:
         """Exchanges ghosts while the caller computes. Gives boxes that cover each owned cell once.
 
-        The first needs no ghost, and comes at once. The others come when the ghosts have arrived.
+        The first needs no message, and comes at once. The others come when the ghosts have arrived.
         """
         with self.start_exchange(*fields):
             yield self._core
@@ -139,14 +139,13 @@ class Grid:
         self._require_own(target)
         self._require_rank(root)
         self._team.begin(f"a scatter from rank {root}")
-        arrays: list[tuple[Any, np.ndarray | None]] = self._team.together(
-            lambda: (
-                list(target._matched(array, ""))
-                if self.rank == root
-                else [(leaf, None) for leaf in target._leaves()]
-            )
-        )
-        for leaf, whole in arrays:
+
+        def arrays() -> list[Any]:
+            if self.rank == root:
+                return list(target._matched(array, ""))
+            return [(leaf, None) for leaf in target._leaves()]
+
+        for leaf, whole in self._team.together(arrays):
             leaf._scatter(whole, root)
         self.exchange(target)
 
@@ -184,8 +183,10 @@ class Grid:
         return f"<grid of the shape {self.shape} on {self.ranks} ranks>"
 
     def _margin(self, axis: int, step: int) -> int:
+        """How many cells on one side must wait for a message."""
         direction = [step * (k == axis) for k in range(len(self.shape))]
-        return 0 if self._partition.neighbour(self.rank, direction) is None else self.ghosts[axis]
+        is_at_hand = self._partition.neighbour(self.rank, direction) in (None, self.rank)
+        return 0 if is_at_hand else self.ghosts[axis]
 
     def _widened(self, shape: Sequence[int] | None, axes: Sequence[int] | None) -> Partition:
         """The partition of a field that may have more axes than the grid."""

@@ -24,6 +24,7 @@ class Halo:
         self.is_in_flight = False
         self._field = field
         self._team = split.team
+        self._wraps: list[_Copy] = []
         self._packs: list[_Copy] = []
         self._unpacks: list[_Copy] = []
         self._sends: list[tuple[np.ndarray, int]] = []
@@ -50,13 +51,15 @@ class Halo:
             self._connect(other, faces_out, incoming[other])
 
     def _connect(self, other: int, outgoing: list[np.ndarray], incoming: list[np.ndarray]) -> None:
+        if other == self._team.rank:  # Round a periodic axis that is not cut.
+            self._wraps += zip(incoming, outgoing, strict=True)
+            return
         sent, slots = _buffer_for(outgoing)
         self._packs += zip(slots, outgoing, strict=True)
-        if other != self._team.rank:  # Round a periodic axis, a rank may be its own neighbour.
-            received, slots = _buffer_for(incoming)
-            self._sends += [(piece, other) for piece in pieces(sent)]
-            self._receives += [(piece, other) for piece in pieces(received)]
+        self._sends += [(piece, other) for piece in pieces(sent)]
+        received, slots = _buffer_for(incoming)
         self._unpacks += zip(incoming, slots, strict=True)
+        self._receives += [(piece, other) for piece in pieces(received)]
 
     def require_ready(self) -> None:
         self._field._storage.require_memory()
@@ -66,11 +69,15 @@ class Halo:
     def start(self) -> list[Any]:
         comm, tag = self._team.comm, self.tag
         requests = [comm.Irecv(buffer, other, tag) for buffer, other in self._receives]
-        if self._staged is not None and self._packs:
+        if self._staged is not None and (self._packs or self._wraps):
             self._staged[...] = self._field.to_numpy()
         for slot, face in self._packs:
             slot[...] = face
         requests += [comm.Isend(buffer, other, tag) for buffer, other in self._sends]
+        for ghosts, face in self._wraps:
+            ghosts[...] = face
+        if self._staged is not None and self._wraps:
+            self._field.from_numpy(self._staged)
         self.is_in_flight = True
         return requests
 

@@ -80,7 +80,7 @@ class Entry:
         bound = [(each.name, planner.declare(each)) for each in declared]
         translate_kernel(definition.source, planner.draft, bound, definition.results)
 
-        parameters = []
+        parameters: list[tuple[Any, ...]] = []
         for name, parameter in bound:
             if isinstance(parameter, ByValue):
                 scalar, count = self._flat(parameter.type, f"the parameter '{name}'")

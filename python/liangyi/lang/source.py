@@ -32,7 +32,7 @@ class Source:
         self.lines = vars(function).get("_source_lines") or _lines_of(self.file, self.globals)
 
     @cached_property
-    def twin(self) -> FunctionType:
+    def twin(self) -> Any:
         """The function with no annotations or defaults, which stands for it in a pickle."""
         twin = FunctionType(self.code, self.globals, self.name, None, self.function.__closure__)
         twin.__module__ = self.function.__module__

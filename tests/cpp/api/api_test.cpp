@@ -9,6 +9,8 @@
 
 #include "liangyi/liangyi.h"
 
+// A value is a small handle, and programs pass it as they would a number.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 namespace {
 
 namespace ti = liangyi;
@@ -222,3 +224,4 @@ TEST(Api, ErrorsCarryTheLineAndTheProgramGoesOn) {
 }
 
 }  // namespace
+// NOLINTEND(performance-unnecessary-value-param)
