@@ -185,3 +185,14 @@ def test_vulkan_moves_neighbours_together(start, capsys, monkeypatch, name, comp
     shader = capsys.readouterr().out
     has_64_bits = is_extension_supported(ti.vulkan, ti.extension.data64)
     assert ("at_u64vec2(" in shader or "at_uint64_t(" in shader) == has_64_bits
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_narrow_arguments(start, backend):
+    start(backend)
+
+    @ti.kernel
+    def mix(a: ti.f16, b: ti.i8, c: ti.u16, flag: ti.u1) -> ti.f32:
+        return ti.f32(a) + b + c if flag else 0
+
+    assert mix(-1.5, -100, 65000, True) == 64898.5

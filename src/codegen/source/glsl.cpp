@@ -83,9 +83,9 @@ class GlslWriter : public Writer {
       place = &k_.tasks[number_].where;
       const std::string declarations = memory_.declarations();
       runtime::Shader shader = memory_.interface();
-      shader.code = strf("{}// Task {} of {}\nlayout(local_size_x = {}) in;\n{}\n{}{}",
-                         glsl_.preamble(), number_, identifier("kernel", k_.name), block_size,
-                         declarations, glsl_.helpers(), take_text());
+      shader.code =
+          strf("{}// Task {} of {}\nlayout(local_size_x = {}) in;\n{}\n{}", glsl_.preamble(),
+               number_, identifier("kernel", k_.name), block_size, declarations, take_text());
       return shader;
     } catch (const Error& refusal) {
       throw Error(refusal.kind(), refusal.what(), place != nullptr ? *place : where());

@@ -116,8 +116,8 @@ std::string GlslMemory::shared_name(const ir::Array& array) {
       shared_.try_emplace(&array, identifier(strf("shared{}", shared_.size()), array.name));
   if (is_new) {
     const Scalar type = form_of(array) == Form::typed ? array.element : bits_type(array.element);
-    globals_[entry->second] = strf("shared {} {}[{}];", glsl_.type(type), entry->second,
-                                   std::max<std::int64_t>(array.size(), 1));
+    shared_declarations_ += strf("shared {} {}[{}];\n", glsl_.type(type), entry->second,
+                                 std::max<std::int64_t>(array.size(), 1));
     shared_bytes_ += array.size() * byte_size(held_as(type));
   }
   return entry->second;
@@ -340,7 +340,8 @@ std::string GlslMemory::declarations() const {
   }
   std::string text;
   for (const auto& [name, declaration] : blocks_) text += declaration + "\n";
-  text += declare_arguments();
+  text += shared_declarations_ + declare_arguments() + "\n";
+  text += glsl_.helpers();  // They reach memory, and arguments may need them.
   for (const auto& [name, declaration] : globals_) text += declaration + "\n";
   return text;
 }

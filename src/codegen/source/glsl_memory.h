@@ -46,7 +46,8 @@ class GlslMemory {
 
   /// Whether some access is a loop.
   bool retries() const { return retries_; }
-  /// Declares all that has been used. Throws `Error` if it is more than the device has.
+  /// Declares all that has been used, helpers too. Throws `Error` if it is more than the device
+  /// has.
   std::string declarations() const;
   /// What the device must pass.
   runtime::Shader interface() const { return {words_, bindings_, {}}; }
@@ -89,6 +90,7 @@ class GlslMemory {
   std::map<std::string, std::string> globals_;  // Likewise. They read the arguments.
   std::set<int> volatile_slots_;
   std::map<const ir::Array*, std::string> shared_;
+  std::string shared_declarations_;
   std::int64_t shared_bytes_ = 0;
   bool retries_ = false;
 };
