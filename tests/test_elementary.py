@@ -186,3 +186,17 @@ def test_every_f32(name):
     worst = max(worst_of(1), worst_of(-1))
     print(f"{name} {worst:.2f}")
     assert 0.5 < worst <= 4
+
+
+@pytest.mark.parametrize("count", [1, 48])
+def test_dividing_by_a_root_is_right_at_zero_and_infinity(count):
+    ti.init(arch=ti.cpu)
+
+    @ti.kernel
+    def divide(a: ti.types.ndarray()):
+        for i in a:
+            a[i] = 2.5 / ti.sqrt(a[i])
+
+    a = np.tile(np.float32([0, np.inf, 1, 4]), count)
+    divide(a)
+    assert a.tolist() == [np.inf, 0, 2.5, 1.25] * count

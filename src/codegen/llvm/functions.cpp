@@ -47,6 +47,8 @@ llvm::Function* Emitter::declare(const std::string& name, llvm::Type* result,
   auto* function = llvm::Function::Create(llvm::FunctionType::get(result, params, false),
                                           llvm::GlobalValue::ExternalLinkage, name, module_);
   function->addFnAttr(llvm::Attribute::NoUnwind);
+  // LLVM's refined estimates turn 1 / sqrt(0) and 1 / sqrt(inf) into NaN, and vary with the width.
+  function->addFnAttr("reciprocal-estimates", "none");
   function->addFnAttr("probe-stack", "inline-asm");
   function->addFnAttr("prefer-vector-width", "512");
   // Keeps spilled vectors within cache lines.
@@ -221,7 +223,9 @@ Emitter::Value Emitter::floating(const ir::Inst& inst) {
     case Op::var: {
       llvm::Type* element = storage_type(inst.type);
       if (inst.imm == 1) return registers_.emplace_back(allocate(element));
-      return allocate(llvm::ArrayType::get(element, static_cast<std::uint64_t>(inst.imm)));
+      // Inactive lanes write to a spare last entry.
+      const std::int64_t entries = inst.imm + (inst.type.is_vector() ? 1 : 0);
+      return allocate(llvm::ArrayType::get(element, static_cast<std::uint64_t>(entries)));
     }
     default: LY_BUG("'{}' has no value yet", ir::info(inst.op).name);
   }

@@ -127,18 +127,22 @@ Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
         llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));
     index = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index, last);
     if (index->getType()->isVectorTy()) {
+      if (mask != nullptr) {
+        const Value spare = b_.CreateAdd(last, llvm::ConstantInt::get(last->getType(), 1));
+        index = b_.CreateSelect(as_bits(mask), index, spare);
+      }
       llvm::Type* element = stored->getScalarType();
-      const Value indices = spill(index);
-      const Value lanes = given != nullptr ? spill(given) : spill_room(stored);
-      const Value every_lane = llvm::Constant::getAllOnesValue(type_of(var.type.with(Scalar::u1)));
-      for_active_lanes(mask != nullptr ? mask : every_lane, [&](Value lane) {
-        const Value row = load(b_.getInt32Ty(), b_.CreateGEP(b_.getInt32Ty(), indices, lane));
-        const Value cell = b_.CreateGEP(element, b_.CreateGEP(stored, address, row), lane);
-        const Value own = b_.CreateGEP(element, lanes, lane);
-        store(load(element, given != nullptr ? own : cell), given != nullptr ? cell : own);
-      });
-      release_spills();
-      return given != nullptr ? nullptr : from_storage(load(stored, lanes), var.type);
+      Value found = llvm::PoisonValue::get(stored);
+      for (unsigned lane = 0; lane < var.type.lanes; ++lane) {
+        const Value row = b_.CreateZExt(b_.CreateExtractElement(index, lane), b_.getInt64Ty());
+        const Value cell = b_.CreateConstGEP1_64(element, b_.CreateGEP(stored, address, row), lane);
+        if (given != nullptr) {
+          store(b_.CreateExtractElement(given, lane), cell);
+        } else {
+          found = b_.CreateInsertElement(found, load(element, cell), lane);
+        }
+      }
+      return given != nullptr ? nullptr : from_storage(found, var.type);
     }
     address = b_.CreateGEP(stored, address, index);
   }

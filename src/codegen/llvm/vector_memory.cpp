@@ -162,7 +162,7 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
                           lane_addresses(access, b_.CreateSelect(as_bits(mask), offsets, start)));
     };
     columns = all_safe                          ? read_all()
-              : linear && std::abs(stride) <= 2 ? branch(all_set(mask), read_all, read_active)
+              : linear && std::abs(stride) <= 4 ? branch(all_set(mask), read_all, read_active)
                                                 : read_active();
   }
   for (std::size_t i = 0; i < access.results.size(); ++i) {
