@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <map>
 
+#include "analysis/cost.h"
 #include "analysis/effects.h"
 #include "passes/passes.h"
 
@@ -26,25 +28,54 @@ class Hoister {
  private:
   // The outermost loop decides, since in a parallel one another thread may be the writer.
   bool is_fixed_load(const Inst& inst) const {
-    if ((inst.flags & Steady) != 0) return true;
-    if (inst.op != Op::load || !moves_loads_ || effects_.overlaps(written_, inst.imm) ||
-        k_.array_of(inst).level >= 0) {
-      return false;
-    }
-    return std::ranges::equal(inst.args, k_.array_of(inst).axes, [&](Value v, const Axis& axis) {
-      const auto index = k_.integer(v);
-      return index && axis.extent.is_known() && *index >= axis.first &&
-             *index < axis.first + axis.extent.value;
-    });
+    return inst.op == Op::load && moves_loads_ && !effects_.overlaps(written_, inst.imm) &&
+           k_.array_of(inst).level < 0;
+  }
+
+  bool is_in_range(Value index, const Axis& axis) const {
+    const auto is_inside = [&](std::int64_t value) {
+      return axis.extent.is_known() && value >= axis.first &&
+             value < axis.first + axis.extent.value;
+    };
+    if (const auto constant = k_.integer(index)) return is_inside(*constant);
+    const auto counter = bounds_.find(index);
+    if (counter == bounds_.end()) return false;
+    auto [begin, end] = counter->second;
+    if (k_[end].op == Op::select && k_[end].args[2] == begin) end = k_[end].args[1];  // A guard.
+    const auto first = k_.integer(begin);
+    if (!first || *first < axis.first) return false;
+    if (const auto stop = k_.integer(end)) return is_inside(*stop - 1);
+    return k_[end].op == Op::arg && k_[end].imm == axis.extent.slot && axis.first == 0;
+  }
+
+  /// The outermost loop depth at which an instruction may run without harm, if there is one.
+  std::optional<std::size_t> harmless_from(const Inst& inst) const {
+    if (has(inst.op, Pure) || (inst.flags & Steady) != 0) return 0;
+    if (!is_fixed_load(inst)) return std::nullopt;
+    const auto fits = [&](Value index, const Axis& axis) { return is_in_range(index, axis); };
+    return std::ranges::equal(inst.args, k_.array_of(inst).axes, fits) ? 0 : certain_from_;
   }
 
   void hoist_regions(Inst& inst, std::size_t lowest, Values& body) {
+    const std::size_t certain_before = certain_from_;
+    const bool surely_runs = inst.op == Op::while_ || analysis::trip_count(k_, inst) > 0;
+    if (!surely_runs) certain_from_ = before_loop_.size() + (repeats(inst.op) ? 1 : 0);
+    hoist_within(inst, lowest, body);
+    certain_from_ = certain_before;
+  }
+
+  void hoist_within(Inst& inst, std::size_t lowest, Values& body) {
     if (!repeats(inst.op)) {
       const bool rare = (inst.flags & Unlikely) != 0;
       for (Block& region : inst.regions) hoist(region, rare ? before_loop_.size() : lowest);
       return;
     }
     if (before_loop_.empty()) written_ = effects_.of(inst.regions[0]).writes;
+    const std::size_t counters =
+        inst.op == Op::parallel ? inst.args.size() / 2 : inst.op == Op::for_;
+    for (std::size_t k = 0; k < counters; ++k) {
+      bounds_[inst.regions[0].params[k]] = {inst.args[2 * k], inst.args[2 * k + 1]};
+    }
     before_loop_.emplace_back();
     hoist(inst.regions[0], lowest);
     body.insert(body.end(), before_loop_.back().begin(), before_loop_.back().end());
@@ -59,8 +90,8 @@ class Hoister {
     for (const Value v : block.body) {
       Inst& inst = k_[v];
       std::size_t level = depth;
-      if (has(inst.op, Pure) || is_fixed_load(inst)) {
-        level = lowest;
+      if (const auto outermost = harmless_from(inst)) {
+        level = std::max(lowest, *outermost);
         for (const Value arg : inst.args) level = std::max(level, level_[arg]);
       }
       if (!inst.regions.empty()) hoist_regions(inst, lowest, body);
@@ -76,6 +107,8 @@ class Hoister {
   ValueMap<std::size_t> level_;      // How many loops are around a value's definition.
   std::vector<Values> before_loop_;  // What has left each open loop.
   std::set<std::int64_t> written_;
+  std::map<Value, std::pair<Value, Value>> bounds_;  // The begin and the end of each counter.
+  std::size_t certain_from_ = 0;  // Whenever code at this depth runs, so does the open block.
   bool moves_loads_ = false;
 };
 

@@ -64,6 +64,10 @@ void offload(ir::Kernel& kernel);
 /// turns each parallel loop into a nest over a range of work units. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);
 
+/// Gives a `lanes` loop that clamps or wraps its index a second version without those, for the
+/// interior of its range. Needs: loops scheduled.
+void split_boundaries(ir::Kernel& kernel);
+
 /// Turns accesses by index into accesses by offset, with the constant part kept apart.
 void lower_addresses(ir::Kernel& kernel);
 

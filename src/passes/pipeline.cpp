@@ -38,6 +38,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("schedule_loops", schedule_loops, target);
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);  // Most atomics are now loads and stores.
+  run("split_boundaries", split_boundaries);
   run("lower_sparse_accesses", lower_sparse_accesses);
   run("lower_addresses", lower_addresses);
   run("expand_library", math::expand_library, target.has_fma);

@@ -130,7 +130,7 @@ def test_wrapped_and_clamped_indices_go_lane_by_lane_only_at_the_edges(compiled)
     neighbours()
     np.testing.assert_array_equal(v.to_numpy(), np.roll(values, -1) + np.r_[values[0], values[:-1]])
     ops = compiled.ops()
-    assert ops.count("each_lane") == ops.count("if.unlikely") == ops.count("vread") > 0
+    assert 0 < ops.count("each_lane") == ops.count("if.unlikely") < ops.count("vread")
     assert "gather" not in ops
 
 
@@ -270,3 +270,66 @@ def test_ragged_loop_of_gathers_stays_scalar(compiled):
     np.testing.assert_allclose(y, [row.sum() for row in rows], rtol=1e-6)
     assert compiled.loop.lanes == 1
     assert "a lane at a time" in compiled.loop.reason
+
+
+def test_an_iterations_own_element_is_read_once_before_its_inner_loop(compiled):
+    x, pull = field_of(random(50)), field_of(0 * random(50))
+
+    @ti.kernel
+    def attract(n: ti.i32):
+        for i in x:
+            total = 0.0
+            for j in range(n):
+                if j != i:
+                    total = 0.5 * total + x[j] - x[i]
+            pull[i] = total
+
+    attract(1)
+    ops = compiled.ops()
+    assert "vread" not in ops[len(ops) - ops[::-1].index("for") :]
+    np.testing.assert_allclose(pull.to_numpy(), x[0] - x.to_numpy(), rtol=1e-6)
+
+
+def test_a_load_that_may_be_out_of_range_stays_under_its_condition(compiled):
+    a = random(40)
+
+    @ti.kernel
+    def guarded(a: Array, far: ti.i32, n: ti.i32) -> ti.f32:
+        total = 0.0
+        for i in a:
+            for _ in range(n):
+                total += a[i + far]
+            for j in range(100):
+                if j < n:
+                    total += a[far]
+        return total
+
+    assert guarded(a, 1 << 29, 0) == 0
+
+
+@pytest.mark.parametrize("length", [0, 3, 17, 40, 64, 131])
+def test_the_interior_of_a_loop_has_no_clamps_wraps_or_edge_tests(compiled, length):
+    a, out = random(length), np.zeros(length, np.float32)
+
+    @ti.kernel
+    def smooth(a: Array, out: Array, shift: ti.i32):
+        n = a.shape[0]
+        for i in range(n):
+            total = a[(i + shift) % n]
+            for d in range(-3, 4):
+                total = 0.5 * total + a[ti.min(ti.max(i + d, 0), n - 1)]
+            if 20 < i <= n - 3:
+                total += 10
+            out[i] = total
+
+    for shift in (1, -19, 2**31 - 50):
+        smooth(a, out, shift)
+        i = np.arange(length, dtype=np.int32)
+        expected = a[(i + np.int32(shift)) % max(length, 1)]
+        for d in range(-3, 4):
+            expected = expected / 2 + a[np.clip(i + d, 0, length - 1)]
+        np.testing.assert_allclose(out, expected + 10 * ((i > 20) & (i <= length - 3)), rtol=1e-6)
+    ops = compiled.ops()
+    interior = ops[len(ops) - ops[::-1].index("for") :]
+    assert "vread" in interior
+    assert not {"min", "max", "mod", "any"} & set(interior)

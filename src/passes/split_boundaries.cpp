@@ -1,0 +1,227 @@
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+#include <optional>
+
+#include "analysis/cost.h"
+#include "analysis/positions.h"
+#include "ir/rewriter.h"
+#include "passes/passes.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::int64_t kLargestBody = 2000;  // It is compiled twice.
+constexpr std::int64_t kEdge = 32;           // How far from an end a boundary test may lie.
+
+/// `index + sum of terms + a number from low to high`, where the loop changes none of the terms.
+struct Sum {
+  int indices = 0;  ///< How often the loop's index counts.
+  std::map<Value, int> terms{};
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+
+  Sum plus(const Sum& other, int sign = 1) const {
+    Sum sum = *this;
+    sum.indices += sign * other.indices;
+    for (const auto& [term, times] : other.terms) sum.terms[term] += sign * times;
+    sum.low += sign > 0 ? other.low : -other.high;
+    sum.high += sign > 0 ? other.high : -other.low;
+    return sum;
+  }
+};
+
+Sum number(std::int64_t value) { return {.low = value, .high = value}; }
+
+/// The stretch of a loop in which its clamps and wraps change nothing, and its edge tests agree.
+class Interior {
+ public:
+  Interior(const Kernel& kernel, const analysis::Positions& positions, Value loop)
+      : k_(kernel), positions_(positions), loop_(loop) {
+    const Block& body = k_[loop].regions[0];
+    sums_[body.params[0]] = {.indices = 1};
+    walk(k_, body, [&](Value v, const Inst& inst) { visit(v, inst); });
+  }
+
+  /// Each must be zero or more. The index counts once, with either sign.
+  std::vector<Sum> conditions;
+  std::map<Value, Value> identities;
+  std::map<Value, bool> outcomes;
+
+ private:
+  std::optional<Sum> sum_of(Value v) const {
+    if (k_.type(v) != Scalar::i32) return std::nullopt;
+    if (const auto constant = k_.integer(v)) return number(*constant);
+    if (!positions_.is_inside(v, loop_)) return Sum{.terms = {{v, 1}}};
+    const auto known = sums_.find(v);
+    return known == sums_.end() ? std::nullopt : std::optional(known->second);
+  }
+
+  void require_order(const Sum& lesser, const Sum& greater) {
+    conditions.push_back(greater.plus(lesser, -1));
+  }
+
+  void require_no_overflow(const Sum& x) {
+    require_order(number(std::numeric_limits<std::int32_t>::min()), x);
+    require_order(x, number(std::numeric_limits<std::int32_t>::max()));
+  }
+
+  void visit_comparison(Value v, const Inst& inst, const Sum& moving, const Sum& fixed,
+                        bool swapped) {
+    const Sum gap = fixed.plus(moving, -1);
+    const bool is_first_edge = gap.terms.empty() && gap.high <= kEdge;
+    // The greater side is at least one more, unless that is the side that the test lets be equal.
+    const bool holds = is_first_edge == swapped;
+    const Sum margin = number(holds == (inst.op == Op::lt) ? 1 : 0);
+    is_first_edge ? require_order(fixed.plus(margin), moving)
+                  : require_order(moving.plus(margin), fixed);
+    outcomes[v] = holds;
+  }
+
+  void visit(Value v, const Inst& inst) {
+    if (const auto trips = analysis::trip_count(k_, inst); trips && *trips <= kEdge) {
+      const auto begin = sum_of(inst.args[0]);
+      const auto end = sum_of(inst.args[1]);
+      if (begin && end)
+        sums_[inst.regions[0].params[0]] = {.low = begin->low, .high = end->low - 1};
+    }
+    if (!has(inst.op, Pure) || inst.args.size() != 2) return;
+    const auto x = sum_of(inst.args[0]);
+    const auto y = sum_of(inst.args[1]);
+    if (!x || !y) return;
+    if (inst.op == Op::add || inst.op == Op::sub) {
+      const Sum sum = x->plus(*y, inst.op == Op::add ? 1 : -1);
+      const bool is_small =
+          std::max(-sum.low, sum.high) < std::int64_t{1} << 32 && sum.terms.size() <= 4;
+      if (is_small && (sum.indices == 0 || sum.indices == 1)) sums_[v] = sum;
+      return;
+    }
+    const bool swapped = y->indices == 1;
+    const Sum& moving = swapped ? *y : *x;
+    const Sum& fixed = swapped ? *x : *y;
+    // A value of the loop's own with no index in it may have wrapped, so its sum proves nothing.
+    const Value limit = inst.args[swapped ? 0 : 1];
+    if (moving.indices != 1 || fixed.indices != 0 || positions_.is_inside(limit, loop_)) return;
+    const auto mask = k_.integer(limit).value_or(0);
+    const bool is_mask = inst.op == Op::bit_and && mask >= kEdge && (mask & (mask + 1)) == 0;
+    const bool is_wrap = !swapped && (inst.op == Op::mod || inst.op == Op::rem) &&
+                         k_.integer(limit).value_or(kEdge) >= kEdge;
+    if (inst.op == Op::lt || inst.op == Op::le) {
+      visit_comparison(v, inst, moving, fixed, swapped);
+    } else if (inst.op == Op::min) {
+      require_order(moving, fixed);
+    } else if (inst.op == Op::max) {
+      require_order(fixed, moving);
+    } else if (is_mask || is_wrap) {
+      require_order(number(0), moving);
+      require_order(moving, fixed.plus(number(is_wrap ? -1 : 0)));
+    } else {
+      return;
+    }
+    require_no_overflow(moving);
+    if (outcomes.contains(v)) return;
+    identities[v] = inst.args[swapped ? 1 : 0];
+    sums_[v] = moving;
+  }
+
+  const Kernel& k_;
+  const analysis::Positions& positions_;
+  Value loop_;
+  std::map<Value, Sum> sums_;
+};
+
+class Splitter : public Rewriter {
+ public:
+  Splitter(const Kernel& kernel, const std::map<Value, Interior>& interiors)
+      : Rewriter(kernel), interiors_(interiors) {}
+
+ private:
+  /// The first index of the interior and the number of its whole groups of lanes.
+  std::pair<Value, Value> measure(const Inst& loop, const Interior& interior) {
+    const Value begin = b.cast(Scalar::i64, map(loop.args[0]));
+    const Value end = b.max(b.cast(Scalar::i64, map(loop.args[1])), begin);
+    // The tightest of the conditions that differ only in their constant.
+    std::map<std::pair<int, std::map<Value, int>>, std::int64_t> tightest;
+    for (const Sum& sum : interior.conditions) {
+      std::int64_t& least = tightest.try_emplace({sum.indices, sum.terms}, sum.low).first->second;
+      least = std::min(least, sum.low);
+    }
+    Value low = begin;
+    Value high = b.select(map(loop.args[2]), end, begin);
+    for (const auto& [key, least] : tightest) {
+      Value rest = b.i64(least);
+      for (const auto& [term, times] : key.second) {
+        rest = b.add(rest, b.mul(b.cast(Scalar::i64, map(term)), b.i64(times)));
+      }
+      if (key.first > 0) low = b.max(low, b.unary(Op::neg, rest));
+      if (key.first < 0) high = b.min(high, b.add(rest, b.i64(1)));
+    }
+    const Value skipped =
+        b.bit_and(b.add(b.sub(low, begin), b.i64(loop.imm - 1)), b.i64(-loop.imm));
+    const Value first = b.min(b.add(begin, skipped), end);
+    const Value groups =
+        b.binary(Op::floor_div, b.max(b.sub(high, first), b.i64(0)), b.i64(loop.imm));
+    return {b.cast(Scalar::i32, first), b.cast(Scalar::i32, groups)};
+  }
+
+  void emit_lanes(const Inst& loop, Value shift, Values args) {
+    bind(loop.regions[0].params[0], b.add(b.open({Scalar::i32})[0], shift));
+    rewrite_body(loop.regions[0]);
+    Inst lanes{.op = Op::lanes, .imm = loop.imm, .args = std::move(args)};
+    lanes.regions.push_back(b.close());
+    b.emit(std::move(lanes));
+  }
+
+  // The two edges share their code, as two passes with the interior between them.
+  void split(const Inst& loop, const Interior& interior) {
+    const Values args = map(loop.args);
+    const auto [first, groups] = measure(loop, interior);
+    const Value count = b.mul(groups, b.i32(loop.imm));
+    const Value last = b.add(first, count);
+    const Value is_head = b.eq(b.open({Scalar::i32})[0], b.i32(0));
+    emit_lanes(loop, b.i32(0),
+               {b.select(is_head, args[0], last), b.select(is_head, first, args[1]), args[2]});
+    inside_ = &interior;
+    emit_lanes(
+        loop, first,
+        {b.i32(0), b.mul(b.select(is_head, groups, b.i32(0)), b.i32(loop.imm)), b.boolean(true)});
+    inside_ = nullptr;
+    b.for_({b.i32(0), b.i32(2), b.i32(1)}, b.close({b.boolean(true)}));
+  }
+
+  void rewrite(Value v) override {
+    if (const auto interior = interiors_.find(v); interior != interiors_.end()) {
+      split(old[v], interior->second);
+    } else if (inside_ != nullptr && inside_->identities.contains(v)) {
+      bind(v, map(inside_->identities.at(v)));
+    } else if (inside_ != nullptr && inside_->outcomes.contains(v)) {
+      bind(v, b.boolean(inside_->outcomes.at(v)));
+    } else {
+      copy(v);
+    }
+  }
+
+  const std::map<Value, Interior>& interiors_;
+  const Interior* inside_ = nullptr;
+};
+
+}  // namespace
+
+void split_boundaries(Kernel& kernel) {
+  const analysis::Positions positions(kernel);
+  std::map<Value, Interior> interiors;
+  walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
+    if (loop.op != Op::lanes || kernel.type(loop.args[0]) != Scalar::i32 ||
+        analysis::code_size(kernel, loop.regions[0]) > kLargestBody) {
+      return;
+    }
+    Interior interior(kernel, positions, v);
+    if (!interior.identities.empty()) interiors.emplace(v, std::move(interior));
+  });
+  if (!interiors.empty()) kernel = Splitter(kernel, interiors).run();
+}
+
+}  // namespace ly::passes
