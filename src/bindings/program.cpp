@@ -34,6 +34,7 @@ void bind_options(nb::module_& module) {
       .def_rw("pool_fraction", &Options::pool_fraction)
       .def_rw("max_threads", &Options::max_threads)
       .def_rw("always_share", &Options::always_share)
+      .def_rw("deterministic", &Options::deterministic)
       .def_rw("random_seed", &Options::random_seed)
       .def_rw("fast_math", &Options::fast_math)
       .def_rw("lanes", &Options::lanes)

@@ -60,8 +60,8 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name, options.cpu.features,
-              options.lanes, options.one_thread, options.atomic_scatter,
+  return strf("{} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name, options.cpu.features,
+              options.lanes, options.one_thread, options.atomic_scatter, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 
@@ -112,7 +112,9 @@ Engine::Engine(Options options)
     : options_(std::move(options)),
       accelerator_(is_gpu(options_.backend) ? &runtime::Accelerator::of(options_.backend)
                                             : nullptr),
-      executor_({.max_threads = options_.max_threads, .always_share = options_.always_share}) {}
+      executor_({.max_threads = options_.max_threads,
+                 .always_share = options_.always_share,
+                 .deterministic = options_.deterministic}) {}
 
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
 template <class Loaded, class Compile, class Load>
@@ -139,7 +141,8 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::st
 std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, bool atomic_scatter,
                                                             bool is_watched) {
   codegen::CpuOptions cpu = cpu_options(options_);
-  cpu.one_thread = executor_.threads() == 1;
+  cpu.deterministic = options_.deterministic;
+  cpu.one_thread = executor_.threads() == 1 && !cpu.deterministic;
   cpu.atomic_scatter = atomic_scatter;
   return find_or_make(
       executables_, key_of(kernel, describe(cpu)), is_watched,

@@ -37,8 +37,9 @@ struct Options {
   /// that fraction.
   std::int64_t pool_bytes = std::int64_t{1} << 30;
   double pool_fraction = 0;
-  int max_threads = 0;        ///< 0 for all that the process may use.
-  bool always_share = false;  ///< See `runtime::ExecutorOptions`.
+  int max_threads = 0;         ///< 0 for all that the process may use.
+  bool always_share = false;   ///< See `runtime::ExecutorOptions`.
+  bool deterministic = false;  ///< Likewise.
   std::uint64_t random_seed = 0;
   bool fast_math = true;
   int lanes = 0;  ///< 0 lets the compiler choose.

@@ -11,16 +11,16 @@ namespace ly::passes {
 using namespace ir;
 
 PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                             Builder& b, TaskInfo& task) {
+                             bool covers_float_reductions, Builder& b, TaskInfo& task) {
   Kernel& out = b.kernel();
   std::map<std::pair<std::int64_t, Combine>, std::size_t> numbers;
   for (const analysis::Site& site : loop.accesses) {
     const auto contention = plan.contention.find(site.value);
-    if (contention == plan.contention.end() ||
-        contention->second != analysis::Contention::scatter) {
-      continue;
-    }
+    if (contention == plan.contention.end()) continue;
     const Inst& atomic = loop.facts.kernel[site.value];
+    const bool is_covered_reduction = contention->second == analysis::Contention::reduction &&
+                                      covers_float_reductions && is_float(atomic.type.scalar);
+    if (contention->second != analysis::Contention::scatter && !is_covered_reduction) continue;
     const bool is_pool = out.array_of(atomic).block_stride != 0;
     const bool starts_at_zero = atomic.combine == Combine::add ||
                                 atomic.combine == Combine::bit_or ||

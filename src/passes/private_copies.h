@@ -16,7 +16,7 @@ class PrivateCopies {
 
   /// Adds the targets to `task`, with their slots and arrays to the kernel.
   PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                ir::Builder& b, TaskInfo& task);
+                bool covers_float_reductions, ir::Builder& b, TaskInfo& task);
 
   bool covers(ir::Value atomic) const { return target_of_.contains(atomic); }
   /// The array that a scattering atomic should update.

@@ -6,6 +6,7 @@
 #include "analysis/cost.h"
 #include "analysis/lane_choice.h"
 #include "ir/rewriter.h"
+#include "passes/determinism.h"
 #include "passes/loop_nest.h"
 #include "passes/passes.h"
 #include "passes/private_copies.h"
@@ -92,9 +93,13 @@ class Scheduler : public Rewriter {
     const Value v = body.body.back();
     const LoopChoice& choice = choices_.at(v);
     describe(old[v], choice);
-    alone_ = target_.one_thread || old[v].imm == 1;
+    if (target_.deterministic && depends_on_timing({facts_, v}, choice.plan)) {
+      out.tasks[task_].max_threads = 1;
+    }
+    alone_ = target_.one_thread || out.tasks[task_].max_threads == 1;
     if (!alone_ && !target_.atomic_scatter) {
-      copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, b, out.tasks[task_]);
+      copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, target_.deterministic, b,
+                      out.tasks[task_]);
     }
     Inst result{.op = Op::range_for, .imm = task.imm};
 

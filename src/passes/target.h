@@ -14,6 +14,9 @@ struct Target {
   /// Scatter with atomics and not through private copies. Nothing else about the kernel changes,
   /// so a launch may take one task from this variant.
   bool atomic_scatter = false;
+  /// Float reductions go through private copies too, and what else depends on timing gets a single
+  /// thread. See `runtime::ExecutorOptions`.
+  bool deterministic = false;
 };
 
 }  // namespace ly::passes

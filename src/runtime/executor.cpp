@@ -68,7 +68,8 @@ void Executor::start_profiling() { profiler_ = std::make_unique<Profiler>(); }
 Team& Executor::team() {
   Team* team = team_;
   if (team != nullptr && team->generation == fork_generation()) return *team;
-  auto fresh = std::make_unique<Team>(options_.max_threads, options_.copy_budget);
+  const int copies = options_.deterministic ? kMostFixedParts : options_.max_threads;
+  auto fresh = std::make_unique<Team>(options_.max_threads, copies, options_.copy_budget);
   return team_.compare_exchange_strong(team, fresh.get()) ? *fresh.release() : *team;
 }
 

@@ -39,6 +39,9 @@ struct ExecutorOptions {
   int max_threads = 0;  ///< 0 for as many as affinity and cgroup limits allow.
   /// Share every task that may be shared, however short. For tests.
   bool always_share = false;
+  /// Cut a task with private copies into parts that depend on its size alone, give each part a
+  /// copy, and merge them in order.
+  bool deterministic = false;
   /// The most bytes that private scatter copies may take.
   std::int64_t copy_budget = std::int64_t{512} << 20;
 };

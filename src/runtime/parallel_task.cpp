@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "runtime/team.h"
@@ -30,6 +31,10 @@ void ParallelTask::run() {
   if (units_ <= 0) return;
 
   per_unit_ = history_.per_unit();
+  if (executor_.options().deterministic && (!info_->scatters.empty() || info_->max_threads == 1)) {
+    run_in_fixed_parts();
+    return;
+  }
   is_sample_ = history_.count_launch();
   const bool surely_short = !info_->cost_is_guess && per_unit_ * units_ < 2 * kWorkPerThread;
   if (surely_short && !is_sample_ && !executor_.options().always_share) {
@@ -90,6 +95,44 @@ Workload ParallelTask::workload() const {
     work.scatter_updates += iterations * static_cast<double>(target.updates_per_iteration);
   }
   return work;
+}
+
+// Each slice adds its own totals to memory, so even the slices must not depend on a clock.
+void ParallelTask::run_in_fixed_parts() {
+  const Workload work = workload();
+  const int parts =
+      fixed_parts(*info_, measured_, work.scatter_bytes, executor_.options().copy_budget);
+  const std::int64_t slice = fixed_slice_units(*info_);
+  const auto poll = [this] { launch_.poll(Clock::now()); };
+  const auto run_part = [&](std::int64_t part, const std::uint64_t* slots, bool polls) {
+    const std::int64_t end = std::min((part + 1) * divide_up(units_, parts), units_);
+    for (std::int64_t begin = part * divide_up(units_, parts); begin < end; begin += slice) {
+      if (launch_.must_stop()) return;
+      run_units(slots, begin, std::min(begin + slice, end));
+      if (polls && begin + slice < units_) poll();
+    }
+  };
+  launch_.expect(work.time_is_unknown || parts > 1 ? Launch::kLongWork : work.time);
+  if (parts == 1) return run_part(0, slots_.data(), true);
+
+  Team& team = executor_.team();
+  while (!team.try_lock()) std::this_thread::yield();
+  const std::lock_guard lease(team, std::adopt_lock);
+  if (!team.copies.begin(*info_, measured_, slots_, parts)) {
+    throw Error(ErrorKind::memory, "there is no memory for the copies of a deterministic sum");
+  }
+  const int threads = std::min(parts, work.max_threads);
+  team.queue.reset(0, static_cast<std::uint32_t>(parts), threads);
+  const auto job = [&](int thread) {
+    launch_.float_mode().apply();
+    ChunkQueue::Taker taker(team.queue, thread);
+    while (const auto part = taker.next()) {
+      run_part(*part, *part == 0 ? slots_.data() : team.copies.enter(static_cast<int>(*part)),
+               thread == 0);
+    }
+  };
+  team.pool.run(threads, job, poll);
+  merge(team, threads);
 }
 
 bool ParallelTask::try_to_share() {

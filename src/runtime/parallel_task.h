@@ -29,6 +29,8 @@ class ParallelTask {
   void run_slice_alone();
   Workload workload() const;
 
+  void run_in_fixed_parts();
+
   bool try_to_share();
   void switch_to_atomic_variant();
   void share(Team& team, int threads);

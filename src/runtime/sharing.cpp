@@ -65,6 +65,25 @@ Sharing choose_sharing(const Workload& work, const SharingLimits& limits) {
   return best;
 }
 
+int fixed_parts(const TaskInfo& task, const std::int64_t* measured, std::int64_t scatter_bytes,
+                std::int64_t copy_budget) {
+  constexpr double kLeastCyclesPerPart = 50000;
+  constexpr double kCyclesPerCopiedByte = 4;  // Merging then takes about a tenth of the time.
+  if (scatter_bytes == 0 || thread_limit(task, measured, kMostFixedParts) == 1) return 1;
+  const std::int64_t units = measured[kMeasureUnits];
+  const double cycles = static_cast<double>(task.cost_per_unit) * static_cast<double>(units);
+  const double each =
+      std::max(kLeastCyclesPerPart, kCyclesPerCopiedByte * static_cast<double>(scatter_bytes));
+  const auto most =
+      std::min<std::int64_t>({kMostFixedParts, units, 1 + copy_budget / scatter_bytes});
+  return static_cast<int>(clamp_to_integer(cycles / each, 1, most));
+}
+
+std::int64_t fixed_slice_units(const TaskInfo& task) {
+  constexpr std::int64_t kCyclesPerSlice = 1 << 21;
+  return std::max<std::int64_t>(kCyclesPerSlice / task.cost_per_unit, 1);
+}
+
 std::int64_t balanced_chunk_units(const Workload& work, int threads) {
   double per_thread = std::clamp(work.time / threads / kSmallestChunk, 1.0, kChunksPerThread);
   per_thread = std::max(per_thread, std::min(work.time / kSlice, kMostChunks) / threads);

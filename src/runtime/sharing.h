@@ -45,6 +45,13 @@ int thread_limit(const TaskInfo& task, const std::int64_t* measured, int availab
 /// The quickest way to run the work.
 Sharing choose_sharing(const Workload& work, const SharingLimits& limits);
 
+/// How many parts a deterministic run cuts a task with private copies into.
+constexpr int kMostFixedParts = 32;
+int fixed_parts(const TaskInfo& task, const std::int64_t* measured, std::int64_t scatter_bytes,
+                std::int64_t copy_budget);
+/// As `slice_units`, from the compiler's estimate and not from a clock.
+std::int64_t fixed_slice_units(const TaskInfo& task);
+
 /// The size of the chunks that `threads` threads balance the work with.
 std::int64_t balanced_chunk_units(const Workload& work, int threads);
 

@@ -13,7 +13,8 @@ namespace ly::runtime {
 /// All that it takes to share a task among threads. One launch at a time holds it, by `try_lock`;
 /// a launch that finds it taken works alone meanwhile.
 struct Team {
-  Team(int threads, std::int64_t copy_budget) : queue(threads), copies(threads, copy_budget) {}
+  Team(int threads, int most_copies, std::int64_t copy_budget)
+      : queue(threads), copies(most_copies, copy_budget) {}
 
   bool try_lock() { return !taken.exchange(true, std::memory_order_acquire); }
   void unlock() { taken.store(false, std::memory_order_release); }

@@ -100,6 +100,9 @@ def _native_options(new: Config) -> Any:
     native.pool_fraction = new.device_memory_fraction
     native.max_threads = min(max(new.cpu_max_num_threads, 0), 2**31 - 1)
     native.always_share = new.always_share
+    if new.deterministic and new.arch is not cpu:
+        raise ValueError(f"deterministic=True needs arch=ti.cpu, but the arch is {new.arch.name}")
+    native.deterministic = new.deterministic
     native.random_seed = new.random_seed % 2**64
     native.fast_math = new.fast_math
     native.lanes = new.lanes

@@ -147,6 +147,7 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   target.lanes = options.c_compiler.empty() ? options.lanes : 1;
   target.one_thread = options.one_thread;
   target.atomic_scatter = options.atomic_scatter;
+  target.deterministic = options.deterministic;
   passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
     if (wanted(step)) options.show(step, ir::print(lowered));
     if (options.verify) ir::verify(lowered);

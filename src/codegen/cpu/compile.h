@@ -22,10 +22,11 @@ struct Cpu {
 
 struct CpuOptions {
   Cpu cpu = Cpu::host();
-  // These three are those of `passes::Target`.
+  // These four are those of `passes::Target`.
   int lanes = 0;
   bool one_thread = false;
   bool atomic_scatter = false;
+  bool deterministic = false;
   /// The path of a C compiler that makes the object file in LLVM's place, from scalar code.
   std::string c_compiler;
 
