@@ -41,6 +41,8 @@ class App:
     warm_cache: bool = False
     needs: str | None = None
     """A package that must be installed beside the library."""
+    on_request: bool = False
+    """It runs only when it is named, because a peer takes very long."""
 
     def arguments_at(self, scale: float) -> dict[str, Any]:
         return {k: v.at(scale) if isinstance(v, Size) else v for k, v in self.arguments.items()}
@@ -138,7 +140,8 @@ _BASICS = [
     App("to_numpy", "exchange.to_numpy", "to_numpy, {side}²", {"side": _square(4096)},
         tolerance=0, steps=1),
     *(App(f"unrolled_{n}", "unrolled.unrolled", "First call, {statements:,} statements",
-          {"statements": Size(n)}, steps=1, figure="first_call") for n in (100, 1000, 10_000)),
+          {"statements": Size(n)}, steps=1, figure="first_call", on_request=n > 1000)
+      for n in (100, 1000, 10_000)),
     App("cached_mpm_2d", "mpm_2d.mpm_2d", "First call with a warm disk cache, material point",
         _MPM_2D, tolerance=1e-3, figure="first_call", processes=3, warm_cache=True),
     App("start_up", "launches.launch", "Import and init", figure="start_up", processes=3),

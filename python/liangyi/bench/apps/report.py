@@ -98,7 +98,8 @@ def _conditions(record: Record) -> list[str]:
     lines = [
         f"Measured on {record.datetime[:10]} at commit {record.commit_hash[:10]}: "
         f"{machine.get('processor')}, {machine.get('threads')} threads, {machine.get('system')}, "
-        f"arch {settings.get('arch')}{device}, scale {settings.get('scale')}.",
+        f"arch {settings.get('arch')}{device}, scale {settings.get('scale')}, "
+        f"{settings.get('rounds')} turns of {settings.get('seconds')} s.",
         f"{versions}.",
     ]
     if any(len(app.libraries) > 1 for app in record.apps.values()):

@@ -36,7 +36,7 @@ def main(options: argparse.Namespace) -> None:
         (group, app)
         for group, apps in GROUPS.items()
         for app in apps
-        if {"all", group, app.name} & set(names)
+        if app.name in names or ({"all", group} & set(names) and not app.on_request)
     ]
     found, notes = libraries.find(options.vs, libraries.PEERS, options.threads, options.timeout)
     for text in notes:

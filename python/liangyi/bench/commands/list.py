@@ -1,4 +1,4 @@
-"""show the plans, their cases, and the applications"""
+"""show the plans, their cases, and the applications; those in brackets run only on request"""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def main(options: argparse.Namespace) -> None:
         plan = plans[name]
         for dimension, tags in [*plan.dimensions.items(), (METRIC_DIMENSION, METRICS)]:
             shown = (f"({tag})" if tag in plan.on_request else tag for tag in tags)
-            print(f"  {dimension:20} {' '.join(shown)}")
+            print(f"  {dimension:26} {' '.join(shown)}")
     if options.plan or options.filter:
         return
     for group, apps in GROUPS.items():
@@ -36,4 +36,5 @@ def main(options: argparse.Namespace) -> None:
         for app in apps:
             own = [p for p in PEERS if p not in (OURS, *SAME_SOURCE) and source_for(app, p)]
             versions = f" [{', '.join(own)}]" if own else ""
-            print(f"  {app.name:20} {app.title.format(**app.arguments_at(1))}{versions}")
+            name = f"({app.name})" if app.on_request else app.name
+            print(f"  {name:26} {app.title.format(**app.arguments_at(1))}{versions}")
