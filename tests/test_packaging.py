@@ -44,13 +44,17 @@ def check_install(requirement, folder):
     assert Path(package).is_relative_to(folder)
 
 
-# One test, because the builds must not overlap: the first two share a folder.
-@pytest.mark.packaging
-def test_each_way_of_installing(tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    (wheel,) = tmp_path.glob("liangyi-*.whl")
-    assert wheel.stat().st_size < 35_000_000
+def build_wheel(folder, *settings):
+    options = [f"--config-settings={setting}" for setting in settings]
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *options, ROOT)
+    (wheel,) = folder.glob("liangyi-*.whl")
+    return wheel
 
+
+@pytest.mark.packaging
+def test_the_wheel_stands_alone(tmp_path):
+    # Unoptimised, which halves the longest step of CI.
+    wheel = build_wheel(tmp_path, "cmake.build-type=None", "build-dir=build/unoptimised")
     with zipfile.ZipFile(wheel) as archive:
         (module,) = [name for name in archive.namelist() if name.endswith(".so")]
         module = archive.extract(module, tmp_path)
@@ -59,7 +63,14 @@ def test_each_way_of_installing(tmp_path):
     assert [line for line in needed if not any(name in line for name in system)] == []
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", module)
     assert exported.split() == ["PyInit__core"]
+    check_install(wheel, tmp_path)
 
+
+# One test, because the builds must not overlap: the first two share a folder.
+@pytest.mark.long
+def test_each_way_of_installing(tmp_path):
+    wheel = build_wheel(tmp_path)
+    assert wheel.stat().st_size < 35_000_000
     for name, requirement in [("wheel", wheel), ("folder", ROOT), ("git", f"git+file://{ROOT}")]:
         (tmp_path / name).mkdir()
         check_install(requirement, tmp_path / name)
