@@ -85,7 +85,8 @@ def _kernel_row(report: Report, kernel: KernelProfile) -> list[str]:
 
 def _notes(report: Report) -> Iterator[str]:
     kernels = report.kernels
-    if any(k.estimates_bytes or k.estimates_flops or k.is_slowed_by_counting for k in kernels):
+    counted = [kernel for kernel in kernels if not kernel.why_uncounted]
+    if any(k.estimates_bytes or k.estimates_flops or k.is_slowed_by_counting for k in counted):
         yield "~ marks an estimate."
     if slowed := [report.title_of(k) for k in kernels if k.is_slowed_by_counting]:
         yield (
@@ -94,7 +95,10 @@ def _notes(report: Report) -> Iterator[str]:
         )
     for kernel in kernels:
         if kernel.why_uncounted:
-            yield f"The work of {kernel.name} could not be counted: {kernel.why_uncounted}"
+            yield (
+                f"The work of {kernel.name} could not be counted, since the device refused the "
+                f"profiler's own 64-bit counters ({kernel.why_uncounted})."
+            )
     if any((kernel.share or 0) > 1.1 for kernel in kernels):
         yield (
             "A share over 100% means that a count is too high, or that the probe was disturbed; "

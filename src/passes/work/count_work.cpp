@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "analysis/effects.h"
 #include "analysis/polynomial.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "analysis/cost.h"
 #include "ir/rewriter.h"
