@@ -8,7 +8,7 @@ import liangyi as ti
 from liangyi.algorithms._rank import rank_of
 from liangyi.runtime import state
 
-_LEAST_TO_SHARE = 1 << 18
+_LEAST_TO_SHARE = 1 << 16
 
 
 def sort(keys: np.ndarray, threads: int | None = None) -> None:
