@@ -20,5 +20,6 @@ void bind_export(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_simt(nanobind::module_& module);
 void bind_tools(nanobind::module_& module);
+void bind_triplets(nanobind::module_& module);
 
 }  // namespace ly::bindings

@@ -20,4 +20,5 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_simt(module);
   bind_tools(module);
+  bind_triplets(module);
 }

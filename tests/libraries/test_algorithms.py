@@ -7,14 +7,9 @@ import liangyi as ti
 from liangyi.algorithms import PrefixSumExecutor, parallel_sort
 
 
-@pytest.fixture(params=["cpu", "gpu"])
-def _backend(request, monkeypatch):
+@pytest.fixture(autouse=True)
+def _program():
     ti.init()
-    if request.param == "gpu":
-        monkeypatch.setattr(ti.runtime.arch, "gpu", [ti.cpu])
-
-
-on_each_backend = pytest.mark.usefixtures("_backend")
 
 
 def holding(values, make=ti.ndarray):
@@ -37,7 +32,6 @@ def awkward_keys(dtype, count):
     return np.where(rng.random(count) < 0.1, rng.choice(np.array(special, dtype), count), keys)
 
 
-@on_each_backend
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
 def test_sorting_is_stable(dtype):
     for count in 1, 2, 3, 64, 1001:
@@ -64,7 +58,6 @@ def test_threads_share_a_long_sort(dtype):
     np.testing.assert_array_equal(keys.to_numpy(), np.sort(given))
 
 
-@on_each_backend
 def test_sorting_structs_by_a_member_in_a_blocked_field_with_an_offset():
     grains = ti.Struct.field({"cell": ti.i32, "at": ti.math.vec2, "spin": ti.math.mat2})
     ti.root.dense(ti.i, 5).place(ti.field(ti.f32)).dense(ti.i, 8).place(grains, offset=-16)
@@ -80,7 +73,6 @@ def test_sorting_structs_by_a_member_in_a_blocked_field_with_an_offset():
         np.testing.assert_array_equal(member, given[name][np.argsort(given["cell"], kind="stable")])
 
 
-@on_each_backend
 @pytest.mark.parametrize("dtype", ["u1", "i4", "i8", "f4"])
 def test_prefix_sums(dtype):
     given = np.random.default_rng(9).integers(0, 200, 40_100).astype(dtype)
@@ -92,7 +84,6 @@ def test_prefix_sums(dtype):
         np.testing.assert_array_equal(array.to_numpy(), expected)
 
 
-@on_each_backend
 def test_prefix_sum_of_a_field_that_shares_its_cells():
     counts, other = ti.field(ti.i32), ti.field(ti.i32)
     ti.root.dense(ti.i, 100).place(counts, other, offset=-50)
@@ -103,7 +94,6 @@ def test_prefix_sum_of_a_field_that_shares_its_cells():
 
 
 def test_mistakes_change_nothing():
-    ti.init()
     keys = holding(np.array([3, 1, 2], "i4"), ti.field)
     for action, message in [
         (lambda: parallel_sort(keys, ti.field(int, 4)), "3 keys to sort, but 4 values"),

@@ -149,6 +149,20 @@ def test_sparse_matrix_built_from_many_triplets():
     np.testing.assert_array_equal(dense(matrix), expected)
 
 
+@pytest.mark.parametrize("storage", ["col_major", "row_major"])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 400), (400, 3), (90, 90)])
+@pytest.mark.parametrize("count", [0, 1, 1000])
+def test_triplets_are_summed_and_sorted(count, shape, storage):
+    triplets = np.random.default_rng(count).integers(0, (*shape, 9), (count, 3))
+    expected = np.zeros(shape)
+    np.add.at(expected, tuple(triplets.T[:2]), triplets[:, 2])
+    matrix = SparseMatrix(*shape, storage_format=storage)
+    matrix.build_from_ndarray(triplets)
+    np.testing.assert_array_equal(dense(matrix), expected)
+    lines = np.split(matrix.to_scipy().indices, matrix.to_scipy().indptr)
+    assert all((np.diff(line) > 0).all() for line in lines)
+
+
 def test_operators_agree_with_numpy():
     a, b = random_sparse(7, 5, 1), random_sparse(7, 5, 2)
     source = scipy.sparse.csr_array(a)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from liangyi import _core
 from liangyi.data import VectorNdarray, ndarray
 from liangyi.lang import triplets
 from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
@@ -55,16 +56,13 @@ class SparseMatrixBuilder:
                 f"kernels added {count:,} triplets to a builder with room for {self._capacity:,}; "
                 "raise its max_num_triplets"
             )
-        rows, columns = (np.ascontiguousarray(places[:, axis]) for axis in range(2))
-        for indices, extent in (rows, self.num_rows), (columns, self.num_cols):
-            unsigned = indices.view(np.uint32)  # One comparison then finds negative ones too.
-            if count > 0 and unsigned.max() >= extent:
-                row, column, site = places[unsigned.argmax()].tolist()
-                raise _operands.SizeError(
-                    f"\n{triplets.sites[site]}\nthis added to the entry [{row}, {column}], which a "
-                    f"matrix of the shape {matrix.shape} does not have"
-                )
-        matrix._assemble(rows, columns, values)
+        if (stray := _core.find_stray_triplet(places, *matrix.shape)) >= 0:
+            row, column, site = places[stray].tolist()
+            raise _operands.SizeError(
+                f"\n{triplets.sites[site]}\nthis added to the entry [{row}, {column}], which a "
+                f"matrix of the shape {matrix.shape} does not have"
+            )
+        matrix._assemble(places, values)
         return matrix
 
     def print_triplets(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi.lang.exception import TaichiRuntimeTypeError
 from liangyi.linalg import _operands
 from liangyi.linalg._operands import SizeError
@@ -85,7 +86,7 @@ class SparseMatrix:
                 f"triplet {k} is for the entry {places[k].tolist()}, which a matrix of the shape "
                 f"{self.shape} does not have"
             )
-        self._assemble(*places.astype(np.int32).T, triplets[:, 2])
+        self._assemble(np.pad(places.astype(np.int32, order="C"), [(0, 0), (0, 1)]), triplets[:, 2])
 
     def mmwrite(self, filename: str | os.PathLike[str]) -> None:
         """Saves it in the Matrix Market format, with enough digits to read it back exactly."""
@@ -143,9 +144,16 @@ class SparseMatrix:
         width = max(len(entry) for row in rows for entry in row)
         return "\n".join(f"[{', '.join(entry.rjust(width) for entry in row)}]" for row in rows)
 
-    def _assemble(self, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
-        values = values.astype(self._matrix.dtype, copy=False)
-        self._matrix = type(self._matrix)((values, (rows, columns)), shape=self.shape)
+    def _assemble(self, places: np.ndarray, values: np.ndarray) -> None:
+        """Sums triplets that lie within the matrix. A place is a row, a column and a spare i32."""
+        values = np.ascontiguousarray(values, self._matrix.dtype)
+        axis = int(self._matrix.format == "csc")
+        starts = np.zeros(self.shape[axis] + 1, np.int32)
+        seen = np.zeros(self.shape[1 - axis], np.int32)
+        indices, entries = np.empty(len(values), np.int32), np.empty_like(values)
+        kept = _core.compress_triplets(places, values, axis, starts, indices, entries, seen)
+        self._matrix = type(self._matrix)((entries[:kept], indices[:kept], starts), self.shape)
+        self._matrix.sort_indices()
 
     def _like(self, matrix: Any) -> SparseMatrix:
         """Wraps a result, in this matrix's format."""
