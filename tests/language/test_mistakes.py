@@ -35,6 +35,7 @@ MISTAKES = [
     ("a = «speeed» + 1", Name, "did you mean 'speed'"),
     ("if n:\n    a = 1\nb = «a»", Name, "before the block"),
     ("a = «v.cross(v, v)»", Type, "do not fit cross(other)"),
+    ("for i in «ti.root»:\n    pass", Type, "no axes to loop over"),
     ("a = «v.nrom»()", Comp, "did you mean 'norm'"),
     ("a = «s.mas»", Comp, "did you mean 'mass'"),
     ("a = «v.w»", Syntax, "no entry 'w'"),

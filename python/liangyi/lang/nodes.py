@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from liangyi import _core, _program
-from liangyi.data import Field, SNode
+from liangyi.data import Field, SNode, root
 from liangyi.lang.context import kernel_scope, translation
 from liangyi.lang.exception import TaichiTypeError
 from liangyi.lang.matrix import Vector
@@ -104,6 +104,8 @@ def list_node(field: Field) -> SNode | None:
 
 def cells_of(current: Translation, node: SNode) -> Any:
     """A node as a container to loop over."""
+    if node is root:
+        raise TaichiTypeError("ti.root has no axes to loop over; loop over a field or a node in it")
     _program.current().materialize()
     return _core.KernelContainer(
         current.draft.add_node(node._tree, node._node), "node", True, False
