@@ -88,7 +88,9 @@ def _report(options: argparse.Namespace, recording: Recording, devices: list[Dev
     estimates = [estimate(profile, device) for device in devices]
     report = profile_report.Report(profile, estimates, options.kernel)
     try:
-        sys.stdout.write(profile_report.as_text(report))
+        encoding = sys.stdout.encoding or "utf-8"
+        shown = profile_report.as_text(report).encode(encoding, "backslashreplace")
+        sys.stdout.write(shown.decode(encoding))
     finally:
         if options.html:
             save("--html", options.html, profile_report.as_page(report))
