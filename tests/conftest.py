@@ -14,6 +14,8 @@ for _name in [name for name in os.environ if name.startswith("TI_")]:
     del os.environ[_name]
 os.environ["LIANGYI_VERIFY"] = "1"
 
+pytest_plugins = ["backends", "ptxas"]
+
 TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long",)}
 
 

@@ -16,6 +16,7 @@ namespace ly::driver {
 namespace {
 
 constexpr std::int64_t kWideAlignment = 16;
+constexpr std::int64_t kLargestWastedSpan = std::int64_t{64} << 10U;
 
 runtime::View view_of(const Footprint& array) {
   const Scalar element = array.parameter().element;
@@ -27,11 +28,35 @@ runtime::View view_of(const Footprint& array) {
   return view;
 }
 
-bool has_gaps(const Footprint& array) {
+std::int64_t packed_bytes(const Footprint& array) {
   std::int64_t bytes = byte_size(array.parameter().element);
   for (int axis = 0; axis < array.axes(); ++axis) bytes *= array.extent(axis);
-  return !array.is_empty() && (bytes != array.end() - array.begin() || array.may_overlap_itself());
+  return bytes;
 }
+
+bool has_gaps(const Footprint& array) {
+  return !array.is_empty() &&
+         (packed_bytes(array) != array.end() - array.begin() || array.may_overlap_itself());
+}
+
+/// As a column of a large matrix is, whose span is not worth sending.
+bool is_mostly_gaps(const Footprint& array) {
+  const std::int64_t span = array.end() - array.begin();
+  return span > kLargestWastedSpan && span / 4 > packed_bytes(array) && !array.may_overlap_itself();
+}
+
+struct PackedCopy {
+  explicit PackedCopy(const Footprint& array)
+      : original(view_of(array)),
+        memory(packed_bytes(array)),
+        packed(runtime::packed_view(memory.data(), original.element, original.shape)),
+        is_written(array.parameter().is_written) {}
+
+  runtime::View original;
+  runtime::Buffer memory;
+  runtime::View packed;
+  bool is_written;
+};
 
 }  // namespace
 
@@ -55,6 +80,43 @@ void Invocation::note_device_array(const ArrayParameter& parameter, const ArrayA
 }
 
 void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
+  const std::vector<ArrayParameter>& arrays = kernel_.signature().arrays;
+  runtime::Executor& executor = kernel_.engine().executor();
+  std::list<PackedCopy> copies;
+  for (const ArrayParameter& parameter : arrays) {
+    const Footprint array(parameter, slots_.data());
+    const auto meets = [&](const ArrayParameter& other) {
+      return &other != &parameter && array.meets(Footprint(other, slots_.data()));
+    };
+    if (!is_mostly_gaps(array) || std::ranges::count(device_slots_, parameter.slot) != 0 ||
+        std::ranges::any_of(arrays, meets)) {
+      continue;
+    }
+    const PackedCopy& copy = copies.emplace_back(array);
+    runtime::copy(copy.packed, copy.original, executor, *this);
+    set_scalar(parameter.slot, std::bit_cast<Bits>(copy.packed.data));
+    for (int axis = 0; axis < parameter.axes(); ++axis) {
+      const std::int64_t stride = copy.packed.strides[static_cast<std::size_t>(axis)];
+      set_scalar(
+          parameter.stride_slot(axis),
+          array.extent(axis) > 1 ? static_cast<Bits>(stride / byte_size(parameter.element)) : 0);
+    }
+  }
+  const auto copy_back = [&] {
+    for (const PackedCopy& copy : copies) {
+      if (copy.is_written) runtime::copy(copy.original, copy.packed, executor, *this);
+    }
+  };
+  try {
+    launch_on_grid(seed);
+  } catch (const Error&) {
+    copy_back();  // What was written before an assertion failed stays written.
+    throw;
+  }
+  copy_back();
+}
+
+void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
   const Signature& signature = kernel_.signature();
   VariantKey key = choose_variant(signature, slots_.data(), memory_);
   std::pmr::vector<runtime::SlotMemory> memory(&memory_);

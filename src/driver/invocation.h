@@ -52,6 +52,7 @@ class Invocation : public runtime::Caller {
   void run_recorded(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
+  void launch_on_grid(std::optional<std::uint64_t> seed);
   void run_on_grid(std::optional<std::uint64_t> seed);
 
   Kernel& kernel_;

@@ -74,6 +74,8 @@ def problem_with(arch: object, allow_software: bool = False) -> str | None:
         return "Liangyi has no such back end" if arch in gpu else "this machine's CPU is another"
     if arch not in gpu:
         return (_core.c_compiler_problem() or None) if arch is cc else None
+    if os.environ.get(switch := f"TI_ENABLE_{arch.name.upper()}") == "0":
+        return f"{switch}=0 turns it off"
     try:
         device = _core.list_devices(BACKENDS[arch])[0]
         is_wanted = allow_software or os.environ.get("LIANGYI_SOFTWARE_GPU", "0") not in ("", "0")

@@ -131,14 +131,25 @@ class Mapper : public Rewriter {
       const Value step = b.integer(b.type(first.back()), static_cast<std::int64_t>(k));
       copies[body.params.back()].push_back(b.add(first.back(), step));
     }
-    for (const Value v : body.body) {
+    const auto for_copies = [&](Value v, const auto& emit) {
       for (std::size_t k = 0; k < width; ++k) {
         for (const Value arg : old[v].args) {
           if (const auto own = copies.find(arg); own != copies.end()) bind(arg, own->second[k]);
         }
+        emit();
+      }
+    };
+    for (const Value v : body.body) {
+      const Inst& inst = old[v];
+      // The loads of an update in place all come first, and forward_memory then reuses them.
+      if (inst.op == Op::atomic && plan_.contention.at(v) == Contention::none) {
+        const Values indices(inst.args.begin(), inst.args.end() - 1);
+        for_copies(v, [&] { b.load(static_cast<int>(inst.imm), map(indices)); });
+      }
+      for_copies(v, [&] {
         visit(v);
         if (facts_.uses[v] != 0) copies[v].push_back(map(v));
-      }
+      });
     }
   }
 

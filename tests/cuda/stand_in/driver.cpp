@@ -52,7 +52,8 @@ void require(bool holds, const char* what) {
 
 void run_until(std::int64_t position) {
   try {
-    for (; state.finished < position; ++state.finished) {
+    while (state.finished < position) {
+      ++state.finished;
       const std::function<void()> command = std::move(state.queue.front());
       state.queue.pop_front();
       command();
@@ -132,6 +133,15 @@ std::int64_t stand_in_counter(const char* name) {
   state.counters["atomics"] = state.memory.atomics;
   state.counters["bytes"] = static_cast<std::int64_t>(state.memory.used);
   return state.counters[name];
+}
+
+/// Runs what is queued, and returns any crash and forgets it, so that it fails only one test.
+Result stand_in_recover() {
+  anywhere([] { run_until(state.crash == Result::success ? queued() : 0); });
+  const std::lock_guard lock(state.mutex);
+  state.finished = queued();
+  state.queue.clear();
+  return std::exchange(state.crash, Result::success);
 }
 
 /// The text of a module that has been loaded, each once; then null.

@@ -1,0 +1,130 @@
+"""Runs the tests of the language and of data on every back end.
+
+A test of the `PORTABLE` files runs on the CPU, and a seeded sample of them also on each other back
+end; `--long` runs all on all. `--backend NAME` runs all of them, and the tests that take the `gpu`
+fixture, on that back end alone. CUDA means the stand-in driver unless `--hardware` is given.
+"""
+
+import ctypes
+import fnmatch
+import os
+import zlib
+from pathlib import Path
+
+import pytest
+
+import liangyi as ti
+from liangyi.runtime import arch
+
+TESTS = Path(__file__).parent
+STAND_IN = TESTS.parent / "build/dev/lib/libcuda_stand_in.so"
+GPUS = ("cuda", "vulkan", "opengl")
+BACKENDS = ("cpu", "cc", *GPUS)
+PORTABLE = (
+    "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
+)  # fmt: skip
+ONE_IN = {"cpu": 1, "cc": 24, "cuda": 8, "vulkan": 24, "opengl": 24}
+
+# Tests that cannot hold on some back ends: (why, where, names).
+SHADERS = ("vulkan", "opengl")
+EXCEPTIONS = (
+    ("it counts on the number of a CPU's threads", GPUS, "test_thread_index_can_choose_a_private_cell"),
+    (
+        "billions of iterations or bytes, which no emulated device has",
+        GPUS,
+        """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
+        test_arrays_past_i32 test_fields_past_i32""",
+    ),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", action="append", choices=BACKENDS, help="test only on these")
+    parser.addoption(
+        "--hardware", action="store_true", help="use NVIDIA's own driver"
+    )
+
+
+def pytest_configure(config):
+    # A driver stays loaded, and must not catch other tests that ask for ti.gpu.
+    os.environ["TI_ENABLE_CUDA"] = "0"
+    config.addinivalue_line("markers", "only_on(*names): for tests that take the gpu fixture")
+
+
+def pytest_generate_tests(metafunc):
+    path = metafunc.definition.path.relative_to(TESTS).as_posix()
+    if "gpu" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        metafunc.parametrize("_backend", only.args if only else GPUS, indirect=True)
+    elif any(fnmatch.fnmatch(path, pattern) for pattern in PORTABLE):
+        name = metafunc.definition.name
+        barred = {each for _, where, names in EXCEPTIONS if name in names.split() for each in where}
+        metafunc.parametrize("_backend", [b for b in BACKENDS if b not in barred], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        backend = item.callspec.params.get("_backend") if hasattr(item, "callspec") else None
+        if chosen := config.getoption("backend"):
+            return backend in chosen
+        if backend is None or "gpu" in item.fixturenames or config.getoption("long"):
+            return True
+        return zlib.crc32(item.name.encode()) % ONE_IN[backend] == 0
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+class StandIn:
+    """What the stand-in driver has seen."""
+
+    def __init__(self):
+        assert STAND_IN.exists(), "the stand-in driver is not built; run ./dev build cuda_stand_in"
+        self.library = ctypes.CDLL(str(STAND_IN))
+        self.library.stand_in_counter.restype = ctypes.c_int64
+        self.library.stand_in_take_module.restype = ctypes.c_char_p
+
+    def __getitem__(self, counter):
+        return self.library.stand_in_counter(counter.encode())
+
+    def take_modules(self):
+        """The PTX that has been loaded since the last call."""
+        return [text.decode() for text in iter(self.library.stand_in_take_module, None)]
+
+
+@pytest.fixture
+def cuda_stand_in(request, monkeypatch):
+    """Makes the stand-in the CUDA driver, of this process and of its children."""
+    if request.config.getoption("hardware"):
+        pytest.skip("it needs the stand-in driver")
+    monkeypatch.setenv("LIANGYI_CUDA_DRIVER", str(STAND_IN))
+    monkeypatch.setenv("TI_ENABLE_CUDA", "1")
+    return StandIn()
+
+
+@pytest.fixture(autouse=True)
+def _backend(request, monkeypatch, assembler):
+    """Makes every `ti.init` of a test choose its back end."""
+    name = getattr(request, "param", "cpu")
+    if name == "cpu":
+        yield name
+        return
+    monkeypatch.setenv("TI_ARCH", name)
+    monkeypatch.setenv("TI_ENABLE_CUDA", "1")
+    monkeypatch.setenv("LIANGYI_SOFTWARE_GPU", "1")
+    is_stood_in = name == "cuda" and not request.config.getoption("hardware")
+    driver = request.getfixturevalue("cuda_stand_in") if is_stood_in else None
+    assert arch.problem_with(arch.Arch[name]) is None  # The CPU must not pass in its place.
+    yield name
+    crash = driver and driver.library.stand_in_recover()
+    ti.reset()
+    assert not crash, f"a kernel crashed with the error {crash}"
+    if driver:
+        assembler.check(driver.take_modules())
+
+
+@pytest.fixture
+def gpu(_backend):
+    """Starts a program on each GPU back end, and gives that one's name."""
+    ti.init(offline_cache=False)
+    return _backend

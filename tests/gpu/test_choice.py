@@ -1,0 +1,73 @@
+"""Which back end a program gets, and the commands that show it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import liangyi as ti
+from liangyi import _core
+
+ROOT = Path(__file__).parents[2]
+PROGRAM = """
+    import liangyi as ti
+    ti.init(arch=ti.cpu)
+    x = ti.field(int, 8)
+
+    @ti.kernel
+    def count():
+        for i in x:
+            x[i] = i
+
+    count()
+    assert x[7] == 7
+"""
+
+
+def test_a_software_driver_is_used_only_on_request(monkeypatch, cuda_stand_in):
+    if not _core.list_devices(_core.Backend.vulkan)[0].is_software:
+        pytest.skip("this machine has a GPU")
+
+    def chosen(*arguments, **options):
+        ti.init(*arguments, log_level="error", **options)
+        return ti.cfg.arch
+
+    assert chosen(ti.vulkan) == ti.cpu
+    assert chosen(ti.vulkan, enable_fallback=False) == ti.vulkan
+    assert chosen([ti.metal, ti.vulkan, ti.cuda], enable_fallback=False) == ti.cuda
+    monkeypatch.setenv("LIANGYI_SOFTWARE_GPU", "1")
+    assert chosen([ti.vulkan, ti.cuda]) == ti.vulkan
+
+
+def test_a_refusal_gives_each_reason():
+    with pytest.raises(RuntimeError, match=r"metal, dx11: .*no such back end\n  cuda: TI_ENABLE"):
+        ti.init([ti.metal, ti.dx11, ti.cuda], enable_fallback=False)
+
+
+@pytest.mark.parametrize(
+    ("stage", "pattern"),
+    [("ptx", r"\.entry ly_count_0"), ("glsl", "gl_LocalInvocation"), ("c", r"void run0\(")],
+)
+def test_ir_shows_a_back_ends_code(stage, pattern, python, cuda_stand_in):
+    shown = python(PROGRAM, "-m", "liangyi", "ir", "program.py", "--stage", stage).stdout
+    assert re.search(f"(?s)=== count: {stage} ===.*{pattern}", shown)
+
+
+def test_ir_says_why_it_cannot(python):
+    done = python(PROGRAM, "-m", "liangyi", "ir", "program.py", "--stage", "ptx", check=False)
+    assert done.returncode == 1
+    assert "cuda cannot be used: TI_ENABLE_CUDA=0" in done.stderr
+
+
+def test_the_command_for_a_real_gpu_keeps_its_output_and_names_what_failed(python, tmp_path):
+    tool = str(ROOT / "tools/check_gpu.py")
+    hidden = {"TI_ENABLE_VULKAN": "0", "TI_ENABLE_OPENGL": "0"}
+    done = python("", tool, "--only", "doctor", "targets", check=False, env=hidden)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "==> failed: targets")
+    assert "cuda    missing" in (tmp_path / "gpu-results/doctor.log").read_text()
+
+
+def test_the_targets_are_measured(python, cuda_stand_in):
+    script = str(ROOT / "benchmarks/gpu_targets.py")
+    lines = python("", script, "--mebibytes", "0.02", "--calls", "1").stdout.splitlines()
+    assert [line.split()[0] for line in lines[1:]] == ["fill", "copy", "saxpy", "sum", "launch"]
