@@ -26,11 +26,28 @@ PORTABLE = (
 ONE_IN = {"cpu": 1, "cc": 24, "cuda": 8, "vulkan": 24, "opengl": 24}
 
 # Tests that cannot hold on some back ends: (why, where, names).
-SHADERS = ("vulkan", "opengl")
 EXCEPTIONS = (
-    ("it counts on the number of a CPU's threads", GPUS, "test_thread_index_can_choose_a_private_cell"),
     (
-        "billions of iterations or bytes, which no emulated device has",
+        "they count on a CPU's threads, or on the order of iterations",
+        GPUS,
+        """test_thread_index_can_choose_a_private_cell test_overlapping_arguments_run_in_order
+        test_random_views_of_one_array test_one_array_passed_twice""",
+    ),
+    (
+        "they view a field's memory from the host",
+        GPUS,
+        """test_layouts_have_the_strides_that_they_promise test_large_arrays_do_not_share_cache_sets
+        test_nodes test_fields_builder test_loading_a_view_of_the_field_itself
+        test_views_share_memory test_ndarrays_of_structs_lie_as_numpy_has_them
+        test_a_view_of_a_field_that_the_kernel_also_reaches""",
+    ),
+    (
+        "they measure the host's memory",
+        GPUS,
+        "test_dropping_frees_memory test_memory_follows_the_active_blocks",
+    ),
+    (
+        "they take billions of iterations or bytes, which no emulated device has",
         GPUS,
         """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
         test_arrays_past_i32 test_fields_past_i32""",
@@ -40,9 +57,7 @@ EXCEPTIONS = (
 
 def pytest_addoption(parser):
     parser.addoption("--backend", action="append", choices=BACKENDS, help="test only on these")
-    parser.addoption(
-        "--hardware", action="store_true", help="use NVIDIA's own driver"
-    )
+    parser.addoption("--hardware", action="store_true", help="use NVIDIA's own driver")
 
 
 def pytest_configure(config):

@@ -4,6 +4,7 @@
 #include <bit>
 #include <list>
 
+#include "driver/built_in_kernels.h"
 #include "driver/engine.h"
 #include "driver/footprint.h"
 #include "driver/invocation.h"
@@ -109,8 +110,10 @@ void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
   };
   try {
     launch_on_grid(seed);
-  } catch (const Error&) {
-    copy_back();  // What was written before an assertion failed stays written.
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::assertion) throw;
+    copy_back();  // What was written before the failure stays written.
+    collect_garbage_of(kernel_);
     throw;
   }
   copy_back();

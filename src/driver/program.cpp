@@ -39,8 +39,8 @@ layout::PoolBudget pool_budget(const Engine& engine) {
   const double fraction = std::min(options.pool_fraction, 1.0);
   const std::int64_t wanted =
       fraction > 0 ? static_cast<std::int64_t>(fraction * static_cast<double>(device.memory_bytes))
-                   : options.pool_bytes;
-  return {kMiB, std::min({wanted, device.memory_bytes / 2, device.max_buffer_bytes - kMiB})};
+                   : std::min(options.pool_bytes, device.memory_bytes / 4);
+  return {kMiB, std::min(wanted, device.max_buffer_bytes - kMiB)};
 }
 
 }  // namespace

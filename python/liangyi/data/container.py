@@ -178,7 +178,7 @@ class Container(_core.Container):
     def _view(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if self._storage.is_on_device:
             raise ValueError(
-                f"{self._storage.description} is in a GPU's memory, so the host can only copy it"
+                f"{self._storage.description} is in a GPU's memory, so it can only be copied"
             )
         return self._host_memory(shape, dtype)
 

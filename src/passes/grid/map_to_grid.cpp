@@ -262,7 +262,9 @@ class Mapper : public Rewriter {
     }
     if (tiles_) tiles_->redirect(access);
     // What holds only if a test does is not relied on, since threads have no order to fall back to.
-    const bool is_own = alone_ || (contention == Contention::none && plan_.tests.empty());
+    const bool is_alone = alone_ || (contention == Contention::none && plan_.tests.empty());
+    // Adding to the length of a list appends, which storing the sum would not.
+    const bool is_own = is_alone && old.array_of(old[v]).role == Role::data;
     if (access.op == Op::atomic && !is_own && !in_function_) {
       const bool is_local = access.imm != old[v].imm;
       remark(out, task_, is_local ? Remark::Kind::private_copy : Remark::Kind::atomic, old[v]);
