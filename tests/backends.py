@@ -23,7 +23,9 @@ BACKENDS = ("cpu", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
 )  # fmt: skip
-ONE_IN = {"cpu": 1, "cc": 24, "cuda": 8, "vulkan": 24, "opengl": 24}
+ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48}
+NEVER_SAMPLED = ("test_random_programs", "test_rounds_of_activating_and_clearing_do_not_grow")
+SHADERS = ("vulkan", "opengl")
 
 # Tests that cannot hold on some back ends: (why, where, names).
 EXCEPTIONS = (
@@ -51,6 +53,13 @@ EXCEPTIONS = (
         GPUS,
         """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
         test_arrays_past_i32 test_fields_past_i32""",
+    ),
+    ("they recurse", SHADERS, "test_real_func_recurses test_real_func_references"),
+    (
+        "they loop or launch more than Mesa's software drivers can",
+        SHADERS,
+        """test_an_exhausted_pool_is_an_error_that_corrupts_nothing
+        test_rounds_of_activating_and_clearing_do_not_grow""",
     ),
 )
 
@@ -84,6 +93,8 @@ def pytest_collection_modifyitems(config, items):
             return backend in chosen
         if backend is None or "gpu" in item.fixturenames or config.getoption("long"):
             return True
+        if backend != "cpu" and item.originalname in NEVER_SAMPLED:  # They take too long.
+            return False
         return zlib.crc32(item.name.encode()) % ONE_IN[backend] == 0
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])

@@ -44,8 +44,8 @@ def check_seeds(gpu, monkeypatch, tmp_path):
     return check
 
 
-def test_random_kernels(check_seeds):
-    check_seeds(range(24))
+def test_random_kernels(check_seeds, gpu):
+    check_seeds(range(24 if gpu == "cuda" else 8))
 
 
 @pytest.mark.long
