@@ -93,6 +93,18 @@ def test_prefix_sum_of_a_field_that_shares_its_cells():
     assert not other.to_numpy().any()
 
 
+@pytest.mark.parametrize("kind", ["pointer", "bitmasked"])
+def test_results_reach_the_inactive_cells_of_a_sparse_field(kind):
+    keys, counts = ti.field(ti.i32), ti.field(ti.i32)
+    for field in keys, counts:
+        getattr(ti.root, kind)(ti.i, 3).dense(ti.i, 2).place(field)
+    keys[0], keys[3], counts[1] = 2, -5, 1
+    parallel_sort(keys)
+    PrefixSumExecutor(6).run(counts)
+    assert keys.to_numpy().tolist() == [-5, 0, 0, 0, 0, 2]
+    assert counts.to_numpy().tolist() == [0, 1, 1, 1, 1, 1]
+
+
 def test_mistakes_change_nothing():
     keys = holding(np.array([3, 1, 2], "i4"), ti.field)
     for action, message in [

@@ -46,24 +46,26 @@ def columns_of(container: Any) -> list[Any]:
 @contextlib.contextmanager
 def as_array(column: Any) -> Iterator[Any]:
     """On the CPU a NumPy array, and on a GPU an ndarray. Changes to it reach the column."""
-    if not is_on_gpu():
-        try:
-            array, is_copy = column.to_numpy(copy=False), False
-        except ValueError:  # Strides cannot describe its layout.
-            array, is_copy = column.to_numpy(), True
+    if (array := _in_place(column)) is not None:
         yield array
-        if is_copy:
-            column.from_numpy(array)
-    elif isinstance(column, ti.Ndarray):
-        yield column
-    else:
-        element = column.dtype
-        if isinstance(column, ti.MatrixField):
-            element = MatrixType(column.n, column.m, column.ndim, element)
-        array, (first,) = ti.ndarray(element, column.shape), column._storage.lowest_index
-        _load(column, first, array)
-        yield array
-        _store(array, first, column)
+        return
+    # Kernels copy it, since a store activates a sparse cell and `from_numpy` does not.
+    element = column.dtype
+    if isinstance(column, ti.MatrixField):
+        element = MatrixType(column.n, column.m, column.ndim, element)
+    staged, (first,) = ti.ndarray(element, column.shape), column._storage.lowest_index
+    _load(column, first, staged)
+    yield _in_place(staged)
+    _store(staged, first, column)
+
+
+def _in_place(column: Any) -> Any:
+    if is_on_gpu():
+        return column if isinstance(column, ti.Ndarray) else None
+    try:
+        return column.to_numpy(copy=False)
+    except ValueError:  # Strides cannot describe its layout.
+        return None
 
 
 def empty_like(array: Any, length: int | None = None) -> Any:
