@@ -49,7 +49,7 @@ def main() -> None:
 
         span = np.diff(rest[ends], axis=1)[:, 0]
         strain = (np.diff(moved[ends], axis=1)[:, 0] * span).sum(1) / (span**2).sum(1)
-        hue = np.where(strain > 0, [[0.1], [0.5], [1]], [[1], [0.3], [0.1]])
+        hue = np.where(strain > 0, [[0.1], [0.5], [1.0]], [[1.0], [0.3], [0.1]])
         shown = (rest + moved) * stretch_to_window
         colours = ti.rgb_to_hex(1 - 0.7 * np.exp(-400 * abs(strain) * hue))
         gui.lines(shown[ends[:, 0]], shown[ends[:, 1]], 1.4, colours)

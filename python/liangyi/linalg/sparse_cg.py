@@ -1,5 +1,6 @@
 """Iterative solvers for a `SparseMatrix`, which run as kernels."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,10 +38,10 @@ class _IterativeSolver:
         diagonal = np.abs(matrix.diagonal())
         left, right = self._scales(np.where(diagonal == 0, 1, diagonal))
         entries = matrix.data * np.repeat(left, np.diff(matrix.indptr)) * right[matrix.indices]
-        compressed = [_uploaded(part) for part in (matrix.indptr, matrix.indices, entries)]
+        parts = map(_uploaded, (matrix.indptr, matrix.indices, entries))
         b, y = _uploaded(self._b / norm * left), _uploaded(self._x0 / norm / right)
 
-        method = self._method(lambda u, result: _multiply(*compressed, u, result), b, y, left)
+        method = self._method(functools.partial(_multiply, *parts), b, y, left)
         has_converged = _krylov.iterate(method, self._tolerance, self._max_iter, quiet=True)
         return y.to_numpy() * right * norm, has_converged
 
