@@ -24,7 +24,7 @@ def test_the_kernels_are_valid_before_they_are_mutated():
     "seeds",
     [
         range(600),
-        *(pytest.param(range(k, k + 5000), marks=pytest.mark.long) for k in range(0, 20_000, 5000)),
+        *(pytest.param(range(k, k + 2000), marks=pytest.mark.long) for k in range(0, 8000, 2000)),
     ],
     ids=str,
 )

@@ -9,7 +9,8 @@ import liangyi as ti
 FILE = "<mutant>"
 # Signs that an error is about our code, and not about the user's.
 LEAKS = re.compile(
-    r"internal error|incompatible function arguments|std::|bad_cast|vector::|\bAssertionError"
+    r"internal error|incompatible function arguments|std::|bad_cast|vector::"
+    r"|\bAssertionError(?!: a static assertion)"
     r"|SystemError|RecursionError|MemoryError|UnboundLocalError|StopIteration"
     r"|has no attribute '_|__init__\(\)|\b_[a-z]\w*\(\)"
 )
