@@ -94,6 +94,21 @@ def test_memory_that_has_no_view_is_exchanged_through_copies():
     assert tiled.to_numpy().tolist() == [40, 10, 20, 3, 40, 10]
 
 
+def test_it_is_a_constant_to_gradients():
+    x = Grid(4).field(float)
+    x.fill(3)
+    scale, loss = (ti.field(float, (), needs_grad=True) for _ in range(2))
+
+    @ti.kernel
+    def add():
+        for i in x:
+            loss[None] += scale[None] * x[i]
+
+    with ti.ad.Tape(loss):
+        add()
+    assert (scale.grad[None], x.grad) == (12, None)
+
+
 def test_plain_indices_cost_no_test(capsys):
     ti.init(print_ir=True)
     grid = Grid((64, 64), periodic=True)

@@ -123,8 +123,8 @@ class DistributedField(Field):
         assert isinstance(self._held, MatrixField)
         return DistributedField(self._held.get_scalar_field(i, j), self._split, self._tag)
 
-    def _companion(self, which: str) -> NoReturn:
-        raise NotImplementedError("a distributed field has no derivatives")
+    def _companion(self, which: str) -> None:
+        """Like a field of integers, it has no derivatives and is a constant to them."""
 
     def _index(self, key: Any) -> tuple[int, ...]:
         index = integers(key, "an index")
