@@ -22,9 +22,16 @@ GPUS = ("cuda", "vulkan", "opengl")
 BACKENDS = ("cpu", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
+    "autodiff/test_control_flow.py", "autodiff/test_sparse_fields.py", "autodiff/test_tape.py",
+    "autodiff/test_wrong_gradients.py",
 )  # fmt: skip
 ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48}
-NEVER_SAMPLED = ("test_random_programs", "test_rounds_of_activating_and_clearing_do_not_grow")
+NEVER_SAMPLED = (
+    "test_an_inner_loop_of_any_length",
+    "test_the_example_lowers_its_loss",
+    "test_random_programs",
+    "test_rounds_of_activating_and_clearing_do_not_grow",
+)
 SHADERS = ("vulkan", "opengl")
 
 # Tests that cannot hold on some back ends: (why, where, names).
@@ -33,7 +40,8 @@ EXCEPTIONS = (
         "they count on a CPU's threads, or on the order of iterations",
         GPUS,
         """test_thread_index_can_choose_a_private_cell test_overlapping_arguments_run_in_order
-        test_random_views_of_one_array test_one_array_passed_twice""",
+        test_random_views_of_one_array test_one_array_passed_twice
+        test_a_short_parallel_loop_that_leans_on_its_order""",
     ),
     (
         "they view a field's memory from the host",
@@ -54,12 +62,16 @@ EXCEPTIONS = (
         """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
         test_arrays_past_i32 test_fields_past_i32""",
     ),
-    ("they recurse", SHADERS, "test_real_func_recurses test_real_func_references"),
+    (
+        "they recurse",
+        SHADERS,
+        "test_real_func_recurses test_real_func_references test_real_functions",
+    ),
     (
         "they loop or launch more than Mesa's software drivers can",
         SHADERS,
         """test_an_exhausted_pool_is_an_error_that_corrupts_nothing
-        test_rounds_of_activating_and_clearing_do_not_grow""",
+        test_rounds_of_activating_and_clearing_do_not_grow test_an_inner_loop_of_any_length""",
     ),
 )
 
@@ -83,6 +95,8 @@ def pytest_generate_tests(metafunc):
     elif any(fnmatch.fnmatch(path, pattern) for pattern in PORTABLE):
         name = metafunc.definition.name
         barred = {each for _, where, names in EXCEPTIONS if name in names.split() for each in where}
+        if path.startswith("autodiff/"):
+            barred.add("opengl")  # They sum in f64, for which it has no atomics.
         metafunc.parametrize("_backend", [b for b in BACKENDS if b not in barred], indirect=True)
 
 
