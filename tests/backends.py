@@ -68,6 +68,11 @@ EXCEPTIONS = (
         "test_real_func_recurses test_real_func_references test_real_functions",
     ),
     (
+        "they need 64-bit atomics, or more buffers than a shader has",
+        ("opengl",),
+        "test_range_past_32_bits test_hundreds_of_arguments",
+    ),
+    (
         "they loop or launch more than Mesa's software drivers can",
         SHADERS,
         """test_an_exhausted_pool_is_an_error_that_corrupts_nothing
