@@ -26,6 +26,8 @@ def prepare(way):
         os._exit(3)
     if way == "hangs":
         time.sleep(1000)
+    if way == "lacking":
+        raise ti.TaichiCompilationError("File ...\\nthis OpenGL device has no 64-bit atomics")
     x = ti.field(ti.i32, 8)
 
     @ti.kernel
@@ -35,8 +37,8 @@ def prepare(way):
 
     return Case(put, x.to_numpy, 6 if way == "wrong" else 5)
 
-MINE = Plan("mine", {"way": ["absent", "raises", "crashes", "wrong", "fine", "hangs"]}, prepare,
-            on_request=["hangs"])
+WAYS = ["absent", "lacking", "raises", "crashes", "wrong", "fine", "hangs"]
+MINE = Plan("mine", {"way": WAYS}, prepare, on_request=["hangs"])
 """
 
 # Liangyi under another name, so that a peer's path is tested where no peer is installed.
@@ -91,10 +93,11 @@ def test_the_files_have_taichis_layout_and_more(bench):
 def test_a_failure_costs_one_case(bench):
     Path("plans.py").write_text(PLANS)
     done = bench("run", "--arch=cpu", "--plans=plans.py", "--filter=mine,end2end", "--quick")
-    assert done.status == 1 and "3 of 5 cases failed" in done.err
+    assert done.status == 1 and "3 of 6 cases failed" in done.err
     cases = {case["tags"][1]: case for case in read("mine").values()}
     assert [way for way, case in cases.items() if case["result"] is not None] == ["fine"]
     assert cases["absent"]["skipped"] == "not here" and "error" not in cases["absent"]
+    assert cases["lacking"]["skipped"] == "this OpenGL device has no 64-bit atomics"
     assert "ZeroDivisionError" in cases["raises"]["error"]
     assert "plans.py, line 9" in cases["raises"]["error"]
     assert "exit status 3" in cases["crashes"]["error"]
@@ -181,7 +184,7 @@ def test_by_default_it_takes_the_archs_that_are_present_and_real(monkeypatch, ca
 def test_list(bench):
     Path("plans.py").write_text(PLANS)
     listing = bench("list", "--plans", "plans.py").out
-    for text in ("saxpy: 64 cases", "mine: 10 cases", "fine (hangs)", "1024² [numba, warp]"):
+    for text in ("saxpy: 64 cases", "mine: 12 cases", "fine (hangs)", "1024² [numba, warp]"):
         assert text in listing
     assert bench("list", "--cases", "--filter", "memcpy_field_i32_4MB_e").out.split() == [
         "memcpy_field_i32_4MB_end2end_time_ms"

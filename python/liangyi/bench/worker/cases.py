@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from liangyi.bench.worker.adapters import SameSource
 from liangyi.bench.worker.clock import seconds_for
 
 MOST_SAMPLES = 10
+# Some features, such as 64-bit atomics, cannot be asked about before a kernel is compiled.
+_DEVICE_LACKS = re.compile(r"this \w+ device has no .*")
 
 
 class WrongResult(Exception):
@@ -33,8 +36,13 @@ def measure(
         adapter.start(arch, cache=None, profile=metric == KERNEL_TIME)
     except NotApplicable as reason:  # It started when the run began, so this is a failure.
         raise RuntimeError(reason) from None
-    case = registry.load(tuple(plan_files))[name].prepare(choice)
-    case.run()
+    try:
+        case = registry.load(tuple(plan_files))[name].prepare(choice)
+        case.run()
+    except getattr(adapter.module, "TaichiCompilationError", ()) as error:
+        if lack := _DEVICE_LACKS.search(str(error)):
+            raise NotApplicable(lack[0]) from None
+        raise
     adapter.sync()
     check(case)
 
