@@ -54,7 +54,7 @@ vulkan = Arch.vulkan
 gles = Arch.gles
 extension = Extension
 
-cpu = x64 if os.uname().machine == "x86_64" else arm64
+cpu: Arch = x64 if os.uname().machine == "x86_64" else arm64
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
 
 BACKENDS = {
