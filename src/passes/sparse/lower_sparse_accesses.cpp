@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 #include <set>
+#include <span>
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
