@@ -16,12 +16,17 @@ constexpr std::size_t kLongestGroup = 16;
 /// Joins the accesses of one block. Reads join the first of their group, and writes the last.
 class Grouper {
  public:
-  Grouper(Kernel& kernel, const analysis::EffectTable& effects) : k_(kernel), effects_(effects) {}
+  Grouper(Kernel& kernel, const analysis::EffectTable& effects, bool joins_updates)
+      : k_(kernel), effects_(effects), joins_updates_(joins_updates) {}
 
   void run(Block& block) {
     for (const Value v : block.body) {
       Inst& inst = k_[v];
-      if (inst.op == Op::read || inst.op == Op::write) {
+      // Scalars at `i` and `i + 1` stay apart: joined, their lanes would overlap.
+      const bool is_plain_update = joins_updates_ && inst.op == Op::modify &&
+                                   (inst.flags & Plain) != 0 && inst.results.empty() &&
+                                   k_.array_of(inst).element_axes > 0;
+      if (inst.op == Op::read || inst.op == Op::write || is_plain_update) {
         if (k_.array_of(inst).alias_group < 0) add(v, inst);
       } else if (analysis::is_array_access(inst)) {
         close(inst.imm);
@@ -31,7 +36,7 @@ class Grouper {
         close_around(inst);
       }
       if (inst.op == Op::in_order) continue;
-      for (Block& region : inst.regions) Grouper(k_, effects_).run(region);
+      for (Block& region : inst.regions) Grouper(k_, effects_, joins_updates_).run(region);
     }
     close_all();
     std::erase_if(block.body, [&](Value v) { return joined_.contains(v); });
@@ -43,18 +48,21 @@ class Grouper {
   /// The accesses to one array that may still move: reads at any offsets, or writes at one.
   struct Open {
     bool writes = false;
+    Combine combine = Combine::none;
     std::map<Value, Run> by_offset;
   };
 
   void add(Value v, const Inst& access) {
-    const bool writes = access.op == Op::write;
+    const bool writes = access.op != Op::read;
     const std::int64_t displacement = k_.integer(access.args[1]).value_or(0);
     const Open& before = open_[access.imm];
     const auto run = before.by_offset.find(access.args[0]);
     const bool extends = run != before.by_offset.end() && !run->second.contains(displacement);
-    if (before.writes != writes || (writes && !extends)) close(access.imm);
+    if (before.writes != writes || before.combine != access.combine || (writes && !extends))
+      close(access.imm);
     Open& open = open_[access.imm];
     open.writes = writes;
+    open.combine = access.combine;
     open.by_offset[access.args[0]].emplace(displacement, v);
     order_[v] = order_.size();
   }
@@ -100,7 +108,7 @@ class Grouper {
   void join(const Values& group) {
     if (group.size() < 2) return;
     const auto order = [&](Value v) { return order_.at(v); };
-    const bool writes = k_[group[0]].op == Op::write;
+    const bool writes = k_[group[0]].op != Op::read;
     const Value host =
         writes ? std::ranges::max(group, {}, order) : std::ranges::min(group, {}, order);
     Values args = {k_[group[0]].args[0], k_[group[0]].args[1]};
@@ -120,6 +128,7 @@ class Grouper {
 
   Kernel& k_;
   const analysis::EffectTable& effects_;
+  bool joins_updates_;
   std::map<std::int64_t, Open> open_;
   std::map<Value, std::size_t> order_;
   std::set<Value> joined_;
@@ -130,7 +139,8 @@ class Grouper {
 void group_accesses(Kernel& kernel) {
   const analysis::EffectTable effects(kernel);
   walk(kernel, kernel.body, [&](Value, Inst& inst) {
-    if (inst.op == Op::lanes || inst.op == Op::grid) Grouper(kernel, effects).run(inst.regions[0]);
+    if (inst.op != Op::lanes && inst.op != Op::grid) return;
+    Grouper(kernel, effects, /*joins_updates=*/inst.op == Op::lanes).run(inst.regions[0]);
   });
 }
 

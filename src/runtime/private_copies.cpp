@@ -46,6 +46,8 @@ class PrivateCopies::Buffer {
   std::int64_t bytes() const { return bytes_; }
   std::uint64_t pattern() const { return pattern_; }
 
+  std::int64_t used_bytes = 0;  ///< A pool's copy is mostly address space.
+
   /// Fills the buffer the first time, on the thread that will use it. Later, clears only the
   /// padding around the last image, which an update just out of bounds may have changed.
   void prepare(std::int64_t image_begin, std::int64_t image_end) {
@@ -128,7 +130,11 @@ bool PrivateCopies::begin(const TaskInfo& task, const std::int64_t* measured,
       discard();
       return false;
     }
-    for (const auto& buffer : member.buffers) held += buffer->bytes();
+    for (std::size_t i = 0; i < member.buffers.size(); ++i) {
+      std::int64_t& used = member.buffers[i]->used_bytes;
+      if (thread < threads && i < targets_.size()) used = std::max(used, targets_[i].bytes);
+      held += used;
+    }
   }
   if (held > budget_) {
     for (int thread = 1; thread < std::ssize(members_); ++thread) {

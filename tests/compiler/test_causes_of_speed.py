@@ -333,3 +333,20 @@ def test_the_interior_of_a_loop_has_no_clamps_wraps_or_edge_tests(compiled, leng
     interior = ops[len(ops) - ops[::-1].index("for") :]
     assert "vread" in interior
     assert not {"min", "max", "mod", "any"} & set(interior)
+
+
+def test_a_stencil_that_scatters_vectors_updates_them_whole(compiled):
+    force = ti.Vector.field(3, ti.f32, 200)
+    pull = field_of(random(200))
+
+    @ti.kernel
+    def springs():
+        for i in range(199):
+            force[i] += pull[i] * ti.Vector([1, 2, 3])
+            force[i + 1] -= pull[i] * ti.Vector([1, 2, 3])
+
+    springs()
+    expected = np.diff(pull.to_numpy()[:199], prepend=0, append=0)[:, None] * [1, 2, 3]
+    np.testing.assert_allclose(force.to_numpy(), expected, atol=1e-6)
+    assert not compiled.remarks("per_lane", "atomic")
+    assert compiled.ops().count("vwrite") in (2, 4)  # The tail may be a second copy.

@@ -66,7 +66,7 @@ void Vectorizer::widen_access(Value v) {
 bool Vectorizer::widen_counter(Value v) {
   const Inst& update = old[v];
   const Scalar type = old.array_of(update).element;
-  if (update.combine != Combine::add || !is_integer(type) ||
+  if (update.combine != Combine::add || !is_integer(type) || update.args.size() != 3 ||
       !shapes_[update.args[0]].is_uniform()) {
     return false;
   }
@@ -88,16 +88,18 @@ bool Vectorizer::widen_counter(Value v) {
 bool Vectorizer::widen_common_update(Value v) {
   const Inst& update = old[v];
   const Scalar type = old.array_of(update).element;
-  if (!update.results.empty() || update.args.size() != 3 || !shapes_[update.args[0]].is_uniform() ||
-      !is_float(type) || (update.flags & Fast) == 0) {
+  if (!update.results.empty() || !shapes_[update.args[0]].is_uniform() || !is_float(type) ||
+      (update.flags & Fast) == 0) {
     return false;
   }
   const Value nothing = b.constant(vector_of(type), identity_of(update.combine, type));
   Inst shared = mapped(v);
-  shared.args[2] = b.emit({.op = Op::reduce,
-                           .type = type,
-                           .combine = update.combine,
-                           .args = {b.select(mask_, wide(update.args[2]), nothing)}});
+  for (std::size_t k = 2; k < update.args.size(); ++k) {
+    shared.args[k] = b.emit({.op = Op::reduce,
+                             .type = type,
+                             .combine = update.combine,
+                             .args = {b.select(mask_, wide(update.args[k]), nothing)}});
+  }
   b.emit(std::move(shared));
   return true;
 }
@@ -105,20 +107,24 @@ bool Vectorizer::widen_common_update(Value v) {
 // No other thread reaches the elements, and no two lanes reach the same one.
 bool Vectorizer::widen_spread_update(const Inst& update) {
   const analysis::Shape shape = shapes_[update.args[0]];
-  if ((update.flags & Plain) == 0 || !update.results.empty() || update.args.size() != 3 ||
-      shape.varying || shape.stride == 0 || std::abs(shape.stride) > kLargestInterleaving) {
+  const std::size_t count = update.args.size() - 2;
+  if ((update.flags & Plain) == 0 || !update.results.empty() || shape.varying ||
+      std::abs(shape.stride) < static_cast<std::int64_t>(count) ||
+      std::abs(shape.stride) > kLargestInterleaving) {
     return false;
   }
   const Type type = vector_of(old.array_of(update).element);
   Inst access{.op = Op::vread,
               .imm = update.imm,
               .args = {map(update.args[0]), map(update.args[1]), b.i32(shape.stride), mask_}};
-  const Value before = b.emit(access, {type})[0];
+  const Values before = b.emit(access, std::vector(count, type));
   access.op = Op::vwrite;
-  access.args.push_back(b.emit({.op = op_of(update.combine),
-                                .type = type,
-                                .flags = static_cast<std::uint8_t>(update.flags & Fast),
-                                .args = {before, wide(update.args[2])}}));
+  for (std::size_t k = 0; k < count; ++k) {
+    access.args.push_back(b.emit({.op = op_of(update.combine),
+                                  .type = type,
+                                  .flags = static_cast<std::uint8_t>(update.flags & Fast),
+                                  .args = {before[k], wide(update.args[2 + k])}}));
+  }
   b.emit(std::move(access));
   return true;
 }

@@ -82,6 +82,47 @@ TEST(Scatter, UsesTheAtomicVariantWhenCopiesAreOverBudget) {
   EXPECT_EQ(ran, 200);
 }
 
+TEST(Scatter, BlocksThatAPoolGainsDuringTheTaskAreMerged) {
+  constexpr std::int64_t kGrown = 50000;
+  Executor executor({.max_threads = 3, .always_share = true});
+  std::vector<float> pool(kGrown, 1);
+  Rendezvous meeting(3);
+  FakeKernel kernel(
+      {{.info = {.schedule = Schedule::balanced,
+                 .scatters = {{kShared, kPrivate, Scalar::f32, Combine::add, 1, 1 << 30}}},
+        .units = 4 * kGrown,
+        .scatter_ranges = {0, 64}}});
+  kernel.tasks[0].body = [&](const std::uint64_t* slots, auto, auto begin, auto end) {
+    meeting.arrive();
+    if (begin == 0) kernel.tasks[0].scatter_ranges[1] = kGrown * std::int64_t{sizeof(float)};
+    for (auto i = begin; i < end; ++i) pointer_in<float>(slots, kPrivate)[i % kGrown] += 2;
+  };
+  kernel.slots[kShared] = reinterpret_cast<std::uint64_t>(pool.data());
+  kernel.launch(executor);
+  EXPECT_EQ(pool, std::vector<float>(kGrown, 9));
+}
+
+TEST(Scatter, ADeterministicSumIsTheSameOnAnyNumberOfThreads) {
+  const auto sum_on = [](int threads) {
+    Executor executor({.max_threads = threads, .deterministic = true});
+    float sum = 0;
+    const auto body = [](const std::uint64_t* slots, auto, auto begin, auto end) {
+      for (auto i = begin; i < end; ++i) *pointer_in<float>(slots, kPrivate) += 1.0F / float(i + 1);
+    };
+    FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+                                 .cost_per_unit = 100,
+                                 .scatters = {{kShared, kPrivate, Scalar::f32, Combine::add}}},
+                        .units = 100000,
+                        .scatter_ranges = {0, 4},
+                        .body = body}});
+    kernel.slots[kShared] = reinterpret_cast<std::uint64_t>(&sum);
+    kernel.launch(executor);
+    return sum;
+  };
+  EXPECT_NEAR(sum_on(1), 12.0901, 1e-3);
+  for (const int threads : {2, 5, 40}) EXPECT_EQ(sum_on(threads), sum_on(1));
+}
+
 TEST(Merge, LeavesOtherFieldsBitForBit) {
   constexpr std::uint32_t kSignallingNan = 0x7F800001;
   const Bits identity = identity_of(Combine::add, Scalar::f32);
