@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 
@@ -22,6 +24,12 @@ TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long",)}
 def pytest_addoption(parser):
     for flag, markers in TIERS.items():
         parser.addoption(flag, action="store_true", help=f"also run tests marked {markers}")
+
+
+def pytest_configure(config):
+    # PyTorch may import Triton, which crashes if Mesa's OpenGL has made its own LLVM global first.
+    if (config.getoption("--all") or config.getoption("markexpr")) and find_spec("triton"):
+        import_module("triton")
 
 
 def pytest_collection_modifyitems(config, items):

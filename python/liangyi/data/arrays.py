@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _program
+from liangyi import _core, _program
 from liangyi.data.container import (
     Container,
     ShapeError,
@@ -94,7 +94,7 @@ class Ndarray(Container):
         scalars = [dtype.scalar] * math.prod(shape)
         storage = _program.current().new_field("", scalars, shape, describe_caller("ndarray"))
         tree.place(node, storage, ())
-        Container.__init__(self, storage, True)
+        _core.Container.__init__(self, storage, True)
         self._dtype, self._element_shape = dtype, shape
 
 
@@ -158,7 +158,7 @@ class StructNdarray(Ndarray):
     def _place(self, element: Any, tree: Any, node: int) -> None:
         if not element.members:
             raise ValueError("an ndarray of structs needs at least one member")
-        Container.__init__(self, None, True)
+        _core.Container.__init__(self, None, True)
         inner = tree.dense(node, (), ())  # Aligns a nested struct as C does.
         self._members = members = {key: _blank(t) for key, t in element.members.items()}
         for key, member in members.items():
