@@ -22,7 +22,8 @@ GPUS = ("cuda", "vulkan", "opengl")
 BACKENDS = ("cpu", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
-    "autodiff/test_control_flow.py", "autodiff/test_sparse_fields.py", "autodiff/test_tape.py",
+    "autodiff/test_gradient_control_flow.py", "autodiff/test_sparse_fields.py",
+    "autodiff/test_tape.py",
     "autodiff/test_wrong_gradients.py",
 )  # fmt: skip
 ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48}

@@ -127,7 +127,7 @@ nb::object make_kernel_type() {
       {"__reduce__", reduce, METH_NOARGS, nullptr},
       {"__copy__", itself, METH_NOARGS, nullptr},
       {"__deepcopy__", itself, METH_O, nullptr},
-      {"grad", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_gradient)),
+      {"grad", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_gradient)),
        METH_FASTCALL | METH_KEYWORDS,
        "Carries gradients from the .grad of what this call writes to the .grad of what it reads."},
       {},

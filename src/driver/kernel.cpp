@@ -99,13 +99,13 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatte
   specialize(narrowed, signature_, key);
   if (key.counts_work) add_counters(narrowed);
   const bool is_watched = !key.counts_work;
-  const bool is_for_grid = engine_->accelerator() != nullptr;
-  auto executable = is_for_grid
-                        ? nullptr
-                        : engine_->executable_for(std::move(narrowed), atomic_scatter, is_watched);
-  // NOLINTNEXTLINE(bugprone-use-after-move): only one of the two takes it.
-  auto on_grid =
-      is_for_grid ? engine_->grid_executable_for(std::move(narrowed), is_watched) : nullptr;
+  decltype(Variant::executable) executable;
+  decltype(Variant::on_grid) on_grid;
+  if (engine_->accelerator() != nullptr) {
+    on_grid = engine_->grid_executable_for(std::move(narrowed), is_watched);
+  } else {
+    executable = engine_->executable_for(std::move(narrowed), atomic_scatter, is_watched);
+  }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant =
       new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), variants_};

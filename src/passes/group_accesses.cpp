@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "analysis/effects.h"
@@ -22,10 +23,8 @@ class Grouper {
   void run(Block& block) {
     for (const Value v : block.body) {
       Inst& inst = k_[v];
-      // Scalars at `i` and `i + 1` stay apart: joined, their lanes would overlap.
       const bool is_plain_update = joins_updates_ && inst.op == Op::modify &&
-                                   (inst.flags & Plain) != 0 && inst.results.empty() &&
-                                   k_.array_of(inst).element_axes > 0;
+                                   (inst.flags & Plain) != 0 && inst.results.empty();
       if (inst.op == Op::read || inst.op == Op::write || is_plain_update) {
         if (k_.array_of(inst).alias_group < 0) add(v, inst);
       } else if (analysis::is_array_access(inst)) {
@@ -92,11 +91,18 @@ class Grouper {
   void close(std::int64_t array) {
     const auto found = open_.find(array);
     if (found == open_.end()) return;
+    // An update of more than one element would overlap the next lane's.
+    const Array& elements = k_.arrays[static_cast<std::size_t>(array)];
+    std::size_t longest = 1;
+    for (const Axis& axis : std::span(elements.axes).last(elements.element_axes)) {
+      longest *= static_cast<std::size_t>(axis.extent.value);
+    }
+    if (found->second.combine == Combine::none || longest > kLongestGroup) longest = kLongestGroup;
     for (const auto& [offset, run] : found->second.by_offset) {
       Values group;
       std::int64_t next = 0;
       for (const auto& [displacement, v] : run) {
-        if (displacement != next || group.size() == kLongestGroup) join(std::exchange(group, {}));
+        if (displacement != next || group.size() == longest) join(std::exchange(group, {}));
         group.push_back(v);
         next = displacement + 1;
       }

@@ -177,7 +177,7 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
 Cpu cpu_named(const std::string& name) {
   if (name == "native") return Cpu::host();
   const Cpu x86{"x86_64-unknown-linux-gnu", "x86-64", ""};
-  const Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
+  Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
   if (name == "aarch64") return arm;
   const auto traits = [](const Cpu& cpu) { return machine_for(cpu).getMCSubtargetInfo(); };
   if (name != "generic" && traits(arm)->isCPUStringValid(name)) return {arm.triple, name, ""};

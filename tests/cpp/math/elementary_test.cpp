@@ -164,8 +164,9 @@ TEST(Pow, IsExactWhereTheResultFits) {
       for (int base = 2; base < 1000; ++base) {
         EXPECT_EQ(power(base * base, 0.5), base);
         double exact = base;
-        for (int n = 1; exact < math::Format(type).rounder; ++n, exact *= base) {
+        for (int n = 1; exact < math::Format(type).rounder; ++n) {
           EXPECT_EQ(power(base, n), exact);
+          exact *= base;
         }
       }
     }
