@@ -1,6 +1,7 @@
 // Blocks, branches and loops.
 
 #include <llvm/IR/MDBuilder.h>
+#include <algorithm>
 
 #include "codegen/llvm/emitter.h"
 
@@ -214,14 +215,25 @@ void Emitter::emit_each_lane(const ir::Inst& loop) {
   Values rooms;
   for (const ir::Value result : loop.results)
     rooms.push_back(spill_room(storage_type(k_.type(result))));
-  for_active_lanes(value(loop.args[0]), [&](Value lane) {
+  const auto run_lane = [&](Value lane) {
     made_[body.params[0]] = b_.CreateTrunc(lane, b_.getInt32Ty());
     const Values yields = emit_block(body);
     for (std::size_t i = 0; i < yields.size(); ++i) {
       const Value stored = to_storage(yields[i], k_.type(body.yields[i]));
       store(stored, b_.CreateGEP(stored->getType(), rooms[i], lane));
     }
-  });
+  };
+  // Counting the lanes would cost as much as a tiny body, such as a histogram's.
+  constexpr std::size_t kTinyBody = 3;
+  const auto is_straight = [&](ir::Value v) {
+    return k_[v].op == Op::extract || k_[v].op == Op::modify;
+  };
+  if (k_.is_integer(loop.args[0], 1) && body.body.size() <= kTinyBody &&
+      std::ranges::all_of(body.body, is_straight)) {
+    for (unsigned lane = 0; lane < k_.type(loop.args[0]).lanes; ++lane) run_lane(b_.getInt64(lane));
+  } else {
+    for_active_lanes(value(loop.args[0]), run_lane);
+  }
   for (std::size_t i = 0; i < rooms.size(); ++i) {
     const ir::Type type = k_.type(loop.results[i]);
     made_[loop.results[i]] = from_storage(load(storage_type(type), rooms[i]), type);
