@@ -13,7 +13,12 @@ from liangyi.bench.provenance import BUSY_SHARE
 from liangyi.bench.tables import Table, markdown_text, printable
 
 _CORE_FIGURES = {"run": "Run time", "first_call": "First call", "peak_memory": "Peak memory"}
-_OTHER_GROUPS = {"everyday": "Everyday programs", "sparse": "Sparse grids", "basics": "Basic costs"}
+_OTHER_GROUPS = {
+    "everyday": "Everyday programs",
+    "sparse": "Sparse grids",
+    "gradients": "Gradients",
+    "basics": "Basic costs",
+}
 _NOISY_SPREAD = 0.1
 
 
