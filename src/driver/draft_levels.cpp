@@ -74,6 +74,10 @@ int KernelDraft::add_presence(const FieldTree& tree, NodeId node, const layout::
     const std::int64_t blocks = split == pool->extents.end() ? 1 : split->size;
     axis.digits.push_back({is_list ? pool->longest : extent / blocks, {}});
   }
+  // A last digit marks that dense cells lie below the level, even if there is only one.
+  for (NodeId id = node; id != layout.levels[at(level)].node; id = tree.nodes()[id].parent) {
+    if (!tree.nodes()[id].splits.empty()) presence.axes[0].digits.push_back({1, {}});
+  }
   return kernel_.add_array(std::move(presence));
 }
 

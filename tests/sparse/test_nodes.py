@@ -105,16 +105,17 @@ def test_extremes_scatter_into_a_pool():
     )
 
 
+@pytest.mark.parametrize("size", [1, 8])
 @pytest.mark.parametrize("kind", ["pointer", "bitmasked"])
-def test_blocks_that_a_loop_activates_are_not_visited(kind):
-    x, node = blocked(blocks=16, kind=kind)
+def test_blocks_that_a_loop_activates_are_not_visited(kind, size):
+    x, node = blocked(blocks=16, size=size, kind=kind)
 
     @ti.kernel
     def grow():
         for i in x:
-            x[i + 8] = 1
+            x[i + size] = 1
         for i in x:
-            x[i + 8] = 1
+            x[i + size] = 1
 
     x[0] = 1
     grow()

@@ -66,11 +66,9 @@ class LoopLowering : public Rewriter {
     return b.load(out.add_array(std::move(activity)), indices);
   }
 
+  /// Whether the loop is over the level's own cells, and not over dense ones below them.
   bool is_last_level(const Array& domain) const {
-    const Array cells = s_.cells_of(domain.level);
-    return std::ranges::all_of(axes_of(domain), [&](std::size_t axis) {
-      return s_.stored_extent(domain, axis) == s_.stored_extent(cells, axis);
-    });
+    return domain.axes[0].digits.size() == (s_.pool_of(domain) >= 0 ? 2 : 1);
   }
 
   /// The tiles were active when the loop began. This is whether a cell of one is to be visited.
