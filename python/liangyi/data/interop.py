@@ -45,7 +45,7 @@ def cuda_device() -> int | None:
 def view_in_torch(container: Any, device: Any, keep_dims: bool) -> Any:
     import torch
 
-    own = torch.device("cuda", cuda_device())
+    own = torch.device("cuda", cuda_device() or 0)
     if device is not None and torch.device(device) not in (own, torch.device("cuda")):
         raise ValueError(f"the data is on {own}, so a tensor on {device} needs copy=True")
     torch.cuda.current_stream(own).wait_stream(torch.cuda.default_stream(own))

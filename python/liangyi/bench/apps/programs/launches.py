@@ -28,7 +28,8 @@ def six_arguments(tensors: bool) -> Program:
         for i in out:
             out[i] = a[i] + b[i] + c[i] + d[i] + e[i]
 
-    arguments = arrays = [np.arange(16, dtype=np.float32) + k for k in range(6)]
+    arrays = [np.arange(16, dtype=np.float32) + k for k in range(6)]
+    arguments: list[object] = list(arrays)
     if tensors:
         import torch
 
