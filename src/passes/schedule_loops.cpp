@@ -11,6 +11,7 @@
 #include "passes/passes.h"
 #include "passes/private_copies.h"
 #include "passes/remarks.h"
+#include "passes/update_in_place.h"
 
 namespace ly::passes {
 namespace {
@@ -258,19 +259,6 @@ class Scheduler : public Rewriter {
     b.emit({.op = Op::accumulate, .combine = combine, .args = {var, amount}});
   }
 
-  Value update_in_place(Inst update) {
-    const Value amount = update.args.back();
-    update.args.pop_back();
-    const auto array = static_cast<int>(update.imm);
-    const Value before = b.load(array, update.args);
-    b.store(array, update.args,
-            b.emit({.op = op_of(update.combine),
-                    .type = update.type,
-                    .flags = static_cast<std::uint8_t>(update.flags & Fast),
-                    .args = {before, amount}}));
-    return before;
-  }
-
   void rewrite_atomic(Value v) {
     const Inst& inst = old[v];
     for (Accumulators* totals : {&outer_totals_, &inner_totals_}) {
@@ -292,7 +280,7 @@ class Scheduler : public Rewriter {
     }
     const LockstepPlan* plan = inner_ != nullptr ? &inner_->plan : outer_;
     if (plain && among_lanes == Contention::none) {
-      bind(v, update_in_place(std::move(update)));
+      bind(v, update_in_place(b, std::move(update)));
     } else if (among_lanes == Contention::scatter && !(plain && plan->spread.contains(v))) {
       update.location = inst.location;
       scatters_.back().push_back(std::move(update));

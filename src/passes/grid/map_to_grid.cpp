@@ -11,6 +11,7 @@
 #include "passes/grid/totals.h"
 #include "passes/grid/wide_threads.h"
 #include "passes/remarks.h"
+#include "passes/update_in_place.h"
 #include "support/error.h"
 
 namespace ly::passes {
@@ -237,19 +238,6 @@ class Mapper : public Rewriter {
     }
   }
 
-  Value update_in_place(Inst update) {
-    const Value amount = update.args.back();
-    update.args.pop_back();
-    const auto array = static_cast<int>(update.imm);
-    const Value before = b.load(array, update.args);
-    b.store(array, update.args,
-            b.emit({.op = op_of(update.combine),
-                    .type = update.type,
-                    .flags = static_cast<std::uint8_t>(update.flags & Fast),
-                    .args = {before, amount}}));
-    return before;
-  }
-
   void rewrite_access(Value v) {
     const auto found = plan_.contention.find(v);
     const Contention contention =
@@ -269,7 +257,7 @@ class Mapper : public Rewriter {
       const bool is_local = access.imm != old[v].imm;
       remark(out, task_, is_local ? Remark::Kind::private_copy : Remark::Kind::atomic, old[v]);
     }
-    bind(v, access.op == Op::atomic && is_own ? update_in_place(std::move(access))
+    bind(v, access.op == Op::atomic && is_own ? update_in_place(b, std::move(access))
                                               : b.emit(std::move(access)));
   }
 
