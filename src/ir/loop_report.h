@@ -18,7 +18,16 @@ enum class Tier : std::uint8_t {
 
 /// A decision about one access.
 struct Remark {
-  enum class Kind : std::uint8_t { gather, scatter, reduction, private_copy, atomic, per_lane };
+  enum class Kind : std::uint8_t {
+    gather,
+    scatter,
+    reduction,
+    private_copy,
+    atomic,
+    per_lane,
+    banded,
+    streamed,
+  };
 
   Kind kind = Kind::gather;
   std::string subject;  ///< The array's or the operation's name.

@@ -53,7 +53,7 @@ struct Host {
 using RunFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t begin,
                              std::int64_t end);
 
-/// Sizes a parallel task just before it runs, writing `kMeasureHeader + 2 * scatters` numbers.
+/// Sizes a parallel task just before it runs, writing `measure_count(scatters)` numbers.
 using MeasureFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t* out);
 
 constexpr std::size_t kMeasureUnits = 0;       ///< Units of work; 0 when there is nothing to do.
@@ -62,6 +62,12 @@ constexpr std::size_t kMeasureOneThread = 2;   ///< Non-zero: run in order, on o
 /// Then, for each scatter target, the first byte that it may update and the end, both counted from
 /// the address in its `shared_slot`. The first is negative for a reversed array.
 constexpr std::size_t kMeasureHeader = 3;
+/// Last, if there are any targets: units that lie this far apart, or further, update no element in
+/// common. It is 0 when there is no such distance.
+constexpr std::size_t measure_reach(std::size_t scatters) { return kMeasureHeader + 2 * scatters; }
+constexpr std::size_t measure_count(std::size_t scatters) {
+  return scatters == 0 ? kMeasureHeader : measure_reach(scatters) + 1;
+}
 
 /// How a task's units may be shared among threads.
 enum class Schedule : std::uint8_t {
