@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <climits>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <utility>
@@ -21,13 +23,6 @@ int position_in(const Names& names, std::string_view name) {
   return found == names.end() ? -1 : static_cast<int>(found - names.begin());
 }
 
-Combine combine_named(std::string_view name) {
-  for (int i = 1; i <= static_cast<int>(Combine::bit_xor); ++i) {
-    if (name_of(static_cast<Combine>(i)) == name) return static_cast<Combine>(i);
-  }
-  return Combine::none;
-}
-
 class Parser {
  public:
   explicit Parser(std::string_view text) : in_(text), leaves_(k_) {}
@@ -38,7 +33,7 @@ class Parser {
     for (in_.skip_blank_lines(); in_.peek() != '{'; in_.skip_blank_lines()) declaration();
     k_.body = block(0);
     in_.skip_blank_lines();
-    if (in_.peek() != '\0') in_.fail("text follows the kernel");
+    if (!in_.at_end()) in_.fail("text follows the kernel");
     return std::move(k_);
   }
 
@@ -57,7 +52,22 @@ class Parser {
     return position;
   }
 
-  int small() { return static_cast<int>(in_.integer()); }
+  int at_least(int least) {
+    const std::int64_t value = in_.integer();
+    if (value < least || value > INT_MAX) in_.fail(strf("{} is out of range", value));
+    return static_cast<int>(value);
+  }
+
+  int small() { return at_least(0); }
+  int small_or_none() { return at_least(-1); }
+
+  double real(std::string_view word) const {
+    const std::string text(word);
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    if (*end != '\0') in_.fail(strf("'{}' is not a number", text));
+    return value;
+  }
 
   int slot() {
     in_.expect('$');
@@ -83,6 +93,18 @@ class Parser {
     return *result;
   }
 
+  Scalar scalar(Type type) const {
+    if (type.is_vector()) in_.fail("a vector type cannot stand here");
+    return type.scalar;
+  }
+
+  Combine combine(std::string_view name) const {
+    for (int i = 1; i <= static_cast<int>(Combine::bit_xor); ++i) {
+      if (name_of(static_cast<Combine>(i)) == name) return static_cast<Combine>(i);
+    }
+    in_.fail(strf("unexpected '{}'", name));
+  }
+
   std::vector<Type> types() {
     std::vector<Type> result;
     in_.expect('(');
@@ -99,7 +121,7 @@ class Parser {
     k_.slot_count = small();
     if (in_.accept("scratch")) k_.scratch_bytes = in_.integer();
     if (in_.accept("results")) {
-      for (const Type result : types()) k_.results.push_back(result.scalar);
+      for (const Type result : types()) k_.results.push_back(scalar(result));
     }
   }
 
@@ -134,7 +156,10 @@ class Parser {
     Array result;
     in_.expect('@');
     result.name = in_.word();
-    result.element = type().scalar;
+    if (std::ranges::count(k_.arrays, result.name, &Array::name) != 0) {
+      in_.fail(strf("@{} is declared twice", result.name));
+    }
+    result.element = scalar(type());
     result.slot = slot();
     while (in_.accept('[')) result.axes.push_back(axis());
     if (in_.accept("offset")) result.offset = in_.integer();
@@ -159,12 +184,13 @@ class Parser {
   BitField bit_field() {
     BitField field{.kind = static_cast<BitField::Kind>(one_of(kBitFieldNames))};
     const auto stretch = [&](int& bits, int& shift) {
-      bits = small();
+      bits = at_least(1);
       in_.expect("at");
       shift = small();
     };
     stretch(field.bits, field.shift);
-    if (in_.accept("scale")) field.scale = std::strtod(std::string(in_.word()).c_str(), nullptr);
+    if (in_.accept("scale")) field.scale = real(in_.word());
+    if (!std::isfinite(field.scale)) in_.fail("a scale must be finite");
     if (in_.accept("exponent")) stretch(field.exponent_bits, field.exponent_shift);
     field.is_signed = !in_.accept("unsigned");
     field.shares_exponent = in_.accept("common");
@@ -176,11 +202,11 @@ class Parser {
     result.kind = static_cast<Level::Kind>(one_of(kLevelNames));
     result.name = in_.string();
     in_.expect("parent");
-    result.parent = small();
+    result.parent = small_or_none();
     in_.expect("arrays");
     for (int* array : {&result.cells, &result.state, &result.shared, &result.list, &result.owners,
                        &result.spare, &result.words}) {
-      *array = small();
+      *array = small_or_none();
     }
     if (in_.accept("longest")) result.longest = in_.integer();
     result.activates = !in_.accept("passive");
@@ -194,7 +220,7 @@ class Parser {
       Message::Piece& piece = result.pieces.emplace_back();
       piece.text = in_.string();
       if (in_.peek_word().empty()) continue;
-      piece.type = type().scalar;
+      piece.type = scalar(type());
       piece.format = in_.string();
     }
     k_.messages.push_back(std::move(result));
@@ -206,7 +232,7 @@ class Parser {
     if (in_.accept("lanes")) result.lanes = small();
     if (in_.accept("threads")) result.max_threads = small();
     while (in_.accept("scatter")) {
-      result.scatters.push_back({slot(), slot(), type().scalar, combine_named(in_.word())});
+      result.scatters.push_back({slot(), slot(), scalar(type()), combine(in_.word())});
     }
     k_.reports.emplace_back();
   }
@@ -250,33 +276,42 @@ class Parser {
       in_.expect(']');
     }
     if (!var) var = leaves_.variable(element, count);
+    if (count < 1 || k_[var].type != element || k_[var].imm != count) {
+      in_.fail("a variable has one type, and one size above 0");
+    }
     return var;
   }
 
+  Bits bits_of(std::string_view text, Scalar type) const {
+    const int spare = 64 - bit_width(type);
+    if (is_float(type) && !text.starts_with("0x")) {
+      return bits_of_real(type, real(text));
+    }
+    if (text.starts_with('-')) {
+      const std::optional<std::int64_t> value = read_number<std::int64_t>(text);
+      const Bits bits = bits_of_integer(type, value.value_or(0));
+      if (is_signed_integer(type) && integer_value(type, bits) == value) return bits;
+    } else {
+      const bool is_raw = text.starts_with("0x");
+      const auto bits = is_raw ? read_number<Bits>(text.substr(2), 16) : read_number<Bits>(text);
+      const int unused = spare + (!is_raw && is_signed_integer(type) ? 1 : 0);
+      if (bits && *bits <= ~Bits{0} >> unused) return *bits;
+    }
+    in_.fail(strf("'{}' is not a value of {}", text, name_of(type)));
+  }
+
   Value literal() {
-    const std::string text(in_.word());
+    const std::string_view text = in_.word();
     if (text == "true" || text == "false") return leaves_.boolean(text == "true");
     const Type of = annotation();
-    if (text == "undef") return leaves_.undef(of);
-    char* end = nullptr;
-    Bits bits = 0;
-    if (text.starts_with("0x")) {
-      bits = std::strtoull(text.c_str(), &end, 16);
-    } else if (is_float(of.scalar)) {
-      bits = bits_of_real(of.scalar, std::strtod(text.c_str(), &end));
-    } else {
-      const auto whole = static_cast<std::int64_t>(std::strtoull(text.c_str(), &end, 10));
-      bits = bits_of_integer(of.scalar, whole);
-    }
-    if (*end != '\0') in_.fail(strf("'{}' is not a number", text));
-    return leaves_.constant(of, bits);
+    return text == "undef" ? leaves_.undef(of) : leaves_.constant(of, bits_of(text, of.scalar));
   }
 
   Value operand() {
     if (in_.accept('&')) return variable();
     if (in_.peek() == '$') {
       const int number = slot();
-      return leaves_.arg(annotation().scalar, number);
+      return leaves_.arg(scalar(annotation()), number);
     }
     if (in_.peek() != '%') return literal();
     const std::string name = value_name();
@@ -308,6 +343,7 @@ class Parser {
       in_.expect(')');
     }
     for (in_.skip_blank_lines(); !in_.accept('}'); in_.skip_blank_lines()) {
+      if (!result.yields.empty()) in_.fail("nothing may follow a yield");
       if (in_.accept("yield")) {
         result.yields = operands();
       } else {
@@ -329,8 +365,7 @@ class Parser {
         inst.flags |= 1U << static_cast<unsigned>(bit);
         continue;
       }
-      inst.combine = combine_named(suffix);
-      if (inst.combine == Combine::none) in_.fail(strf("unknown suffix '{}'", suffix));
+      inst.combine = combine(suffix);
     }
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "support/error.h"
 
@@ -12,13 +11,6 @@ namespace {
 bool is_word_character(char c) {
   return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '.' || c == '+' ||
          c == '-';
-}
-
-template <class Number>
-bool read_whole(std::string_view digits, Number& value, int base) {
-  const char* const first = std::to_address(digits.begin());
-  const auto [end, error] = std::from_chars(first, first + digits.size(), value, base);
-  return error == std::errc{} && end == first + digits.size();
 }
 
 }  // namespace
@@ -72,9 +64,9 @@ std::string_view Scanner::word() {
 
 std::int64_t Scanner::integer() {
   const std::string_view digits = word();
-  std::int64_t value = 0;
-  if (!read_whole(digits, value, 10)) fail(strf("'{}' is not an integer", digits));
-  return value;
+  const auto value = read_number<std::int64_t>(digits);
+  if (!value) fail(strf("'{}' is not an integer", digits));
+  return *value;
 }
 
 std::string Scanner::string() {
@@ -83,13 +75,14 @@ std::string Scanner::string() {
   while (position_ < text_.size()) {
     const char c = text_[position_++];
     if (c == '"') return result;
-    auto byte = static_cast<unsigned char>(c);
+    std::optional byte = static_cast<unsigned char>(c);
     if (c == '\\') {
       const std::string_view digits = text_.substr(position_, 2);
-      if (!read_whole(digits, byte, 16)) fail("an escape needs two hexadecimal digits");
+      byte = read_number<unsigned char>(digits, 16);
+      if (!byte) fail("an escape needs two hexadecimal digits");
       position_ += digits.size();
     }
-    result += static_cast<char>(byte);
+    result += static_cast<char>(*byte);
   }
   fail("a string does not end");
 }

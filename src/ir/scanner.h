@@ -1,10 +1,23 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace ly::ir {
+
+/// Nothing, unless all of `digits` is a number that fits.
+template <class Number>
+std::optional<Number> read_number(std::string_view digits, int base = 10) {
+  Number value = 0;
+  const char* const first = std::to_address(digits.begin());
+  const auto [end, error] = std::from_chars(first, first + digits.size(), value, base);
+  if (error != std::errc{} || end != first + digits.size()) return std::nullopt;
+  return value;
+}
 
 /// Splits IR text into words, strings and punctuation. `//` starts a comment.
 class Scanner {
@@ -14,6 +27,7 @@ class Scanner {
   /// The next character after blanks, or 0 at the end.
   char peek();
   std::string_view peek_word();
+  bool at_end() { return peek() == '\0' && position_ == text_.size(); }
   bool accept(char c);
   bool accept(std::string_view expected);
   void expect(char c);

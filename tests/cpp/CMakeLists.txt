@@ -9,7 +9,7 @@ endif()
 
 add_compile_options(-O0)
 
-add_library(test_data STATIC data_path.cpp)
+add_library(test_data STATIC data_path.cpp mutator.cpp)
 target_compile_definitions(test_data PRIVATE LY_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_include_directories(test_data PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 

@@ -42,20 +42,21 @@ std::string complaint(const std::string& body) {
 
 TEST(Text, PrintsWhatItParsed) { EXPECT_EQ(print(parse(kSample)), kSample); }
 
-TEST(Text, DamagedTextIsAcceptedOrRefusedAsAnError) {
-  std::mt19937 random(1);
-  int refused = 0;
-  for (int round = 0; round < 3000; ++round) {
-    std::string text(kSample);
-    const std::size_t place = random() % text.size();
-    text.replace(place, random() % 12, text.substr(random() % text.size(), random() % 12));
-    try {
-      print(parse(text));
-    } catch (const Error&) {
-      ++refused;
-    }
+TEST(Text, RefusesWhatItCannotKeep) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"%a = neg i8 128:i8", "'128' is not a value of i8"},
+      {"%a = neg i8 -129:i8", "'-129' is not a value of i8"},
+      {"%a = neg u8 -1:u8", "'-1' is not a value of u8"},
+      {"%a = neg f16 0x10000:f16", "'0x10000' is not a value of f16"},
+      {"%a = neg f32 $4294967298:f32", "4294967298 is out of range"},
+      {"%a = neg f32 $2:f32x4", "a vector type cannot"},
+      {"set &v:f32, 0:i32, 1:f32; set &v:f32[2], 0:i32, 1:f32", "one size"},
+      {"while { yield true; %a = random f32 }", "nothing may follow a yield"},
+      {"%a = add i8 127:i8, -128:i8; %b = neg u64 18446744073709551615:u64", "accepted"},
+  };
+  for (const auto& [body, expected] : cases) {
+    EXPECT_NE(complaint(body).find(expected), std::string::npos) << complaint(body);
   }
-  EXPECT_GT(refused, 2000);
 }
 
 TEST(Verifier, NamesWhatIsWrong) {
