@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "support/build_id.h"
-#include "support/error.h"
 
 namespace ly::driver {
 namespace {
@@ -76,25 +75,31 @@ void write(std::string& out, const T& value) {
   }
 }
 
-std::string_view take(std::string_view& in, std::size_t bytes) {
-  LY_ASSERT(bytes <= in.size());
-  return std::exchange(in, in.substr(bytes)).substr(0, bytes);
-}
-
+/// Takes a value from the front of `in`, and returns whether one was there.
 template <class T>
-void read(std::string_view& in, T& value) {
-  if constexpr (Number<T>) {
-    take(in, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+bool read(std::string_view& in, T& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    std::uint8_t byte = 0;
+    if (!read(in, byte)) return false;
+    value = byte != 0;
+    return byte <= 1;
+  } else if constexpr (Number<T>) {
+    if (in.size() < sizeof value) return false;
+    in.remove_prefix(in.copy(reinterpret_cast<char*>(&value), sizeof value));
+    return true;
   } else if constexpr (requires { value.size(); }) {
     std::size_t size = 0;
-    read(in, size);
+    if (!read(in, size) || size > in.size()) return false;
     if constexpr (std::is_same_v<T, std::string>) {
-      value = take(in, size);
+      value = std::exchange(in, in.substr(size)).substr(0, size);
     } else {
-      for (; size > 0; --size) read(in, value.emplace_back());
+      for (; size > 0; --size) {
+        if (!read(in, value.emplace_back())) return false;
+      }
     }
+    return true;
   } else {
-    std::apply([&](auto&... members) { (read(in, members), ...); }, members_of(value));
+    return std::apply([&](auto&... all) { return (read(in, all) && ...); }, members_of(value));
   }
 }
 
@@ -106,10 +111,9 @@ std::string encode(const codegen::KernelImage& image) {
   return bytes;
 }
 
-codegen::KernelImage decode(std::string_view bytes) {
+std::optional<codegen::KernelImage> decode(std::string_view bytes) {
   codegen::KernelImage image;
-  read(bytes, image);
-  LY_ASSERT(bytes.empty());
+  if (!read(bytes, image) || !bytes.empty()) return std::nullopt;
   return image;
 }
 
@@ -119,7 +123,7 @@ void use_disk_cache(Hooks& hooks, runtime::DiskCache cache) {
   if (build.empty()) return;
   hooks.cache = [cache = std::move(cache), build = std::move(build)](const std::string& key,
                                                                      const auto& compile) {
-    if (const auto stored = cache.load(build + key)) return decode(*stored);
+    if (auto stored = decode(cache.load(build + key).value_or(""))) return *std::move(stored);
     codegen::KernelImage image = compile();
     cache.store(build + key, encode(image));
     return image;
