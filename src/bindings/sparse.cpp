@@ -51,7 +51,7 @@ nb::object append(Session& s, KernelDraft& draft, const FieldTree& tree, NodeId 
     }
   }
   return nb::cast(s.wrap(frontend::append(s.emitter, lengths, s.subscripts(key),
-                                          draft.add_members(tree, node), scalars)));
+                                          draft.add_members(tree, node, scalars.size()), scalars)));
 }
 
 }  // namespace

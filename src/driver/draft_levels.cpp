@@ -1,6 +1,7 @@
 // The part of a draft that declares sparse structures and bit fields.
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "driver/field_tree.h"
@@ -19,6 +20,17 @@ ir::Level::Kind kind_of(const layout::Level& level) {
   return level.kind == NodeKind::pointer     ? Kind::pointer
          : level.kind == NodeKind::bitmasked ? Kind::bitmasked
                                              : Kind::dynamic;
+}
+
+/// The `place` nodes in a cell, including those of its packed words.
+std::vector<NodeId> places_in(const layout::Tree& nodes, NodeId node) {
+  std::vector<NodeId> places;
+  for (const NodeId child : nodes[node].children) {
+    const bool is_packed = nodes[child].kind == NodeKind::packed;
+    const std::vector<NodeId> more = is_packed ? places_in(nodes, child) : std::vector{child};
+    places.insert(places.end(), more.begin(), more.end());
+  }
+  return places;
 }
 
 }  // namespace
@@ -107,18 +119,23 @@ int KernelDraft::bind_component(const Field& field, std::size_t component,
   return bind(own.buffer, std::move(numbers));
 }
 
-std::vector<Access::Component> KernelDraft::add_members(const FieldTree& tree, NodeId node) {
+std::vector<Access::Component> KernelDraft::add_members(const FieldTree& tree, NodeId node,
+                                                        std::size_t count) {
+  const std::vector<NodeId> places = places_in(tree.nodes(), node);
+  std::unordered_set<std::shared_ptr<Field>> derivatives;
+  for (const NodeId place : places) {
+    const std::shared_ptr<Field> field = tree.field_at(place).first;
+    if (field && places.size() > count) derivatives.insert({field->adjoint, field->dual});
+  }
   std::vector<Access::Component> members;
-  for (const NodeId child : tree.nodes()[node].children) {
-    if (tree.nodes()[child].kind == NodeKind::packed) {
-      const std::vector<Access::Component> packed = add_members(tree, child);
-      members.insert(members.end(), packed.begin(), packed.end());
-      continue;
+  for (const NodeId place : places) {
+    const auto [field, component] = tree.field_at(place);
+    if (!field) {
+      members.push_back({-1, {}});
+    } else if (!derivatives.contains(field)) {
+      const std::string name = field->name().empty() ? "list" : field->name();
+      members.push_back(declare(field, name).components[component]);
     }
-    const auto [field, component] = tree.field_at(child);
-    members.push_back(
-        field ? declare(field, field->name().empty() ? "list" : field->name()).components[component]
-              : Access::Component{-1, {}});
   }
   return members;
 }

@@ -42,8 +42,10 @@ class KernelDraft {
   Access add_node(const FieldTree& tree, layout::NodeId node);
   /// The state of each cell of a sparse node; see `ir::Role::activity`.
   Access add_activity(const FieldTree& tree, layout::NodeId node);
-  /// The scalars in a cell of a dynamic node. One whose field is gone has the array -1.
-  std::vector<Access::Component> add_members(const FieldTree& tree, layout::NodeId node);
+  /// The scalars in a cell of a dynamic node, for an append of `count` values: all of them, or if
+  /// there are more, those that are not another's derivative. One whose field is gone has array -1.
+  std::vector<Access::Component> add_members(const FieldTree& tree, layout::NodeId node,
+                                             std::size_t count);
   /// Declares a level of the tree's layout, with the rest of its structure, and returns its number.
   int add_level(const FieldTree& tree, int level);
   /// Writes will leave the node's cells as they are, active or not.

@@ -121,6 +121,40 @@ def test_validation_sees_cells_that_were_activated_later(field):
         x[9] = 1
 
 
+def test_an_append_needs_no_values_for_derivatives():
+    count, x = ti.field(int), ti.Vector.field(2, float)
+    loss = ti.field(float, (), needs_grad=True)
+    node = ti.root.dynamic(ti.i, 8)
+    node.place(count, x)
+    node.lazy_grad()
+    node.lazy_dual()
+
+    @ti.kernel
+    def refill():
+        ti.deactivate(node, [])
+        for k in ti.static(range(2)):
+            ti.append(node, [], [k + 1, 3.0, 4.0])
+
+    @ti.kernel
+    def append_all():
+        ti.append(node, [], [7, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0])
+
+    @ti.kernel
+    def measure():
+        for i in x:
+            loss[None] += count[i] * x[i].norm_sqr()
+
+    refill()
+    with ti.ad.Tape(loss):
+        measure()
+    assert loss[None] == 75
+    assert x.grad.to_numpy()[:3].tolist() == [[6, 8], [12, 16], [0, 0]]
+    refill()
+    assert not x.grad.to_numpy().any()
+    append_all()
+    assert (x.grad[2].to_list(), x.dual[2].to_list()) == ([3, 4], [5, 6])
+
+
 def test_what_sparse_fields_cannot_do_is_refused(field):
     x, peak, items = field([1.0, 2.0]), field(), ti.field(float)
     for each in items, items.grad, items.dual:
