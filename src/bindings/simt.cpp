@@ -27,6 +27,10 @@ void bind_simt(nb::module_& module) {
   module.def("mark_block_local", [](Session& s, const frontend::Container& container) {
     frontend::mark_block_local(s.emitter, container.access);
   });
+  module.def("assume_in_range", [](Session& s, const Expr& value, nb::handle base, int low,
+                                   int high) {
+    return s.wrap(frontend::assume_in_range(s.emitter, s.value(value), s.value(base), low, high));
+  });
 }
 
 }  // namespace ly::bindings

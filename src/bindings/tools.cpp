@@ -43,6 +43,24 @@ class Callback {
   std::shared_ptr<PyObject> function_;
 };
 
+/// A report on a loop that runs on a GPU, whose `reason` is lines that say how.
+struct GridLoopReport : ir::LoopReport {
+  int block_size = 0;
+  int shared_bytes = 0;
+  bool fills_device = false;  ///< It has as many blocks as run at once, whatever its length.
+};
+
+std::vector<GridLoopReport> grid_loops_of(const codegen::KernelImage& image) {
+  std::vector<GridLoopReport> loops;
+  for (std::size_t number = 0; number < image.grid.tasks.size(); ++number) {
+    if (image.info.tasks[number].schedule == Schedule::serial) continue;
+    const GridTask& task = image.grid.tasks[number];
+    loops.push_back({image.loops[loops.size()], task.block_size, task.shared_bytes,
+                     task.threads.empty() || task.reduces});
+  }
+  return loops;
+}
+
 void bind_reports(nb::module_& module) {
   nb::class_<SourceLocation>(module, "ReportedLine")
       .def_ro("file", &SourceLocation::file)
@@ -70,6 +88,10 @@ void bind_reports(nb::module_& module) {
       .def_ro("tier", &ir::LoopReport::tier)
       .def_ro("reason", &ir::LoopReport::reason)
       .def_ro("remarks", &ir::LoopReport::remarks);
+  nb::class_<GridLoopReport, ir::LoopReport>(module, "GridLoopReport")
+      .def_ro("block_size", &GridLoopReport::block_size)
+      .def_ro("shared_bytes", &GridLoopReport::shared_bytes)
+      .def_ro("fills_device", &GridLoopReport::fills_device);
 
   module.def("watch_stages", [](driver::Options& options, nb::callable function) {
     options.hooks.show = Callback(std::move(function));
@@ -79,7 +101,8 @@ void bind_reports(nb::module_& module) {
   });
   module.def("watch_loops", [](driver::Options& options, nb::callable function) {
     options.hooks.compiled = [show = Callback(std::move(function))](const auto& image) {
-      show(image.info.name, image.loops);
+      if (image.grid.tasks.empty()) return show(image.info.name, image.loops);
+      show(image.info.name, grid_loops_of(image));
     };
   });
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "frontend/arithmetic.h"
+#include "ir/range_hint.h"
 #include "ir/shared_array.h"
 #include "layout/layout.h"
 
@@ -112,6 +113,19 @@ void mark_block_local(Emitter& e, const Access& access) {
   for (const Access::Component& component : access.components) {
     e.kernel().arrays[static_cast<std::size_t>(component.array)].block_local = true;
   }
+}
+
+Tensor assume_in_range(Emitter& e, Tensor value, const Tensor& base, int low, int high) {
+  const bool fits = base.is_scalar() || base.shape == value.shape;
+  const bool is_index = value.type == Scalar::i32 || value.type == Scalar::i64;
+  if (!fits || !is_index || !is_integer(base.type) || high <= low) return value;
+  ir::Builder& b = e.ir();
+  for (int k = 0; Value& entry : value.entries) {
+    const Value start = b.cast(value.type, base[k++]);
+    entry = ir::emit_hint(b, {entry, b.add(start, b.integer(value.type, low)),
+                              b.add(start, b.integer(value.type, high))});
+  }
+  return value;
 }
 
 }  // namespace ly::frontend

@@ -24,4 +24,7 @@ Access shared_array(Emitter& e, Scalar element, const std::vector<std::int64_t>&
 
 void mark_block_local(Emitter& e, const Access& access);
 
+/// `value`, with the hint that it lies from `base + low` up to `base + high`.
+Tensor assume_in_range(Emitter& e, Tensor value, const Tensor& base, int low, int high);
+
 }  // namespace ly::frontend

@@ -1,4 +1,4 @@
-"""say how each parallel loop of a script was vectorised, or why it was not"""
+"""say how each parallel loop of a script runs on vectors or a GPU, or why it does not"""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi import _core
 from liangyi.cli import script
 from liangyi.runtime.inspection import Watcher
 
@@ -25,6 +26,8 @@ _REMARKS = {
     "atomic": "atomic update of {}",
     "per_lane": "{} runs one lane at a time",
 }
+
+_GRID_REMARKS = _REMARKS | {"reduction": "reduction into {}, with an accumulator for each thread"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,18 +51,36 @@ def describe_loops(loops: list[Any]) -> list[str]:
 def _describe_loop(loop: Any) -> Iterator[str]:
     yield f"{_place(loop.where)}: {linecache.getline(loop.where.file, loop.where.line).strip()}"
 
+    is_grid = isinstance(loop, _core.GridLoopReport)
+    yield from (f"  {line}" for line in (_describe_grid if is_grid else _describe_lanes)(loop))
+
+    wording = _GRID_REMARKS if is_grid else _REMARKS
+    remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
+    yield from dict.fromkeys(
+        f"  {_place(remark.where)}: {wording[remark.kind.name].format(remark.subject)}"
+        for remark in remarks
+    )
+
+
+def _describe_lanes(loop: Any) -> Iterator[str]:
     width = f"{loop.lanes} lanes" if loop.lanes > 1 else "scalar"
     if loop.lanes > 1 and loop.lane_loop.line and _place(loop.lane_loop) != _place(loop.where):
         width += f", along the inner loop at {_place(loop.lane_loop)}"
-    yield f"  {width}; {_TIERS[loop.tier.name]}"
+    yield f"{width}; {_TIERS[loop.tier.name]}"
     if loop.reason:
-        yield f"  because {loop.reason}"
+        yield f"because {loop.reason}"
 
-    remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
-    yield from dict.fromkeys(
-        f"  {_place(remark.where)}: {_REMARKS[remark.kind.name].format(remark.subject)}"
-        for remark in remarks
+
+def _describe_grid(loop: Any) -> Iterator[str]:
+    size = (
+        "that stops at what the device runs at once" if loop.fills_device else "as long as the loop"
     )
+    yield f"a grid {size}, in blocks of {loop.block_size} threads"
+    if loop.lanes > 1:
+        yield f"a thread takes {loop.lanes} neighbouring iterations, with wide accesses"
+    if loop.shared_bytes:
+        yield f"a block has {loop.shared_bytes} bytes of shared memory"
+    yield from dict.fromkeys(loop.reason.splitlines())
 
 
 def _place(where: Any) -> str:

@@ -133,11 +133,18 @@ def get_addr(f: Field | SNode, indices: Any) -> Any:
     return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
 
 
-def mark_block_local(translation: Translation, target: Any) -> None:
+def note_block_local(translation: Translation, target: Any) -> None:
+    if not isinstance(target, Field | KernelArray):
+        raise TaichiTypeError(f"ti.block_local takes fields, not {type(target).__name__}")
+    for leaf in target._leaves() if isinstance(target, Field) else ():
+        leaf._storage.require_memory()
+    translation.block_local.append(target)
+
+
+def mark_block_local(translation: Translation, target: Field | KernelArray) -> None:
+    """Comes last, so that a field keeps the name by which the kernel uses it."""
     if isinstance(target, Field):
         target = field_in_kernel(translation, target, lambda: "block-local field")
-    if not isinstance(target, KernelArray):
-        raise TaichiTypeError(f"ti.block_local takes fields, not {type(target).__name__}")
     if target._struct_type is None:
         _core.mark_block_local(translation.emitter, target._members)
         return

@@ -124,17 +124,21 @@ def global_thread_idx() -> Any:
 
 def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
     """Returns `val`. That it lies from `base + low` up to `base + high` is a hint for GPUs."""
-    return val
+    current = translation()
+    are_known = all(isinstance(n, int | np.integer) and abs(n) < 2**30 for n in (low, high))
+    if current is None or not current.is_for_gpu or not isinstance(val, Expr) or not are_known:
+        return val
+    return _core.assume_in_range(current.emitter, val, base, int(low), int(high))
 
 
 def block_local(*args: Any) -> None:
     """Asks a GPU to run the kernel's stencils over these fields on block-local copies."""
-    from liangyi.lang.containers import mark_block_local  # It imports this module's importers.
+    from liangyi.lang.containers import note_block_local  # It imports this module's importers.
 
     current = translation()
     if current is not None and current.is_for_gpu:
         for each in args:
-            mark_block_local(current, each)
+            note_block_local(current, each)
 
 
 def cache_read_only(*args: Any) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liangyi.lang import calls, context, statements  # noqa: F401 (they register their visitors)
-from liangyi.lang.containers import KernelPack, array_parameter
+from liangyi.lang.containers import KernelPack, array_parameter, mark_block_local
 from liangyi.lang.diagnostics import located
 from liangyi.lang.parameters import ByReference, ByValue, Static
 from liangyi.lang.results import OutermostFrame, native_scalars
@@ -68,6 +68,8 @@ def _translate(
         for specialization in pending:
             specialization.translate_body()
         done += len(pending)
+    for target in translation.block_local:
+        mark_block_local(translation, target)
 
 
 def _parameter(emitter: Any, name: str, parameter: Any) -> Any:

@@ -51,6 +51,7 @@ class Translation:
         self.next_loop_threads: int | None = None
         """From `ti.loop_config`: 1 for a serial loop."""
         self.next_block_size = 0
+        self.block_local: list[Any] = []
         self.is_for_gpu = config.arch in gpu
         self.call_depth = 0
         self.static_depth = 0

@@ -1,9 +1,13 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
+#include <utility>
 
 #include "analysis/lockstep.h"
+#include "ir/range_hint.h"
 #include "ir/rewriter.h"
 #include "passes/grid/iteration_space.h"
 #include "passes/grid/passes.h"
@@ -83,6 +87,8 @@ class Mapper : public Rewriter {
     return static_cast<int>(std::min<std::int64_t>(loop.imm, target_.max_block_size));
   }
 
+  void note(const std::string& line) { out.reports[task_].reason += line + '\n'; }
+
   void rewrite_loop(Value v) {
     const Inst& loop = old[v];
     GridTask& shape = shapes[task_];
@@ -91,6 +97,7 @@ class Mapper : public Rewriter {
     shape.block_size = block_size_for(loop, cooperates);
     out.reports[task_].lane_loop = out.reports[task_].where;
     if (cooperates) {
+      note("iterations know their threads, so nothing is tiled or combined within a block");
       shape.threads = count_at_launch(old, loop.args, unit);
       run_in_whole_blocks(loop, unit);
       return;
@@ -98,7 +105,8 @@ class Mapper : public Rewriter {
 
     analysis::LoopSummary summary(facts_, v);
     plan_ = analysis::plan_lockstep(summary);
-    tiles_.emplace(summary, shape.block_size, target_, b);
+    tiles_.emplace(summary, shape.block_size, target_, b, [this](Value each) { return map(each); });
+    for (const std::string& line : tiles_->notes()) note(line);
     if (!tiles_->empty()) {
       shape.block_size = tiles_->block_size();
       unit = tiles_->shape();
@@ -113,7 +121,12 @@ class Mapper : public Rewriter {
       run_in_tiles(loop);
     }
     shape.reduces = !totals_->empty();
-    totals_->commit();
+    const int combined = totals_->commit();
+    if (shape.reduces) {
+      note(strf("a reduction makes one atomic for each {}", combined == shape.block_size ? "block"
+                                                            : combined > 1 ? "subgroup"
+                                                                           : "thread"));
+    }
     plan_ = {};
     tiles_.reset();
   }
@@ -199,6 +212,21 @@ class Mapper : public Rewriter {
     });
   }
 
+  // Tiles.
+
+  /// Gives the loop's coordinates the values that they have in one iteration.
+  void bind_coordinates(const Block& body, const Values& indices) {
+    bind(body.params, indices);
+    for (const Value v : body.body) {
+      const Inst& cell = old[v];
+      for (std::size_t k = 0; cell.op == Op::cell && k < cell.results.size(); ++k) {
+        const auto operands = std::span(cell.args).subspan(k * kCellOperands);
+        if (old[operands[0]].op == Op::load) copy(operands[0]);  // From the list of tiles.
+        bind(cell.results[k], b.add(b.mul(map(operands[0]), map(operands[2])), map(operands[1])));
+      }
+    }
+  }
+
   void run_in_tiles(const Inst& loop) {
     if (std::vector<SizeStep>& threads = shapes[task_].threads; !threads.empty()) {
       threads.push_back({SizeStep::Kind::constant, Scalar::none, shapes[task_].block_size});
@@ -210,17 +238,61 @@ class Mapper : public Rewriter {
     const Value block = position(Op::block_index);
     space.stride(block, position(Op::block_count), [&](Value number) {
       const Values origin = space.indices(number);
-      const Values indices = tiles_->enter(origin, thread);
-      Value is_inside = b.boolean(true);
-      for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-        const Value left = b.cast(Scalar::u32, b.sub(bounds[2 * axis + 1], origin[axis]));
-        const Value further = b.cast(Scalar::u32, b.sub(indices[axis], origin[axis]));
-        is_inside = b.bit_and(is_inside, b.lt(further, left));
-      }
-      b.when(is_inside, [&] { run_iteration(loop, indices); });
+      bind_coordinates(loop.regions[0], origin);
+      tiles_->enter(thread);
+      tiles_->share_out(tiles_->shape(), thread, [&](const Values& further) {
+        Values indices;
+        Value is_inside = b.boolean(true);
+        for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+          indices.push_back(b.add(origin[axis], further[axis]));
+          const Value left = b.cast(Scalar::u32, b.sub(bounds[2 * axis + 1], origin[axis]));
+          is_inside = b.bit_and(is_inside, b.lt(b.cast(Scalar::u32, further[axis]), left));
+        }
+        b.when(is_inside, [&] { run_iteration(loop, indices); });
+      });
       tiles_->leave(thread);
     });
   }
+
+  Values untested(Values hints) const {
+    std::erase_if(hints, [&](Value hint) { return true_hints_.contains(hint); });
+    return hints;
+  }
+
+  /// At the first access that rests on a hint, the rest of its block forks: into a version on the
+  /// tiles, and one on the arrays themselves for when the hint is false.
+  Values rewrite_from(const Block& block, std::size_t first) {
+    constexpr int kMostForks = 4;
+    for (std::size_t k = first; k < block.body.size(); ++k) {
+      const bool may_fork = tiles_ && !is_off_tile_ && open_tests_ < kMostForks;
+      const Values* needed = may_fork ? tiles_->assumptions_of(block.body[k]) : nullptr;
+      const Values hints = needed != nullptr ? untested(*needed) : Values{};
+      if (hints.empty()) {
+        visit(block.body[k]);
+        continue;
+      }
+      Value all_hold = b.boolean(true);
+      for (const Value hint : hints) all_hold = b.bit_and(all_hold, tiles_->holds(hint));
+      const auto off_tile = [&] {
+        is_off_tile_ = true;
+        Values yields = rewrite_from(block, k);
+        is_off_tile_ = false;
+        return yields;
+      };
+      const auto on_tile = [&] {
+        true_hints_.insert(hints.begin(), hints.end());
+        ++open_tests_;
+        Values yields = rewrite_from(block, k);
+        --open_tests_;
+        for (const Value hint : hints) true_hints_.erase(hint);
+        return yields;
+      };
+      return b.if_(b.bit_not(all_hold), off_tile, on_tile, Unlikely);
+    }
+    return map(block.yields);
+  }
+
+  Values rewrite_body(const Block& block) override { return rewrite_from(block, 0); }
 
   // Atomics.
 
@@ -248,14 +320,14 @@ class Mapper : public Rewriter {
       totals_->add(std::move(access));
       return;
     }
-    if (tiles_) tiles_->redirect(access);
+    const Values* hints = tiles_ ? tiles_->assumptions_of(v) : nullptr;
+    if (hints != nullptr && !is_off_tile_ && untested(*hints).empty()) tiles_->redirect(access);
     // What holds only if a test does is not relied on, since threads have no order to fall back to.
     const bool is_alone = alone_ || (contention == Contention::none && plan_.tests.empty());
     // Adding to the length of a list appends, which storing the sum would not.
     const bool is_own = is_alone && old.array_of(old[v]).role == Role::data;
-    if (access.op == Op::atomic && !is_own && !in_function_) {
-      const bool is_local = access.imm != old[v].imm;
-      remark(out, task_, is_local ? Remark::Kind::private_copy : Remark::Kind::atomic, old[v]);
+    if (access.op == Op::atomic && !is_own && !in_function_ && hints == nullptr) {
+      remark(out, task_, Remark::Kind::atomic, old[v]);
     }
     bind(v, access.op == Op::atomic && is_own ? update_in_place(b, std::move(access))
                                               : b.emit(std::move(access)));
@@ -282,7 +354,7 @@ class Mapper : public Rewriter {
       case Op::load:
       case Op::atomic: rewrite_access(v); break;
       case Op::global_thread: bind(v, global_thread()); break;
-      default: copy(v);
+      default: const auto hint = hint_of(old, v); hint ? bind(v, map(hint->value)) : copy(v);
     }
   }
 
@@ -296,6 +368,9 @@ class Mapper : public Rewriter {
   analysis::LockstepPlan plan_;
   std::optional<Totals> totals_;
   std::optional<Tiles> tiles_;
+  std::set<Value> true_hints_;
+  int open_tests_ = 0;
+  bool is_off_tile_ = false;  // A hint has turned out false.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "passes/grid/totals.h"
 
+#include <algorithm>
 #include <functional>
 
 #include "ir/shared_array.h"
@@ -57,7 +58,7 @@ Value Totals::across_block(const Inst& update, Value part, Value thread, int gro
   return b_.if_(b_.eq(thread, b_.i32(0)), gather, [&] { return Values{part}; })[0];
 }
 
-void Totals::commit(const Total& total, Value thread) {
+int Totals::commit(const Total& total, Value thread) {
   Inst update = total.update;
   const Scalar type = update.type.scalar;
   const bool may_meet = target_.reductions != ReductionScope::thread && bit_width(type) >= 32;
@@ -87,11 +88,14 @@ void Totals::commit(const Total& total, Value thread) {
   const Value is_first = b_.eq(b_.binary(Op::mod, thread, b_.i32(group)), b_.i32(0));
   update.args.push_back(value);
   b_.when(b_.bit_and(is_first, changes), [&] { b_.emit(update); });
+  return group;
 }
 
-void Totals::commit() {
+int Totals::commit() {
   const Value thread = b_.emit({.op = Op::thread_index, .type = Scalar::i32});
-  for (const auto& entry : totals_) commit(entry.second, thread);
+  int fewest = block_size_;
+  for (const auto& entry : totals_) fewest = std::min(fewest, commit(entry.second, thread));
+  return fewest;
 }
 
 }  // namespace ly::passes

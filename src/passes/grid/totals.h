@@ -22,8 +22,9 @@ class Totals {
   /// Before the loop. The atomic's value is left off.
   void declare(const ir::Inst& update);
   void add(ir::Inst update);
-  /// After the loop, where all threads of a block arrive.
-  void commit();
+  /// After the loop, where all threads of a block arrive. Returns how many threads are sure to
+  /// share an atomic.
+  int commit();
 
  private:
   struct Total {
@@ -32,7 +33,7 @@ class Totals {
   };
 
   ir::Value combine(const ir::Inst& update, ir::Value a, ir::Value b);
-  void commit(const Total& total, ir::Value thread);
+  int commit(const Total& total, ir::Value thread);
   ir::Value across_block(const ir::Inst& update, ir::Value part, ir::Value thread, int group);
 
   ir::Builder& b_;
