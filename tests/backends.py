@@ -8,6 +8,7 @@ fixture, on that back end alone. CUDA means the stand-in driver unless `--hardwa
 import ctypes
 import fnmatch
 import os
+import re
 import zlib
 from pathlib import Path
 
@@ -93,15 +94,27 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "only_on(*names): for tests that take the gpu fixture")
 
 
+def is_portable(path):
+    return any(fnmatch.fnmatch(path.relative_to(TESTS).as_posix(), each) for each in PORTABLE)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The tests of one back end then need none of the packages that the others import."""
+    if not config.getoption("backend") or not collection_path.match("test_*.py"):
+        return None
+    takes_gpu = re.search(r"def \w+\([^)]*\bgpu\b", collection_path.read_text())
+    return None if takes_gpu or is_portable(collection_path) else True
+
+
 def pytest_generate_tests(metafunc):
-    path = metafunc.definition.path.relative_to(TESTS).as_posix()
+    path = metafunc.definition.path
     if "gpu" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only_on")
         metafunc.parametrize("_backend", only.args if only else GPUS, indirect=True)
-    elif any(fnmatch.fnmatch(path, pattern) for pattern in PORTABLE):
+    elif is_portable(path):
         name = metafunc.definition.name
         barred = {each for _, where, names in EXCEPTIONS if name in names.split() for each in where}
-        if path.startswith("autodiff/"):
+        if path.parent.name == "autodiff":
             barred.add("opengl")  # They sum in f64, for which it has no atomics.
         metafunc.parametrize("_backend", [b for b in BACKENDS if b not in barred], indirect=True)
 
@@ -129,6 +142,7 @@ class StandIn:
         self.library = ctypes.CDLL(str(STAND_IN))
         self.library.stand_in_counter.restype = ctypes.c_int64
         self.library.stand_in_take_module.restype = ctypes.c_char_p
+        self.library.stand_in_take_calls.restype = ctypes.c_char_p
 
     def __getitem__(self, counter):
         return self.library.stand_in_counter(counter.encode())
@@ -136,6 +150,11 @@ class StandIn:
     def take_modules(self):
         """The PTX that has been loaded since the last call."""
         return [text.decode() for text in iter(self.library.stand_in_take_module, None)]
+
+    def take_calls(self):
+        """The calls on streams since the last time, as (name, queue). Queue 0 is the default."""
+        lines = self.library.stand_in_take_calls().decode().splitlines()
+        return [(name, int(queue)) for name, queue in map(str.split, lines)]
 
 
 @pytest.fixture

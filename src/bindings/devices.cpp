@@ -7,14 +7,23 @@
 #include <optional>
 
 #include "bindings/bindings.h"
+#include "bindings/dlpack_abi.h"
 #include "codegen/source/system_compiler.h"
 #include "driver/engine.h"
 #include "driver/program.h"
 #include "runtime/accelerator.h"
+#include "support/error.h"
 
 namespace nb = nanobind;
 
 namespace ly::bindings {
+namespace {
+
+runtime::Accelerator::Turn cuda_turn() {
+  return runtime::Accelerator::Turn(runtime::Accelerator::of(Backend::cuda));
+}
+
+}  // namespace
 
 void bind_devices(nb::module_& module) {
   using runtime::DeviceDescription;
@@ -49,7 +58,8 @@ void bind_devices(nb::module_& module) {
 
   module.def("list_devices", runtime::list_devices);
   module.def("open_device", [](Backend backend) {
-    runtime::Accelerator::of(backend).synchronize();  // Throws in a forked child.
+    // Throws in a forked child, and if the device is lost.
+    runtime::Accelerator::Turn(runtime::Accelerator::of(backend)).device().drain();
   });
   module.def("c_compiler_problem", codegen::c_compiler_problem);
   module.def("find_c_compiler", codegen::find_c_compiler);
@@ -67,6 +77,20 @@ void bind_devices(nb::module_& module) {
     if (accelerator == nullptr) return;
     const nb::gil_scoped_release unlocked;
     accelerator->synchronize();
+  });
+
+  module.def("order_cuda_streams", [](runtime::QueueHandle earlier, runtime::QueueHandle later) {
+    cuda_turn().device().order(earlier, later);
+  });
+  module.def("cuda_device_of",
+             [](std::uint64_t address) { return cuda_turn().device().owner_of(address); });
+  // NumPy makes the capsules, and knows only of the host.
+  module.def("move_capsule_to_cuda", [](const nb::capsule& capsule, int ordinal) {
+    auto* tensor = const_cast<dlpack::Tensor*>(dlpack::contents_of(capsule.ptr()).tensor);
+    LY_ASSERT(tensor != nullptr);
+    tensor->device_type = 2;
+    tensor->device_id = ordinal;
+    return capsule;
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
 #include <utility>
 
 #include "support/error.h"
@@ -52,12 +53,13 @@ Transfers Accelerator::transfers() {
 void Accelerator::synchronize() { Turn(*this).device().synchronize(); }
 
 void Accelerator::trim() noexcept {
+  if (!is_usable()) return;
   try {
     Turn turn(*this);
-    turn.device().synchronize();
     turn.trim();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // The device is lost, which its next use reports.
+    turn.device().synchronize();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "liangyi: the program has ended, and its GPU reports: %s\n", error.what());
   }
 }
 
@@ -102,7 +104,7 @@ void Accelerator::Turn::release(DeviceSpan allocation) noexcept {
 
 void Accelerator::Turn::trim() {
   if (owner_.spare_bytes_ == 0) return;
-  device().synchronize();
+  device().drain();
   owner_.spare_bytes_ = 0;
   for (const auto& entry : std::exchange(owner_.spare_, {})) {
     for (const DeviceHandle handle : entry.second) device().release(handle);

@@ -40,7 +40,8 @@ class Accelerator {
   Transfers transfers();
   /// Waits for all that has been queued.
   void synchronize();
-  /// Waits too, and gives back the memory that is kept for reuse.
+  /// Ends a program: gives back the memory that is kept for reuse, and prints any failure that
+  /// nothing has waited for.
   void trim() noexcept;
 
   /// The right to use the device. Nobody may wait for an interpreter's lock while holding it.

@@ -17,6 +17,9 @@ namespace ly::runtime {
 /// Names one allocation of a device, as its driver likes. Never 0.
 using DeviceHandle = std::uint64_t;
 
+/// Names a queue as the driver does. 0 is our own.
+using QueueHandle = std::uint64_t;
+
 /// Bytes of an allocation.
 struct DeviceSpan {
   DeviceHandle handle = 0;
@@ -91,8 +94,20 @@ class Device {
   /// with the same arguments.
   virtual void launch(DeviceKernel& kernel, std::size_t task, std::int64_t blocks,
                       const DeviceArguments& arguments) = 0;
-  /// Waits until the queue is idle.
+  /// Waits until the queue is idle, and throws if a command has failed.
   virtual void synchronize() = 0;
+  /// The same for a caller who can tell nobody, so the next `synchronize` or `download` still
+  /// throws.
+  virtual void drain() { synchronize(); }
+
+  // For a device whose memory other libraries use too, from queues of their own.
+
+  /// Makes what `later` is given from now on wait for what `earlier` has been given so far.
+  virtual void order(QueueHandle /*earlier*/, QueueHandle /*later*/) {}
+  /// Waits for all queues.
+  virtual void drain_all() { drain(); }
+  /// The number of the device whose kernels can use an address, or -1 if it is the host's.
+  virtual int owner_of(std::uint64_t /*address*/) { return -1; }
 
   /// Waits for the commands that `enqueue` adds, and says how long they took. A device that has
   /// timestamps uses them; this one uses the host's clock.

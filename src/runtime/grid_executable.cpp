@@ -98,7 +98,7 @@ GridExecutable::GridExecutable(Accelerator& accelerator, KernelInfo info, GridIn
 GridExecutable::~GridExecutable() {
   try {
     Turn turn(accelerator_);
-    turn.device().synchronize();
+    turn.device().drain();
     kernel_.reset();
   } catch (const std::exception&) {
     // The device is lost, or is a parent's, so its driver must not be called.

@@ -20,6 +20,11 @@ Mirror::~Mirror() {
   Turn turn(accelerator_);
   turn.mirrors().erase(host_ + bytes_ - 1);
   std::erase(turn.shared_mirrors(), this);
+  try {
+    // Another library may have let go with work still queued, which the next owner must not meet.
+    if (is_shared_) turn.device().drain_all();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next wait reports it.
+  }
   turn.release(allocation_);
 }
 

@@ -20,6 +20,7 @@ PREFIXES = {
     "Result": "CUDA_ERROR_",
     "Attribute": "CU_DEVICE_ATTRIBUTE_",
     "Limit": "CU_LIMIT_",
+    "PointerAttribute": "CU_POINTER_ATTRIBUTE_",
     "JitOption": "CU_JIT_",
     "FunctionAttribute": "CU_FUNC_ATTRIBUTE_",
 }
@@ -39,6 +40,7 @@ template <class R, class... A> struct Ours<R(A...)> {
   static_assert(sizeof(theirs) == sizeof(ours));
 SAME(CUresult, Result) SAME(CUdevice_attribute, Attribute) SAME(CUlimit, Limit)
 SAME(CUjit_option, JitOption) SAME(CUfunction_attribute, FunctionAttribute)
+SAME(CUpointer_attribute, PointerAttribute)
 
 #define TEXT(name) #name
 #define EXPANDED(name) std::string_view(TEXT(name))

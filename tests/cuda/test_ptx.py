@@ -98,6 +98,27 @@ def test_a_sum_costs_one_atomic_a_block(ptx_of, cuda_stand_in):
     assert cuda_stand_in["atomics"] - before == cuda_stand_in["last blocks"] == 8
 
 
+def test_a_grid_is_no_larger_than_pays(gpu, cuda_stand_in):
+    x, total = ti.field(ti.i32, 300_000), ti.field(ti.i32, ())
+
+    @ti.kernel
+    def fill():
+        for i in x:
+            x[i] = 1
+
+    @ti.kernel
+    def add_up():
+        ti.loop_config(block_dim=8)
+        for i in range(5000):
+            total[None] += x[60 * i]
+
+    # The stand-in has two multiprocessors, each for 512 threads or 32 blocks.
+    fill()
+    assert cuda_stand_in["last blocks"] == 32 * 1024 // 128
+    add_up()
+    assert (cuda_stand_in["last blocks"], total[None]) == (2 * 32, 5000)
+
+
 def test_a_block_local_scatter_sends_each_cell_once(gpu, cuda_stand_in):
     x, grid = ti.field(ti.f32, (64, 64)), ti.field(ti.f32, (66, 66))
 

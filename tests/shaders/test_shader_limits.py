@@ -1,5 +1,6 @@
 """What a device cannot do is worked round or refused by name, and never done wrongly."""
 
+import gc
 import inspect
 from pathlib import Path
 
@@ -83,6 +84,31 @@ def test_a_loop_that_the_driver_cuts_short_is_an_error(start, backend):
     with pytest.raises(ti.TaichiRuntimeError, match=r"'churn' did not finish.*65535"):
         churn(70_000)
     assert churn(60_000) == pow(3, 60_000, 2**32)
+
+
+@pytest.mark.parametrize("backend", GPUS)
+def test_a_loop_that_was_cut_short_is_never_silent(start, backend, capfd):
+    def churn_with_a_kernel_that_is_then_dropped(x):
+        @ti.kernel
+        def churn(a: ti.types.ndarray(), n: ti.i32):
+            for i in a:
+                for _ in range(n):
+                    a[i] = a[i] * 3 + 1
+
+        churn(x, 70_000)
+        del churn
+        gc.collect()
+
+    start(backend)
+    x = ti.ndarray(ti.i32, 2)
+    churn_with_a_kernel_that_is_then_dropped(x)
+    with pytest.raises(ti.TaichiRuntimeError, match="'churn' did not finish"):
+        x.to_numpy()
+
+    churn_with_a_kernel_that_is_then_dropped(x)
+    start(backend)  # The failure is the old program's, and says nothing about the device.
+    ti.sync()
+    assert "'churn' did not finish" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("backend", GPUS)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.data import interop
+from liangyi.data import cuda_memory, interop
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError
 from liangyi.lang.struct import Struct, StructView
@@ -73,7 +73,7 @@ class Container(_core.Container):
 
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
         """As `to_numpy`, but PyTorch tensors. On CUDA, a view is a tensor on the device."""
-        if not copy and interop.cuda_device() is not None:
+        if not copy and cuda_memory.cuda_device() is not None:
             return self._each(lambda leaf: interop.view_in_torch(leaf, device, keep_dims))
         return self._each(
             lambda leaf: interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
@@ -98,14 +98,30 @@ class Container(_core.Container):
         return self._array(dtype, False, copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.__array__(copy=options.get("copy")).__dlpack__(**options)
+        kind, device = self.__dlpack_device__()
+        # NumPy names neither a device nor a stream, and can take only the host's memory.
+        asked = options.get("dl_device") or ((kind, device) if "stream" in options else (1, 0))
+        if kind != cuda_memory.DLPACK_CUDA or tuple(asked) != (kind, device):
+            return self.__array__(copy=options.get("copy")).__dlpack__(**options)
+        require_python_scope("exporting an array")
+        if options.get("copy"):
+            raise BufferError("on CUDA, DLPack gives only a view; copy that")
+        is_foreign = cuda_memory.is_foreign(options.get("stream"))
+        interface = self.__cuda_array_interface__  # This uploads what the host has changed.
+        if is_foreign:
+            cuda_memory.hand_to(options["stream"])
+        is_versioned = (options.get("max_version") or (0, 0))[0] >= 1
+        return cuda_memory.capsule_of(interface, self._export()[0], device, is_versioned)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return (1, 0)  # The CPU.
+        device = cuda_memory.cuda_device()
+        if device is None or self._members or self._storage.export() is None:
+            return (1, 0)  # The CPU.
+        return (cuda_memory.DLPACK_CUDA, device)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._members or interop.cuda_device() is None:
+        if self._members or cuda_memory.cuda_device() is None:
             raise AttributeError("only an array of numbers on CUDA has __cuda_array_interface__")
         shape = self._full_shape()
         _, address, strides = self._export(on_device=True)
@@ -115,7 +131,7 @@ class Container(_core.Container):
             "shape": shape,
             "strides": strides,
             "typestr": self._dtype.numpy.str,
-            "stream": interop.DEFAULT_STREAM,
+            "stream": cuda_memory.DEFAULT_STREAM,
         }
 
     def __copy__(self) -> Container:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core, _program
+from liangyi.data import cuda_memory
+from liangyi.data.cuda_memory import DEFAULT_STREAM, cuda_device
 from liangyi.lang.exception import TaichiRuntimeTypeError
 
 #: What must follow one call of a kernel: (action, host copy or None) by the memory or the stream.
 Staged = dict[Any, tuple[Callable[[], Any], Any]]
-DEFAULT_STREAM = 1  # CUDA's, on which kernels run, as DLPack and the array interface number it.
 _DLPACK_CUDA = (2, 13)
 _Exporter = Callable[[Any, str, Staged], Any]
 
@@ -35,22 +36,17 @@ def write_back(staged: Staged) -> None:
         finish()
 
 
-def cuda_device() -> int | None:
-    """The number of the CUDA device that kernels run on, if they do."""
-    program = _program.active()
-    device = None if program is None else _core.device_of(program)
-    return device.ordinal if device and device.backend == _core.Backend.cuda else None
-
-
 def view_in_torch(container: Any, device: Any, keep_dims: bool) -> Any:
     import torch
 
     own = torch.device("cuda", cuda_device() or 0)
     if device is not None and torch.device(device) not in (own, torch.device("cuda")):
         raise ValueError(f"the data is on {own}, so a tensor on {device} needs copy=True")
-    torch.cuda.current_stream(own).wait_stream(torch.cuda.default_stream(own))
     shape = container.shape + container._exported_element(keep_dims)
-    return torch.as_tensor(container, device=own).reshape(shape)
+    view = torch.as_tensor(container, device=own)  # This uploads what the host has changed.
+    if cuda_memory.is_foreign(stream := torch.cuda.current_stream(own).cuda_stream):
+        cuda_memory.hand_to(stream)
+    return view.reshape(shape)
 
 
 def gradient_of(source: Any, name: str) -> Any:
@@ -136,11 +132,7 @@ def _export_torch(to_dlpack: Callable[[Any], Any], tensor: Any, name: str, stage
         return to_dlpack(tensor)
     if not tensor.is_cuda or tensor.device.index != cuda_device():
         return to_dlpack(_stage(tensor, staged))
-    cuda = sys.modules["torch"].cuda
-    theirs, ours = cuda.current_stream(tensor.device), cuda.default_stream(tensor.device)
-    if theirs != ours:
-        ours.wait_stream(theirs)
-        staged[theirs] = functools.partial(theirs.wait_stream, ours), None
+    _borrow_from(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream, staged)
     return to_dlpack(tensor)
 
 
@@ -163,6 +155,13 @@ def _export_paddle(tensor: Any, name: str, staged: Staged) -> Any:
     return sys.modules["paddle"].utils.dlpack.to_dlpack(tensor)
 
 
+def _borrow_from(stream: Any, staged: Staged) -> None:
+    """Puts the kernel between what its owner gave `stream` before the call and what comes after."""
+    if cuda_memory.is_foreign(stream) and stream not in staged:
+        cuda_memory.wait_for(stream)
+        staged[stream] = functools.partial(cuda_memory.hand_to, stream), None
+
+
 def _wait_afterwards(staged: Staged) -> None:
     """For memory whose owner may go on to use it on a stream that does not wait for ours."""
     staged[DEFAULT_STREAM] = functools.partial(_core.synchronize, _program.current()), None
@@ -179,8 +178,9 @@ def _export_dlpack(source: Any, name: str, staged: Staged) -> Any:
     order = {}
     if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in _DLPACK_CUDA:
         order["stream"] = DEFAULT_STREAM
-        is_cupy = _is_of(type(source), "cupy", "ndarray")
-        if not is_cupy or sys.modules["cupy"].cuda.get_current_stream().ptr > DEFAULT_STREAM:
+        if _is_of(type(source), "cupy", "ndarray") and cuda_device() is not None:
+            _borrow_from(sys.modules["cupy"].cuda.get_current_stream().ptr, staged)
+        else:
             _wait_afterwards(staged)
     try:
         return source.__dlpack__(max_version=(1, 0), copy=False, **order)
@@ -188,7 +188,21 @@ def _export_dlpack(source: Any, name: str, staged: Staged) -> Any:
         return source.__dlpack__(**order)
 
 
+def _export_cuda_array(source: Any, interface: dict[str, Any], name: str, staged: Staged) -> Any:
+    if (device := cuda_device()) is None:
+        raise ValueError(f"the array for '{name}' is in a CUDA device's memory; use arch=ti.cuda")
+    if interface.get("mask") is not None:
+        raise ValueError(f"the array for '{name}' has a mask, which a kernel cannot heed")
+    if 0 not in interface["shape"] and (device := _core.cuda_device_of(interface["data"][0])) < 0:
+        raise ValueError(f"the array for '{name}' has an address that CUDA does not know")
+    if device == cuda_device():  # Otherwise it is about to be refused.
+        _borrow_from(interface.get("stream"), staged)
+    return cuda_memory.capsule_of(interface, source, device, versioned=True)
+
+
 def _export_buffer(source: Any, name: str, staged: Staged) -> Any:
+    if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
+        return _export_cuda_array(source, interface, name, staged)
     try:
         return np.asarray(memoryview(source))
     except TypeError:

@@ -1,6 +1,6 @@
 // The driver's functions. Commands run as late as they may, when something waits for them, so that
-// a missing wait gives a wrong answer. All streams are one queue. STAND_IN_CAPABILITY, such as 90,
-// sets the device's architecture.
+// a missing wait gives a wrong answer. A non-blocking stream has a queue of its own, and all others
+// share the default stream's. STAND_IN_CAPABILITY, such as 90, sets the device's architecture.
 
 #include <algorithm>
 #include <chrono>
@@ -17,10 +17,16 @@ using namespace ly::runtime::cuda;
 using stand_in::Failure;
 
 struct CUctx_st {};
-struct CUstream_st {};
+struct CUstream_st {
+  std::deque<std::function<void()>> commands;
+  std::int64_t finished = 0;
+
+  std::int64_t queued() const { return finished + std::ssize(commands); }
+};
 struct CUmod_st : stand_in::Module {};
 struct CUevent_st {
-  std::int64_t position = 0;  ///< It has happened once so many commands have.
+  Stream queue = nullptr;
+  std::int64_t position = 0;  ///< It has happened once so many of that queue's commands have.
   std::chrono::steady_clock::time_point time;
 };
 
@@ -28,14 +34,16 @@ namespace {
 
 constexpr std::size_t kLongestQueue = 1024;
 constexpr int kSharedBytes = 64 << 10;
+constexpr int kThreadsOfMultiprocessor = 512;
+constexpr int kBlocksOfMultiprocessor = 32;
 
 struct State {
   std::mutex mutex;
   CUctx_st context;
   stand_in::Memory memory;
   std::map<const std::byte*, std::vector<std::byte>, std::greater<>> pinned;
-  std::deque<std::function<void()>> queue;
-  std::int64_t finished = 0;
+  std::deque<CUstream_st> queues = std::deque<CUstream_st>(1);  ///< The default stream's is first.
+  std::string calls;  ///< Those on streams, a line each, that no test has taken.
   std::size_t stack_bytes = 1024;
   Result crash = Result::success;  ///< Every later call fails with it.
   std::string last_error;
@@ -50,12 +58,28 @@ void require(bool holds, const char* what) {
   if (!holds) throw Failure(Result::invalid_value, what);
 }
 
-void run_until(std::int64_t position) {
+Stream queue_of(Stream stream) {
+  constexpr std::uintptr_t kLastBuiltIn = 2;  // Null, the legacy stream and the thread's own.
+  if (reinterpret_cast<std::uintptr_t>(stream) <= kLastBuiltIn) return &state.queues.front();
+  const auto is_it = [&](const CUstream_st& queue) { return &queue == stream; };
+  require(std::ranges::any_of(state.queues, is_it), "no such stream");
+  return stream;
+}
+
+void note_call(const char* name, Stream queue) {
+  constexpr std::size_t kLongestRecord = 1 << 16;
+  if (state.calls.size() > kLongestRecord) state.calls.clear();
+  std::size_t number = 0;
+  while (&state.queues[number] != queue) ++number;
+  state.calls += std::string(name) + ' ' + std::to_string(number) + '\n';
+}
+
+void run_until(Stream queue, std::int64_t position) {
   try {
-    while (state.finished < position) {
-      ++state.finished;
-      const std::function<void()> command = std::move(state.queue.front());
-      state.queue.pop_front();
+    while (queue->finished < position) {
+      ++queue->finished;
+      const std::function<void()> command = std::move(queue->commands.front());
+      queue->commands.pop_front();
       command();
     }
   } catch (const Failure& failure) {
@@ -64,17 +88,24 @@ void run_until(std::int64_t position) {
   }
 }
 
-std::int64_t queued() { return state.finished + std::ssize(state.queue); }
-
-void enqueue(std::function<void()> command) {
-  if (state.queue.size() == kLongestQueue) run_until(state.finished + 1);
-  state.queue.push_back(std::move(command));
+void run_all() {
+  for (CUstream_st& queue : state.queues) run_until(&queue, queue.queued());
 }
 
-void wait_until(std::int64_t position) {
+void enqueue(const char* name, Stream stream, std::function<void()> command) {
+  Stream queue = queue_of(stream);
+  note_call(name, queue);
+  if (queue->commands.size() == kLongestQueue) run_until(queue, queue->finished + 1);
+  queue->commands.push_back(std::move(command));
+}
+
+void wait_until(Stream queue, std::int64_t position) {
   ++state.counters["waits"];
-  run_until(position);
+  note_call("synchronize", queue);
+  run_until(queue, position);
 }
+
+void wait_for(Stream stream) { wait_until(queue_of(stream), queue_of(stream)->queued()); }
 
 bool is_pinned(const void* address, std::size_t bytes) {
   const auto* first = static_cast<const std::byte*>(address);
@@ -137,10 +168,14 @@ std::int64_t stand_in_counter(const char* name) {
 
 /// Runs what is queued, and returns any crash and forgets it, so that it fails only one test.
 Result stand_in_recover() {
-  anywhere([] { run_until(state.crash == Result::success ? queued() : 0); });
+  anywhere([] {
+    if (state.crash == Result::success) run_all();
+  });
   const std::lock_guard lock(state.mutex);
-  state.finished = queued();
-  state.queue.clear();
+  for (CUstream_st& queue : state.queues) {
+    queue.finished = queue.queued();
+    queue.commands.clear();
+  }
   return std::exchange(state.crash, Result::success);
 }
 
@@ -151,6 +186,14 @@ const char* stand_in_take_module() {
   if (state.modules.empty()) return nullptr;
   taken = std::move(state.modules.front());
   state.modules.pop_front();
+  return taken.c_str();
+}
+
+/// The calls on streams since the last time, as lines of a name and the number of a queue.
+const char* stand_in_take_calls() {
+  const std::lock_guard lock(state.mutex);
+  static std::string taken;
+  taken = std::exchange(state.calls, {});
   return taken.c_str();
 }
 
@@ -180,7 +223,7 @@ Result cuDeviceGetAttribute(int* value, Attribute attribute, int) {
       {Attribute::warp_size, 32},
       {Attribute::multiprocessor_count, 2},
       {Attribute::l2_cache_size, 1 << 16},
-      {Attribute::max_threads_per_multiprocessor, 512},
+      {Attribute::max_threads_per_multiprocessor, kThreadsOfMultiprocessor},
       {Attribute::compute_capability_major, capability() / 10},
       {Attribute::compute_capability_minor, capability() % 10},
       {Attribute::max_shared_memory_per_block_optin, kSharedBytes},
@@ -205,6 +248,11 @@ Result cuCtxGetCurrent(Context* context) {
 Result cuCtxSetCurrent(Context context) {
   return anywhere([&] { current = context; });
 }
+Result cuCtxSynchronize() {
+  return in_context([] {
+    for (CUstream_st& queue : state.queues) wait_for(&queue);
+  });
+}
 Result cuCtxGetLimit(std::size_t* bytes, Limit) {
   return in_context([&] { *bytes = state.stack_bytes; });
 }
@@ -227,7 +275,7 @@ Result cuMemAlloc_v2(Address* address, std::size_t bytes) {
 }
 Result cuMemFree_v2(Address address) {
   return in_context([&] {
-    run_until(queued());
+    run_all();
     state.memory.release(address);
   });
 }
@@ -241,36 +289,44 @@ Result cuMemHostAlloc(void** address, std::size_t bytes, unsigned) {
 }
 Result cuMemFreeHost(void* address) {
   return in_context([&] {
-    run_until(queued());
+    run_all();
     require(state.pinned.erase(static_cast<std::byte*>(address)) == 1, "it is not pinned");
   });
 }
+Result cuPointerGetAttribute(void* ordinal, PointerAttribute, Address address) {
+  return in_context([&] {
+    checked(address, 1);
+    *static_cast<int*>(ordinal) = 0;
+  });
+}
 // A copy of memory that is not pinned has finished when the call returns.
-Result cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, Stream) {
+Result cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, Stream stream) {
   return in_context([&] {
-    enqueue([=, target = checked(to, bytes)] { std::memcpy(target, from, bytes); });
-    if (!is_pinned(from, bytes)) wait_until(queued());
+    enqueue("upload", stream,
+            [=, target = checked(to, bytes)] { std::memcpy(target, from, bytes); });
+    if (!is_pinned(from, bytes)) wait_for(stream);
   });
 }
-Result cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes, Stream) {
+Result cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes, Stream stream) {
   return in_context([&] {
-    enqueue([=, source = checked(from, bytes)] { std::memcpy(to, source, bytes); });
-    if (!is_pinned(to, bytes)) wait_until(queued());
+    enqueue("download", stream,
+            [=, source = checked(from, bytes)] { std::memcpy(to, source, bytes); });
+    if (!is_pinned(to, bytes)) wait_for(stream);
   });
 }
-Result cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, Stream) {
+Result cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, Stream stream) {
   return in_context([&] {
     require(to + bytes <= from || from + bytes <= to, "a copy overlaps its source");
-    enqueue([bytes, target = checked(to, bytes), source = checked(from, bytes)] {
+    enqueue("copy", stream, [bytes, target = checked(to, bytes), source = checked(from, bytes)] {
       std::memcpy(target, source, bytes);
     });
   });
 }
-Result cuMemsetD32Async(Address to, unsigned word, std::size_t count, Stream) {
+Result cuMemsetD32Async(Address to, unsigned word, std::size_t count, Stream stream) {
   return in_context([&] {
     require(to % sizeof word == 0, "a fill is misaligned");
     auto* target = reinterpret_cast<unsigned*>(checked(to, count * sizeof word));
-    enqueue([=] { std::fill_n(target, count, word); });
+    enqueue("fill", stream, [=] { std::fill_n(target, count, word); });
   });
 }
 
@@ -300,7 +356,7 @@ Result cuModuleGetFunction(Function* function, Module module, const char* name) 
 }
 Result cuModuleUnload(Module module) {
   return in_context([&] {
-    run_until(queued());
+    run_all();
     delete module;
   });
 }
@@ -310,9 +366,17 @@ Result cuFuncSetAttribute(Function function, FunctionAttribute, int bytes) {
     function_of(function).most_shared_bytes = static_cast<unsigned>(bytes);
   });
 }
+Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function, int threads,
+                                                   std::size_t shared_bytes) {
+  return in_context([&] {
+    require(threads > 0, "a block is empty");
+    const int by_memory = kSharedBytes / std::max(static_cast<int>(shared_bytes), 1);
+    *blocks = std::min({kBlocksOfMultiprocessor, kThreadsOfMultiprocessor / threads, by_memory});
+  });
+}
 Result cuLaunchKernel(Function function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                       unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                      Stream, void** parameters, void** extra) {
+                      Stream stream, void** parameters, void** extra) {
   return in_context([&] {
     const stand_in::Function& entry = function_of(function);
     require(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr,
@@ -328,42 +392,52 @@ Result cuLaunchKernel(Function function, unsigned blocks, unsigned grid_y, unsig
     ++state.counters["launches"];
     state.counters["last blocks"] = blocks;
     state.counters["last threads"] = threads;
-    enqueue([=, &entry] { execute(entry, {blocks, threads, shared_bytes}, values, state.memory); });
+    enqueue("launch", stream,
+            [=, &entry] { execute(entry, {blocks, threads, shared_bytes}, values, state.memory); });
   });
 }
 
 // Streams and events.
 
-Result cuStreamCreate(Stream* stream, unsigned) {
-  return in_context([&] { *stream = new CUstream_st; });
+Result cuStreamCreate(Stream* stream, unsigned flags) {
+  const bool is_non_blocking = (flags & 1U) != 0;
+  return in_context(
+      [&] { *stream = is_non_blocking ? &state.queues.emplace_back() : queue_of({}); });
 }
 Result cuStreamDestroy_v2(Stream stream) {
-  return in_context([&] { delete stream; });
+  return in_context([&] { run_until(queue_of(stream), stream->queued()); });
 }
-Result cuStreamSynchronize(Stream) {
-  return in_context([] { wait_until(queued()); });
+Result cuStreamSynchronize(Stream stream) {
+  return in_context([&] { wait_for(stream); });
 }
-Result cuStreamWaitEvent(Stream, Event event, unsigned) {
-  return in_context([&] { require(event != nullptr, "no event"); });
+Result cuStreamWaitEvent(Stream stream, Event event, unsigned) {
+  return in_context([&] {
+    require(event != nullptr, "no event");
+    enqueue("wait", stream, [last = *event] { run_until(last.queue, last.position); });
+  });
 }
 Result cuEventCreate(Event* event, unsigned) {
-  return in_context([&] { *event = new CUevent_st; });
+  return in_context([&] { *event = new CUevent_st{.queue = queue_of({}), .time = {}}; });
 }
 Result cuEventDestroy_v2(Event event) {
-  return in_context([&] { enqueue([=] { delete event; }); });
-}
-Result cuEventRecord(Event event, Stream) {
   return in_context([&] {
-    enqueue([=] { event->time = std::chrono::steady_clock::now(); });
-    event->position = queued();
+    run_all();
+    delete event;
+  });
+}
+Result cuEventRecord(Event event, Stream stream) {
+  return in_context([&] {
+    enqueue("record", stream, [=] { event->time = std::chrono::steady_clock::now(); });
+    event->queue = queue_of(stream);
+    event->position = event->queue->queued();
   });
 }
 Result cuEventSynchronize(Event event) {
-  return in_context([&] { wait_until(event->position); });
+  return in_context([&] { wait_until(event->queue, event->position); });
 }
 Result cuEventElapsedTime(float* milliseconds, Event start, Event end) {
   return in_context([&] {
-    require(std::max(start->position, end->position) <= state.finished,
+    require(start->position <= start->queue->finished && end->position <= end->queue->finished,
             "an event has yet to happen");
     *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
   });

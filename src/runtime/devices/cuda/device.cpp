@@ -23,6 +23,9 @@ constexpr int kOldestArchitecture = 70;
 constexpr std::int64_t kStagingBytes = std::int64_t{4} << 20U;
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
 constexpr std::size_t kRecursionStackBytes = 8192;
+/// Enough fillings of the device to even out uneven work. Past them threads stride, since a light
+/// loop would wait for its blocks to be started and not for memory.
+constexpr int kMostWaves = 32;
 
 Address address_of(DeviceSpan span) { return span.handle + static_cast<Address>(span.offset); }
 std::size_t size_of(std::int64_t bytes) { return static_cast<std::size_t>(bytes); }
@@ -57,9 +60,9 @@ DeviceDescription describe(int ordinal) {
   about.driver =
       strf("CUDA {}.{}, sm_{}", version / 1000, version % 1000 / 10, about.target.version);
   about.memory_bytes = static_cast<std::int64_t>(memory);
-  about.max_blocks = INT32_MAX;
   about.resident_threads = std::int64_t{ask(Attribute::multiprocessor_count)} *
                            ask(Attribute::max_threads_per_multiprocessor);
+  about.max_blocks = kMostWaves * about.resident_threads / about.target.default_block_size;
   return about;
 }
 
@@ -99,6 +102,7 @@ struct CudaKernel final : DeviceKernel {
   GridInfo grid;
   Module module = nullptr;
   std::vector<Function> entries;
+  std::vector<std::int64_t> most_blocks;  ///< For each entry.
 };
 
 /// Pinned memory, and the event after which the device has finished with it.
@@ -113,6 +117,8 @@ class CudaDevice final : public Device {
     int device = 0;
     check(api_.DeviceGet(&device, about_.ordinal), "find a device");
     check(api_.DevicePrimaryCtxRetain(&context_, device), "open a device");
+    check(api_.DeviceGetAttribute(&multiprocessors_, Attribute::multiprocessor_count, device),
+          "describe a device");
     const Current current(context_);
     for (std::array<Staging, 2>* pair : {&up_, &down_}) {
       for (Staging& staging : *pair) {
@@ -122,6 +128,7 @@ class CudaDevice final : public Device {
         check(api_.EventCreate(&staging.done, kEventDisableTiming), "make an event");
       }
     }
+    check(api_.EventCreate(&handover_, kEventDisableTiming), "make an event");
     for (Event& event : timestamps_) check(api_.EventCreate(&event, 0), "make an event");
   }
 
@@ -206,10 +213,13 @@ class CudaDevice final : public Device {
       const std::string name = entry_name(info.name, kernel->entries.size());
       Function& entry = kernel->entries.emplace_back();
       check(api_.ModuleGetFunction(&entry, kernel->module, name.c_str()), "find a kernel");
-      if (task.shared_bytes <= kSharedBytesWithoutAsking) continue;
-      check(api_.FuncSetAttribute(entry, FunctionAttribute::max_dynamic_shared_size_bytes,
-                                  task.shared_bytes),
-            "grant shared memory");
+      if (task.shared_bytes > kSharedBytesWithoutAsking) {
+        check(api_.FuncSetAttribute(entry, FunctionAttribute::max_dynamic_shared_size_bytes,
+                                    task.shared_bytes),
+              "grant shared memory");
+      }
+      const bool is_one_wave = task.reduces || task.threads.empty();
+      kernel->most_blocks.push_back(is_one_wave ? resident_blocks(entry, task) : INT32_MAX);
     }
     return kernel;
   }
@@ -223,6 +233,7 @@ class CudaDevice final : public Device {
                           ? static_cast<void*>(arguments.slots.data())
                           : &long_arguments_.handle;
     const GridTask& shape = kernel.grid.tasks[task];
+    blocks = std::min(blocks, kernel.most_blocks[task]);
     check(
         api_.LaunchKernel(kernel.entries[task], static_cast<unsigned>(blocks), 1, 1,
                           static_cast<unsigned>(shape.block_size), 1, 1,
@@ -234,6 +245,28 @@ class CudaDevice final : public Device {
     const Current current(context_);
     check(api_.StreamSynchronize(kStream), "wait for the device");
     up_used_ = 0;
+  }
+
+  // A wait is for the event as it was last recorded, so one event serves every time.
+  void order(QueueHandle earlier, QueueHandle later) override {
+    const Current current(context_);
+    check(api_.EventRecord(handover_, std::bit_cast<Stream>(earlier)), "record an event");
+    check(api_.StreamWaitEvent(std::bit_cast<Stream>(later), handover_, 0), "order two streams");
+  }
+
+  void drain_all() override {
+    const Current current(context_);
+    check(api_.CtxSynchronize(), "wait for the device");
+  }
+
+  int owner_of(std::uint64_t address) override {
+    const Current current(context_);
+    int ordinal = -1;
+    const Result result =
+        api_.PointerGetAttribute(&ordinal, PointerAttribute::device_ordinal, address);
+    if (result == Result::invalid_value) return -1;
+    check(result, "tell where an array is");
+    return ordinal;
   }
 
   Nanoseconds time(FunctionRef<void()> enqueue) override {
@@ -259,6 +292,16 @@ class CudaDevice final : public Device {
       LY_BUG("CUDA rejects the code of '{}':\n{}", name, log.data());
     check(result, "load a kernel");
     return module;
+  }
+
+  /// Registers and shared memory may allow fewer than the device's threads do, and a part of a
+  /// second wave takes as long as a whole one.
+  std::int64_t resident_blocks(Function entry, const GridTask& task) const {
+    int each = 0;
+    check(api_.OccupancyMaxActiveBlocksPerMultiprocessor(&each, entry, task.block_size,
+                                                         size_of(task.shared_bytes)),
+          "size a grid");
+    return std::int64_t{std::max(each, 1)} * multiprocessors_;
   }
 
   void reserve_stack() {
@@ -289,10 +332,12 @@ class CudaDevice final : public Device {
   const Driver& api_ = driver();
   DeviceDescription about_;
   Context context_ = nullptr;
+  int multiprocessors_ = 0;
   std::array<Staging, 2> up_;  ///< The first is being filled.
   std::int64_t up_used_ = 0;
   std::array<Staging, 2> down_;
   std::array<Event, 2> timestamps_{};
+  Event handover_ = nullptr;
   DeviceSpan long_arguments_;
 };
 

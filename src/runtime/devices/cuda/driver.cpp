@@ -52,6 +52,7 @@ const Driver& driver() {
 
 void fail(Result result, const char* action) {
   if (result == Result::illegal_address || result == Result::misaligned_address ||
+      result == Result::hardware_stack_error || result == Result::invalid_address_space ||
       result == Result::launch_failed) {
     throw Error(ErrorKind::runtime,
                 strf("a kernel crashed on the GPU: {}. An index is probably out of bounds, or a "

@@ -28,7 +28,9 @@ enum class Result {
   invalid_ptx = 218,
   not_found = 500,
   illegal_address = 700,
+  hardware_stack_error = 714,
   misaligned_address = 716,
+  invalid_address_space = 717,
   launch_failed = 719,
 };
 
@@ -46,6 +48,7 @@ enum class Attribute {
 enum class Limit { stack_size = 0 };
 enum class JitOption { error_log_buffer = 5, error_log_buffer_size_bytes = 6 };
 enum class FunctionAttribute { max_dynamic_shared_size_bytes = 8 };
+enum class PointerAttribute { device_ordinal = 9 };
 // NOLINTEND(performance-enum-size)
 
 constexpr unsigned kEventDisableTiming = 2;

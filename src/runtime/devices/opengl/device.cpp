@@ -174,6 +174,10 @@ class OpenGlDevice final : public Device {
     });
   }
 
+  void drain() override {
+    worker_.run([&] { gl_.glFinish(); });
+  }
+
   void synchronize() override {
     worker_.run([&] {
       gl_.glFinish();

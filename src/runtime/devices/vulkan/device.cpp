@@ -168,8 +168,10 @@ class VulkanDevice final : public Device {
     queue_.recorded(blocks * task.block_size);
   }
 
+  void drain() override { queue_.finish(); }
+
   void synchronize() override {
-    queue_.finish();
+    drain();
     auto* tag = reinterpret_cast<std::uint32_t*>(alarm_word_->mapped);
     if (*tag != 0) alarm_.raise(std::exchange(*tag, 0));
   }
