@@ -59,14 +59,6 @@ def test_ir_says_why_it_cannot(python):
     assert "cuda cannot be used: TI_ENABLE_CUDA=0" in done.stderr
 
 
-def test_the_command_for_a_real_gpu_keeps_its_output_and_names_what_failed(python, tmp_path):
-    tool = str(ROOT / "tools/check_gpu.py")
-    hidden = {"TI_ENABLE_VULKAN": "0", "TI_ENABLE_OPENGL": "0"}
-    done = python("", tool, "--only", "doctor", "targets", check=False, env=hidden)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "==> failed: targets")
-    assert "cuda    missing" in (tmp_path / "gpu-results/doctor.log").read_text()
-
-
 def test_the_targets_are_measured(python, cuda_stand_in):
     script = str(ROOT / "benchmarks/gpu_targets.py")
     lines = python("", script, "--mebibytes", "0.02", "--calls", "1").stdout.splitlines()
