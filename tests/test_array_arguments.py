@@ -111,8 +111,58 @@ def test_clamp():
     assert out.tolist() == [1, 1, 1, 2, 3, 3, 3]
 
 
-def unaligned(count):
-    return np.zeros(4 * count + 1, np.uint8)[1:].view(np.int32).reshape(-1, 2)
+def unaligned(array):
+    copy = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    assert not copy.flags.aligned
+    return copy
+
+
+@ti.kernel
+def accumulate(x: ti.types.ndarray(), y: ti.types.ndarray()):
+    ti.loop_config(serialize=True)
+    for I in ti.grouped(x):
+        x[I] += y[I]
+        x[I] += y[I]
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda a, b: (a, b),
+        lambda a, b: (a, a),
+        lambda a, b: (a[::-1, 1::2], b.T[:, :3]),
+        lambda a, b: (a[1:], a[:-1]),
+        lambda a, b: (a[:, 0], a[:, 1]),
+    ],
+    ids=["apart", "twice", "strided", "overlapping", "columns"],
+)
+def test_unaligned_arrays_give_what_aligned_ones_do(views):
+    ti.init()
+    aligned = [np.arange(36, dtype=np.float32).reshape(6, 6) + k for k in range(2)]
+    shifted = [unaligned(each) for each in aligned]
+    shifted[1].flags.writeable = False
+    accumulate(*views(*aligned))
+    accumulate(*views(*shifted))
+    assert aligned[0].sum() > 630
+    np.testing.assert_array_equal(shifted, aligned)
+
+
+def test_unaligned_members_of_packed_records():
+    ti.init(debug=True)
+
+    @ti.kernel
+    def mark(x: ti.types.ndarray()):
+        x[0] = 9
+        assert x[1] < 0
+
+    records = np.ones(5, [("tag", "u1"), ("a", "i4"), ("b", "i4")])
+    accumulate(records["a"], records["b"])
+    with pytest.raises(AssertionError):
+        mark(records["b"])
+    with pytest.raises(ValueError, match="'x', whose array overlaps"):
+        accumulate(records["a"][1:], records["a"][:-1])
+    assert records.tolist() == [(1, 3, 9)] + [(1, 3, 1)] * 4
 
 
 @pytest.mark.parametrize(
@@ -123,7 +173,6 @@ def unaligned(count):
         (lambda: ti.Vector.ndarray(2, ti.i32, 2), TypeError, r"vector\(2, i32\)"),
         (lambda: np.zeros(4, np.int32), ValueError, r"ndim=2, but got .* \(4,\)"),
         (lambda: np.zeros((2, 2), ">i4"), ValueError, "byte-swapped"),
-        (lambda: unaligned(4), ValueError, "unaligned"),
         (lambda: np.zeros((2, 2), complex), TypeError, "complex128"),
         (lambda: np.zeros((2, 2), "V4"), TypeError, "no type"),
         (lambda: np.frombuffer(bytes(16), np.int32).reshape(2, 2), ValueError, "read-only"),
@@ -329,16 +378,15 @@ def test_arrays_of_structs():
     external, own = np.zeros(21, np.dtype(members, align=True)), ti.ndarray(Grain, 21)
     external["mass"] = np.arange(21)
     own.from_numpy(external)
-    move(external)
-    move(own)
-    for result in (external, own.to_numpy()):
+    packed = external.astype(members)
+    for array in (external, own, packed):
+        move(array)
+    for result in (external, own.to_numpy(), packed):
         assert result["tag"].tolist() == result["mass"].tolist() == list(range(21))
         assert result["at"].tolist() == [[10 * i] * 3 for i in range(21)]
     reverse = np.zeros_like(external)
     assign(reverse, external[::-1])
     assert (reverse == external[::-1]).all()
-    with pytest.raises(ValueError, match=r"'grains\.at' is unaligned|'grains\.mass' is unaligned"):
-        move(np.zeros(4, members))
     with pytest.raises(ValueError, match="must be an array of Grain"):
         move(np.zeros(4, members[:2]))
 

@@ -1,5 +1,6 @@
 #include "driver/footprint.h"
 
+#include <bit>
 #include <cstdlib>
 
 namespace ly::driver {
@@ -59,6 +60,16 @@ bool Footprint::is_broadcast() const {
     if (extent(axis) > 1 && stride(axis) == 0) return true;
   }
   return false;
+}
+
+runtime::View view_of(const Footprint& array) {
+  const Scalar element = array.parameter().element;
+  runtime::View view{std::bit_cast<std::byte*>(array.address()), element, {}, {}};
+  for (int axis = 0; axis < array.axes(); ++axis) {
+    view.shape.push_back(array.extent(axis));
+    view.strides.push_back(array.stride(axis) * byte_size(element));
+  }
+  return view;
 }
 
 }  // namespace ly::driver

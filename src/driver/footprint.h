@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "driver/signature.h"
+#include "runtime/copy.h"
 
 namespace ly::driver {
 
@@ -66,5 +67,7 @@ class Footprint {
   std::int64_t begin_;
   std::int64_t end_;
 };
+
+runtime::View view_of(const Footprint& array);
 
 }  // namespace ly::driver

@@ -19,16 +19,6 @@ namespace {
 constexpr std::int64_t kWideAlignment = 16;
 constexpr std::int64_t kLargestWastedSpan = std::int64_t{64} << 10U;
 
-runtime::View view_of(const Footprint& array) {
-  const Scalar element = array.parameter().element;
-  runtime::View view{std::bit_cast<std::byte*>(array.address()), element, {}, {}};
-  for (int axis = 0; axis < array.axes(); ++axis) {
-    view.shape.push_back(array.extent(axis));
-    view.strides.push_back(array.stride(axis) * byte_size(element));
-  }
-  return view;
-}
-
 std::int64_t packed_bytes(const Footprint& array) {
   std::int64_t bytes = byte_size(array.parameter().element);
   for (int axis = 0; axis < array.axes(); ++axis) bytes *= array.extent(axis);

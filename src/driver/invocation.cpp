@@ -7,6 +7,8 @@
 
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
+#include "driver/footprint.h"
+#include "driver/realignment.h"
 #include "driver/recorded_launch.h"
 #include "runtime/buffer.h"
 #include "support/error.h"
@@ -64,14 +66,45 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
     host_arrays_ |= std::uint64_t{1} << std::min<std::size_t>(parameter, 63);
   }
 
-  if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) {
-    refuse(to,
-           "the array for '{}' is unaligned: its address and strides must be multiples of {} "
-           "bytes; pass a copy, and make a structured dtype with align=True");
+  if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) [[unlikely]] {
+    note_unaligned(parameter, argument);
   }
   if (to.is_written && argument.is_read_only) {
     refuse(to, "the kernel writes to '{}', but the array is read-only; pass a writable copy");
   }
+}
+
+void Invocation::note_unaligned(std::size_t parameter, const ArrayArgument& argument) {
+  if (argument.cuda_device >= 0) {
+    refuse(kernel_.signature().arrays[parameter],
+           "the array for '{}' is unaligned: on a device, its address and strides must be "
+           "multiples of {} bytes; pass a copy");
+  }
+  unaligned_[parameter].assign(argument.strides.begin(), argument.strides.end());
+}
+
+void Invocation::run_realigned(std::optional<std::uint64_t> seed) {
+  const std::vector<ArrayParameter>& parameters = kernel_.signature().arrays;
+  std::vector<runtime::View> arrays;
+  for (const ArrayParameter& parameter : parameters) {
+    const std::vector<std::int64_t>& given = unaligned_[arrays.size()];
+    runtime::View& view = arrays.emplace_back(view_of(Footprint(parameter, slots_.data())));
+    for (std::size_t k = 0; k < given.size(); ++k) {
+      if (view.shape[k] > 1) view.strides[k] = given[k];
+    }
+  }
+  unaligned_.clear();
+  const Realignment aligned(parameters, std::move(arrays), kernel_.engine().executor(), *this);
+  for (const auto& [parameter, copy] : aligned.copies()) {
+    set_array(parameter, {.data = copy.data, .shape = copy.shape, .strides = copy.strides});
+  }
+  try {
+    run(seed);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::assertion) aligned.copy_back();  // What was written stays so.
+    throw;
+  }
+  aligned.copy_back();
 }
 
 const Kernel::Variant& Invocation::variant(const VariantKey& key, bool atomic_scatter) {
@@ -108,6 +141,8 @@ void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
 }
 
 void Invocation::run(std::optional<std::uint64_t> seed) {
+  if (!unaligned_.empty()) [[unlikely]]
+    return run_realigned(seed);
   if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
   if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
   running_ = &variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));

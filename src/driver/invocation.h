@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory_resource>
 #include <optional>
 #include <span>
@@ -49,6 +50,8 @@ class Invocation : public runtime::Caller {
   const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
+  void note_unaligned(std::size_t parameter, const ArrayArgument& argument);
+  void run_realigned(std::optional<std::uint64_t> seed);
   void run_recorded(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
@@ -59,6 +62,8 @@ class Invocation : public runtime::Caller {
   std::pmr::memory_resource& memory_;
   std::pmr::vector<std::uint64_t> slots_;
   std::pmr::vector<int> device_slots_{&memory_};  ///< Those that hold a device's own address.
+  /// The strides in bytes of each unaligned array, which its slots cannot hold, by parameter.
+  std::map<std::size_t, std::vector<std::int64_t>> unaligned_;
   const Kernel::Variant* running_ = nullptr;
   const std::byte* scratch_ = nullptr;
   RecordedLaunch* recorded_ = nullptr;
