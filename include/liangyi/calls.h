@@ -65,6 +65,11 @@ LIANGYI_API Node array_parameter(Type element, int rank);
 LIANGYI_API Node array_of(const FieldData& field);
 LIANGYI_API Node extent(Node array, int axis);
 
+/// The place of a sparse node's state in one cell, which `use` of the node must be able to have.
+LIANGYI_API Node state_of(const TreeNodeData& node, std::span<const Node> indices,
+                          std::string_view use);
+LIANGYI_API Node append(const TreeNodeData& node, std::span<const Node> indices, List<Node> values);
+
 LIANGYI_API void branch(Node condition, const Action& then, const Action& otherwise);
 /// `bounds` has the begin and the end of each axis.
 LIANGYI_API void loop(bool is_parallel, std::span<const Node> bounds, const LoopBody& body);
@@ -82,15 +87,19 @@ LIANGYI_API void synchronize(ProgramData& program, Where where);
 /// With no `shape`, it is left for `place`.
 LIANGYI_API std::shared_ptr<FieldData> new_field(ProgramData& program, Type element, int rank,
                                                  const std::int64_t* shape, Where where);
+LIANGYI_API std::shared_ptr<FieldData> new_quantised_field(ProgramData& program, Type element,
+                                                           int rank, const Quant& quant,
+                                                           Where where);
 LIANGYI_API Extents shape_of(const FieldData& field, Where where);
 LIANGYI_API void fill(const FieldData& field, const void* element, Where where);
 LIANGYI_API void transfer(const FieldData& field, Argument array, bool is_write, Where where);
 
 LIANGYI_API std::shared_ptr<TreeNodeData> root(ProgramData& program, Where where);
+/// `detail` is the chunk of a dynamic node, or the bits of a packed one.
 LIANGYI_API std::shared_ptr<TreeNodeData> child(const TreeNodeData& parent, std::string_view kind,
                                                 const std::vector<int>& axes, const Extents& sizes,
-                                                Where where);
-LIANGYI_API void place(const TreeNodeData& parent, const FieldData& field, const Extents& offset,
+                                                std::int64_t detail, Where where);
+LIANGYI_API void place(TreeNodeData& parent, const FieldData& field, const Extents& offset,
                        Where where);
 LIANGYI_API void deactivate_all(const TreeNodeData& node, Where where);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Fields, the trees that lay them out, and a kernel's array parameters.
+// Fields, and a kernel's array parameters.
 
 #include <functional>
 #include <numeric>
@@ -108,45 +108,6 @@ class Field : public detail::Indexed<Field<T, N>, T, N> {
 
  private:
   std::shared_ptr<detail::FieldData> data_;
-};
-
-/// A node of a layout: a grid of cells, each of which holds all of the node's children.
-class SNode {
- public:
-  using Axes = std::vector<int>;
-  using Sizes = detail::Extents;  ///< One for each axis, or one for all.
-  using Where = detail::Where;
-
-  explicit SNode(std::shared_ptr<detail::TreeNodeData> data) : data_(std::move(data)) {}
-
-  /// A child whose cells all exist.
-  SNode dense(const Axes& axes, const Sizes& sizes, Where where = Where::current()) const {
-    return SNode(detail::child(*data_, "dense", axes, sizes, where));
-  }
-  /// A child whose cells get memory one by one, when they are first written.
-  SNode pointer(const Axes& axes, const Sizes& sizes, Where where = Where::current()) const {
-    return SNode(detail::child(*data_, "pointer", axes, sizes, where));
-  }
-  /// A child whose cells all have memory, but of which loops visit only the written ones.
-  SNode bitmasked(const Axes& axes, const Sizes& sizes, Where where = Where::current()) const {
-    return SNode(detail::child(*data_, "bitmasked", axes, sizes, where));
-  }
-
-  /// Puts an element of the field in each cell. `offset` is the lowest index on each axis.
-  template <class T, int N>
-  SNode place(const Field<T, N>& field, const Sizes& offset = {},
-              Where where = Where::current()) const {
-    detail::place(*data_, field.data(), offset, where);
-    return *this;
-  }
-
-  /// Deactivates the sparse cells of this node and of those below it.
-  void deactivate_all(Where where = Where::current()) const {
-    detail::deactivate_all(*data_, where);
-  }
-
- private:
-  std::shared_ptr<detail::TreeNodeData> data_;
 };
 
 }  // namespace liangyi

@@ -9,6 +9,7 @@
 #include "liangyi/control.h"
 #include "liangyi/data.h"
 #include "liangyi/maths.h"
+#include "liangyi/nodes.h"
 
 namespace liangyi {
 
@@ -108,6 +109,12 @@ class Program {
   template <Element T, int N = 0>
   Field<T, N> field(Where where = Where::current()) {
     return Field<T, N>(detail::new_field(*data_, detail::type_of<T>, N, nullptr, where));
+  }
+
+  /// A quantised field, which must be placed in a `quant_array` or a `bitpacked` node.
+  template <Element T, int N = 0>
+  Field<T, N> field(const Quant& quant, Where where = Where::current()) {
+    return Field<T, N>(detail::new_quantised_field(*data_, detail::type_of<T>, N, quant, where));
   }
 
   /// Of the tree that is being built. Making a kernel or using a field completes it.

@@ -34,7 +34,7 @@ Value<T> abs(const Value<T>& x) {
 }
 
 template <class A, class B>
-  requires detail::Pair<A, B> && std::floating_point<detail::CommonScalar<A, B>>
+  requires detail::Pair<A, B> && Real<detail::CommonScalar<A, B>>
 auto atan2(const A& y, const B& x) {
   return detail::combined<detail::Common<A, B>>("atan2", y, x);
 }
@@ -65,7 +65,7 @@ auto vector(const First& first, const Rest&... rest) {
 template <Number T, int N>
 Value<Matrix<T, N, N>> identity() {
   Matrix<T, N, N> ones{};
-  for (int k = 0; k < N; ++k) ones(k, k) = 1;
+  for (int k = 0; k < N; ++k) ones(k, k) = T(1);
   return ones;
 }
 

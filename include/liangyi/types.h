@@ -17,8 +17,21 @@
 
 namespace liangyi {
 
+/// A 16-bit float. On the host it is only stored, and computes as a `float`.
+class LIANGYI_API Half {
+ public:
+  Half() = default;
+  explicit Half(double value);
+  operator float() const;
+
+ private:
+  std::uint16_t bits_ = 0;
+};
+
 template <class T>
-concept Number = std::is_arithmetic_v<T> && sizeof(T) <= 8;
+concept Real = std::floating_point<T> || std::same_as<T, Half>;
+template <class T>
+concept Number = (std::integral<T> || Real<T>) && sizeof(T) <= 8;
 
 template <Number T, int N>
 struct Vector {
@@ -65,6 +78,44 @@ struct View {
   Shape<N> strides{};  ///< In elements.
 };
 
+/// How a field stores each number in a few bits. Kernels and transfers see the field's own type.
+class Quant {
+ public:
+  enum class Kind : std::uint8_t { integer = 1, fixed, real };
+
+  /// An integer, which wraps.
+  static Quant integer(int bits, bool is_signed = true) { return {Kind::integer, is_signed, bits}; }
+  /// Evenly spaced numbers, which end just short of `max_value`.
+  static Quant fixed(int bits, double max_value = 1, bool is_signed = true) {
+    return {Kind::fixed, is_signed, bits, 0, max_value};
+  }
+  /// A float, whose `fraction_bits` include the sign.
+  static Quant real(int exponent_bits, int fraction_bits, bool is_signed = true) {
+    return {Kind::real, is_signed, fraction_bits, exponent_bits};
+  }
+  /// The same float, with one exponent for all entries of a vector or a matrix.
+  Quant with_shared_exponent() const {
+    Quant shared = *this;
+    shared.shares_exponent = true;
+    return shared;
+  }
+
+  Kind kind;
+  bool is_signed;
+  bool shares_exponent = false;
+  int bits;
+  int exponent_bits;
+  double max_value;
+
+ private:
+  Quant(Kind kind, bool is_signed, int bits, int exponent_bits = 0, double max_value = 1)
+      : kind(kind),
+        is_signed(is_signed),
+        bits(bits),
+        exponent_bits(exponent_bits),
+        max_value(max_value) {}
+};
+
 enum class Arch : std::uint8_t { cpu, cc, cuda, vulkan, opengl };
 
 struct Options {
@@ -96,7 +147,7 @@ namespace detail {
 
 using Where = std::source_location;
 
-enum class Scalar : std::uint8_t { u1 = 1, i8, i16, i32, i64, u8, u16, u32, u64, f32 = 11, f64 };
+enum class Scalar : std::uint8_t { u1 = 1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64 };
 
 struct Type {
   Scalar scalar;
@@ -108,6 +159,7 @@ struct Type {
 template <Number T>
 constexpr Scalar scalar_code() {
   if (std::same_as<T, bool>) return Scalar::u1;
+  if (std::same_as<T, Half>) return Scalar::f16;
   if (std::floating_point<T>) return sizeof(T) == 4 ? Scalar::f32 : Scalar::f64;
   const int doublings = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);
   return Scalar(static_cast<int>(std::is_signed_v<T> ? Scalar::i8 : Scalar::u8) + doublings);

@@ -35,7 +35,7 @@ concept KernelValue = Operand<X> && !Element<X>;
 template <class X>
 concept Integers = Operand<X> && std::integral<ScalarOf<X>>;
 template <class X>
-concept Reals = KernelValue<X> && std::floating_point<ScalarOf<X>>;
+concept Reals = KernelValue<X> && Real<ScalarOf<X>>;
 template <class X, int Rank>
 concept OfRank = Operand<X> && type_of<ElementOf<X>>.rank == Rank;
 
@@ -45,11 +45,11 @@ template <class A, class B>
 constexpr auto common_scalar() {
   using S = ScalarOf<A>;
   using T = ScalarOf<B>;
-  if constexpr (std::floating_point<S> != std::floating_point<T>) {
-    return std::conditional_t<std::floating_point<S>, S, T>{};
+  if constexpr (Real<S> != Real<T>) {
+    return std::conditional_t<Real<S>, S, T>{};
   } else if constexpr (Number<A> != Number<B> && !std::same_as<S, T>) {
     using Other = std::conditional_t<Number<A>, T, S>;
-    return std::conditional_t<(sizeof(Other) < 4), int, Other>{};
+    return std::conditional_t<(sizeof(Other) < 4 && !Real<Other>), int, Other>{};
   } else if constexpr (std::same_as<S, bool> || std::same_as<T, bool>) {
     return std::conditional_t<std::same_as<S, bool>, T, S>{};
   } else if constexpr (sizeof(S) != sizeof(T)) {
@@ -78,7 +78,7 @@ using Common = With<ElementOf<std::conditional_t<OfRank<A, 0>, B, A>>, CommonSca
 template <class X, class T>
 concept Fits =
     Operand<X> && (OfRank<X, 0> || SameShape<X, T>) &&
-    (Number<X> ? std::floating_point<EntryOf<T>> || std::integral<X>
+    (Number<X> ? Real<EntryOf<T>> || std::integral<X>
                : scalar_code<CommonScalar<X, Vector<EntryOf<T>, 1>>>() == type_of<T>.scalar);
 
 /// Converted to have entries of the type `S`.
@@ -102,6 +102,14 @@ struct Located {
   template <Fits<T> X>
   Located(const X& x, Where where = Where::current())
       : node((locate(where), node_as<EntryOf<T>>(x))) {}
+
+  Node node;
+};
+
+/// The same, of any type.
+struct AnyValue {
+  template <Operand X>
+  AnyValue(const X& x, Where where = Where::current()) : node((locate(where), node_of(x))) {}
 
   Node node;
 };

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <memory_resource>
 
 #include "api/state.h"
@@ -25,20 +27,20 @@ Error::Error(const std::string& message, std::string file, int line)
 
 Error::~Error() = default;
 
+Half::Half(double value)
+    : bits_(static_cast<std::uint16_t>(ly::bits_of_real(ly::Scalar::f16, value))) {}
+
+Half::operator float() const { return static_cast<float>(ly::real_value(ly::Scalar::f16, bits_)); }
+
 namespace detail {
 
 using ly::strf;
-
-struct TreeNodeData {
-  std::shared_ptr<ProgramData> owner;
-  std::shared_ptr<ly::driver::FieldTree> tree;
-  ly::layout::NodeId node = ly::layout::kRoot;
-};
 
 namespace {
 
 static_assert(static_cast<int>(Arch::cc) == static_cast<int>(ly::Backend::cc) &&
               static_cast<int>(Arch::vulkan) == static_cast<int>(ly::Backend::vulkan));
+static_assert(static_cast<int>(Quant::Kind::real) == static_cast<int>(ly::BitField::Kind::real));
 
 void write_out(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
@@ -85,6 +87,17 @@ void pass_array(Launcher& call, std::size_t number, const KernelParameter& param
   call.set_array(number, {.data = bytes_at(argument.data), .shape = shape, .strides = strides});
 }
 
+std::shared_ptr<FieldData> unplaced_field(ProgramData& program, Type element, int rank,
+                                          Where where) {
+  const std::vector components(static_cast<std::size_t>(element.rows * element.cols),
+                               scalar_of(element.scalar));
+  auto field =
+      program.program->new_field("", components, element_shape(element),
+                                 strf("the field made at {}:{}", where.file_name(), where.line()));
+  return std::make_shared<FieldData>(
+      FieldData{program.shared_from_this(), std::move(field), element, rank});
+}
+
 }  // namespace
 
 std::shared_ptr<ProgramData> open(const Options& options, Where where) {
@@ -123,16 +136,30 @@ void synchronize(ProgramData& program, Where where) {
 std::shared_ptr<FieldData> new_field(ProgramData& program, Type element, int rank,
                                      const std::int64_t* shape, Where where) {
   return on_host(where, [&] {
-    const std::vector components(static_cast<std::size_t>(element.rows * element.cols),
-                                 scalar_of(element.scalar));
-    auto field = program.program->new_field(
-        "", components, element_shape(element),
-        strf("the field made at {}:{}", where.file_name(), where.line()));
+    auto data = unplaced_field(program, element, rank, where);
     if (shape != nullptr || rank == 0) {
-      program.program->place_dense({{field.get()}}, Extents(shape, shape + rank), {}, {});
+      program.program->place_dense({{data->field.get()}}, Extents(shape, shape + rank), {}, {});
     }
-    return std::make_shared<FieldData>(
-        FieldData{program.shared_from_this(), std::move(field), element, rank});
+    return data;
+  });
+}
+
+std::shared_ptr<FieldData> new_quantised_field(ProgramData& program, Type element, int rank,
+                                               const Quant& quant, Where where) {
+  return on_host(where, [&] {
+    auto data = unplaced_field(program, element, rank, where);
+    ly::BitField bits{.kind = static_cast<ly::BitField::Kind>(quant.kind),
+                      .is_signed = quant.is_signed,
+                      .bits = quant.bits,
+                      .exponent_bits = quant.exponent_bits};
+    if (quant.kind == Quant::Kind::fixed) {
+      bits.scale = std::ldexp(quant.max_value, (quant.is_signed ? 1 : 0) - quant.bits);
+    }
+    for (std::size_t k = 0; k < data->field->components().size(); ++k) {
+      data->field->quantise(k, bits);
+    }
+    data->shares_exponent = quant.shares_exponent;
+    return data;
   });
 }
 
@@ -177,24 +204,38 @@ std::shared_ptr<TreeNodeData> root(ProgramData& program, Where where) {
 
 std::shared_ptr<TreeNodeData> child(const TreeNodeData& parent, std::string_view kind,
                                     const std::vector<int>& axes, const Extents& sizes,
-                                    Where where) {
+                                    std::int64_t detail, Where where) {
   return on_host(where, [&] {
-    using ly::layout::NodeKind;
-    const NodeKind own = kind == "dense"     ? NodeKind::dense
-                         : kind == "pointer" ? NodeKind::pointer
-                                             : NodeKind::bitmasked;
-    return std::make_shared<TreeNodeData>(TreeNodeData{
-        parent.owner, parent.tree, parent.tree->branch(own, parent.node, axes, sizes, 0)});
+    using enum ly::layout::NodeKind;
+    static const std::map<std::string_view, ly::layout::NodeKind> kinds = {{"dense", dense},
+                                                                           {"pointer", pointer},
+                                                                           {"bitmasked", bitmasked},
+                                                                           {"dynamic", dynamic},
+                                                                           {"packed", packed}};
+    const ly::layout::NodeId node =
+        parent.tree->branch(kinds.at(kind), parent.node, axes, sizes, detail);
+    return std::make_shared<TreeNodeData>(TreeNodeData{parent.owner, parent.tree, node});
   });
 }
 
-void place(const TreeNodeData& parent, const FieldData& field, const Extents& offset, Where where) {
+void place(TreeNodeData& parent, const FieldData& field, const Extents& offset, Where where) {
   on_host(where, [&] {
     const std::string name = field.field->description();
     if (field.owner != parent.owner) refuse(name + " belongs to another program");
     const auto axes = std::ssize(parent.tree->nodes().shape(parent.node));
     if (axes != field.rank) refuse(strf("{} has {} axes, but the node {}", name, field.rank, axes));
+    const ly::layout::Node& node = parent.tree->nodes()[parent.node];
+    const bool is_packed = node.kind == ly::layout::NodeKind::packed;
+    if (is_packed != static_cast<bool>(field.field->components()[0].bits)) {
+      refuse("a quantised field, and no other, goes in a quant_array or a bitpacked node");
+    }
+    int used = parent.used_bits;
+    if (is_packed && node.splits.empty()) {
+      used = ly::driver::Field::pack({field.field.get()}, ly::bit_width(node.element), used,
+                                     field.shares_exponent);
+    }
     parent.tree->place(parent.node, *field.field, offset);
+    parent.used_bits = used;
   });
 }
 

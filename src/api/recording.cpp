@@ -7,10 +7,12 @@
 #include <variant>
 
 #include "api/state.h"
+#include "driver/field_tree.h"
 #include "driver/kernel.h"
 #include "frontend/algebra.h"
 #include "frontend/control.h"
 #include "frontend/decompositions.h"
+#include "frontend/lists.h"
 
 namespace liangyi::detail {
 namespace {
@@ -182,6 +184,30 @@ ly::ir::Value converted(ly::ir::Builder& ir, ly::Scalar to, ly::Scalar from, ly:
   return ir.cast(to, ir.constant(from, bits));
 }
 
+/// The states of a sparse node's cells.
+ArrayPointer states_of(Recording& r, const TreeNodeData& node, std::string_view use) {
+  using enum ly::layout::NodeKind;
+  if (node.owner.get() != &r.owner) refuse("this node belongs to another program");
+  const ly::layout::Node& own = node.tree->nodes()[node.node];
+  const bool wants_list = use == "append" || use == "length";
+  const bool fits = own.kind == dynamic
+                        ? wants_list || use == "deactivate"
+                        : !wants_list && (own.kind == pointer || own.kind == bitmasked);
+  if (!fits) {
+    refuse(strf("{} needs a {} node, but this is {}", use,
+                wants_list ? "dynamic" : "pointer or bitmasked", ly::layout::to_string(own)));
+  }
+  const char* name = own.kind == dynamic ? "the parent of the dynamic node" : "the node";
+  return std::make_shared<const fe::Container>(
+      fe::Container{r.draft.add_activity(*node.tree, node.node), name, true});
+}
+
+std::vector<fe::Subscript> subscripts_of(Recording& r, std::span<const Node> indices) {
+  std::vector<fe::Subscript> subscripts;
+  for (const Node index : indices) subscripts.emplace_back(r.value(index));
+  return subscripts;
+}
+
 }  // namespace
 
 bool is_making_a_kernel() { return current != nullptr; }
@@ -317,6 +343,36 @@ Node extent(Node array, int axis) {
     const fe::Container& container = *std::get<ArrayPointer>(r[array]);
     if (axis < 0 || axis >= container.access.rank) refuse(strf("the array has no axis {}", axis));
     return r.add(container.extent(r.e, axis));
+  });
+}
+
+Node state_of(const TreeNodeData& node, std::span<const Node> indices, std::string_view use) {
+  return in_kernel([&](Recording& r) {
+    return r.add(fe::element(r.e, states_of(r, node, use), subscripts_of(r, indices)));
+  });
+}
+
+Node append(const TreeNodeData& node, std::span<const Node> indices, List<Node> values) {
+  return in_kernel([&](Recording& r) {
+    const ArrayPointer lengths = states_of(r, node, "append");
+    const auto members = r.draft.add_members(*node.tree, node.node);
+    std::vector<Tensor> scalars;
+    for (const Tensor& value : r.values(values)) {
+      for (int k = 0; k < value.shape.size(); ++k) scalars.push_back(value.entry(k));
+    }
+    for (std::size_t k = 0; k < std::min(members.size(), scalars.size()); ++k) {
+      if (members[k].array < 0) continue;
+      const ly::Scalar to = r.e.kernel().arrays[static_cast<std::size_t>(members[k].array)].element;
+      const ly::Scalar from = scalars[k].type;
+      const ly::ir::Inst& source = r.e.kernel()[scalars[k][0]];
+      if (source.op == ly::ir::Op::constant && (ly::is_float(to) || !ly::is_float(from))) {
+        scalars[k] =
+            Tensor::scalar(to, converted(r.e.ir(), to, from, static_cast<ly::Bits>(source.imm)));
+      } else if (fe::promote(to, from) != to) {
+        refuse(strf("appending {} to {} needs a cast", ly::name_of(from), ly::name_of(to)));
+      }
+    }
+    return r.add(fe::append(r.e, lengths, subscripts_of(r, indices), members, scalars));
   });
 }
 

@@ -26,6 +26,14 @@ struct FieldData {
   std::shared_ptr<ly::driver::Field> field;
   Type element;
   int rank = 0;
+  bool shares_exponent = false;
+};
+
+struct TreeNodeData {
+  std::shared_ptr<ProgramData> owner;
+  std::shared_ptr<ly::driver::FieldTree> tree;
+  ly::layout::NodeId node = ly::layout::kRoot;
+  int used_bits = 0;  ///< Of a word that fields are packed into.
 };
 
 struct KernelParameter {

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 #include <numeric>
 #include <optional>
 #include <thread>
@@ -27,6 +29,11 @@ concept JoinsEagerly = requires(A a, B b) { a && b; };
 static_assert(std::same_as<decltype(std::declval<Float>() * 0.5), Float>);
 static_assert(std::same_as<decltype(std::declval<Int>() * std::declval<Float>()), Float>);
 static_assert(std::same_as<decltype(std::declval<ti::Value<std::uint8_t>>() * 255), Int>);
+static_assert(
+    std::same_as<decltype(std::declval<ti::Value<ti::Half>>() * 0.5), ti::Value<ti::Half>>);
+static_assert(
+    std::same_as<decltype(std::declval<ti::Value<ti::Half>>() * std::declval<Float>()), Float>);
+static_assert(!std::is_assignable_v<ti::Var<ti::Half>&, Float>);
 static_assert(Adds<ti::Value<Vec3>, Int> && !Adds<ti::Value<Vec3>, ti::Value<Mat2>>);
 static_assert(std::is_assignable_v<ti::Var<double>&, Float>);
 static_assert(!std::is_assignable_v<ti::Var<float>&, ti::Double>);
@@ -50,8 +57,30 @@ void expect_mistake(const std::function<void()>& action, std::string_view text, 
   }
 }
 
-TEST(Api, RunsOnTheCallersMemoryFromAnyThread) {
-  ti::Program program;
+/// Runs each test on each back end. CUDA has the stand-in driver, and the others Mesa's.
+class Api : public testing::TestWithParam<ti::Arch> {
+ protected:
+  static void SetUpTestSuite() {
+    const auto build = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+    // NOLINTBEGIN(concurrency-mt-unsafe): no thread has started yet.
+    setenv("LIANGYI_CUDA_DRIVER", (build / "lib/libcuda_stand_in.so").c_str(), 0);
+    // NOLINTEND(concurrency-mt-unsafe)
+  }
+
+  static ti::Options options(bool debug = false) { return {.arch = GetParam(), .debug = debug}; }
+};
+
+std::string name_of(const testing::TestParamInfo<ti::Arch>& test) {
+  return std::array{"cpu", "cc", "cuda", "vulkan", "opengl"}.at(test.index);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Api,
+                         testing::Values(ti::Arch::cpu, ti::Arch::cc, ti::Arch::cuda,
+                                         ti::Arch::vulkan, ti::Arch::opengl),
+                         name_of);
+
+TEST_P(Api, RunsOnTheCallersMemoryFromAnyThread) {
+  ti::Program program(options());
   const auto add = program.kernel(
       "add", [](Float scale, ti::Array<const float, 2> x, const ti::Array<float, 1>& sums) {
         ti::parallel_for({x.extent(0), ti::Range(1, x.extent(1))},
@@ -69,8 +98,8 @@ TEST(Api, RunsOnTheCallersMemoryFromAnyThread) {
   EXPECT_MISTAKE(add(1, {table.data(), {-1, 1}}, of_rows), "the extent -1");
 }
 
-TEST(Api, ValuesAreSnapshotsAndVariablesAreNot) {
-  ti::Program program;
+TEST_P(Api, ValuesAreSnapshotsAndVariablesAreNot) {
+  ti::Program program(options());
   const auto swap = program.kernel("swap", [](ti::Array<int, 1> x) {
     const auto old = x(0);
     x(0) = x(1);
@@ -90,8 +119,8 @@ TEST(Api, ValuesAreSnapshotsAndVariablesAreNot) {
   EXPECT_EQ(x, (std::vector<int>{4, 3}));
 }
 
-TEST(Api, ArithmeticIsThatOfCpp) {
-  ti::Program program;
+TEST_P(Api, ArithmeticIsThatOfCpp) {
+  ti::Program program(options());
   const auto compute = program.kernel("compute", [](Int a, ti::Value<std::uint8_t> small, Float x) {
     return ti::Value<ti::Vector<double, 10>>(a / 2, a % 2, ti::floor_div(a, 2), ti::mod(a, 2),
                                              small * 255, ~a << 1, ti::select(!(x < a), a, 0.5),
@@ -103,8 +132,8 @@ TEST(Api, ArithmeticIsThatOfCpp) {
   for (int k = 0; k < 10; ++k) EXPECT_NEAR(got[k], expected[k], 1e-6) << k;
 }
 
-TEST(Api, VectorsAndMatrices) {
-  ti::Program program;
+TEST_P(Api, VectorsAndMatrices) {
+  ti::Program program(options());
   const auto solve = program.kernel("solve", [](ti::Value<Mat2> a, Int k) {
     const auto [u, sigma, v] = ti::svd(a);
     ti::Var<Mat2> again = ti::matmul(ti::matmul(u, sigma), ti::transpose(v));
@@ -119,8 +148,8 @@ TEST(Api, VectorsAndMatrices) {
   for (int k = 0; k < 7; ++k) EXPECT_NEAR(got[k], expected[k], 1e-4) << k;
 }
 
-TEST(Api, LoopsExitsAndAtomics) {
-  ti::Program program({.debug = true});
+TEST_P(Api, LoopsExitsAndAtomics) {
+  ti::Program program(options(/*debug=*/true));
   const auto count = program.field<int>();
   const auto primes = program.kernel("primes", [&](ti::Array<int, 1> found, Int limit) {
     ti::Var largest = 0;
@@ -147,8 +176,8 @@ TEST(Api, LoopsExitsAndAtomics) {
   EXPECT_EQ(count.to_vector(), std::vector{168});
 }
 
-TEST(Api, FieldsInTilesOutliveTheirProgram) {
-  std::optional<ti::Program> program(std::in_place);
+TEST_P(Api, FieldsInTilesOutliveTheirProgram) {
+  std::optional<ti::Program> program(std::in_place, options());
   const auto x = program->field<Vec3, 2>();
   const auto y = program->field<int>({4, 6});
   program->root().dense({0, 1}, {2}).dense({0, 1}, {2, 3}).place(x, {-1, 0});
@@ -169,8 +198,8 @@ TEST(Api, FieldsInTilesOutliveTheirProgram) {
   EXPECT_MISTAKE(y.write({numbers.data(), {6, 4}}), "the array has the shape (6, 4)");
 }
 
-TEST(Api, LoopsVisitTheActiveCellsOfSparseFields) {
-  ti::Program program;
+TEST_P(Api, LoopsVisitTheActiveCellsOfSparseFields) {
+  ti::Program program(options());
   const auto x = program.field<int, 1>();
   const ti::SNode blocks = program.root().pointer({0}, {100});
   blocks.bitmasked({0}, {8}).place(x);
@@ -187,16 +216,108 @@ TEST(Api, LoopsVisitTheActiveCellsOfSparseFields) {
   EXPECT_EQ(visit(5), 5);
 }
 
-TEST(Api, PrintsText) {
-  ti::Program program;
+TEST_P(Api, SingleCellsAreActivatedAndDeactivated) {
+  ti::Program p(options());
+  const auto x = p.field<int, 2>();
+  const ti::SNode blocks = p.root().pointer({0, 1}, {4});
+  const ti::SNode cells = blocks.dense({0, 1}, {2}).place(x);
+  const auto move = p.kernel("move", [&](Int from, Int to) {
+    const ti::Bool was_active = blocks(from, 1).is_active();
+    blocks(ti::vector(from, 1)).deactivate();
+    blocks(to, 1).activate();
+    return was_active;
+  });
+  const auto rows = p.kernel("rows", [&] {
+    ti::Var total = 0;
+    ti::parallel_for(x, [&](Int i, Int) { total += i; });
+    return total;
+  });
+  EXPECT_FALSE(move(0, 3));
+  EXPECT_EQ(rows(), 2 * (6 + 7));
+  EXPECT_TRUE(move(3, 1));
+  EXPECT_EQ(rows(), 2 * (2 + 3));
+  EXPECT_MISTAKE(p.kernel("k", [&] { cells(0, 0).activate(); }), "but this is dense");
+  EXPECT_MISTAKE(p.kernel("k", [&] { blocks(0, 0).length(); }), "needs a dynamic node");
+  EXPECT_MISTAKE(p.kernel("k", [&] { blocks(0).activate(); }), "2 axes but got 1");
+}
+
+TEST_P(Api, ListsGrowUpToTheirDeclaredLength) {
+  ti::Program p(options());
+  const auto number = p.field<int, 2>();
+  const auto pair = p.field<ti::Vector<float, 2>, 2>();
+  const ti::SNode lists = p.root().dense({0}, {3}).dynamic(1, 8, 4).place(number).place(pair);
+  const auto deal = p.kernel("deal", [&](Int n) {
+    ti::parallel_for(n, [&](Int k) { lists(k % 3).append(k, ti::Vector<double, 2>{0.5, 2}); });
+    lists(2).deactivate();
+    ti::Var total = 0.0F;
+    ti::parallel_for(number, [&](Int i, Int j) { total += number(i, j) * pair(i, j)[0]; });
+    return ti::vector(total, lists(0).length(), lists(1).length(), lists(2).length());
+  });
+  EXPECT_EQ(deal(7), (ti::Vector<float, 4>{(0 + 3 + 6 + 1 + 4) * 0.5, 3, 2, 0}));
+  EXPECT_MISTAKE(
+      p.kernel("k", [&] { ti::serial_for(9, [&](Int) { lists(2).append(1, 2, 3); }); })(),
+      "declared length of 8");
+  EXPECT_MISTAKE(p.kernel("k", [&](Float x) { lists(0).append(x, x, x); }),
+                 "f32 to i32 needs a cast");
+  EXPECT_MISTAKE(p.kernel("k", [&] { lists(0).append(1); }), "holds 3 number(s)");
+}
+
+TEST_P(Api, QuantisedFieldsShareWords) {
+  using Vec2 = ti::Vector<float, 2>;
+  ti::Program p(options());
+  const auto count = p.field<int, 1>(ti::Quant::integer(4));
+  const auto level = p.field<float, 1>(ti::Quant::fixed(4, 2, /*is_signed=*/false));
+  const auto flow = p.field<Vec2, 1>(ti::Quant::real(6, 9).with_shared_exponent());
+  const auto flag = p.field<unsigned, 1>(ti::Quant::integer(1, /*is_signed=*/false));
+  const ti::SNode word = p.root().dense({0}, {4}).bitpacked().place(count).place(level).place(flow);
+  EXPECT_MISTAKE(word.place(flag), "need 33 bits");
+  EXPECT_MISTAKE(word.place(p.field<int, 1>()), "a quantised field, and no other");
+  EXPECT_MISTAKE((p.field<int, 1>(ti::Quant::fixed(4))), "cannot compute in i32");
+  p.root().dense({0}, {2}).quant_array({0}, {32}).place(flag);
+
+  count.write(std::vector{5, 6, 7, -8});
+  flag.fill(1);
+  p.kernel("step", [&] {
+    ti::parallel_for(count, [&](Int i) {
+      count(i) += 1;
+      level(i) = 0.3F * i;
+      flow(i) = ti::vector(Float(i), -0.25);
+    });
+    ti::parallel_for(flag, [&](Int i) { ti::if_(i % 4 != 0, [&] { flag(i) = 0; }); });
+  })();
+  EXPECT_EQ(count.to_vector(), (std::vector{6, 7, -8, -7}));
+  EXPECT_EQ(level.to_vector(), (std::vector<float>{0, 0.25, 0.625, 0.875}));
+  EXPECT_EQ(flow.to_vector()[3], (Vec2{3, -0.25}));
+  const std::vector<unsigned> flags = flag.to_vector();
+  EXPECT_EQ(std::reduce(flags.begin(), flags.end()), 16);
+}
+
+TEST_P(Api, HalvesAreRoundedToElevenBits) {
+  using ti::Half;
+  ti::Program program(options());
+  const auto kept = program.field<ti::Vector<Half, 2>>();
+  kept.fill({Half(0.1), Half(2048)});
+  const auto add = program.kernel("add", [&](ti::Array<Half, 1> x, ti::Value<Half> step) {
+    ti::parallel_for(x, [&](Int i) { x(i) = x(i) * 0.5 + step; });
+    return ti::cast<Half>(ti::sqrt(kept()[1] * Float(2)));
+  });
+  std::vector<Half> x = {Half(1), Half(4096), Half(65504)};
+  EXPECT_EQ(add(x, Half(0.75)), 64);
+  EXPECT_EQ(std::vector<float>(x.begin(), x.end()), (std::vector<float>{1.25, 2048, 32752}));
+  EXPECT_EQ(kept.to_vector()[0][0], 1638 * 0x1p-14);
+}
+
+TEST_P(Api, PrintsText) {
+  ti::Program program(options());
   const auto say = program.kernel("say", [](Int n) { ti::print("%s {} ", ti::vector(n, 2), 7); });
   testing::internal::CaptureStdout();
   say(1);
+  program.sync();
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "%s {} [1, 2]7\n");
 }
 
-TEST(Api, ErrorsCarryTheLineAndTheProgramGoesOn) {
-  ti::Program p({.debug = true});
+TEST_P(Api, ErrorsCarryTheLineAndTheProgramGoesOn) {
+  ti::Program p(options(/*debug=*/true));
   const auto x = p.field<int>({4});
   const auto flat = p.field<int, 2>();
   const auto foreign = ti::Program().field<int>({4});
