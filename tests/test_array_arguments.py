@@ -379,8 +379,8 @@ def test_arrays_of_structs():
     external["mass"] = np.arange(21)
     own.from_numpy(external)
     packed = external.astype(members)
-    for array in (external, own, packed):
-        move(array)
+    for grains in (external, own, packed):
+        move(grains)
     for result in (external, own.to_numpy(), packed):
         assert result["tag"].tolist() == result["mass"].tolist() == list(range(21))
         assert result["at"].tolist() == [[10 * i] * 3 for i in range(21)]

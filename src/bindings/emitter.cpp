@@ -75,14 +75,43 @@ nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_t
   return s.wrap(s.control.begin_for(ranges, {is_parallel, max_threads, std::move(order)}));
 }
 
-/// Each of `axes` is the whole extent, the begin and end of the owned cells, and whether it wraps.
-void confine(Container& container, const nb::list& axes, int rank, bool is_checked) {
+/// Each of `axes` has the members of a `Subdomain::Axis`.
+void add_split_field(Distribution& distribution, Container& container, const nb::list& axes,
+                     int rank, bool is_checked) {
   Subdomain subdomain{{}, rank, is_checked};
   for (const nb::handle axis : axes) {
     const auto number = [&](int k) { return nb::cast<std::int64_t>(axis[k]); };
-    subdomain.axes.push_back({number(0), number(1), number(2), nb::cast<bool>(axis[3])});
+    subdomain.axes.push_back({number(0), number(1), number(2), number(3), nb::cast<bool>(axis[4])});
   }
   container.subdomain = std::make_shared<const Subdomain>(std::move(subdomain));
+  distribution.add(container);
+}
+
+/// `container` is what the loop goes over, or null for some of this rank's cells.
+void add_loop(Distribution& distribution, const Container* container, const nb::list& indices) {
+  using enum Distribution::OwnLoop;
+  if (container != nullptr && !container->subdomain) return;
+  for (const nb::handle index : indices) {
+    const ir::Value value = std::get<Tensor>(as_expr(index)->content)[0];
+    distribution.own_loops[value] = container != nullptr ? over_field : over_cells;
+  }
+}
+
+void confine_kernel(const Distribution& distribution, Session& s, driver::KernelDraft& draft) {
+  ir::Values markers;
+  for (const auto& stop : draft.gradient_stops) markers.push_back(stop.first);
+  confine(s.emitter, distribution, markers);
+  for (std::size_t k = 0; k < markers.size(); ++k) draft.gradient_stops[k].first = markers[k];
+  std::erase_if(draft.gradient_stops, [](const auto& stop) { return !stop.first; });
+}
+
+void bind_distribution(nb::module_& module) {
+  nb::class_<Distribution>(module, "Distribution")
+      .def(nb::init<>())
+      .def_rw("asks_ownership", &Distribution::asks_ownership)
+      .def("add_field", add_split_field)
+      .def("add_loop", add_loop, kAny, nb::arg())
+      .def("confine", confine_kernel);
 }
 
 void bind_operator_names(nb::module_& module) {
@@ -270,7 +299,6 @@ void bind_emitter(nb::module_& module) {
   nb::class_<Container>(module, "KernelContainer")
       .def(nb::init<Access, std::string, bool, bool>(), "access"_a, "name"_a, "is_field"_a,
            "clamps"_a)
-      .def("confine", confine)
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })
       .def_prop_ro("element_shape", [](const Container& self) { return self.access.element_shape; })
       .def_prop_ro("rank", [](const Container& self) { return self.access.rank; });
@@ -279,6 +307,7 @@ void bind_emitter(nb::module_& module) {
   bind_values(type);
   bind_places(type);
   bind_control(type);
+  bind_distribution(module);
 }
 
 }  // namespace ly::bindings

@@ -261,9 +261,9 @@ Place element(Emitter& e, std::shared_ptr<const Container> container,
   Place place{.type = container->access.element,
               .entries = Selection::all(e, container->element_shape()),
               .indices = indices_of(e, *container, subscripts)};
-  if (container->subdomain) {
-    locate_in_subdomain(e, *container, place);
-  } else if (e.options().check_bounds && !container->clamps && !place.indices.empty()) {
+  const bool is_tested_later = container->subdomain != nullptr;  // By `confine`.
+  if (e.options().check_bounds && !container->clamps && !is_tested_later &&
+      !place.indices.empty()) {
     place.entries.in_bounds = check_bounds(e, *container, place.indices);
   }
   for (int axis = 0; container->clamps && axis < container->access.rank; ++axis) {
@@ -314,7 +314,6 @@ Tensor load(Emitter& e, const Place& place) {
 
 void store(Emitter& e, const Place& place, const Tensor& value) {
   check_assignment(e, place, value);
-  require_owned(e, place);
   ir::Builder& ir = e.ir();
   for (int k = 0; k < place.shape().size(); ++k) {
     const Position position = position_of(place, k);
@@ -337,7 +336,6 @@ Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
            name_of(place.type), name_of(value.type));
   }
   check_assignment(e, place, value);
-  require_owned(e, place);
   ir::Builder& ir = e.ir();
   return tabulate(place.type, place.shape(), [&](int k) {
     const auto operand = [&](Scalar type) {
@@ -388,8 +386,14 @@ Tensor address_of(Emitter& e, const Place& place) {
     const Value bytes = ir.cast(Scalar::u64, ir.mul(offset, ir.i64(byte_size(element))));
     return ir.add(ir.arg(Scalar::u64, array.slot), bytes);
   };
+  Place held = place;
+  if (const auto& subdomain = place.container->subdomain) {
+    for (std::size_t k = 0; k < subdomain->axes.size(); ++k) {
+      held.indices[k] = subdomain->axes[k].held_index(ir, place.indices[k]);
+    }
+  }
   const Value none = ir.integer(Scalar::u64, 0);
-  return Tensor::scalar(Scalar::u64, on_entry(e, place, position_of(place, 0), none, locate));
+  return Tensor::scalar(Scalar::u64, on_entry(e, held, position_of(place, 0), none, locate));
 }
 
 }  // namespace ly::frontend

@@ -1,8 +1,16 @@
 #pragma once
 
-// Indexing a field of which this process holds only a part, by coordinates in the whole.
+// Kernels on fields of which this process holds only a part, indexed by coordinates in the whole.
+//
+// Such a kernel is translated as if one process ran it, and is then confined to this rank by the
+// rule that the owner computes. In subdomain/, `Demands` finds which ranks need each instruction,
+// and confine.cpp leaves out what this rank does not need and tests the accesses that remain.
 
+#include <compare>
 #include <cstdint>
+#include <map>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "frontend/place.h"
@@ -15,9 +23,16 @@ struct Subdomain {
     std::int64_t extent = 0;  ///< Of the whole.
     std::int64_t begin = 0;
     std::int64_t end = 0;
+    std::int64_t ghosts = 0;  ///< On each side.
     bool is_periodic = false;
 
     std::int64_t owned() const { return end - begin; }
+    /// All ranks agree on this.
+    bool is_cut() const { return owned() < extent; }
+    /// The index of the same cell in the period that covers the owned cells and most ghosts.
+    ir::Value held_index(ir::Builder& ir, ir::Value index) const;
+
+    auto operator<=>(const Axis&) const = default;
   };
 
   std::vector<Axis> axes;
@@ -28,11 +43,25 @@ struct Subdomain {
   const Axis& axis(int number) const { return axes[static_cast<std::size_t>(number)]; }
 };
 
-/// Brings the indices of an element round periodic axes, and guards it against lying elsewhere.
-void locate_in_subdomain(Emitter& e, const Container& container, Place& place);
+/// What the translation of a kernel has met of split fields.
+struct Distribution {
+  struct Field {
+    std::string name;
+    Subdomain subdomain;
+  };
+  /// How a loop comes to visit only cells that this rank owns.
+  enum class OwnLoop : std::uint8_t { over_field, over_cells };
 
-/// Makes it an error for `place` to be a ghost of a cell that has an owner, since the next exchange
-/// would undo a write to it. Does nothing unless the place is in a subdomain.
-void require_owned(Emitter& e, const Place& place);
+  std::map<std::int64_t, Field> fields;    ///< By the number of an array.
+  std::map<ir::Value, OwnLoop> own_loops;  ///< By any index of the loop.
+  /// The kernel asks which cells are this rank's, so it may do anything with the answer.
+  bool asks_ownership = false;
+
+  void add(const Container& container);
+};
+
+/// Rewrites a kernel whose translation has ended into this rank's part of it. `markers` are reads
+/// of variables, which become their counterparts in the new kernel, or nothing if they are gone.
+void confine(Emitter& e, const Distribution& distribution, ir::Values& markers);
 
 }  // namespace ly::frontend

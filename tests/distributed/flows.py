@@ -52,6 +52,56 @@ def heat(make_grid):
     return np.append(u.to_numpy(), change)
 
 
+def cavity(make_grid):
+    """A lid-driven flow by vorticity and stream function, whose kernels never name the grid."""
+    n = 13
+    grid = make_grid((n, n))
+    stream, spin, fresh = (grid.field(ti.f32) for _ in range(3))
+    spin[6, 7] = 0.5
+
+    @ti.kernel
+    def relax(colour: int) -> float:
+        most = 0.0
+        for i in range(1, n - 1):
+            for j in range(1, n - 1):
+                if (i + j) % 2 == colour:
+                    near = stream[i - 1, j] + stream[i + 1, j] + stream[i, j - 1] + stream[i, j + 1]
+                    ti.atomic_max(most, abs((near + spin[i, j]) / 4 - stream[i, j]))
+                    stream[i, j] = (near + spin[i, j]) / 4
+        return most
+
+    @ti.kernel
+    def walls(lid: float):
+        for k in range(1, n - 1):
+            spin[0, k] = -2 * stream[1, k]
+            spin[n - 1, k] = -2 * stream[n - 2, k]
+            spin[k, 0] = -2 * stream[k, 1]
+            spin[k, n - 1] = -2 * stream[k, n - 2] - 2 * lid
+
+    @ti.kernel
+    def carry():
+        for I in ti.grouped(ti.ndrange((1, n - 1), (1, n - 1))):
+            change = 0.0
+            for a in ti.static(range(2)):
+                e, across = ti.Vector.unit(2, a, int), ti.Vector.unit(2, 1 - a, int)
+                speed = (stream[I + across] - stream[I - across]) * (0.5 - a)
+                change += 0.1 * (spin[I + e] + spin[I - e] - 2 * spin[I])
+                change -= speed * (spin[I + e] - spin[I - e]) / 2
+            fresh[I] = spin[I] + change
+        for i, j in ti.ndrange((1, n - 1), (1, n - 1)):
+            spin[i, j] = fresh[i, j]
+        spin[7, 6] += 0.01
+
+    for _ in range(8):
+        for colour in range(2):
+            residual = grid.all_reduce(relax(colour), "max")
+            grid.exchange(stream)
+        walls(0.1)
+        grid.exchange(spin)
+        carry()
+    return np.append(stream.to_numpy(), residual)
+
+
 VELOCITIES = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
 WEIGHTS = [4 / 9] + [1 / 9] * 4 + [1 / 36] * 4
 OPPOSITE = [VELOCITIES.index((-x, -y)) for x, y in VELOCITIES]

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from flows import OneProcess, heat, lattice_boltzmann
+from flows import OneProcess, cavity, heat, lattice_boltzmann
 
 import liangyi as ti
 from liangyi import distributed
@@ -20,8 +20,8 @@ def numbered(*shape):
     return np.arange(1, np.prod(shape) + 1).reshape(shape)
 
 
-def check_flows_equal_those_of_one_process():
-    for program in (heat, lattice_boltzmann):
+def check_flows_equal_those_of_one_process(programs=(heat, cavity, lattice_boltzmann)):
+    for program in programs:
         results = []
         for make_grid in (OneProcess, Grid):
             ti.init(fast_math=False)
@@ -86,8 +86,8 @@ def check_a_cell_of_another_rank_is_an_error():
     @ti.kernel
     def total(n: int) -> int:
         result = 0
-        for i in range(n):
-            result += x[i]
+        for i in x:
+            result += x[i + n]
         return result
 
     @ti.kernel
@@ -117,6 +117,13 @@ def check_a_cell_of_another_rank_is_an_error():
     plain = ti.field(int, 16)
     plain.copy_from(x)
     assert plain.to_numpy().tolist() == [7 * (i == 9) for i in range(16)]
+
+
+def check_an_assignment_reaches_every_ghost_of_its_cell():
+    x = Grid(8, periodic=True).field(int)
+    x[0], x[7] = 1, 8
+    first, end = x.owned[0].start, x.owned[0].stop
+    assert x._held.to_numpy().tolist() == [8, 1, 0, 0, 0, 0, 0, 0, 8, 1][first : end + 2]
 
 
 def check_reductions():
@@ -194,12 +201,22 @@ def check_a_failed_save_leaves_the_old_checkpoint(path):
     assert [name for name in os.listdir(os.path.dirname(path)) if "partial" in name] == []
 
 
+def check_on_a_gpu(path):
+    """What has to move a field's memory between the device and the host."""
+    check_flows_equal_those_of_one_process((cavity, lattice_boltzmann))
+    check_scatter_and_gather()
+    check_an_assignment_reaches_every_ghost_of_its_cell()
+    save_checkpoint(path)
+    check_checkpoint(path)
+
+
 CHECKS = [
     check_flows_equal_those_of_one_process,
     check_every_ghost_is_its_owners_cell,
     check_overlapped_boxes_cover_each_cell_once,
     check_offsets_from_a_table_cross_the_seam,
     check_a_cell_of_another_rank_is_an_error,
+    check_an_assignment_reaches_every_ghost_of_its_cell,
     check_reductions,
     check_scatter_and_gather,
 ]

@@ -50,6 +50,18 @@ def test_one_two_and_four_ranks_each_resume_from_another_number(tmp_path):
         earlier = own
 
 
+def test_ranks_on_gpus(gpu, tmp_path):
+    script = """
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        import rank_checks, liangyi as ti
+        rank_checks.check_on_a_gpu(sys.argv[2])
+        print(ti.cfg.arch.name)
+    """
+    done = mpirun(2, "-c", textwrap.dedent(script), Path(__file__).parent, tmp_path / "state")
+    assert (done.returncode, done.stdout.count(gpu)) == (0, 2), done.stderr
+
+
 def run_two(tmp_path, source):
     start = """
         import sys

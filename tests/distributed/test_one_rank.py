@@ -24,6 +24,10 @@ def test_as_one_rank(check):
     check()
 
 
+def test_as_one_rank_on_gpus(gpu, tmp_path):
+    rank_checks.check_on_a_gpu(tmp_path / "state")
+
+
 def test_a_failed_save_leaves_the_old_checkpoint(tmp_path):
     rank_checks.check_a_failed_save_leaves_the_old_checkpoint(tmp_path / "state")
 

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 from liangyi.distributed._partition import Box
-from liangyi.lang import ops
+from liangyi.lang import context, ops
 from liangyi.lang.static import NdRange
 
 
 class Cells(NdRange):
     """Some of the cells that a rank owns. A kernel loops over them as over a `ti.ndrange`."""
+
+    _is_of_one_rank = True
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        _note_question()
+        return super().__iter__()
 
     def ndrange(self, *axes: Any) -> Cells:
         """Those that also lie in `ti.ndrange(*axes)`."""
@@ -25,6 +32,7 @@ class Cells(NdRange):
         if len(index) == 1 and (hasattr(index[0], "n") or isinstance(index[0], tuple | list)):
             index = tuple(index[0])
         self._require_axes("owns", len(index))
+        _note_question()
         tests = ((b <= i) & (i < e) for (b, e), i in zip(self.bounds, index, strict=True))
         return functools.reduce(operator.and_, tests)
 
@@ -34,6 +42,12 @@ class Cells(NdRange):
     def _require_axes(self, method: str, count: int) -> None:
         if count != len(self.bounds):
             raise TypeError(f"the grid has {len(self.bounds)} axes, but {method} got {count}")
+
+
+def _note_question() -> None:
+    """A kernel that learns which cells are this rank's has divided its work by itself."""
+    if (current := context.translation()) is not None:
+        current.distribution.asks_ownership = True
 
 
 def peel(block: Box, margins: list[tuple[int, int]]) -> tuple[Cells, list[Cells]]:

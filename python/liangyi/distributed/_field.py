@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -32,10 +33,21 @@ class Split:
             for (begin, end), width in zip(self.owned, partition.ghosts, strict=True)
         )
 
+    def copies_of(self, index: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        """Where this rank holds a cell: in its block, among its ghosts, or across a seam."""
+        whole = self.partition
+        axes = zip(index, self.held, whole.shape, whole.periodic, strict=True)
+        return itertools.product(
+            *(
+                [k for k in ((i - n, i, i + n) if wraps else (i,)) if begin <= k < end]
+                for i, (begin, end), n, wraps in axes
+            )
+        )
+
     def for_compiler(self) -> tuple[Any, ...]:
         whole = self.partition
-        axes = zip(whole.shape, self.owned, whole.periodic, strict=True)
-        return [(n, *span, periodic) for n, span, periodic in axes], self.team.rank, self.checked
+        axes = zip(whole.shape, self.owned, whole.ghosts, whole.periodic, strict=True)
+        return [(n, *span, *rest) for n, span, *rest in axes], self.team.rank, self.checked
 
 
 class DistributedField(Field):
@@ -104,8 +116,7 @@ class DistributedField(Field):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Every rank may make the same assignment, and those that hold the cell carry it out."""
-        index = self._index(key)
-        if _contains(self._split.held, index):
+        for index in self._split.copies_of(self._index(key)):
             self._held[index] = value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

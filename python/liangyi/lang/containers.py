@@ -162,5 +162,5 @@ def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
     access = translation.draft.add_field(field._storage, name)
     container = _core.KernelContainer(access, name, True, False)
     if field._subdomain is not None:
-        container.confine(*field._subdomain)
+        translation.distribution.add_field(container, *field._subdomain)
     return KernelArray(translation.emitter, container)

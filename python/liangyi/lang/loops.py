@@ -86,8 +86,16 @@ def fill(translation: Translation, array: KernelArray, value: Any) -> None:
         return
     value = emitter.value(value)
     is_parallel = emitter.at_top_level() and not translation.serial_depth
-    emitter.store(array[emitter.begin_for_each(array._first, is_parallel, 0)], value)
+    emitter.store(array[_begin_for_each(translation, array, is_parallel, 0)], value)
     emitter.end_loop()
+
+
+def _begin_for_each(
+    translation: Translation, array: KernelArray, is_parallel: bool, threads: int
+) -> list[Any]:
+    indices = translation.emitter.begin_for_each(array._first, is_parallel, threads)
+    translation.distribution.add_loop(array._first, indices)
+    return indices
 
 
 def _reject_else(node: ast.For | ast.While) -> None:
@@ -180,7 +188,7 @@ def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: i
         spelling = header.args[0] if getattr(header, "args", None) else header
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
     if isinstance(domain, KernelArray):
-        return frame.emitter.begin_for_each(domain._first, is_parallel, threads)
+        return _begin_for_each(frame.translation, domain, is_parallel, threads)
     if isinstance(domain, SNode):
         cells = cells_of(frame.translation, domain)
         return frame.emitter.begin_for_each(cells, is_parallel, threads)
@@ -197,7 +205,10 @@ def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: i
         raise TaichiCompilationError(
             f"a run-time loop goes over a range, a ti.ndrange, a field or an array; {repair}"
         )
-    return frame.emitter.begin_for(axes, is_parallel, threads, [])
+    indices = frame.emitter.begin_for(axes, is_parallel, threads, [])
+    if isinstance(domain, NdRange) and domain._is_of_one_rank:
+        frame.translation.distribution.add_loop(None, indices)
+    return indices
 
 
 def _bind_indices(

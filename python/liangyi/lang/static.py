@@ -43,6 +43,8 @@ def static_print(*args: Any, **options: Any) -> None:
 class NdRange:
     """A box of integer points, whose last axis varies fastest."""
 
+    _is_of_one_rank = False
+
     def __init__(self, axes: tuple[Any, ...]) -> None:
         self.bounds = [_bounds(axis) for axis in axes]
 

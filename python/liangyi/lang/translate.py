@@ -70,6 +70,7 @@ def _translate(
         done += len(pending)
     for target in translation.block_local:
         mark_block_local(translation, target)
+    translation.distribution.confine(emitter, translation.draft)
 
 
 def _parameter(emitter: Any, name: str, parameter: Any) -> Any:

@@ -44,6 +44,7 @@ class Translation:
             debug=config.debug,
             check_bounds=config.debug or config.check_out_of_bound,
         )
+        self.distribution = _core.Distribution()
         self.locations: dict[ast.AST, int] = {}
         # By id, each with the field itself, so that the id stays its own.
         self.fields: dict[int, tuple[Any, Any]] = {}

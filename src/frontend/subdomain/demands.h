@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "frontend/subdomain/sums.h"
+
+namespace ly::frontend::subdomain {
+
+/// The ranks that need something.
+struct Demand {
+  std::set<int> owners;  ///< See `Demands::owner`.
+  /// Unless it is nothing, all ranks have need, for the sake of this instruction.
+  ir::Value cause{};
+
+  bool is_of_all() const { return static_cast<bool>(cause); }
+};
+
+/// Finds which ranks must run each instruction. A write to a split field is needed by the cell's
+/// owner, a term of a sum by one rank, and any other effect by all. The need spreads to all inputs.
+/// A rank may thus skip the rest, or compute it from wrong values.
+class Demands {
+ public:
+  Demands(const Outline& outline, Forms& forms);
+
+  const Demand& of(ir::Value v) const { return demands_[v.id]; }
+  const Demand& of_pass(ir::Value loop) const { return demands_[flow_.pass_of(loop)]; }
+  const Owner& owner(int number) const { return *numbered_[static_cast<std::size_t>(number)]; }
+  const Sums& sums() const { return sums_; }
+
+  /// Whether only the cell's owner makes an access.
+  bool is_by_owner(ir::Value access) const;
+  /// Why ranks far from the cell make an access, and what to do about it. Empty if none do.
+  std::string explain(ir::Value access) const;
+
+ private:
+  void seed(ir::Value v);
+  void need(Flow::Node node, const Owner& owner, ir::Value cause);
+  Owner seen_from(ir::Value loop, Owner owner) const;
+  std::string explain_cause(ir::Value cause) const;
+
+  const Outline& outline_;
+  const ir::Kernel& kernel_;
+  Forms& forms_;
+  Flow flow_;
+  Owners owners_;
+  Sums sums_;
+  std::vector<Demand> demands_;
+  std::map<Owner, int> numbers_;
+  std::vector<const Owner*> numbered_;
+};
+
+}  // namespace ly::frontend::subdomain

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "frontend/subdomain/forms.h"
+
+namespace ly::frontend::subdomain {
+
+/// Cells that ranks may have written since the kernel began, which makes their ghosts stale.
+struct Overwritten {
+  /// Both ends are included, and one that is missing is no limit.
+  struct Span {
+    std::optional<Form> least, most;
+
+    bool operator==(const Span&) const = default;
+  };
+
+  ir::Value write;
+  std::vector<Span> spans;  ///< For each axis of the array.
+};
+
+/// What one process could have written before it made a read of a split field. That leaves out
+/// other iterations of the same parallel loop, which have no order.
+std::vector<Overwritten> overwritten_before(ir::Value read, const Outline& outline, Forms& forms);
+
+}  // namespace ly::frontend::subdomain
