@@ -222,6 +222,45 @@ def test_ctrl_c_at_any_moment_of_a_first_call(size, python):
     assert interrupted > size / 3
 
 
+@sizes(6, 300)
+def test_ctrl_c_during_a_long_kernel(size, python):
+    source = f"""
+        import random, signal
+        import numpy as np
+        import liangyi as ti
+
+        ti.init(cpu_max_num_threads=2, always_share=True)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        dense, sparse = ti.field(ti.i64, 4096), ti.field(ti.i64)
+        blocks = ti.root.pointer(ti.i, 256)
+        blocks.dense(ti.i, 16).place(sparse)
+
+        @ti.kernel
+        def count(bins: ti.template(), n: ti.i64) -> ti.i64:
+            total = ti.i64(0)
+            for i in range(n):
+                bins[i * i % 4096] += 1
+                total += i
+            return total
+
+        n, rng = 100_000, random.Random(0)
+        expected = np.bincount(np.arange(n) ** 2 % 4096, minlength=4096)
+        for k in range(-2, {size}):
+            bins = (dense, sparse)[k % 2]
+            if k >= 0:
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.005 + 0.02 * rng.random())
+                    count(bins, 10**15)  # Days of work.
+                except KeyboardInterrupt:
+                    print("interrupted")
+            dense.fill(0)
+            blocks.deactivate_all()
+            assert count(bins, n) == n * (n - 1) // 2
+            assert np.array_equal(bins.to_numpy(), expected)
+    """
+    assert python(source).stdout == "interrupted\n" * size
+
+
 WORKER = """
 import sys
 import liangyi as ti

@@ -54,7 +54,9 @@ std::array<int, kLength> run(const codegen::KernelImage& image) {
 
 std::string contents_of(const fs::path& file) {
   std::ostringstream contents;
-  if (fs::is_regular_file(file)) contents << std::ifstream(file, std::ios::binary).rdbuf();
+  if (std::error_code loops; fs::is_regular_file(file, loops)) {
+    contents << std::ifstream(file, std::ios::binary).rdbuf();
+  }
   return contents.str();
 }
 
