@@ -479,6 +479,35 @@ def test_the_command(python):
         assert "copies to and from arrays" in text
 
 
+def test_kernels_of_one_name_have_a_row_each(python):
+    source = """\
+        import liangyi as ti
+        ti.init()
+        x = ti.field(float, 1000, needs_grad=True)
+
+        @ti.kernel
+        def step():
+            for i in x:
+                x[i] = 1
+        step()
+
+        @ti.kernel
+        def step(y: ti.template()):
+            for i in range(10):
+                y[i + 10] = 2 * y[i]
+        step(x)
+        step(ti.field(float, 20))
+        step.grad(x)
+    """
+    done = python(source, "-m", "liangyi", "profile", "program.py", "--json", "out.json")
+    kernels = json.loads(Path("out.json").read_text())["kernels"]
+    calls = {(kernel["name"], kernel["line"]): kernel["calls"] for kernel in kernels}
+    assert calls == {("step", 5): 1, ("step", 11): 2, ("step.grad", 11): 1}
+    assert all(kernel["compile_seconds"] > 0 for kernel in kernels)
+    assert "kernel step at program.py:11\n  program.py:13: for i in range(10)" in done.stdout
+    assert "kernel step.grad\n" in done.stdout and "#" not in done.stdout
+
+
 @pytest.mark.parametrize(
     ("ending", "status"),
     [

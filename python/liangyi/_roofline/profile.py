@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from liangyi._roofline import machine
 from liangyi._roofline.probe_file import Probe, ProbeError
-from liangyi._roofline.recording import Launches, Place, Recording, Task, Traffic
+from liangyi._roofline.recording import Launches, Place, Recording, Task, Traffic, name_in
 from liangyi._roofline.roofs import Roofs, Work
 
 
@@ -53,9 +53,10 @@ def arithmetic_seconds(task: Task, roofs: Roofs) -> float:
 
 @dataclass(frozen=True)
 class KernelProfile:
-    """All launches of the kernels that have one name and ran in one place."""
+    """All launches of the kernels that were made by one `def` and ran in one place."""
 
     name: str
+    definition: tuple[str, int] | None  # File and line, unless it is built in.
     place: Place
     records: list[Launches]
     compile_seconds: float
@@ -199,14 +200,15 @@ def analyse(script: str, recording: Recording) -> Profile:
 
     kernels = [
         KernelProfile(
-            name,
+            name_in(label),
+            recording.definitions.get(label.partition(".")[0]),
             place,
             records,
-            recording.compile_seconds[name, place],
-            list(recording.findings[name]),
+            recording.compile_seconds[label, place],
+            list(recording.findings[label]),
             ceilings[place],
         )
-        for (name, place), records in groups.items()
+        for (label, place), records in groups.items()
     ]
     kernels.sort(key=lambda kernel: -kernel.seconds)
     return Profile(script, recording, kernels, ceilings, problems)

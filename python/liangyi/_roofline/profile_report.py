@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -51,11 +52,21 @@ class Report:
     def kernels(self) -> list[KernelProfile]:
         return [kernel for kernel in self.profile.kernels if self.shows(kernel)]
 
+    def name_of(self, kernel: KernelProfile) -> str:
+        """With where it is defined, if another has the same name."""
+        namesakes = {each.definition for each in self.profile.kernels if each.name == kernel.name}
+        if len(namesakes) == 1 or kernel.definition is None:
+            return kernel.name
+        file, line = kernel.definition
+        files = [os.path.abspath(each[0]) for each in namesakes if each]
+        shared = os.path.commonpath([os.path.dirname(each) for each in files])
+        return f"{kernel.name} at {os.path.relpath(file, shared)}:{line}"
+
     def title_of(self, kernel: KernelProfile) -> str:
         if len(self.profile.ceilings) == 1:
-            return kernel.name
+            return self.name_of(kernel)
         threads = f", {kernel.place.threads}t" if kernel.place.threads else ""
-        return f"{kernel.name} ({kernel.place.backend}{threads})"
+        return f"{self.name_of(kernel)} ({kernel.place.backend}{threads})"
 
 
 def _marked(text: str, is_estimate: bool) -> str:
@@ -96,8 +107,8 @@ def _notes(report: Report) -> Iterator[str]:
     for kernel in kernels:
         if kernel.why_uncounted:
             yield (
-                f"The work of {kernel.name} could not be counted, since the device refused the "
-                f"profiler's own 64-bit counters ({kernel.why_uncounted})."
+                f"The work of {report.name_of(kernel)} could not be counted, since the device "
+                f"refused the profiler's own 64-bit counters ({kernel.why_uncounted})."
             )
     if any((kernel.share or 0) > 1.1 for kernel in kernels):
         yield (
@@ -188,7 +199,7 @@ def _later_parts(report: Report) -> Iterator[_Part]:
     for estimate in report.estimates:
         yield from _estimate_parts(report, estimate)
     yield _Heading("Findings")
-    for name, findings in {kernel.name: kernel.findings for kernel in report.kernels}.items():
+    for name, findings in {report.name_of(k): k.findings for k in report.kernels}.items():
         yield _Findings(name, "\n".join(findings))
 
 
@@ -228,7 +239,9 @@ def _rooflines(report: Report) -> Iterator[Markup]:
         if ceiling is None:
             continue
         kernels = [k for k in report.kernels if k.place == place and all(k.rates)][:12]
-        dots = [Dot(k.name, (k.rates[1] / k.rates[0], k.rates[1] / 1e9)) for k in kernels]
+        dots = [
+            Dot(report.name_of(k), (k.rates[1] / k.rates[0], k.rates[1] / 1e9)) for k in kernels
+        ]
         yield roofline("The slowest kernels that have both FLOPs and bytes", [ceiling.roofs], dots)
 
 
@@ -242,9 +255,14 @@ def as_page(report: Report) -> str:
     )
 
 
+def _identity_json(kernel: KernelProfile) -> dict[str, Any]:
+    file, line = kernel.definition or (None, None)
+    return {"name": kernel.name, "file": file, "line": line}
+
+
 def _kernel_json(kernel: KernelProfile) -> dict[str, Any]:
     return {
-        "name": kernel.name,
+        **_identity_json(kernel),
         "backend": kernel.place.backend,
         "calls": kernel.calls,
         "seconds": kernel.seconds,
@@ -266,7 +284,7 @@ def _range_json(seconds: Range) -> dict[str, float | None]:
 def _estimate_json(report: Report, estimate: Estimate) -> dict[str, Any]:
     kernels = [
         {
-            "name": each.kernel.name,
+            **_identity_json(each.kernel),
             "resident_seconds": _range_json(each.resident),
             "alone_seconds": _range_json(each.alone),
             "launch_seconds": each.launch_seconds,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -43,7 +44,7 @@ class Task(NamedTuple):
 class Launches:
     """Totals of launches that were alike; see `LaunchTotals` in the driver."""
 
-    kernel: str
+    kernel: str  # Its label.
     place: Place
     launches: int
     seconds: float
@@ -57,6 +58,11 @@ class Launches:
     is_slowed_by_counting: bool
     host_arrays: dict[str, Copies]  # By direction.
     everything: dict[str, Copies]
+
+
+def name_in(label: str) -> str:
+    """Kernels of one name are labelled `step`, `step#2`... and their derivatives `step#2.grad`."""
+    return re.sub(r"#\d+", "", label)
 
 
 @dataclass
@@ -80,6 +86,7 @@ class Recording:
         default_factory=lambda: defaultdict(float)
     )
     findings: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    definitions: dict[str, tuple[str, int]] = field(default_factory=dict)  # File and line by label.
     # What Python asked of fields and ndarrays, wherever they were.
     array_traffic: dict[str, Traffic] = field(default_factory=_by_direction)
     # Stretches between two launches in which Python indexed them.
@@ -120,7 +127,7 @@ def _time_an_empty_launch() -> float:
 
 
 class Recorder:
-    """Its `note_` methods are the hooks of a `Watcher`."""
+    """`label_kernel` and the `note_` methods are the hooks of a `Watcher`."""
 
     def __init__(self) -> None:
         self.recording = Recording(cpu_launch_seconds=_time_an_empty_launch())
@@ -135,6 +142,13 @@ class Recorder:
         else:
             self._place = Place(config.arch.name, device=native.device)
         self._programs.append((native, self._place))
+
+    def label_kernel(self, name: str, file: str, line: int) -> str:
+        label, number = name, 1
+        while self.recording.definitions.setdefault(label, (file, line)) != (file, line):
+            number += 1
+            label = f"{name}#{number}"
+        return label
 
     def note_compile_time(self, name: str, seconds: float) -> None:
         self.recording.compile_seconds[name, self._place] += seconds

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import re
-import runpy
-import sys
 from typing import Any
 
-from liangyi import _core, _program, compat, export
+from liangyi import _core, _program, export
 from liangyi.cli import script
 from liangyi.cli.script import CommandError
 from liangyi.export._write import FORMATS
@@ -29,8 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", metavar="DIR", required=True, help="where the files go")
     parser.add_argument("--name", help="of the header, and the start of each function's name")
-    parser.add_argument("--format", choices=FORMATS, default="object", help="default: object")
-    parser.add_argument("--cpu", default="native", help="such as x86-64-v3 or neoverse-n1")
+    parser.add_argument(
+        "--format", choices=FORMATS, default="object", help="machine code, or C; default: object"
+    )
+    parser.add_argument(
+        "--cpu", default="native", help="the processor, such as x86-64-v3; default: this one"
+    )
     parser.add_argument(
         "--shape",
         metavar="ARRAY=EXTENTS",
@@ -75,17 +76,8 @@ def _shape(text: str) -> tuple[str, list[Any]]:
 
 
 def _import(path: str, module: str, arguments: list[str]) -> dict[str, Any]:
-    script.require_file(path)
-    compat.install()
     os.environ["TI_ARCH"] = "cpu"
-    sys.argv = [path, *arguments]
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            return runpy.run_path(path, run_name=f"exported {module}")
-    except Exception as error:
-        script._print_traceback_from(path, error)
-        raise CommandError(f"{path} failed") from None
+    return script.execute(path, arguments, f"exported {module}")
 
 
 def _find(names: dict[str, Any], wanted: str, path: str) -> Any:

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    from liangyi._roofline.recording import Recorder
+    from liangyi._roofline.recording import Recorder, name_in
 
     script.require_file(options.script)
     require_writable("--html", options.html, [options.script, options.machine, options.json])
@@ -46,21 +46,23 @@ def main(options: argparse.Namespace) -> None:
     recorder = Recorder()
     watch = script.Watch(options)
 
-    def keep_findings(kernel: str, loops: list[Any]) -> str:
-        recorder.note_findings(kernel, "\n".join(explain.describe_loops(loops)))
-        return ""
+    def keep_findings(label: str, loops: list[Any]) -> None:
+        watch.note(name_in(label))
+        recorder.note_findings(label, "\n".join(explain.describe_loops(loops)))
 
     watcher = Watcher(
         [],
-        show_loops=watch.showing(keep_findings),
+        show_loops=keep_findings,
         note_compile_time=recorder.note_compile_time,
         note_program=recorder.note_program,
+        label_kernel=recorder.label_kernel,
     )
     try:
         with recorder.running():
             watch.run(watcher)
     finally:  # A program that fails, or that only Ctrl-C ends, has a profile too.
-        if any(options.kernel in (None, each.kernel) for each in recorder.recording.launches):
+        names = {name_in(each.kernel) for each in recorder.recording.launches}
+        if names and options.kernel in (None, *names):
             _report(options, recorder.recording, devices)
 
 

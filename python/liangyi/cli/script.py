@@ -22,6 +22,24 @@ class CommandError(Exception):
 def require_file(path: str) -> None:
     if not os.path.exists(path):
         raise CommandError(f"there is no file {path!r}")
+    if os.path.isdir(path) and not os.path.isfile(os.path.join(path, "__main__.py")):
+        raise CommandError(f"{path!r} is a folder with no __main__.py; name a script in it")
+
+
+def execute(script: str, arguments: list[str], module_name: str) -> dict[str, Any]:
+    """Gives the script's globals. What it prints goes to standard error."""
+    require_file(script)
+    compat.install()
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return runpy.run_path(script, run_name=module_name)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        _print_traceback_from(script, error)
+        raise CommandError(f"{script} failed") from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,11 +55,15 @@ class Watch:
         self._output = sys.stdout
         self._seen: dict[str, None] = {}
 
+    def note(self, kernel: str) -> None:
+        """Counts a kernel as compiled."""
+        self._seen[kernel] = None
+
     def showing(self, describe: Callable[..., str]) -> Callable[..., None]:
         """A hook that prints `describe(kernel, ...)` for the kernels that were asked for."""
 
         def show(kernel: str, *details: Any) -> None:
-            self._seen[kernel] = None
+            self.note(kernel)
             if self._options.kernel in (None, kernel):
                 self._output.write(describe(kernel, *details))
                 self._output.flush()
@@ -50,22 +72,12 @@ class Watch:
 
     def run(self, watcher: inspection.Watcher) -> None:
         script, wanted = self._options.script, self._options.kernel
-        require_file(script)
-        compat.install()
         inspection.watch_all_programs(watcher)
-        sys.argv = [script, *self._options.passed_on]
-        sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
         try:
-            with contextlib.redirect_stdout(sys.stderr):
-                runpy.run_path(script, run_name="__main__")
+            execute(script, self._options.passed_on, "__main__")
         except SystemExit as stop:
             if stop.code:
                 raise
-        except BrokenPipeError:
-            raise
-        except Exception as error:
-            _print_traceback_from(script, error)
-            raise CommandError(f"{script} failed") from None
 
         if not self._seen:
             raise CommandError(f"{script} compiled no kernel; a kernel compiles at its first call")
@@ -74,7 +86,8 @@ class Watch:
 
 
 def _print_traceback_from(script: str, error: Exception) -> None:
+    files = (script, os.path.abspath(os.path.join(script, "__main__.py")))
     frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_code.co_filename != script:
+    while frames is not None and frames.tb_frame.f_code.co_filename not in files:
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)

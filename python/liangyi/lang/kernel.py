@@ -14,7 +14,7 @@ from liangyi.lang.exception import TaichiSyntaxError
 from liangyi.lang.signature import Signature
 from liangyi.lang.source import Source
 from liangyi.lang.translate import translate_kernel
-from liangyi.runtime.inspection import timed_compile
+from liangyi.runtime.inspection import label_of, timed_compile
 from liangyi.types.compound import from_scalars
 from liangyi.types.primitives import is_primitive
 
@@ -42,8 +42,9 @@ class Definition:
             )
         program = _program.current()
         program.materialize()
-        with timed_compile(self.name):
-            planner = Planner(self.name, leaves, arrays)
+        label = label_of(self.name, self.source.code)
+        with timed_compile(label):
+            planner = Planner(label, leaves, arrays)
             parameters = [(each.name, planner.declare(each)) for each in self.parameters]
             translate_kernel(self.source, planner.draft, parameters, self.results)
             planner.plan.finish(program, planner.draft)

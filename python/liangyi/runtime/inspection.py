@@ -6,6 +6,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any, NamedTuple
 
 from liangyi import _core
@@ -20,6 +21,8 @@ class Watcher(NamedTuple):
     show_loops: Callable[[str, list[Any]], None] | None = None  # kernel, `_core.LoopReport`s
     note_compile_time: Callable[[str, float], None] | None = None  # kernel, seconds
     note_program: Callable[[Any, Config], None] | None = None  # When one has started.
+    # Given a kernel's name, file and line, what the compiler and the other hooks should call it.
+    label_kernel: Callable[[str, str, int], str] | None = None
 
 
 _override: Watcher | None = None
@@ -39,6 +42,13 @@ def timed_compile(kernel: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     _add_compile_time(kernel, time.perf_counter() - start)
+
+
+def label_of(name: str, code: CodeType) -> str:
+    """What to call a kernel that is about to be compiled."""
+    if _override and _override.label_kernel:
+        return _override.label_kernel(name, code.co_filename, code.co_firstlineno)
+    return name
 
 
 def watch_all_programs(watcher: Watcher) -> None:
