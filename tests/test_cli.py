@@ -1,6 +1,8 @@
-"""`liangyi ir`, `explain` and `demo`."""
+"""The help of every command, and `liangyi ir`, `explain` and `demo`."""
 
+import contextlib
 import re
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -98,13 +100,49 @@ def test_a_script_with_nothing_to_show_fails(source, arguments, words, liangyi):
     [
         (["run", "absent.py"], "no file 'absent.py'"),
         (["ir", "absent.py"], "no file 'absent.py'"),
+        (["run", "."], "'.' is a folder"),
+        (["explain", "."], "'.' is a folder"),
+        (["profile", "."], "'.' is a folder"),
+        (["export", ".", "--kernel", "k", "-o", "."], "'.' is a folder"),
         (["demo", "--frames", "0"], "at least 1"),
         (["demo", "--output", "absent/a.gif"], "no folder 'absent'"),
     ],
 )
-def test_bad_arguments_are_named(arguments, words, capsys):
-    assert main(arguments) == 1
-    assert words in capsys.readouterr().err
+def test_bad_arguments_are_named(arguments, words, python):
+    done = python("", "-m", "liangyi", *arguments, check=False)
+    assert done.returncode == 1
+    assert words in done.stderr
+
+
+def test_a_folder_with_a_main_module_is_a_script(python, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(textwrap.dedent(SCRIPT) + "1 / 0")
+    done = python("", "-m", "liangyi", "explain", "app", check=False)
+    assert "kernel shift" in done.stdout
+    assert re.search(r'last\):\n  File ".*app/__main__.py", line 22', done.stderr)
+
+
+def test_every_command_and_argument_has_help(capfd, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    pending, seen = [()], []
+    while pending:
+        seen.append(command := pending.pop())
+        with contextlib.suppress(SystemExit):
+            assert main([*command, "--help"]) == 0
+        text, errors = capfd.readouterr()
+        assert text.lower().startswith("usage: liangyi") and not errors, command
+        assert " ".join(["liangyi", *command]) in manual
+
+        # A long heading has its text on the next line.
+        entries = re.findall(r"^( {2,4})(\S+(?: \S+)*)(?:(?:\n {6,}| {2,})(.*))?$", text, re.M)
+        assert entries, command
+        for indent, heading, meaning in entries:
+            if not heading.endswith("COMMAND"):
+                assert len(meaning.partition("default:")[0].split()) >= 2, (command, heading)
+            if len(indent) == 4:
+                pending.append((*command, heading))
+    assert {("probe",), ("cache",), ("bench", "apps")} < set(seen)
 
 
 def test_demo_writes_a_gif_and_its_figures(python, tmp_path):

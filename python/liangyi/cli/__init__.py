@@ -67,7 +67,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
     if words[:1] == ["run"]:
         ours = 1 + run.count_own_words(words[1:])
         return words[:ours], words[ours:]
-    if words[:1] == ["probe"]:
+    if words[:1] in (["probe"], ["bench"]):  # They read their own.
         return words[:1], words[1:]
     if "--" in words:
         at = words.index("--")

@@ -11,10 +11,7 @@ SUBCOMMANDS = ("run", "list", "merge", "view", "compare", "apps", "report")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # The subcommands are parsed in `main`, so that other commands do not pay for importing them.
-    parser.usage = f"liangyi bench ({' | '.join(SUBCOMMANDS)}) [OPTION ...]"
-    parser.epilog = "`liangyi bench` alone describes each subcommand."
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    """Adds none: `main` parses the subcommands, so that other commands need not import them."""
 
 
 def main(options: argparse.Namespace) -> None:
@@ -29,7 +26,7 @@ def main(options: argparse.Namespace) -> None:
         command.set_defaults(subcommand=module.main)
         module.add_arguments(command)
 
-    chosen = parser.parse_args([*options.words, *options.passed_on])
+    chosen = parser.parse_args(options.passed_on)
     if "subcommand" not in chosen:
         parser.exit(2, parser.format_help())
     try:

@@ -11,7 +11,9 @@ from liangyi.runtime.state import disk_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("info", "clean"))
+    parser.add_argument(
+        "action", choices=("info", "clean"), help="show its place and size, or empty it"
+    )
     parser.add_argument("--path", help="the offline_cache_file_path of a program that sets one")
 
 

@@ -18,8 +18,19 @@ PIXELS = 384
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", default="fluid.gif", help="default: %(default)s")
-    parser.add_argument("--frames", type=int, default=150, help="default: %(default)s")
+    parser.add_argument(
+        "--output",
+        default="fluid.gif",
+        metavar="FILE",
+        help="the GIF to write; default: %(default)s",
+    )
+    parser.add_argument(
+        "--frames",
+        type=int,
+        default=150,
+        metavar="N",
+        help="how many to draw; default: %(default)s",
+    )
 
 
 def main(options: argparse.Namespace) -> None:

@@ -17,8 +17,9 @@ def main(options: argparse.Namespace) -> None:
     _show("cpu", "available", [f"{arch.cpu.name}, {threads} threads"])
     problem = _core.c_compiler_problem()
     _show("cc", "missing" if problem else "available", [problem or _core.find_c_compiler()])
-    for each in (arch.cuda, arch.vulkan, arch.opengl):
-        _show(each.name, *_examine(each))
+    for each in arch.gpu:
+        if each in arch.BACKENDS:
+            _show(each.name, *_examine(each))
     _show("others", "not built", [", ".join(a.name for a in arch.gpu if a not in arch.BACKENDS)])
     chosen = next((each for each in arch.gpu if arch.is_arch_supported(each)), arch.cpu)
     print(f"\nti.init(arch=ti.gpu) runs on {chosen.name}.")

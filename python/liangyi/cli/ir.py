@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stage",
         action="append",
         choices=STAGES,
-        help="may be repeated; the default is frontend, shallow and deep",
+        help="what to show; may be repeated; default: frontend, shallow and deep",
     )
     parser.add_argument(
         "--arch",

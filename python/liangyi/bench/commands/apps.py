@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = f"applications, groups ({', '.join(GROUPS)}) or all; default: {DEFAULT_GROUP}"
     parser.add_argument("names", nargs="*", metavar="NAME", help=names)
     add_measuring(parser, libraries.PEERS)
-    parser.add_argument("--arch", default=archs.HOST, help="default: %(default)s")
+    parser.add_argument("--arch", default=archs.HOST, help="the back end; default: %(default)s")
     for flag, kind, default, meaning in (
         ("--scale", float, 1.0, "multiplies the numbers of pixels, cells and particles"),
         ("--rounds", int, 5, "how many turns each library gets"),

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "a", metavar="A", help="a folder of results, a results.json or an apps.json"
     )
-    parser.add_argument("b", metavar="B", help="likewise")
+    parser.add_argument("b", metavar="B", help="the later run, in the same form")
     parser.add_argument(
         "--threshold",
         type=positive(lambda text: float(text.removesuffix("%"))),

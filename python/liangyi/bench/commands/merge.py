@@ -12,9 +12,14 @@ from liangyi.bench.results.summary import summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-f", "--folder", default="./results", help="default: %(default)s")
     parser.add_argument(
-        "-o", "--output_path", default="./results", help="a folder; default: %(default)s"
+        "-f", "--folder", default="./results", help="the results to gather; default: %(default)s"
+    )
+    parser.add_argument(
+        "-o",
+        "--output_path",
+        default="./results",
+        help="the folder to write in; default: %(default)s",
     )
 
 

@@ -40,8 +40,12 @@ def positive(kind: Callable[[str], float], most: float = 1e6) -> Callable[[str],
 
 def add_measuring(parser: argparse.ArgumentParser, peers: Iterable[str]) -> None:
     add_list(parser, "--vs", "PEER[=PYTHON],...", f"also measure some of: {', '.join(peers)}")
-    parser.add_argument("-f", "--folder", default="results", help="default: %(default)s")
-    parser.add_argument("--threads", type=positive(int, 4096), help="default: all that we may use")
+    parser.add_argument(
+        "-f", "--folder", default="results", help="where the results go; default: %(default)s"
+    )
+    parser.add_argument(
+        "--threads", type=positive(int, 4096), help="for each library; default: all that are usable"
+    )
     parser.add_argument(
         "--timeout",
         type=positive(float),

@@ -18,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="folders of results, or merged results.json files, to overlay; default: results",
     )
-    parser.add_argument("--host", default="localhost", help="default: %(default)s")
+    parser.add_argument(
+        "--host", default="localhost", help="the address to listen on; default: %(default)s"
+    )
     parser.add_argument("--port", type=int, default=5006, help="0 takes a free one; default: 5006")
     parser.add_argument("--html", metavar="FILE", help="write one self-contained page instead")
 
