@@ -77,8 +77,8 @@ nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_t
 
 /// Each of `axes` has the members of a `Subdomain::Axis`.
 void add_split_field(Distribution& distribution, Container& container, const nb::list& axes,
-                     int rank, bool is_checked) {
-  Subdomain subdomain{{}, rank, is_checked};
+                     int rank, bool is_checked, bool has_corners) {
+  Subdomain subdomain{{}, rank, is_checked, has_corners};
   for (const nb::handle axis : axes) {
     const auto number = [&](int k) { return nb::cast<std::int64_t>(axis[k]); };
     subdomain.axes.push_back({number(0), number(1), number(2), number(3), nb::cast<bool>(axis[4])});

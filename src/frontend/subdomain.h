@@ -39,6 +39,7 @@ struct Subdomain {
   int rank = 0;
   /// Reaching a cell of another rank is an error. The tests fold away where indices are plain.
   bool is_checked = true;
+  bool has_corners = true;  ///< An exchange also fills the ghosts that lie diagonally.
 
   const Axis& axis(int number) const { return axes[static_cast<std::size_t>(number)]; }
 };

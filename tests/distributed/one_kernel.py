@@ -24,14 +24,16 @@ def as_one_process(kernel, *arguments):
     return np.array([field.to_numpy() for field in fields]), result
 
 
-def as_ranks(kernel, *arguments, ranks=(2, 3), periodic=False, checked=True, init=None):
+def as_ranks(
+    kernel, *arguments, ranks=(2, 3), periodic=False, checked=True, corners=True, init=None
+):
     """The fields put together from their blocks, and what each rank returns."""
     partition = Partition((N, M), ranks, (1, 1), (periodic, periodic))
     whole, results = np.full((2, N, M), np.nan), []
     for rank in range(np.prod(ranks)):
         if init is not None:
             init()
-        split = Split(SimpleNamespace(rank=rank, new_tag=int), partition, True, checked)
+        split = Split(SimpleNamespace(rank=rank, new_tag=int), partition, corners, checked)
         first, end = np.transpose(split.held)
         held = [ti.field(float, tuple(end - first), offset=tuple(first)) for _ in range(2)]
         fields = [DistributedField(each, split) for each in held]

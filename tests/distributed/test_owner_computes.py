@@ -148,8 +148,9 @@ def assert_same(kernel, combine=sum, **job):
 
 
 @pytest.mark.parametrize("kernel", ORDINARY, ids=lambda kernel: kernel.__name__)
-def test_ordinary_kernels(kernel):
+def test_ordinary_kernels(kernel, capsys):
     assert_same(kernel)
+    assert "rank" not in "".join(capsys.readouterr())
 
 
 @pytest.mark.parametrize("kernel", [boxes, walls_and_then_the_inside], ids=lambda k: k.__name__)
@@ -167,6 +168,21 @@ def test_writes_go_round_periodic_axes():
         return most
 
     assert_same(stream, max, periodic=True)
+
+
+def test_a_rank_at_a_seam_does_not_loop_over_the_whole_period(capsys):
+    ti.init(print_ir=True)
+
+    @ti.kernel
+    def push(u: F, v: F, k: int):
+        for i, j in ti.ndrange(N, M):
+            v[(i + 1) % N, j] += u[i, j]
+            v[(i - 1) % N, j] -= u[i, j]
+
+    assert_same(push, periodic=True, ranks=(3, 1))
+    stages = re.findall(r": shallow ===(.*?)===", capsys.readouterr().out, re.S)
+    rows = [re.findall(r"^ +parallel (-?\d+):i32, (\d+)", stage, re.M) for stage in stages[1:]]
+    assert rows == [[("-1", "5")], [("3", "9")], [("7", "12")]]
 
 
 def test_checks_for_debugging_keep_nothing_whole(capsys):
@@ -400,3 +416,20 @@ def test_using_one_ranks_sum_as_the_whole_is_warned_of(capsys):
 
     as_ranks(scale, ranks=(2, 1))
     assert "each rank has only a part" in "".join(capsys.readouterr())
+
+
+def test_a_race_that_crosses_a_cut_is_warned_of(capsys):
+    @ti.kernel
+    def in_place(u: F, v: F):
+        for i, j in ti.ndrange((1, N), M):
+            u[i, j] += u[i - 1, j]
+
+    for ranks, is_warned in (((1, 2), False), ((2, 1), True)):
+        as_ranks(in_place, ranks=ranks)
+        assert ("depend on the number of ranks" in "".join(capsys.readouterr())) == is_warned
+
+
+def test_writing_to_neighbours_may_need_corners():
+    assert_same(boxes, corners=False)
+    with pytest.raises(ti.TaichiAssertionError, match="corners=False"):
+        as_ranks(fluxes_go_to_neighbours, 0, corners=False)

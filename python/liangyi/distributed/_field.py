@@ -47,7 +47,8 @@ class Split:
     def for_compiler(self) -> tuple[Any, ...]:
         whole = self.partition
         axes = zip(whole.shape, self.owned, whole.ghosts, whole.periodic, strict=True)
-        return [(n, *span, *rest) for n, span, *rest in axes], self.team.rank, self.checked
+        flat = [(n, *span, *rest) for n, span, *rest in axes]
+        return flat, self.team.rank, self.checked, self.corners
 
 
 class DistributedField(Field):

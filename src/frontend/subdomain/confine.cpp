@@ -8,6 +8,7 @@
 
 #include "frontend/subdomain/demands.h"
 #include "frontend/subdomain/staleness.h"
+#include "frontend/subdomain/territory.h"
 #include "ir/rewriter.h"
 
 namespace ly::frontend::subdomain {
@@ -16,10 +17,8 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-/// The first index and the end.
-template <class T>
-using Span = std::pair<T, T>;
-using Box = std::vector<Span<std::int64_t>>;
+/// The first index and the end, on each axis.
+using Box = std::vector<std::pair<std::int64_t, std::int64_t>>;
 
 /// The owned cells and their ghosts.
 Box held_by(const Subdomain& subdomain) {
@@ -55,7 +54,9 @@ class Confiner : public ir::Rewriter {
         outline_(outline),
         forms_(forms),
         demands_(demands),
-        checks_all_(checks_all) {}
+        territory_(outline, forms, demands, b, [this](Value v) { return map(v); }),
+        checks_all_(checks_all),
+        draws_(std::ranges::count(old.insts, Op::random, &ir::Inst::op) != 0) {}
 
   std::map<Value, Value> reads_of_variables;
 
@@ -105,19 +106,37 @@ class Confiner : public ir::Rewriter {
     });
   }
 
+  Value is_needed(const Demand& demand) {
+    const bool is_known = met_ != nullptr && !met_->is_of_all() && met_->owners == demand.owners;
+    return is_known ? b.boolean(true) : territory_.has(demand);
+  }
+
   void rewrite_loop(Value v) {
     const ir::Block& body = old[v].regions[0];
+    const Demand& demand = demands_.of_pass(v);
     ir::Inst loop = mapped(v);
     const auto is_sparse = [&](Value bound) { return old[bound].op == Op::active_end; };
-    if (std::ranges::none_of(old[v].args, is_sparse)) {
-      for (std::size_t k = 0; k < body.params.size(); ++k) {
-        std::tie(loop.args[2 * k], loop.args[2 * k + 1]) =
-            narrowed(v, body.params[k], {loop.args[2 * k], loop.args[2 * k + 1]});
-      }
-      loop.args[1] = b.select(is_needed(demands_.of(v)), loop.args[1], loop.args[0]);
+    const bool is_box = std::ranges::none_of(old[v].args, is_sparse);
+    // Streams of random numbers start from the loop's own indices.
+    const bool may_renumber = old[v].op == Op::parallel && !draws_;
+    std::map<Value, Territory::Span> periods;
+    for (std::size_t k = 0; is_box && k < body.params.size(); ++k) {
+      const Value index = body.params[k];
+      const Territory::Span whole{loop.args[2 * k], loop.args[2 * k + 1]};
+      const auto wrapping =
+          may_renumber ? territory_.across_the_seam(demand, index, whole) : std::nullopt;
+      if (wrapping) periods[index] = whole;
+      std::tie(loop.args[2 * k], loop.args[2 * k + 1]) =
+          wrapping ? *wrapping : territory_.narrowed(demand, index, whole);
     }
+    if (is_box) loop.args[1] = b.select(is_needed(demands_.of(v)), loop.args[1], loop.args[0]);
+
     open_like(body);
-    for_ranks(demands_.of_pass(v), {}, [&] {
+    for (const auto& [index, period] : periods) {
+      const auto [first, end] = period;
+      bind(index, b.add(first, b.binary(Op::mod, b.sub(map(index), first), b.sub(end, first))));
+    }
+    for_ranks(demand, {}, [&] {
       rewrite_body(body);
       return ir::Values{};
     });
@@ -125,107 +144,7 @@ class Confiner : public ir::Rewriter {
     b.emit(std::move(loop));
   }
 
-  // Ownership.
-
-  Value is_needed(const Demand& demand) {
-    if (demand.is_of_all()) return b.boolean(true);
-    if (met_ != nullptr && !met_->is_of_all() && met_->owners == demand.owners) {
-      return b.boolean(true);
-    }
-    Value any = b.boolean(false);
-    for (const int number : demand.owners) {
-      Value all = b.boolean(true);
-      for (const Coordinate& at : demands_.owner(number)) {
-        if (at.index) all = b.bit_and(all, owns(at.axis, compute(*at.index)));
-      }
-      any = b.bit_or(any, all);
-    }
-    return any;
-  }
-
-  Value owns(const Subdomain::Axis& axis, Value index) {
-    if (axis.is_periodic) index = b.binary(Op::mod, index, like(index, axis.extent));
-    return b.bit_and(
-        axis.begin == 0 ? b.boolean(true) : b.le(like(index, axis.begin), index),
-        axis.end == axis.extent ? b.boolean(true) : b.lt(index, like(index, axis.end)));
-  }
-
-  /// The least range of a loop's index that holds all passes which this rank needs.
-  Span<Value> narrowed(Value loop, Value index, Span<Value> range) {
-    std::optional<Span<Value>> hull;
-    for (const int number : demands_.of_pass(loop).owners) {
-      Span<Value> own = range;
-      for (const Coordinate& coordinate : demands_.owner(number)) {
-        own = clipped(own, loop, index, coordinate);
-      }
-      hull =
-          hull ? Span<Value>{b.min(hull->first, own.first), b.max(hull->second, own.second)} : own;
-    }
-    return hull.value_or(range);
-  }
-
-  Span<Value> clipped(Span<Value> range, Value loop, Value index, const Coordinate& coordinate) {
-    if (!coordinate.index || !coordinate.index->terms.contains(index)) return range;
-    Form rest = *coordinate.index;
-    const std::int64_t slope = rest.terms.extract(index).mapped();
-    if (slope < 0 || !forms_.is_fixed_in(rest, outline_.loop_of(loop))) return range;
-
-    // In 64 bits, so that nothing overflows.
-    const Subdomain::Axis& axis = coordinate.axis;
-    const Value first = b.cast(Scalar::i64, range.first);
-    const Value last = b.cast(Scalar::i64, range.second);
-    const Value offset = b.cast(Scalar::i64, compute(rest));
-    const auto cell_at = [&](Value i) { return b.add(b.mul(i, b.i64(slope)), offset); };
-    const auto first_index_from = [&](Value cell) {
-      return b.unary(Op::neg, b.binary(Op::floor_div, b.sub(offset, cell), b.i64(slope)));
-    };
-    const auto period_of = [&](Value cell) {
-      return b.sub(cell, b.binary(Op::mod, cell, b.i64(axis.extent)));
-    };
-    Value begin = b.i64(axis.begin);
-    Value end = b.i64(axis.end);
-    if (axis.is_periodic) {  // The first and the last image of the block that the loop meets.
-      begin = b.add(begin, period_of(b.add(cell_at(first), b.i64(axis.extent - axis.end))));
-      end = b.add(end, period_of(b.sub(cell_at(b.sub(last, b.i64(1))), b.i64(axis.begin))));
-    }
-    const auto as_bound = [&](Value i) {
-      if (old.type(index) == Scalar::i64) return i;
-      return b.cast(Scalar::i32, b.min(b.max(i, b.i64(INT32_MIN)), b.i64(INT32_MAX)));
-    };
-    if (axis.is_periodic || axis.begin > 0) {
-      range.first = b.max(range.first, as_bound(first_index_from(begin)));
-    }
-    if (axis.is_periodic || axis.end < axis.extent) {
-      range.second = b.min(range.second, as_bound(first_index_from(end)));
-    }
-    return range;
-  }
-
   Value like(Value other, std::int64_t number) { return b.integer(b.type(other), number); }
-
-  Value compute(const Form& form) {
-    const auto is_wide = [&](const auto& term) { return old.type(term.first) != Scalar::i32; };
-    const Scalar type = std::ranges::any_of(form.terms, is_wide) ? Scalar::i64 : Scalar::i32;
-    Value sum = b.integer(type, 0);
-    std::map<Value, Value> copies;
-    for (const auto& [term, coefficient] : form.terms) {
-      sum = b.add(sum, b.mul(b.cast(type, compute(term, copies)), b.integer(type, coefficient)));
-    }
-    return b.add(sum, b.integer(type, form.constant));
-  }
-
-  /// The original may come later, or lie in a block that has closed.
-  Value compute(Value term, std::map<Value, Value>& copies) {
-    term = forms_.resolved(term);
-    const ir::Inst& inst = old[term];
-    if (!ir::has(inst.op, ir::Pure)) return map(term);
-    if (const auto known = copies.find(term); known != copies.end()) return known->second;
-    ir::Inst same{.op = inst.op, .type = inst.type, .flags = inst.flags, .imm = inst.imm};
-    for (const Value arg : inst.args) same.args.push_back(compute(arg, copies));
-    return copies[term] = b.emit(std::move(same));
-  }
-
-  // Accesses to split fields.
 
   ir::Values rewrite_access(Value v, const ir::Values& given) {
     const Subdomain& subdomain = outline_.field_of(v)->subdomain;
@@ -259,11 +178,16 @@ class Confiner : public ir::Rewriter {
     const Box writable = writable_by(subdomain);
     const Value is_ghost = b.bit_and(is_held, b.bit_not(lies_in(indices, writable)));
     if (ir::has(old[v].op, ir::Writes)) {
-      advice = "let each cell read from its neighbours instead of writing to them";
+      advice = "let each cell read from its neighbours, or write to them in a loop over ti.ndrange";
       fail_when(is_ghost, v,
                 strf("is a ghost on rank {}, which may write only {}; {}", subdomain.rank,
                      as_slices(writable), why.empty() ? advice : why));
       return;
+    }
+    if (!subdomain.has_corners && !is_by_hand) {
+      fail_when(b.bit_and(is_held, lies_diagonally(indices, writable)), v,
+                strf("is a diagonal ghost on rank {}, which corners=False leaves unfilled",
+                     subdomain.rank));
     }
     for (const Overwritten& cells : overwritten_before(v, outline_, forms_)) {
       fail_when(b.bit_and(is_ghost, lies_in(v, cells)), v,
@@ -282,6 +206,17 @@ class Confiner : public ir::Rewriter {
     return all;
   }
 
+  Value lies_diagonally(const ir::Values& indices, const Box& box) {
+    Value once = b.boolean(false);
+    Value twice = b.boolean(false);
+    for (std::size_t k = 0; k < box.size(); ++k) {
+      const Value is_outside = b.bit_not(lies_in({indices[k]}, {box[k]}));
+      twice = b.bit_or(twice, b.bit_and(once, is_outside));
+      once = b.bit_or(once, is_outside);
+    }
+    return twice;
+  }
+
   Value lies_in(Value access, const Overwritten& cells) {
     const auto& axes = outline_.field_of(access)->subdomain.axes;
     const auto is_at_most = [&](Value low, Value high) {
@@ -295,8 +230,8 @@ class Confiner : public ir::Rewriter {
         index = b.binary(Op::mod, index, like(index, axes[k].extent));
       }
       const auto& [least, most] = cells.spans[k];
-      if (least) all = b.bit_and(all, is_at_most(compute(*least), index));
-      if (most) all = b.bit_and(all, is_at_most(index, compute(*most)));
+      if (least) all = b.bit_and(all, is_at_most(territory_.compute(*least), index));
+      if (most) all = b.bit_and(all, is_at_most(index, territory_.compute(*most)));
     }
     return all;
   }
@@ -318,10 +253,32 @@ class Confiner : public ir::Rewriter {
   const Outline& outline_;
   Forms& forms_;
   const Demands& demands_;
+  Territory territory_;
   bool checks_all_;
+  bool draws_;
   const Demand* met_ = nullptr;                       // By each rank that comes here.
   std::set<std::pair<Value, std::uint32_t>> tested_;  // Conditions and locations, in this block.
 };
+
+/// Of what is allowed, but will not give the results of one process.
+void warn_of_differences(Emitter& e, const Outline& outline, Forms& forms, const Sums& sums) {
+  const auto warn = [&](Value v, std::string text) {
+    e.ir().location = e.kernel()[v].location;
+    e.warn(std::move(text));
+  };
+  if (sums.culprit && sums.owners.empty()) {
+    warn(sums.culprit, strf("this {}; do it after the grid's all_reduce", sums.fault));
+  }
+  for (const Value v : outline.order) {
+    const Distribution::Field* field = outline.field_of(v);
+    if (field == nullptr || e.kernel()[v].op != Op::load || !is_in_race(v, outline, forms))
+      continue;
+    warn(v,
+         strf("this reads cells of {} that other iterations write, so the result will depend on "
+              "the number of ranks; write to another field, or update red and black cells in turn",
+              field->name));
+  }
+}
 
 }  // namespace
 }  // namespace ly::frontend::subdomain
@@ -333,11 +290,7 @@ void confine(Emitter& e, const Distribution& distribution, ir::Values& markers) 
   const subdomain::Outline outline(e.kernel(), distribution);
   subdomain::Forms forms(outline);
   const subdomain::Demands demands(outline, forms);
-  if (const subdomain::Sums& sums = demands.sums(); sums.culprit && sums.owners.empty()) {
-    e.ir().location = e.kernel()[sums.culprit].location;
-    e.warn(strf("this {}; one process would differ, so do it after the grid's all_reduce",
-                sums.fault));
-  }
+  subdomain::warn_of_differences(e, outline, forms, demands.sums());
   subdomain::Confiner confiner(outline, forms, demands, e.options().check_bounds);
   ir::Kernel confined = confiner.run();
   for (ir::Value& marker : markers) marker = confiner.reads_of_variables[marker];

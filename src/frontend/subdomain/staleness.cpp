@@ -1,6 +1,7 @@
 #include "frontend/subdomain/staleness.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 namespace ly::frontend::subdomain {
 namespace {
@@ -46,15 +47,44 @@ class History {
     return cells;
   }
 
+  bool races_with(Value write) const {
+    const Value nest = outline_.nest_of(read_);
+    if (kernel_[nest].op != Op::parallel || outline_.nest_of(write) != nest) return false;
+    for (Value outer = outline_.parent(write); outer; outer = outline_.parent(outer)) {
+      if (kernel_[outer].op == Op::if_) return false;
+    }
+    const auto& axes = outline_.field_of(write)->subdomain.axes;
+    bool crosses_a_cut = false;
+    for (std::size_t k = 0; k < rank_; ++k) {
+      const std::optional<Form> a = forms_.index_of(write, k);
+      const std::optional<Form> b = forms_.index_of(read_, k);
+      if (!a || !b || a->terms != b->terms) return false;
+      if (a->constant == b->constant) continue;
+      const auto steps_by_one = [&](const auto& term) {
+        return kernel_[term.first].op == Op::param && std::abs(term.second) == 1;
+      };
+      if (std::ranges::none_of(a->terms, steps_by_one)) return false;
+      crosses_a_cut |= k < axes.size() && axes[k].is_cut();
+    }
+    return crosses_a_cut && !may_be_skipped(write, nest) && !differ_in_colour(write);
+  }
+
  private:
+  bool may_be_skipped(Value write, Value loop) const {
+    bool is_found = false;
+    ir::walk(kernel_, kernel_[loop].regions[0], [&](Value v, const ir::Inst& inst) {
+      if (!ir::is_exit(inst.op) || !outline_.precedes(v, write)) return;
+      const Value target = inst.op == Op::return_ ? loop : outline_.target_of(v);
+      for (Value outer = write; outer; outer = outline_.parent(outer)) is_found |= outer == target;
+    });
+    return is_found;
+  }
+
   /// Whether a write is made to each cell of a loop over a field.
   bool is_certain(Value write) const {
     const Value loop = outline_.parent(write);
     if (!loop || !outline_.is_over_field(loop) || outline_.parent(loop)) return false;
-    bool may_skip = false;
-    ir::walk(kernel_, kernel_[loop].regions[0], [&](Value v, const ir::Inst& inst) {
-      may_skip |= ir::is_exit(inst.op) && inst.op != Op::break_ && outline_.precedes(v, write);
-    });
+    bool may_skip = may_be_skipped(write, loop);
     for (std::size_t k = 0; k < rank_; ++k) {
       const std::optional<Form> index = forms_.index_of(write, k);
       const Value given = forms_.resolved(kernel_[write].args[k]);
@@ -147,6 +177,12 @@ std::vector<Overwritten> overwritten_before(Value read, const Outline& outline, 
     }
   }
   return found;
+}
+
+bool is_in_race(Value read, const Outline& outline, Forms& forms) {
+  const History history(read, outline, forms);
+  return std::ranges::any_of(outline.store_of(read).writes,
+                             [&](Value write) { return history.races_with(write); });
 }
 
 }  // namespace ly::frontend::subdomain

@@ -24,4 +24,7 @@ struct Overwritten {
 /// other iterations of the same parallel loop, which have no order.
 std::vector<Overwritten> overwritten_before(ir::Value read, const Outline& outline, Forms& forms);
 
+/// Whether another rank's iterations of a parallel loop certainly write cells that a read reaches.
+bool is_in_race(ir::Value read, const Outline& outline, Forms& forms);
+
 }  // namespace ly::frontend::subdomain
