@@ -355,11 +355,11 @@ Node state_of(const TreeNodeData& node, std::span<const Node> indices, std::stri
 Node append(const TreeNodeData& node, std::span<const Node> indices, List<Node> values) {
   return in_kernel([&](Recording& r) {
     const ArrayPointer lengths = states_of(r, node, "append");
-    const auto members = r.draft.add_members(*node.tree, node.node);
     std::vector<Tensor> scalars;
     for (const Tensor& value : r.values(values)) {
       for (int k = 0; k < value.shape.size(); ++k) scalars.push_back(value.entry(k));
     }
+    const auto members = r.draft.add_members(*node.tree, node.node, scalars.size());
     for (std::size_t k = 0; k < std::min(members.size(), scalars.size()); ++k) {
       if (members[k].array < 0) continue;
       const ly::Scalar to = r.e.kernel().arrays[static_cast<std::size_t>(members[k].array)].element;
