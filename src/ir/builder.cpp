@@ -19,7 +19,7 @@ std::uint64_t hash_of(const Inst& inst) {
   std::uint64_t hash = mix(static_cast<std::uint64_t>(inst.op) << 16U |
                                static_cast<std::uint64_t>(inst.type.scalar) << 8U | inst.type.lanes,
                            mix(1, static_cast<std::uint64_t>(inst.imm)));
-  if (has(inst.op, Commutes)) {
+  if (may_swap_operands(inst)) {
     const auto [low, high] = std::minmax(inst.args[0].id, inst.args[1].id);
     return mix(mix(hash, low), high);
   }
@@ -33,7 +33,7 @@ bool compute_the_same(const Inst& a, const Inst& b) {
     return false;
   }
   return a.args == b.args ||
-         (has(a.op, Commutes) && a.args[0] == b.args[1] && a.args[1] == b.args[0]);
+         (may_swap_operands(a) && a.args[0] == b.args[1] && a.args[1] == b.args[0]);
 }
 
 void check(const Kernel& kernel, const Inst& inst) {

@@ -198,12 +198,16 @@ Value fold_across_lanes(Builder& b, const Inst& inst) {
 
 }  // namespace
 
+bool may_swap_operands(const Inst& inst) {
+  // In a tie, the gradient of a float `min` or `max` goes to the second operand.
+  const bool is_ordered = (inst.op == Op::min || inst.op == Op::max) && is_float(inst.type.scalar);
+  return has(inst.op, Commutes) && !is_ordered;
+}
+
 Value fold(Builder& b, Inst& inst) {
   if (inst.args.empty() || inst.op == Op::active_end) return {};
   if (const Value constant = fold_constants(b, inst)) return constant;
-  // In a tie, the gradient of a float `min` or `max` goes to the second operand.
-  const bool is_ordered = (inst.op == Op::min || inst.op == Op::max) && is_float(inst.type.scalar);
-  if (has(inst.op, Commutes) && !is_ordered && b[inst.args[0]].op == Op::constant) {
+  if (may_swap_operands(inst) && b[inst.args[0]].op == Op::constant) {
     std::swap(inst.args[0], inst.args[1]);
   }
   const Value x = inst.args[0];

@@ -49,6 +49,8 @@ def test_smooth_operations(field, agree):
         (lambda x: ti.max(0, x), [0, 1, 1]),
         (lambda x: ti.min(x, 0), [1, 0, 0]),
         (lambda x: ti.min(0, x), [1, 1, 0]),
+        (lambda x: ti.max(x, 0) + 2 * ti.max(0, x), [0, 2, 3]),
+        (lambda x: ti.min(x, 3 * x) - ti.min(3 * x, x), [0, 2, 0]),
         (lambda x: ti.Vector([x, 2 * x, 3 * x]).max(), [1, 3, 3]),
         (lambda x: ti.math.clamp(x, 0, 2), [0, 1, 1]),
         (lambda x: ti.abs(x), [-1, 0, 1]),
