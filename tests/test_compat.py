@@ -112,6 +112,8 @@ def test_paths_inside_taichi(tmp_path):
     assert isinstance(ti.field(int, 2), ti.lang.field.ScalarField)
     assert isinstance(ti.Vector.field(2, int, 2), ti.lang.matrix.MatrixField)
     assert isinstance(ti.ndarray(int, 2), ti.lang._ndarray.ScalarNdarray)
+    assert isinstance(ti.root, importlib.import_module("liangyi.lang.snode").SNode)
+    assert importlib.import_module("liangyi.lang.kernel_impl").kernel is ti.kernel
 
     @ti.kernel
     def nothing():

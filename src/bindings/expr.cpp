@@ -48,6 +48,8 @@ using Method = Tensor (*)(Emitter&, const Tensor&);
 using PairMethod = Tensor (*)(Emitter&, const Tensor&, const Tensor&);
 using NormMethod = Tensor (*)(Emitter&, const Tensor&, const std::optional<Tensor>&);
 
+nb::module_ primitives() { return nb::module_::import_("liangyi.types.primitives"); }
+
 Expr operate(Session& session, Binary op, nb::handle left, nb::handle right) {
   const Tensor a = session.value(left);
   return session.wrap(binary(session.emitter, op, a, session.value(right)));
@@ -176,9 +178,7 @@ void bind_methods(nb::class_<Expr>& type) {
     type.def(name, call, "eps"_a = nb::none());
   }
   const auto convert = [](const Expr& self, nb::handle dtype) {
-    const nb::object resolve =
-        nb::module_::import_("liangyi.types.primitives").attr("resolve_dtype");
-    const auto to = nb::cast<Scalar>(resolve(dtype).attr("scalar"));
+    const auto to = nb::cast<Scalar>(primitives().attr("resolve_dtype")(dtype).attr("scalar"));
     return self.session->wrap(cast(self.session->emitter, self.session->value(self), to));
   };
   type.def("cast", convert, "dtype"_a.none());
@@ -208,6 +208,10 @@ void bind_structure(nb::class_<Expr>& type) {
              if (shape.rank == 2) return nb::make_tuple(shape.rows, shape.cols);
              return shape.rank == 1 ? nb::object(nb::make_tuple(shape.rows)) : nb::tuple();
            })
+      .def("is_tensor", [](const Expr& self) { return self.shape().rank > 0; })
+      .def("is_struct", [](const Expr&) { return false; })
+      .def("element_type",
+           [](const Expr& self) { return primitives().attr("dtype_of_scalar")(self.type()); })
       .def("__len__", [](const Expr& self) { return size_along(self, 0); })
       .def("__iter__", [](const Expr& self) { return nb::iter(parts(self)); })
       .def("__getattr__", attribute)

@@ -308,3 +308,19 @@ def test_elements_are_live_views():
     frames[None][1, 0] += 0.5
     assert (before.to_list(), (view * 2).to_list()) == ([0, 0, 0], [400, 4, 6])
     assert frames.to_numpy().tolist() == [[0, 5], [0.5, 6]]
+
+
+def test_generic_code_can_ask_what_a_kernel_value_is():
+    @ti.func
+    def half_of_first(value):
+        ti.static_assert(isinstance(value, ti.lang.expr.Expr) and not value.is_struct())
+        if ti.static(value.is_tensor()):
+            return ti.cast(value[0] / 2, value.element_type())
+        return ti.cast(value / 2, value.element_type())
+
+    @ti.kernel
+    def halves(n: ti.u8, x: float) -> vec4:
+        scalars = vec2(half_of_first(n), half_of_first(x))
+        return vec4(scalars, half_of_first(ivec2(n)), half_of_first(vec2(x)))
+
+    assert halves(5, 5).to_list() == [2, 2.5, 2, 2.5]

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import liangyi as ti
-from liangyi import profiler
+from liangyi import _core, profiler
 from liangyi.compat import internals, missing
 from liangyi.runtime import arch, log
 from liangyi.runtime.config import Config
@@ -40,21 +40,28 @@ def _aliases() -> dict[str, dict[str, Any]]:
         "_lib.core": native,
         "_lib.core.taichi_python": native,
         "_logging": {"supported_log_levels": list(log.LEVELS[:-1])},
-        "lang": _public("Field MatrixField ScalarField StructField"),
+        "lang": _public(
+            "Field Matrix MatrixField MatrixNdarray Ndarray ScalarField ScalarNdarray SNode Struct "
+            "StructField Vector VectorNdarray"
+        ),
         "lang._ndarray": _public("Ndarray ScalarNdarray"),
+        "lang.enums": _public("Layout"),
         "lang.exception": _internal("handle_exception_from_cpp"),
+        "lang.expr": {"Expr": _core.Expr},
         "lang.field": _public("Field ScalarField"),
         "lang.impl": {
             "default_cfg": Config,
             "get_runtime": internals.Runtime,
             **_internal("current_cfg"),
         },
+        "lang.kernel_impl": _public("data_oriented func kernel pyfunc real_func"),
         "lang.matrix": _public("MatrixField MatrixNdarray VectorNdarray"),
         "lang.misc": {
             "is_arch_supported": arch.is_arch_supported,
             "is_extension_supported": arch.is_extension_supported,
             **_internal("get_host_arch_list"),
         },
+        "lang.snode": _public("SNode"),
         "lang.struct": _public("StructField"),
         "lang.util": _internal("has_paddle has_pytorch to_numpy_type to_pytorch_type"),
         "profiler": {"__path__": []},
