@@ -27,8 +27,30 @@ def test_examples(page, python):
         assert expected in (None, output), f"this example:\n{code}\nprinted:\n{output}"
 
 
+def without_code_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def links_of(page):
+    """The file of each link within the project, with its anchor."""
+    prose = re.sub(r"`[^`\n]*`", "", without_code_blocks(page))
+    links = re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in links]
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", without_code_blocks(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in links_of(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors_of(file), f"{file.name} has no #{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = ROOT / "README.md"
+    linked = {file for file, _ in links_of(readme)}
+    assert [page.name for page in PAGES if page != readme and page.resolve() not in linked] == []
