@@ -77,3 +77,18 @@ def test_a_project_outside_the_checkout(tmp_path, capsys):
     from_python = capsys.readouterr().out.split(": deep ===")[1]
     assert any(name.startswith("vwrite") for name in operations(from_cpp))
     assert operations(from_cpp) == operations(from_python)
+
+
+@pytest.mark.long
+def test_the_library_builds_and_installs_without_python(tmp_path):
+    cache = (ROOT / "build/dev/CMakeCache.txt").read_text()
+    same = re.findall(r"^((?:CMAKE_CXX_COMPILER|LLVM_CONFIG):\w+=.*)", cache, re.M)
+    options = ["-DLIANGYI_PYTHON=OFF", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"]
+    # Beside build/dev and with its tools, so that ccache has every object already.
+    library, prefix, build = ROOT / "build/cpp", tmp_path / "prefix", tmp_path / "build"
+    run("cmake", "-S", ROOT, "-B", library, "-G", "Ninja", *options, *(f"-D{x}" for x in same))
+    run("cmake", "--build", library)
+    run("cmake", "--install", library, "--prefix", prefix)
+    run("cmake", "-S", ROOT / "examples/cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build, "--target", "orbits")
+    assert run(build / "orbits", env={}).startswith("energy -0.")

@@ -45,13 +45,14 @@ LoopBody with_indices(const Body& body) {
 
 template <bool IsParallel>
 struct For {
-  template <class Body>
-  void operator()(const Range& range, const Body& body, Where where = Where::current()) const {
+  /// A template, so that `{n, m}` is two ranges and never one.
+  template <std::convertible_to<Range> One, class Body>
+  void operator()(const One& one, const Body& body, Where where = Where::current()) const {
+    const Range range = one;
     over<1>(&range, body, where);
   }
 
   template <int N, class Body>
-    requires(N > 1)
   void operator()(const Range (&ranges)[N], const Body& body,
                   Where where = Where::current()) const {
     over<N>(ranges, body, where);

@@ -266,7 +266,7 @@ void warn_of_differences(Emitter& e, const Outline& outline, Forms& forms, const
     e.ir().location = e.kernel()[v].location;
     e.warn(std::move(text));
   };
-  if (sums.culprit && sums.owners.empty()) {
+  if (sums.culprit) {
     warn(sums.culprit, strf("this {}; do it after the grid's all_reduce", sums.fault));
   }
   for (const Value v : outline.order) {

@@ -98,6 +98,18 @@ TEST_P(Api, RunsOnTheCallersMemoryFromAnyThread) {
   EXPECT_MISTAKE(add(1, {table.data(), {-1, 1}}, of_rows), "the extent -1");
 }
 
+TEST_P(Api, BracesListTheAxesOfALoop) {
+  ti::Program program(options());
+  const auto count = program.kernel("count", [](Int n) {
+    ti::Var total = 0;
+    ti::parallel_for({2, 3}, [&](Int, Int) { total += 1; });
+    ti::parallel_for({n, n}, [&](Int, Int) { total += 10; });
+    ti::serial_for({n}, [&](Int) { total += 1000; });
+    return total;
+  });
+  EXPECT_EQ(count(3), 3096);
+}
+
 TEST_P(Api, ValuesAreSnapshotsAndVariablesAreNot) {
   ti::Program program(options());
   const auto swap = program.kernel("swap", [](ti::Array<int, 1> x) {
