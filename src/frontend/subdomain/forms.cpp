@@ -50,7 +50,8 @@ Form Form::plus(const Form& other, std::int64_t factor) const {
   Form sum = *this;
   sum.constant += factor * other.constant;
   for (const auto& [term, coefficient] : other.terms) {
-    if ((sum.terms[term] += factor * coefficient) == 0) sum.terms.erase(term);
+    sum.terms[term] += factor * coefficient;
+    if (sum.terms[term] == 0) sum.terms.erase(term);
   }
   return sum;
 }
@@ -71,7 +72,7 @@ std::optional<Form> Forms::expand(Value v, int depth) {
   v = resolved(v);
   const ir::Inst& inst = kernel_[v];
   if (const auto number = kernel_.integer(v); number && is_index_type(inst.type)) {
-    if (const Form form{{}, *number}; is_modest(form)) return form;
+    if (Form form{{}, *number}; is_modest(form)) return form;
   }
   const bool is_index = inst.op == Op::param && outline_.parent(v);
   if (is_index || inst.op == Op::arg || inst.op == Op::constant) return Form{{{v, 1}}};

@@ -67,6 +67,12 @@ class Api : public testing::TestWithParam<ti::Arch> {
     // NOLINTEND(concurrency-mt-unsafe)
   }
 
+  void SetUp() override {
+#ifdef __SANITIZE_ADDRESS__
+    if (GetParam() > ti::Arch::cc) GTEST_SKIP() << "drivers keep memory that would count as leaked";
+#endif
+  }
+
   static ti::Options options(bool debug = false) { return {.arch = GetParam(), .debug = debug}; }
 };
 
