@@ -54,6 +54,16 @@ def test_some_threads_scale_until_they_meet_the_roof_of_all(load):
     assert (roofs.peak["f32"], roofs.bandwidth("read", 1e9)) == (150e9, 25e9)
 
 
+def test_streaming_stores_raise_the_roof_where_they_are_faster(load):
+    document = made_up.document()
+    document["results"] += [
+        made_up.result("cpu", "bandwidth", f"{access}/streaming", rate, "GB/s", 2**28, 2)
+        for access, rate in (("write", 35), ("copy", 15))
+    ]
+    roofs = load(document).cpu_roofs()
+    assert (roofs.bandwidth("write", 1e9), roofs.bandwidth("copy", 1e9)) == (35e9, 20e9)
+
+
 def test_a_disturbed_sample_lowers_no_roof(load):
     document = made_up.document()
     named(document, "cpu/fma/f64/2t")["samples"] = [3, 50, 4]

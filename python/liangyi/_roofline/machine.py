@@ -21,8 +21,9 @@ PROGRAM = Path(__file__).parent.parent / "bin" / "liangyi-probe"
 
 # Only what roofs need, and briefly, since they use the best sample.
 _QUICKLY = ["--runs", "4", "--warmup-ms", "5"]
+_CPU_ROOFS = ["--filter", "/fma/", "--filter", "/warm/", "--filter", "/streaming/"]
 _FLAGS = {
-    "cpu": ["--device", "cpu", "--filter", "/fma/", "--filter", "/warm/", *_QUICKLY],
+    "cpu": ["--device", "cpu", *_CPU_ROOFS, *_QUICKLY],
     "device": ["--device", "device", *_QUICKLY],
 }
 

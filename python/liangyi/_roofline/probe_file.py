@@ -275,6 +275,7 @@ class Probe:
         curves = {}
         for access in ACCESSES:
             found = results("bandwidth", f"{access}/warm", access)
+            found += self.select("cpu", "bandwidth", variant=f"{access}/streaming")
             sizes = {r.bytes for r in found if r.group == "bandwidth"}
             curves[access] = {size: rate([r for r in found if r.bytes == size]) for size in sizes}
         plural = "" if wanted == 1 else "s"

@@ -4,6 +4,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <emmintrin.h>
 #endif
 
 #include "probe/case.h"
@@ -182,6 +183,30 @@ const std::vector<Loops>& supported_loops() {
   static const std::vector<Loops> loops = find_loops();
   return loops;
 }
+
+#if defined(__x86_64__)
+// Memory sets the pace, so the narrowest vectors will do.
+void stream(std::span<Word> to, const Word* from, Word first, std::int64_t passes) {
+  using Words = VectorOf<long long, sizeof(__m128i)>::Type;
+  auto* const target = reinterpret_cast<Words*>(to.data());
+  const auto* const source = reinterpret_cast<const Words*>(from);
+  const std::size_t count = to.size_bytes() / sizeof(Words);
+  Words term = Words{} + static_cast<long long>(first);
+  for (std::int64_t pass = 0; pass < passes; ++pass, term += 1) {
+    for (std::size_t line = 0; line < count; line += 4) {
+      LY_UNROLLED for (std::size_t k = line; k < line + 4; ++k) {
+        _mm_stream_si128(target + k, source != nullptr ? source[k] + term : term);
+      }
+    }
+    _mm_sfence();
+    forget_memory();
+  }
+}
+#else
+void stream(std::span<Word>, const Word*, Word, std::int64_t) {
+  throw Skipped("the probe has no streaming stores for this processor");
+}
+#endif
 
 void evict(std::span<const Word> words) {
   constexpr std::size_t kWordsInLine = 8;

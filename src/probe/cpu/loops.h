@@ -50,6 +50,10 @@ struct Loops {
 const std::vector<Loops>& supported_loops();
 inline const Loops& widest_loops() { return supported_loops().back(); }
 
+/// As `Loops::copy`, or as `write` if `from` is null, with stores that bypass the caches. Throws
+/// `Skipped` where there are none.
+void stream(std::span<Word> to, const Word* from, Word first, std::int64_t passes);
+
 /// Writes back and drops the memory from every cache. Throws `Skipped` where it cannot.
 void evict(std::span<const Word> words);
 

@@ -42,7 +42,7 @@ class Fma : public Workload {
   std::int64_t expected_ = 0;
 };
 
-enum class Access : std::uint8_t { read, write, copy, update };
+enum class Access : std::uint8_t { read, write, copy, update, streaming_write, streaming_copy };
 
 /// One thread's share of a working set. A copy goes from its first half to its second.
 class Stream {
@@ -60,6 +60,8 @@ class Stream {
       case Access::write: loops.write(words_, passes_ + 1, passes); break;
       case Access::copy: loops.copy(second_half(), words_.data(), passes_ + 1, passes); break;
       case Access::update: loops.update(words_, passes); break;
+      case Access::streaming_write: stream(words_, nullptr, passes_ + 1, passes); break;
+      case Access::streaming_copy: stream(second_half(), words_.data(), passes_ + 1, passes); break;
     }
     passes_ += static_cast<Word>(passes);
   }
@@ -67,8 +69,9 @@ class Stream {
   bool is_correct() const {
     const Word count = words_.size();
     if (access_ == Access::read) return sum_ == count / 2 * (count - 1) * passes_;
-    const Word slope = access_ == Access::write ? 0 : 1;
-    const std::span<Word> stored = access_ == Access::copy ? second_half() : words_;
+    const Word slope = access_ == Access::write || access_ == Access::streaming_write ? 0 : 1;
+    const bool copies = access_ == Access::copy || access_ == Access::streaming_copy;
+    const std::span<Word> stored = copies ? second_half() : words_;
     for (Word k = 0; k < stored.size(); ++k) {
       if (stored[k] != slope * k + passes_) return false;
     }
@@ -153,7 +156,9 @@ void add_fma(const Context& context, std::vector<Case>& cases) {
 
 void add_bandwidth(const Context& context, std::vector<Case>& cases) {
   const auto add_sweep = [&](const std::string& variant, Access access, int threads, bool is_cold) {
+    constexpr std::int64_t kSmallestStreamed = std::int64_t{16} << 20;  // Caches do better below.
     for (const std::int64_t bytes : context.sweep()) {
+      if (access >= Access::streaming_write && bytes < kSmallestStreamed) continue;
       cases.push_back(
           bandwidth_case(context, "bandwidth", variant, access, bytes, threads, is_cold));
     }
@@ -166,6 +171,10 @@ void add_bandwidth(const Context& context, std::vector<Case>& cases) {
       add_sweep(strf("{}/warm", name), access, threads, /*is_cold=*/false);
     }
     if (access != Access::update) add_sweep(strf("{}/cold", name), access, 1, /*is_cold=*/true);
+  }
+  for (const int threads : context.one_and_all()) {
+    add_sweep("write/streaming", Access::streaming_write, threads, /*is_cold=*/false);
+    add_sweep("copy/streaming", Access::streaming_copy, threads, /*is_cold=*/false);
   }
 }
 
