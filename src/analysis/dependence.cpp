@@ -175,13 +175,28 @@ class PairTest {
     return all;
   }
 
-  /// How far apart in one index two iterations are that reach the same element.
-  std::optional<std::int64_t> distance(Value index) const {
-    for (const auto& [x, y] : axes_) {
-      if (x->strides.size() != 1 || x->strides != y->strides || !x->strides.contains(index))
-        continue;
-      const auto stride = x->strides.at(index).constant();
-      const auto gap = (x->base - y->base).constant();
+  /// A form that leaves the same remainder, as `i + 1` does for `(i + 1) % 64` and 2.
+  IndexForm unwrapped(const IndexForm& form, std::int64_t modulus) const {
+    if (form.strides.size() != 1 || form.strides.begin()->second != Polynomial(1)) return form;
+    const Inst& counter = loop_.facts.kernel[form.strides.begin()->first];
+    const std::int64_t period = modulus_of(counter);
+    if (period == 0 || period % modulus != 0) return form;
+    const std::optional<IndexForm> inner = loop_.form_of(counter.args[0]);
+    if (!inner || inner->strides.size() != 1 || inner->strides.begin()->second != Polynomial(1)) {
+      return form;
+    }
+    return {inner->base + form.base, inner->strides};
+  }
+
+  /// How far apart in one index two iterations are that reach the same element, give or take a
+  /// multiple of `modulus`.
+  std::optional<std::int64_t> distance(Value index, std::int64_t modulus) const {
+    for (const auto& [first, second] : axes_) {
+      const IndexForm x = unwrapped(*first, modulus);
+      const IndexForm y = unwrapped(*second, modulus);
+      if (x.strides.size() != 1 || x.strides != y.strides || !x.strides.contains(index)) continue;
+      const auto stride = x.strides.at(index).constant();
+      const auto gap = (x.base - y.base).constant();
       if (stride && gap) return *gap / *stride;
     }
     return std::nullopt;
@@ -209,7 +224,8 @@ class PairTest {
       if (!form || !(asserted || other_of_two)) return false;
       std::int64_t change = 0;
       for (const auto& [counter, stride] : form->strides) {
-        const auto apart = loop_.is_in_identity(counter) ? distance(counter) : std::nullopt;
+        const auto apart =
+            loop_.is_in_identity(counter) ? distance(counter, modulus) : std::nullopt;
         const auto step = stride.constant();
         if (!apart || !step) return false;
         change += *apart * *step;

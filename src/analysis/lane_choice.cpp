@@ -1,9 +1,10 @@
 #include "analysis/lane_choice.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "analysis/cost.h"
+#include "analysis/reductions.h"
+#include "analysis/width.h"
 
 namespace ly::analysis {
 
@@ -11,10 +12,7 @@ using namespace ir;
 
 namespace {
 
-/// Up to this size a body takes two registers a value, which hides latency.
-constexpr std::int64_t kSmallBody = 160;
 constexpr std::int64_t kShortestInnerLoop = 8;
-constexpr int kMostLanes = 32;
 
 // What an access costs for each lane, relative to a gather.
 constexpr double kContiguous = 0;
@@ -36,21 +34,8 @@ class Chooser {
   }
 
  private:
-  /// The elements between the accesses of neighbouring lanes, where there is a pattern.
-  std::optional<double> stride_of(const Site& site, Value index, LoopSummary& loop) const {
-    const Array& array = k_.array_of(k_[site.value]);
-    double stride = 0;
-    for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
-      const auto step = loop.usual_step(site.indices[axis], index);
-      const Quantity apart = array.axes[axis].digits.back().stride;
-      if (!step || (*step != 0 && !apart.is_known())) return std::nullopt;
-      stride += std::abs(*step * static_cast<double>(apart.value));
-    }
-    return stride;
-  }
-
   double access_cost(const Site& site, Value index, LoopSummary& loop) const {
-    const auto stride = stride_of(site, index, loop);
+    const auto stride = loop.stride_of(site, index);
     return !stride || *stride > 16 ? kGathered : *stride > 1 ? kInterleaved : kContiguous;
   }
 
@@ -64,57 +49,42 @@ class Chooser {
     return cost;
   }
 
-  int natural_lanes(const Block& body) const {
-    int wide = 0;
-    int narrow = 0;
-    walk(k_, body, [&](Value, const Inst& inst) {
-      if (inst.type.scalar == Scalar::f64) ++wide;
-      if (inst.type.scalar == Scalar::f32) ++narrow;
-    });
-    const int one_register = unit_.bits / (wide > narrow ? 64 : 32);
-    return std::min(one_register * (code_size(k_, body) <= kSmallBody ? 2 : 1), kMostLanes);
+  void choose_width(LoopSummary& loop, LoopChoice& choice) const {
+    const Value index = loop.indices[choice.axis];
+    choice.lanes = unit_.forced_lanes != 0 ? unit_.forced_lanes
+                                           : lanes_for(loop, choice.plan, index, unit_.bits);
+    const LockstepPlan& plan = choice.plan;
+    if (plan.tier != Tier::tested || !plan.keys.empty() || choice.lanes == 1) return;
+    LoopSummary group(facts_, loop.loop, index, choice.lanes);
+    LockstepPlan within = plan_lockstep(group);
+    const auto still_holds = [&](const auto& entry) {
+      return entry.second != Contention::none || within.contention.at(entry.first) == entry.second;
+    };
+    if (within.tier <= Tier::tested && within.keys.empty() && within.tests != plan.tests &&
+        std::ranges::all_of(plan.contention, still_holds)) {
+      choice.group_tests = std::move(within.tests);
+    }
   }
 
-  int lanes_for(const LoopSummary& loop, Value index) const {
-    if (unit_.forced_lanes != 0) return unit_.forced_lanes;
-    std::int64_t lanes = natural_lanes(k_[loop.loop].regions[0]);
-    const Range& range = loop.range(index);
-    if (const auto last = (range.high - range.low).constant()) {
-      lanes = std::min<std::int64_t>(
-          lanes, std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(*last + 1, 1)));
-    }
-    // Lanes should not straddle the blocks of a tiled layout.
-    for (const Site& site : loop.accesses) {
+  /// Whether the next row wants the lines that a group of lanes has just fetched: for a transposed
+  /// access, or for one that an inner loop makes alike in each row, as in a product of matrices.
+  bool rows_share_lines(LoopSummary& loop, Value row, Value lane_index) const {
+    return std::ranges::any_of(loop.accesses, [&](const Site& site) {
+      constexpr std::int64_t kCachedAnyway = 65536;  // Elements.
       const Array& array = k_.array_of(k_[site.value]);
-      for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
-        const auto& digits = array.axes[axis].digits;
-        const auto tile = static_cast<std::uint64_t>(digits.back().size);
-        if (site.indices[axis] == index && digits.size() > 1 && tile >= 4) {
-          lanes = std::min<std::int64_t>(lanes, std::bit_floor(tile));
-        }
-      }
-    }
-    return static_cast<int>(lanes);
+      const auto is_known = [](const Axis& axis) { return axis.extent.is_known(); };
+      if (std::ranges::all_of(array.axes, is_known) && array.size() <= kCachedAnyway) return false;
+      const auto across_rows = loop.stride_of(site, row);
+      if (!site.is_affine() || !across_rows || *across_rows > 4) return false;
+      if (*across_rows > 0) return access_cost(site, lane_index, loop) == kGathered;
+      return site.in_inner_loop && loop.stride_of(site, lane_index) != 0;
+    });
   }
 
-  /// Follows each carried value through a chain of one commutative operation.
-  bool find_reductions(const Inst& loop, LoopChoice& choice) const {
-    const Block& body = loop.regions[0];
-    for (std::size_t i = 0; i < loop.results.size(); ++i) {
-      const Op op = k_[body.yields[i + 1]].op;
-      if (combine_of(op) == Combine::none) return false;
-      Value link = body.params[i + 1];
-      for (const Value v : body.body) {
-        const Inst& inst = k_[v];
-        if (inst.op != op || (inst.args[0] != link && inst.args[1] != link)) continue;
-        const bool exact = !is_float(inst.type.scalar) || op == Op::min || op == Op::max;
-        if (facts_.uses[link] != 1 || !(exact || (inst.flags & Fast) != 0)) return false;
-        if (!choice.reductions.emplace(v, i).second) return false;
-        link = v;
-      }
-      if (link != body.yields[i + 1] || facts_.uses[link] != 1) return false;
-    }
-    return true;
+  Value search_in(const Block& body) const {
+    Value found;
+    walk(k_, body, [&](Value v, const Inst& inst) { found = inst.op == Op::lanes ? v : found; });
+    return found;
   }
 
   bool has_fit_shape(Value v) const {
@@ -123,7 +93,7 @@ class Chooser {
         trip_count(k_, loop).value_or(kShortestInnerLoop) < kShortestInnerLoop) {
       return false;
     }
-    bool fit = true;
+    bool fit = !search_in(loop.regions[0]);
     walk(k_, loop.regions[0], [&](Value, const Inst& inst) {
       if (inst.op == Op::set) fit &= facts_.positions.is_inside(inst.args[0], v);
     });
@@ -141,16 +111,18 @@ class Chooser {
   }
 
   void try_inner_loop(Value v) {
+    auto reductions = has_fit_shape(v) ? reductions_of(k_, k_[v]) : std::nullopt;
+    if (!reductions) return;
     LoopChoice choice;
-    if (!has_fit_shape(v) || !find_reductions(k_[v], choice)) return;
+    choice.reductions = std::move(*reductions);
     LoopSummary loop(facts_, v);
     const auto moves_along = [&](const Site& site) {
-      return stride_of(site, loop.indices[0], loop) != 0 &&
+      return loop.stride_of(site, loop.indices[0]) != 0 &&
              access_cost(site, loop.indices[0], loop) < kGathered;
     };
     if (std::ranges::none_of(loop.accesses, moves_along)) return;
     choice.plan = plan_lockstep(loop);
-    choice.lanes = lanes_for(loop, loop.indices[0]);
+    choose_width(loop, choice);
     if (choice.lanes > 1 && keeps_order(choice.plan)) choices_[v] = std::move(choice);
   }
 
@@ -184,11 +156,11 @@ class Chooser {
           (contention != plan.contention.end() && contention->second == Contention::scatter &&
            !plan.spread.contains(site.value))) {
         saved -= site.repeats * (info(k_[site.value].op).cost + kOverheadPerEffect);
-      } else if (site.in_ragged_loop && !stride_of(site, loop.indices[choice.axis], loop)) {
+      } else if (site.in_ragged_loop && !loop.stride_of(site, loop.indices[choice.axis])) {
         saved -= site.repeats * kRaggedGather;
       }
     }
-    return saved < 0;
+    return saved <= 0;
   }
 
   // The gradient of a read that many iterations share is such a scatter: `w[k] +=` in an inner
@@ -211,6 +183,28 @@ class Chooser {
     }
   }
 
+  void choose_strips(LoopSummary& loop, LoopChoice& choice) const {
+    if (choice.plan.tier != Tier::independent || loop.identity != loop.indices) return;
+    for (std::size_t axis = 0; axis < loop.indices.size(); ++axis) {
+      if (axis != choice.axis &&
+          rows_share_lines(loop, loop.indices[axis], loop.indices[choice.axis])) {
+        choice.strip_axis = axis;
+      }
+    }
+  }
+
+  // Lists tend to be short. Lanes along one pay for a single register, and only if it is the
+  // iteration's one list, such as its neighbours, and the work on each entry is more than a gather.
+  void weed_ragged_loops(LoopSummary& loop, bool is_mostly_gathers) {
+    const Values& outermost = k_[loop.loop].regions[0].body;
+    for (auto& [inner, choice] : choices_) {
+      if (!loop.is_ragged(k_[inner])) continue;
+      const bool pays = !is_mostly_gathers && std::ranges::count(outermost, inner) != 0;
+      choice.lanes = pays ? std::min(choice.lanes, unit_.bits / 32) : 1;
+    }
+    std::erase_if(choices_, [](const auto& entry) { return entry.second.lanes == 1; });
+  }
+
   void choose_parallel(Value v) {
     LoopSummary loop(facts_, v);
     LoopChoice choice;
@@ -224,8 +218,11 @@ class Chooser {
       }
     }
     find_orderly_scatters(loop, loop.indices[choice.axis], choice.plan);
-    choice.lanes = lanes_for(loop, loop.indices[choice.axis]);
-    if (choice.plan.tier == Tier::sequential) {
+    choose_width(loop, choice);
+    choice.search = search_in(k_[v].regions[0]);
+    if (choice.search) {
+      choice.lanes = 1;
+    } else if (choice.plan.tier == Tier::sequential) {
       choice.why_scalar = choice.plan.reason;
     } else if (choice.lanes == 1) {
       choice.why_scalar = unit_.forced_lanes == 1 ? "one lane was asked for" : "it is too short";
@@ -233,13 +230,13 @@ class Chooser {
       choice.why_scalar = "nearly all of its work is accesses that would go a lane at a time";
     }
     find_inner_loops(k_[v].regions[0]);
-    if (unit_.forced_lanes == 0) {  // Neighbour lists and the like tend to be too short.
-      std::erase_if(choices_, [&](const auto& entry) { return loop.is_ragged(k_[entry.first]); });
-    }
-    if (!choice.why_scalar.empty() || inner_loops_win(loop, loop.indices[choice.axis])) {
+    if (unit_.forced_lanes == 0) weed_ragged_loops(loop, !choice.why_scalar.empty());
+    if (choice.search || !choice.why_scalar.empty() ||
+        inner_loops_win(loop, loop.indices[choice.axis])) {
       choice.lanes = 1;
     } else {
       choices_.clear();
+      choose_strips(loop, choice);
     }
     choices_[v] = std::move(choice);
   }

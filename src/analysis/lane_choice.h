@@ -1,7 +1,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "analysis/lockstep.h"
 #include "analysis/loop_summary.h"
@@ -19,8 +22,15 @@ struct LoopChoice {
   int lanes = 1;
   std::size_t axis = 0;  ///< The index that runs across the lanes.
   std::string why_scalar;
-  /// For a `for`: each instruction that folds a value into a carried one, and which one that is.
-  std::map<ir::Value, std::size_t> reductions;
+  /// An outer axis of which several rows should take turns at each group of lanes, because they
+  /// share cache lines.
+  std::optional<std::size_t> strip_axis;
+  /// For when the plan's tests fail: others, under which one group of lanes may still run together.
+  /// In them the loop's own value stands for the group's first index.
+  std::optional<std::set<Test>> group_tests;
+  /// For a `for`: how each carried value is combined.
+  std::vector<Combine> reductions;
+  ir::Value search;  ///< A `lanes` loop that the body has already.
 };
 
 using LoopChoices = std::map<ir::Value, LoopChoice>;

@@ -50,6 +50,15 @@ LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
   collect(inst.regions[0], {});
 }
 
+LoopSummary::LoopSummary(Facts& facts, Value loop, Value index, int lanes)
+    : facts(facts), loop(loop), indices{index}, identity{index} {
+  const Inst& inst = facts.kernel[loop];
+  if (inst.op == Op::parallel) fixed_ = inst.regions[0].params;
+  std::erase(fixed_, index);
+  ranges_[index] = {Polynomial(loop), Polynomial(loop) + Polynomial(lanes - 1)};
+  collect(inst.regions[0], {});
+}
+
 bool LoopSummary::is_in_identity(Value v) const { return std::ranges::count(identity, v) != 0; }
 
 bool LoopSummary::is_index(Value v) const { return std::ranges::find(indices, v) != indices.end(); }
@@ -142,6 +151,18 @@ std::optional<double> LoopSummary::usual_step(Value v, Value index, int depth) {
   }
   if (const auto known = steps_.find({v, index}); known != steps_.end()) return known->second;
   return steps_[{v, index}] = step_of(facts.kernel[v], index, depth);
+}
+
+std::optional<double> LoopSummary::stride_of(const Site& site, Value index) {
+  const Array& array = facts.kernel.array_of(facts.kernel[site.value]);
+  double stride = 0;
+  for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
+    const auto step = usual_step(site.indices[axis], index);
+    const Quantity apart = array.axes[axis].digits.back().stride;
+    if (!step || (*step != 0 && !apart.is_known())) return std::nullopt;
+    stride += std::abs(*step * static_cast<double>(apart.value));
+  }
+  return stride;
 }
 
 void LoopSummary::collect(const Block& block, Site context) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <vector>
@@ -60,12 +61,17 @@ struct Site {
   bool in_inner_loop = false;
   bool in_ragged_loop = false;  ///< One whose length comes from memory, as a neighbour list's does.
   double repeats = 1;           ///< An estimate of how often an iteration reaches it.
+
+  bool is_affine() const { return std::ranges::count(forms, std::optional<IndexForm>()) == 0; }
 };
 
 /// What a `parallel` or a `for` does, as seen from its own indices.
 class LoopSummary {
  public:
   LoopSummary(Facts& facts, ir::Value loop);
+  /// One group of lanes along `index`, with the other indices fixed. In its ranges, and so in the
+  /// tests that are made from them, the value `loop` stands for the group's first index.
+  LoopSummary(Facts& facts, ir::Value loop, ir::Value index, int lanes);
 
   Facts& facts;
   const ir::Value loop;
@@ -77,7 +83,9 @@ class LoopSummary {
   std::vector<Site> prints;
   Effects through_calls;
 
-  bool is_invariant(ir::Value v) const { return !facts.positions.is_inside(v, loop); }
+  bool is_invariant(ir::Value v) const {
+    return !facts.positions.is_inside(v, loop) || std::ranges::count(fixed_, v) != 0;
+  }
   bool is_index(ir::Value v) const;
   bool is_in_identity(ir::Value v) const;
   /// Whether a value is defined within a loop inside this one.
@@ -89,6 +97,8 @@ class LoopSummary {
   /// The usual change of a value when `index` grows by one and all other counters stay. Clamping
   /// and wrapping are looked through; nothing is known of a value that is loaded or carried.
   std::optional<double> usual_step(ir::Value v, ir::Value index, int depth = 0);
+  /// The usual number of elements that an access moves by when `index` grows by one.
+  std::optional<double> stride_of(const Site& site, ir::Value index);
 
  private:
   void collect(const ir::Block& block, Site context);
@@ -97,6 +107,7 @@ class LoopSummary {
   bool find_range(ir::Value v);
 
   std::map<ir::Value, Range> ranges_;
+  ir::Values fixed_;
   ir::Values inner_loops_;
   std::map<ir::Value, std::pair<ir::Value, ir::Value>> cell_parts_;  // The tile and the place.
   std::map<ir::Value, ir::Value> begins_;  // Of the inner loops' counters.

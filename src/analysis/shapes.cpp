@@ -27,13 +27,20 @@ Shape either(Shape x, Shape y) {
 
 }  // namespace
 
-Shapes::Shapes(const Kernel& kernel)
-    : k_(kernel), shapes_(kernel), seen_(kernel), filled_in_(kernel) {
-  walk(k_, k_.body, [&](Value, const Inst& inst) {
+Shapes::Shapes(const Kernel& kernel) : k_(kernel), shapes_(kernel), seen_(kernel) {
+  Values loops;
+  walk(k_, k_.body, [&](Value v, const Inst& inst) {
     if (inst.op != Op::lanes) return;
+    loops.push_back(v);
     widen(inst.regions[0].params[0], {1, false});
-    while (std::exchange(changed_, false)) infer(inst.regions[0]);
   });
+  // Copies of one body share their variables, so what is learnt of one bears on the others.
+  while (std::exchange(changed_, false)) {
+    for (const Value loop : loops) {
+      loop_ = loop;
+      infer(k_[loop].regions[0]);
+    }
+  }
 }
 
 void Shapes::widen(Value v, Shape shape) {
@@ -144,7 +151,7 @@ void Shapes::infer_loop(const Inst& loop) {
 // only within that block, as a table of constants is.
 void Shapes::infer_variable(const Inst& access, const Block& block) {
   const Value var = access.args[0];
-  const Block*& home = filled_in_[var];
+  const Block*& home = filled_in_[{loop_, var}];
   if (access.op == Op::set) {
     const bool alike = all_uniform(access.args) && (home == nullptr || home == &block);
     if (!alike) widen(var, Shape::unrelated());

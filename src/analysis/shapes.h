@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "ir/kernel.h"
@@ -44,7 +46,9 @@ class Shapes {
   const ir::Kernel& k_;
   ir::ValueMap<Shape> shapes_;
   ir::ValueMap<bool> seen_;
-  ir::ValueMap<const ir::Block*> filled_in_;  // The block that last set a variable.
+  ir::Value loop_;
+  // For a loop and a variable, the block that last set it.
+  std::map<std::pair<ir::Value, ir::Value>, const ir::Block*> filled_in_;
   std::vector<const ir::Block*> open_;
   bool changed_ = false;
 };

@@ -33,6 +33,7 @@ void bind_options(nb::module_& module) {
       .def_rw("pool_bytes", &Options::pool_bytes)
       .def_rw("pool_fraction", &Options::pool_fraction)
       .def_rw("max_threads", &Options::max_threads)
+      .def_rw("cache_bytes", &Options::cache_bytes)
       .def_rw("always_share", &Options::always_share)
       .def_rw("deterministic", &Options::deterministic)
       .def_rw("random_seed", &Options::random_seed)

@@ -74,6 +74,8 @@ void bind_reports(nb::module_& module) {
       .value("gather", ir::Remark::Kind::gather)
       .value("scatter", ir::Remark::Kind::scatter)
       .value("reduction", ir::Remark::Kind::reduction)
+      .value("banded", ir::Remark::Kind::banded)
+      .value("streamed", ir::Remark::Kind::streamed)
       .value("private_copy", ir::Remark::Kind::private_copy)
       .value("atomic", ir::Remark::Kind::atomic)
       .value("per_lane", ir::Remark::Kind::per_lane);

@@ -24,6 +24,7 @@ codegen::CpuOptions cpu_options(const Options& options) {
   codegen::CpuOptions cpu;
   cpu.lanes = options.lanes;
   cpu.verify = options.verify;
+  if (options.cache_bytes > 0) cpu.cpu.cache_bytes = options.cache_bytes;
   if (options.backend == Backend::cc) cpu.c_compiler = codegen::find_c_compiler();
   return cpu;
 }
@@ -60,8 +61,9 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name, options.cpu.features,
-              options.lanes, options.one_thread, options.atomic_scatter, options.deterministic,
+  return strf("{} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+              options.cpu.features, options.cpu.cache_bytes, options.lanes, options.one_thread,
+              options.atomic_scatter, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 

@@ -214,8 +214,9 @@ class Rules {
                all_are(regions[0].yields, Scalar::i64) &&
                have_types(regions[1].params, {Scalar::i64, Scalar::i64});
       case Signature::lanes:
-        return args_.size() == 3 && counts(regions[0], 2) && arg(2) == Scalar::u1 &&
-               regions[0].params.size() == 1 && regions[0].yields.empty();
+        return (args_.size() == 3 || args_.size() == 4) && counts(regions[0], 2) &&
+               all_are(args_.subspan(2), Scalar::u1) && regions[0].params.size() == 1 &&
+               regions[0].yields.empty();
       default: return false;
     }
   }

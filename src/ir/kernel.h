@@ -53,7 +53,7 @@ enum Flag : std::uint8_t {
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
   Plain = 1U << 3U,     ///< On an `atomic` or a `modify`: no other thread reaches the element.
   Steady = 1U << 4U,    ///< On a `load` or a `read`: it cannot fault, and may be made earlier.
-  /// On a `vwrite` of whole, aligned registers: it need not pass through the caches.
+  /// On a store: it may bypass the caches. A `vwrite` does, and has whole, aligned registers.
   Streaming = 1U << 5U,
 };
 

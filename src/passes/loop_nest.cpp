@@ -15,6 +15,38 @@ LoopNest::LoopNest(Builder& builder, std::vector<std::pair<Value, Value>> bounds
     lengths_.push_back(b_.sub(last, b_.cast(Scalar::i64, begin)));
   }
   units_per_row_ = b_.binary(Op::floor_div, b_.add(lengths_.back(), b_.i64(lanes - 1)), lanes_);
+  iterations_ = b_.mul(b_.mul(rows(), lengths_.back()), b_.i64(tile_size_));
+}
+
+void LoopNest::cut_into_strips(std::size_t axis) {
+  constexpr std::int64_t kHeight = 16;
+  // Fewer rows are better spent on threads.
+  const Value is_long = b_.le(b_.i64(8 * kHeight), lengths_[axis]);
+  if (b_.kernel().is_integer(is_long, 0)) return;
+  const Value height = b_.select(is_long, b_.i64(kHeight), b_.i64(1));
+  strips_ = {axis, bounds_[axis], height};
+  const Value count =
+      b_.binary(Op::floor_div, b_.add(lengths_[axis], b_.i64(kHeight - 1)), b_.i64(kHeight));
+  lengths_[axis] = b_.select(is_long, count, lengths_[axis]);
+  const Scalar type = b_.type(bounds_[axis].first).scalar;
+  bounds_[axis] = {b_.integer(type, 0), b_.cast(type, lengths_[axis])};
+  groups_ *= kHeight;
+}
+
+void LoopNest::run_strip(const Strips& strips, Values outer, Value first, Value end,
+                         const EmitRow& emit_row) {
+  const Scalar type = b_.type(strips.bounds.first).scalar;
+  const Value top = b_.add(b_.cast(Scalar::i64, strips.bounds.first),
+                           b_.mul(b_.cast(Scalar::i64, outer[strips.axis]), strips.height));
+  const Value bottom =
+      b_.min(b_.add(top, strips.height), b_.cast(Scalar::i64, strips.bounds.second));
+  const Value unit = b_.open({Scalar::i64})[0];
+  const auto [begin, stop] = bounds_of_units(unit, b_.add(unit, b_.i64(1)));
+  const Values rows = {b_.cast(type, top), b_.cast(type, bottom), b_.integer(type, 1)};
+  outer[strips.axis] = b_.open({type})[0];
+  emit_row(outer, begin, stop);
+  b_.for_(rows, b_.close({b_.boolean(true)}));
+  b_.for_({first, end, b_.i64(1)}, b_.close({b_.boolean(true)}));
 }
 
 void LoopNest::take_tile(int lanes) {
@@ -48,17 +80,29 @@ Value LoopNest::rows() {
 
 Value LoopNest::units() { return b_.mul(rows(), units_per_row_); }
 
-Value LoopNest::iterations() { return b_.mul(b_.mul(rows(), lengths_.back()), b_.i64(tile_size_)); }
+Value LoopNest::units_beyond(std::int64_t reach) {
+  if (bounds_.size() == 1)
+    return b_.add(b_.binary(Op::floor_div, b_.i64(reach), lanes_), b_.i64(2));
+  Value slab = units_per_row_;
+  for (std::size_t axis = 1; axis + 1 < lengths_.size(); ++axis)
+    slab = b_.mul(slab, lengths_[axis]);
+  return b_.mul(slab, b_.i64(reach + 1));
+}
 
 Value LoopNest::index_at(std::size_t axis, Value position) {
   const Value begin = bounds_[axis].first;
   return b_.add(b_.cast(b_.type(begin).scalar, position), begin);
 }
 
-void LoopNest::run_row(const Values& outer, Value first, Value end, const EmitRow& emit_row) {
+std::pair<Value, Value> LoopNest::bounds_of_units(Value first, Value end) {
   const std::size_t axis = bounds_.size() - 1;
   const Value begin = index_at(axis, b_.mul(first, lanes_));
-  run_tile(outer, {begin, index_at(axis, b_.min(b_.mul(end, lanes_), lengths_.back()))}, emit_row);
+  return {begin, index_at(axis, b_.min(b_.mul(end, lanes_), lengths_.back()))};
+}
+
+void LoopNest::run_row(const Values& outer, Value first, Value end, const EmitRow& emit_row) {
+  if (strips_) return run_strip(*strips_, outer, first, end, emit_row);
+  run_tile(outer, bounds_of_units(first, end), emit_row);
 }
 
 void LoopNest::run(Value first, Value end, const EmitRow& emit_row) {

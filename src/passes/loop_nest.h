@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,16 +21,30 @@ class LoopNest {
   LoopNest(ir::Builder& builder, std::vector<std::pair<ir::Value, ir::Value>> bounds, int lanes,
            bool has_tiles);
 
+  /// Makes a unit span several neighbouring rows along an outer axis, if that is long.
+  void cut_into_strips(std::size_t axis);
+
   /// How many groups of lanes a unit has.
   std::int64_t groups_per_unit() const { return groups_; }
 
   ir::Value units();
-  ir::Value iterations();
+  ir::Value iterations() const { return iterations_; }
+  /// How far apart two units must lie for their slowest indices to differ by more than `reach`.
+  ir::Value units_beyond(std::int64_t reach);
 
   /// Runs the units from `first` to `end`, a row at a time. It divides only to find the first row.
   void run(ir::Value first, ir::Value end, const EmitRow& emit_row);
 
  private:
+  struct Strips {
+    std::size_t axis;
+    std::pair<ir::Value, ir::Value> bounds;
+    ir::Value height;
+  };
+
+  void run_strip(const Strips& strips, ir::Values outer, ir::Value first, ir::Value end,
+                 const EmitRow& emit_row);
+  std::pair<ir::Value, ir::Value> bounds_of_units(ir::Value first, ir::Value end);
   void take_tile(int lanes);
   void run_tile(ir::Values outer, std::pair<ir::Value, ir::Value> bounds, const EmitRow& emit_row);
   ir::Value rows();
@@ -44,6 +59,8 @@ class LoopNest {
   ir::Value lanes_;
   ir::Values lengths_;
   ir::Value units_per_row_;
+  ir::Value iterations_;
+  std::optional<Strips> strips_;
 };
 
 }  // namespace ly::passes

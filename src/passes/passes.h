@@ -60,6 +60,21 @@ void lower_sparse_accesses(ir::Kernel& kernel);
 /// Needs: variables shared.
 void offload(ir::Kernel& kernel);
 
+/// Keeps a running total for an element that an inner loop updates on each pass, and updates the
+/// element once afterwards. Needs: offloaded, invariants hoisted.
+void total_updates(ir::Kernel& kernel);
+
+/// Carries what a pass of a loop stores to the next pass, in place of loading it, as for
+/// `a[i] = f(a[i - 1])`.
+void carry_stored_values(ir::Kernel& kernel);
+
+/// Under fast maths, multiplies by the inverse of a divisor that an inner loop does not change.
+void invert_divisors(ir::Kernel& kernel);
+
+/// Before a loop that only searches, adds a `lanes` loop that finds its last pass. Needs:
+/// offloaded.
+void skip_ahead(ir::Kernel& kernel, const Target& target);
+
 /// Decides for each task which loops get lanes and how atomics and dependences are handled, and
 /// turns each parallel loop into a nest over a range of work units. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);

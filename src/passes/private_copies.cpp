@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/reach.h"
 #include "passes/axis_offset.h"
 #include "passes/sparse/structure.h"
 
@@ -48,7 +49,22 @@ PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::
   }
 }
 
-Values PrivateCopies::footprints(Builder& b, const Map& map) const {
+std::optional<std::int64_t> PrivateCopies::reach_along(const analysis::LoopSummary& loop,
+                                                       Value index) const {
+  std::vector<std::vector<const analysis::Site*>> sites(targets_.size());
+  for (const analysis::Site& site : loop.accesses) {
+    if (covers(site.value)) sites[target_of_.at(site.value)].push_back(&site);
+  }
+  std::optional<std::int64_t> longest;
+  for (const auto& of_target : sites) {
+    const auto reach = analysis::reach_along(loop, of_target, index);
+    if (!reach) return std::nullopt;
+    longest = std::max(longest, reach);
+  }
+  return longest;
+}
+
+Values PrivateCopies::footprints(Builder& b, const MapValue& map) const {
   Values bytes;
   for (const Target& target : targets_) {
     const Array& array = b.kernel().arrays[static_cast<std::size_t>(target.copy)];

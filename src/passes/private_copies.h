@@ -1,19 +1,17 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "analysis/lockstep.h"
-#include "ir/builder.h"
+#include "passes/polynomial_value.h"
 
 namespace ly::passes {
 
 /// The scatters of one parallel loop, as targets that the runtime can give each thread a copy of.
 class PrivateCopies {
  public:
-  using Map = std::function<ir::Value(ir::Value)>;
-
   /// Adds the targets to `task`, with their slots and arrays to the kernel.
   PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
                 bool covers_float_reductions, ir::Builder& b, TaskInfo& task);
@@ -24,7 +22,10 @@ class PrivateCopies {
 
   /// The first byte and the end of each target. An axis with one index for the whole launch, such
   /// as the frame of `grid[f, i, j]`, adds only that slice.
-  ir::Values footprints(ir::Builder& b, const Map& map) const;
+  ir::Values footprints(ir::Builder& b, const MapValue& map) const;
+
+  /// The most that `index` differs between two iterations that update one element of any target.
+  std::optional<std::int64_t> reach_along(const analysis::LoopSummary& loop, ir::Value index) const;
 
  private:
   struct Target {

@@ -11,6 +11,8 @@
 #include "passes/passes.h"
 #include "passes/private_copies.h"
 #include "passes/remarks.h"
+#include "passes/row.h"
+#include "passes/streaming.h"
 #include "passes/update_in_place.h"
 
 namespace ly::passes {
@@ -27,7 +29,8 @@ struct Accumulators {
     Inst update;
     Value var;
   };
-  std::map<std::tuple<std::int64_t, Combine, Values>, Entry> entries;
+  using Key = std::tuple<std::int64_t, Combine, Values>;
+  std::map<Key, Entry> entries;
 };
 
 class Scheduler : public Rewriter {
@@ -41,12 +44,14 @@ class Scheduler : public Rewriter {
   void rewrite_task(Value v) {
     const Block& body = old[v].regions[0];
     task_ = static_cast<std::size_t>(old[v].imm);
+    effects_ = facts_.effects.of(body);
     choices_ = analysis::choose_lanes(facts_, body, {target_.vector_bits, target_.lanes});
     if (old[v].op == Op::offloaded) {
       rewrite_parallel_task(old[v]);
     } else {
       set_cost(body, 1);
       alone_ = true;
+      iterations_ = b.i64(1);
       copy(v);
     }
   }
@@ -71,6 +76,10 @@ class Scheduler : public Rewriter {
     LoopReport& report = out.reports[task_];
     report.lanes = choice.lanes;
     report.lane_loop = report.where;
+    if (choice.search) {
+      report.lanes = static_cast<int>(old[choice.search].imm);
+      report.lane_loop = old.where(old[choice.search]);
+    }
     report.tier = plan.tier;
     report.reason = choice.why_scalar.empty() ? plan.reason : choice.why_scalar;
   }
@@ -86,21 +95,29 @@ class Scheduler : public Rewriter {
     bounds.emplace_back(args[2 * choice.axis], args[2 * choice.axis + 1]);
     const Block& iteration = old[body.body.back()].regions[0];
     const auto is_cell = [&](Value v) { return old[v].op == Op::cell; };
-    return {b, std::move(bounds), choice.lanes, std::ranges::any_of(iteration.body, is_cell)};
+    LoopNest nest(b, std::move(bounds), choice.lanes, std::ranges::any_of(iteration.body, is_cell));
+    if (const auto axis = choice.strip_axis)
+      nest.cut_into_strips(*axis - (*axis > choice.axis ? 1 : 0));
+    return nest;
   }
 
   void rewrite_parallel_task(const Inst& task) {
     const Block& body = task.regions[0];
     const Value v = body.body.back();
     const LoopChoice& choice = choices_.at(v);
+    const analysis::LoopSummary summary(facts_, v);
     describe(old[v], choice);
     if (target_.deterministic && depends_on_timing({facts_, v}, choice.plan)) {
       out.tasks[task_].max_threads = 1;
     }
     alone_ = target_.one_thread || out.tasks[task_].max_threads == 1;
     if (!alone_ && !target_.atomic_scatter) {
-      copies_.emplace(analysis::LoopSummary(facts_, v), choice.plan, target_.deterministic, b,
-                      out.tasks[task_]);
+      copies_.emplace(summary, choice.plan, target_.deterministic, b, out.tasks[task_]);
+      const bool lanes_are_first = choice.axis == 0 && summary.indices.size() > 1;
+      if (!target_.deterministic && !choice.strip_axis &&
+          out.tasks[task_].schedule == Schedule::balanced) {
+        reach_ = copies_->reach_along(summary, summary.indices[lanes_are_first ? 1 : 0]);
+      }
     }
     Inst result{.op = Op::range_for, .imm = task.imm};
 
@@ -108,92 +125,138 @@ class Scheduler : public Rewriter {
     LoopNest sizes = begin_nest(body, choice);
     out.tasks[task_].cost_per_unit *= sizes.groups_per_unit();
     Values measured = {sizes.units(), sizes.iterations(),
-                       b.cast(Scalar::i64, b.bit_not(tests_hold(choice.plan)))};
-    if (copies_) {
-      const Values bytes = copies_->footprints(b, [&](Value index) { return map(index); });
+                       b.cast(Scalar::i64, b.bit_not(tests_hold(choice.plan.tests, mapping())))};
+    if (copies_ && !out.tasks[task_].scatters.empty()) {
+      const Values bytes = copies_->footprints(b, mapping());
       measured.insert(measured.end(), bytes.begin(), bytes.end());
+      // One more allows for an update just past the end of a row.
+      measured.push_back(reach_ ? sizes.units_beyond(*reach_ + 1) : b.i64(0));
     }
     result.regions.push_back(b.close(measured));
 
     const Values range = b.open({Scalar::i64, Scalar::i64});
     LoopNest nest = begin_nest(body, choice);
     outer_ = &choice.plan;
-    const Value together = tests_hold(choice.plan);
-    outer_totals_ = start_totals(choice.plan, /*outer=*/true);
+    outer_totals_ = start_totals(
+        [&](Value, Contention how) { return how == Contention::reduction; }, choice.plan);
+    iterations_ = nest.iterations();
+    const Value lane_index = summary.indices[choice.axis];
+    Row row = plan_row(summary, choice, iterations_);
     nest.run(range[0], range[1], [&](const Values& outer, Value begin, Value end) {
-      Values indices = old[v].regions[0].params;
-      const Value lane_index = indices[choice.axis];
+      Values indices = summary.indices;
       std::erase(indices, lane_index);
       bind(indices, outer);
-      bind(lane_index, b.open({old.type(lane_index)})[0]);
-      emit_iteration(old[v].regions[0], choice);
-      close_loop(begin, end, together, choice.lanes);
+      // An element that a whole row updates, such as the row's sum.
+      const auto is_fixed_in_row = [&](Value atomic, Contention how) {
+        return how == Contention::scatter && old.array_of(old[atomic]).level < 0 &&
+               std::ranges::all_of(
+                   std::get<Values>(total_key(atomic)),
+                   [&](Value index) {
+                     return summary.is_invariant(index) || std::ranges::count(indices, index) != 0;
+                   });
+      };
+      row_totals_ = start_totals(is_fixed_in_row, choice.plan);
+      run_row(row, lane_index, begin, end,
+              [&](bool in_lanes) { emit_iteration(old[v].regions[0], choice, in_lanes); });
+      flush_totals(std::exchange(row_totals_, {}));
     });
     outer_ = nullptr;
     flush_totals(std::exchange(outer_totals_, {}));
     result.regions.push_back(b.close());
     copies_.reset();
+    reach_.reset();
     b.emit(std::move(result));
   }
 
-  void close_loop(Value begin, Value end, Value together, int lanes) {
-    if (lanes == 1) {
-      b.for_({begin, end, b.integer(b.type(begin), 1)}, b.close({b.boolean(true)}));
-      return;
+  /// All of a row but its bounds. `iterations` are those of the whole task.
+  Row plan_row(const analysis::LoopSummary& loop, const LoopChoice& choice, Value iterations) {
+    Row row{.begin = {}, .end = {}, .lanes = choice.lanes};
+    row.body_size = analysis::code_size(old, old[loop.loop].regions[0]);
+    if (choice.lanes == 1) return row;
+    row.together = tests_hold(choice.plan.tests, mapping());
+    if (choice.group_tests && !out.is_integer(row.together, 1)) {
+      row.group_is_together = [this, symbol = loop.loop,
+                               &tests = *choice.group_tests](Value first) {
+        return tests_hold(tests, [&](Value v) { return v == symbol ? first : map(v); });
+      };
     }
-    Inst loop{.op = Op::lanes, .imm = lanes, .args = {begin, end, together}};
-    loop.regions.push_back(b.close());
-    b.emit(std::move(loop));
+    if (choice.strip_axis) return row;
+    StreamedStores streams(loop, loop.indices[choice.axis], effects_);
+    const Value is_large = streams.outgrow(b, iterations, target_.cache_bytes);
+    if (out.is_integer(is_large, 0)) return row;
+    row.streams = is_large;
+    streams_.emplace(std::move(streams));
+    return row;
   }
 
-  void rewrite_inner_loop(const Inst& loop, const LoopChoice& choice) {
+  void run_row(Row row, Value index, Value begin, Value end,
+               const std::function<void(bool)>& fill) {
+    row.begin = begin;
+    row.end = end;
+    // In a deterministic run, an address must not decide which lane adds what to a total.
+    if (streams_ && !target_.deterministic) {
+      bind(index, begin);
+      row.head = streams_->iterations_before_line(b, mapping());
+    }
+    emit_row(b, row, [&](Value at, bool in_lanes) {
+      bind(index, at);
+      fill(in_lanes);
+    });
+    streams_.reset();
+  }
+
+  void rewrite_inner_loop(Value v, const LoopChoice& choice) {
+    const Inst& loop = old[v];
     const Block& body = loop.regions[0];
     LoopReport& report = out.reports[task_];
     if (report.lanes == 1) {
       report.lanes = choice.lanes;
       report.lane_loop = old.where(loop);
     }
-    carried_totals_.clear();
+    Values totals;
     for (std::size_t i = 0; i < loop.results.size(); ++i) {
-      carried_totals_.push_back(b.variable(old.type(loop.results[i])));
-      b.set(carried_totals_[i], map(loop.args[3 + i]));
+      totals.push_back(b.variable(old.type(loop.results[i])));
+      b.set(totals[i], map(loop.args[3 + i]));
     }
-    inner_totals_ = start_totals(choice.plan, /*outer=*/false);
-    const Value together = tests_hold(choice.plan);
-    bind(body.params[0], b.open({old.type(body.params[0])})[0]);
-    // Each link of a reduction adds its other operand to the total.
-    for (std::size_t i = 0; i < loop.results.size(); ++i)
-      bind(body.params[i + 1], carried_totals_[i]);
+    const auto is_own_reduction = [&](Value atomic, Contention how) {
+      return how == Contention::reduction && total_for(atomic) == Value{};
+    };
+    inner_totals_ = start_totals(is_own_reduction, choice.plan);
+    const Value begin = map(loop.args[0]);
+    const Value end = map(loop.args[1]);
+    const Value length = b.sub(b.cast(Scalar::i64, end), b.cast(Scalar::i64, begin));
     inner_ = &choice;
-    rewrite_body(body);
+    run_row(plan_row({facts_, v}, choice, b.mul(iterations_, length)), body.params[0], begin, end,
+            [&](bool) {
+              for (std::size_t i = 0; i < totals.size(); ++i) {
+                const Type type = b.type(totals[i]);
+                bind(body.params[i + 1],
+                     b.constant(type, identity_of(choice.reductions[i], type.scalar)));
+              }
+              const Values shares = rewrite_body(body);
+              for (std::size_t i = 0; i < totals.size(); ++i) {
+                accumulate(totals[i], choice.reductions[i], shares[i + 1]);
+              }
+            });
     inner_ = nullptr;
-    close_loop(map(loop.args[0]), map(loop.args[1]), together, choice.lanes);
     flush_totals(std::exchange(inner_totals_, {}));
-    for (std::size_t i = 0; i < loop.results.size(); ++i) {
-      bind(loop.results[i], b.get(carried_totals_[i]));
-    }
+    for (std::size_t i = 0; i < totals.size(); ++i) bind(loop.results[i], b.get(totals[i]));
   }
 
   // Run-time tests.
 
-  Value evaluate(const analysis::Polynomial& polynomial) {
-    Value sum = b.i64(0);
-    for (const auto& [factors, coefficient] : polynomial.terms()) {
-      Value product = b.i64(coefficient);
-      for (const Value factor : factors) product = b.mul(product, b.cast(Scalar::i64, map(factor)));
-      sum = b.add(sum, product);
-    }
-    return sum;
+  MapValue mapping() {
+    return [this](Value v) { return map(v); };
   }
 
-  Value tests_hold(const LockstepPlan& plan) {
+  Value tests_hold(const std::set<analysis::Test>& tests, const MapValue& value) {
     Value all = b.boolean(true);
-    for (const analysis::Test& test : plan.tests) {
+    for (const analysis::Test& test : tests) {
       Value any = b.boolean(false);
       for (const auto& conditions : test) {
         Value these = b.boolean(true);
         for (const auto& positive : conditions) {
-          these = b.bit_and(these, b.lt(b.i64(0), evaluate(positive)));
+          these = b.bit_and(these, b.lt(b.i64(0), value_of(b, positive, value)));
         }
         any = b.bit_or(any, these);
       }
@@ -218,16 +281,25 @@ class Scheduler : public Rewriter {
     return update;
   }
 
-  auto total_key(Value atomic) {
+  Accumulators::Key total_key(Value atomic) const {
     const Inst& inst = old[atomic];
     return std::tuple{inst.imm, inst.combine, Values(inst.args.begin(), inst.args.end() - 1)};
   }
 
-  Accumulators start_totals(const LockstepPlan& plan, bool outer) {
+  /// The variable that takes an atomic's place, if any.
+  Value total_for(Value atomic) const {
+    for (const Accumulators* totals : {&outer_totals_, &row_totals_, &inner_totals_}) {
+      const auto total = totals->entries.find(total_key(atomic));
+      if (total != totals->entries.end()) return total->second.var;
+    }
+    return {};
+  }
+
+  Accumulators start_totals(const std::function<bool(Value, Contention)>& is_wanted,
+                            const LockstepPlan& plan) {
     Accumulators totals;
     for (const auto& [atomic, contention] : plan.contention) {
-      if (contention != Contention::reduction) continue;
-      if (!outer && outer_contention(atomic) == Contention::reduction) continue;
+      if (!is_wanted(atomic, contention)) continue;
       const Inst& inst = old[atomic];
       const auto [entry, is_new] = totals.entries.try_emplace(total_key(atomic));
       if (!is_new) continue;
@@ -261,11 +333,9 @@ class Scheduler : public Rewriter {
 
   void rewrite_atomic(Value v) {
     const Inst& inst = old[v];
-    for (Accumulators* totals : {&outer_totals_, &inner_totals_}) {
-      const auto total = totals->entries.find(total_key(v));
-      if (total == totals->entries.end()) continue;
+    if (const Value total = total_for(v)) {
       remark(out, task_, Remark::Kind::reduction, inst);
-      accumulate(total->second.var, inst.combine, map(inst.args.back()));
+      accumulate(total, inst.combine, map(inst.args.back()));
       return;
     }
     Inst update = redirect(v, mapped(v));
@@ -276,7 +346,7 @@ class Scheduler : public Rewriter {
                                                      : Contention::none;
     if (!plain) remark(out, task_, Remark::Kind::atomic, inst);
     if (plain && outer_contention(v) == Contention::scatter) {
-      remark(out, task_, Remark::Kind::private_copy, inst);
+      remark(out, task_, reach_ ? Remark::Kind::banded : Remark::Kind::private_copy, inst);
     }
     const LockstepPlan* plan = inner_ != nullptr ? &inner_->plan : outer_;
     if (plain && among_lanes == Contention::none) {
@@ -305,8 +375,8 @@ class Scheduler : public Rewriter {
     Values operands;  // Variables.
   };
 
-  void emit_iteration(const Block& body, const LoopChoice& choice) {
-    in_lanes_ = choice.lanes > 1;
+  void emit_iteration(const Block& body, const LoopChoice& choice, bool in_lanes) {
+    in_lanes_ = in_lanes;
     if (!in_lanes_) {
       rewrite_body(body);
       return;
@@ -402,15 +472,15 @@ class Scheduler : public Rewriter {
     if (inst.op == Op::serial || inst.op == Op::offloaded) {
       rewrite_task(v);
     } else if (inst.op == Op::for_ && choices_.contains(v)) {
-      rewrite_inner_loop(inst, choices_.at(v));
-    } else if (inner_ != nullptr && inner_->reductions.contains(v)) {
-      const Value total = carried_totals_[inner_->reductions.at(v)];
-      accumulate(total, combine_of(inst.op), map(inst.args[map(inst.args[0]) == total ? 1 : 0]));
-      bind(v, total);
+      rewrite_inner_loop(v, choices_.at(v));
     } else if (deferred != deferred_.end() && deferred->second.effect == v) {
       defer(deferred->second);
     } else if (inst.op == Op::atomic && !in_function_ && old.array_of(inst).role == Role::data) {
       rewrite_atomic(v);
+    } else if (streams_ && streams_->covers(v)) {
+      Inst store = mapped(v);
+      store.flags |= Streaming;
+      b.emit(std::move(store));
     } else {
       copy(v);
     }
@@ -422,15 +492,19 @@ class Scheduler : public Rewriter {
 
   std::size_t task_ = 0;
   analysis::LoopChoices choices_;
+  analysis::Effects effects_;
+  Value iterations_;
   bool alone_ = false;  // One thread runs the task.
   std::optional<PrivateCopies> copies_;
+  std::optional<std::int64_t> reach_;
+  std::optional<StreamedStores> streams_;  // Of the loop whose iterations are the lanes.
   const LockstepPlan* outer_ = nullptr;
   Accumulators outer_totals_;
+  Accumulators row_totals_;
   bool in_lanes_ = false;  // The parallel loop's own iterations are the lanes.
 
   const LoopChoice* inner_ = nullptr;
   Accumulators inner_totals_;
-  Values carried_totals_;
 
   std::multimap<std::uint32_t, const Values*> keys_;  // By position.
   std::map<std::uint32_t, Deferred> deferred_;        // By position.

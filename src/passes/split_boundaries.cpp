@@ -170,6 +170,7 @@ class Splitter : public Rewriter {
   void emit_lanes(const Inst& loop, Value shift, Values args) {
     bind(loop.regions[0].params[0], b.add(b.open({Scalar::i32})[0], shift));
     rewrite_body(loop.regions[0]);
+    if (loop.args.size() > args.size()) args.push_back(map(loop.args.back()));
     Inst lanes{.op = Op::lanes, .imm = loop.imm, .args = std::move(args)};
     lanes.regions.push_back(b.close());
     b.emit(std::move(lanes));

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <cstdint>
+
 namespace ly::passes {
 
 /// What the passes know of the machine, and of the variant that is wanted.
 struct Target {
   int vector_bits = 256;
   bool has_fma = true;
+  /// The size of the last caches, which a loop must outgrow to store past them; 0 if none should.
+  std::int64_t cache_bytes = 0;
 
-  /// Lanes for every loop that may have them (1, 2, 4, 8, 16 or 32); 0 asks the cost model.
+  /// Lanes for every loop that may have them (1, 2, 4, 8, 16, 32 or 64); 0 asks the cost model.
   int lanes = 0;
   /// No task will run on two threads, so no update needs an atomic or a private copy.
   bool one_thread = false;

@@ -50,7 +50,7 @@ void ParallelTask::measure() {
   for (const ScatterTarget& target : info_->scatters) {
     slots_[target.private_slot] = slots_[target.shared_slot];
   }
-  const std::size_t count = kMeasureHeader + 2 * info_->scatters.size();
+  const std::size_t count = measure_count(info_->scatters.size());
   if (count > few_measures_.size()) many_measures_.resize(count);
   measured_ = count > few_measures_.size() ? many_measures_.data() : few_measures_.data();
 
@@ -89,6 +89,7 @@ Workload ParallelTask::workload() const {
                 .time_is_unknown = info_->cost_is_guess && !history_.is_measured(),
                 .max_threads = thread_limit(*info_, measured_, executor_.threads()),
                 .scatter_bytes = scatter_footprint(*info_, measured_)};
+  if (!info_->scatters.empty()) work.reach = measured_[measure_reach(info_->scatters.size())];
   const double iterations = static_cast<double>(measured_[kMeasureIterations]) *
                             static_cast<double>(left) / static_cast<double>(units_);
   for (const ScatterTarget& target : info_->scatters) {
@@ -160,10 +161,12 @@ bool ParallelTask::try_to_share() {
     if (now - std::exchange(team.last_wanted, now) > ThreadPool::kSpinTime) return false;
   }
 
-  const bool has_copies = !info_->scatters.empty();
+  const bool has_copies = !info_->scatters.empty() && !sharing.in_turns;
   if (has_copies && !team.copies.begin(*info_, measured_, slots_, sharing.threads)) return false;
   launch_.expect(work.time_is_unknown ? Launch::kLongWork : work.time / sharing.threads);
-  share(team, sharing.threads);
+  const std::int64_t chunk = chunk_units(sharing);
+  share(team, sharing, chunk, 0);
+  if (sharing.in_turns) share(team, sharing, chunk, 1);
   if (has_copies) merge(team, sharing.threads);
   return true;
 }
@@ -183,26 +186,34 @@ void ParallelTask::switch_to_atomic_variant() {
   measure();
 }
 
-void ParallelTask::share(Team& team, int threads) {
+std::int64_t ParallelTask::chunk_units(const Sharing& sharing) const {
   const Workload work = workload();
-  const std::int64_t chunk =
-      info_->schedule == Schedule::blocks
-          ? block_units(units_, measured_[kMeasureIterations], work.max_threads)
-          : std::max(balanced_chunk_units(work, threads), units_ >> 30);
+  if (info_->schedule == Schedule::blocks) {
+    return block_units(units_, measured_[kMeasureIterations], work.max_threads);
+  }
+  const auto balanced = sharing.in_turns ? turn_chunk_units : balanced_chunk_units;
+  return std::max(balanced(work, sharing.threads), units_ >> 30);
+}
+
+void ParallelTask::share(Team& team, const Sharing& sharing, std::int64_t chunk, int turn) {
+  const int threads = sharing.threads;
+  const int turns = sharing.in_turns ? 2 : 1;
+  const bool has_copies = !info_->scatters.empty() && !sharing.in_turns;
   const std::int64_t slice =
-      std::min(slice_units(per_unit_), work.time_is_unknown ? divide_up(chunk, 64) : chunk);
-  team.queue.reset(static_cast<std::uint32_t>(done_ / chunk),
-                   static_cast<std::uint32_t>(divide_up(units_, chunk)), threads);
+      std::min(slice_units(per_unit_), workload().time_is_unknown ? divide_up(chunk, 64) : chunk);
+  team.queue.reset(static_cast<std::uint32_t>(done_ / chunk / turns),
+                   static_cast<std::uint32_t>(divide_up(divide_up(units_, chunk), turns)), threads);
 
   // Returns how many units it ran.
   const auto take_chunks = [&](int thread, const auto& after_slice) {
-    const std::uint64_t* slots = thread == 0 || info_->scatters.empty() ? slots_.data() : nullptr;
+    const std::uint64_t* slots = thread == 0 || !has_copies ? slots_.data() : nullptr;
     std::int64_t ran = 0;
     ChunkQueue::Taker taker(team.queue, thread);
     while (const auto taken = taker.next()) {
       if (slots == nullptr) slots = team.copies.enter(thread);
-      const std::int64_t end = std::min((*taken + 1) * chunk, units_);
-      for (std::int64_t begin = std::max(*taken * chunk, done_); begin < end; begin += slice) {
+      const std::int64_t first = (std::int64_t{*taken} * turns + turn) * chunk;
+      const std::int64_t end = std::min(first + chunk, units_);
+      for (std::int64_t begin = std::max(first, done_); begin < end; begin += slice) {
         if (launch_.must_stop()) return ran;
         const std::int64_t count = std::min(slice, end - begin);
         run_units(slots, begin, begin + count);

@@ -33,7 +33,9 @@ class ParallelTask {
 
   bool try_to_share();
   void switch_to_atomic_variant();
-  void share(Team& team, int threads);
+  std::int64_t chunk_units(const Sharing& sharing) const;
+  /// Runs all chunks, or with `in_turns` those whose number has the parity of `turn`.
+  void share(Team& team, const Sharing& sharing, std::int64_t chunk, int turn);
   void merge(Team& team, int threads);
 
   Executor& executor_;

@@ -41,7 +41,9 @@ Sharing choose_sharing(const Workload& work, const SharingLimits& limits) {
 
   const auto affordable =
       static_cast<int>(std::min<std::int64_t>(most - 1, limits.copy_budget / work.scatter_bytes));
+  const std::int64_t pairs = work.reach == 0 ? 0 : work.units / work.reach / 2;
   if (limits.always_share) {
+    if (pairs > 1) return {.threads = most, .in_turns = true};
     if (affordable > 0 || most == 1 || !limits.may_use_atomics) return {.threads = affordable + 1};
     return {.threads = most, .atomic = true};
   }
@@ -58,6 +60,13 @@ Sharing choose_sharing(const Workload& work, const SharingLimits& limits) {
   // Copies are merged at the speed of memory, which more threads do little for.
   for (int copies = 1; copies <= std::min(affordable, worthwhile - 1); ++copies) {
     consider({.threads = copies + 1}, per_copy * copies * std::sqrt(copies));
+  }
+  if (pairs > 1 && worthwhile > 1) {
+    const auto threads = static_cast<int>(std::min<std::int64_t>(worthwhile, pairs));
+    // Each turn ends with a wait, of about half a chunk.
+    const auto chunk = static_cast<double>(turn_chunk_units(work, threads));
+    const Nanoseconds wait = work.time * chunk / static_cast<double>(work.units) + kWorkPerThread;
+    consider({.threads = threads, .in_turns = true}, wait * (threads - 1));
   }
   if (limits.may_use_atomics && work.time >= kWorkForAtomics) {
     consider({.threads = worthwhile, .atomic = true}, kAtomicCost * work.scatter_updates);
@@ -89,6 +98,10 @@ std::int64_t balanced_chunk_units(const Workload& work, int threads) {
   per_thread = std::max(per_thread, std::min(work.time / kSlice, kMostChunks) / threads);
   if (work.time_is_unknown) per_thread = std::max(per_thread, 8 * kChunksPerThread);
   return divide_up(work.units, static_cast<std::int64_t>(per_thread) * threads);
+}
+
+std::int64_t turn_chunk_units(const Workload& work, int threads) {
+  return std::max(balanced_chunk_units(work, threads), work.reach);
 }
 
 std::int64_t block_units(std::int64_t units, std::int64_t iterations, int max_threads) {

@@ -24,6 +24,7 @@ struct Workload {
   int max_threads = 1;
   std::int64_t scatter_bytes = 0;  ///< The size of one thread's private copies.
   double scatter_updates = 0;
+  std::int64_t reach = 0;  ///< See `measure_reach`.
 };
 
 struct SharingLimits {
@@ -35,6 +36,9 @@ struct SharingLimits {
 struct Sharing {
   int threads = 1;
   bool atomic = false;  ///< Scatter with atomics; otherwise all threads but one get copies.
+  /// Scatter in place, first from the even chunks and then from the odd ones, which is safe when no
+  /// chunk is shorter than the reach.
+  bool in_turns = false;
 
   bool operator==(const Sharing&) const = default;
 };
@@ -54,6 +58,9 @@ std::int64_t fixed_slice_units(const TaskInfo& task);
 
 /// The size of the chunks that `threads` threads balance the work with.
 std::int64_t balanced_chunk_units(const Workload& work, int threads);
+
+/// The size of the chunks of `Sharing::in_turns`.
+std::int64_t turn_chunk_units(const Workload& work, int threads);
 
 /// The size of the blocks of `Schedule::blocks`.
 std::int64_t block_units(std::int64_t units, std::int64_t iterations, int max_threads);

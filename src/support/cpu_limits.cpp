@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -60,6 +62,23 @@ std::optional<int> cgroup_cpu_quota(const fs::path& root) {
     }
   }
   return tightest;
+}
+
+std::optional<std::int64_t> usable_cache_bytes(int threads, const fs::path& root) {
+  std::optional<std::int64_t> last;
+  for (int index = 0;; ++index) {
+    const fs::path cache =
+        root / "sys/devices/system/cpu/cpu0/cache" / ("index" + std::to_string(index));
+    std::int64_t kilobytes = 0;
+    if (!(std::ifstream(cache / "size") >> kilobytes)) return last;
+    std::string map;  // Hexadecimal, with a bit for each CPU that shares it.
+    std::ifstream(cache / "shared_cpu_map") >> map;
+    int sharers = 0;
+    for (const char digit : map) {
+      sharers += std::popcount(std::strtoul(std::string(1, digit).c_str(), nullptr, 16));
+    }
+    last = kilobytes * 1024 * ((threads - 1) / std::max(sharers, 1) + 1);
+  }
 }
 
 int usable_cpus() {

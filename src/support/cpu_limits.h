@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 
@@ -11,5 +12,9 @@ int usable_cpus();
 /// The tightest quota, rounded up to whole CPUs, of the process's cgroup and its ancestors.
 /// `root` is where /proc and /sys are looked for.
 std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
+
+/// The size of the last-level caches that so many threads have between them.
+std::optional<std::int64_t> usable_cache_bytes(int threads,
+                                               const std::filesystem::path& root = "/");
 
 }  // namespace ly

@@ -23,6 +23,14 @@ class Compiled:
         body = self.stages["deep"].split("\n{\n")[1]
         return [line.split(" = ")[-1].split()[0] for line in body.splitlines()]
 
+    def innermost_loop(self):
+        """The mnemonics within the most deeply nested loop."""
+        lines = self.stages["deep"].split("\n{\n")[1].splitlines()
+        depths, ops = [len(line) - len(line.lstrip()) for line in lines], self.ops()
+        first = max((k for k, op in enumerate(ops) if op == "for"), key=depths.__getitem__)
+        end = next(k for k in range(first + 1, len(ops)) if depths[k] <= depths[first])
+        return ops[first + 1 : end]
+
 
 @pytest.fixture
 def compiled(monkeypatch):

@@ -229,8 +229,8 @@ def test_explain_names_a_gather_by_its_line(compiled):
 
     pick(a, picks, out)
     np.testing.assert_array_equal(out, a[::-1])
-    [remark] = compiled.loop.remarks
-    assert (remark.kind.name, remark.subject) == ("gather", "a")
+    [remark] = [remark for remark in compiled.loop.remarks if remark.kind.name == "gather"]
+    assert remark.subject == "a"
     assert remark.where.line == compiled.loop.where.line + 1
 
 
@@ -350,3 +350,167 @@ def test_a_stencil_that_scatters_vectors_updates_them_whole(compiled):
     np.testing.assert_allclose(force.to_numpy(), expected, atol=1e-6)
     assert not compiled.remarks("per_lane", "atomic")
     assert compiled.ops().count("vwrite") in (2, 4)  # The tail may be a second copy.
+
+
+def test_a_chain_of_multiply_adds_gets_registers_enough_to_hide_its_latency(compiled):
+    x = field_of(random(1024))
+
+    @ti.kernel
+    def settle(chains: ti.template(), rounds: ti.i32):
+        for i in x:
+            v = ti.Vector([x[i] + c for c in ti.static(range(chains))])
+            for _ in range(rounds):
+                v = v * 0.5 + 0.25
+            x[i] = v.sum()
+
+    settle(1, 60)
+    one = compiled.loop.lanes
+    settle(6, 60)
+    np.testing.assert_allclose(x.to_numpy(), 3)
+    assert one >= 32 and one > compiled.loop.lanes
+
+
+def test_an_element_that_an_inner_loop_updates_is_updated_once_after_it(compiled):
+    x, pull = field_of(random(50)), field_of(np.ones(50, np.float32))
+
+    @ti.kernel
+    def attract(n: ti.i32):
+        for i in x:
+            for j in range(n):
+                if j != i:
+                    pull[i] += ti.abs(x[j] - x[i])
+
+    attract(5)
+    values = x.to_numpy()
+    np.testing.assert_allclose(pull.to_numpy(), 1 + abs(values[:, None] - values[:5]).sum(1), 1e-6)
+    assert not {"vwrite", "modify.add.fast.plain"} & set(compiled.innermost_loop())
+
+
+def test_a_sum_under_a_condition_takes_the_lanes_along_its_row(compiled):
+    a, sums = random(30, 77), np.zeros(30, np.float32)
+
+    @ti.kernel
+    def large_parts(a: Array, sums: Array):
+        for i in sums:
+            total = 0.0
+            for j in range(a.shape[1]):
+                if a[i, j] > 0.5:
+                    total += ti.exp(a[i, j])
+            sums[i] = total
+
+    large_parts(a, sums)
+    np.testing.assert_allclose(sums, (np.exp(a) * (a > 0.5)).sum(axis=1), rtol=1e-5)
+    assert compiled.loop.lane_loop.line == compiled.loop.where.line + 2
+    assert not compiled.remarks("gather")
+
+
+def test_a_sum_for_each_row_is_kept_in_registers(compiled):
+    a, sums = random(30, 77), np.zeros(30, np.float32)
+
+    @ti.kernel
+    def row_sums(a: Array, sums: Array):
+        for i, j in a:
+            sums[i] += a[i, j]
+
+    row_sums(a, sums)
+    np.testing.assert_allclose(sums, a.sum(axis=1), rtol=1e-5)
+    assert compiled.remarks("reduction") == {"sums"}
+
+
+def test_a_recurrence_does_not_reload_what_it_has_stored(compiled):
+    a = np.ones(100, np.float32)
+
+    @ti.kernel
+    def filter_in_place(a: Array):
+        ti.loop_config(serialize=True)
+        for i in range(1, a.shape[0]):
+            a[i] = a[i - 1] + 2
+
+    filter_in_place(a)
+    np.testing.assert_array_equal(a, 1 + 2 * np.arange(100))
+    assert "write" in compiled.innermost_loop()
+    assert "read" not in compiled.innermost_loop()
+
+
+def test_a_fixed_divisor_is_inverted_unless_the_quotient_is_rounded(compiled):
+    x, out = np.arange(64, dtype=np.float32) * 41, np.zeros(64, np.float32)
+
+    @ti.kernel
+    def sum_up(x: Array, out: Array, by: ti.f32, floored: ti.template()):
+        for i in x:
+            total = 0.0
+            for k in range(x.shape[0]):
+                part = (x[i] + k * by) / by
+                total = 0.5 * total + (ti.floor(part) if ti.static(floored) else part)
+            out[i] = total
+
+    sum_up(x, out, 41, False)
+    assert "div.fast" not in compiled.innermost_loop()
+    rough = out.copy()
+    sum_up(x, out, 41, True)
+    assert "div.fast" in compiled.innermost_loop()
+    np.testing.assert_allclose([out, rough], [2 * np.arange(64) + 124] * 2, rtol=1e-6)
+
+
+def test_a_search_that_divides_takes_the_lanes_along_its_own_passes(compiled):
+    @ti.kernel
+    def count_primes(n: ti.i32) -> ti.i32:
+        count = 0
+        for number in range(2, n):
+            is_prime = True
+            for divisor in range(2, int(number**0.5) + 1):
+                if number % divisor == 0:
+                    is_prime = False
+                    break
+            count += is_prime
+        return count
+
+    assert count_primes(100_000) == 9592
+    assert compiled.loop.lanes > 1
+    assert compiled.loop.lane_loop.line == compiled.loop.where.line + 2
+
+
+@pytest.mark.parametrize(("side", "is_proved"), [(64, True), (63, False)])
+def test_a_periodic_chequerboard_is_independent_when_its_side_is_even(compiled, side, is_proved):
+    spin = ti.field(ti.i32, (side, side))
+
+    @ti.kernel
+    def flip(colour: ti.i32):
+        for i, j in spin:
+            if (i + j) % 2 == colour:
+                spin[i, j] = 1 + spin[(i + 1) % side, j] + spin[i, (j - 1) % side]
+
+    flip(0)
+    assert (compiled.loop.tier.name == "independent") == is_proved
+    assert spin[2, 2] == 1
+
+
+def test_a_loop_that_fails_its_launch_test_tests_each_group_and_has_a_scalar_copy(compiled):
+    distance = np.random.default_rng(0).integers(1, 99, (70, 70), dtype=np.int32)
+    expected = distance.copy()
+
+    @ti.kernel
+    def relax(d: Array, via: ti.i32):
+        for i, j in d:
+            d[i, j] = ti.min(d[i, j], d[i, via] + d[via, j])
+
+    for via in range(70):
+        relax(distance, via)
+        expected = np.minimum(expected, expected[:, via, None] + expected[via])
+    np.testing.assert_array_equal(distance, expected)
+    assert {"write", "vwrite"} <= set(compiled.ops())
+    assert compiled.ops().count("if.unlikely") == 2
+
+
+def test_a_tiny_scalar_body_is_unrolled(compiled):
+    data = np.random.default_rng(0).integers(0, 256, 100_003, dtype=np.uint8)
+    bins = np.zeros(256, np.int32)
+
+    @ti.kernel
+    def count(data: Array, bins: Array):
+        for i in data:
+            bins[int(data[i])] += 1
+
+    count(data, bins)
+    np.testing.assert_array_equal(bins, np.bincount(data))
+    assert compiled.ops().count("write") == 8 + 1

@@ -23,6 +23,8 @@ _REMARKS = {
     "scatter": "scatter to {}",
     "reduction": "reduction into {}, with an accumulator for each lane",
     "private_copy": "update of {}, through a private copy for each thread",
+    "banded": "update of {} in place, with neighbouring threads taking turns",
+    "streamed": "store to {}, past the caches when the loop outgrows them",
     "atomic": "atomic update of {}",
     "per_lane": "{} runs one lane at a time",
 }

@@ -47,9 +47,9 @@ _INERT: dict[str, Any] = {
 
 _RETIRED = ("dynamic_index", "packed")
 _SET_APART = ("arch", "default_fp", "default_ip", "default_up")
-_OUR_OWN = ("deterministic", "lanes", "always_share", "verify")
+_OUR_OWN = ("deterministic", "cpu_cache_bytes", "lanes", "always_share", "verify")
 _CHOICES = {
-    "lanes": (0, 1, 2, 4, 8, 16, 32),
+    "lanes": (0, 1, 2, 4, 8, 16, 32, 64),
     "offline_cache_cleaning_policy": ("lru", "fifo", "never", "version"),
 }
 
@@ -88,6 +88,7 @@ class Config:
     offline_cache_cleaning_factor: float = 0.25
 
     deterministic: bool = False
+    cpu_cache_bytes: int = 0
     lanes: int = 0
     always_share: bool = False
     verify: bool = False

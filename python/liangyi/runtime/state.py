@@ -105,6 +105,7 @@ def _native_options(new: Config) -> Any:
     native.deterministic = new.deterministic
     native.random_seed = new.random_seed % 2**64
     native.fast_math = new.fast_math
+    native.cache_bytes = min(max(new.cpu_cache_bytes, 0), 2**60)
     native.lanes = new.lanes
     native.verify = new.verify
     # A cached kernel passes through no stage that could be shown.

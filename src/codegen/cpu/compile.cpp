@@ -22,6 +22,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
+#include "support/cpu_limits.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -50,7 +51,8 @@ llvm::TargetMachine& machine_for(const Cpu& cpu) {
   return *machine;
 }
 
-std::pair<passes::Target, MachineTraits> describe(const llvm::TargetMachine& machine) {
+std::pair<passes::Target, MachineTraits> describe(const Cpu& cpu) {
+  const llvm::TargetMachine& machine = machine_for(cpu);
   passes::Target target{.vector_bits = 128, .has_fma = true};
   MachineTraits traits;
   if (machine.getTargetTriple().isX86()) {
@@ -61,6 +63,7 @@ std::pair<passes::Target, MachineTraits> describe(const llvm::TargetMachine& mac
     traits.has_masked_moves = has("+avx");
     target.vector_bits = traits.has_mask_registers ? 512 : has("+avx2") ? 256 : 128;
     target.has_fma = has("+fma");
+    target.cache_bytes = cpu.cache_bytes;  // Arm's cores notice such stores by themselves.
   }
   traits.has_fma = target.has_fma;
   return {target, traits};
@@ -78,7 +81,7 @@ std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachin
 #endif
   for (const auto& [kernel, prefix] : kernels) {
     const auto earlier = static_cast<std::ptrdiff_t>(module.size());
-    Emitter(*kernel, module, describe(machine).second).emit_kernel();
+    Emitter(*kernel, module, describe(options.cpu).second).emit_kernel();
     for (auto& made : llvm::make_range(std::next(module.begin(), earlier), module.end())) {
       if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
     }
@@ -132,7 +135,9 @@ const Cpu& Cpu::host() {
     }
     std::string list;
     for (const std::string& feature : features) list += (list.empty() ? "" : ",") + feature;
-    return Cpu{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), list};
+    Cpu host{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), list};
+    host.cache_bytes = usable_cache_bytes(usable_cpus()).value_or(host.cache_bytes);
+    return host;
   }();
   return cpu;
 }
@@ -143,7 +148,7 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
            std::ranges::find(options.show_stages, stage) != options.show_stages.end();
   };
   llvm::TargetMachine& machine = machine_for(options.cpu);
-  passes::Target target = describe(machine).first;
+  passes::Target target = describe(options.cpu).first;
   target.lanes = options.c_compiler.empty() ? options.lanes : 1;
   target.one_thread = options.one_thread;
   target.atomic_scatter = options.atomic_scatter;
@@ -193,10 +198,10 @@ Cpu cpu_named(const std::string& name) {
 
 Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread) {
   llvm::TargetMachine& machine = machine_for(cpu);
-  passes::Target target = describe(machine).first;
+  passes::Target target = describe(cpu).first;
   target.one_thread = one_thread;
   Bundle bundle;
-  bundle.code = machine_code(lower_all(kernels, target, bundle), machine, {},
+  bundle.code = machine_code(lower_all(kernels, target, bundle), machine, {.cpu = cpu},
                              llvm::CodeGenFileType::ObjectFile, false);
   if (!machine.getTargetTriple().isX86()) return bundle;
   // Those that both GCC and Clang have long been able to test for.

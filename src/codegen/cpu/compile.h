@@ -15,7 +15,8 @@ namespace ly::codegen {
 struct Cpu {
   std::string triple;
   std::string name;
-  std::string features;  ///< Such as "+avx2,+fma".
+  std::string features;                               ///< Such as "+avx2,+fma".
+  std::int64_t cache_bytes = std::int64_t{32} << 20;  ///< Of the last level.
 
   static const Cpu& host();
 };

@@ -243,8 +243,9 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
     case Op::any: return b_.CreateOrReduce(as_bits(args[0]));
     case Op::first_lane: {
       const Value bits = b_.CreateBitCast(as_bits(args[0]), b_.getIntNTy(source.lanes));
-      return b_.CreateBinaryIntrinsic(intrinsic::cttz, b_.CreateZExt(bits, b_.getInt32Ty()),
-                                      b_.getFalse());
+      const Value lowest = b_.CreateBinaryIntrinsic(
+          intrinsic::cttz, b_.CreateZExt(bits, b_.getInt64Ty()), b_.getFalse());
+      return b_.CreateTrunc(lowest, b_.getInt32Ty());
     }
     case Op::reduce: {
       Value rest = source.scalar == Scalar::u1 ? as_bits(args[0]) : args[0];

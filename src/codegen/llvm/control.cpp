@@ -223,17 +223,7 @@ void Emitter::emit_each_lane(const ir::Inst& loop) {
       store(stored, b_.CreateGEP(stored->getType(), rooms[i], lane));
     }
   };
-  // Counting the lanes would cost as much as a tiny body, such as a histogram's.
-  constexpr std::size_t kTinyBody = 3;
-  const auto is_straight = [&](ir::Value v) {
-    return k_[v].op == Op::extract || k_[v].op == Op::modify;
-  };
-  if (k_.is_integer(loop.args[0], 1) && body.body.size() <= kTinyBody &&
-      std::ranges::all_of(body.body, is_straight)) {
-    for (unsigned lane = 0; lane < k_.type(loop.args[0]).lanes; ++lane) run_lane(b_.getInt64(lane));
-  } else {
-    for_active_lanes(value(loop.args[0]), run_lane);
-  }
+  for_active_lanes(value(loop.args[0]), run_lane);
   for (std::size_t i = 0; i < rooms.size(); ++i) {
     const ir::Type type = k_.type(loop.results[i]);
     made_[loop.results[i]] = from_storage(load(storage_type(type), rooms[i]), type);

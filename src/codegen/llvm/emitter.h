@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <functional>
 #include <map>
 #include <set>
@@ -115,6 +116,7 @@ class Emitter {
   void store(Value v, Value address);
   virtual Value emit_compare_exchange(const ir::Inst& exchange);
   void emit_scalar_access(const ir::Inst& access);
+  std::size_t update_as_vectors(const ir::Inst& update);
   virtual Value emit_atomic(const ir::Inst& modify, Value address, Value amount);
   Value emit_variable_access(const ir::Inst& access);
 
@@ -122,11 +124,14 @@ class Emitter {
   void emit_vector_read(const ir::Inst& access);
   void emit_vector_write(const ir::Inst& access);
   Value lane_offsets(const ir::Inst& access);
+  Value safe_offsets(const ir::Inst& access);
+  Values split_offsets(Value offsets);
   Values lane_addresses(const ir::Inst& access, Value offsets);
   Values read_interleaved(const ir::Inst& access, std::int64_t stride);
   Values read_records(const ir::Inst& access, const Values& addresses);
   void write_all_lanes(const ir::Inst& access, const Values& columns);
   void write_active_lanes(const ir::Inst& access, const Values& columns);
+  Value mix_fours(Value x, Value y, std::array<int, 4> pattern);
   Values transpose_fours(const Values& rows);
 
   const ir::Kernel& k_;

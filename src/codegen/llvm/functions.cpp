@@ -1,6 +1,7 @@
 // Functions, types and the values that belong to no block.
 
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <algorithm>
@@ -112,6 +113,12 @@ void Emitter::emit_task(const ir::Inst& task, std::size_t number) {
   begin_function(run, body);
   bind(body.params, {run->getArg(2), run->getArg(3)});
   emit_block(body);
+  bool streams = false;
+  ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
+    streams |= inst.op == Op::vwrite && (inst.flags & ir::Streaming) != 0;
+  });
+  // Nothing else orders those stores before the one that tells another thread of the task's end.
+  if (streams) b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::x86_sse_sfence, {});
   b_.CreateRetVoid();
   end_function();
 }

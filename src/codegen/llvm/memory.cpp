@@ -93,10 +93,34 @@ Emitter::Value Emitter::emit_compare_exchange(const ir::Inst& exchange) {
   return b_.CreateExtractValue(outcome, 0);
 }
 
+// One lane's update of a vector's components, which stores limit. Returns how many it has done.
+std::size_t Emitter::update_as_vectors(const ir::Inst& update) {
+  const Scalar type = k_.array_of(update).element;
+  if (update.op != Op::modify || (update.flags & ir::Plain) == 0 || !update.results.empty() ||
+      spilled_.empty() || byte_size(type) < 4) {
+    return 0;
+  }
+  const std::size_t count = update.args.size() - 2;
+  std::size_t done = 0;
+  for (std::size_t width = 16 / byte_size(type); width > 1; width /= 2) {
+    for (; done + width <= count; done += width) {
+      llvm::Type* vector = type_of({type, static_cast<int>(width)});
+      Value amounts = llvm::PoisonValue::get(vector);
+      for (std::size_t i = 0; i < width; ++i) {
+        amounts = b_.CreateInsertElement(amounts, value(update.args[2 + done + i]), i);
+      }
+      const Value address =
+          element_address(update, value(update.args[0]), static_cast<std::int64_t>(done));
+      store(combine(update.combine, type, load(vector, address), amounts), address);
+    }
+  }
+  return done;
+}
+
 void Emitter::emit_scalar_access(const ir::Inst& access) {
   const Scalar type = k_.array_of(access).element;
   const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
-  for (std::size_t i = 0; i < count; ++i) {
+  for (std::size_t i = update_as_vectors(access); i < count; ++i) {
     const Value address =
         element_address(access, value(access.args[0]), static_cast<std::int64_t>(i));
     if (access.op == Op::read) {

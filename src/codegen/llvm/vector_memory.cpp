@@ -5,6 +5,9 @@
 // lanes. Records are moved as short vectors and transposed, which beats the gather instructions.
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
+
+#include <algorithm>
 
 #include "codegen/llvm/emitter.h"
 
@@ -23,6 +26,18 @@ bool is_constant_true(const llvm::Value* mask) {
   return constant != nullptr && constant->isAllOnesValue();
 }
 
+/// Whether some elements surely lie in a padded array's buffer. It holds at least all of the
+/// array's.
+bool is_readable(const ir::Array& array, std::int64_t first, std::int64_t count) {
+  constexpr std::int64_t kWidestPiece = 4;
+  const auto is_known = [](const ir::Axis& axis) { return axis.extent.is_known(); };
+  const bool is_whole =
+      array.block_stride == 0 && array.level < 0 && std::ranges::all_of(array.axes, is_known);
+  const std::int64_t padding = kBufferPadding / byte_size(array.element);
+  return array.padded && is_whole && first >= -padding &&
+         first + count + kWidestPiece <= array.size() + padding;
+}
+
 }  // namespace
 
 Emitter::Value Emitter::lane_offsets(const ir::Inst& access) {
@@ -33,33 +48,77 @@ Emitter::Value Emitter::lane_offsets(const ir::Inst& access) {
   return b_.CreateAdd(b_.CreateVectorSplat(type.lanes, offset), emit_across_lanes(steps, {}));
 }
 
+// What inactive lanes read in place of their own elements.
+Emitter::Value Emitter::safe_offsets(const ir::Inst& access) {
+  const Value offset = value(access.args[0]);
+  if (access.op == Op::gather) {
+    // The array's first elements will do. If offset 0 is as safe, neighbours can share theirs.
+    const std::int64_t displacement = k_.integer(access.args[1]).value_or(0);
+    const bool shares = is_readable(k_.array_of(access), displacement, std::ssize(access.results));
+    return llvm::ConstantInt::getSigned(offset->getType(), shares ? 0 : -displacement);
+  }
+  // This may be a private copy, which lacks the array's first elements.
+  const ir::Inst lowest{.op = Op::first_lane, .type = Scalar::i32, .args = {access.args[3]}};
+  const Value steps = b_.CreateMul(emit_operation(lowest), value(access.args[2]));
+  return b_.CreateVectorSplat(k_.type(access.args[3]).lanes,
+                              b_.CreateAdd(offset, b_.CreateSExt(steps, offset->getType())));
+}
+
+// Leaving a vector register costs the same for two offsets as for one.
+Emitter::Values Emitter::split_offsets(Value offsets) {
+  const unsigned lanes = lanes_of(offsets);
+  Values parts;
+  if (offsets->getType()->getScalarSizeInBits() == 64 || lanes < 4) {
+    for (unsigned lane = 0; lane < lanes; ++lane)
+      parts.push_back(b_.CreateExtractElement(offsets, lane));
+    return parts;
+  }
+  llvm::Type* word = b_.getInt64Ty();
+  const Value pairs = b_.CreateBitCast(offsets, llvm::FixedVectorType::get(word, lanes / 2));
+  // Does nothing, but keeps LLVM from extracting each half by itself again.
+  auto* opaque =
+      llvm::InlineAsm::get(llvm::FunctionType::get(word, {word}, false), "", "=r,0", false);
+  for (unsigned pair = 0; pair < lanes / 2; ++pair) {
+    llvm::CallInst* both = b_.CreateCall(opaque, {b_.CreateExtractElement(pairs, pair)});
+    both->setDoesNotAccessMemory();
+    parts.push_back(b_.CreateTrunc(both, b_.getInt32Ty()));
+    parts.push_back(b_.CreateAShr(both, 32));
+  }
+  return parts;
+}
+
 Emitter::Values Emitter::lane_addresses(const ir::Inst& access, Value offsets) {
-  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
   Values addresses;
+  if (offsets->getType()->isVectorTy()) {
+    for (const Value offset : split_offsets(offsets))
+      addresses.push_back(element_address(access, offset));
+    return addresses;
+  }
+  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
   for (int lane = 0; lane < k_.type(access.args[3]).lanes; ++lane) {
-    addresses.push_back(offsets->getType()->isVectorTy()
-                            ? element_address(access, b_.CreateExtractElement(offsets, lane))
-                            : element_address(access, offsets, lane * stride));
+    addresses.push_back(element_address(access, offsets, lane * stride));
   }
   return addresses;
 }
 
+// Each run of four lanes picks from the same run of `x`, and from 4 on of `y`.
+Emitter::Value Emitter::mix_fours(Value x, Value y, std::array<int, 4> pattern) {
+  const int lanes = static_cast<int>(lanes_of(x));
+  std::vector<int> order;
+  for (int run = 0; run < lanes; run += 4) {
+    for (const int pick : pattern) order.push_back(run + pick % 4 + (pick >= 4 ? lanes : 0));
+  }
+  return b_.CreateShuffleVector(x, y, order);
+}
+
 // Transposes four vectors within each run of four lanes.
 Emitter::Values Emitter::transpose_fours(const Values& rows) {
-  const int lanes = static_cast<int>(lanes_of(rows[0]));
-  const auto mix = [&](Value x, Value y, std::array<int, 4> pattern) {
-    std::vector<int> order;
-    for (int run = 0; run < lanes; run += 4) {
-      for (const int pick : pattern) order.push_back(run + pick % 4 + (pick >= 4 ? lanes : 0));
-    }
-    return b_.CreateShuffleVector(x, y, order);
-  };
-  const Value low01 = mix(rows[0], rows[1], {0, 4, 1, 5});
-  const Value high01 = mix(rows[0], rows[1], {2, 6, 3, 7});
-  const Value low23 = mix(rows[2], rows[3], {0, 4, 1, 5});
-  const Value high23 = mix(rows[2], rows[3], {2, 6, 3, 7});
-  return {mix(low01, low23, {0, 1, 4, 5}), mix(low01, low23, {2, 3, 6, 7}),
-          mix(high01, high23, {0, 1, 4, 5}), mix(high01, high23, {2, 3, 6, 7})};
+  const Value low01 = mix_fours(rows[0], rows[1], {0, 4, 1, 5});
+  const Value high01 = mix_fours(rows[0], rows[1], {2, 6, 3, 7});
+  const Value low23 = mix_fours(rows[2], rows[3], {0, 4, 1, 5});
+  const Value high23 = mix_fours(rows[2], rows[3], {2, 6, 3, 7});
+  return {mix_fours(low01, low23, {0, 1, 4, 5}), mix_fours(low01, low23, {2, 3, 6, 7}),
+          mix_fours(high01, high23, {0, 1, 4, 5}), mix_fours(high01, high23, {2, 3, 6, 7})};
 }
 
 Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addresses) {
@@ -83,6 +142,20 @@ Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addr
         more.push_back(records.size() == 1 ? records[0] : llvm::concatenateVectors(b_, records));
       }
       more = transpose_fours(more);
+    } else if (size == 4 && lanes >= 4 && left >= 2) {
+      // The first two lanes of each run of four go to one vector, and the last two to another.
+      llvm::Type* pair = b_.getDoubleTy();
+      Values halves(2, llvm::PoisonValue::get(llvm::FixedVectorType::get(pair, lanes / 2)));
+      for (unsigned lane = 0; lane < lanes; ++lane) {
+        const Value at = b_.CreateConstGEP1_64(element, addresses[lane], columns.size());
+        Value& half = halves[lane / 2 % 2];
+        half = b_.CreateInsertElement(half, b_.CreateAlignedLoad(pair, at, llvm::Align(4)),
+                                      lane / 4 * 2 + lane % 2);
+      }
+      for (Value& half : halves)
+        half = b_.CreateBitCast(half, llvm::FixedVectorType::get(element, lanes));
+      more = {mix_fours(halves[0], halves[1], {0, 2, 4, 6}),
+              mix_fours(halves[0], halves[1], {1, 3, 5, 7})};
     } else if (size >= 4 && left >= 2) {
       Values records;
       for (unsigned lane = 0; lane < lanes; ++lane) {
@@ -154,12 +227,10 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
       return linear && is_close ? read_interleaved(access, stride)
                                 : read_records(access, lane_addresses(access, offset));
     };
-    const auto read_active = [&] {  // Inactive lanes read the array's first elements.
-      const Value offsets = lane_offsets(access);
-      const Value start =
-          llvm::ConstantInt::getSigned(offsets->getType(), -k_.integer(access.args[1]).value_or(0));
-      return read_records(access,
-                          lane_addresses(access, b_.CreateSelect(as_bits(mask), offsets, start)));
+    const auto read_active = [&] {
+      const Value offsets =
+          b_.CreateSelect(as_bits(mask), lane_offsets(access), safe_offsets(access));
+      return read_records(access, lane_addresses(access, offsets));
     };
     columns = all_safe                          ? read_all()
               : linear && std::abs(stride) <= 4 ? branch(all_set(mask), read_all, read_active)
@@ -177,12 +248,19 @@ void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
   llvm::Type* element = columns[0]->getType()->getScalarType();
   const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
   const bool is_dense = access.op == Op::vwrite && k_.is_integer(access.args[2], count);
-  if (is_dense && (count <= 3 || (count == 4 && !by_fours))) {
+  const bool streams = (access.flags & ir::Streaming) != 0;
+  if (is_dense && (streams || count <= 3 || (count == 4 && !by_fours))) {
     const Value joined = count == 1
                              ? columns[0]
                              : b_.CreateShuffleVector(llvm::concatenateVectors(b_, columns),
                                                       llvm::createInterleaveMask(lanes, count));
-    store(joined, element_address(access, offset));
+    if (!streams) return store(joined, element_address(access, offset));
+    const unsigned column_bytes = lanes * element->getScalarSizeInBits() / 8;
+    b_.CreateAlignedStore(joined, element_address(access, offset),
+                          llvm::Align(std::min(column_bytes, 64U)))
+        ->setMetadata(
+            llvm::LLVMContext::MD_nontemporal,
+            llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1))));
     return;
   }
   const Values addresses = lane_addresses(access, offset);

@@ -58,6 +58,7 @@ void Vectorizer::widen_lanes(const Inst& loop) {
   Value begin = map(loop.args[0]);
   const Value end = map(loop.args[1]);
   const Value together = map(loop.args[2]);
+  streams_ = loop.args.size() > 3 ? map(loop.args[3]) : Value{};
   const Type index = b.type(begin);
   const Value width = b.integer(index, lanes_);
   const int aligned = std::min(low_zeros(out, begin), low_zeros(out, end));

@@ -16,11 +16,13 @@ constexpr std::int64_t kLargestInterleaving = 16;
 
 void Vectorizer::note(Remark::Kind kind, const Inst& inst) { remark(out, task_, kind, inst); }
 
-Values Vectorizer::emit_access(const Inst& access, Value offset, std::int64_t stride) {
+Values Vectorizer::emit_access(const Inst& access, Value offset, std::int64_t stride,
+                               std::uint8_t flags) {
   const bool reads = access.op == Op::read;
   const Op linear = reads ? Op::vread : Op::vwrite;
   const Op irregular = reads ? Op::gather : Op::scatter;
   Inst vector{.op = b.type(offset).is_vector() ? irregular : linear,
+              .flags = flags,
               .imm = access.imm,
               .args = {offset, map(access.args[1]), b.i32(stride), mask_}};
   for (std::size_t i = 2; i < access.args.size(); ++i) vector.args.push_back(wide(access.args[i]));
@@ -34,6 +36,7 @@ void Vectorizer::widen_access(Value v) {
     copy(v);
     return;
   }
+  if (widen_streamed_write(access)) return;
   const analysis::Shape shape = shapes_[access.args[0]];
   const Value offset = map(access.args[0]);
   const bool is_near =
@@ -60,6 +63,37 @@ void Vectorizer::widen_access(Value v) {
   bind(access.results, b.if_(
                            any(b.bit_and(mask_, b.bit_not(as_expected))), lane_by_lane,
                            [&] { return emit_access(access, first, shape.stride); }, Unlikely));
+}
+
+// The stores that bypass the caches need whole, aligned registers.
+bool Vectorizer::widen_streamed_write(const Inst& write) {
+  constexpr std::int64_t kLineBytes = 64;
+  constexpr std::int64_t kNarrowest = 16;
+  const std::int64_t count = std::ssize(write.args) - 2;
+  const Array& array = old.array_of(write);
+  const std::int64_t size = byte_size(array.element);
+  const std::int64_t column = size * lanes_;
+  if ((write.flags & Streaming) == 0 || !streams_ || column < kNarrowest ||
+      shapes_[write.args[0]] != analysis::Shape{count, false}) {
+    return false;
+  }
+  note(Remark::Kind::streamed, write);
+  const Value offset = map(write.args[0]);
+  const Value first = b.add(b.cast(Scalar::i64, offset),
+                            b.i64(array.offset + old.integer(write.args[1]).value_or(0)));
+  const Value address = b.add(b.arg(Scalar::i64, array.slot), b.mul(first, b.i64(size)));
+  const Value is_aligned =
+      b.eq(b.bit_and(address, b.i64(std::min(column, kLineBytes) - 1)), b.i64(0));
+  const auto stream = [&] {
+    const Value mask = std::exchange(mask_, b.integer(vector_of(Scalar::u1), 1));
+    emit_access(write, offset, count, Streaming);
+    mask_ = mask;
+    return Values{};
+  };
+  const Value is_whole = b.bit_not(any(b.bit_not(mask_)));
+  b.if_(b.bit_and(streams_, b.bit_and(is_aligned, is_whole)), stream,
+        [&] { return emit_access(write, offset, count); });
+  return true;
 }
 
 // Lanes that take slots from one counter share one update, and are numbered in order.

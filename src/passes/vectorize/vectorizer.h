@@ -48,7 +48,9 @@ class Vectorizer : public ir::Rewriter {
 
   // memory.cpp
   void widen_access(Value v);
-  Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride);
+  Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride,
+                     std::uint8_t flags = 0);
+  bool widen_streamed_write(const ir::Inst& write);
   bool widen_counter(Value v);
   bool widen_spread_update(const ir::Inst& update);
   bool widen_common_update(Value v);
@@ -60,6 +62,7 @@ class Vectorizer : public ir::Rewriter {
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;
   int lanes_ = 1;
+  Value streams_;                     // Whether the loop's `Streaming` writes should.
   Value mask_;                        // Nothing while scalar code is emitted.
   std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
 };

@@ -25,6 +25,9 @@ CompiledKernel::Entry entry() {
                 out[kMeasureUnits] = out[kMeasureIterations] = task.units;
                 out[kMeasureOneThread] = task.one_thread ? 1 : 0;
                 std::ranges::copy(task.scatter_ranges, out + kMeasureHeader);
+                if (!task.scatter_ranges.empty()) {
+                  out[measure_reach(task.info.scatters.size())] = task.reach;
+                }
               }};
 }
 

@@ -18,6 +18,7 @@ struct FakeTask {
   std::int64_t units = 1;
   bool one_thread = false;
   std::vector<std::int64_t> scatter_ranges;
+  std::int64_t reach = 0;
   Body body;
 };
 

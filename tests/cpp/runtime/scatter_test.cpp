@@ -1,9 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
+#include <mutex>
+#include <thread>
 
 #include "fake_kernel.h"
 #include "runtime/merge.h"
@@ -66,6 +70,56 @@ TEST(Scatter, AnUpdateJustOutOfBoundsDoesNotReachALaterTask) {
   count_into(1000, 0);
   count_into(500, 90);
   EXPECT_EQ(count_into(1000, 0), std::vector<int>(1000, 6));
+}
+
+TEST(Scatter, UnitsWithinReachOfEachOtherNeverRunAtOnce) {
+  constexpr std::int64_t kUnits = 4000;
+  constexpr std::int64_t kReach = 130;
+  Executor executor({.max_threads = 4, .always_share = true, .copy_budget = 0});
+  std::vector<int> counts(kUnits + kReach);
+  std::mutex mutex;
+  std::map<std::int64_t, std::int64_t> running;
+  const auto body = [&](const std::uint64_t* slots, auto, std::int64_t begin, std::int64_t end) {
+    std::unique_lock lock(mutex);
+    for (const auto& [first, stop] : running) {
+      EXPECT_GE(std::max(begin - (stop - 1), first - (end - 1)), kReach);
+    }
+    running[begin] = end;
+    lock.unlock();
+    std::this_thread::sleep_for(200us);
+    for (auto i = begin; i < end; ++i) ++pointer_in<int>(slots, kPrivate)[i + kReach - 1];
+    lock.lock();
+    running.erase(begin);
+  };
+  FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+                               .scatters = {{kShared, kPrivate, Scalar::i32, Combine::add}}},
+                      .units = kUnits,
+                      .scatter_ranges = {0, 4 * std::ssize(counts)},
+                      .reach = kReach,
+                      .body = body}});
+  kernel.slots[kShared] = reinterpret_cast<std::uint64_t>(counts.data());
+  kernel.launch(executor);
+  EXPECT_EQ(std::ranges::count(counts, 1), kUnits);
+  EXPECT_EQ(kernel.variant_requests, 0);
+}
+
+TEST(Scatter, CopiesStayWithinTheBudgetAt64Threads) {
+  constexpr std::int64_t kBudget = std::int64_t{1} << 28;
+  int with_copies = 0;
+  for (std::int64_t bytes = 1024; bytes < 16 * kBudget; bytes = bytes * 3 / 2) {
+    for (const Nanoseconds time : {Nanoseconds(100us), Nanoseconds(10ms), Nanoseconds(10s)}) {
+      const Workload work{.units = 1 << 20,
+                          .time = time,
+                          .max_threads = 64,
+                          .scatter_bytes = bytes,
+                          .scatter_updates = time / 1ns};
+      const Sharing sharing = choose_sharing(work, {.copy_budget = kBudget});
+      if (sharing.atomic) continue;
+      EXPECT_LE((sharing.threads - 1) * bytes, kBudget);
+      with_copies += sharing.threads == 64 ? 1 : 0;
+    }
+  }
+  EXPECT_GT(with_copies, 0);
 }
 
 TEST(Scatter, UsesTheAtomicVariantWhenCopiesAreOverBudget) {

@@ -14,15 +14,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<int> quota_with(const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+template <class Read>
+auto read_among(const Files& files, const Read& read) {
   const fs::path root = fs::temp_directory_path() / ("liangyi-cgroup-" + std::to_string(getpid()));
   for (const auto& [name, text] : files) {
     fs::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text;
   }
-  const std::optional<int> quota = cgroup_cpu_quota(root);
+  const auto found = read(root);
   fs::remove_all(root);
-  return quota;
+  return found;
+}
+
+std::optional<int> quota_with(const Files& files) { return read_among(files, cgroup_cpu_quota); }
+
+TEST(CpuLimits, CountsTheLastCacheOnceForEachGroupOfCoresInUse) {
+  const std::string caches = "sys/devices/system/cpu/cpu0/cache/";
+  const Files files = {{caches + "index0/size", "32K\n"},
+                       {caches + "index0/shared_cpu_map", "00000001,00000001\n"},
+                       {caches + "index1/size", "32768K\n"},
+                       {caches + "index1/shared_cpu_map", "000000ff,000000ff\n"}};
+  const auto for_threads = [](int threads) {
+    return [=](const fs::path& root) { return usable_cache_bytes(threads, root); };
+  };
+  EXPECT_EQ(read_among(files, for_threads(16)), 32 << 20);
+  EXPECT_EQ(read_among(files, for_threads(17)), 64 << 20);
+  EXPECT_EQ(read_among({}, for_threads(1)), std::nullopt);
 }
 
 TEST(CpuLimits, TakesTheTightestAncestorRoundedUp) {

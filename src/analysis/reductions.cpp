@@ -1,0 +1,100 @@
+#include "analysis/reductions.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace ly::analysis {
+
+using namespace ir;
+
+namespace {
+
+/// Follows one carried value through a loop's body.
+class Follower {
+ public:
+  Follower(const Kernel& kernel, Value param) : k_(kernel), totals_{param} {}
+
+  Combine combine = Combine::none;
+
+  bool holds_total(Value v) const { return totals_.contains(v); }
+
+  bool follow(const Block& block) {
+    return std::ranges::all_of(block.body, [&](Value v) { return follow(v, k_[v]); });
+  }
+
+ private:
+  std::ptrdiff_t totals_among(const Values& values) const {
+    return std::ranges::count_if(values, [&](Value v) { return holds_total(v); });
+  }
+
+  /// A value that is one of two others must hold the total either way, or neither.
+  bool merge(Value merged, Value first, Value second) {
+    if (holds_total(first)) totals_.insert(merged);
+    return holds_total(first) == holds_total(second);
+  }
+
+  bool follow_branch(const Inst& branch) {
+    const auto& arms = branch.regions;
+    bool fits = !holds_total(branch.args[0]) && follow(arms[0]) && follow(arms[1]);
+    for (std::size_t i = 0; fits && i < branch.results.size(); ++i) {
+      fits = merge(branch.results[i], arms[0].yields[i], arms[1].yields[i]);
+    }
+    return fits;
+  }
+
+  bool follow_loop(const Inst& loop) {
+    const Block& body = loop.regions[0];
+    const auto carried = std::ssize(loop.results);
+    const Values initial(loop.args.end() - carried, loop.args.end());
+    for (std::ptrdiff_t i = 0; i < carried; ++i) {
+      if (holds_total(initial[i])) totals_.insert(body.params.end()[i - carried]);
+    }
+    bool fits = totals_among({loop.args.begin(), loop.args.end() - carried}) == 0 && follow(body) &&
+                !holds_total(body.yields[0]);
+    for (std::ptrdiff_t i = 0; fits && i < carried; ++i) {
+      fits = merge(loop.results[i], initial[i], body.yields[i + 1]);
+    }
+    return fits;
+  }
+
+  bool follow(Value v, const Inst& inst) {
+    if (inst.op == Op::if_) return follow_branch(inst);
+    if (inst.op == Op::for_ || inst.op == Op::while_) return follow_loop(inst);
+    if (!inst.regions.empty()) return false;
+    const std::ptrdiff_t used = totals_among(inst.args);
+    if (used == 0) return true;
+    if (inst.op == Op::select) {
+      return !holds_total(inst.args[0]) && merge(v, inst.args[1], inst.args[2]);
+    }
+    const bool subtracts = inst.op == Op::sub && holds_total(inst.args[0]);
+    const Combine own = subtracts ? Combine::add : combine_of(inst.op);
+    const bool may_regroup = !is_float(inst.type.scalar) || own == Combine::min ||
+                             own == Combine::max || (inst.flags & Fast) != 0;
+    const Combine before = std::exchange(combine, own);
+    totals_.insert(v);
+    return used == 1 && own != Combine::none && may_regroup &&
+           (before == Combine::none || before == own);
+  }
+
+  const Kernel& k_;
+  std::set<Value> totals_;
+};
+
+}  // namespace
+
+std::optional<std::vector<Combine>> reductions_of(const Kernel& kernel, const Inst& loop) {
+  const Block& body = loop.regions[0];
+  std::vector<Combine> combines;
+  for (std::size_t i = 1; i < body.params.size(); ++i) {
+    Follower follower(kernel, body.params[i]);
+    if (!follower.follow(body) || follower.combine == Combine::none) return std::nullopt;
+    for (std::size_t j = 0; j < body.yields.size(); ++j) {
+      if (follower.holds_total(body.yields[j]) != (j == i)) return std::nullopt;
+    }
+    combines.push_back(follower.combine);
+  }
+  return combines;
+}
+
+}  // namespace ly::analysis

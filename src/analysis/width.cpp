@@ -1,0 +1,235 @@
+#include "analysis/width.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <unordered_map>
+
+#include "analysis/cost.h"
+
+namespace ly::analysis {
+
+using namespace ir;
+
+namespace {
+
+/// Up to this size a loop's body always gains from two registers a value.
+constexpr std::int64_t kSmallBody = 160;
+// The most that a body's size times its registers may come to, for two registers and for more.
+constexpr std::int64_t kSizeBudgetForTwo = 1700;
+constexpr std::int64_t kSizeBudgetForMore = 800;
+/// About how many instructions a processor looks ahead, and so overlaps between passes.
+constexpr double kWindow = 128;
+/// More lines than a set of the first cache has ways.
+constexpr int kLanesThatShareASet = 8;
+
+/// The cycles of one pass through a block, for one register a value.
+class Timing {
+ public:
+  Timing(LoopSummary& loop, Value index, const Block& block, const Values& carried)
+      : loop_(loop), k_(loop.facts.kernel), index_(index) {
+    for (const Value v : carried) ready_[v.id] = {0, 0};
+    visit(block);
+    for (const Value v : block.yields) recurrence_ = std::max(recurrence_, of(v).since_carried);
+    overlap_ = std::min(1.0, static_cast<double>(code_size(k_, block)) / kWindow);
+  }
+
+  /// How many registers a value would keep the arithmetic units busy.
+  double idleness() const {
+    const double busy = std::max({0.45 * arithmetic_, 0.5 * accesses_, 4.5 * divisions_, 0.5});
+    return std::max(recurrence_, longest_ * overlap_) / busy;
+  }
+
+ private:
+  struct Ready {
+    double since_start = 0;
+    double since_carried = -HUGE_VAL;
+  };
+
+  Ready of(Value v) const {
+    const auto found = ready_.find(v.id);
+    return found == ready_.end() ? Ready{} : found->second;
+  }
+
+  Ready latest(const Values& values, Ready so_far) const {
+    for (const Value v : values) {
+      so_far = {std::max(so_far.since_start, of(v).since_start),
+                std::max(so_far.since_carried, of(v).since_carried)};
+    }
+    return so_far;
+  }
+
+  /// Counts an instruction's work, and returns its latency.
+  double issue(Value v, const Inst& inst) {
+    const double cost = info(inst.op).cost;
+    const bool is_real = is_float(inst.type.scalar);
+    const bool fuses = is_real && inst.op == Op::mul && loop_.facts.uses[v] == 1;
+    if (fuses || !inst.regions.empty() || loop_.usual_step(v, index_) == 0) return 0;
+    if (is_array_access(inst)) {
+      ++accesses_;
+      return 6;
+    }
+    if (inst.op == Op::div || inst.op == Op::sqrt || inst.op == Op::rsqrt) {
+      ++divisions_;
+      return 12;
+    }
+    arithmetic_ += cost;
+    return has(inst.op, Library) ? 2.5 * cost : is_real || inst.op == Op::mul ? 4 : cost;
+  }
+
+  void visit(const Block& block) {
+    for (const Value v : block.body) {
+      const Inst& inst = k_[v];
+      Ready ready = latest(inst.args, {});
+      for (const Block& region : inst.regions) {
+        visit(region);
+        ready = latest(region.yields, ready);
+      }
+      const double latency = issue(v, inst);
+      ready = {ready.since_start + latency, ready.since_carried + latency};
+      longest_ = std::max(longest_, ready.since_start);
+      ready_[v.id] = ready;
+      for (const Value result : inst.results) ready_[result.id] = ready;
+    }
+  }
+
+  LoopSummary& loop_;
+  const Kernel& k_;
+  Value index_;
+  std::unordered_map<std::uint32_t, Ready> ready_;
+  double arithmetic_ = 0;
+  double accesses_ = 0;
+  double divisions_ = 0;
+  double longest_ = 0;
+  double recurrence_ = 0;
+  double overlap_ = 1;
+};
+
+/// The innermost loop that takes most of the time of each one around it, if there is any.
+Value hottest_loop(const Kernel& k, const Block& block) {
+  const double half = run_time(k, block).count / 2;
+  for (const Value v : block.body) {
+    for (const Block& region : k[v].regions) {
+      if (run_time(k, region).count * assumed_passes(k, k[v]) <= half) continue;
+      const Value inner = hottest_loop(k, region);
+      return inner || k[v].op == Op::if_ ? inner : v;
+    }
+  }
+  return {};
+}
+
+class Sizer {
+ public:
+  Sizer(LoopSummary& loop, const LockstepPlan& plan, Value index, int vector_bits)
+      : loop_(loop),
+        plan_(plan),
+        k_(loop.facts.kernel),
+        body_(k_[loop.loop].regions[0]),
+        index_(index),
+        vector_bits_(vector_bits),
+        hottest_(hottest_loop(k_, body_)) {}
+
+  int lanes() {
+    const std::int64_t usual = lanes_in_register() * 2;
+    std::int64_t lanes = std::min<std::int64_t>(lanes_in_register() * registers(), kMostLanes);
+    const Range& range = loop_.range(index_);
+    if (const auto last = (range.high - range.low).constant()) {
+      const std::int64_t length = std::clamp<std::int64_t>(*last, 0, INT32_MAX) + 1;
+      while (lanes > usual && 5 * ((length + lanes - 1) / lanes * lanes) > 6 * length) lanes /= 2;
+      lanes = std::min<std::int64_t>(lanes, std::bit_ceil<std::uint64_t>(length));
+    }
+    for (const Site& site : loop_.accesses) lanes = std::min(lanes, most_lanes_for(site));
+    return static_cast<int>(lanes);
+  }
+
+ private:
+  std::int64_t lanes_in_register() const {
+    int wide = 0;
+    int narrow = 0;
+    walk(k_, body_, [&](Value, const Inst& inst) {
+      if (inst.type.scalar == Scalar::f64) ++wide;
+      if (inst.type.scalar == Scalar::f32) ++narrow;
+    });
+    return vector_bits_ / (wide > narrow ? 64 : 32);
+  }
+
+  std::int64_t most_lanes_for(const Site& site) {
+    const Array& array = k_.array_of(k_[site.value]);
+    // Lanes should not straddle the blocks of a tiled layout.
+    for (std::size_t axis = 0; axis < site.indices.size(); ++axis) {
+      const auto& digits = array.axes[axis].digits;
+      const auto tile = static_cast<std::uint64_t>(digits.back().size);
+      if (site.indices[axis] == index_ && digits.size() > 1 && tile >= 4) {
+        return static_cast<std::int64_t>(std::bit_floor(tile));
+      }
+    }
+    // When each lane has a row of its own, rows that lie a power of two apart evict each other.
+    const auto stride = loop_.stride_of(site, index_);
+    const bool may_collide = !stride || (*stride > 0 && std::fmod(*stride, 256) == 0);
+    return (site.in_inner_loop || stride) && site.is_affine() && may_collide ? kLanesThatShareASet
+                                                                             : kMostLanes;
+  }
+
+  bool goes_lane_by_lane(const Site& site) {
+    const auto contention = plan_.contention.find(site.value);
+    const bool collides = contention != plan_.contention.end() &&
+                          contention->second >= Contention::scatter &&
+                          !plan_.spread.contains(site.value);
+    return collides || loop_.stride_of(site, index_).value_or(HUGE_VAL) > 4;
+  }
+
+  /// What the body's shape allows, however long its chains are.
+  std::int64_t most_registers() {
+    constexpr std::int64_t kSizeOfGather = 3;
+    const auto irregular =
+        std::ranges::count_if(loop_.accesses, [&](const Site& s) { return goes_lane_by_lane(s); });
+    const std::int64_t size = code_size(k_, body_) + kSizeOfGather * irregular;
+    if (2 * size > kSizeBudgetForTwo) return 1;
+    bool is_regular = k_[loop_.loop].op == Op::parallel && plan_.tier <= Tier::tested &&
+                      plan_.keys.empty() && irregular == 0;
+    walk(k_, body_, [&](Value, const Inst& inst) {
+      if (inst.op != Op::for_ && inst.op != Op::while_) return;
+      const auto is_uniform = [&](Value v) { return loop_.usual_step(v, index_) == 0; };
+      is_regular &= inst.op == Op::for_ && is_uniform(inst.regions[0].yields[0]) &&
+                    is_uniform(inst.args[0]) && is_uniform(inst.args[1]);
+    });
+    if (!is_regular) return 2;
+    const std::int64_t free_registers = vector_bits_ == 512 ? 28 : 12;
+    const std::int64_t live =
+        hottest_ ? std::max<std::int64_t>(std::ssize(k_[hottest_].results), 1) : 3;
+    const std::int64_t most =
+        std::min(kSizeBudgetForMore / std::max<std::int64_t>(size, 1), free_registers / live);
+    return static_cast<std::int64_t>(
+        std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 2)));
+  }
+
+  std::int64_t registers() {
+    const Block& hot = hottest_ ? k_[hottest_].regions[0] : body_;
+    const auto carried = hottest_ ? std::ssize(k_[hottest_].results) : 0;
+    double wanted =
+        Timing(loop_, index_, hot, {hot.params.end() - carried, hot.params.end()}).idleness();
+    // A large body with little waiting would only spill a second register.
+    if (code_size(k_, hot) > kSmallBody && wanted < 2) return 1;
+    wanted = std::max(wanted, 2.0);
+    // Updates of overlapping elements wait for each other's stores.
+    if (plan_.spread.size() > 1) wanted = std::max(wanted, 4.0);
+    const auto whole = static_cast<std::uint64_t>(std::ceil(0.85 * std::min(wanted, 8.0)));
+    return std::min(static_cast<std::int64_t>(std::bit_ceil(whole)), most_registers());
+  }
+
+  LoopSummary& loop_;
+  const LockstepPlan& plan_;
+  const Kernel& k_;
+  const Block& body_;
+  Value index_;
+  int vector_bits_;
+  Value hottest_;
+};
+
+}  // namespace
+
+int lanes_for(LoopSummary& loop, const LockstepPlan& plan, Value index, int vector_bits) {
+  return Sizer(loop, plan, index, vector_bits).lanes();
+}
+
+}  // namespace ly::analysis

@@ -1,0 +1,93 @@
+#include "passes/streaming.h"
+
+#include <algorithm>
+#include <map>
+
+#include "passes/axis_offset.h"
+
+namespace ly::passes {
+
+using namespace ir;
+using analysis::Site;
+
+namespace {
+
+constexpr std::int64_t kLineBytes = 64;
+/// Wider elements are stored a lane at a time.
+constexpr std::int64_t kMostComponents = 4;
+
+}  // namespace
+
+StreamedStores::StreamedStores(analysis::LoopSummary loop, Value index,
+                               const analysis::Effects& task)
+    : loop_(std::move(loop)), index_(index) {
+  const Kernel& k = loop_.facts.kernel;
+  std::map<std::int64_t, std::vector<const Site*>> by_array;
+  for (const Site& site : loop_.accesses) by_array[k[site.value].imm].push_back(&site);
+  for (const auto& [array, sites] : by_array) {
+    if (loop_.facts.effects.overlaps(task.reads, array) ||
+        !std::ranges::all_of(sites, [&](const Site* site) { return fills(*site); })) {
+      continue;
+    }
+    for (const Site* site : sites) stores_.insert(site->value);
+  }
+}
+
+bool StreamedStores::fills(const Site& site) {
+  const Inst& access = loop_.facts.kernel[site.value];
+  const Array& array = loop_.facts.kernel.array_of(access);
+  const auto stride = loop_.stride_of(site, index_);
+  const auto is_untiled = [](const Axis& axis) { return axis.digits.size() == 1; };
+  return access.op == Op::store && array.level < 0 && !site.in_inner_loop && stride &&
+         *stride >= 1 && *stride <= kMostComponents &&
+         std::ranges::all_of(array.axes, is_untiled) && site.is_affine();
+}
+
+Value StreamedStores::outgrow(Builder& b, Value iterations, std::int64_t cache_bytes) {
+  if (stores_.empty() || cache_bytes == 0) return b.boolean(false);
+  const Kernel& k = loop_.facts.kernel;
+  std::map<std::int64_t, std::int64_t> strides;
+  for (const Site& site : loop_.accesses) {
+    std::int64_t& longest = strides[k[site.value].imm];
+    const double stride = loop_.stride_of(site, index_).value_or(1);
+    longest = std::max(longest, static_cast<std::int64_t>(std::min<double>(stride, kLineBytes)));
+  }
+  Value moved = b.i64(0);
+  Value held = b.i64(0);
+  for (const auto& [number, stride] : strides) {
+    const Array& array = k.arrays[static_cast<std::size_t>(number)];
+    Value bytes = b.i64(byte_size(array.element));
+    const Value reached = b.mul(iterations, b.mul(bytes, b.i64(stride)));
+    for (const Axis& axis : array.axes) bytes = b.mul(bytes, b.quantity(Scalar::i64, axis.extent));
+    moved = b.add(moved, b.min(reached, bytes));
+    held = b.add(held, bytes);
+  }
+  // Up to here a part of the stored data is still cached when the next loop wants it.
+  const Value limit = b.i64(cache_bytes + cache_bytes / 2);
+  return b.kernel().is_integer(b.le(held, limit), 1) ? b.boolean(false) : b.lt(limit, moved);
+}
+
+Value StreamedStores::iterations_before_line(Builder& b, const MapValue& map) {
+  const Kernel& k = loop_.facts.kernel;
+  const auto is_outside = [&](const auto& entry) { return loop_.is_index(entry.first); };
+  for (const Site& site : loop_.accesses) {
+    const Array& array = k.array_of(k[site.value]);
+    const auto is_known_at_start = [&](const std::optional<analysis::IndexForm>& form) {
+      return form && std::ranges::all_of(form->strides, is_outside);
+    };
+    if (!covers(site.value) || !std::ranges::all_of(site.forms, is_known_at_start)) continue;
+    Value offset = b.i64(array.offset);
+    for (std::size_t axis = 0; axis < array.axes.size(); ++axis) {
+      const Value index = value_of(b, loop_.facts.expand(site.indices[axis]), map);
+      offset = b.add(offset, offset_along(b, array.axes[axis], index));
+    }
+    const Value size = b.i64(byte_size(array.element));
+    const Value address = b.add(b.arg(Scalar::i64, array.slot), b.mul(offset, size));
+    const Value gap = b.bit_and(b.unary(Op::neg, address), b.i64(kLineBytes - 1));
+    const auto stride = static_cast<std::int64_t>(loop_.stride_of(site, index_).value_or(1));
+    return b.binary(Op::floor_div, gap, b.mul(size, b.i64(stride)));
+  }
+  return b.i64(0);
+}
+
+}  // namespace ly::passes
