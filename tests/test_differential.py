@@ -18,6 +18,7 @@ from differential.shrinker import shrink
 
 # Each width once, and each number of threads at least once.
 QUICK = [runner.Configuration(*pair) for pair in ((1, 1), (0, 1), (8, 1), (4, 2), (16, 5), (0, 5))]
+QUICK[1] = QUICK[1]._replace(cache_bytes=1)
 
 
 def check_seeds(seeds, configurations):

@@ -2,7 +2,7 @@
 
 case       a kernel's source and its data
 generator  makes a case from a seed, with `statements`, `expressions`, `accesses` and `scope`,
-           or leaves it to `dependences`
+           or leaves it to `dependences` or `idioms`
 reference  evaluates a case, with `scalars` and `memory`
 runner     runs a case under each configuration, and compares
 shrinker   cuts a failing case down

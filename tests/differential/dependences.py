@@ -32,7 +32,7 @@ class _Generator:
         self.rng = rng
         self.form = rng.choice(("flat", "flat", "grid", "grid", "nest", "nest", "nest", "serial"))
         is_flat = self.form in ("flat", "serial")
-        n = rng.choice((5, 8, 9, 16, 17, 33, 600) if is_flat else (2, 3, 8, 9, 17))
+        n = rng.choice((5, 8, 9, 16, 17, 33) * 2 + (600,) if is_flat else (2, 3, 8, 9, 17))
         m = rng.choice((2, 5, 8, 9, 16))
         self.sizes = {"n": n, "m": m, "k": rng.randint(0, 3)}
         # Constants make for proofs, and parameters for tests at launch.

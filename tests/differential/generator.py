@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import replace
 
-from . import dependences
+from . import dependences, idioms
 from .accesses import HAZARDS, INDEPENDENT, Role, updates_for
 from .case import ARGUMENT_KINDS, DTYPES, FIELD_KINDS, Array, Case
 from .expressions import Expressions
@@ -19,8 +19,10 @@ LONG = (255, 512, 513, 700, 1100, 1601)
 
 
 def generate(seed):
-    """One seed in three gives a large program, and the others a close study of one array."""
-    return dependences.generate(seed) if seed % 3 else _Generator(random.Random(seed)).case()
+    """One seed in six gives a large program, three a close study of one array, and two an idiom."""
+    if seed % 6 == 0:
+        return _Generator(random.Random(seed)).case()
+    return (dependences if seed % 2 else idioms).generate(seed)
 
 
 class _Generator:

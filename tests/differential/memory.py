@@ -26,7 +26,7 @@ class Place(NamedTuple):
                 raise UndefinedError(f"index {indices} is outside {extents}")
             offset = offset * extent + index
         first = self.first + offset * math.prod(rest)
-        return Place(self.dtype, self.cells, first, (), rest, self.shared)
+        return tuple.__new__(Place, (self.dtype, self.cells, first, (), rest, self.shared))
 
     def components(self):
         return [self.at([k]) for k in range(self.element[0])]
@@ -46,8 +46,9 @@ class Memory:
     def load(self, place):
         if place.element:
             return [self.load(component) for component in place.components()]
-        self._note(place, "load")
-        return Scalar(place.dtype, place.cells[place.first])
+        if place.shared:
+            self._note(place, "load")
+        return tuple.__new__(Scalar, (place.dtype, place.cells[place.first]))
 
     def store(self, place, value):
         if place.element:

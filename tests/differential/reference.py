@@ -32,6 +32,7 @@ class Outcome:
     arrays: dict[str, np.ndarray]
     result: int | float | None
     printed: str
+    order_matters: bool = False  # Among the iterations of some parallel loop.
     needs_one_thread: bool = False
 
 
@@ -58,7 +59,10 @@ def evaluate(case, tree=None):
         cells = np.array(place.cells[place.first : place.first + size], DTYPES[array.dtype])
         arrays[array.name] = cells.reshape(array.shape + array.element)
     printed = "".join(evaluator.printed)
-    return Outcome(arrays, result and result.value, printed, evaluator.needs_one_thread)
+    longest = evaluator.longest_ordered_loop
+    return Outcome(
+        arrays, result and result.value, printed, longest > 0, longest > ORDERED_ITERATIONS
+    )
 
 
 def _each(function, *values):
@@ -76,6 +80,11 @@ def _select(condition, x, y):
 @lru_cache(maxsize=1000)
 def _literal(dtype, node):
     return scalars.make(dtype, ast.literal_eval(node))
+
+
+@lru_cache(maxsize=1000, typed=True)
+def _constant(number):
+    return scalars.make("f32" if isinstance(number, float) else "i32", number)
 
 
 def _callee(node):
@@ -97,10 +106,10 @@ class _Evaluator:
         self.outermost = self.functions["main"].body
         self.memory = Memory()
         self.printed = []
-        self.needs_one_thread = False
+        self.longest_ordered_loop = 0
         self.statements = 0
-        self.globals = {
-            name: Place(dtype, [scalars.make(dtype, value).value])
+        self.globals = {  # Nothing writes a parameter, so its reads need no watching.
+            name: Place(dtype, [scalars.make(dtype, value).value], shared=False)
             for name, dtype, value in case.scalars
         }
         for array in case.arrays:
@@ -234,7 +243,7 @@ class _Evaluator:
             return
         self.memory.iteration = None
         if self.memory.order_matters:
-            self.needs_one_thread |= count > ORDERED_ITERATIONS
+            self.longest_ordered_loop = max(self.longest_ordered_loop, count)
             if isinstance(domain, ast.Name) and self.arrays[domain.id].kind not in ROW_MAJOR_KINDS:
                 raise UndefinedError("the order of the elements is not promised")
 
@@ -258,8 +267,11 @@ class _Evaluator:
     # Expressions
 
     def integers(self, nodes):
-        values = [self.value(node) for node in nodes]
-        return [x.value for v in values for x in (v if isinstance(v, list) else [v])]
+        integers = []
+        for node in nodes:
+            value = self.value(node)
+            integers += [x.value for x in value] if type(value) is list else [value.value]
+        return integers
 
     def place(self, node):
         if isinstance(node, ast.Name):
@@ -269,9 +281,9 @@ class _Evaluator:
         return self.place(node.value).at(self.integers(getattr(node.slice, "elts", [node.slice])))
 
     def value(self, node):
-        value = getattr(self, "value_" + type(node).__name__)(node)
+        value = _VALUE_METHODS[type(node)](self, node)
         node.dtype = getattr(value, "dtype", None)
-        if self.fast_math and value is not None:
+        if self.fast_math and value is not None and node.dtype != "i32":
             _each(self.checked, value)
         return value
 
@@ -281,7 +293,7 @@ class _Evaluator:
             raise UndefinedError("fast maths may round differently")
 
     def value_Constant(self, node):
-        return scalars.make("f32" if isinstance(node.value, float) else "i32", node.value)
+        return _constant(node.value)
 
     def value_Name(self, node):
         return self.memory.load(self.names[node.id])
@@ -299,6 +311,8 @@ class _Evaluator:
 
     @staticmethod
     def binary(op, x, y):
+        if type(x) is type(y) is Scalar:
+            return scalars.binary(op, x, y)
         return _each(partial(scalars.binary, op), x, y)
 
     def value_BinOp(self, node):
@@ -344,3 +358,10 @@ class _Evaluator:
         if name == "select":
             return _each(_select, *args)
         return _each(partial(scalars.unary if len(args) == 1 else scalars.binary, name), *args)
+
+
+_VALUE_METHODS = {
+    getattr(ast, name.removeprefix("value_")): method
+    for name, method in vars(_Evaluator).items()
+    if name.startswith("value_")
+}

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import io
 import mmap
 import multiprocessing
@@ -18,6 +19,7 @@ import liangyi as ti
 from .reference import Outcome, evaluate
 
 SECONDS_FOR_A_CASE = 120
+GPUS = ("cuda", "vulkan", "opengl")
 CANARY = 0xA5
 NO_RESERVE = 0x4000  # MAP_NORESERVE
 
@@ -29,12 +31,16 @@ class Configuration(NamedTuple):
     threads: int
     arch: str = "cpu"
     checks_bounds: bool = False
+    cache_bytes: int = 0  # At 1, every store that can bypasses the caches.
 
 
 CONFIGURATIONS = (
     *(Configuration(lanes, threads) for lanes in (1, 0, 4, 8, 16) for threads in (1, 2, 5)),
     Configuration(2, 2),
     Configuration(32, 1),
+    Configuration(64, 2),
+    Configuration(0, 2, cache_bytes=1),
+    Configuration(4, 1, cache_bytes=1),
     Configuration(8, 1, checks_bounds=True),
 )
 
@@ -118,8 +124,7 @@ def module_source(case):
     return f"import liangyi as ti\n{source}"
 
 
-def run(case, configuration, path):
-    """`path` holds the case's `module_source`."""
+def start(case, configuration):
     ti.init(
         arch=getattr(ti, configuration.arch),
         lanes=configuration.lanes,
@@ -127,10 +132,16 @@ def run(case, configuration, path):
         fast_math=case.fast_math,
         check_out_of_bound=configuration.checks_bounds,
         always_share=True,
+        cpu_cache_bytes=configuration.cache_bytes,
         verify=True,
         offline_cache=False,
         log_level="error",
+        enable_fallback=False,
     )
+
+
+def run(case, path, fence_after=True):
+    """`path` holds the case's `module_source`."""
     data, fenced, neighbours = {}, {}, []
     for array in case.arrays:
         dtype = getattr(ti, array.dtype)
@@ -142,7 +153,7 @@ def run(case, configuration, path):
         elif array.kind == "vast":
             data[array.name] = _vast(array.initial())
         elif array.is_argument:
-            fenced[array.name] = _Fenced(array.initial(), array.kind, configuration.threads != 2)
+            fenced[array.name] = _Fenced(array.initial(), array.kind, fence_after)
             data[array.name] = fenced[array.name].array
         else:
             data[array.name], more = _make_field(array, dtype)
@@ -179,35 +190,62 @@ def difference(expected, found):
     return None
 
 
-def _compare(case, expected, configurations, path, parent):
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(SECONDS_FOR_A_CASE)
+def _in_any_order(outcome):
+    return dataclasses.replace(outcome, printed=sorted(outcome.printed.splitlines()))
+
+
+def fitting(configurations, expected):
+    """Those under which the case has one answer."""
+    fit = [c for c in configurations if not (c.arch in GPUS and expected.order_matters)]
+    if expected.needs_one_thread:
+        fit = [c._replace(threads=1) for c in fit]
+    return list(dict.fromkeys(fit))
+
+
+def compare(case, expected, configurations, path, announce=lambda configuration: None):
+    """The first failure, or None. It runs in this process."""
+    path.write_text(module_source(case))
     opaque = [array.name for array in case.arrays if array.opaque]
+    unknown = set(opaque)
     for configuration in configurations:
-        parent.send(configuration)
+        announce(configuration)
         try:
             with contextlib.redirect_stdout(io.StringIO()):
-                found = run(case, configuration, path)
+                start(case, configuration)
+                found = run(case, path, fence_after=configuration.threads != 2)
         except Exception as error:
-            return parent.send(Failure(configuration, type(error).__name__, str(error)))
-        while opaque:  # The first configuration sets these for the others.
-            name = opaque.pop()
-            expected.arrays[name] = found.arrays[name]
-        if detail := difference(expected, found):
-            return parent.send(Failure(configuration, "wrong", detail))
-    return parent.send(None)
+            return Failure(configuration, type(error).__name__, str(error))
+        wanted = expected
+        if configuration.arch in GPUS:  # Its own functions differ from ours.
+            found.arrays.update({name: expected.arrays[name] for name in opaque})
+            wanted, found = _in_any_order(expected), _in_any_order(found)
+        else:  # The first configuration sets these for the others.
+            expected.arrays.update({name: found.arrays[name] for name in unknown})
+            unknown = ()
+        if detail := difference(wanted, found):
+            return Failure(configuration, "wrong", detail)
+    return None
+
+
+def limit_time():
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(SECONDS_FOR_A_CASE)
+
+
+def _compare(case, expected, configurations, path, parent):
+    limit_time()
+    parent.send(compare(case, expected, configurations, path, parent.send))
 
 
 def check(case, configurations=CONFIGURATIONS, expected=None):
     """The first failure, or None. Raises UndefinedError for a case with no single answer."""
     expected = expected or evaluate(case)
-    if expected.needs_one_thread:
-        configurations = list(dict.fromkeys(c._replace(threads=1) for c in configurations))
+    if not (configurations := fitting(configurations, expected)):
+        return None
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.py")
-        path.write_text(module_source(case))
         child = context.Process(
             target=_compare, args=(case, expected, configurations, path, sender)
         )

@@ -97,6 +97,7 @@ BINARY = {
     "min": lambda a, b: b if b < a or a != a else a,
     "max": lambda a, b: b if b > a or a != a else a,
 }
+_PLAIN_ON_I32 = frozenset(BINARY) - {"div"}
 SHIFTS = ("shl", "shr", "bit_shr")
 UNARY = {
     "neg": operator.neg,
@@ -117,6 +118,9 @@ def unary(op, x):
 
 
 def binary(op, x, y):
+    if x.dtype == y.dtype == "i32" and op in _PLAIN_ON_I32:  # Most of a sweep's time goes here.
+        exact = BINARY[op](x.value, y.value)
+        return tuple.__new__(Scalar, ("i32", ((exact + 2**31) & (2**32 - 1)) - 2**31))
     if op in SHIFTS:
         bits = BITS[x.dtype]
         value = x.value % (1 << bits) if op == "bit_shr" else x.value
