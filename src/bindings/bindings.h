@@ -19,7 +19,9 @@ void bind_sparse(nanobind::module_& module);
 void bind_export(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_simt(nanobind::module_& module);
-void bind_tools(nanobind::module_& module);
+void bind_watchers(nanobind::module_& module);
+void bind_profilers(nanobind::module_& module);
+void bind_disk_cache(nanobind::module_& module);
 void bind_triplets(nanobind::module_& module);
 
 }  // namespace ly::bindings

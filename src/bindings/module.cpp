@@ -19,6 +19,8 @@ NB_MODULE(_core, module) {
   bind_export(module);
   bind_devices(module);
   bind_simt(module);
-  bind_tools(module);
+  bind_watchers(module);
+  bind_profilers(module);
+  bind_disk_cache(module);
   bind_triplets(module);
 }

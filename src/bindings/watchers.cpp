@@ -1,0 +1,105 @@
+// Hooks that watch the compiler: its stages, its times and its reports on loops.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+
+#include "bindings/bindings.h"
+#include "driver/options.h"
+
+namespace nb = nanobind;
+
+namespace ly::bindings {
+namespace {
+
+/// A Python function that may be called, copied and dropped without holding the GIL.
+class Callback {
+ public:
+  explicit Callback(nb::callable function) : function_(function.release().ptr(), drop) {}
+
+  void operator()(const auto&... arguments) const {
+    const nb::gil_scoped_acquire lock;
+    nb::handle(function_.get())(nb::cast(arguments, nb::rv_policy::copy)...);
+  }
+
+ private:
+  static void drop(PyObject* function) {
+    if (!nb::is_alive()) return;
+    const nb::gil_scoped_acquire lock;
+    Py_DECREF(function);
+  }
+
+  std::shared_ptr<PyObject> function_;
+};
+
+/// A report on a loop that runs on a GPU, whose `reason` is lines that say how.
+struct GridLoopReport : ir::LoopReport {
+  int block_size = 0;
+  int shared_bytes = 0;
+  bool fills_device = false;  ///< It has as many blocks as run at once, whatever its length.
+};
+
+std::vector<GridLoopReport> grid_loops_of(const codegen::KernelImage& image) {
+  std::vector<GridLoopReport> loops;
+  for (std::size_t number = 0; number < image.grid.tasks.size(); ++number) {
+    if (image.info.tasks[number].schedule == Schedule::serial) continue;
+    const GridTask& task = image.grid.tasks[number];
+    loops.push_back({image.loops[loops.size()], task.block_size, task.shared_bytes,
+                     task.threads.empty() || task.reduces});
+  }
+  return loops;
+}
+
+}  // namespace
+
+void bind_watchers(nb::module_& module) {
+  nb::class_<SourceLocation>(module, "ReportedLine")
+      .def_ro("file", &SourceLocation::file)
+      .def_ro("line", &SourceLocation::line);
+  nb::enum_<ir::Tier>(module, "Tier")
+      .value("independent", ir::Tier::independent)
+      .value("tested", ir::Tier::tested)
+      .value("ordered", ir::Tier::ordered)
+      .value("sequential", ir::Tier::sequential);
+  nb::enum_<ir::Remark::Kind>(module, "RemarkKind")
+      .value("gather", ir::Remark::Kind::gather)
+      .value("scatter", ir::Remark::Kind::scatter)
+      .value("reduction", ir::Remark::Kind::reduction)
+      .value("banded", ir::Remark::Kind::banded)
+      .value("streamed", ir::Remark::Kind::streamed)
+      .value("private_copy", ir::Remark::Kind::private_copy)
+      .value("atomic", ir::Remark::Kind::atomic)
+      .value("per_lane", ir::Remark::Kind::per_lane);
+  nb::class_<ir::Remark>(module, "Remark")
+      .def_ro("kind", &ir::Remark::kind)
+      .def_ro("subject", &ir::Remark::subject)
+      .def_ro("where", &ir::Remark::where);
+  nb::class_<ir::LoopReport>(module, "LoopReport")
+      .def_ro("where", &ir::LoopReport::where)
+      .def_ro("lanes", &ir::LoopReport::lanes)
+      .def_ro("lane_loop", &ir::LoopReport::lane_loop)
+      .def_ro("tier", &ir::LoopReport::tier)
+      .def_ro("reason", &ir::LoopReport::reason)
+      .def_ro("remarks", &ir::LoopReport::remarks);
+  nb::class_<GridLoopReport, ir::LoopReport>(module, "GridLoopReport")
+      .def_ro("block_size", &GridLoopReport::block_size)
+      .def_ro("shared_bytes", &GridLoopReport::shared_bytes)
+      .def_ro("fills_device", &GridLoopReport::fills_device);
+
+  module.def("watch_stages", [](driver::Options& options, nb::callable function) {
+    options.hooks.show = Callback(std::move(function));
+  });
+  module.def("watch_times", [](driver::Options& options, nb::callable function) {
+    options.hooks.timed = Callback(std::move(function));
+  });
+  module.def("watch_loops", [](driver::Options& options, nb::callable function) {
+    options.hooks.compiled = [show = Callback(std::move(function))](const auto& image) {
+      if (image.grid.tasks.empty()) return show(image.info.name, image.loops);
+      show(image.info.name, grid_loops_of(image));
+    };
+  });
+}
+
+}  // namespace ly::bindings
