@@ -54,7 +54,12 @@ class Session:
     ) -> dict[str, Any]:
         if needs and importlib.util.find_spec(needs) is None:
             raise NotApplicable(f"{needs} is not installed")
-        self._application = Application(source, arguments, steps, self._adapter.sync)
+        try:
+            self._application = Application(source, arguments, steps, self._adapter.sync)
+        except Exception as error:
+            if "SNode is not supported on this backend" in str(error):  # Taichi's, on Vulkan.
+                raise NotApplicable("this back end has no sparse fields") from None
+            raise
         return self._application.run_first_steps(result)
 
     def time_app(self, seconds: float) -> float:
