@@ -139,6 +139,17 @@ def test_a_block_local_scatter_sends_each_cell_once(gpu, cuda_stand_in):
     assert (atomics(False), atomics(True)) == (9 * 64 * 64, 32 * 10 * 18)
 
 
+@pytest.mark.parametrize("block_dim", [256, 288])
+def test_only_a_large_block_limits_its_registers(ptx_of, block_dim):
+    @ti.kernel
+    def fill(a: Array):
+        ti.loop_config(block_dim=block_dim)
+        for i in a:
+            a[i] = 1
+
+    assert (f".maxntid {block_dim}" in ptx_of(fill, ti.ndarray(ti.i32, 9))) == (block_dim > 256)
+
+
 @pytest.mark.parametrize("fast_math", [True, False])
 def test_fast_maths_uses_the_hardware(ptx_of, fast_math):
     ti.init(fast_math=fast_math, offline_cache=False)
@@ -193,7 +204,9 @@ def test_each_generation_gets_code_that_it_can_run(capability, cuda_stand_in, py
     assert f".target sm_{ {'70': 70, '86': 80, '120': 90}[capability] }\n" in ptx
 
 
-APPLICATIONS = [app for app in GROUPS["core"] + GROUPS["everyday"] if app.name != "launch"]
+APPLICATIONS = [
+    app for group in ("core", "everyday", "sparse") for app in GROUPS[group] if app.name != "launch"
+]
 QUICK = ("julia", "mpm_2d", "svd")
 
 

@@ -81,8 +81,11 @@ class PtxEmitter final : public Emitter {
     return define(name, result, params);
   }
 
-  /// Lets ptxas keep to as many registers as a block of this size can have.
+  /// Makes ptxas keep to as many registers as a block of this size can have. A small block can have
+  /// them all, and the promise would only make ptxas spill to fit one more block.
   void promise_block_size(llvm::Function* entry, int threads) {
+    constexpr int kThreadsWithAllRegisters = 256;
+    if (threads <= kThreadsWithAllRegisters) return;
 #if LLVM_VERSION_MAJOR >= 21
     entry->addFnAttr("nvvm.maxntid", std::to_string(threads));
 #else
