@@ -1,5 +1,7 @@
 """`ti.block_local` on sparse fields changes the traffic to memory, and never a result."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -250,6 +252,8 @@ def test_explain_describes_a_grid(report, gpu):
             bins[int(x[i])] += 1
         for i in x:
             total[None] += x[i]
+        for i in range(1, 9):
+            bins[i] = bins[i - 1]
 
     work()
     said = report()
@@ -258,4 +262,5 @@ def test_explain_describes_a_grid(report, gpu):
     assert "reduction into total, with an accumulator for each thread" in said
     assert ("one atomic for each block" in said) == (gpu == "cuda")
     assert ("a thread takes 4 neighbouring iterations" in said) == (gpu != "opengl")
+    assert re.search(r"no order, although line \d+ may read an element of 'bins'", said)
     assert "scalar" not in said

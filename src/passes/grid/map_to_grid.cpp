@@ -105,6 +105,11 @@ class Mapper : public Rewriter {
 
     analysis::LoopSummary summary(facts_, v);
     plan_ = analysis::plan_lockstep(summary);
+    if (plan_.tier == Tier::independent) note("iterations are independent");
+    // A sparse loop is often sequential only for its own look at which cells are active.
+    if (plan_.tier == Tier::sequential && summary.identity == summary.indices) {
+      note("iterations have no order, although " + plan_.reason);
+    }
     tiles_.emplace(summary, shape.block_size, target_, b, [this](Value each) { return map(each); });
     for (const std::string& line : tiles_->notes()) note(line);
     if (!tiles_->empty()) {

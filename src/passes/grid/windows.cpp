@@ -78,7 +78,7 @@ std::optional<Window> window_of(analysis::LoopSummary& loop, Value index,
 }
 
 std::optional<Window> join(const Window& a, const Window& b) {
-  const Window both{a.anchors, std::min(a.low, b.low), std::max(a.high, b.high)};
+  Window both{a.anchors, std::min(a.low, b.low), std::max(a.high, b.high)};
   if (a.anchors != b.anchors || both.high - both.low > kWidestWindow) return std::nullopt;
   return both;
 }
