@@ -31,7 +31,7 @@ class Application:
             program.reset()
         first_call = seconds_for(program.run, 1, self._sync)
         seconds_for(program.run, self._steps - 1, self._sync)
-        peak = _peak_memory()  # Before the result is copied out, which is not the program's work.
+        peak = peak_memory()  # Before the result is copied out, which is not the program's work.
         np.save(result_file, program.result())
         settle()
         return {"first_call": first_call, "peak_memory": peak}
@@ -55,7 +55,7 @@ class Application:
         return seconds / runs
 
 
-def _peak_memory() -> int:
+def peak_memory() -> int:
     """In bytes. `getrusage` would not do: it starts from the peak of the parent process."""
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert peak
