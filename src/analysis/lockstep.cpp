@@ -23,6 +23,7 @@ struct Group {
   Sites sites;  // In program order.
   std::set<const Site*> conflicting;
   std::set<Test> tests;
+  bool writers_may_meet = true;  // From two iterations.
 };
 
 class Planner {
@@ -153,7 +154,7 @@ class Planner {
     if (static_cast<std::size_t>(writers) * alike.size() > kMostPairs) {
       return {{sites, {sites.begin(), sites.end()}, {}}};
     }
-    std::vector<Group> groups(alike.size());
+    std::vector<Group> groups(alike.size(), {{}, {}, {}, false});
     std::vector<std::size_t> leader(alike.size());
     std::iota(leader.begin(), leader.end(), 0);
     for (std::size_t i = 0; i < alike.size(); ++i) {
@@ -164,6 +165,7 @@ class Planner {
         if (found.kind == Dependence::Kind::never) continue;
         std::ranges::replace(leader, std::size_t{leader[j]}, std::size_t{leader[i]});
         if (found.kind == Dependence::Kind::same_iteration) continue;
+        groups[i].writers_may_meet |= both_write;
         // Writes alone can be ordered, which is better than a test that may fail.
         if (found.kind == Dependence::Kind::unless_test &&
             !(found.test_is_doubtful && both_write)) {
@@ -178,6 +180,7 @@ class Planner {
       Group& group = groups[leader[i]];
       group.sites.insert(group.sites.end(), alike[i].begin(), alike[i].end());
       if (leader[i] == i) continue;
+      group.writers_may_meet |= groups[i].writers_may_meet;
       group.tests.merge(groups[i].tests);
       group.conflicting.merge(groups[i].conflicting);
     }
@@ -290,6 +293,10 @@ class Planner {
       }
     } else if (group.conflicting.empty() || !(order_writes(group) || find_key(group))) {
       give_up(group);
+      // Others only read the element. An integer stays atomic, since it may be a signal to them.
+      if (!group.writers_may_meet && is_float(k_.array_of(inst(group.sites[0])).element)) {
+        set_contention(group.sites, Contention::none);
+      }
     }
   }
 

@@ -514,3 +514,17 @@ def test_a_tiny_scalar_body_is_unrolled(compiled):
     count(data, bins)
     np.testing.assert_array_equal(bins, np.bincount(data))
     assert compiled.ops().count("write") == 8 + 1
+
+
+def test_an_update_that_other_iterations_only_read_needs_no_atomic(compiled):
+    v = field_of(np.ones(300, np.float32))
+
+    @ti.kernel
+    def drag():
+        for i in range(1, 300):
+            v[i] += v[i - 1]
+
+    drag()
+    np.testing.assert_array_equal(v.to_numpy(), np.arange(1, 301))
+    assert compiled.loop.tier.name == "sequential"
+    assert not compiled.remarks("atomic")

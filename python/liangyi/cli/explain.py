@@ -42,7 +42,9 @@ def main(options: argparse.Namespace) -> None:
 
 
 def describe_kernel(kernel: str, loops: list[Any]) -> str:
-    """The report on one kernel, given its `_core.LoopReport`s."""
+    """The report on one kernel, given its `_core.LoopReport`s. A built-in one gets none."""
+    if loops and not any(loop.where.line for loop in loops):
+        return ""
     return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in describe_loops(loops)) + "\n"
 
 

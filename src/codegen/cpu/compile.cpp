@@ -66,6 +66,7 @@ std::pair<passes::Target, MachineTraits> describe(const Cpu& cpu) {
     target.cache_bytes = cpu.cache_bytes;  // Arm's cores notice such stores by themselves.
   }
   traits.has_fma = target.has_fma;
+  traits.vector_bits = static_cast<unsigned>(target.vector_bits);
   return {target, traits};
 }
 

@@ -240,7 +240,15 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
       const Value lane = b_.CreateZExt(args[1], b_.getInt64Ty());
       return from_storage(load(element, b_.CreateGEP(element, room->second, lane)), inst.type);
     }
-    case Op::any: return b_.CreateOrReduce(as_bits(args[0]));
+    case Op::any: {
+      Value mask = args[0];
+      // Merging registers first is shorter than packing them.
+      for (unsigned half = source.lanes / 2; half * mask_bits_ >= machine_.vector_bits; half /= 2) {
+        mask = b_.CreateOr(b_.CreateShuffleVector(mask, llvm::createSequentialMask(0, half, 0)),
+                           b_.CreateShuffleVector(mask, llvm::createSequentialMask(half, half, 0)));
+      }
+      return b_.CreateOrReduce(as_bits(mask));
+    }
     case Op::first_lane: {
       const Value bits = b_.CreateBitCast(as_bits(args[0]), b_.getIntNTy(source.lanes));
       const Value lowest = b_.CreateBinaryIntrinsic(
@@ -266,7 +274,15 @@ Emitter::Value Emitter::emit_operation(const ir::Inst& inst) {
   LY_ASSERT(ir::has(inst.op, ir::Pure));
   const ir::Type operand = k_.type(inst.args[0]);
   switch (inst.op) {
-    case Op::select: return b_.CreateSelect(as_bits(args[0]), args[1], args[2]);
+    case Op::select: {
+      // A count under a mask, whose set lanes are -1.
+      const ir::Inst& chosen = k_[inst.args[1]];
+      if (chosen.op == Op::add && chosen.args[0] == inst.args[2] && inst.type.is_vector() &&
+          k_.is_integer(chosen.args[1], 1) && args[0]->getType() == args[2]->getType()) {
+        return b_.CreateSub(args[2], args[0]);
+      }
+      return b_.CreateSelect(as_bits(args[0]), args[1], args[2]);
+    }
     case Op::cast: return convert(args[0], operand, inst.type);
     case Op::bitcast: return b_.CreateBitCast(args[0], type_of(inst.type));
     default:

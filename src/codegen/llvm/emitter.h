@@ -16,6 +16,7 @@ namespace ly::codegen {
 
 struct MachineTraits {
   bool has_fma = false;
+  unsigned vector_bits = 128;
   bool has_mask_registers = false;
   bool has_masked_moves = false;  ///< Of 32-bit and 64-bit elements.
 };

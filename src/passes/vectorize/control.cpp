@@ -130,14 +130,15 @@ void Vectorizer::widen_if(const Inst& branch) {
   // An arm's results take the place of `otherwise`'s in its own lanes.
   const auto run = [&](std::size_t arm, const Values& otherwise) {
     const Value mask = b.bit_and(mask_, arm == 0 ? condition : b.bit_not(condition));
+    Values yields;
     const auto blended = [&] {
-      Values yields = run_arm(mask, branch, arm);
+      yields = run_arm(mask, branch, arm);
       for (std::size_t i = 0; i < yields.size(); ++i) {
         const bool is_undefined = old[branch.regions[arm].yields[i]].op == Op::undef;
         if (is_undefined) {
           yields[i] = otherwise[i];
         } else if (b.type(yields[i]).is_vector()) {
-          yields[i] = b.select(mask, yields[i], otherwise[i]);
+          yields[i] = blend(mask, yields[i], otherwise[i]);
         }
       }
       return yields;
@@ -146,7 +147,11 @@ void Vectorizer::widen_if(const Inst& branch) {
     if (flags == 0 && analysis::is_cheap_and_pure(old, branch.regions[arm], kUncheckedArm)) {
       return blended();
     }
-    return b.if_(any(mask), blended, [&] { return otherwise; }, flags);
+    const Values merged = b.if_(any(mask), blended, [&] { return otherwise; }, flags);
+    for (std::size_t i = 0; i < yields.size(); ++i) {
+      if (merged[i] != yields[i]) arms_[merged[i]] = {yields[i], otherwise[i]};
+    }
+    return merged;
   };
   Values results;
   for (const Value result : branch.results) results.push_back(b.undef(shaped_type(result)));
@@ -225,7 +230,7 @@ Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
   for (std::size_t i = 0; i < loop.results.size(); ++i) {
     next[counters + i] = shaped_as(body.params[counters + i], body.yields[i + 1]);
     if (uses_[loop.results[i]] == 0) continue;
-    next[kept_in[i]] = b.select(mask, wide(body.yields[i + 1]), state[kept_in[i]]);
+    next[kept_in[i]] = blend(mask, wide(body.yields[i + 1]), state[kept_in[i]]);
   }
   Value staying = b.bit_and(mask, wide(body.yields[0]));
   if (counters != 0) {

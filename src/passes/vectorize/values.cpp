@@ -81,6 +81,25 @@ Value Vectorizer::any(Value mask) {
   return b.emit({.op = Op::any, .type = Scalar::u1, .args = {mask}});
 }
 
+Value Vectorizer::blend(Value mask, Value chosen, Value rest) {
+  return keeps_outside(mask, chosen, rest) ? chosen : b.select(mask, chosen, rest);
+}
+
+// As when an inner `if` has blended it already, under a part of the mask.
+bool Vectorizer::keeps_outside(Value mask, Value chosen, Value rest, int depth) const {
+  constexpr int kDeepestNest = 6;
+  if (chosen == rest) return true;
+  if (depth == kDeepestNest) return false;
+  if (const auto arms = arms_.find(chosen); arms != arms_.end()) {
+    return keeps_outside(mask, arms->second.first, rest, depth + 1) &&
+           keeps_outside(mask, arms->second.second, rest, depth + 1);
+  }
+  if (out[chosen].op != Op::select) return false;
+  Value part = out[chosen].args[0];
+  while (part != mask && out[part].op == Op::bit_and) part = out[part].args[0];
+  return part == mask && keeps_outside(mask, out[chosen].args[2], rest, depth + 1);
+}
+
 Value Vectorizer::rotate(Value vector, int by) {
   return b.emit({.op = Op::rotate, .type = b.type(vector), .imm = by, .args = {vector}});
 }

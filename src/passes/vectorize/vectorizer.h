@@ -32,6 +32,9 @@ class Vectorizer : public ir::Rewriter {
   /// An old value in the form that the old value `like` has.
   Value shaped_as(Value like, Value v);
   Value any(Value mask);
+  /// `chosen` in the lanes of `mask`, and `rest` in the others.
+  Value blend(Value mask, Value chosen, Value rest);
+  bool keeps_outside(Value mask, Value chosen, Value rest, int depth = 0) const;
   Value rotate(Value vector, int by);
   /// Runs an instruction as scalar code for each active lane in turn.
   void per_lane(Value v);
@@ -62,8 +65,9 @@ class Vectorizer : public ir::Rewriter {
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;
   int lanes_ = 1;
-  Value streams_;                     // Whether the loop's `Streaming` writes should.
-  Value mask_;                        // Nothing while scalar code is emitted.
+  Value streams_;                                  // Whether the loop's `Streaming` writes should.
+  Value mask_;                                     // Nothing while scalar code is emitted.
+  std::map<Value, std::pair<Value, Value>> arms_;  // What each new result of an `if` may be.
   std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
 };
 
