@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PYTHONS = os.environ.get("LIANGYI_TEST_PYTHONS", sys.executable).split(os.pathsep)
 
 PROGRAM = """
 import numpy as np
@@ -33,20 +34,22 @@ def run(*command, **options):
     return done.stdout
 
 
-def check_install(requirement, folder):
-    """Installs into a new environment, and runs a kernel there with no compiler on the path."""
-    run(sys.executable, "-m", "venv", folder / "env")
+def check_install(requirement, folder, python=sys.executable):
+    """Installs into a new environment, and runs programs there with no compiler on the path."""
+    run(python, "-m", "venv", folder / "env")
     run(folder / "env/bin/pip", "install", requirement)
     (folder / "program.py").write_text(PROGRAM)
     bare = {"PATH": str(folder / "env/bin"), "HOME": str(folder)}
     answer, package = run("liangyi", "run", "program.py", cwd=folder, env=bare).split()
     assert int(answer) == sum(i * i for i in range(1000))
     assert Path(package).is_relative_to(folder)
+    run("liangyi", "demo", cwd=folder, env=bare)
+    assert (folder / "fluid.gif").read_bytes().startswith(b"GIF")
 
 
-def build_wheel(folder, *settings):
+def build_wheel(folder, *settings, python=sys.executable):
     options = [f"--config-settings={setting}" for setting in settings]
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *options, ROOT)
+    run(python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, *options, ROOT)
     (wheel,) = folder.glob("liangyi-*.whl")
     return wheel
 
@@ -66,14 +69,19 @@ def test_the_wheel_stands_alone(tmp_path):
     check_install(wheel, tmp_path)
 
 
-# One test, because the builds must not overlap: the first two share a folder.
 @pytest.mark.long
-def test_each_way_of_installing(tmp_path):
-    wheel = build_wheel(tmp_path)
-    assert wheel.stat().st_size < 35_000_000
-    for name, requirement in [("wheel", wheel), ("folder", ROOT), ("git", f"git+file://{ROOT}")]:
-        (tmp_path / name).mkdir()
-        check_install(requirement, tmp_path / name)
+@pytest.mark.parametrize("way", ["wheel", "archive", "git"])
+@pytest.mark.parametrize("python", PYTHONS)
+def test_each_way_of_installing(python, way, tmp_path):
+    requirement = f"git+file://{ROOT}"
+    if way == "wheel":
+        requirement = build_wheel(tmp_path, python=python)
+        assert requirement.stat().st_size < 35_000_000
+    elif way == "archive":
+        make = "import sys, scikit_build_core.build as b; b.build_sdist(sys.argv[1])"
+        run(sys.executable, "-c", make, tmp_path, cwd=ROOT)
+        (requirement,) = tmp_path.glob("liangyi-*.tar.gz")
+    check_install(requirement, tmp_path, python)
 
 
 def test_a_build_without_llvm_says_what_to_install(tmp_path):
