@@ -181,7 +181,8 @@ def scaling() -> Iterator[str]:
     """At ten times the default size."""
     for name in LINEAR_APPS:
         small, large = (in_new_processes([partial(cost_of, name, scale)])[0] for scale in (1, 10))
-        yield f"{name}: {large[0] / small[0]:.1f} times the time, {large[1] / small[1]:.1f} the memory"
+        seconds, memory = np.divide(large, small)
+        yield f"{name}: {seconds:.1f} times the time, and {memory:.1f} times the memory"
 
 
 def sweeps_a_second(start: float) -> tuple[float, float]:

@@ -1,3 +1,6 @@
+#include <ranges>
+#include <set>
+
 #include "analysis/cost.h"
 #include "ir/rewriter.h"
 #include "passes/passes.h"
@@ -10,6 +13,13 @@ using namespace ir;
 /// An arm of this many cycles costs less than a branch that is mispredicted now and then.
 constexpr int kCheapArm = 8;
 
+bool only_computes(const Kernel& k, const Block& block) {
+  bool is_pure = true;
+  walk(k, block,
+       [&](Value, const Inst& inst) { is_pure &= has(inst.op, Pure) || inst.op == Op::if_; });
+  return is_pure;
+}
+
 class Simplifier : public Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -18,6 +28,22 @@ class Simplifier : public Rewriter {
   /// Whether a value was made before the one numbered `start`, or needs no making.
   bool precedes(Value v, std::size_t start) const {
     return v.id < start || has(out[v].op, Floating);
+  }
+
+  // In `while a and b`, only the last pass skips `b`. Computing it always lets the body reuse it.
+  void find_loop_tests(const Block& body) {
+    std::set<Value> needed = {body.yields[0]};
+    for (const Value v : body.body | std::views::reverse) {
+      const Inst& inst = old[v];
+      if (inst.op == Op::bit_and && needed.contains(v)) {
+        needed.insert(inst.args.begin(), inst.args.end());
+      } else if (inst.op == Op::if_ && inst.results.size() == 1 &&
+                 needed.contains(inst.results[0]) && inst.regions[1].body.empty() &&
+                 old.is_integer(inst.regions[1].yields[0], 0)) {
+        needed.insert(inst.args[0]);
+        if (only_computes(old, inst.regions[0])) loop_tests_.insert(v);
+      }
+    }
   }
 
   Block rewrite_arm(const Inst& branch, std::size_t arm) {
@@ -40,9 +66,9 @@ class Simplifier : public Rewriter {
     Block otherwise = rewrite_arm(branch, 1);
     const Values first = then.yields;
     const Values second = otherwise.yields;
-    const bool flatten = (branch.flags & Unlikely) == 0 &&
-                         analysis::is_cheap_and_pure(out, then, kCheapArm) &&
-                         analysis::is_cheap_and_pure(out, otherwise, kCheapArm);
+    const bool is_cheap = analysis::is_cheap_and_pure(out, then, kCheapArm) &&
+                          analysis::is_cheap_and_pure(out, otherwise, kCheapArm);
+    const bool flatten = (branch.flags & Unlikely) == 0 && (is_cheap || loop_tests_.contains(v));
     Values results;
     if (flatten) {
       b.splice(std::move(then));
@@ -69,6 +95,7 @@ class Simplifier : public Rewriter {
     const auto is_fixed = [&](std::size_t i) {
       return body.yields[i + 1] == body.params[first_carried + i];
     };
+    find_loop_tests(body);
     open_like(body);
     for (std::size_t i = 0; i < initial.size(); ++i) {
       if (is_fixed(i)) bind(body.params[first_carried + i], initial[i]);
@@ -88,6 +115,8 @@ class Simplifier : public Rewriter {
       default: copy(v);
     }
   }
+
+  std::set<Value> loop_tests_;
 };
 
 }  // namespace

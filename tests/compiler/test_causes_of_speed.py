@@ -528,3 +528,24 @@ def test_an_update_that_other_iterations_only_read_needs_no_atomic(compiled):
     np.testing.assert_array_equal(v.to_numpy(), np.arange(1, 301))
     assert compiled.loop.tier.name == "sequential"
     assert not compiled.remarks("atomic")
+
+
+def test_a_loop_reuses_what_its_condition_has_computed(compiled):
+    reached = field_of(np.zeros(40, np.float32))
+
+    @ti.func
+    def gap(x, wall):
+        return ti.sqrt((wall - x) ** 2) / 2
+
+    @ti.kernel
+    def march():
+        for i in reached:
+            x, steps = 0.0, 0
+            while steps < 100 and gap(x, i) > 1e-4 and x < 50:
+                x += gap(x, i)
+                steps += 1
+            reached[i] = x
+
+    march()
+    np.testing.assert_allclose(reached.to_numpy(), np.arange(40), atol=1e-3)
+    assert compiled.ops().count("sqrt.fast") == 1
