@@ -188,6 +188,7 @@ void skip_ahead(Kernel& kernel, const Target& target) {
   std::map<Value, Steps> searches;
   for (const Value task : kernel.body.body) {
     const Block& body = kernel[task].regions[0];
+    const double whole = analysis::run_time(kernel, body).count;
     walk(kernel, body, [&](Value v, const Inst& loop) {
       if (loop.op != Op::for_ && loop.op != Op::while_) return;
       auto steps = steps_of_search(kernel, loop);
@@ -195,7 +196,7 @@ void skip_ahead(Kernel& kernel, const Target& target) {
       // The rest of the task loses its lanes, and so must be the smaller part.
       const double own = analysis::run_time(kernel, loop.regions[0]).count *
                          analysis::assumed_passes(kernel, loop);
-      if (3 * own >= 2 * analysis::run_time(kernel, body).count) searches[v] = std::move(*steps);
+      if (3 * own >= 2 * whole) searches[v] = std::move(*steps);
     });
   }
   if (searches.empty()) return;

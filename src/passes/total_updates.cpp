@@ -6,6 +6,7 @@
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
 #include "passes/passes.h"
+#include "passes/running_totals.h"
 
 namespace ly::passes {
 namespace {
@@ -118,10 +119,6 @@ class Totaller : public Rewriter {
   Totaller(const Kernel& kernel, const Plan& plan) : Rewriter(kernel), plan_(plan) {}
 
  private:
-  Value identity_for(const Inst& update) {
-    return b.constant(update.type, identity_of(update.combine, update.type.scalar));
-  }
-
   /// Returns the first update of each element, whose variable the others share.
   Values start(const Batch& batch) {
     std::map<Values, Value> by_element;
@@ -130,8 +127,7 @@ class Totaller : public Rewriter {
       const Inst& update = old[v];
       Value& total = by_element[{update.args.begin(), update.args.end() - 1}];
       if (!total) {
-        total = b.variable(update.type);
-        b.set(total, identity_for(update));
+        total = start_total(b, update);
         distinct.push_back(v);
       }
       totals_[v] = total;
@@ -140,22 +136,17 @@ class Totaller : public Rewriter {
   }
 
   void flush(const Values& updates, bool surely_ran) {
-    Value has_changed = b.boolean(surely_ran);
+    Value has_run = b.boolean(surely_ran);
     for (const Value v : updates) {
-      has_changed = b.bit_or(has_changed, b.ne(b.get(totals_.at(v)), identity_for(old[v])));
+      has_run = b.bit_or(has_run, has_changed(b, b.get(totals_.at(v)), old[v].combine));
     }
-    b.when(has_changed, [&] {
+    b.when(has_run, [&] {
       for (const Value v : updates) {
-        const Inst& source = old[v];
-        Values args = map(Values(source.args.begin(), source.args.end() - 1));
-        args.push_back(b.get(totals_.at(v)));
-        b.location = source.location;
-        b.emit({.op = Op::atomic,
-                .type = source.type,
-                .flags = source.flags,
-                .combine = source.combine,
-                .imm = source.imm,
-                .args = std::move(args)});
+        Inst update = without_amount(old[v]);
+        update.args = map(update.args);
+        update.args.push_back(b.get(totals_.at(v)));
+        b.location = old[v].location;
+        b.emit(std::move(update));
       }
     });
   }

@@ -1,0 +1,53 @@
+#include "passes/running_totals.h"
+
+#include <utility>
+
+namespace ly::passes {
+
+using namespace ir;
+
+Inst without_amount(const Inst& atomic) {
+  return {.op = Op::atomic,
+          .type = atomic.type,
+          .flags = atomic.flags,
+          .combine = atomic.combine,
+          .imm = atomic.imm,
+          .args = {atomic.args.begin(), atomic.args.end() - 1}};
+}
+
+Value start_total(Builder& b, const Inst& atomic) {
+  const Value total = b.variable(atomic.type);
+  b.set(total, b.constant(atomic.type, identity_of(atomic.combine, atomic.type.scalar)));
+  return total;
+}
+
+// Floats are compared as bits, since the identity of their `min` and `max` is NaN.
+Value has_changed(Builder& b, Value total, Combine combine) {
+  const Scalar type = b.type(total).scalar;
+  const Scalar bits = is_float(type) ? integer_type(bit_width(type), false) : type;
+  return b.ne(b.bitcast(bits, total), b.constant(bits, identity_of(combine, type)));
+}
+
+RunningTotals::Key RunningTotals::key_of(const Inst& atomic) {
+  return {atomic.imm, atomic.combine, Values(atomic.args.begin(), atomic.args.end() - 1)};
+}
+
+void RunningTotals::add(Builder& b, const Inst& atomic, Inst update) {
+  const auto [entry, is_new] = entries_.try_emplace(key_of(atomic));
+  if (is_new) entry->second = {std::move(update), start_total(b, atomic)};
+}
+
+Value RunningTotals::find(const Inst& atomic) const {
+  const auto entry = entries_.find(key_of(atomic));
+  return entry == entries_.end() ? Value{} : entry->second.total;
+}
+
+void RunningTotals::flush(Builder& b) {
+  for (auto& keyed : std::exchange(entries_, {})) {
+    Entry& entry = keyed.second;
+    const Value total = entry.update.args.emplace_back(b.get(entry.total));
+    b.when(has_changed(b, total, entry.update.combine), [&] { b.emit(entry.update); });
+  }
+}
+
+}  // namespace ly::passes
