@@ -7,4 +7,5 @@ reference  evaluates a case, with `scalars` and `memory`
 runner     runs a case under each configuration, and compares
 shrinker   cuts a failing case down
 hunt       does all of that for a range of seeds; what it finds goes into `fixed_cases`
+against_taichi  runs the same cases on the Taichi wheel, through `taichi_worker`
 """
