@@ -68,9 +68,6 @@ void total_updates(ir::Kernel& kernel);
 /// `a[i] = f(a[i - 1])`.
 void carry_stored_values(ir::Kernel& kernel);
 
-/// Under fast maths, multiplies by the inverse of a divisor that an inner loop does not change.
-void invert_divisors(ir::Kernel& kernel);
-
 /// Before a loop that only searches, adds a `lanes` loop that finds its last pass. Needs:
 /// offloaded.
 void skip_ahead(ir::Kernel& kernel, const Target& target);

@@ -34,7 +34,6 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("lower_layouts", lower_layouts);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
-  run("invert_divisors", invert_divisors);
   run("total_updates", total_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);

@@ -432,26 +432,6 @@ def test_a_recurrence_does_not_reload_what_it_has_stored(compiled):
     assert "read" not in compiled.innermost_loop()
 
 
-def test_a_fixed_divisor_is_inverted_unless_the_quotient_is_rounded(compiled):
-    x, out = np.arange(64, dtype=np.float32) * 41, np.zeros(64, np.float32)
-
-    @ti.kernel
-    def sum_up(x: Array, out: Array, by: ti.f32, floored: ti.template()):
-        for i in x:
-            total = 0.0
-            for k in range(x.shape[0]):
-                part = (x[i] + k * by) / by
-                total = 0.5 * total + (ti.floor(part) if ti.static(floored) else part)
-            out[i] = total
-
-    sum_up(x, out, 41, False)
-    assert "div.fast" not in compiled.innermost_loop()
-    rough = out.copy()
-    sum_up(x, out, 41, True)
-    assert "div.fast" in compiled.innermost_loop()
-    np.testing.assert_allclose([out, rough], [2 * np.arange(64) + 124] * 2, rtol=1e-6)
-
-
 def test_a_search_that_divides_takes_the_lanes_along_its_own_passes(compiled):
     @ti.kernel
     def count_primes(n: ti.i32) -> ti.i32:

@@ -67,7 +67,7 @@ def test_a_whole_quotient_stays_whole_where_it_decides_a_step(compiled, step):
 
 
 @pytest.mark.parametrize(("dtype", "real"), [(np.float32, ti.f32), (np.float64, ti.f64)])
-def test_an_inverted_divisor_may_have_any_size(compiled, dtype, real):
+def test_a_fixed_divisor_may_have_any_size(compiled, dtype, real):
     @ti.kernel
     def divide(x: Array, by: real, out: Array):
         ti.loop_config(serialize=True)
@@ -81,4 +81,3 @@ def test_an_inverted_divisor_may_have_any_size(compiled, dtype, real):
         divide(x, by, out)
         with np.errstate(all="ignore"):
             np.testing.assert_allclose(out, x / dtype(by), rtol=4 * np.finfo(dtype).eps)
-    assert not any(op.startswith("div") for op in compiled.innermost_loop())
