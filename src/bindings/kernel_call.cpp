@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "bindings/array_argument.h"
+#include "bindings/call_recorder.h"
 #include "bindings/python_caller.h"
 #include "bindings/python_errors.h"
-#include "bindings/recorder.h"
 #include "support/error.h"
 #include "support/function_ref.h"
 
@@ -116,7 +116,7 @@ class Call {
       if (specialization) callable_.specializations.remove_expired();
       specialization = specialize();
     }
-    if (direction == Direction::reverse || Recorder::current != nullptr ||
+    if (direction == Direction::reverse || CallRecorder::current != nullptr ||
         specialization->remembers_seeds) [[unlikely]] {
       return run_recorded(specialization, *kernel, direction);
     }
@@ -143,7 +143,7 @@ class Call {
       return nb::none();
     }
     const std::vector<Bits> results =
-        Recorder::current != nullptr ? Recorder::current->run(std::move(call)) : call.run();
+        CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
     return result(*specialization, kernel.info().results,
                   [&](std::size_t k) { return results[k]; });
   }

@@ -46,7 +46,7 @@ class FwdMode:
             dual.copy_(dual.new_tensor(seed))
         else:
             dual.from_numpy(seed)
-        _core.swap_recorder(_core.Recorder(_core.RecorderMode.forward, None))
+        _core.swap_recorder(_core.CallRecorder(_core.CallRecorderMode.forward, None))
 
     def __exit__(
         self,

@@ -29,4 +29,4 @@ def require_no_recorder(what: str) -> None:
 
 
 def is_forward(recorder: Any) -> bool:
-    return recorder is not None and recorder.mode is _core.RecorderMode.forward
+    return recorder is not None and recorder.mode is _core.CallRecorderMode.forward

@@ -57,8 +57,12 @@ class Tape:
         fill(self.loss, 0)
         if self._check:
             self._check.start()
-        mode = _core.RecorderMode.validating_tape if self.validation else _core.RecorderMode.tape
-        self._recorder = _core.Recorder(mode, self._check and self._check.watch)
+        mode = (
+            _core.CallRecorderMode.validating_tape
+            if self.validation
+            else _core.CallRecorderMode.tape
+        )
+        self._recorder = _core.CallRecorder(mode, self._check and self._check.watch)
         _core.swap_recorder(self._recorder)
         return self
 

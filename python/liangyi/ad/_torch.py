@@ -35,7 +35,7 @@ class _Launch:
     """What a backward pass must know of a call. It holds no tensor that is part of the graph."""
 
     def __init__(self, run: Callable[[], Any], tensors: tuple[Any, ...]) -> None:
-        recorder = _core.Recorder(_core.RecorderMode.tape, None)
+        recorder = _core.CallRecorder(_core.CallRecorderMode.tape, None)
         with recording_to(recorder):
             run()
         self._call = call = recorder.take_last_call()

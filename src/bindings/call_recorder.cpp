@@ -1,4 +1,4 @@
-#include "bindings/recorder.h"
+#include "bindings/call_recorder.h"
 
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
@@ -48,7 +48,7 @@ void bind_recorded_call(nb::module_& module) {
 
 }  // namespace
 
-std::vector<Bits> Recorder::run(RecordedCall call) {
+std::vector<Bits> CallRecorder::run(RecordedCall call) {
   for (const nb::object& array : call.arrays) {
     if (!watcher_.is_none()) watcher_(array);
   }
@@ -58,7 +58,7 @@ std::vector<Bits> Recorder::run(RecordedCall call) {
   return results;
 }
 
-void Recorder::run_again() {
+void CallRecorder::run_again() {
   LY_ASSERT(current != this);
   for (auto& entry : entries_) {
     if (auto* call = std::get_if<RecordedCall>(&entry)) {
@@ -70,7 +70,7 @@ void Recorder::run_again() {
   }
 }
 
-void Recorder::run_backward() {
+void CallRecorder::run_backward() {
   // A callback may reach this recorder, so the entries are out of its reach meanwhile.
   auto entries = std::exchange(entries_, {});
   for (std::size_t k = entries.size(); k-- > 0;) {
@@ -84,42 +84,42 @@ void Recorder::run_backward() {
   entries_ = std::move(entries);
 }
 
-RecordedCall Recorder::take_last_call() {
+RecordedCall CallRecorder::take_last_call() {
   LY_ASSERT(!entries_.empty());
   RecordedCall call = std::get<RecordedCall>(std::move(entries_.back()));
   entries_.pop_back();
   return call;
 }
 
-void Recorder::clear() {
+void CallRecorder::clear() {
   const auto entries = std::exchange(entries_, {});
   watcher_ = nb::none();
 }
 
 void bind_recorder(nb::module_& module) {
   bind_recorded_call(module);
-  nb::enum_<Recorder::Mode>(module, "RecorderMode")
-      .value("tape", Recorder::Mode::tape)
-      .value("validating_tape", Recorder::Mode::validating_tape)
-      .value("forward", Recorder::Mode::forward);
-  nb::class_<Recorder>(module, "Recorder")
-      .def(nb::init<Recorder::Mode, nb::object>(), nb::arg(), nb::arg().none())
-      .def_prop_ro("mode", &Recorder::mode)
+  nb::enum_<CallRecorder::Mode>(module, "CallRecorderMode")
+      .value("tape", CallRecorder::Mode::tape)
+      .value("validating_tape", CallRecorder::Mode::validating_tape)
+      .value("forward", CallRecorder::Mode::forward);
+  nb::class_<CallRecorder>(module, "CallRecorder")
+      .def(nb::init<CallRecorder::Mode, nb::object>(), nb::arg(), nb::arg().none())
+      .def_prop_ro("mode", &CallRecorder::mode)
       .def("insert",
-           [](Recorder& recorder, nb::object forward, nb::object backward) {
+           [](CallRecorder& recorder, nb::object forward, nb::object backward) {
              recorder.insert({std::move(forward), std::move(backward)});
            })
-      .def("run_again", &Recorder::run_again)
-      .def("run_backward", &Recorder::run_backward)
-      .def("take_last_call", &Recorder::take_last_call)
-      .def("clear", &Recorder::clear);
-  module.def("recorder", [] { return Recorder::current; }, nb::rv_policy::reference);
+      .def("run_again", &CallRecorder::run_again)
+      .def("run_backward", &CallRecorder::run_backward)
+      .def("take_last_call", &CallRecorder::take_last_call)
+      .def("clear", &CallRecorder::clear);
+  module.def("recorder", [] { return CallRecorder::current; }, nb::rv_policy::reference);
   // The thread's recorder is kept alive for as long as it is current.
   module.def(
       "swap_recorder",
       [](nb::handle recorder) {
         static thread_local PyObject* held = nullptr;
-        Recorder::current = recorder.is_none() ? nullptr : nb::cast<Recorder*>(recorder);
+        CallRecorder::current = recorder.is_none() ? nullptr : nb::cast<CallRecorder*>(recorder);
         PyObject* before = std::exchange(held, recorder.inc_ref().ptr());
         return before != nullptr ? nb::steal(before) : nb::none();
       },

@@ -11,7 +11,7 @@
 namespace ly::bindings {
 
 /// What becomes of a thread's kernel calls inside `ti.ad.Tape` or `ti.ad.FwdMode`.
-class Recorder {
+class CallRecorder {
  public:
   enum class Mode : std::uint8_t { tape, validating_tape, forward };
 
@@ -22,10 +22,10 @@ class Recorder {
   };
 
   /// `watcher`, unless None, sees each array before a kernel that takes it runs.
-  Recorder(Mode mode, nanobind::object watcher) : mode_(mode), watcher_(std::move(watcher)) {}
+  CallRecorder(Mode mode, nanobind::object watcher) : mode_(mode), watcher_(std::move(watcher)) {}
 
   /// Null outside, and while Python has paused it.
-  static inline thread_local Recorder* current = nullptr;
+  static inline thread_local CallRecorder* current = nullptr;
 
   Mode mode() const { return mode_; }
   /// Runs a call, and gives its results.
