@@ -97,13 +97,6 @@ class CudaGpu : public Gpu, private Objects {
     }
   }
 
-  std::unique_ptr<Buffer> allocate(std::int64_t bytes) override {
-    return make_buffer(bytes, false);
-  }
-  std::unique_ptr<Buffer> allocate_pinned(std::int64_t bytes) override {
-    return make_buffer(bytes, true);
-  }
-
   void copy(const Buffer& to, const Buffer& from, std::int64_t offset, std::int64_t bytes,
             Lane lane) override {
     const Current current(context);
@@ -185,7 +178,7 @@ class CudaGpu : public Gpu, private Objects {
                                attribute(cuda::Attribute::max_threads_per_multiprocessor))};
   }
 
-  std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool is_pinned) {
+  std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool is_pinned) override {
     const Current current(context);
     auto buffer = std::make_unique<CudaBuffer>(context);
     buffer->bytes = bytes;

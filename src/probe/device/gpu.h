@@ -78,9 +78,9 @@ class Gpu {
   virtual ~Gpu() = default;
   const DeviceInfo& info() const { return info_; }
 
-  virtual std::unique_ptr<Buffer> allocate(std::int64_t bytes) = 0;
+  std::unique_ptr<Buffer> allocate(std::int64_t bytes) { return make_buffer(bytes, false); }
   /// Host memory that the device can copy from and to by itself.
-  virtual std::unique_ptr<Buffer> allocate_pinned(std::int64_t bytes) = 0;
+  std::unique_ptr<Buffer> allocate_pinned(std::int64_t bytes) { return make_buffer(bytes, true); }
 
   // These only queue a command.
   /// Between pinned memory and the device's, in either direction, at one offset in both.
@@ -97,6 +97,8 @@ class Gpu {
   virtual double time(FunctionRef<void()> enqueue) = 0;
 
  protected:
+  virtual std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool is_pinned) = 0;
+
   DeviceInfo info_;
 };
 

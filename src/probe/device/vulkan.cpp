@@ -126,7 +126,7 @@ struct Objects {
   std::array<VkPipeline, kShaderCount> pipelines{};
 };
 
-class VulkanGpu : public Gpu, private Objects {
+class VulkanGpu final : public Gpu, private Objects {
  public:
   VulkanGpu(const Adapter& adapter, std::size_t number) : adapter_(adapter) {
     const runtime::DeviceDescription& description = adapter.description;
@@ -143,13 +143,6 @@ class VulkanGpu : public Gpu, private Objects {
     for (Queue& queue : queues) start(queue);
     create_pipelines();
     staging_ = make_buffer(kStagingBytes, /*is_pinned=*/true);
-  }
-
-  std::unique_ptr<Buffer> allocate(std::int64_t bytes) override {
-    return make_buffer(bytes, false);
-  }
-  std::unique_ptr<Buffer> allocate_pinned(std::int64_t bytes) override {
-    return make_buffer(bytes, true);
   }
 
   void copy(const Buffer& to, const Buffer& from, std::int64_t offset, std::int64_t bytes,
@@ -311,7 +304,7 @@ class VulkanGpu : public Gpu, private Objects {
     throw Skipped("the device has no suitable type of memory");
   }
 
-  std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool is_pinned) {
+  std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool is_pinned) override {
     auto buffer = std::make_unique<VulkanBuffer>(device);
     buffer->bytes = bytes;
     const VkBufferCreateInfo creation{

@@ -293,10 +293,9 @@ class IdleGpu : public Gpu {
         .id = "idle:0", .memory_bytes = 24 * kMB, .largest_allocation = kGB, .filling_threads = 64};
   }
 
-  std::unique_ptr<Buffer> allocate(std::int64_t bytes) override {
+  std::unique_ptr<Buffer> make_buffer(std::int64_t bytes, bool) override {
     return std::make_unique<Memory>(bytes);
   }
-  std::unique_ptr<Buffer> allocate_pinned(std::int64_t bytes) override { return allocate(bytes); }
   void copy(const Buffer& to, const Buffer& from, std::int64_t at, std::int64_t bytes,
             Lane) override {
     move(&to.as<char>()[at], &from.as<char>()[at], bytes);
