@@ -95,8 +95,8 @@ def test_a_file_that_was_saved_on_windows(load, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"version": 1', '"version": 2', "it has version 2, and this Liangyi reads version 1"),
-        ("liangyi-probe", "liangyi-profile", "its 'format' is not 'liangyi-probe'"),
+        ('"version": 1', '"version": 2', "has version 2, and this Liangyi reads 1"),
+        ("liangyi-probe", "liangyi-profile", "is not a probe file"),
         ("[50, 50]", "[50, NaN]", "'samples' of entry 1 of 'results' must be a list of numbers"),
         ("[50, 50]", '["50"]', "must be a list of numbers above 0, not ['50']"),
         ("[50, 50]", "[0]", "must be a list of numbers above 0"),
@@ -104,17 +104,17 @@ def test_a_file_that_was_saved_on_windows(load, encoding):
         ('"GFLOP/s"', '"TFLOP/s"', "'unit' of entry 1 of 'results' must be 'GFLOP/s'"),
         ('"bytes": 8192', '"bytes": 0', "'bytes' of entry 7 of 'results' must be above 0"),
         ('"cores": 2', '"cores": 2.5', "'cores' of 'host' of the file must be a whole number"),
-        ('"cores": 2', '"cores": 2, "cores": 4', "two different values for 'cores'"),
+        ('"cores": 2', '"cores": 2, "cores": 4', "'cores' appears twice"),
         ('"software": false', '"software": "no"', "must be true or false, not 'no'"),
-        ('"results"', '"cases"', "the file has no 'results'"),
-        ("}]}", "", "it is not JSON: Expecting"),
-        ("{", "format,time,host\n", "it is from --output; use --json"),
+        ('"results"', '"cases"', "'results' of the file is missing"),
+        ("}]}", "", "is damaged: line 1, column"),
+        ("{", "format,time,host\n", "is from --output; use --json"),
     ],
 )
 def test_a_faulty_file_is_refused_with_the_cause(load, old, new, complaint):
     text = json.dumps(made_up.document())
     text = text.removesuffix(old) if text.endswith(old) else text.replace(old, new, 1)
-    with pytest.raises(machine.ProbeError, match=r"probe\.json' is not a usable probe") as refusal:
+    with pytest.raises(machine.ProbeError, match=r"probe\.json ") as refusal:
         load(text.encode())
     assert complaint in str(refusal.value)
 

@@ -527,7 +527,7 @@ def test_bad_files_are_refused_before_the_program_runs(capsys):
     Path("program.py").write_text("raise SystemExit(9)")
     Path("cpu.json").write_text(json.dumps(made_up.document(with_device=False)))
     for flags, complaint in [
-        (["--machine", "absent.json"], "--machine: cannot read 'absent.json'"),
+        (["--machine", "absent.json"], "--machine: absent.json is missing"),
         (["--machine", "cpu.json"], "--machine needs a probe with a device"),
         (["--html", "absent/out.html"], "--html cannot write 'absent/out.html'"),
         (["--json", "program.py"], "--json would overwrite 'program.py'"),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import statistics
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from liangyi._json_files import Reader
 from liangyi._roofline.roofs import ACCESSES, DeviceCosts, Roofs, envelope
 
 FORMAT, VERSION = "liangyi-probe", 1
@@ -31,6 +32,9 @@ _BUSY_CPUS = 0.5
 
 class ProbeError(Exception):
     """A probe cannot be taken, or its file cannot be used."""
+
+
+_reader = Reader(ProbeError)
 
 
 class Device(NamedTuple):
@@ -102,35 +106,30 @@ class Result:
 class _Entry:
     """An object of the file, whose members are checked as they are taken."""
 
-    def __init__(self, members: Any, place: str) -> None:
-        if not isinstance(members, dict):
-            raise ProbeError(f"{place} must be an object, not {members!r:.60}")
-        self.members, self._place = members, place
+    def __init__(self, members: Any, path: Path, place: str) -> None:
+        self.members = _reader.expect(members, dict, path, place)
+        self._path, self._place = path, place
 
-    def _take(self, key: str, kind: type | tuple[type, ...], what: str) -> Any:
-        if key not in self.members:
-            raise ProbeError(f"{self._place} has no {key!r}")
-        if not isinstance(self.members[key], kind):
-            self.refuse(key, what)
-        return self.members[key]
+    def _name(self, key: str) -> str:
+        return f"{key!r} of {self._place}"
 
-    def refuse(self, key: str, what: str) -> None:
-        raise ProbeError(f"{key!r} of {self._place} must be {what}, not {self.members[key]!r:.60}")
+    def _take(self, key: str, kind: type) -> Any:
+        return _reader.expect(self.members.get(key), kind, self._path, self._name(key))
+
+    def refuse(self, key: str, wanted: str) -> None:
+        _reader.refuse(self.members.get(key), wanted, self._path, self._name(key))
 
     def has(self, key: str) -> bool:
         return self.members.get(key) is not None
 
     def text(self, key: str) -> str:
-        return self._take(key, str, "text").encode(errors="replace").decode()
+        return self._take(key, str).encode(errors="replace").decode()
 
     def flag(self, key: str) -> bool:
-        return self._take(key, bool, "true or false")
+        return self._take(key, bool)
 
     def number(self, key: str) -> float:
-        value = self._take(key, (int, float), "a number")
-        if isinstance(value, bool) or not 0 <= value < 1e30:
-            self.refuse(key, "a number that is not negative")
-        return value
+        return _reader.expect_amount(self.members.get(key), self._path, self._name(key), 1e30)
 
     def whole(self, key: str) -> int:
         if self.number(key) % 1:
@@ -138,17 +137,17 @@ class _Entry:
         return int(self.number(key))
 
     def samples(self, key: str, *, least: float = 1e-30) -> list[float]:
-        values = self._take(key, list, "a list")
+        values = self._take(key, list)
         if not values or not all(type(v) in (int, float) and least <= v < 1e30 for v in values):
             self.refuse(key, "a list of numbers above 0")
         return values
 
     def entry(self, key: str) -> _Entry:
-        return _Entry(self._take(key, dict, "an object"), f"{key!r} of {self._place}")
+        return _Entry(self.members.get(key), self._path, self._name(key))
 
     def entries(self, key: str) -> list[_Entry]:
-        items = self._take(key, list, "a list")
-        return [_Entry(item, f"entry {k} of {key!r}") for k, item in enumerate(items, 1)]
+        items = enumerate(self._take(key, list), 1)
+        return [_Entry(item, self._path, f"entry {k} of {key!r}") for k, item in items]
 
 
 def _result(entry: _Entry) -> Result:
@@ -162,7 +161,7 @@ def _result(entry: _Entry) -> Result:
     has_size = (kind, group) in _UNITS and group not in ("fma", "launch")
     if is_ok and has_size and not entry.whole("bytes"):
         entry.refuse("bytes", "above 0")
-    phases = entry.entry("phases") if entry.has("phases") else _Entry({}, "")
+    phases = entry.entry("phases") if entry.has("phases") else None
     return Result(
         name=entry.text("name"),
         kind=kind,
@@ -175,7 +174,7 @@ def _result(entry: _Entry) -> Result:
         reason="" if is_ok else entry.text("reason"),
         unit=entry.text("unit") if is_ok else "",
         samples=entry.samples("samples") if is_ok else [],
-        phases={name: phases.samples(name, least=0) for name in phases.members},
+        phases={name: phases.samples(name, least=0) for name in phases.members} if phases else {},
     )
 
 
@@ -184,11 +183,11 @@ class Probe:
 
     def __init__(self, document: Any, path: str) -> None:
         if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ProbeError(f"its 'format' is not {FORMAT!r}; `liangyi probe --json` writes one")
-        top = _Entry(document, "the file")
+            raise ProbeError(f"{path} is not a probe file; `liangyi probe --json` writes one")
+        top = _Entry(document, Path(path), "the file")
         if top.whole("version") != VERSION:
             raise ProbeError(
-                f"it has version {top.whole('version')}, and this Liangyi reads version {VERSION}"
+                f"{path} has version {top.whole('version')}, and this Liangyi reads {VERSION}"
             )
         host = top.entry("host")
         self.path = path
@@ -320,27 +319,9 @@ class Probe:
         )
 
 
-def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for key, value in members:
-        if result.setdefault(key, value) != value:
-            raise ProbeError(f"an object has two different values for {key!r}")
-    return result
-
-
 def load(path: str | os.PathLike[str]) -> Probe:
-    """Reads a file in any Unicode encoding. Raises `ProbeError`, which names it and the fault."""
-    name = os.fspath(path)
-    try:
-        with open(name, "rb") as file:
-            content = file.read()
-    except OSError as error:
-        raise ProbeError(f"cannot read {name!r}: {error.strerror}") from None
-    try:
-        return Probe(json.loads(content, object_pairs_hook=_without_repeats), name)
-    except ProbeError as error:
-        problem = str(error)
-    except (ValueError, RecursionError) as error:
-        is_csv = b"format,time," in content[:20]
-        problem = "it is from --output; use --json" if is_csv else f"it is not JSON: {error}"
-    raise ProbeError(f"{name!r} is not a usable probe file: {problem}")
+    """Raises `ProbeError`, which names the file and the fault."""
+    text = _reader.read_text(Path(path))
+    if "format,time," in text[:20]:
+        raise ProbeError(f"{path} is from --output; use --json")
+    return Probe(_reader.parse_object(text, Path(path)), os.fspath(path))

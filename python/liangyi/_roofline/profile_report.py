@@ -1,14 +1,13 @@
-"""A profile as text, as a page and as JSON. The first two say the same things."""
+"""A profile as text and as a page, which say the same things."""
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from liangyi._roofline import figures, page
 from liangyi._roofline.charts import Dot, roofline
@@ -16,8 +15,6 @@ from liangyi._roofline.estimate import Estimate, Range
 from liangyi._roofline.figures import duration, figure, percent
 from liangyi._roofline.page import Markup, element
 from liangyi._roofline.profile import KernelProfile, Profile
-
-FORMAT, VERSION = "liangyi-profile", 1
 
 
 class _Table(NamedTuple):
@@ -253,66 +250,3 @@ def as_page(report: Report) -> str:
         element("div", *_rooflines(report), class_="charts"),
         *map(_markup, _later_parts(report)),
     )
-
-
-def _identity_json(kernel: KernelProfile) -> dict[str, Any]:
-    file, line = kernel.definition or (None, None)
-    return {"name": kernel.name, "file": file, "line": line}
-
-
-def _kernel_json(kernel: KernelProfile) -> dict[str, Any]:
-    return {
-        **_identity_json(kernel),
-        "backend": kernel.place.backend,
-        "calls": kernel.calls,
-        "seconds": kernel.seconds,
-        "compile_seconds": kernel.compile_seconds,
-        "work": None if kernel.why_uncounted else asdict(kernel.work),
-        "bytes_are_estimated": kernel.estimates_bytes,
-        "flops_are_estimated": kernel.estimates_flops,
-        "is_slowed_by_counting": kernel.is_slowed_by_counting,
-        "share_of_roof": kernel.share,
-        "bound": kernel.bound,
-        "findings": kernel.findings,
-    }
-
-
-def _range_json(seconds: Range) -> dict[str, float | None]:
-    return {key: v if math.isfinite(v) else None for key, v in seconds._asdict().items()}
-
-
-def _estimate_json(report: Report, estimate: Estimate) -> dict[str, Any]:
-    kernels = [
-        {
-            **_identity_json(each.kernel),
-            "resident_seconds": _range_json(each.resident),
-            "alone_seconds": _range_json(each.alone),
-            "launch_seconds": each.launch_seconds,
-            "copy_seconds": each.copy_seconds,
-            "verdict": each.verdict,
-        }
-        for each in estimate.kernels
-        if report.shows(each.kernel)
-    ]
-    return {
-        "device": estimate.device.roofs.name,
-        "kernels": kernels,
-        "copy_seconds": estimate.copy_seconds,
-        "seconds_here": estimate.here,
-        "seconds_there": _range_json(estimate.there),
-        "verdict": estimate.verdict,
-    }
-
-
-def as_json(report: Report) -> str:
-    profile = report.profile
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "script": profile.script,
-        "seconds": profile.recording.seconds,
-        "copies": {direction: asdict(traffic) for direction, traffic in profile.copies.items()},
-        "kernels": [_kernel_json(kernel) for kernel in report.kernels],
-        "estimates": [_estimate_json(report, estimate) for estimate in report.estimates],
-    }
-    return json.dumps(document, indent=1) + "\n"

@@ -3,71 +3,16 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any
 
+from liangyi._json_files import Reader
 from liangyi.bench.errors import BenchError
 
-_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
-
-
-def damaged(path: Path, problem: str) -> BenchError:
-    return BenchError(f"{path} is damaged: {problem}")
-
-
-def read_text(path: Path) -> str:
-    """Takes what editors on Windows save too: a byte-order mark, UTF-16, or its own code page."""
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        raise BenchError(f"{path} is missing") from None
-    except OSError as error:
-        raise BenchError(f"cannot read {path}: {error.strerror}") from None
-    for encoding in (json.detect_encoding(data), "cp1252"):
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise damaged(path, "it is not text")
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        for key, value in pairs:
-            if members.setdefault(key, value) is not value:
-                raise damaged(path, f"{key!r} appears twice")
-        return members
-
-    text = read_text(path).rstrip("\x1a")  # The end-of-file mark of `copy` on Windows.
-    if not text.strip():
-        raise damaged(path, "it is empty")
-    try:
-        value = json.loads(text, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        raise damaged(path, f"line {error.lineno}, column {error.colno}: {error.msg}") from None
-    except (RecursionError, ValueError):
-        raise damaged(path, "it is nested too deeply, or holds an endless number") from None
-    return expect(value, dict, path, "its content")
-
-
-def expect(value: Any, kind: type, path: Path, what: str) -> Any:
-    if not isinstance(value, kind):
-        state = "is missing" if value is None else f"must be {_KINDS[kind]}, not {value!r:.40}"
-        raise damaged(path, f"{what} {state}")
-    return value
-
-
-def expect_texts(value: Any, path: Path, what: str) -> list[str]:
-    return [expect(each, str, path, f"each of {what}") for each in expect(value, list, path, what)]
-
-
-def expect_amount(value: Any, path: Path, what: str) -> float:
-    if type(value) not in (int, float) or not 0 <= value < 1e300 or math.isnan(value):
-        raise damaged(path, f"{what} must be a number that is not negative, not {value!r:.40}")
-    return float(value)
+_reader = Reader(BenchError)
+damaged, read_text, read_object = _reader.damaged, _reader.read_text, _reader.read_object
+expect, expect_texts, expect_amount = _reader.expect, _reader.expect_texts, _reader.expect_amount
 
 
 def expect_version(document: dict[str, Any], newest: int, path: Path) -> None:

@@ -82,7 +82,7 @@ def _devices_in(path: str) -> list[DeviceCosts]:
 
 
 def _report(options: argparse.Namespace, recording: Recording, devices: list[DeviceCosts]) -> None:
-    from liangyi._roofline import profile_report
+    from liangyi._roofline import profile_file, profile_report
     from liangyi._roofline.estimate import estimate
     from liangyi._roofline.profile import analyse
 
@@ -97,4 +97,4 @@ def _report(options: argparse.Namespace, recording: Recording, devices: list[Dev
         if options.html:
             save("--html", options.html, profile_report.as_page(report))
         if options.json:
-            save("--json", options.json, profile_report.as_json(report))
+            save("--json", options.json, profile_file.as_json(report))
