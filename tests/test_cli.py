@@ -73,6 +73,36 @@ def test_explain_says_the_same_of_fresh_and_cached_kernels(liangyi):
     assert liangyi("explain").stdout == report
 
 
+def test_explain_keeps_the_books_of_a_sparse_field_to_itself(liangyi):
+    source = """import liangyi as ti
+ti.init(lanes=8)
+x, order = ti.field(float), ti.field(int, 4096)
+blocks = ti.root.pointer(ti.i, 64)
+blocks.dense(ti.i, 64).place(x)
+
+@ti.kernel
+def visit():
+    for i in x:
+        x[i] += 1
+    for i in order:
+        order[i] = int(x[order[i]])
+    for i in blocks:
+        ti.deactivate(blocks, i)
+
+@ti.kernel
+def drop():
+    ti.deactivate(blocks, 0)
+
+visit()
+drop()
+"""
+    report = liangyi("explain", source=source).stdout
+    assert re.findall(r"^  program.py:(\d+): for", report, re.M) == ["9", "11", "13"]
+    assert re.search(r"12: gather from the activity of the node pointer.* above", report)
+    assert not re.search(r"\b(state|list|owners|pool)\b|from cells", report)
+    assert "kernel drop\n  no parallel loop" in report
+
+
 def test_the_manuals_report_is_true(liangyi):
     manual = (Path(__file__).parent.parent / "docs/cli.md").read_text()
     source, expected = re.search(r"```py\n(.*?)```.*?```text\n(.*?)```", manual, re.S).groups()

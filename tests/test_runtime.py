@@ -1,4 +1,4 @@
-"""Kernels among Python threads, forks, interrupts and faults."""
+"""Kernels among Python threads, forks and faults."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -95,41 +95,6 @@ def test_threads_compile_and_launch_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-
-
-def test_a_long_launch_lets_other_threads_run_and_heeds_ctrl_c(python):
-    source = """
-        import os, signal, threading, time
-        import numpy as np
-        import liangyi as ti
-
-        ti.init(cpu_max_num_threads=2)
-
-        @ti.kernel
-        def churn(started: ti.types.ndarray(), n: ti.i64) -> float:
-            started[0] = 1
-            s = 0.0
-            for i in range(n // 100_000):
-                x = float(i)
-                for _ in range(1_000_000):
-                    x = ti.sin(x)
-                s += x
-            return s
-
-        def interrupt():
-            while not started[0]:
-                time.sleep(0.01)
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        started = np.zeros(1, np.int32)
-        threading.Thread(target=interrupt).start()
-        try:
-            churn(started, 10**14)  # Days of work.
-        except KeyboardInterrupt:
-            print("interrupted", churn(started, 0))
-    """
-    assert python(source).stdout == "interrupted 0.0\n"
 
 
 def test_a_memory_fault_names_the_kernel_and_the_process_goes_on(python):

@@ -30,6 +30,7 @@ class PythonCaller final : public Base {
   void check_interrupt() override {
     if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
   }
+  bool may_interrupt() const noexcept override { return true; }
 
   void print(std::string_view text) override {
     const auto stream = nanobind::borrow(PySys_GetObject("stdout"));

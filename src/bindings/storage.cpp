@@ -5,12 +5,15 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/array_argument.h"
 #include "bindings/bindings.h"
 #include "bindings/numpy_abi.h"
 #include "bindings/python_caller.h"
 #include "driver/built_in_kernels.h"
 #include "driver/device_transfer.h"
+#include "driver/engine.h"
 #include "driver/field_tree.h"
+#include "driver/program.h"
 #include "driver/transfer.h"
 #include "runtime/mirror.h"
 #include "support/error.h"
@@ -52,6 +55,29 @@ layout::Shape innermost_strides(const Field& field) {
   return strides;
 }
 
+/// Copies between a field and a tensor of its full shape on the program's CUDA device. Returns
+/// false, with nothing copied, for a view of our own memory, which might be the field's.
+bool transfer_on_cuda(const Field& field, nb::handle tensor, bool writes_field) {
+  std::pmr::monotonic_buffer_resource memory;
+  ArrayReader reader(memory);
+  const PassedArray passed = reader.read(tensor.ptr(), "tensor");
+  runtime::Accelerator* accelerator = field.program()->engine()->accelerator();
+  LY_ASSERT(accelerator != nullptr && passed.cuda_device >= 0);
+  const bool is_foreign = runtime::Mirror::host_address_of(*accelerator, passed.data) == nullptr;
+  if (is_foreign) {
+    const runtime::View view{.data = passed.data,
+                             .element = passed.element,
+                             .shape = {passed.shape.begin(), passed.shape.end()},
+                             .strides = {passed.strides.begin(), passed.strides.end()}};
+    PythonCaller<CopyCaller> caller;
+    using enum driver::Transfer;
+    driver::transfer_cells(field, writes_field ? to_active_cells : from_active_cells, view, caller,
+                           passed.cuda_device);
+  }
+  reader.write_back();
+  return is_foreign;
+}
+
 }  // namespace
 
 void bind_storage(nb::module_& module) {
@@ -91,6 +117,7 @@ void bind_storage(nb::module_& module) {
                      field.require_memory();
                      return field.components()[0].buffer->mirror() != nullptr;
                    })
+      .def("transfer_on_cuda", transfer_on_cuda, nb::arg(), nb::arg("writes_field"))
       .def("copy_directly", driver::copy_directly)
       .def("may_share_memory",
            [](const Field& field, nb::handle array) {

@@ -41,14 +41,32 @@ struct GridLoopReport : ir::LoopReport {
   bool fills_device = false;  ///< It has as many blocks as run at once, whatever its length.
 };
 
+/// Calls `visit` with the report and the task's number of each parallel loop, except those that the
+/// compiler added to a user's kernel, whose reports have no line.
+template <class Visit>
+void for_each_loop(const codegen::KernelImage& image, const Visit& visit) {
+  auto report = image.loops.begin();
+  for (std::size_t number = 0; number < image.info.tasks.size(); ++number) {
+    const TaskInfo& task = image.info.tasks[number];
+    if (task.schedule == Schedule::serial) continue;
+    if (report->where.line != 0 || task.where.line == 0) visit(*report, number);
+    ++report;
+  }
+}
+
+std::vector<ir::LoopReport> cpu_loops_of(const codegen::KernelImage& image) {
+  std::vector<ir::LoopReport> loops;
+  for_each_loop(image, [&](const ir::LoopReport& report, std::size_t) { loops.push_back(report); });
+  return loops;
+}
+
 std::vector<GridLoopReport> grid_loops_of(const codegen::KernelImage& image) {
   std::vector<GridLoopReport> loops;
-  for (std::size_t number = 0; number < image.grid.tasks.size(); ++number) {
-    if (image.info.tasks[number].schedule == Schedule::serial) continue;
+  for_each_loop(image, [&](const ir::LoopReport& report, std::size_t number) {
     const GridTask& task = image.grid.tasks[number];
-    loops.push_back({image.loops[loops.size()], task.block_size, task.shared_bytes,
-                     task.threads.empty() || task.reduces});
-  }
+    loops.push_back(
+        {report, task.block_size, task.shared_bytes, task.threads.empty() || task.reduces});
+  });
   return loops;
 }
 
@@ -96,7 +114,7 @@ void bind_watchers(nb::module_& module) {
   });
   module.def("watch_loops", [](driver::Options& options, nb::callable function) {
     options.hooks.compiled = [show = Callback(std::move(function))](const auto& image) {
-      if (image.grid.tasks.empty()) return show(image.info.name, image.loops);
+      if (image.grid.tasks.empty()) return show(image.info.name, cpu_loops_of(image));
       show(image.info.name, grid_loops_of(image));
     };
   });

@@ -158,7 +158,7 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
 }
 
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
-                    runtime::Caller& caller) {
+                    runtime::Caller& caller, int cuda_device) {
   const char* name = transfer == Transfer::from_active_cells ? "read_active_cells"
                      : transfer == Transfer::to_active_cells ? "write_active_cells"
                                                              : "write_all_cells";
@@ -169,7 +169,10 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
                                 });
   std::pmr::monotonic_buffer_resource memory;
   BuiltInCall call(*kernel, memory, &caller);
-  call.set_array(0, {array.data, array.shape, array.strides});
+  call.set_array(0, {.data = array.data,
+                     .shape = array.shape,
+                     .strides = array.strides,
+                     .cuda_device = cuda_device});
   call.run();
 }
 
@@ -197,13 +200,13 @@ void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
   BuiltInCall(*kernel, memory, &caller).run();
 }
 
-void collect_garbage_of(const Kernel& kernel) {
+void clean_up_after(const Kernel& kernel, bool was_cut_short) {
   bool deactivates = false;
   ir::walk(kernel.frontend(), [&](ir::Value, const ir::Inst& inst) {
     deactivates |= passes::sparse::deactivates(kernel.frontend(), inst);
   });
-  if (!deactivates) return;
-  KernelDraft draft("collect_garbage");
+  if (kernel.frontend().levels.empty() || !(deactivates || was_cut_short)) return;
+  KernelDraft draft("clean_up");
   ir::Kernel& sweep = draft.ir();
   sweep.slot_count = kernel.info().slot_count;
   sweep.arrays = kernel.frontend().arrays;
@@ -213,6 +216,7 @@ void collect_garbage_of(const Kernel& kernel) {
   b.open();
   for (int number = 0; number < std::ssize(sweep.levels); ++number) {
     const bool is_pool = sweep.levels[std::size_t(number)].kind == ir::Level::Kind::pointer;
+    if (was_cut_short) passes::sparse::repair(b, number);
     if (is_pool) passes::sparse::collect_garbage(b, number);
   }
   sweep.body = b.close();

@@ -20,17 +20,18 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
                    std::span<const Bits> components);
 
 enum class Transfer : std::uint8_t { from_active_cells, to_active_cells, to_all_cells };
-/// `array` has the field's shape followed by its element's, and is aligned.
+/// `array` has the field's shape followed by its element's, and is aligned. It is in the host's
+/// memory or in that of `cuda_device`, for which dense fields come here too.
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
-                    runtime::Caller& caller);
+                    runtime::Caller& caller, int cuda_device = -1);
 
 /// Deactivates every cell of a node and of those below it.
 void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
                     runtime::Caller& caller);
 
 /// A launch that fails or is interrupted skips its last tasks. This frees the blocks that it left
-/// deactivated.
-void collect_garbage_of(const Kernel& kernel);
+/// deactivated, and mends the books of its sparse structures if it `was_cut_short` within a task.
+void clean_up_after(const Kernel& kernel, bool was_cut_short);
 
 struct PoolUsage {
   std::string name;

@@ -36,6 +36,15 @@ bool is_mostly_gaps(const Footprint& array) {
   return span > kLargestWastedSpan && span / 4 > packed_bytes(array) && !array.may_overlap_itself();
 }
 
+/// Whether its address, and each stride that its variant leaves open, suit the widest access.
+bool is_aligned(const Footprint& array, const ArrayForm& form) {
+  const std::int64_t unit = byte_size(array.parameter().element);
+  for (int axis = 0; axis < array.axes() - form.packed_axes; ++axis) {
+    if (axis != form.unit_axis && array.stride(axis) * unit % kWideAlignment != 0) return false;
+  }
+  return array.address() % kWideAlignment == 0;
+}
+
 struct PackedCopy {
   explicit PackedCopy(const Footprint& array)
       : original(view_of(array)),
@@ -103,7 +112,7 @@ void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::assertion) throw;
     copy_back();  // What was written before the failure stays written.
-    collect_garbage_of(kernel_);
+    clean_up_after(kernel_, /*was_cut_short=*/false);
     throw;
   }
   copy_back();
@@ -123,7 +132,7 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
   for (std::size_t k = 0; k < signature.arrays.size(); ++k) {
     const ArrayParameter& parameter = signature.arrays[k];
     const Footprint array(parameter, slots_.data());
-    key.arrays[k].aligned = alignment_counts && array.address() % kWideAlignment == 0;
+    key.arrays[k].aligned = alignment_counts && is_aligned(array, key.arrays[k]);
     const bool is_on_device = std::ranges::count(device_slots_, parameter.slot) != 0;
     const bool is_scattered = parameter.is_written && !is_on_device && has_gaps(array);
     memory.push_back(

@@ -161,7 +161,7 @@ void Invocation::run(std::optional<std::uint64_t> seed) {
   try {
     engine.executor().launch(executable, slots_.data(), *this);
   } catch (...) {
-    collect_garbage_of(kernel_);
+    clean_up_after(kernel_, was_cut_short_);
     throw;
   }
 }

@@ -47,6 +47,7 @@ class Invocation : public runtime::Caller {
 
  private:
   const runtime::CompiledKernel& atomic_variant() final;
+  void note_cut_short() noexcept final { was_cut_short_ = true; }
   const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
@@ -68,6 +69,7 @@ class Invocation : public runtime::Caller {
   const std::byte* scratch_ = nullptr;
   RecordedLaunch* recorded_ = nullptr;
   std::uint64_t host_arrays_ = 0;  ///< As `RecordedLaunch::end` takes them.
+  bool was_cut_short_ = false;
 };
 
 }  // namespace ly::driver

@@ -22,7 +22,7 @@ struct ArrayForm {
   std::int8_t unit_axis = -1;  ///< Another axis whose stride is 1, as in a column-major array.
   bool wide = false;
   bool aliased = false;
-  bool aligned = false;       ///< To 16 bytes. Only a GPU's variants tell.
+  bool aligned = false;       ///< As `ir::Array::aligned`. Only a GPU's variants tell.
   std::int16_t same_as = -1;  ///< An earlier argument that is the very same array.
 
   bool operator==(const ArrayForm&) const = default;

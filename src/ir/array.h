@@ -71,7 +71,7 @@ struct Array {
   std::vector<BitField> bits;  ///< Its own, and then those that share its exponent.
 
   // For GPUs.
-  bool aligned = false;  ///< The address in the slot is a multiple of 16.
+  bool aligned = false;  ///< Its address and run-time strides are multiples of 16 bytes.
   /// Each block has its own, with undefined contents. It is row-major, and its slot means nothing.
   bool shared = false;
   bool block_local = false;  ///< The program asks that blocks work on copies of their tiles.

@@ -4,6 +4,7 @@
 
 #include "ir/rewriter.h"
 #include "passes/passes.h"
+#include "passes/sparse/upkeep.h"
 
 namespace ly::passes {
 namespace {
@@ -150,7 +151,9 @@ class Splitter : public Rewriter {
               .imm = std::ssize(out.tasks)};
     inst.regions.push_back(b.close());
     out.tasks.emplace_back().where = old.where(first);
-    out.reports.emplace_back().where = old.where(first);
+    // The time of upkeep counts towards the user's line, but its decisions are not about that line.
+    out.reports.emplace_back();
+    if (!sparse::is_upkeep(old, first)) out.reports.back().where = old.where(first);
     b.emit(std::move(inst));
   }
 

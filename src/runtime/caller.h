@@ -17,6 +17,11 @@ class Caller {
 
   /// Comes several times a second in a long parallel task. Throws to stop the launch.
   virtual void check_interrupt() {}
+  /// Whether that should also come within a serial task or a single iteration. It then comes from
+  /// a signal that paused generated code.
+  virtual bool may_interrupt() const noexcept { return false; }
+  /// The launch is about to throw, and some thread left its code at an arbitrary instruction.
+  virtual void note_cut_short() noexcept {}
 
   /// Text from `print` instructions: at the end of the launch, and now and then in a long one.
   virtual void print(std::string_view text) = 0;

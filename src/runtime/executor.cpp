@@ -28,12 +28,12 @@ void run_serial(Launch& launch, const TaskInfo& task, RunFunction run, TaskHisto
   const auto code = [&] { run(slots, launch.host(), 0, 1); };
   if (!task.cost_is_guess) {
     launch.expect(history.per_unit());
-    launch.guard(task, code);
+    launch.work(task, code);
     return;
   }
   launch.expect(history.is_measured() ? history.per_unit() : Launch::kLongWork);
   const Clock::time_point start = Clock::now();
-  launch.guard(task, code);
+  launch.work(task, code);
   history.record(Clock::now() - start, 1);
 }
 

@@ -5,12 +5,14 @@
 
 #include "runtime/message_text.h"
 #include "support/error.h"
-#include "support/fault_guard.h"
 
 namespace ly::runtime {
 namespace {
 
 constexpr std::chrono::milliseconds kTurnInterval{50};
+
+/// A unit of work that surely takes fewer cycles than this is soon over by itself.
+constexpr std::int64_t kLongUnit = 1'000'000;
 
 }  // namespace
 
@@ -21,17 +23,41 @@ Launch::Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller)
       caller_(caller),
       float_mode_(FloatMode::standard(flush_denormals)),
       float_scope_(float_mode_),
-      thread_(__builtin_thread_pointer()) {}
+      thread_(__builtin_thread_pointer()),
+      may_interrupt_(caller.may_interrupt()) {}
 
 Launch::~Launch() { relock(); }
 
 void Launch::guard(const TaskInfo& task, FunctionRef<void()> code) {
-  if (run_guarded(code)) [[likely]] {
-    return;
+  const Ending ending = run_guarded(code);
+  if (ending != Ending::returned) [[unlikely]] {
+    note_early_end(task, ending);
   }
+}
+
+void Launch::work(const TaskInfo& task, FunctionRef<void()> code) {
+  const bool may_be_long = task.cost_is_guess || task.cost_per_unit >= kLongUnit;
+  if (!may_be_long || !may_interrupt_) return guard(task, code);
+  const auto take_turn = [this] {
+    poll_if_launcher();
+    return must_stop();
+  };
+  const FunctionRef<bool()> should_leave = take_turn;
+  const Ending ending = run_guarded(code, &should_leave);
+  if (ending != Ending::returned) [[unlikely]] {
+    note_early_end(task, ending);
+  }
+}
+
+void Launch::note_early_end(const TaskInfo& task, Ending ending) {
   float_mode_.apply();  // A signal handler starts in the default mode, and ours did not return.
-  faulted_ = &task;
+  if (ending == Ending::faulted) faulted_ = &task;
+  cut_short_ = true;
   stopped_ = true;
+}
+
+void Launch::poll_if_launcher() {
+  if (__builtin_thread_pointer() == thread_) poll(Clock::now());
 }
 
 void Launch::expect(Nanoseconds work) {
@@ -67,6 +93,7 @@ void Launch::finish() {
     return;
   }
   with_caller([this] { flush_output(); });
+  if (cut_short_) caller_.note_cut_short();
 
   if (exception_) std::rethrow_exception(exception_);
   if (failure_ != nullptr) {
@@ -89,7 +116,7 @@ void Launch::on_report(Host* host, std::int32_t number, const Bits* values) {
     const Unguarded unguarded;
     launch.deliver(launch.messages_->messages[number], values);
   }
-  // The one chance to leave a serial task, which might print for ever.
+  // A task that prints for ever is seldom in its own code when a tick comes.
   if (launch.must_stop()) leave_guarded();
 }
 
@@ -106,7 +133,7 @@ void Launch::deliver(const Message& message, const Bits* values) noexcept {
   } catch (...) {
     stop(std::current_exception());
   }
-  if (__builtin_thread_pointer() == thread_) poll(Clock::now());
+  poll_if_launcher();
 }
 
 // An exception must not unwind through generated code or past running workers, so it is kept.

@@ -7,6 +7,7 @@
 
 #include "runtime/caller.h"
 #include "runtime/clock.h"
+#include "support/fault_guard.h"
 #include "support/float_mode.h"
 #include "support/fork.h"
 #include "support/function_ref.h"
@@ -26,8 +27,10 @@ class Launch : private Host {
 
   Host* host() { return this; }
   FloatMode float_mode() const { return float_mode_; }
-  /// Runs generated code of `task`. A memory fault stops the launch.
+  /// Runs code on behalf of `task`, to its end. A memory fault stops the launch.
   void guard(const TaskInfo& task, FunctionRef<void()> code);
+  /// The same for the task's own work, which may be endless and is left if the launch stops.
+  void work(const TaskInfo& task, FunctionRef<void()> code);
   /// Whether to leave the present task unfinished.
   bool must_stop() const { return stopped_.load(std::memory_order_relaxed); }
   bool has_faulted() const { return faulted_.load(std::memory_order_relaxed) != nullptr; }
@@ -52,6 +55,8 @@ class Launch : private Host {
   static constexpr Nanoseconds kLongWork = std::chrono::microseconds(100);
 
  private:
+  void note_early_end(const TaskInfo& task, Ending ending);
+  void poll_if_launcher();
   static void on_report(Host* host, std::int32_t number, const Bits* values);
   void deliver(const Message& message, const Bits* values) noexcept;
   void with_caller(FunctionRef<void()> action) noexcept;
@@ -64,11 +69,13 @@ class Launch : private Host {
   const FloatMode float_mode_;
   const FloatModeScope float_scope_;
   const void* const thread_;  ///< Identifies the launching thread.
+  const bool may_interrupt_;
 
   bool unlocked_ = false;
   Clock::time_point last_turn_;  ///< Zero until the first `poll`.
 
   std::atomic<bool> stopped_{false};
+  std::atomic<bool> cut_short_{false};
   std::atomic<const TaskInfo*> faulted_{nullptr};
 
   ForkSafeMutex mutex_;  ///< Guards the rest while workers run.

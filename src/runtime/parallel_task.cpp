@@ -59,7 +59,7 @@ void ParallelTask::measure() {
 }
 
 void ParallelTask::run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end) {
-  launch_.guard(*info_, [&] { entry_.run(slots, launch_.host(), begin, end); });
+  launch_.work(*info_, [&] { entry_.run(slots, launch_.host(), begin, end); });
 }
 
 void ParallelTask::run_slice_alone() {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "support/futex.h"
+#include "support/ticker.h"
 
 namespace ly::runtime {
 namespace {
@@ -52,6 +53,7 @@ bool start_thread(pthread_t& thread, void* (*main)(void*), void* argument) {
   sigset_t blocked;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+  sigdelset(&blocked, Ticker::kSignal);
   sigset_t before;
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
 

@@ -1,6 +1,7 @@
 #include "support/fault_guard.h"
 
 #include <array>
+#include <atomic>
 #include <csetjmp>
 #include <csignal>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "support/fork.h"
+#include "support/ticker.h"
 
 namespace ly {
 namespace {
@@ -38,11 +40,38 @@ class SignalStack {
   std::unique_ptr<Memory> memory_;
 };
 
+/// One call of `run_guarded`.
+struct Guard {
+  sigjmp_buf exit;
+  const FunctionRef<bool()>* should_leave;
+
+  [[noreturn]] void leave(Ending ending) { siglongjmp(exit, static_cast<int>(ending)); }
+};
+
 struct ThreadGuard {
-  sigjmp_buf* exit;
-  bool has_signal_stack;
+  Guard* present;
+  Ticker* ticker;  ///< Null until the thread's first guard.
+
+  /// A handler sees all that came before this, and nothing that comes after.
+  Guard* change_to(Guard* guard) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    Guard* const before = std::exchange(present, guard);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return before;
+  }
 };
 constinit thread_local ThreadGuard thread_guard{};
+
+void on_tick(void* argument) {
+  ThreadGuard& thread = *static_cast<ThreadGuard*>(argument);
+  Guard* const guard = thread.present;
+  if (guard == nullptr || guard->should_leave == nullptr) return;
+  thread.change_to(nullptr);
+  const bool leaves = (*guard->should_leave)();
+  thread.ticker->keep_ticking();
+  if (leaves) guard->leave(Ending::left);
+  thread.change_to(guard);
+}
 
 struct Takeover {
   int signal;
@@ -53,7 +82,7 @@ constinit std::array<Takeover, 2> takeovers{{{SIGSEGV, false, {}}, {SIGBUS, fals
 constinit ForkSafeMutex takeover_mutex;
 
 void on_fault(int signal, siginfo_t* info, void* context) {
-  if (thread_guard.exit != nullptr) leave_guarded();
+  if (thread_guard.present != nullptr) thread_guard.present->leave(Ending::faulted);
 
   const struct sigaction& previous = takeovers[signal == SIGSEGV ? 0 : 1].previous;
   if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
@@ -86,28 +115,34 @@ void install_fault_handler() {
   }
 }
 
-bool run_guarded(FunctionRef<void()> code) {
-  ThreadGuard* volatile const guard = &thread_guard;
-  if (!guard->has_signal_stack) [[unlikely]] {
+Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_leave) {
+  ThreadGuard* volatile const thread = &thread_guard;
+  if (thread->ticker == nullptr) [[unlikely]] {
     static thread_local const SignalStack stack;
-    guard->has_signal_stack = true;
+    static thread_local Ticker ticker(on_tick, thread);
+    thread->ticker = &ticker;
   }
+  if (should_leave != nullptr) thread->ticker->keep_ticking();
 
-  sigjmp_buf exit;
-  if (sigsetjmp(exit, 0) != 0) {
-    guard->exit = nullptr;
-    return false;
+  Guard guard;
+  guard.should_leave = should_leave;
+  Ending ending = Ending::returned;
+  switch (sigsetjmp(guard.exit, 0)) {
+    case 0:
+      thread->change_to(&guard);
+      code();
+      break;
+    case static_cast<int>(Ending::left): ending = Ending::left; break;
+    default: ending = Ending::faulted;
   }
-  guard->exit = &exit;
-  code();
-  guard->exit = nullptr;
-  return true;
+  thread->change_to(nullptr);
+  return ending;
 }
 
-Unguarded::Unguarded() : guard_(std::exchange(thread_guard.exit, nullptr)) {}
+Unguarded::Unguarded() : guard_(thread_guard.change_to(nullptr)) {}
 
-Unguarded::~Unguarded() { thread_guard.exit = static_cast<sigjmp_buf*>(guard_); }
+Unguarded::~Unguarded() { thread_guard.change_to(static_cast<Guard*>(guard_)); }
 
-void leave_guarded() { siglongjmp(*thread_guard.exit, 1); }
+void leave_guarded() { thread_guard.present->leave(Ending::left); }
 
 }  // namespace ly

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "support/function_ref.h"
 
 namespace ly {
@@ -7,9 +9,16 @@ namespace ly {
 /// Takes over the signals of a memory fault. One outside `run_guarded` goes where it went before.
 void install_fault_handler();
 
-/// Runs `code`, and returns false if it touched memory that it may not or overflowed the stack.
-/// Its frames are then dropped without unwinding, so they must own nothing.
-bool run_guarded(FunctionRef<void()> code);
+enum class Ending : std::uint8_t {
+  returned,
+  faulted,  ///< It touched memory that it may not, or overflowed the stack.
+  left,     ///< By `leave_guarded`.
+};
+
+/// Runs `code`. Unless it returns, its frames are dropped without unwinding, so they must own
+/// nothing. Some tens of times a second it is paused, at any instruction, to ask `should_leave`,
+/// if that is given. Since `code` holds no lock, that may do anything but throw.
+Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_leave = nullptr);
 
 /// Lifts the guard for a stretch of ordinary C++, which may hold locks, inside `run_guarded`.
 class Unguarded {
@@ -23,7 +32,7 @@ class Unguarded {
   void* guard_;
 };
 
-/// Leaves the innermost `run_guarded` of this thread at once, as a fault would.
+/// Leaves the innermost `run_guarded` of this thread at once.
 [[noreturn]] void leave_guarded();
 
 }  // namespace ly

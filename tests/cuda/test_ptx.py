@@ -69,6 +69,23 @@ def test_only_an_aligned_array_is_read_wide(ptx_of):
     assert accesses(ptx_of(double, np.ones(SIZE, np.float32)[1:])) == ["ld.global", "st.global"]
 
 
+@pytest.mark.parametrize(
+    ("columns", "used", "is_wide"), [(24, 24, True), (24, 23, True), (23, 23, False)]
+)
+def test_the_rows_of_an_array_are_read_wide_if_each_is_aligned(ptx_of, columns, used, is_wide):
+    @ti.kernel
+    def double(to: Array, source: Array):
+        for i, j in to:
+            to[i, j] = 2 * source[i, j]
+
+    source = np.arange(50 * columns, dtype=np.float32).reshape(50, columns)
+    to = np.zeros_like(source)
+    found = accesses(ptx_of(double, to[:, :used], source))
+    assert {"ld.global.nc.v4", "st.global.v4"} <= set(found) if is_wide else "v" not in str(found)
+    assert np.array_equal(to[:, :used], 2 * source[:, :used])
+    assert not to[:, used:].any()
+
+
 def test_the_components_of_a_vector_move_together(ptx_of):
     v = ti.Vector.field(4, ti.f32, 100)
 

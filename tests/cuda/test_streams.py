@@ -5,6 +5,7 @@ when something waits for it, so a missing wait gives a wrong number.
 """
 
 import ctypes
+import functools
 import gc
 import sys
 from types import SimpleNamespace
@@ -116,14 +117,31 @@ def torch(theirs, monkeypatch):
         def is_neg(self):
             return False
 
-        def reshape(self, shape):
+        dtype = "int32"
+
+        @property
+        def shape(self):
+            return self.interface["shape"]
+
+        def detach(self):
             return self
+
+        def reshape(self, shape):
+            return Tensor(self.interface["data"][0], theirs, shape=shape)
+
+    def new(shape, dtype, device, value):
+        address = theirs.allocate()
+        theirs.fill(address, value)
+        return Tensor(address, theirs, shape=shape)
 
     module = SimpleNamespace(
         Tensor=Tensor,
-        device=lambda kind, index=None: (kind, index),
+        int32="int32",
+        empty=functools.partial(new, value=-1),
+        zeros=functools.partial(new, value=0),
+        device=lambda kind, index=None: SimpleNamespace(type=kind, index=index),
         as_tensor=lambda x, device: Tensor(x.__cuda_array_interface__["data"][0], theirs),
-        cuda=SimpleNamespace(current_stream=lambda device: theirs),
+        cuda=SimpleNamespace(current_stream=lambda device: theirs, current_device=lambda: 0),
         utils=SimpleNamespace(dlpack=SimpleNamespace(to_dlpack=Tensor.capsule)),
     )
     monkeypatch.setitem(sys.modules, "torch", module)
@@ -258,6 +276,38 @@ def test_a_torch_view_follows_what_the_host_has_changed(theirs, torch):
     view = x.to_torch(copy=False)
     assert theirs.calls().endswith(f"upload ours, {AFTER}")
     assert theirs.read(view.interface["data"][0]) == [5] + [7] * 7
+
+
+def sparse_with_one_block():
+    x = ti.field(ti.i32)
+    ti.root.pointer(ti.i, 2).dense(ti.i, 4).place(x)
+    x[0] = 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "kept"),
+    [
+        (lambda: ti.ndarray(ti.i32, LENGTH), (LENGTH,), LENGTH),
+        (lambda: ti.field(ti.i32, (2, 4), offset=(-1, 3), order="ji"), (2, 4), LENGTH),
+        (lambda: ti.Vector.field(2, ti.i32, 4, layout=ti.Layout.SOA), (4, 2), LENGTH),
+        (sparse_with_one_block, (LENGTH,), 4),
+    ],
+)
+def test_copies_from_and_to_torch_stay_on_the_device(theirs, torch, make, shape, kept):
+    x, address = make(), theirs.allocate()
+    theirs.fill(address, 0)
+    add(InterfaceArray(address, theirs), np.arange(1, LENGTH + 1, dtype=np.int32))
+    theirs.calls()
+    x.from_torch(torch.Tensor(address, theirs, shape=shape))
+    copy = x.to_torch(device="cuda")
+    calls = theirs.calls()
+    assert calls.startswith(BEFORE) and calls.endswith(AFTER)
+    if kept == LENGTH:  # A sparse kernel fetches its reports.
+        assert "load" not in calls and "synchronize" not in calls
+    expected = [*range(1, kept + 1), *[0] * (LENGTH - kept)]
+    assert (copy.shape, theirs.read(copy.interface["data"][0])) == (shape, expected)
+    assert x.to_numpy().ravel().tolist() == expected
 
 
 def test_numpy_and_layouts_without_strides_get_a_copy_on_the_host(gpu):

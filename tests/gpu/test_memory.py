@@ -174,3 +174,21 @@ def test_a_forked_child_is_told_that_the_device_is_its_parents(gpu):
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
     assert x[0] == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_of_any_length_and_pitch(gpu, dtype):
+    @ti.kernel
+    def add(to: ti.types.ndarray(), source: ti.types.ndarray()):
+        for i in ti.grouped(to):
+            to[i] += source[i]
+
+    shapes = [(5, 8), (5, 10), (5, 7), (3, 2, 8), (3, 3, 6)]
+    cuts = [np.s_[...], np.s_[..., :5], np.s_[::-1], np.s_[..., 4:], np.s_[1:2], np.s_[..., ::2]]
+    for shape in shapes:
+        for cut in cuts:
+            source = np.arange(np.prod(shape), dtype=dtype).reshape(shape)
+            to, expected = np.ones_like(source), np.ones_like(source)
+            add(to[cut], source[cut])
+            expected[cut] += source[cut]
+            assert np.array_equal(to, expected), (shape, cut)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.data import cuda_memory, interop
+from liangyi.data import cuda_copies, cuda_memory, interop
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError
 from liangyi.lang.struct import Struct, StructView
@@ -61,7 +61,9 @@ class Container(_core.Container):
 
     def from_torch(self, arr: Any) -> None:
         """Copies a PyTorch tensor in, as `from_numpy` does."""
-        self.from_numpy(arr)
+        require_python_scope("loading an array")
+        if not cuda_copies.load_tensor(self, arr):
+            self.from_numpy(arr)
 
     def from_paddle(self, arr: Any) -> None:
         """Copies a Paddle tensor in, as `from_numpy` does."""
@@ -75,9 +77,14 @@ class Container(_core.Container):
         """As `to_numpy`, but PyTorch tensors. On CUDA, a view is a tensor on the device."""
         if not copy and cuda_memory.cuda_device() is not None:
             return self._each(lambda leaf: interop.view_in_torch(leaf, device, keep_dims))
-        return self._each(
-            lambda leaf: interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
-        )
+
+        def convert(leaf: Container) -> Any:
+            tensor = cuda_copies.new_tensor(leaf, device, keep_dims)
+            if tensor is not None:
+                return tensor
+            return interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
+
+        return self._each(convert)
 
     def to_paddle(self, place: Any = None, keep_dims: bool = False, *, device: Any = None) -> Any:
         """As `to_numpy`, but Paddle tensors. `device` is another name for `place`."""

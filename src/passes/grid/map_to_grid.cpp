@@ -189,9 +189,12 @@ class Mapper : public Rewriter {
         run_side_by_side(loop, first, static_cast<std::size_t>(width));
       });
       if (out.is_integer(over, 0)) return;
-      const Value rest = bounds.back();
-      run({b.integer(b.type(over), 0), over}, {1},
-          [&](const Values& further) { run_iteration(loop, {b.add(rest, further[0])}); });
+      const Value rest = std::exchange(bounds.back(), over);
+      bounds.end()[-2] = b.integer(b.type(over), 0);
+      run(bounds, std::vector<std::int64_t>(unit.size(), 1), [&](Values indices) {
+        indices.back() = b.add(rest, indices.back());
+        run_iteration(loop, indices);
+      });
       return;
     }
     run(bounds, unit, [&](const Values& indices) { run_iteration(loop, indices); });

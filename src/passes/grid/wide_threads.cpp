@@ -51,10 +51,12 @@ bool streams(const analysis::LoopSummary& loop, const analysis::Site& site, std:
     const Axis& axis = array.axes[i];
     const Quantity stride = axis.digits[0].stride;
     const Value index = site.indices[i];
-    const bool fits = index == last ? stride.value == 1 && (begin - axis.first) % width == 0
-                                    : stride.value % width == 0 &&
-                                          (loop.is_index(index) || loop.is_invariant(index));
-    if (axis.digits.size() != 1 || !stride.is_known() || !fits) return false;
+    const bool is_unit = stride.is_known() && stride.value == 1;
+    const bool is_whole = stride.is_known() ? stride.value % width == 0 : array.aligned;
+    const bool fits = index == last
+                          ? is_unit && (begin - axis.first) % width == 0
+                          : is_whole && (loop.is_index(index) || loop.is_invariant(index));
+    if (axis.digits.size() != 1 || !fits) return false;
   }
   return true;
 }
@@ -82,8 +84,8 @@ int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::Loc
   const auto begin = kernel.integer(inst.args.end()[-2]);
   const auto end = kernel.integer(inst.args.back());
   if (moving.empty() || !begin) return 1;
-  // Only a loop of one axis gets a tail.
-  if (loop.indices.size() > 1 && (!end || (*end - *begin) % width != 0)) return 1;
+  // A tail in every row would be a loop whose threads lie far apart.
+  if (loop.indices.size() > 1 && end && (*end - *begin) % width != 0) return 1;
   const auto fits = [&](const analysis::Site* site) { return streams(loop, *site, *begin, width); };
   return std::ranges::all_of(moving, fits) ? width : 1;
 }

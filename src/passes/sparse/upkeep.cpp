@@ -1,5 +1,7 @@
 #include "passes/sparse/upkeep.h"
 
+#include <algorithm>
+
 #include "passes/sparse/structure.h"
 #include "support/format.h"
 
@@ -18,6 +20,11 @@ void wipe(Structure& s, Builder& b, int pool, Value block) {
   b.for_({b.i32(0), b.i32(s.array(level.words).axes[1].extent.value), b.i32(1)},
          b.close({b.boolean(true)}));
   b.store(level.owners, {block, b.i32(std::ssize(axes_of(s.cells_of(pool))))}, b.i32(0));
+}
+
+void push_free_block(Builder& b, const Level& pool, Value block) {
+  const Value top = b.atomic(Combine::add, pool.state, {b.i32(pool::kSpare)}, b.i32(1));
+  b.store(pool.spare, {top}, block);
 }
 
 void append_entry(Structure& s, Builder& b, int number, const Point& point) {
@@ -60,6 +67,38 @@ void build_list(Structure& s, Builder& b, int number) {
       Unlikely);
 }
 
+/// Stacks every block that is not in use, also one that was taken and never given a cell.
+void restack_free_blocks(Structure& s, Builder& b, int pool) {
+  const Level level = s.level(pool);
+  const Value first = b.i32(pool::kFirstBlock);
+  const Value used = b.min(s.state(pool, pool::kUsed), b.sub(b.i32(s.capacity(pool)), first));
+  const Value in_use = b.i32(std::ssize(axes_of(s.cells_of(pool))));
+  s.set_state(pool, pool::kUsed, used);
+  s.set_state(pool, pool::kSpare, b.i32(0));
+  s.for_each({first, b.add(first, used)}, [&](const Values& block) {
+    s.when(b.eq(b.load(level.owners, {block[0], in_use}), b.i32(0)),
+           [&] { push_free_block(b, level, block[0]); });
+  });
+}
+
+/// Clears entries that were claimed and never filled, and those past the end of an emptied list.
+void clear_stale_entries(Structure& s, Builder& b, int pool) {
+  const Level level = s.level(pool);
+  const Array cells = s.cells_of(pool);
+  const int table = s.stored(level.cells);
+  const bool holds_chunks = level.parent >= 0 && s.level(level.parent).kind == Kind::dynamic;
+  s.for_each_cell(cells, [&](const Values& place, const Point& point) {
+    const Value entry = b.load(table, place);
+    Value is_stale = b.eq(entry, b.i32(pool::kBeingActivated));
+    if (holds_chunks) {
+      const Value start = b.mul(s.whole(point[axes_of(cells).back()]), b.i32(level.longest));
+      const Value is_past_end = b.le(s.read_cell(level.parent, point, false), start);
+      is_stale = b.bit_or(is_stale, b.bit_and(is_past_end, b.ne(entry, b.i32(pool::kInactive))));
+    }
+    s.when(is_stale, [&] { b.store(table, place, b.i32(pool::kInactive)); }, Unlikely);
+  });
+}
+
 }  // namespace
 
 void refresh_list(Builder& b, int level) {
@@ -83,8 +122,7 @@ void collect_garbage(Builder& b, int pool) {
     s.for_each_block(pool, [&](Value block, const Point& point) {
       s.when(b.ne(s.find_block(pool, point, true), block), [&] {
         wipe(s, b, pool, block);
-        const Value top = b.atomic(Combine::add, level.state, {b.i32(pool::kSpare)}, b.i32(1));
-        b.store(level.spare, {top}, block);
+        push_free_block(b, level, block);
       });
     });
     s.set_state(pool, pool::kHasGarbage, b.i32(0));
@@ -121,6 +159,25 @@ void deactivate_all(Builder& b, int level) {
       s.set_state(pool, word, b.i32(0));
     }
   }
+}
+
+void repair(Builder& b, int level) {
+  Structure s(b);
+  s.note_change(level);
+  if (s.level(level).kind != Kind::pointer) return;
+  restack_free_blocks(s, b, level);
+  clear_stale_entries(s, b, level);
+  s.set_state(level, pool::kHasGarbage, b.i32(1));
+}
+
+bool is_upkeep(const Kernel& kernel, const Inst& loop) {
+  if (kernel.levels.empty() || loop.op != Op::parallel) return false;
+  bool writes_state = false;
+  walk(kernel, loop.regions[0], [&](Value, const Inst& inst) {
+    if (inst.op != Op::atomic) return;
+    writes_state |= std::ranges::count(kernel.levels, inst.imm, &Level::state) != 0;
+  });
+  return writes_state;
 }
 
 }  // namespace ly::passes::sparse

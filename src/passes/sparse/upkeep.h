@@ -1,7 +1,7 @@
 #pragma once
 
 // The loops that keep a sparse structure's books. Each emits top-level code, and leaves the
-// structure sound wherever Ctrl-C stops it.
+// structure sound if Ctrl-C stops it between two iterations.
 
 #include "ir/builder.h"
 
@@ -15,5 +15,13 @@ void collect_garbage(ir::Builder& b, int pool);
 
 /// Deactivates every cell of a level and of all the levels below it.
 void deactivate_all(ir::Builder& b, int level);
+
+/// Makes a level sound after code that was changing it was left at an arbitrary instruction. Those
+/// above it must be sound, and `collect_garbage` should follow.
+void repair(ir::Builder& b, int level);
+
+/// Whether a parallel loop is one that lists cells or frees blocks. Until `lower_sparse_accesses`,
+/// no other updates a level's state.
+bool is_upkeep(const ir::Kernel& kernel, const ir::Inst& loop);
 
 }  // namespace ly::passes::sparse
