@@ -1,8 +1,8 @@
 """Compares the probe with likwid-bench, case by case, and prints a table in Markdown.
 
-The two take turns, so that both meet the same disturbances, and each gives its best round. Needs
-an x86-64 processor with FMA, Debian's package `likwid`, and a machine that is otherwise idle.
-Fails unless every pair agrees within 10%.
+The two take turns, so that both meet the same disturbances, and the round with the median ratio is
+shown. Needs an x86-64 processor with FMA, Debian's package `likwid`, and a machine that is
+otherwise idle. Fails unless every pair agrees within 10%.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ def run_likwid(pair: Pair, test: str, ours: Result) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, choices=range(1, 100), metavar="N")
+    parser.add_argument("--rounds", type=int, default=9, choices=range(1, 100), metavar="N")
     rounds = parser.parse_args().rounds
     if shutil.which("likwid-bench") is None:
         sys.exit("likwid-bench is not installed; on Debian: sudo apt-get install likwid")
@@ -85,11 +85,12 @@ def main() -> int:
     print("|---|---|---|--:|--:|--:|")
     worst = 0.0
     for pair in pairs(len(os.sched_getaffinity(0))):
-        ours, theirs = 0.0, 0.0
+        figures = []
         for _ in range(rounds):
             result, instructions = run_probe(pair)
             test = pair.test.format(instructions)
-            ours, theirs = max(ours, result.median), max(theirs, run_likwid(pair, test, result))
+            figures.append((result.median, run_likwid(pair, test, result)))
+        ours, theirs = sorted(figures, key=lambda both: both[0] / both[1])[rounds // 2]
         worst = max(worst, abs(ours / theirs - 1))
         cells = [f"`{result.name}`", f"`{test}`", result.unit, figure(ours), figure(theirs)]
         print(f"| {' | '.join(cells)} | {ours / theirs:.2f} |", flush=True)
