@@ -194,6 +194,7 @@ def sweeps_a_second(start: float) -> tuple[float, float]:
     while time.time() < start + 1:
         sweep()
         count += 1
+    time.sleep(0.02)  # The system is slow to book the time of a thread that is still running.
     before = time.process_time()
     time.sleep(0.5)
     return count, time.process_time() - before
