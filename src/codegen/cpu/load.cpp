@@ -65,7 +65,7 @@ class CodeMemory : public llvm::RTDyldMemoryManager {
 
  private:
   llvm::sys::OwningMemoryBlock block_;
-  std::size_t used_ = 0;
+  std::size_t used_ = 16;  // UBSan reads the bytes before a function that is called by pointer.
 };
 
 }  // namespace
