@@ -214,6 +214,8 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
                 start(case, configuration)
                 found = run(case, path, fence_after=configuration.threads != 2)
         except Exception as error:
+            if configuration.arch in GPUS and "cannot run recursion" in str(error):
+                continue  # A stated limit of shaders.
             return Failure(configuration, type(error).__name__, str(error))
         wanted = expected
         if configuration.arch in GPUS:  # Its own functions differ from ours.
