@@ -8,10 +8,12 @@ TOOL = str(ROOT / "tools/check_gpu.py")
 
 
 def test_every_step_runs_and_keeps_its_output(python, tmp_path):
-    assert "every step ran" in python("", TOOL, "--arch", "vulkan", "--brief").stdout
+    done = python("", TOOL, "--arch", "vulkan", "--brief", "--minutes", "60", "--vs", "")
+    assert done.stdout.endswith("==> passed: doctor, tests, random, probe, targets, apps, micro\n")
     kept = {log.stem: log.read_text() for log in tmp_path.glob("gpu-results/*.log")}
     assert "llvmpipe" in kept["doctor"]
     assert " passed" in kept["tests"]
+    assert "as vulkan code" in kept["random"] and "device/launch" in kept["probe"]
     assert "saxpy" in kept["targets"] and "saxpy" in kept["micro"]
     record = json.loads((tmp_path / "gpu-results/apps.json").read_text())
     assert list(record["apps"]) == ["mpm_2d"]
@@ -21,6 +23,13 @@ def test_a_step_that_fails_is_named(python):
     arguments = ("--arch", "vulkan", "--only", "apps", "doctor", "--vs", "nothing")
     done = python("", TOOL, *arguments, check=False)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "==> failed: apps")
+
+
+def test_a_step_that_runs_out_of_time_is_named(python, tmp_path):
+    done = python("", TOOL, "--arch", "vulkan", "--only", "apps", "--minutes", "0.02", check=False)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "==> cut short: apps")
+    summary = json.loads((tmp_path / "gpu-results/summary.json").read_text())
+    assert summary["apps"]["outcome"] == "cut short"
 
 
 def test_a_missing_device_is_a_failure(python):
