@@ -113,13 +113,13 @@ def cosine(limit: Real, count: int) -> Fit:
     )
 
 
-def exponential(base: Real, name: str, count: int) -> Fit:
-    limit = mp.log(2, base) * 0.5001
+def exponential(count: int) -> Fit:
+    limit = mp.ln2 * 0.5001
     return Fit(
-        f"{name}^x = 1 + x P(x)",
+        "e^x = 1 + x P(x)",
         (-limit, limit),
-        lambda x: (base**x - 1) / x,
-        lambda x: abs(x) / base**x,
+        lambda x: mp.expm1(x) / x,
+        lambda x: abs(x) / mp.exp(x),
         count,
     )
 
@@ -135,7 +135,7 @@ def exponential_tail(count: int) -> Fit:
     )
 
 
-def logarithm(meaning: str, known_terms: int, count: int, scale: Real = 1) -> Fit:
+def logarithm(meaning: str, known_terms: int, count: int) -> Fit:
     """Fits what follows the first terms of log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + ..."""
 
     def ratio(z: Real) -> Real:
@@ -143,10 +143,10 @@ def logarithm(meaning: str, known_terms: int, count: int, scale: Real = 1) -> Fi
 
     def tail(z: Real) -> Real:
         known = mp.fsum(2 * z**k / (2 * k + 1) for k in range(known_terms))
-        return scale * (ratio(z) - known) / z**known_terms
+        return (ratio(z) - known) / z**known_terms
 
     limit = (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
-    return Fit(meaning, (0, limit**2), tail, lambda z: z**known_terms / ratio(z) / scale, count)
+    return Fit(meaning, (0, limit**2), tail, lambda z: z**known_terms / ratio(z), count)
 
 
 def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
@@ -157,7 +157,7 @@ def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
     yield "Tan", odd("tan", mp.tan, eighth_turn, 7 if f32 else 14)
     yield "Asin", odd("asin", mp.asin, mp.mpf(0.5), 5 if f32 else 12)
     yield "Atan", odd("atan", mp.atan, mp.mpf(1), 8 if f32 else 19)
-    yield "Exp", exponential(mp.e, "e", 5 if f32 else 11)
+    yield "Exp", exponential(5 if f32 else 11)
     yield "Expm1", exponential_tail(5 if f32 else 10)
     yield "Log", logarithm("log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)", 1, 3 if f32 else 7)
 
@@ -188,16 +188,14 @@ def main() -> None:
         print_reals("HalfPi" + suffix, "pi / 2, in parts.", split(mp.pi / 2, bits, bits, bits))
         comment = "log 2, in parts. Any exponent times the first is exact."
         print_reals("Ln2" + suffix, comment, split(mp.ln2, bits - (8 if bits == 24 else 11), bits))
+        meaning = "log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2)"
+        print_fit("PowLog" + suffix, logarithm(meaning, 2, 3 if bits == 24 else 7), bits)
+        print_reals("TwoThirds" + suffix, "2 / 3, in parts.", split(mp.mpf(2) / 3, bits, bits))
 
-    print_fit("PowLog2F32", logarithm("log2((1 + s) / (1 - s)) = s P(s^2)", 0, 5, 1 / mp.ln2), 53)
-    print_fit("PowExp2F32", exponential(mp.mpf(2), "2", 6), 53)
-    meaning = "log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2)"
-    print_fit("PowLogF64", logarithm(meaning, 2, 7), 53)
-    print_reals("TwoThirds", "2 / 3, in parts.", split(mp.mpf(2) / 3, 53, 53))
-
-    for name, width, count in (("HalfPiFor20Bits", 33, 3), ("HalfPiFor26Bits", 27, 1)):
-        comment = f"pi / 2, in parts. {53 - width} bits times any but the last is exact."
-        print_reals(name, comment, split(mp.pi / 2, *[width] * count, 53))
+    for bits, factor, count in ((24, 12, 3), (53, 20, 3), (53, 26, 1)):
+        comment = f"pi / 2, in parts. {factor} bits times any but the last is exact."
+        parts = split(mp.pi / 2, *[bits - factor] * count, bits)
+        print_reals(f"HalfPiFor{factor}Bits", comment, parts)
 
     count = 19
     with mp.workprec(64 * count + 64):

@@ -58,6 +58,8 @@ LIANGYI_API Node declare(Node initial);
 /// Of a vector or a matrix, or of an array; a place, unless `whole` is a mere value.
 LIANGYI_API Node subscript(Node whole, List<Node> indices);
 LIANGYI_API void store(Node place, Node value);
+/// Loses no update by another iteration.
+LIANGYI_API void divide(Node place, Node divisor);
 /// Atomic where other iterations reach the place. Gives the old value.
 LIANGYI_API Node update(std::string_view operation, Node place, Node value);
 

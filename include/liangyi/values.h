@@ -319,11 +319,9 @@ LIANGYI_BINARY(operator>=, "ge", Pair, bool)
 #undef LIANGYI_COMMON
 #undef LIANGYI_BINARY
 
-/// Not atomic.
 template <detail::Assignable P>
 void operator/=(P&& place, detail::Located<detail::ElementOf<P>> divisor) {
-  constexpr detail::Scalar type = detail::type_of<detail::ElementOf<P>>.scalar;
-  detail::store(place.place(), detail::apply("raw_div", type, {place.place(), divisor.node}));
+  detail::divide(place.place(), divisor.node);
 }
 
 template <class T>

@@ -100,13 +100,11 @@ class Chooser {
     return fit;
   }
 
-  // A serial loop promises its order, so only fast maths may regroup its float sums.
   bool keeps_order(const LockstepPlan& plan) const {
     return plan.tier <= Tier::tested && plan.keys.empty() &&
            std::ranges::all_of(plan.contention, [&](const auto& entry) {
              const Inst& atomic = k_[entry.first];
-             return entry.second == Contention::none || !is_float(atomic.type.scalar) ||
-                    (atomic.flags & Fast) != 0;
+             return entry.second == Contention::none || may_regroup(atomic, atomic.combine);
            });
   }
 

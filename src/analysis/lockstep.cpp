@@ -279,7 +279,13 @@ class Planner {
   }
 
   void plan_group(const Group& group) {
-    if (group.conflicting.empty() && adopt_tests(group)) {
+    const bool is_independent = group.conflicting.empty() && adopt_tests(group);
+    for (const Site* site : group.sites) {
+      if (site->writes && (is_independent || !group.writers_may_meet)) {
+        plan_.unrivalled.insert(site->value);
+      }
+    }
+    if (is_independent) {
       set_contention(group.sites, Contention::none);
     } else if (only_combine(group.sites)) {
       const bool fixed = std::ranges::all_of(group.sites, [&](const Site* site) {

@@ -32,6 +32,8 @@ struct LockstepPlan {
   std::map<ir::Value, Contention> contention;
   /// Scatters whose lanes need not take turns: each has an element of its own, or all share one.
   std::set<ir::Value> spread;
+  /// The writes whose elements no other iteration writes, as long as `tests` are heeded.
+  std::set<ir::Value> unrivalled;
 };
 
 /// Takes the first tier that applies to each set of accesses that can meet; the loop gets the last.

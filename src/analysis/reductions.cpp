@@ -69,11 +69,9 @@ class Follower {
     }
     const bool subtracts = inst.op == Op::sub && holds_total(inst.args[0]);
     const Combine own = subtracts ? Combine::add : combine_of(inst.op);
-    const bool may_regroup = !is_float(inst.type.scalar) || own == Combine::min ||
-                             own == Combine::max || (inst.flags & Fast) != 0;
     const Combine before = std::exchange(combine, own);
     totals_.insert(v);
-    return used == 1 && own != Combine::none && may_regroup &&
+    return used == 1 && own != Combine::none && may_regroup(inst, own) &&
            (before == Combine::none || before == own);
   }
 

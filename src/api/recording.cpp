@@ -305,6 +305,12 @@ void store(Node place, Node value) {
   in_kernel([&](Recording& r) { fe::store(r.e, std::get<Place>(r[place]), r.value(value)); });
 }
 
+void divide(Node place, Node divisor) {
+  in_kernel([&](Recording& r) {
+    fe::update(r.e, fe::Binary::raw_div, std::get<Place>(r[place]), r.value(divisor));
+  });
+}
+
 Node update(std::string_view operation, Node place, Node value) {
   return in_kernel([&](Recording& r) {
     const fe::Binary op = binary_named(operation).value();
@@ -395,7 +401,8 @@ void loop(bool is_parallel, std::span<const Node> bounds, const LoopBody& body) 
       ranges.push_back({r.value(bounds[k]), r.value(bounds[k + 1])});
     }
     const bool runs_parallel = is_parallel && r.e.at_top_level();
-    r.run_loop(runs_parallel, r.control.begin_for(ranges, {runs_parallel}), body);
+    r.run_loop(runs_parallel, r.control.begin_for(ranges, {runs_parallel, is_parallel ? 0 : 1}),
+               body);
   });
 }
 
@@ -403,7 +410,8 @@ void loop_over(bool is_parallel, Node array, const LoopBody& body) {
   in_kernel([&](Recording& r) {
     const ArrayPointer container = std::get<ArrayPointer>(r[array]);
     const bool runs_parallel = is_parallel && r.e.at_top_level();
-    r.run_loop(runs_parallel, r.control.begin_for(*container, {runs_parallel}), body);
+    r.run_loop(runs_parallel, r.control.begin_for(*container, {runs_parallel, is_parallel ? 0 : 1}),
+               body);
   });
 }
 

@@ -138,6 +138,7 @@ void prepare_reverse(Kernel& kernel, const Problem& problem) {
 }
 
 void drop_known_reads(Kernel& kernel) {
+  passes::ignore_indivisibility(kernel);
   passes::forward_memory(kernel);
   passes::remove_dead_code(kernel);
 }

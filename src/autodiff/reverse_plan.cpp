@@ -190,7 +190,7 @@ Values ReversePlan::read_by_undoing(Value v) const {
     }
     return read;
   }
-  const bool picks = inst.combine == Combine::min || inst.combine == Combine::max;
+  const bool picks = is_extremum(inst.combine);
   const bool skips_variable = is_variable_access(inst) && !picks;
   const bool skips_value = has(inst.op, Writes) && !picks && inst.combine != Combine::mul;
   return {inst.args.begin() + skips_variable, inst.args.end() - skips_value};

@@ -37,7 +37,7 @@ Values read_by_partial(const Inst& inst, Value result, std::size_t k) {
 
 Value is_chosen(Builder& b, const Inst& inst, Value result, std::size_t k) {
   if (inst.op == Op::select) return k == 1 ? inst.args[0] : b.bit_not(inst.args[0]);
-  if (inst.op != Op::min && inst.op != Op::max) return {};
+  if (!is_extremum(combine_of(inst.op))) return {};
   const Value second_wins = b.eq(result, inst.args[1]);  // Also in a tie.
   return k == 1 ? second_wins : b.bit_not(second_wins);
 }
@@ -62,12 +62,16 @@ Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, V
     case Op::cast:
     case Op::select:
     case Op::min:
-    case Op::max: return seed;
+    case Op::max:
+    case Op::minimum:
+    case Op::maximum: return seed;
     case Op::neg: return negated(seed);
     case Op::sub: return k == 0 ? seed : negated(seed);
     case Op::mul:
     case Op::fma: return k < 2 ? b.mul(seed, inst.args[1 - k]) : seed;
     case Op::div: return k == 0 ? b.div(seed, y) : negated(b.mul(b.div(seed, y), result));
+    case Op::fmod:
+      return k == 0 ? seed : b.mul(seed, b.unary(Op::rint, b.div(b.sub(result, x), y)));
     case Op::abs: return b.mul(seed, sign(x));
     case Op::copysign: return b.mul(b.mul(seed, sign(x)), sign(result));
     case Op::sqrt: return steep(b.div(b.mul(seed, number(0.5)), result));

@@ -216,6 +216,18 @@ void bind_places(nb::class_<Session>& type) {
         return s.wrap(atomic(s.emitter, op, s.place(target), s.value(x)));
       },
       nb::arg(), kAny, kAny);
+  type.def(
+      "update",
+      [](Session& s, Binary op, nb::handle target, nb::handle x) {
+        update(s.emitter, op, s.place(target), s.value(x));
+      },
+      nb::arg(), kAny, kAny);
+  type.def(
+      "update_by_product",
+      [](Session& s, nb::handle target, nb::handle x) {
+        update_by_product(s.emitter, s.place(target), s.value(x));
+      },
+      kAny, kAny);
   type.def("is_private", [](Session& s, const Expr& x) {
     return x.place() == nullptr || is_private(s.emitter, *x.place());
   });

@@ -69,11 +69,11 @@ std::string describe(const codegen::CpuOptions& options) {
 
 std::string describe(const codegen::GridOptions& options) {
   // Names every member, so that a new one cannot be forgotten.
-  const auto& [backend, version, extensions, f64, i64, functions, fma, wide, recursion, subgroup,
-               reductions, block, largest_block, shared] = options.target;
-  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {} {} {}", name_of(backend), version, extensions,
-              f64, i64, functions, fma, wide, recursion, subgroup, static_cast<int>(reductions),
-              block, largest_block, shared, options.fast_math);
+  const auto& [backend, version, extensions, f64, i64, fma, wide, recursion, subgroup, reductions,
+               block, largest_block, shared] = options.target;
+  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", name_of(backend), version, extensions,
+              f64, i64, fma, wide, recursion, subgroup, static_cast<int>(reductions), block,
+              largest_block, shared, options.fast_math);
 }
 
 /// A digest of all that an image depends on, apart from the build of the compiler.

@@ -42,6 +42,8 @@ struct Options {
   bool deterministic = false;  ///< Likewise.
   std::uint64_t random_seed = 0;
   bool fast_math = true;
+  /// A launch on a GPU waits to see whether it fails, and does not leave that to the next wait.
+  bool fails_at_once = false;
   int lanes = 0;                 ///< 0 lets the compiler choose.
   std::int64_t cache_bytes = 0;  ///< Of the processor's last level; 0 to ask the system.
   bool verify = false;

@@ -34,11 +34,45 @@ Tensor apply(Emitter& e, Op op, const Tensor& a) {
 }
 
 void check_divisor(Emitter& e, Binary op, Value a, Value b) {
-  if (!e.options().debug) return;
+  ir::Builder& ir = e.ir();
+  const Value is_zero = ir.eq(b, ir.integer(ir.type(b), 0));
+  if (!e.begin_check(is_zero)) return;
   Report("integer division by zero in ")
       .list(e, {a})
       .text(strf(" {} 0", spelling(op)))
-      .fail_when(e, e.ir().eq(b, e.ir().integer(e.ir().type(b), 0)));
+      .fail_when(e, is_zero);
+}
+
+/// Whether a remainder with the sign of the dividend is on the wrong side of 0 for Python.
+Value opposes(ir::Builder& ir, Value remainder, Value divisor) {
+  const ir::Type type = ir.type(divisor);
+  return ir.lt(ir.mul(remainder, ir.binary(Op::copysign, ir.real(type, 1), divisor)),
+               ir.real(type, 0));
+}
+
+Value real_mod(ir::Builder& ir, Value a, Value b) {
+  const Scalar type = ir.type(a).scalar;
+  const Value remainder = ir.binary(Op::fmod, a, b);
+  // A tiny negative number would round to the divisor itself, one past the end of a periodic box.
+  const Value below_one = ir.constant(type, bits_of_real(type, 1) - 1);
+  const Value wrapped = ir.add(remainder, b);
+  const Value inside = ir.select(ir.eq(wrapped, b), ir.mul(b, below_one), wrapped);
+  return ir.binary(Op::copysign, ir.select(opposes(ir, remainder, b), inside, remainder), b);
+}
+
+/// The quotient that goes with `real_mod`. Flooring a rounded one would make `1 // 0.1` 10.
+Value real_floor_div(ir::Builder& ir, Value a, Value b) {
+  const Scalar type = ir.type(a).scalar;
+  if (type == Scalar::f16) {
+    const Value dividend = ir.cast(Scalar::f32, a);
+    return ir.cast(type, real_floor_div(ir, dividend, ir.cast(Scalar::f32, b)));
+  }
+  const Value remainder = ir.binary(Op::fmod, a, b);
+  const Value truncated = ir.unary(Op::rint, ir.div(ir.sub(a, remainder), b));
+  const Value floored = ir.sub(truncated, ir.cast(type, opposes(ir, remainder, b)));
+  // Dividing by 0 is multiplying by its reciprocal, which can leave a loop.
+  const Value by_zero = ir.unary(Op::floor, ir.mul(a, ir.div(ir.real(type, 1), b)));
+  return ir.select(ir.eq(b, ir.real(type, 0)), by_zero, ir.unary(Op::floor, floored));
 }
 
 Value divide(Emitter& e, Binary op, Value a, Value b) {
@@ -50,10 +84,9 @@ Value divide(Emitter& e, Binary op, Value a, Value b) {
     if (rounds_down) return ir.binary(wants_remainder ? Op::mod : Op::floor_div, a, b);
     return ir.binary(wants_remainder ? Op::rem : Op::div, a, b);
   }
-  if (op == Binary::raw_div) return ir.div(a, b);
-  const StrictMath strict(e);  // Through a reciprocal, 49.0 // 49.0 would be 0.
-  const Value quotient = ir.unary(rounds_down ? Op::floor : Op::trunc, ir.div(a, b));
-  return wants_remainder ? ir.sub(a, ir.mul(b, quotient)) : quotient;
+  if (!rounds_down) return ir.binary(wants_remainder ? Op::fmod : Op::div, a, b);
+  const StrictMath strict(e);
+  return wants_remainder ? real_mod(ir, a, b) : real_floor_div(ir, a, b);
 }
 
 Value shift(Emitter& e, Binary op, Value a, Value count) {
@@ -98,7 +131,7 @@ Value integer_power(Emitter& e, Value base, Value exponent) {
     return constant_power(ir, base, *known);
   }
   const Value negative = ir.lt(exponent, ir.integer(ir.type(exponent), 0));
-  if (e.options().debug && is_integer(type.scalar)) {
+  if (is_integer(type.scalar)) {
     Report("an integer has no power ").list(e, {exponent}).fail_when(e, negative);
   }
   const Scalar bits = bit_width(ir.type(exponent).scalar) == 64 ? Scalar::u64 : Scalar::u32;

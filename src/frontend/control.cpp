@@ -69,7 +69,7 @@ Counter counter_for(Emitter& e, const Range& range) {
   constexpr std::string_view kZeroStep = "the step of a range cannot be zero";
   if (e.kernel().is_integer(step, 0)) reject(ErrorKind::syntax, kZeroStep);
   const Value zero = ir.integer(type, 0);
-  if (e.options().debug) Report(kZeroStep).fail_when(e, ir.eq(step, zero));
+  Report(kZeroStep).fail_when(e, ir.eq(step, zero));
   return {type, zero, count_steps(ir, type, begin, end, step), begin, step};
 }
 
@@ -154,6 +154,14 @@ std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges,
     counts = e_.open(RegionKind::parallel_loop, types);
   } else {
     for (const ir::Type type : types) counts.push_back(e_.open(RegionKind::loop, {type})[0]);
+  }
+  // A parallel loop of one iteration is how programs have long asked for serial code.
+  const auto runs_once = [&](const Counter& counter) {
+    const auto begin = e_.kernel().integer(counter.begin);
+    return begin && e_.kernel().is_integer(counter.end, *begin + 1);
+  };
+  if (options.is_parallel ? std::ranges::all_of(counters, runs_once) : options.max_threads == 1) {
+    e_.keep_order();
   }
   std::vector<Tensor> indices(ranges.size());
   for (std::size_t k = 0; k < order.size(); ++k)

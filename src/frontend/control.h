@@ -18,7 +18,7 @@ struct Range {
 
 struct LoopOptions {
   bool is_parallel = false;
-  int max_threads = 0;
+  int max_threads = 0;  ///< For a serial loop, 1 says that its sums must keep their order.
   std::vector<int>
       order{};  ///< The axes, slowest first. Empty for the order that they are given in.
 };

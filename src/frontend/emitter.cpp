@@ -28,22 +28,34 @@ ir::Values Emitter::open(RegionKind kind, const std::vector<ir::Type>& params) {
       .is_top_level =
           kind == RegionKind::body || (kind == RegionKind::always && parent.is_top_level),
       .is_dead = parent.is_dead || kind == RegionKind::never,
+      // Only what is summed within a parallel loop may be regrouped.
+      .keeps_order = kind != RegionKind::parallel_loop && (parent.keeps_order || open_.empty()),
       .loop = runs_once ? parent.loop : id,
       .parallel_loop = kind == RegionKind::parallel_loop ? id : parent.parallel_loop,
   });
   open_.push_back(id);
+  builder_.keeps_order = regions_[id].keeps_order;
   return builder_.open(params);
 }
 
 ir::Block Emitter::close(ir::Values yields) {
   regions_[current()].is_open = false;
   open_.pop_back();
+  builder_.keeps_order = regions_[current()].keeps_order;
   return builder_.close(std::move(yields));
 }
 
 bool Emitter::sees(RegionId region) const {
   while (regions_[region].heir != 0) region = regions_[region].heir;
   return regions_[region].is_open;
+}
+
+bool Emitter::begin_check(ir::Value fails) {
+  if (kernel().is_integer(fails, 0)) return false;
+  RegionId& region = checked_[fails];
+  if (sees(region)) return false;
+  region = current();
+  return true;
 }
 
 Variable& Emitter::add_variable(Scalar type, Shape shape) {

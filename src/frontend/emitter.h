@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -18,7 +19,7 @@ struct Options {
   Scalar default_ip = Scalar::i32;
   bool fast_math = true;
   bool short_circuit = true;  ///< Otherwise `and` and `or` are bitwise.
-  bool debug = false;         ///< Check assertions and integer arithmetic.
+  bool debug = false;         ///< Check assertions, shifts and integer overflow.
   bool check_bounds = false;
 };
 
@@ -88,6 +89,12 @@ class Emitter {
   /// The parallel loop around this point, or 0.
   RegionId parallel_loop() const { return regions_[current()].parallel_loop; }
 
+  /// Whether a failure under this condition has yet to be reported here. From now on it has not.
+  bool begin_check(ir::Value fails);
+
+  /// Makes the sums in the rest of the open region keep their order.
+  void keep_order() { builder_.keeps_order = regions_[current()].keeps_order = true; }
+
   Variable& add_variable(Scalar type, Shape shape);
   /// Whether other iterations of a parallel loop reach it too.
   bool is_shared(const Variable& variable) const {
@@ -103,6 +110,7 @@ class Emitter {
     bool is_open = false;
     bool is_top_level = false;
     bool is_dead = false;
+    bool keeps_order = false;
     RegionId heir = 0;
     RegionId loop = 0;  ///< The innermost loop or body, which may be the region itself.
     RegionId parallel_loop = 0;
@@ -116,6 +124,7 @@ class Emitter {
   std::vector<Region> regions_ = {Region{}};
   std::vector<RegionId> open_;
   std::deque<Variable> variables_;
+  std::map<ir::Value, RegionId> checked_;
   std::vector<Warning> warnings_;
   std::set<std::pair<std::uint32_t, std::string>> warned_;
 };

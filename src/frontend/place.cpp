@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "frontend/algebra.h"
 #include "frontend/report.h"
 #include "frontend/subdomain.h"
 
@@ -181,13 +182,13 @@ void check_assignment(Emitter& e, const Place& place, const Tensor& value) {
   }
 }
 
-Combine combine_for(Binary op) {
+Combine combine_for(Binary op, Scalar type) {
   switch (op) {
     case Binary::add:
     case Binary::sub: return Combine::add;
     case Binary::mul: return Combine::mul;
-    case Binary::min: return Combine::min;
-    case Binary::max: return Combine::max;
+    case Binary::min: return is_float(type) ? Combine::minimum : Combine::min;
+    case Binary::max: return is_float(type) ? Combine::maximum : Combine::max;
     case Binary::bit_and: return Combine::bit_and;
     case Binary::bit_or: return Combine::bit_or;
     case Binary::bit_xor: return Combine::bit_xor;
@@ -216,6 +217,13 @@ Value block_of(Emitter& e, const ir::Array& array, const ir::Values& indices) {
     cell.push_back(position);
   }
   return ir.cast(Scalar::i64, ir.load(e.kernel().add_array(std::move(blocks)), std::move(cell)));
+}
+
+Value newest(Emitter& e) { return {static_cast<std::uint32_t>(e.kernel().insts.size() - 1)}; }
+
+Value make_indivisible(Emitter& e, Value access) {
+  e.kernel()[access].flags |= ir::Indivisible;
+  return access;
 }
 
 Position position_of(const Place& place, int k) {
@@ -330,8 +338,8 @@ void store(Emitter& e, const Place& place, const Tensor& value) {
 }
 
 Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
-  const Combine combine = combine_for(op);
-  if (combine >= Combine::bit_and && (is_float(place.type) || is_float(value.type))) {
+  const Combine combine = combine_for(op, place.type);
+  if (is_bitwise(combine) && (is_float(place.type) || is_float(value.type))) {
     reject(ErrorKind::type, "'{}' needs integers, but got {} and {}", spelling(op),
            name_of(place.type), name_of(value.type));
   }
@@ -350,14 +358,51 @@ Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
     } else {
       old = on_entry(e, place, position, ir.integer(place.type, 0),
                      [&](int array, Scalar element, ir::Values indices) {
-                       const Value read =
-                           ir.atomic(combine, array, std::move(indices), operand(element));
+                       const Value read = ir.atomic(combine_for(op, element), array,
+                                                    std::move(indices), operand(element));
                        return ir.cast(place.type, read);
                      });
     }
     if (combine <= Combine::mul) check_overflow(e, op, old, ir.cast(place.type, value[k]));
     return old;
   });
+}
+
+void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
+  if (is_private(e, place)) return store(e, place, binary(e, op, load(e, place), value));
+  ir::Builder& ir = e.ir();
+  const Shape shape = broadcast(spelling(op), place.shape(), value.shape);
+  for (int k = 0; k < place.shape().size(); ++k) {
+    const auto updated = [&](Value before, Scalar stored) {
+      const Tensor entry = Tensor::scalar(place.type, ir.cast(place.type, before));
+      const Tensor after = binary(e, op, entry, Tensor::scalar(value.type, value[k]));
+      if (k == 0)
+        check_assignment(e, place, tabulate(after.type, shape, [&](int) { return after[0]; }));
+      return ir.cast(stored, after[0]);
+    };
+    const Position position = position_of(place, k);
+    if (place.variable != nullptr) {
+      const Value number = entry_number(ir, place.variable->cols, position);
+      e.set(*place.variable, number,
+            updated(make_indivisible(e, e.get(*place.variable, number)), place.type));
+      make_indivisible(e, newest(e));
+      continue;
+    }
+    on_entry(e, place, position, {}, [&](int array, Scalar element, const ir::Values& indices) {
+      ir.store(array, indices, updated(make_indivisible(e, ir.load(array, indices)), element));
+      make_indivisible(e, newest(e));
+      return Value{};
+    });
+  }
+}
+
+void update_by_product(Emitter& e, const Place& place, const Tensor& factor) {
+  const Tensor product = matmul(e, load(e, place), factor);
+  const Value before = newest(e);
+  store(e, place, product);
+  for (Value v = newest(e); v > before && !is_private(e, place); --v.id) {
+    if (has(e.ir()[v].op, ir::Writes)) make_indivisible(e, v);
+  }
 }
 
 bool is_private(Emitter& e, const Place& place) {

@@ -56,6 +56,11 @@ Tensor load(Emitter& e, const Place& place);
 void store(Emitter& e, const Place& place, const Tensor& value);
 /// `place = place op value` for each entry, at once. Converts `value` first; gives the old value.
 Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value);
+/// `place = place op value` for any operator, in the type that it promotes to. No update by another
+/// iteration is lost.
+void update(Emitter& e, Binary op, const Place& place, const Tensor& value);
+/// The same for `place = place @ factor`.
+void update_by_product(Emitter& e, const Place& place, const Tensor& factor);
 /// Whether the place is a variable that no other iteration reaches.
 bool is_private(Emitter& e, const Place& place);
 /// The address of the first entry of an element, as a u64.

@@ -13,13 +13,6 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-Combine combine_named(std::string_view name) {
-  for (int k = 1; k <= static_cast<int>(Combine::bit_xor); ++k) {
-    if (name_of(static_cast<Combine>(k)) == name) return static_cast<Combine>(k);
-  }
-  return Combine::none;
-}
-
 Value scalar(Emitter& e, const Tensor& x, Scalar type, const char* role) {
   if (!x.is_scalar() || (type != Scalar::u1 && !is_integer(x.type))) {
     reject(ErrorKind::type, "{} must be {}, but got {}", role,
@@ -36,7 +29,7 @@ Scalar exchanged_as(Scalar type) {
 
 /// Applies `inst` to each entry of `x`, as its second operand.
 Tensor exchange(Emitter& e, ir::Inst inst, Tensor x) {
-  if (inst.combine >= Combine::bit_and && !is_integer(x.type)) {
+  if (is_bitwise(inst.combine) && !is_integer(x.type)) {
     reject(ErrorKind::type, "a bitwise operation across lanes takes integers, but got {}",
            describe(x));
   }

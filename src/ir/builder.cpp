@@ -125,9 +125,13 @@ Value Builder::variable(Type type, std::int64_t count) {
   return allocate({.op = Op::var, .type = type, .location = location, .imm = count});
 }
 
+std::uint8_t Builder::flags_for(Op op, Type type) const {
+  if (!fast_math || !is_float(type.scalar)) return 0;
+  return keeps_order && (op == Op::add || op == Op::sub || op == Op::mul) ? Fast | Ordered : Fast;
+}
+
 Value Builder::arithmetic(Op op, Type type, Values args) {
-  const std::uint8_t flags = fast_math && is_float(type.scalar) ? Fast : 0;
-  return emit({.op = op, .type = type, .flags = flags, .args = std::move(args)});
+  return emit({.op = op, .type = type, .flags = flags_for(op, type), .args = std::move(args)});
 }
 
 Value Builder::unary(Op op, Value a) { return arithmetic(op, type(a), {a}); }
@@ -162,10 +166,9 @@ void Builder::set(Value var, Value index, Value value) {
 }
 
 Value Builder::update(Combine combine, Value var, Value index, Value value) {
-  const std::uint8_t flags = fast_math && is_float(type(var).scalar) ? Fast : 0;
   return emit({.op = Op::update,
                .type = type(var),
-               .flags = flags,
+               .flags = flags_for(op_of(combine), type(var)),
                .combine = combine,
                .args = {var, index, value}});
 }
@@ -181,11 +184,10 @@ void Builder::store(int array, Values indices, Value value) {
 }
 
 Value Builder::atomic(Combine combine, int array, Values indices, Value value) {
-  const std::uint8_t flags = fast_math && is_float(type(value).scalar) ? Fast : 0;
   indices.push_back(value);
   return emit({.op = Op::atomic,
                .type = type(value),
-               .flags = flags,
+               .flags = flags_for(op_of(combine), type(value)),
                .combine = combine,
                .imm = array,
                .args = std::move(indices)});

@@ -26,6 +26,8 @@ class Builder {
   std::uint32_t location = 0;
   /// Whether new float arithmetic gets the `Fast` flag.
   bool fast_math = false;
+  /// Whether new sums and products that are `Fast` are `Ordered` too.
+  bool keeps_order = false;
 
   Value constant(Type type, Bits bits);
   /// A constant of any type, integer or not.
@@ -115,6 +117,7 @@ class Builder {
 
   Value allocate(Inst inst);
   Value append(Inst inst);
+  std::uint8_t flags_for(Op op, Type type) const;
   Value arithmetic(Op op, Type type, Values args);
   Value find_equal(const ValueTable& table, const Inst& inst, std::uint64_t hash) const;
   Value leaf(Op op, Type type, std::int64_t imm);

@@ -69,7 +69,7 @@ class Rules {
   bool gives_nothing() const { return type().scalar == Scalar::none && inst_.results.empty(); }
   bool combines(Scalar scalar) const {
     return inst_.combine != Combine::none &&
-           (is_integer(scalar) || inst_.combine < Combine::bit_and);
+           !(is_integer(scalar) ? passes_nan_on(inst_.combine) : is_bitwise(inst_.combine));
   }
   static bool is_index(Scalar s) { return s == Scalar::i32 || s == Scalar::i64; }
 
@@ -143,8 +143,7 @@ class Rules {
       case Signature::load: return element_access(0) && type() == element;
       case Signature::store: return element_access(1) && gives_nothing();
       case Signature::atomic: return element_access(1) && type() == element && combines(element);
-      case Signature::atomic_swap:
-        return element_access(2) && type() == element && is_integer(element);
+      case Signature::atomic_swap: return element_access(2) && type() == element;
       case Signature::compare_exchange: return writes && args_.size() == 4 && type() == element;
       case Signature::read:
         return args_.size() == 2 && offset_access() && !inst_.results.empty() &&

@@ -96,6 +96,9 @@ std::optional<double> evaluate_real(Op op, double a, double b) {
     case Op::div: return a / b;
     case Op::min: return std::isnan(a) || b < a ? b : a;
     case Op::max: return std::isnan(a) || b > a ? b : a;
+    case Op::minimum: return std::isnan(a) || a < b ? a : b;
+    case Op::maximum: return std::isnan(a) || a > b ? a : b;
+    case Op::fmod: return std::fmod(a, b);
     case Op::copysign: return std::copysign(a, b);
     case Op::atan2: return std::atan2(a, b);
     case Op::pow: return std::pow(a, b);

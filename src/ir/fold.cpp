@@ -117,11 +117,11 @@ Value fold_real(Builder& b, const Inst& inst) {
     case Op::sub: return c == 0 && (fast || !std::signbit(c)) ? x : Value{};
     case Op::mul: return c == 1 ? x : c == -1 ? b.unary(Op::neg, x) : Value{};
     case Op::div: {
-      // By a power of two the product is exact. Otherwise it needs fast maths.
+      // Only 0 and a power of two have an exact reciprocal.
       int exponent = 0;
-      const bool exact = std::fabs(std::frexp(c, &exponent)) == 0.5;
+      const bool is_power = std::fabs(std::frexp(c, &exponent)) == 0.5;
       const int safe_exponent = inst.type.scalar == Scalar::f16 ? 12 : 120;
-      if (!std::isnormal(c) || std::abs(exponent) > safe_exponent || !(exact || fast)) return {};
+      if (c != 0 && !(is_power && std::abs(exponent) <= safe_exponent)) return {};
       const Value reciprocal = b.real(inst.type, 1 / c);
       return b.emit(
           {.op = Op::mul, .type = inst.type, .flags = inst.flags, .args = {x, reciprocal}});
@@ -200,7 +200,7 @@ Value fold_across_lanes(Builder& b, const Inst& inst) {
 
 bool may_swap_operands(const Inst& inst) {
   // In a tie, the gradient of a float `min` or `max` goes to the second operand.
-  const bool is_ordered = (inst.op == Op::min || inst.op == Op::max) && is_float(inst.type.scalar);
+  const bool is_ordered = is_float(inst.type.scalar) && is_extremum(combine_of(inst.op));
   return has(inst.op, Commutes) && !is_ordered;
 }
 

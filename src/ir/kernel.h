@@ -46,8 +46,8 @@ struct Block {
 };
 
 enum Flag : std::uint8_t {
-  /// May be contracted, reassociated or use a reciprocal, and the sign of a zero does not matter.
-  /// Infinities and NaN still do.
+  /// Fast maths: a product may fuse with a sum, a reduction may be regrouped, adding 0 may be left
+  /// out, and denormals may count as zero. Infinities and NaN still matter.
   Fast = 1U << 0U,
   Unlikely = 1U << 1U,  ///< On an `if`: the first arm is rare.
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
@@ -55,6 +55,10 @@ enum Flag : std::uint8_t {
   Steady = 1U << 4U,    ///< On a `load` or a `read`: it cannot fault, and may be made earlier.
   /// On a store: it may bypass the caches. A `vwrite` does, and has whole, aligned registers.
   Streaming = 1U << 5U,
+  Ordered = 1U << 6U,  ///< Beside `Fast`: the reduction that this is a step of keeps its order.
+  /// On the two accesses of an update such as `x[i] /= 2`, until `protect_updates`: no other write
+  /// to the element may come between them.
+  Indivisible = 1U << 7U,
 };
 
 struct Inst {
@@ -68,6 +72,12 @@ struct Inst {
   Values results{};
   std::vector<Block> regions{};
 };
+
+/// Whether the steps of a reduction, of which `step` is one, may be taken in any order.
+inline bool may_regroup(const Inst& step, Combine combine) {
+  return !is_float(step.type.scalar) || is_extremum(combine) ||
+         (step.flags & (Fast | Ordered)) == Fast;
+}
 
 /// A function that stays a call. It reaches arrays and launch slots, and no variable of its caller.
 struct Function {

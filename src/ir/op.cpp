@@ -21,9 +21,11 @@ constexpr OpInfo kOps[] = {
 };
 
 constexpr std::pair<Combine, Op> kCombines[] = {
-    {Combine::add, Op::add},        {Combine::mul, Op::mul},         {Combine::min, Op::min},
-    {Combine::max, Op::max},        {Combine::bit_and, Op::bit_and}, {Combine::bit_or, Op::bit_or},
-    {Combine::bit_xor, Op::bit_xor}};
+    {Combine::add, Op::add},         {Combine::mul, Op::mul},
+    {Combine::min, Op::min},         {Combine::max, Op::max},
+    {Combine::bit_and, Op::bit_and}, {Combine::bit_or, Op::bit_or},
+    {Combine::bit_xor, Op::bit_xor}, {Combine::minimum, Op::minimum},
+    {Combine::maximum, Op::maximum}};
 
 }  // namespace
 

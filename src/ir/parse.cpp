@@ -99,9 +99,7 @@ class Parser {
   }
 
   Combine combine(std::string_view name) const {
-    for (int i = 1; i <= static_cast<int>(Combine::bit_xor); ++i) {
-      if (name_of(static_cast<Combine>(i)) == name) return static_cast<Combine>(i);
-    }
+    if (const Combine found = combine_named(name); found != Combine::none) return found;
     in_.fail(strf("unexpected '{}'", name));
   }
 

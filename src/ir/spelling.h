@@ -9,8 +9,8 @@ namespace ly::ir {
 
 constexpr std::array<std::string_view, 3> kStageNames = {"frontend", "shallow", "deep"};
 /// By bit number in `Inst::flags`.
-constexpr std::array<std::string_view, 6> kFlagNames = {"fast",  "unlikely", "nowrap",
-                                                        "plain", "steady",   "streaming"};
+constexpr std::array<std::string_view, 8> kFlagNames = {
+    "fast", "unlikely", "nowrap", "plain", "steady", "streaming", "ordered", "indivisible"};
 constexpr std::array<std::string_view, 3> kRoleNames = {"data", "activity", "presence"};
 constexpr std::array<std::string_view, 3> kLevelNames = {"pointer", "bitmasked", "dynamic"};
 constexpr std::array<std::string_view, 4> kBitFieldNames = {"none", "integer", "fixed", "real"};

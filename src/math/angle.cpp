@@ -15,7 +15,7 @@ constexpr std::uint64_t kLowHalf = 0xffffffff;
 
 /// Past this, the quadrant is too far off or the parts of pi run out.
 double largest_ordinary(Term x) {
-  if (x.is_f32()) return x.context().has_fma ? 0x1p20 : 0x1p18;
+  if (x.is_f32()) return x.context().has_fma ? 0x1p20 : 0x1p12;
   return x.context().has_fma ? 0x1p40 : 0x1p20;
 }
 
@@ -25,13 +25,11 @@ Term subtract_quadrants(Term x, Term n) {
     for (const double part : table_for(x, kHalfPiF32, kHalfPiF64)) x = mul_add(n, -part, x);
     return x;
   }
-  const auto& part = kHalfPiFor20Bits;
-  const Term count = n.to(Scalar::f64);
-  const Term first = x.to(Scalar::f64) - count * part[0];
-  if (x.is_f32()) return (first - count * (part[1] + part[2])).to(Scalar::f32);
-  const Term second = first - count * part[1];
-  const Term lost = first - second - count * part[1];
-  return second - (count * part[2] - lost) - count * part[3];
+  const auto part = table_for(x, kHalfPiFor12Bits, kHalfPiFor20Bits);
+  const Term first = x - n * part[0];
+  const Term second = first - n * part[1];
+  const Term lost = first - second - n * part[1];
+  return second - (n * part[2] - lost) - n * part[3];
 }
 
 /// The top 64 bits of the product of `m`, which is below 2^63, and `word`.
@@ -112,7 +110,11 @@ Angle reduce_huge_angle(Term x) {
   if (x.is_f32()) {
     const Terms w = window(position, 2, true);
     quadrants = m * w[0] + ((m * (w[1] >> 32)) >> 32);
-    remainder = (quadrants << 2).as_signed().to(Scalar::f64) * std::ldexp(pi / 2, -64);
+    // Times pi / 2 in fixed point, so that only the conversion rounds.
+    constexpr auto kHalfPi = static_cast<std::uint64_t>(pi / 2 * 0x1p62);
+    const Term fraction = (quadrants << 2).as_signed();
+    const Term size = high_product(abs(fraction).as_unsigned() >> 1, Operand(kHalfPi).like(m));
+    remainder = select(fraction < 0, -size, size).as_signed().to(Scalar::f32) * 0x1p-61;
   } else {
     const Terms w = window(position, 3, false);
     const Term low = m * w[1] + high_product(m, w[2]);
@@ -121,7 +123,7 @@ Angle reduce_huge_angle(Term x) {
   }
   const Term quadrant = (((quadrants >> 61) + 1) >> 1).to(x.as_unsigned().type());
   const Term sign = copysign(1, x) + (x - x);  // NaN for an infinity.
-  return {remainder.to(x.type()) * sign, select(x < 0, -quadrant, quadrant)};
+  return {remainder * sign, select(x < 0, -quadrant, quadrant)};
 }
 
 }  // namespace ly::math

@@ -64,6 +64,16 @@ inline constexpr std::array<double, 2> kLn2F32 = {
     0.693145751953125, 1.428606765330187e-06,
 };
 
+/// log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2), to 2^-36.8.
+inline constexpr std::array<double, 3> kPowLogF32 = {
+    0.40000152587890625, 0.2854708433151245, 0.23419900238513947,
+};
+
+/// 2 / 3, in parts.
+inline constexpr std::array<double, 2> kTwoThirdsF32 = {
+    0.6666666269302368, 3.973643103449831e-08,
+};
+
 /// sin x = x + x^3 P(x^2), to 2^-57.9.
 inline constexpr std::array<double, 6> kSinF64 = {
     -0.1666666666666663, 0.00833333333332184, -0.00019841269829358503,
@@ -137,18 +147,6 @@ inline constexpr std::array<double, 2> kLn2F64 = {
     0.6931471805598903, 5.497923018708371e-14,
 };
 
-/// log2((1 + s) / (1 - s)) = s P(s^2), to 2^-37.8.
-inline constexpr std::array<double, 5> kPowLog2F32 = {
-    2.8853900817900797, 0.9617966733502712, 0.5770835832343405,
-    0.41167282898847685, 0.3407279690588605,
-};
-
-/// 2^x = 1 + x P(x), to 2^-28.9.
-inline constexpr std::array<double, 6> kPowExp2F32 = {
-    0.6931472028815086, 0.2402264791062358, 0.05550332409491096,
-    0.00961843757289938, 0.0013398900219479433, 0.00015353351251413025,
-};
-
 /// log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2), to 2^-66.3.
 inline constexpr std::array<double, 7> kPowLogF64 = {
     0.4000000000000225, 0.2857142857010216, 0.22222222519479592,
@@ -157,8 +155,14 @@ inline constexpr std::array<double, 7> kPowLogF64 = {
 };
 
 /// 2 / 3, in parts.
-inline constexpr std::array<double, 2> kTwoThirds = {
+inline constexpr std::array<double, 2> kTwoThirdsF64 = {
     0.6666666666666666, 3.700743415417188e-17,
+};
+
+/// pi / 2, in parts. 12 bits times any but the last is exact.
+inline constexpr std::array<double, 4> kHalfPiFor12Bits = {
+    1.5703125, 0.0004837512969970703, 7.549533620476723e-08,
+    2.5633440682570896e-12,
 };
 
 /// pi / 2, in parts. 20 bits times any but the last is exact.

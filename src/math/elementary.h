@@ -28,7 +28,7 @@ struct Angle {
 /// Reduces `x` in a few instructions if it is of ordinary size. Otherwise branches to what
 /// `reduce_huge` emits, which is meant to be a call of `reduce_huge_angle`.
 Angle reduce_angle(Term x, const std::function<ir::Values()>& reduce_huge);
-/// Reduces any `x` of magnitude 2^18 or more.
+/// Reduces any `x` of magnitude 2^12 or more.
 Angle reduce_huge_angle(Term x);
 
 Term sin(const Angle& angle);

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "ir/rewriter.h"
 #include "math/decompositions.h"
+#include "math/division.h"
 #include "math/elementary.h"
 #include "math/math.h"
 #include "support/error.h"
@@ -30,25 +32,48 @@ Terms decompose(Op op, const Square& a) {
   return joined({u.entries(), values, v.entries()});
 }
 
+Terms huge_angle(const Terms& args) {
+  const Angle angle = reduce_huge_angle(args[0]);
+  return {angle.remainder, angle.quadrant};
+}
+
+Terms huge_quotient(const Terms& args) { return {huge_remainder(args[0], args[1])}; }
+
+bool needs_expanding(const ir::Inst& inst, const Hardware& hardware) {
+  if (ir::has(inst.op, ir::Library)) return !hardware.is_native || !hardware.is_native(inst);
+  return !hardware.rounds_correctly && is_float(inst.type.scalar) &&
+         (inst.op == Op::div || inst.op == Op::sqrt);
+}
+
 class Expander : public ir::Rewriter {
  public:
-  Expander(const ir::Kernel& source, bool has_fma, bool (*is_native)(const ir::Inst&))
-      : Rewriter(source), context_{b, has_fma}, is_native_(is_native) {}
+  Expander(const ir::Kernel& source, const Hardware& hardware)
+      : Rewriter(source),
+        hardware_(hardware),
+        context_{b, hardware.has_fma, hardware.rounds_correctly} {}
 
   /// Fills in the functions that `run` added to `kernel`.
   void define_functions(ir::Kernel& kernel) const {
-    for (const auto& [type, index] : huge_angle_functions_) {
+    for (const auto& entry : slow_paths_) {
+      const SlowPath& path = entry.second;
       ir::Builder builder(kernel);
-      const Context context{builder, context_.has_fma};
-      const Angle angle = reduce_huge_angle({context, builder.open({type})[0]});
-      kernel.functions[index].body = builder.close(values_of({angle.remainder, angle.quadrant}));
+      const Context context{builder, context_.has_fma, context_.rounds_correctly};
+      ir::Function& function = kernel.functions[path.function];
+      const Terms results = path.define(terms_of(context, builder.open(function.params)));
+      function.body = builder.close(values_of(results));
     }
   }
 
  private:
+  /// A rare, long case, which is a function of the kernel.
+  struct SlowPath {
+    std::size_t function = 0;
+    Terms (*define)(const Terms& args) = nullptr;
+  };
+
   void rewrite(ir::Value v) override {
     const ir::Inst& inst = old[v];
-    if (!ir::has(inst.op, ir::Library) || (is_native_ && is_native_(inst))) return copy(v);
+    if (!needs_expanding(inst, hardware_)) return copy(v);
     const Scalar type = old.type(inst.args[0]).scalar;
     Terms args = terms_of(context_, map(inst.args));
     for (Term& arg : args) arg = arg.to(std::max(type, Scalar::f32));
@@ -69,6 +94,12 @@ class Expander : public ir::Rewriter {
     const Term x = args[0];
     const bool flush = (inst.flags & ir::Fast) != 0;
     switch (inst.op) {
+      case Op::div: return rounded_quotient(x, args[1]);
+      case Op::sqrt: return rounded_sqrt(x);
+      case Op::fmod:
+        return fmod(x, args[1], [&](Term size, Term period) {
+          return call("huge_remainder", huge_quotient, {size, period}, {x.type()});
+        });
       case Op::round: return round(x);
       case Op::rsqrt: return 1 / sqrt(x);
       case Op::sin: return sin(angle_of(x));
@@ -88,38 +119,34 @@ class Expander : public ir::Rewriter {
   /// The builder shares no `if`, so the sin and cos of one angle share its reduction here.
   Angle angle_of(Term x) {
     if (const auto known = angles_.find(x.value()); known != angles_.end()) return known->second;
-    const auto call = [&] { return b.call(huge_angle_function(x.type()), {x.value()}); };
     angle_order_.push_back(x.value());
-    return angles_[x.value()] = reduce_angle(x, call);
+    return angles_[x.value()] = reduce_angle(x, [&] {
+             const Scalar quadrant = integer_type(bit_width(x.type()), false);
+             return call("reduce_huge_angle", huge_angle, {x}, {x.type(), quadrant});
+           });
   }
 
-  int huge_angle_function(Scalar type) {
-    const auto [entry, is_new] = huge_angle_functions_.emplace(type, out.functions.size());
-    if (is_new) {
-      const Scalar quadrant = integer_type(bit_width(type), false);
-      out.functions.push_back(
-          {strf("reduce_huge_angle_{}", name_of(type)), {type}, {type, quadrant}, {}});
-    }
-    return static_cast<int>(entry->second);
+  ir::Values call(std::string_view purpose, Terms (*define)(const Terms&), const Terms& args,
+                  std::vector<ir::Type> results) {
+    const std::string name = strf("{}_{}", purpose, name_of(args[0].type()));
+    const auto [entry, is_new] = slow_paths_.emplace(name, SlowPath{out.functions.size(), define});
+    if (is_new) out.functions.push_back({name, b.types(values_of(args)), std::move(results), {}});
+    return b.call(static_cast<int>(entry->second.function), values_of(args));
   }
 
+  Hardware hardware_;
   Context context_;
-  bool (*is_native_)(const ir::Inst&);
-  std::map<Scalar, std::size_t> huge_angle_functions_;
+  std::map<std::string, SlowPath> slow_paths_;
   std::map<ir::Value, Angle> angles_;  // Those in scope.
   ir::Values angle_order_;
 };
 
 }  // namespace
 
-void expand_library(ir::Kernel& kernel, bool has_fma) {
-  expand_library_except(kernel, has_fma, nullptr);
-}
-
-void expand_library_except(ir::Kernel& kernel, bool has_fma, bool (*is_native)(const ir::Inst&)) {
-  const auto is_library = [](const ir::Inst& inst) { return ir::has(inst.op, ir::Library); };
-  if (std::ranges::none_of(kernel.insts, is_library)) return;
-  Expander expander(kernel, has_fma, is_native);
+void expand_library(ir::Kernel& kernel, const Hardware& hardware) {
+  const auto is_needy = [&](const ir::Inst& inst) { return needs_expanding(inst, hardware); };
+  if (std::ranges::none_of(kernel.insts, is_needy)) return;
+  Expander expander(kernel, hardware);
   ir::Kernel expanded = expander.run();
   expander.define_functions(expanded);
   kernel = std::move(expanded);

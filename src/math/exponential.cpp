@@ -30,7 +30,7 @@ Sum exact_product(Term x, Term y) {
   if (x.context().has_fma) return {hi, mul_add(x, y, -hi)};
   // Dekker's product, split by a mask since that cannot overflow.
   const auto halves = [](Term whole) {
-    const Term top = (whole.as_unsigned() & ~std::uint64_t{0} << 27U).as(Scalar::f64);
+    const Term top = upper_half(whole);
     return Sum{top, whole - top};
   };
   const auto [x_top, x_rest] = halves(x);
@@ -108,22 +108,7 @@ Term with_log_limits(Term x, Term ordinary, bool flush) {
 
 // With s = (m - 1) / (m + 1), log m = log((1 + s) / (1 - s)), an odd series that converges fast.
 
-/// Works in f64, so that a result that an f32 can hold comes out exactly.
-Term positive_pow_f32(Term x, Term y, bool flush) {
-  const Parts parts = parts_of(x, flush);
-  const Term exponent = with_log_limits(x, parts.exponent, flush).to(Scalar::f64);
-  const Term m = parts.mantissa.to(Scalar::f64);
-  const Term s = (m - 1) / (m + 1);
-  const Term log2_x = mul_add(s, polynomial(s * s, kPowLog2F32), exponent);
-
-  const Term t = clamp(y.to(Scalar::f64) * log2_x, 200);
-  const auto [n, bits] = nearest_exponent(t, 1, Format(Scalar::f64).bias);
-  const Term r = t - n;
-  const Term power = mul_add(r, polynomial(r, kPowExp2F32), 1);
-  return (power * power_of_two(bits, Scalar::f64)).to(Scalar::f32);
-}
-
-/// To about 64 bits, since pow magnifies the error up to 745 times.
+/// To about 10 bits more than the type has, since pow magnifies the error up to 745 times.
 Sum precise_log(Term x, bool flush) {
   const auto [m, exponent] = parts_of(x, flush);
   const Term f = m - 1;
@@ -134,27 +119,32 @@ Sum precise_log(Term x, bool flush) {
 
   Sum z = exact_product(s.hi, s.hi);
   z.lo = mul_add(s.hi * 2, s.lo, z.lo);
-  Sum series = exact_sum(kTwoThirds[0], z.hi * polynomial(z.hi, kPowLogF64));
-  series.lo = mul_add(z.lo, kPowLogF64[0], series.lo + kTwoThirds[1]);
+  const auto two_thirds = table_for(x, kTwoThirdsF32, kTwoThirdsF64);
+  const auto later_terms = table_for(x, kPowLogF32, kPowLogF64);
+  Sum series = exact_sum(two_thirds[0], z.hi * polynomial(z.hi, later_terms));
+  series.lo = mul_add(z.lo, later_terms[0], series.lo + two_thirds[1]);
   const Sum tail = times(times(s, z), series);
 
   const Sum log_m = exact_sum(s.hi * 2, tail.hi);
-  const Sum total = exact_sum(exponent * kLn2F64[0], log_m.hi);
-  const Term small = mul_add(exponent, kLn2F64[1], mul_add(s.lo, 2, tail.lo) + log_m.lo);
+  const auto ln2 = table_for(x, kLn2F32, kLn2F64);
+  const Sum total = exact_sum(exponent * ln2[0], log_m.hi);
+  const Term small = mul_add(exponent, ln2[1], mul_add(s.lo, 2, tail.lo) + log_m.lo);
   return {with_log_limits(x, total.hi, flush), total.lo + small};
 }
 
-Term positive_pow_f64(Term x, Term y, bool flush) {
+Term positive_pow(Term x, Term y, bool flush) {
   const Sum log_x = precise_log(x, flush);
   const Sum t = exact_product(y, log_x.hi);
   const Term hi = clamp(t.hi, exp_limit(x));
   const Term lo = select(equal(hi, t.hi), mul_add(y, log_x.lo, t.lo), 0);
 
-  // Only the last addition rounds much, so a result that an f64 can hold comes out exactly.
+  // Only the last addition rounds much, so a result that the type can hold comes out exactly.
   const auto [n, bits] = nearest_exponent(hi, std::numbers::log2e, 2 * Format(x.type()).bias);
-  const Sum r = exact_sum(mul_add(n, -kLn2F64[0], hi), mul_add(n, -kLn2F64[1], lo));
+  const auto ln2 = table_for(x, kLn2F32, kLn2F64);
+  const Sum r = exact_sum(mul_add(n, -ln2[0], hi), mul_add(n, -ln2[1], lo));
   const Sum linear = exact_sum(1, r.hi);
-  const Term rest = mul_add(r.hi * r.hi, polynomial(r.hi, kExpm1F64), linear.lo + r.lo);
+  const Term rest =
+      mul_add(r.hi * r.hi, polynomial(r.hi, table_for(x, kExpm1F32, kExpm1F64)), linear.lo + r.lo);
   return scale_in_two_steps(linear.hi + rest, bits);
 }
 
@@ -192,7 +182,7 @@ Term log(Term x, bool flush) {
 
 Term pow(Term x, Term y, bool flush) {
   const Term base = abs(x);
-  const Term power = (x.is_f32() ? positive_pow_f32 : positive_pow_f64)(base, y, flush);
+  const Term power = positive_pow(base, y, flush);
   const Term size = select(equal(y, 0) | equal(base, 1), 1, power);
 
   const Term whole = equal(trunc(y), y);

@@ -4,11 +4,18 @@
 
 namespace ly::math {
 
-/// Replaces each `Library` operation by scalar arithmetic that vectorises. Rare, long paths become
-/// calls under an `Unlikely` if. Works on any stage; runs before vectorising.
-void expand_library(ir::Kernel& kernel, bool has_fma);
-/// The same, but leaves the instructions that `is_native` holds for, unless that is null.
-void expand_library_except(ir::Kernel& kernel, bool has_fma, bool (*is_native)(const ir::Inst&));
+/// What a target's own floating point can do.
+struct Hardware {
+  bool has_fma = true;
+  bool rounds_correctly = true;  ///< Its quotients and square roots do.
+  /// The library operations that are left to it, unless this is null.
+  bool (*is_native)(const ir::Inst&) = nullptr;
+};
+
+/// Replaces each `Library` operation by scalar arithmetic that vectorises, and corrects what the
+/// hardware rounds badly. Rare, long paths become calls under an `Unlikely` if. Works on any stage;
+/// runs before vectorising.
+void expand_library(ir::Kernel& kernel, const Hardware& hardware);
 
 /// Replaces each `random` by a hash of the launch's seed, the number of the parallel loop, the
 /// iteration's indices and a count of its draws. The count is a new variable.

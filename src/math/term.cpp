@@ -57,6 +57,11 @@ Term mul_add(const Operand& x, const Operand& y, const Operand& z) {
       model.builder().fma(x.like(model).value(), y.like(model).value(), z.like(model).value()));
 }
 
+Term upper_half(Term x) {
+  const unsigned dropped = x.is_f32() ? 12 : 27;
+  return (x.as_unsigned() & ~std::uint64_t{0} << dropped).as(x.type());
+}
+
 Term polynomial(Term x, std::span<const double> coefficients) {
   if (coefficients.size() <= kLongestHornerChain) return horner(x, coefficients);
   // Two coefficients at a time halve the chain, for the price of one product.

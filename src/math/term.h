@@ -15,6 +15,7 @@ namespace ly::math {
 struct Context {
   ir::Builder& b;
   bool has_fma = true;
+  bool rounds_correctly = true;  ///< `/` and `sqrt` do; otherwise they are a few units off.
 };
 
 /// A scalar value of any type.
@@ -105,6 +106,10 @@ inline Term at_least(Term x, const Operand& limit) { return select(x < limit, li
 
 /// `x * y + z`, rounded once where the target can.
 Term mul_add(const Operand& x, const Operand& y, const Operand& z);
+
+/// The upper half of a float's digits. What is left has no more than half of them in an f32, and
+/// one more in an f64.
+Term upper_half(Term x);
 
 /// `coefficients[0] + coefficients[1] * x + ...`
 Term polynomial(Term x, std::span<const double> coefficients);

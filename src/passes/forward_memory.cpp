@@ -66,7 +66,9 @@ class Forwarder : public Rewriter {
     const Value stored = op == Op::load ? Value{} : inst.args.back();
     const Values indices(inst.args.begin(), inst.args.end() - (stored ? 1 : 0));
     const auto same = std::ranges::find(facts, indices, &Fact::indices);
-    if (same != facts.end() && op == Op::load) {
+    // Such an update may have to be tried again, with other values.
+    const bool is_indivisible = (inst.flags & Indivisible) != 0;
+    if (same != facts.end() && op == Op::load && !is_indivisible) {
       bind(v, same->value);
       return;
     }
@@ -84,8 +86,9 @@ class Forwarder : public Rewriter {
       return;
     }
     std::erase_if(facts, reached);
-    if (op == Op::store)
+    if (op == Op::store && !is_indivisible) {
       remember(facts, {.indices = indices, .value = stored, .unread_store = made});
+    }
   }
 
   Values rewrite_body(const Block& block) override {

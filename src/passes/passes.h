@@ -50,7 +50,7 @@ void hoist_invariants(ir::Kernel& kernel);
 
 /// Turns quantised accesses into accesses to words, and loops over active cells into loops over
 /// lists. Adds the loops that build those lists and that collect freed blocks. Needs: shallow IR.
-void lower_layouts(ir::Kernel& kernel);
+void lower_layouts(ir::Kernel& kernel, bool on_cpu);
 
 /// Turns accesses to sparse arrays into plain accesses to tables and pools. It runs late, so that
 /// dependences are decided on the program's own indices. Needs: layouts lowered.
@@ -59,6 +59,14 @@ void lower_sparse_accesses(ir::Kernel& kernel);
 /// Splits the kernel into serial and parallel tasks. Takes shallow IR and leaves deep IR.
 /// Needs: variables shared.
 void offload(ir::Kernel& kernel);
+
+/// Makes each `Indivisible` update that another thread may come between an atomic or a loop of
+/// compare-and-swap, and removes the flag. `on_cpu` says that a loop which fails its tests at
+/// launch, or asks for it, gets one thread. Needs: variables shared.
+void protect_updates(ir::Kernel& kernel, bool on_cpu);
+
+/// Removes the flag and does no more, for code that is not to run as it is.
+void ignore_indivisibility(ir::Kernel& kernel);
 
 /// Keeps a running total for an element that an inner loop updates on each pass, and updates the
 /// element once afterwards. Needs: offloaded, invariants hoisted.
@@ -82,6 +90,10 @@ void split_boundaries(ir::Kernel& kernel);
 
 /// Turns accesses by index into accesses by offset, with the constant part kept apart.
 void lower_addresses(ir::Kernel& kernel);
+
+/// Under fast maths, makes an `fma` of a product that is only added. No back end fuses by itself.
+/// Needs: dead code removed.
+void fuse_products(ir::Kernel& kernel);
 
 /// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
 /// lowered.

@@ -31,9 +31,10 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   const PassRunner run{kernel, observe};
   lower_to_shallow(kernel, /*for_lanes=*/true, observe);
 
-  run("lower_layouts", lower_layouts);
+  run("lower_layouts", lower_layouts, /*on_cpu=*/true);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
+  run("protect_updates", protect_updates, /*on_cpu=*/true);
   run("total_updates", total_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);
@@ -44,8 +45,9 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("split_boundaries", split_boundaries);
   run("lower_sparse_accesses", lower_sparse_accesses);
   run("lower_addresses", lower_addresses);
-  run("expand_library", math::expand_library, target.has_fma);
+  run("expand_library", math::expand_library, math::Hardware{target.has_fma});
   run("simplify", simplify);
+  if (target.has_fma) run("fuse_products", fuse_products);
   run("group_accesses", group_accesses);
   run("vectorize", vectorize);
   run("hoist_invariants", hoist_invariants);

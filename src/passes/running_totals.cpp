@@ -21,7 +21,7 @@ Value start_total(Builder& b, const Inst& atomic) {
   return total;
 }
 
-// Floats are compared as bits, since the identity of their `min` and `max` is NaN.
+// Floats are compared as bits, since the identity of their sum is -0.
 Value has_changed(Builder& b, Value total, Combine combine) {
   const Scalar type = b.type(total).scalar;
   const Scalar bits = is_float(type) ? integer_type(bit_width(type), false) : type;

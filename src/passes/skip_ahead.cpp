@@ -93,7 +93,7 @@ std::optional<Steps> steps_of_search(const Kernel& k, const Inst& loop) {
   bool is_pure = !k.integer(body.yields[0]);
   bool divides = false;
   walk(k, body, [&](Value, const Inst& inst) {
-    is_pure &= has(inst.op, Pure) || inst.op == Op::if_;
+    is_pure &= has(inst.op, Pure) || inst.op == Op::if_ || inst.op == Op::fail;
     divides |= (inst.op == Op::mod || inst.op == Op::rem || inst.op == Op::floor_div) &&
                bit_width(inst.type.scalar) <= 32 && !k.integer(inst.args[1]);
   });
@@ -132,7 +132,9 @@ class Skipper : public Rewriter {
     const Value lane = b.open({Scalar::i32})[0];
     const Values ahead = advanced(state, steps, lane);
     bind(loop.regions[0].params, ahead);
+    stop_here_ = {.op = Op::accumulate, .combine = Combine::min, .args = {count, lane}};
     Value goes_on = rewrite_body(loop.regions[0])[0];
+    stop_here_.reset();
     if (loop.op == Op::for_) {
       const Value end = map(loop.args[1]);
       const Value next = b.add(ahead[0], b.integer(b.type(end), 1));
@@ -148,6 +150,7 @@ class Skipper : public Rewriter {
   }
 
   void rewrite(Value v) override {
+    if (old[v].op == Op::fail && stop_here_) return bind(v, b.emit(*stop_here_));
     const auto search = searches_.find(v);
     if (search == searches_.end()) return copy(v);
     const Steps& steps = search->second;
@@ -179,6 +182,7 @@ class Skipper : public Rewriter {
 
   const std::map<Value, Steps>& searches_;
   int lanes_;
+  std::optional<Inst> stop_here_;  // While looking ahead. A pass that fails is left to the loop.
 };
 
 }  // namespace

@@ -54,12 +54,10 @@ class Finder {
                         [&](Value index) { return facts_.positions.is_inside(index, construct); });
   }
 
-  bool may_regroup(const Inst& update) const {
+  bool may_total(const Inst& update) const {
     const Array& array = k_.array_of(update);
-    const bool is_exact = !is_float(array.element) || update.combine == Combine::min ||
-                          update.combine == Combine::max;
     return array.level < 0 && array.alias_group < 0 && array.element != Scalar::u1 &&
-           (is_exact || (update.flags & Fast) != 0);
+           may_regroup(update, update.combine);
   }
 
   /// The arrays that a loop only combines values into, with one operation.
@@ -67,7 +65,7 @@ class Finder {
     std::map<std::int64_t, Combine> arrays;
     walk(k_, body, [&](Value v, const Inst& inst) {
       if (!analysis::is_array_access(inst)) return;
-      const Combine own = inst.op == Op::atomic && facts_.uses[v] == 0 && may_regroup(inst)
+      const Combine own = inst.op == Op::atomic && facts_.uses[v] == 0 && may_total(inst)
                               ? inst.combine
                               : Combine::none;
       Combine& known = arrays.try_emplace(inst.imm, own).first->second;

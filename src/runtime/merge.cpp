@@ -13,9 +13,10 @@ template <Combine kCombine, class T>
 T combine(T a, T b) {
   // Unsigned operands wrap, unless they are promoted to int first.
   using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-  // `a != a` lets a number replace a NaN.
-  if constexpr (kCombine == Combine::min) return b < a || a != a ? b : a;
-  if constexpr (kCombine == Combine::max) return b > a || a != a ? b : a;
+  if constexpr (kCombine == Combine::min) return b < a ? b : a;
+  if constexpr (kCombine == Combine::max) return b > a ? b : a;
+  if constexpr (kCombine == Combine::minimum) return b < a || b != b ? b : a;
+  if constexpr (kCombine == Combine::maximum) return b > a || b != b ? b : a;
   if constexpr (kCombine == Combine::add) return static_cast<T>(Wide(a) + Wide(b));
   if constexpr (kCombine == Combine::mul) return static_cast<T>(Wide(a) * Wide(b));
   if constexpr (kCombine == Combine::bit_and) return a & b;
@@ -67,9 +68,9 @@ void merge(std::byte* __restrict shared, std::byte* __restrict copy, std::int64_
 
 template <class T>
 MergeFunction merge_of(Combine how) {
-  if (how == Combine::min) return merge<Combine::min, T>;
-  if (how == Combine::max) return merge<Combine::max, T>;
   if constexpr (std::is_integral_v<T>) {
+    if (how == Combine::min) return merge<Combine::min, T>;
+    if (how == Combine::max) return merge<Combine::max, T>;
     // The sign makes no difference to the rest.
     if (how == Combine::add) return merge<Combine::add, Word<T>>;
     if (how == Combine::mul) return merge<Combine::mul, Word<T>>;
@@ -77,6 +78,8 @@ MergeFunction merge_of(Combine how) {
     if (how == Combine::bit_or) return merge<Combine::bit_or, Word<T>>;
     if (how == Combine::bit_xor) return merge<Combine::bit_xor, Word<T>>;
   } else {
+    if (how == Combine::minimum) return merge<Combine::minimum, T>;
+    if (how == Combine::maximum) return merge<Combine::maximum, T>;
     if (how == Combine::add) return merge<Combine::add, T>;
     if (how == Combine::mul) return merge<Combine::mul, T>;
   }

@@ -35,8 +35,6 @@ struct GridTarget {
   // A kernel that needs a type which the device lacks is refused by name.
   bool has_f64 = true;
   bool has_i64 = true;
-  /// Under fast maths, `sin`, `cos`, `exp`, `log` and `rsqrt` of an f32 reach the emitter whole.
-  bool has_fast_functions = true;
   bool has_fma = true;  ///< `fma` rounds once.
   /// One instruction moves 16 aligned bytes, so a thread of a streaming loop takes several
   /// elements.

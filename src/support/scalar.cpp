@@ -1,5 +1,6 @@
 #include "support/scalar.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <limits>
@@ -64,16 +65,22 @@ double real_value(Scalar type, Bits bits) {
   }
 }
 
+constexpr std::array<std::string_view, 10> kCombineNames = {
+    "none", "add", "mul", "min", "max", "and", "or", "xor", "minimum", "maximum"};
+
 std::string_view name_of(Combine combine) {
-  constexpr std::array<std::string_view, 8> names = {"none", "add", "mul", "min",
-                                                     "max",  "and", "or",  "xor"};
-  return names.at(static_cast<std::size_t>(combine));
+  return kCombineNames.at(static_cast<std::size_t>(combine));
+}
+
+Combine combine_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCombineNames, name);
+  return static_cast<Combine>(found == kCombineNames.end() ? 0 : found - kCombineNames.begin());
 }
 
 Bits identity_of(Combine combine, Scalar type) {
-  const bool extremum = combine == Combine::min || combine == Combine::max;
-  if (is_float(type) && extremum) {
-    return bits_of_real(type, std::numeric_limits<double>::quiet_NaN());
+  using Limits = std::numeric_limits<double>;
+  if (is_float(type) && (combine == Combine::min || combine == Combine::max)) {
+    return bits_of_real(type, Limits::quiet_NaN());
   }
   const Bits largest = is_signed_integer(type) ? all_ones(type) >> 1 : all_ones(type);
   switch (combine) {
@@ -84,6 +91,8 @@ Bits identity_of(Combine combine, Scalar type) {
     case Combine::bit_and: return all_ones(type);
     case Combine::bit_or:
     case Combine::bit_xor: return 0;
+    case Combine::minimum: return bits_of_real(type, Limits::infinity());
+    case Combine::maximum: return bits_of_real(type, -Limits::infinity());
     case Combine::none: break;
   }
   LY_BUG("no way to combine was given");

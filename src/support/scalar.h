@@ -40,12 +40,27 @@ std::int64_t integer_value(Scalar type, Bits bits);
 double real_value(Scalar type, Bits bits);
 
 /// How an atomic update or a reduction joins two values. All are commutative and associative.
-enum class Combine : std::uint8_t { none, add, mul, min, max, bit_and, bit_or, bit_xor };
+/// `min` and `max` ignore a NaN. `minimum` and `maximum` take only floats, and pass a NaN on.
+/// Exported kernels hold these by number.
+// clang-format off
+enum class Combine : std::uint8_t {
+  none, add, mul, min, max, bit_and, bit_or, bit_xor, minimum, maximum,
+};
+// clang-format on
+
+constexpr bool is_bitwise(Combine c) { return c >= Combine::bit_and && c <= Combine::bit_xor; }
+constexpr bool passes_nan_on(Combine c) { return c == Combine::minimum || c == Combine::maximum; }
+/// Whether it gives one of its operands, and so never rounds.
+constexpr bool is_extremum(Combine c) {
+  return c == Combine::min || c == Combine::max || passes_nan_on(c);
+}
 
 std::string_view name_of(Combine combine);
+/// `Combine::none` for a name that is not one's.
+Combine combine_named(std::string_view name);
 
 /// The value that `combine` leaves any other value unchanged with: -0.0 for a float sum, and NaN
-/// for a float minimum or maximum, since those ignore NaN.
+/// for a float `min` or `max`.
 Bits identity_of(Combine combine, Scalar type);
 
 }  // namespace ly

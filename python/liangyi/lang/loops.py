@@ -34,7 +34,7 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     is_grouped = isinstance(domain, Grouped)
     domain = domain.target if is_grouped else domain
     is_parallel = threads != 1 and _may_be_parallel(frame.translation, node)
-    threads = block_size if frame.translation.is_for_gpu else threads
+    threads = block_size if is_parallel and frame.translation.is_for_gpu else threads
     indices = frame.check(header, _begin, frame, header, domain, is_parallel, threads or 0)
 
     outer = frame.enter_block()

@@ -8,7 +8,7 @@ from typing import Any
 from liangyi._core import Binary, Expr
 from liangyi.lang import formatting, triplets
 from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.expressions import OPERATORS, is_known, is_static_call
+from liangyi.lang.expressions import is_known, is_static_call
 from liangyi.lang.frame import Flow, Frame, visits
 from liangyi.lang.struct import Struct
 from liangyi.lang.targets import assign, bind_alias, names_in, place_of
@@ -22,6 +22,15 @@ _ATOMIC = {
     ast.BitAnd: Binary.bit_and,
     ast.BitOr: Binary.bit_or,
     ast.BitXor: Binary.bit_xor,
+}
+_UPDATES = {
+    ast.Mult: Binary.mul,
+    ast.Div: Binary.truediv,
+    ast.FloorDiv: Binary.floordiv,
+    ast.Mod: Binary.mod,
+    ast.Pow: Binary.pow,
+    ast.LShift: Binary.lshift,
+    ast.RShift: Binary.rshift,
 }
 
 
@@ -87,8 +96,10 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     value = frame.evaluate(node.value)
     if type(node.op) in _ATOMIC:
         frame.emitter.atomic(_ATOMIC[type(node.op)], place, value)
+    elif type(node.op) in _UPDATES:
+        frame.emitter.update(_UPDATES[type(node.op)], place, value)
     else:
-        frame.emitter.store(place, OPERATORS[type(node.op)](place, value))
+        frame.emitter.update_by_product(place, value)
 
 
 @visits(ast.If)

@@ -162,7 +162,7 @@ class PtxEmitter final : public Emitter {
         module_.getOrInsertFunction(strf("llvm.nvvm.read.ptx.sreg.{}", name), b_.getInt32Ty()));
   }
 
-  /// Null unless the hardware has a quicker way than LLVM's exact one.
+  /// Null unless it is a library operation that was left to the hardware.
   Value fast_function(const ir::Inst& inst) {
     if ((inst.flags & ir::Fast) == 0 || inst.type != Scalar::f32) return nullptr;
     const auto approximate = [&](std::string_view name, Value x) {
@@ -172,14 +172,9 @@ class PtxEmitter final : public Emitter {
       return b_.CreateFMul(x, llvm::ConstantFP::get(x->getType(), factor));
     };
     switch (inst.op) {
-      case Op::sin:
-      case Op::cos:
-      case Op::sqrt:
-      case Op::rsqrt: return approximate(ir::info(inst.op).name, value(inst.args[0]));
+      case Op::rsqrt: return approximate("rsqrt", value(inst.args[0]));
       case Op::exp: return approximate("ex2", times(value(inst.args[0]), std::numbers::log2e));
       case Op::log: return times(approximate("lg2", value(inst.args[0])), std::numbers::ln2);
-      case Op::div:
-        return instruction("div.full.ftz.f32 $0, $1, $2", b_.getFloatTy(), values(inst.args), true);
       default: return nullptr;
     }
   }
@@ -314,7 +309,8 @@ class PtxEmitter final : public Emitter {
                          expected->getType(), {address, expected, desired});
     }
     return exchange(swap, address, [&](Value found) {
-      return b_.CreateSelect(b_.CreateICmpEQ(found, expected), desired, found);
+      return b_.CreateSelect(b_.CreateICmpEQ(as_integer(found), as_integer(expected)), desired,
+                             found);
     });
   }
 

@@ -49,7 +49,6 @@ Emitter::Value Emitter::divide_as_reals(Value x, Value y, Value uniform_y, bool 
     llvm::Type* real = v->getType()->getWithNewType(b_.getDoubleTy());
     return is_signed ? b_.CreateSIToFP(v, real) : b_.CreateUIToFP(v, real);
   };
-  b_.clearFastMathFlags();
   Value ratio = to_real(x);
   if (uniform_y != nullptr && rounds_down) {
     // Half a step keeps the product away from whole numbers, so its rounding cannot matter.
@@ -174,6 +173,11 @@ Emitter::Value Emitter::emit_real(Op op, const Values& args) {
       const auto* known = llvm::dyn_cast_or_null<llvm::ConstantFP>(uniform_constant(y));
       if (known != nullptr && !known->isNaN()) return chosen;
       return b_.CreateSelect(b_.CreateFCmpUNO(y, y), x, chosen);
+    }
+    case Op::minimum:
+    case Op::maximum: {
+      const Value wins = op == Op::minimum ? b_.CreateFCmpOLT(x, y) : b_.CreateFCmpOGT(x, y);
+      return b_.CreateSelect(b_.CreateFCmpUNO(x, x), x, b_.CreateSelect(wins, x, y));
     }
     case Op::fma:
       if (machine_.has_fma) return b_.CreateIntrinsic(intrinsic::fma, {x->getType()}, args);

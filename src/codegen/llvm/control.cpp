@@ -12,7 +12,7 @@ using ir::Op;
 Emitter::Values Emitter::emit_block(const ir::Block& block) {
   if (emit_in_pieces(block)) return values(block.yields);
   for (const ir::Value v : block.body) {
-    emit(v);
+    emit_instruction(v);
     cut_long_block();
   }
   return values(block.yields);
@@ -27,18 +27,6 @@ void Emitter::cut_long_block() {
   llvm::BlockAddress::get(next);  // A block whose address is taken is not merged again.
   b_.CreateBr(next);
   b_.SetInsertPoint(next);
-}
-
-void Emitter::emit(ir::Value v) {
-  const ir::Inst& inst = k_[v];
-  llvm::FastMathFlags relaxed;
-  if ((inst.flags & ir::Fast) != 0) {
-    relaxed.setAllowContract();
-    relaxed.setAllowReciprocal();
-    relaxed.setNoSignedZeros();
-  }
-  b_.setFastMathFlags(relaxed);
-  emit_instruction(v);
 }
 
 void Emitter::emit_instruction(ir::Value v) {

@@ -79,7 +79,6 @@ class Emitter {
 
   // control.cpp
   Values emit_block(const ir::Block& block);
-  void emit(ir::Value v);
   virtual void emit_instruction(ir::Value v);
   void cut_long_block();
   llvm::BasicBlock* new_block();

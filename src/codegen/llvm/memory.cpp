@@ -77,20 +77,24 @@ Emitter::Value Emitter::emit_atomic(const ir::Inst& modify, Value address, Value
       return {b_.CreateNot(b_.CreateExtractValue(outcome, 1)), b_.CreateExtractValue(outcome, 0)};
     };
     // A minimum or a maximum seldom changes, and reading leaves the cache line shared.
-    const bool often_same = modify.combine == Combine::min || modify.combine == Combine::max;
-    return branch(often_same ? b_.CreateICmpNE(wanted, seen[0]) : b_.getTrue(), exchange,
-                  [&] { return Values{b_.getFalse(), seen[0]}; });
+    return branch(is_extremum(modify.combine) ? b_.CreateICmpNE(wanted, seen[0]) : b_.getTrue(),
+                  exchange, [&] { return Values{b_.getFalse(), seen[0]}; });
   });
   return from_storage(b_.CreateBitCast(last[0], stored), type);
 }
 
 Emitter::Value Emitter::emit_compare_exchange(const ir::Inst& exchange) {
-  const Value expected = value(exchange.args[2]);
-  const Value outcome =
-      b_.CreateAtomicCmpXchg(element_address(exchange, value(exchange.args[0])), expected,
-                             value(exchange.args[3]), element_alignment(expected->getType()),
-                             llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
-  return b_.CreateExtractValue(outcome, 0);
+  llvm::Type* stored = storage_type(exchange.type);
+  llvm::Type* bits = b_.getIntNTy(stored->getScalarSizeInBits());
+  const auto operand = [&](std::size_t k) {
+    return b_.CreateBitCast(to_storage(value(exchange.args[k]), exchange.type), bits);
+  };
+  const Value expected = operand(2);
+  const Value desired = operand(3);
+  const Value outcome = b_.CreateAtomicCmpXchg(
+      element_address(exchange, value(exchange.args[0])), expected, desired,
+      element_alignment(bits), llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+  return from_storage(b_.CreateBitCast(b_.CreateExtractValue(outcome, 0), stored), exchange.type);
 }
 
 // One lane's update of a vector's components, which stores limit. Returns how many it has done.

@@ -39,7 +39,7 @@ bool Emitter::emit_in_pieces(const ir::Block& block) {
     if (weight >= kSmallestPiece) {
       call_piece(piece, stored);
     } else {
-      for (const ir::Value v : piece.body) emit(v);
+      for (const ir::Value v : piece.body) emit_instruction(v);
     }
     piece.body.clear();
     weight = 0;
@@ -47,7 +47,7 @@ bool Emitter::emit_in_pieces(const ir::Block& block) {
   for (const ir::Value v : block.body) {
     if (weight + weights_[v] > kLargestPiece) finish_piece();
     if (weights_[v] > kLargestWhole) {
-      emit(v);  // Its own regions are cut.
+      emit_instruction(v);  // Its own regions are cut.
     } else {
       piece.body.push_back(v);
       weight += weights_[v];

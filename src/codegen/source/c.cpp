@@ -13,13 +13,15 @@ namespace {
 
 using ir::Op;
 
-constexpr std::string_view kPreamble = R"(#include <math.h>
+constexpr std::string_view kPreamble = R"(#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#elif defined __GNUC__ && (defined __cplusplus || !defined __STRICT_ANSI__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-#ifdef __clang__
-#pragma STDC FP_CONTRACT OFF
-#endif
 
 struct ly_host {
   void (*report)(struct ly_host* host, int32_t message, const uint64_t* values);
@@ -198,13 +200,14 @@ class CWriter : public Writer {
     const std::string function =
         c_.helper("exchange", type, "$T", strf("{0}* at, {0} seen, {0} desired", stored_type(type)),
                   "__atomic_compare_exchange(at, &seen, &desired, false, __ATOMIC_ACQ_REL, "
-                  "__ATOMIC_ACQUIRE);\nreturn seen;");
-    return strf("{}({} + {}, {}, {})", function, pointer(access), index, expected, desired);
+                  "__ATOMIC_ACQUIRE);\nreturn " +
+                      unpack(type, "seen") + ";");
+    return strf("{}({} + {}, {}, {})", function, pointer(access), index, pack(type, expected),
+                pack(type, desired));
   }
 
   std::string atomic_body(Combine how, Scalar type) {
-    const bool is_bitwise = how >= Combine::bit_and;
-    if (is_integer(type) && type != Scalar::u1 && (how == Combine::add || is_bitwise)) {
+    if (is_integer(type) && type != Scalar::u1 && (how == Combine::add || is_bitwise(how))) {
       return strf("return __atomic_fetch_{}(at, {}, __ATOMIC_ACQ_REL);", name_of(how),
                   pack(type, "amount"));
     }

@@ -323,6 +323,9 @@ std::string Dialect::apply_real(Op op, Scalar type, const Texts& args) {
     case Op::min:
     case Op::max:
       return strf("({1} {2} {0} || isnan({0}) ? {1} : {0})", x, y, op == Op::min ? "<" : ">");
+    case Op::minimum:
+    case Op::maximum:
+      return strf("({0} {2} {1} || isnan({0}) ? {0} : {1})", x, y, op == Op::minimum ? "<" : ">");
     case Op::copysign: {
       const Scalar bits = bits_type(held);
       const Bits sign = Bits{1} << (bit_width(held) - 1);

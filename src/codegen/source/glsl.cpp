@@ -52,7 +52,7 @@ MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridT
     const ir::Array& array = kernel.array_of(inst);
     if (!array.shared) {
       written.insert(array.slot);
-    } else if (inst.op == Op::modify && !GlslMemory::is_native(target, array, inst.combine)) {
+    } else if (has(inst.op, ir::Reads) && !GlslMemory::is_native(target, array, inst.combine)) {
       use.swapped.insert(&array);
     }
   });
@@ -157,11 +157,11 @@ class GlslWriter : public Writer {
               memory_.store(alarm, "0", added(runtime::kAlarmTagSlot))));
   }
 
-  // A driver may otherwise regroup arithmetic, which our maths does not survive.
+  // A driver may otherwise regroup and fuse as it likes.
   std::string_view qualifier(const ir::Inst& inst) const override {
     const bool rounds = inst.op == Op::add || inst.op == Op::sub || inst.op == Op::mul ||
                         inst.op == Op::div || inst.op == Op::fma;
-    return rounds && is_float(inst.type.scalar) && (inst.flags & ir::Fast) == 0 ? "precise " : "";
+    return rounds && is_float(inst.type.scalar) ? "precise " : "";
   }
 
   std::string argument(Scalar type, int slot) override { return memory_.argument(type, slot); }

@@ -53,14 +53,6 @@ std::string GlslDialect::builtin(Op op, Scalar type, const Texts& args) {
     case Op::clz: return type == Scalar::u32 ? strf("uint(31 - {})", function("findMSB")) : "";
     case Op::rint: return function("roundEven");
     case Op::rsqrt: return function("inversesqrt");
-    case Op::pow:  // GLSL's own is undefined unless the base is positive.
-      return function(
-          helper("pow", type, "$T", "$T x, $T y", R"(if (y == 0.0 || x == 1.0) return 1.0;
-$T infinity = uintBitsToFloat(0x7f800000u);
-$T size = x == 0.0 ? (y < 0.0 ? infinity : 0.0) : pow(abs(x), y);
-if (!(x < 0.0)) return size;
-if (y != floor(y)) return uintBitsToFloat(0x7fc00000u);
-return floor(y * 0.5) != y * 0.5 ? -size : size;)"));
     case Op::min:
     case Op::max:
       // Only on the way to SPIR-V can we ask for the kind that ignores NaN.
@@ -71,6 +63,7 @@ return floor(y * 0.5) != y * 0.5 ? -size : size;)"));
     case Op::ceil:
     case Op::trunc:
     case Op::sqrt:
+    case Op::fma:
     case Op::sin:
     case Op::cos:
     case Op::tan:

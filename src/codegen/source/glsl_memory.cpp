@@ -279,14 +279,14 @@ std::string GlslMemory::atomic(const ir::Array& array, const std::string& index,
                                const std::string& amount) {
   const Scalar type = array.element;
   const std::string at = locate(array, index);
-  const bool is_extremum = how == Combine::min || how == Combine::max;
-  const bool needs_own_type = is_float(type) || (is_extremum && is_signed_integer(type));
+  const bool needs_own_type = is_float(type) || (is_extremum(how) && is_signed_integer(type));
   const Scalar view = form_of(array) == Form::typed || needs_own_type ? type : bits_type(type);
   // A shared array cannot be seen as a second type.
   const bool has_view = !array.shared || form_of(array) == Form::typed || !needs_own_type;
   if (!is_native(glsl_.target(), array, how) || !has_view) {
-    const std::string function = updater(array, strf("atomic_{}", name_of(how)), "$T amount",
-                                         glsl_.combine(how, type, "before", "amount"), is_extremum);
+    const std::string function =
+        updater(array, strf("atomic_{}", name_of(how)), "$T amount",
+                glsl_.combine(how, type, "before", "amount"), is_extremum(how));
     return strf("{}({}, {})", function, at, amount);
   }
   require_atomics(array, view);
@@ -298,13 +298,17 @@ std::string GlslMemory::atomic(const ir::Array& array, const std::string& index,
 std::string GlslMemory::compare_exchange(const ir::Array& array, const std::string& index,
                                          const std::string& expected, const std::string& desired) {
   const std::string at = locate(array, index);
-  if (is_narrow(array.element)) {
-    const std::string function = updater(array, "exchange", "$T expected, $T desired",
-                                         "before == expected ? desired : before", false);
+  const Scalar type = array.element;
+  const auto bits = [&](const std::string& x) { return glsl_.to_bits(type, x); };
+  if (is_narrow(type)) {
+    const std::string after = strf("{} == {} ? desired : before", bits("before"), bits("expected"));
+    const std::string function =
+        updater(array, "exchange", "$T expected, $T desired", after, false);
     return strf("{}({}, {}, {})", function, at, expected, desired);
   }
-  require_atomics(array, array.element);
-  return strf("atomicCompSwap({}, {}, {})", cell(array, array.element, at), expected, desired);
+  require_atomics(array, bits_type(type));
+  return glsl_.from_bits(type, strf("atomicCompSwap({}, {}, {})", cell(array, bits_type(type), at),
+                                    bits(expected), bits(desired)));
 }
 
 std::string GlslMemory::declare_arguments() const {

@@ -199,7 +199,8 @@ void Writer::write_compare_exchange(ir::Value v) {
   const Texts values = names(access.args, 2);
   if (!is_alone()) return define(v, compare_exchange(access, index, values[0], values[1]));
   define(v, load(access, index, false));
-  open(strf("if ({} == {})", name(v), values[0]));
+  const auto bits = [&](const std::string& x) { return dialect_.to_bits(type_of(v), x); };
+  open(strf("if ({} == {})", bits(name(v)), bits(values[0])));
   store(access, index, values[1]);
   close();
 }

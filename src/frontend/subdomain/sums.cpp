@@ -95,7 +95,7 @@ class Parts {
       case Op::sub: return is_sum && taken.size() == 2;
       case Op::mul: return is_sum && taken.size() == 1;
       case Op::div: return is_sum && taken.size() == 1 && !only_last && is_float(inst.type.scalar);
-      case Op::sqrt: return combine == Combine::max || combine == Combine::min;
+      case Op::sqrt: return is_extremum(combine);
       case Op::set:
       case Op::store:
       case Op::atomic: stores_.try_emplace(outline_.store_number(v), combine); return only_last;

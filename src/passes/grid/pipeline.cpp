@@ -15,30 +15,21 @@ namespace {
 
 using namespace ir;
 
+// Not `sin`: its error in hardware is absolute, which leaves no digit of a small angle's.
 bool is_fast_function(const Inst& inst) {
   return (inst.flags & Fast) != 0 && inst.type == Scalar::f32 &&
-         (inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::exp || inst.op == Op::log ||
-          inst.op == Op::rsqrt);
+         (inst.op == Op::exp || inst.op == Op::log || inst.op == Op::rsqrt);
 }
 
-bool is_fast_in_shaders(const Inst& inst) {
-  return is_fast_function(inst) ||
-         (inst.op == Op::tan && (inst.flags & Fast) != 0 && inst.type == Scalar::f32);
+/// We reduce a huge angle in 64-bit integers.
+bool is_fast_or_takes_angle(const Inst& inst) {
+  return is_fast_function(inst) || inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::tan;
 }
 
-/// Our own forms of these pass through f64 whatever their type.
-bool is_fast_or_needs_f64(const Inst& inst) {
-  const bool widens =
-      inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::tan || inst.op == Op::pow;
-  return is_fast_function(inst) || (widens && inst.type != Scalar::f64);
-}
-
-/// Which library operations are left to the emitter.
-auto native_functions(const GridTarget& target) {
-  return !target.has_fast_functions        ? nullptr
-         : !target.has_f64                 ? is_fast_or_needs_f64
-         : target.backend != Backend::cuda ? is_fast_in_shaders
-                                           : is_fast_function;
+math::Hardware hardware_of(const GridTarget& target) {
+  return {.has_fma = target.has_fma,
+          .rounds_correctly = target.backend == Backend::cuda,
+          .is_native = target.has_i64 ? is_fast_function : is_fast_or_takes_angle};
 }
 
 [[noreturn]] void refuse(const GridTarget& target, const std::string& what,
@@ -140,9 +131,10 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   if (!target.has_recursion) refuse_recursion(kernel, target);
   const std::set<int> overwritten = overwritten_slots(kernel);
 
-  run("lower_layouts", lower_layouts);
+  run("lower_layouts", lower_layouts, /*on_cpu=*/false);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // The element of a reduction must be invariant.
+  run("protect_updates", protect_updates, /*on_cpu=*/false);
   run("simplify", simplify);
   run("map_to_grid", [&](Kernel& k) { grid.tasks = map_to_grid(k, target); });
   run("promote_variables", promote_variables);
@@ -155,9 +147,9 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   note_reports(kernel, grid.tasks);
   run("lower_reports", [&](Kernel& k) { grid.report_slot = lower_reports(k); });
   run("lower_addresses", lower_addresses);
-  run("expand_library",
-      [&](Kernel& k) { math::expand_library_except(k, target.has_fma, native_functions(target)); });
+  run("expand_library", math::expand_library, hardware_of(target));
   run("simplify", simplify);
+  run("fuse_products", fuse_products);
   if (target.has_wide_accesses) run("group_accesses", group_accesses);
   run("hoist_invariants", hoist_invariants);
   run("simplify", simplify);

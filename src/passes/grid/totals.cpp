@@ -1,9 +1,11 @@
 #include "passes/grid/totals.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "ir/shared_array.h"
+#include "passes/running_totals.h"
 
 namespace ly::passes {
 
@@ -27,6 +29,20 @@ void Totals::add(Inst update) {
 // Never `Fast`, which would let the sign of the identity go.
 Value Totals::combine(const Inst& update, Value a, Value b) {
   return b_.emit({.op = op_of(update.combine), .type = update.type, .args = {a, b}});
+}
+
+Value Totals::across_subgroup(Combine how, Value value) {
+  const auto reduce = [&](Combine with, Value x) {
+    return b_.emit({.op = Op::subgroup_reduce,
+                    .type = b_.type(x),
+                    .combine = with,
+                    .args = {b_.integer(Scalar::u32, -1), x}});
+  };
+  if (!passes_nan_on(how)) return reduce(how, value);
+  // A shader's own operations skip a NaN.
+  const Value any_nan = reduce(Combine::bit_or, b_.cast(Scalar::u32, b_.ne(value, value)));
+  return b_.select(b_.cast(Scalar::u1, any_nan), b_.real(b_.type(value), std::nan("")),
+                   reduce(how == Combine::minimum ? Combine::min : Combine::max, value));
 }
 
 /// Each `group` of threads has a part. The result is right on the block's first thread.
@@ -65,10 +81,7 @@ int Totals::commit(const Total& total, Value thread) {
   Value value = b_.get(total.var);
   int group = 1;  // So many threads have been combined.
   if (may_meet && target_.subgroup_size > 1 && block_size_ % target_.subgroup_size == 0) {
-    value = b_.emit({.op = Op::subgroup_reduce,
-                     .type = type,
-                     .combine = update.combine,
-                     .args = {b_.integer(Scalar::u32, -1), value}});
+    value = across_subgroup(update.combine, value);
     group = target_.subgroup_size;
   }
   shared_bytes_ += std::int64_t{block_size_ / group} * byte_size(type) + kSharedAlignment;
@@ -77,14 +90,7 @@ int Totals::commit(const Total& total, Value thread) {
     value = across_block(update, value, thread, group);
     group = block_size_;
   }
-  // A total that is still the identity may belong to an element that does not exist.
-  const Scalar bits = is_float(type) ? integer_type(bit_width(type), false) : type;
-  const Value identity = b_.constant(bits, identity_of(update.combine, type));
-  // A GPU need not keep the bits of a NaN, which is the identity of a float minimum or maximum.
-  const bool starts_as_nan =
-      is_float(type) && (update.combine == Combine::min || update.combine == Combine::max);
-  const Value changes =
-      starts_as_nan ? b_.eq(value, value) : b_.ne(b_.bitcast(bits, value), identity);
+  const Value changes = has_changed(b_, value, update.combine);
   const Value is_first = b_.eq(b_.binary(Op::mod, thread, b_.i32(group)), b_.i32(0));
   update.args.push_back(value);
   b_.when(b_.bit_and(is_first, changes), [&] { b_.emit(update); });

@@ -34,6 +34,7 @@ class Totals {
 
   ir::Value combine(const ir::Inst& update, ir::Value a, ir::Value b);
   int commit(const Total& total, ir::Value thread);
+  ir::Value across_subgroup(Combine how, ir::Value value);
   ir::Value across_block(const ir::Inst& update, ir::Value part, ir::Value thread, int group);
 
   ir::Builder& b_;

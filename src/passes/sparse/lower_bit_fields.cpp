@@ -36,7 +36,7 @@ class BitFieldLowering : public Rewriter {
       calls |= inst.op == Op::call;
       if (!is_packed(inst) || !has(inst.op, Writes)) return;
       const Array& array = old.array_of(inst);
-      written[array.words].emplace(inst.args.begin(), inst.args.end() - 1);
+      written[array.words].emplace(inst.args.begin(), inst.args.begin() + std::ssize(array.axes));
       if (array.size() != words_of(array).size()) crowded.insert(array.words);
     });
     std::set<int> owned;
@@ -93,10 +93,16 @@ class BitFieldLowering : public Rewriter {
     if (access.op == Op::store) recent.values[array.bits[0].shift] = given;
     const Term before = update(array.words, indices, [&](Term word) {
       if (access.op == Op::store) return codec.write(word, given);
+      if (access.op == Op::atomic_swap) {
+        const auto bits = [](Term x) { return is_float(x.type()) ? x.as_unsigned() : x; };
+        const Term expected = term(map(access.args.end()[-2]));
+        return select(equal(bits(codec.read(word)), bits(expected)), codec.write(word, given),
+                      word);
+      }
       if (access.combine == Combine::add) return codec.add(word, given);
       return codec.write(word, math::apply(op_of(access.combine), codec.read(word), given));
     });
-    if (access.op == Op::atomic) bind(v, codec.read(before).value());
+    if (access.op != Op::store) bind(v, codec.read(before).value());
   }
 
   Values rewrite_body(const Block& block) override {

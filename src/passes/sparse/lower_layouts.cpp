@@ -207,10 +207,11 @@ void lower_active_loops(ir::Kernel& kernel) { kernel = LoopLowering(kernel).run(
 
 }  // namespace sparse
 
-void lower_layouts(ir::Kernel& kernel) {
+void lower_layouts(ir::Kernel& kernel, bool on_cpu) {
   const auto is_quantised = [](const ir::Array& array) { return !array.bits.empty(); };
   const bool has_bit_fields = std::ranges::any_of(kernel.arrays, is_quantised);
   if (has_bit_fields) {
+    protect_updates(kernel, on_cpu);  // While its accesses are still those of elements.
     sparse::lower_bit_fields(kernel);
     forward_memory(kernel);  // The members of a word then share one load and one store.
   }

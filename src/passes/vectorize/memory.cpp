@@ -123,7 +123,7 @@ bool Vectorizer::widen_common_update(Value v) {
   const Inst& update = old[v];
   const Scalar type = old.array_of(update).element;
   if (!update.results.empty() || !shapes_[update.args[0]].is_uniform() || !is_float(type) ||
-      (update.flags & Fast) == 0) {
+      (update.flags & (Fast | Ordered)) != Fast) {
     return false;
   }
   const Value nothing = b.constant(vector_of(type), identity_of(update.combine, type));

@@ -33,6 +33,8 @@ int flops_of(const Inst& inst) {
     case Op::sqrt:
     case Op::min:
     case Op::max:
+    case Op::minimum:
+    case Op::maximum:
     case Op::floor:
     case Op::ceil:
     case Op::trunc:

@@ -181,7 +181,7 @@ TEST(Angles, ShareOneReductionAndOneSlowPath) {
     for (const Op op : {Op::sin, Op::cos, Op::tan}) b.unary(op, b.arg(Scalar::f32, slot));
   }
   kernel.body = b.close();
-  math::expand_library(kernel, true);
+  math::expand_library(kernel, {});
   EXPECT_EQ(kernel.functions.size(), 1U);
   const auto branches = [&](ir::Value v) { return kernel[v].op == Op::if_; };
   EXPECT_EQ(std::ranges::count_if(kernel.body.body, branches), 2);

@@ -59,7 +59,7 @@ ir::Kernel expanded(Op op, Scalar type, std::size_t count, bool has_fma) {
   const std::vector<ir::Type> params(count, type);
   const ir::Values results = {b.emit({.op = op, .type = type, .args = b.open(params)})};
   kernel.functions.push_back({"f", params, b.types(results), b.close(results)});
-  math::expand_library(kernel, has_fma);
+  math::expand_library(kernel, {has_fma});
   ir::verify(kernel);
   return kernel;
 }

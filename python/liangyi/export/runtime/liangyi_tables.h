@@ -14,7 +14,9 @@ enum { LY_SCRATCH_SLOT, LY_SEED_SLOT };
 enum { LY_UNITS, LY_ITERATIONS, LY_ONE_THREAD, LY_SCATTER_RANGES };
 
 typedef enum { LY_SERIAL, LY_BALANCED, LY_ORDERED_WHEN_SHORT, LY_BLOCKS } ly_schedule;
-typedef enum { LY_ADD = 1, LY_MUL, LY_MIN, LY_MAX, LY_AND, LY_OR, LY_XOR } ly_combine;
+typedef enum {
+  LY_ADD = 1, LY_MUL, LY_MIN, LY_MAX, LY_AND, LY_OR, LY_XOR, LY_MINIMUM, LY_MAXIMUM
+} ly_combine;
 
 /* What the arguments of a call need of a variant. Each variant says which of these it allows. */
 enum { LY_WIDE = 1, LY_STRIDED = 2, LY_OVERLAPPING = 4 };

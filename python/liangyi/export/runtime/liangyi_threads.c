@@ -134,12 +134,14 @@ static const uint64_t* enter_copies(const team* t, member* m) {
   }                                                             \
   return
 
-#define MERGE_FLOATS(Type, Word)                             \
-  switch (scatter->combine) {                                \
-    case LY_ADD: MERGE(Type, Word, a + b);                   \
-    case LY_MUL: MERGE(Type, Word, a * b);                   \
-    case LY_MIN: MERGE(Type, Word, b < a || a != a ? b : a); \
-    default: MERGE(Type, Word, b > a || a != a ? b : a);     \
+#define MERGE_FLOATS(Type, Word)                                 \
+  switch (scatter->combine) {                                    \
+    case LY_ADD: MERGE(Type, Word, a + b);                       \
+    case LY_MUL: MERGE(Type, Word, a * b);                       \
+    case LY_MIN: MERGE(Type, Word, b < a || a != a ? b : a);     \
+    case LY_MAX: MERGE(Type, Word, b > a || a != a ? b : a);     \
+    case LY_MINIMUM: MERGE(Type, Word, b < a || b != b ? b : a); \
+    default: MERGE(Type, Word, b > a || b != b ? b : a);         \
   }
 
 #define MERGE_INTEGERS(Type, Word)                 \

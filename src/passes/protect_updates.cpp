@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "analysis/lockstep.h"
+#include "ir/rewriter.h"
+#include "passes/passes.h"
+#include "support/error.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+bool is_indivisible(const Inst& inst) { return (inst.flags & Indivisible) != 0; }
+
+/// The instructions of an update, from its load up to its store.
+using Steps = std::span<const Value>;
+
+/// Nothing if the new value is not made of the element alone, as that of `A[i] @= B` is not.
+std::optional<Steps> steps_before(const Kernel& k, const Block& block, std::size_t position) {
+  const Inst& store = k[block.body[position]];
+  for (std::size_t first = position; first-- > 0;) {
+    const Inst& inst = k[block.body[first]];
+    if (has(inst.op, Writes)) break;
+    if (inst.op == Op::load && is_indivisible(inst) && inst.imm == store.imm &&
+        std::equal(inst.args.begin(), inst.args.end(), store.args.begin())) {
+      return Steps(block.body).subspan(first, position - first);
+    }
+  }
+  return std::nullopt;
+}
+
+class Finder {
+ public:
+  Finder(Kernel& kernel, bool on_cpu) : k_(kernel), facts_(kernel), on_cpu_(on_cpu) {
+    for (const Function& function : kernel.functions) search(function.body, {});
+    walk(kernel, kernel.body, [&](Value v, const Inst& inst) {
+      if (inst.op != Op::parallel || (on_cpu && inst.imm == 1)) return;
+      plan_.reset();
+      search(inst.regions[0], v);
+    });
+  }
+
+  std::map<Value, Steps> contested;  ///< By their stores.
+
+  bool is_used_once(Value v) const { return facts_.uses[v] == 1; }
+
+ private:
+  bool has_rival(Value store, Value loop) {
+    if (!loop) return true;
+    if (!plan_) {
+      analysis::LoopSummary summary(facts_, loop);
+      plan_ = analysis::plan_lockstep(summary);
+    }
+    return !plan_->unrivalled.contains(store) || !(on_cpu_ || plan_->tests.empty());
+  }
+
+  void search(const Block& block, Value loop) {
+    for (std::size_t position = 0; position < block.body.size(); ++position) {
+      const Value v = block.body[position];
+      for (const Block& region : k_[v].regions) search(region, loop);
+      if (k_[v].op != Op::store || !is_indivisible(k_[v]) || !has_rival(v, loop)) continue;
+      if (const auto steps = steps_before(k_, block, position)) {
+        contested[v] = *steps;
+      } else if (on_cpu_ && loop) {
+        k_[loop].imm = 1;
+      } else {
+        throw Error(ErrorKind::compilation,
+                    strf("another thread may update this element of '{}' at the same time, and "
+                         "this operator has no atomic form; if none does, write 'a = a @ b', and "
+                         "otherwise put ti.loop_config(serialize=True) before the loop",
+                         k_.array_of(k_[v]).name),
+                    k_.where(k_[v]));
+      }
+    }
+  }
+
+  Kernel& k_;
+  analysis::Facts facts_;
+  bool on_cpu_;
+  std::optional<analysis::LockstepPlan> plan_;
+};
+
+class Protector : public Rewriter {
+ public:
+  Protector(const Kernel& kernel, const Finder& found) : Rewriter(kernel), found_(found) {}
+
+ private:
+  /// A product has an atomic of its own, which can become a reduction.
+  bool multiply(Inst store, Value stored, Value load) {
+    const Inst& product = old[stored];
+    if (product.op != Op::mul || !found_.is_used_once(load) ||
+        std::ranges::count(product.args, load) == 0) {
+      return false;
+    }
+    store.op = Op::atomic;
+    store.type = product.type;
+    store.flags = product.flags;
+    store.combine = Combine::mul;
+    store.args.back() = map(product.args[product.args[0] == load ? 1 : 0]);
+    b.emit(std::move(store));
+    return true;
+  }
+
+  Value bits_of(Value v) {
+    const Scalar type = b.type(v).scalar;
+    return is_float(type) ? b.bitcast(integer_type(bit_width(type), false), v) : v;
+  }
+
+  void swap_until_stored(const Inst& store, Steps steps) {
+    Values defined;  // Later code may share some of these, and needs those from before the loop.
+    for (const Value v : steps) {
+      if (old[v].type.scalar != Scalar::none) defined.push_back(v);
+      defined.insert(defined.end(), old[v].results.begin(), old[v].results.end());
+    }
+    const Values outside = map(defined);
+    const Value expected = b.open({old.type(steps[0])})[0];
+    bind(steps[0], expected);
+    for (const Value v : steps.subspan(1)) visit(v);
+    Values args = map(store.args);
+    args.insert(args.end() - 1, expected);
+    const Value seen =
+        b.emit({.op = Op::atomic_swap, .type = b.type(expected), .imm = store.imm, .args = args});
+    b.while_({outside[0]}, b.close({b.ne(bits_of(seen), bits_of(expected)), seen}));
+    bind(defined, outside);
+  }
+
+  void rewrite(Value v) override {
+    const auto update = found_.contested.find(v);
+    if (update == found_.contested.end()) return copy(v);
+    const Steps steps = update->second;
+    if (!multiply(mapped(v), old[v].args.back(), steps[0])) swap_until_stored(old[v], steps);
+  }
+
+  const Finder& found_;
+};
+
+}  // namespace
+
+void ignore_indivisibility(Kernel& kernel) {
+  for (Inst& inst : kernel.insts) inst.flags &= ~Indivisible;
+}
+
+void protect_updates(Kernel& kernel, bool on_cpu) {
+  if (std::ranges::none_of(kernel.insts, is_indivisible)) return;
+  const Finder found(kernel, on_cpu);
+  if (!found.contested.empty()) {
+    kernel = Protector(kernel, found).run();
+    remove_dead_code(kernel);
+  }
+  ignore_indivisibility(kernel);
+}
+
+}  // namespace ly::passes
