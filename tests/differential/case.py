@@ -75,10 +75,13 @@ class Case:
     arrays: tuple[Array, ...]
     scalars: tuple[tuple[str, str, int | float], ...] = ()  # Name, type and value.
     fast_math: bool = False
+    # It has nothing that fast maths may fuse or regroup, so its floats need not stay whole.
+    rounds_as_written: bool = False
 
     def __repr__(self):
         arrays = "".join(f"        {array!r},\n" for array in self.arrays)
         return (
             f'Case(\n    """\n{self.source.strip()}\n""",\n    (\n{arrays}    ),\n'
-            f"    {self.scalars},\n    fast_math={self.fast_math},\n)"
+            f"    {self.scalars},\n    fast_math={self.fast_math},\n"
+            f"    rounds_as_written={self.rounds_as_written},\n)"
         )

@@ -74,10 +74,17 @@ class Expressions:
             functions = [f"ti.{name}({{x}})" for name in ("sqrt", "floor", "ceil", "round")]
             return common + divisions + functions
         count = f"({{y}} & {BITS[dtype] - 1})"
+        divisions = ["({x} // {y})", "({x} % {y})", "ti.raw_div({x}, {y})", "ti.raw_mod({x}, {y})"]
+        if (chance := self.rng.random()) < 0.5:  # Lanes that skip it hold a zero.
+            divisions = [f"({division} if {{y}} != 0 else {{x}})" for division in divisions]
+        elif chance < 0.95:
+            odd = f"({{y}} | ti.{dtype}(1))"
+            divisions = [division.replace("{y}", odd) for division in divisions]
         return [
             *common,
-            *(f"({{x}} {op} {{y}})" for op in ("//", "%", "&", "|", "^")),
-            *("ti.raw_div({x}, {y})", "ti.raw_mod({x}, {y})", "(~{x})"),
+            *divisions,
+            *(f"({{x}} {op} {{y}})" for op in "&|^"),
+            "(~{x})",
             *("ti.math.popcnt({x})", "ti.math.clz({x})", "({x} ** 3)"),
             *(f"({{x}} << {count})", f"({{x}} >> {count})", f"ti.bit_shr({{x}}, {count})"),
         ]

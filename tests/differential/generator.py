@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import replace
 
-from . import dependences, idioms
+from . import dependences, idioms, rounding
 from .accesses import HAZARDS, INDEPENDENT, Role, updates_for
 from .case import ARGUMENT_KINDS, DTYPES, FIELD_KINDS, Array, Case
 from .expressions import Expressions
@@ -19,7 +19,10 @@ LONG = (255, 512, 513, 700, 1100, 1601)
 
 
 def generate(seed):
-    """One seed in six gives a large program, three a close study of one array, and two an idiom."""
+    """Of twelve seeds, two give a large program, five a close study of one array, four an idiom,
+    and one the arithmetic that fast maths must leave alone."""
+    if seed % 12 == 7:
+        return rounding.generate(seed)
     if seed % 6 == 0:
         return _Generator(random.Random(seed)).case()
     return (dependences if seed % 2 else idioms).generate(seed)

@@ -62,7 +62,7 @@ class Memory:
         if place.element:
             return [self.update(op, *pair, result_is_used) for pair in self._parts(place, value)]
         old, value = Scalar(place.dtype, place.cells[place.first]), cast(value, place.dtype)
-        new = binary(op, old, value)
+        new = binary({"min": "minimum", "max": "maximum"}.get(op, op), old, value)
         place.cells[place.first] = new.value
         family = "add" if op == "sub" else op
         if self._note(place, "store" if result_is_used else family) and family in ("add", "mul"):

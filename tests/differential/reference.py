@@ -34,6 +34,7 @@ class Outcome:
     printed: str
     order_matters: bool = False  # Among the iterations of some parallel loop.
     needs_one_thread: bool = False
+    divides_by_zero: bool = False  # The call must then raise, and the rest does not count.
 
 
 class _Break(Exception):
@@ -60,9 +61,8 @@ def evaluate(case, tree=None):
         arrays[array.name] = cells.reshape(array.shape + array.element)
     printed = "".join(evaluator.printed)
     longest = evaluator.longest_ordered_loop
-    return Outcome(
-        arrays, result and result.value, printed, longest > 0, longest > ORDERED_ITERATIONS
-    )
+    order = longest > 0, longest > ORDERED_ITERATIONS
+    return Outcome(arrays, result and result.value, printed, *order, evaluator.divides_by_zero)
 
 
 def _each(function, *values):
@@ -100,7 +100,8 @@ def _is_loop_config(statement):
 
 class _Evaluator:
     def __init__(self, case, tree):
-        self.fast_math = case.fast_math
+        self.fast_math = case.fast_math and not case.rounds_as_written
+        self.divides_by_zero = False
         self.arrays = {array.name: array for array in case.arrays}
         self.functions = {function.name: function for function in tree.body}
         self.outermost = self.functions["main"].body
@@ -202,7 +203,8 @@ class _Evaluator:
 
     def run_AugAssign(self, node):
         op, place, value = OPERATORS[type(node.op)], self.place(node.target), self.value(node.value)
-        if op in ATOMIC_OPERATORS:
+        commutes = op in ("mul", "shl") and getattr(value, "dtype", None) == place.dtype
+        if op in ATOMIC_OPERATORS or commutes:
             self.memory.update(op, place, value, result_is_used=False)
         else:
             self.memory.store(place, self.binary(op, self.memory.load(place), value))
@@ -309,11 +311,13 @@ class _Evaluator:
             return Scalar("u1", int(not x.value))
         return _each(partial(scalars.unary, OPERATORS[type(node.op)]), x)
 
-    @staticmethod
-    def binary(op, x, y):
-        if type(x) is type(y) is Scalar:
-            return scalars.binary(op, x, y)
-        return _each(partial(scalars.binary, op), x, y)
+    def binary(self, op, x, y):
+        if not type(x) is type(y) is Scalar:
+            return _each(partial(self.binary, op), x, y)
+        result = scalars.binary(op, x, y)
+        if op in scalars.DIVISIONS and y.value == 0 and not scalars.is_float(result.dtype):
+            self.divides_by_zero = True
+        return result
 
     def value_BinOp(self, node):
         return self.binary(OPERATORS[type(node.op)], self.value(node.left), self.value(node.right))
@@ -357,7 +361,7 @@ class _Evaluator:
             return self.call(self.functions[name], args)
         if name == "select":
             return _each(_select, *args)
-        return _each(partial(scalars.unary if len(args) == 1 else scalars.binary, name), *args)
+        return _each(partial(scalars.unary if len(args) == 1 else self.binary, name), *args)
 
 
 _VALUE_METHODS = {

@@ -214,9 +214,13 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
                 start(case, configuration)
                 found = run(case, path, fence_after=configuration.threads != 2)
         except Exception as error:
+            if expected.divides_by_zero and "integer division by zero" in str(error):
+                continue
             if configuration.arch in GPUS and "cannot run recursion" in str(error):
                 continue  # A stated limit of shaders.
             return Failure(configuration, type(error).__name__, str(error))
+        if expected.divides_by_zero:
+            return Failure(configuration, "wrong", "a division by zero went unreported")
         wanted = expected
         if configuration.arch in GPUS:  # Its own functions differ from ours.
             found.arrays.update({name: expected.arrays[name] for name in opaque})

@@ -5,6 +5,8 @@ import operator
 import struct
 from typing import NamedTuple
 
+import numpy as np
+
 from .case import DTYPES
 
 BITS = {name: int(name[1:]) for name in DTYPES}
@@ -77,6 +79,17 @@ def _whole(rounding):
     return lambda a: math.copysign(rounding(a), a) if math.isfinite(a) else a
 
 
+def _real_division(op, a, b):
+    b = type(a)(b)
+    with np.errstate(all="ignore"):
+        if op == "mod":
+            reaches_divisor = a % b == b and math.isfinite(b)
+            return float(np.nextafter(b, type(a)(0)) if reaches_divisor else a % b)
+        if b != 0 and math.isfinite(a) and 2.0**20 < abs(float(a) / float(b)):
+            raise UndefinedError("so large a quotient is not always the nearest whole number")
+        return float(a // b)
+
+
 def _raw_div(a, b):
     return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -96,7 +109,10 @@ BINARY = {
     "xor": operator.xor,
     "min": lambda a, b: b if b < a or a != a else a,
     "max": lambda a, b: b if b > a or a != a else a,
+    "minimum": lambda a, b: b if b < a or b != b else a,
+    "maximum": lambda a, b: b if b > a or b != b else a,
 }
+DIVISIONS = ("floor_div", "mod", "raw_div", "raw_mod")
 _PLAIN_ON_I32 = frozenset(BINARY) - {"div"}
 SHIFTS = ("shl", "shr", "bit_shr")
 UNARY = {
@@ -135,6 +151,5 @@ def binary(op, x, y):
     if op in COMPARISONS:
         return Scalar("u1", int(COMPARISONS[op](x.value, y.value)))
     if op in ("floor_div", "mod") and is_float(dtype):
-        quotient = unary("floor", binary("div", x, y))
-        return quotient if op == "floor_div" else binary("sub", x, binary("mul", y, quotient))
+        return Scalar(dtype, _real_division(op, DTYPES[dtype].type(x.value), y.value))
     return make(dtype, BINARY[op](x.value, y.value))
