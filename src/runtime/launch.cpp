@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/message_text.h"
+#include "runtime/pool_growth.h"
 #include "support/error.h"
 
 namespace ly::runtime {
@@ -126,6 +127,8 @@ void Launch::deliver(const Message& message, const Bits* values) noexcept {
     const std::lock_guard lock(mutex_);
     if (!message.is_failure) {
       append_message(output_, message, values);
+    } else if (asks_for_room(message)) {
+      pools_may_grow_ = pools_may_grow_ && make_room(message, values);
     } else if (failure_ == nullptr) {
       failure_ = &message;
       append_message(failure_text_, message, values);

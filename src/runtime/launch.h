@@ -82,6 +82,7 @@ class Launch : private Host {
   std::string output_;
   const Message* failure_ = nullptr;
   std::string failure_text_;
+  bool pools_may_grow_ = true;
   std::exception_ptr exception_;
 };
 

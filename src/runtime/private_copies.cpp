@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/sharing.h"
+#include "support/growing_pages.h"
 #include "support/pages.h"
 
 namespace ly::runtime {
@@ -88,7 +89,10 @@ std::int64_t scatter_footprint(const TaskInfo& task, const std::int64_t* measure
   std::int64_t bytes = 0;
   for (std::size_t target = 0; target < task.scatters.size(); ++target) {
     const auto [first, end] = measured_range(measured, target);
-    bytes += end - first + 2 * kBufferPadding;
+    // A pool's copy reserves all that the pool may grow to, which is free only with no limit.
+    const std::int64_t farthest = task.scatters[target].farthest_end;
+    const bool counts_room = farthest > end && is_address_space_limited();
+    bytes += (counts_room ? farthest : end) - first + 2 * kBufferPadding;
   }
   return bytes;
 }

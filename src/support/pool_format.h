@@ -3,6 +3,7 @@
 // How a sparse structure keeps its books. All words are i32, and all zeros mean an empty structure.
 
 #include <cstdint>
+#include <string_view>
 
 namespace ly::pool {
 
@@ -21,8 +22,18 @@ enum State : std::uint8_t {
   kHasGarbage,    ///< A cell has been deactivated since the last collection.
   kListed,        ///< Entries in the list of active cells.
   kListRevision,  ///< The `kRevision` that the list was built at.
+  /// The blocks that have memory, in the pool and in its books. A pool on a GPU is all there from
+  /// the start, and kernels know it without this word.
+  kRoom,
   kStateWords,
 };
+
+// Code that has taken a block beyond `kRoom` reports a failure whose values, all u64, have this
+// format. The host raises `kRoom` if it can, and once it could not, never again in that launch.
+constexpr std::string_view kRequestFormat = "%p";
+enum Request : std::uint8_t { kRoomAddress, kWantedBlock, kCapacity, kFirstTable };
+/// These follow for each table that grows with the pool.
+enum Table : std::uint8_t { kTableAddress, kBytesPerBlock, kTableBytes, kTableValues };
 
 /// The words that all levels under one child of the root share.
 enum Shared : std::uint8_t {
