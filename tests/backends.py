@@ -56,7 +56,8 @@ EXCEPTIONS = (
     (
         "they measure the host's memory",
         GPUS,
-        "test_dropping_frees_memory test_memory_follows_the_active_blocks",
+        """test_dropping_frees_memory test_memory_follows_the_active_blocks
+        test_pools_take_address_space_as_they_grow""",
     ),
     (
         "they take billions of iterations or bytes, which no emulated device has",

@@ -6,6 +6,7 @@
 
 #include "driver/field_tree.h"
 #include "driver/kernel_draft.h"
+#include "support/pool_format.h"
 
 namespace ly::driver {
 namespace {
@@ -47,11 +48,13 @@ int KernelDraft::add_level(const FieldTree& tree, int level) {
       return bind_placement(tree, tree.level_buffer(placement.buffer), placement, name);
     };
     if (shared < 0) shared = part(source.shared, "revision");
+    layout::Placement state = source.state;
+    if (tree.level_buffer(state.buffer)->mirror() != nullptr) state.axes[0].extent = pool::kRoom;
     ir::Level declared{.kind = kind_of(source),
                        .name = tree.describe(source.node),
                        .parent = source.parent < 0 ? -1 : levels_.at({&tree, source.parent}),
                        .cells = part(source.cells, "cells"),
-                       .state = part(source.state, "state"),
+                       .state = part(state, "state"),
                        .shared = shared,
                        .list = part(source.list, "list"),
                        .owners = part(source.owners, "owners"),

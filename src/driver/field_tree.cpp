@@ -5,6 +5,8 @@
 #include <unordered_set>
 
 #include "support/error.h"
+#include "support/growing_pages.h"
+#include "support/pool_format.h"
 
 namespace ly::driver {
 namespace {
@@ -16,6 +18,35 @@ std::string component_name(const Field& field, std::size_t component) {
   if (index.size() == 1) name += strf("[{}]", index[0]);
   if (index.size() == 2) name += strf("[{}, {}]", index[0], index[1]);
   return name;
+}
+
+/// The tables of a level that must have memory before any block is taken, and how many rows.
+std::vector<std::pair<const layout::Placement*, std::int64_t>> first_rows(
+    const layout::Level& level) {
+  std::vector<std::pair<const layout::Placement*, std::int64_t>> rows = {
+      {&level.shared, pool::kSharedWords}, {&level.state, pool::kStateWords}};
+  if (level.kind == layout::NodeKind::pointer) {
+    for (const auto* table : {&level.words, &level.owners, &level.spare}) {
+      rows.emplace_back(table, pool::kFirstBlock);
+    }
+  }
+  if (level.list.element != Scalar::none) {
+    const bool grows = level.kind == layout::NodeKind::pointer || level.cells.block_stride != 0;
+    rows.emplace_back(&level.list, grows ? 1 : level.list.axes[0].extent);
+  }
+  return rows;
+}
+
+void commit_first_rows(const layout::Layout& layout, int number, const runtime::Buffer& buffer) {
+  for (const layout::Level& level : layout.levels) {
+    for (const auto& [table, rows] : first_rows(level)) {
+      const std::int64_t unit = byte_size(table->element);
+      const auto bytes = static_cast<std::size_t>(rows * table->axes[0].digits[0].stride * unit);
+      if (table->buffer == number && !commit_pages(buffer.data() + table->offset * unit, bytes)) {
+        throw Error(ErrorKind::memory, "cannot allocate a sparse node: the system refused");
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -111,7 +142,9 @@ void FieldTree::allocate() {
     const auto [bytes, row_bytes, is_pool] = layout_.buffers[which];
     try {
       if (!buffers[which]) {
-        buffers[which] = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool, accelerator_);
+        auto made = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool, accelerator_);
+        if (is_pool) commit_first_rows(layout_, number, *made);
+        buffers[which] = std::move(made);
       }
     } catch (const Error&) {
       failure = std::current_exception();

@@ -30,7 +30,7 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
 }
 
 /// A pool has spare room, since a loop may deactivate and activate one cell many times. On the CPU
-/// that is only address space.
+/// that costs nothing until it is used.
 layout::PoolBudget pool_budget(const Engine& engine) {
   constexpr std::int64_t kMiB = 1 << 20;
   if (engine.accelerator() == nullptr) return {64 * kMiB, machine_memory_bytes()};

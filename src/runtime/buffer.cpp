@@ -8,6 +8,7 @@
 
 #include "runtime/mirror.h"
 #include "support/error.h"
+#include "support/growing_pages.h"
 #include "support/kernel_abi.h"
 #include "support/pages.h"
 
@@ -58,18 +59,20 @@ Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool, Acceler
   const auto size = static_cast<std::size_t>(bytes);
   const auto padding =
       static_cast<std::size_t>(kBufferPadding + std::min(2 * row_bytes, kMostRowPadding));
-  const bool huge = accelerator == nullptr && size >= 2 * kHugePage;
+  const bool huge = accelerator == nullptr && !is_pool && size >= 2 * kHugePage;
   const bool mapped = size >= kMapFrom;
   const std::size_t alignment = huge ? kHugePage : mapped ? kPage : kCacheLine;
   const std::size_t stagger = mapped ? next_stagger(huge) : 0;
   const std::size_t total = padding + alignment + stagger + size + padding;
 
-  block_ = mapped ? map_pages(total, is_pool) : static_cast<std::byte*>(std::calloc(total, 1));
+  const bool grows = is_pool && accelerator == nullptr;
+  block_ = !mapped ? static_cast<std::byte*>(std::calloc(total, 1))
+           : grows ? set_aside_pages(total)
+                   : map_pages(total, is_pool);
   if (block_ == nullptr) out_of_memory(static_cast<double>(bytes), "the system refused");
   mapped_bytes_ = mapped ? total : 0;
   data_ = align_up(block_ + padding, alignment) + stagger;
-  const std::size_t small_pages = is_pool ? kHugePage : 0;  // A pool may stay nearly empty.
-  if (huge) prefer_huge_pages(data_ - stagger + small_pages, stagger + size - small_pages);
+  if (huge) prefer_huge_pages(data_ - stagger, stagger + size);
   if (accelerator == nullptr) return;
   try {
     mirror_ = std::make_unique<Mirror>(*accelerator, data_, bytes, padding);
@@ -109,7 +112,7 @@ void Buffer::write(std::byte* to, const void* from, std::int64_t bytes) const {
 
 void Buffer::free_host_memory() {
   if (mapped_bytes_ != 0) {
-    unmap_pages(block_, mapped_bytes_);
+    release_pages(block_, mapped_bytes_);
   } else {
     std::free(block_);
   }

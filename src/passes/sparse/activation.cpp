@@ -55,6 +55,44 @@ Value Activation::take_block(int pool) {
       [&] { return Values{b_.add(count(pool::kUsed, 1), b_.i32(pool::kFirstBlock))}; })[0];
 }
 
+void Activation::ask_for_room(int pool, Value block) {
+  const auto number = [&](std::int64_t value) { return b_.integer(Scalar::u64, value); };
+  const auto address = [&](const Array& array, std::int64_t word) {
+    const std::int64_t bytes = (array.offset + word) * byte_size(array.element);
+    return b_.add(b_.arg(Scalar::u64, array.slot), number(bytes));
+  };
+  const Level level = s_.level(pool);
+  Values values = {address(s_.array(level.state), pool::kRoom), b_.cast(Scalar::u64, block),
+                   number(s_.capacity(pool))};
+  const auto add_table = [&](int which, std::int64_t rows_per_block) {
+    const Array table = s_.array(which);
+    const std::int64_t row = table.axes[0].digits[0].stride.value * byte_size(table.element);
+    values.insert(values.end(), {address(table, 0), number(row * rows_per_block),
+                                 number(row * table.axes[0].extent.value)});
+  };
+  for (const int table : {level.words, level.owners, level.spare, level.list}) add_table(table, 1);
+  for (int below = pool + 1; below < std::ssize(b_.kernel().levels); ++below) {
+    if (s_.level(below).list < 0 || s_.nearest(Kind::pointer, below) != pool) continue;
+    const Array cells = s_.cells_of(below);
+    std::int64_t cells_per_block = 1;
+    for (const std::size_t axis : axes_of(cells)) cells_per_block *= s_.span(cells, axis);
+    add_table(s_.level(below).list, cells_per_block);
+  }
+  const Message::Piece piece{.type = Scalar::u64, .format = std::string(pool::kRequestFormat)};
+  b_.report({.is_failure = true, .pieces = std::vector(values.size(), piece)}, values);
+}
+
+Value Activation::room_for(int pool, Value block) {
+  const Value room = s_.room(pool);
+  if (!s_.grows(pool)) return room;
+  const auto ask = [&] {
+    ask_for_room(pool, block);
+    // An atomic, since nothing in the kernel says that the word has changed.
+    return Values{b_.atomic(Combine::max, s_.level(pool).state, {b_.i32(pool::kRoom)}, room)};
+  };
+  return s_.branch(b_.le(room, block), ask, [&] { return Values{room}; }, Unlikely)[0];
+}
+
 // One thread wins the cell and takes a block, while the others wait those few instructions. Were
 // each to bring a block, a GPU's thousands of losers would empty the pool. The winner's work is
 // inside the loop, so lanes in lock step cannot starve it.
@@ -74,21 +112,26 @@ Value Activation::allocate(int pool, const Point& point) {
     b_.atomic(Combine::max, table, place, block);
     return Values{block};
   };
-  const auto give_up = [&] {
-    const std::int64_t blocks = s_.capacity(pool) - pool::kFirstBlock;
-    b_.atomic(Combine::min, level.state, {b_.i32(pool::kUsed)}, b_.i32(blocks));
+  const auto give_up = [&](Value room) {
+    const Value blocks = b_.max(b_.sub(room, b_.i32(pool::kFirstBlock)), b_.i32(0));
+    b_.atomic(Combine::min, level.state, {b_.i32(pool::kUsed)}, blocks);
     b_.atomic(Combine::bit_and, table, place, b_.i32(pool::kInactive));
-    const std::string text = strf(
-        "{} has used all {} blocks of its pool, so writes to further cells were dropped; a block "
-        "that is deactivated comes free only after the loop. On a GPU, raise device_memory_GB",
-        level.name, blocks);
-    b_.report({.is_failure = true, .pieces = {{text}}}, {});
+    const std::string rest = strf(
+        " blocks of its pool, so writes to further cells were dropped; a block that is deactivated "
+        "comes free only after the loop. {}",
+        s_.grows(pool) ? "A pool grows only as far as memory and ulimit -v allow"
+                       : "On a GPU, raise device_memory_GB");
+    b_.report({.is_failure = true,
+               .pieces = {{level.name + " has used all ", Scalar::i32, "%d"}, {rest}}},
+              {blocks});
     return Values{sink};
   };
   const auto win = [&] {
     const Value block = take_block(pool);
+    const Value room = room_for(pool, block);
     return s_.branch(
-        b_.le(b_.i32(s_.capacity(pool)), block), give_up, [&] { return publish(block); }, Unlikely);
+        b_.le(room, block), [&] { return give_up(room); }, [&] { return publish(block); },
+        Unlikely);
   };
   const auto contend = [&] {
     const Value busy = b_.i32(pool::kBeingActivated);

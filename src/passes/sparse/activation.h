@@ -36,6 +36,9 @@ class Activation {
               const std::function<Values(const Point&, const Values&)>& body);
   Value allocate(int pool, const Point& point);
   Value take_block(int pool);
+  /// `Structure::room`, after asking the host for more if `block` lies beyond it.
+  Value room_for(int pool, Value block);
+  void ask_for_room(int pool, Value block);
   void grow_list(int list, const Point& point, Value length);
   Values place_to_write(int number, const Point& point);
   void set_flag(int number, const Point& point);

@@ -51,6 +51,10 @@ class Structure {
   /// How many of an array's indices on an axis lie in one block.
   std::int64_t span(const ir::Array& array, std::size_t axis) const;
   std::int64_t capacity(int pool) const { return array(level(pool).owners).axes[0].extent.value; }
+  /// Whether the pool gets its memory from the host as it fills.
+  bool grows(int pool) const { return array(level(pool).state).axes[0].extent.value > pool::kRoom; }
+  /// How many of its blocks have memory.
+  Value room(int pool) { return grows(pool) ? state(pool, pool::kRoom) : b_.i32(capacity(pool)); }
 
   Point point_at(const ir::Array& array, const Values& indices);
   Value whole(const Position& position);

@@ -71,7 +71,7 @@ void build_list(Structure& s, Builder& b, int number) {
 void restack_free_blocks(Structure& s, Builder& b, int pool) {
   const Level level = s.level(pool);
   const Value first = b.i32(pool::kFirstBlock);
-  const Value used = b.min(s.state(pool, pool::kUsed), b.sub(b.i32(s.capacity(pool)), first));
+  const Value used = b.min(s.state(pool, pool::kUsed), b.sub(b.max(s.room(pool), first), first));
   const Value in_use = b.i32(std::ssize(axes_of(s.cells_of(pool))));
   s.set_state(pool, pool::kUsed, used);
   s.set_state(pool, pool::kSpare, b.i32(0));
