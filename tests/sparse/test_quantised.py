@@ -1,4 +1,4 @@
-"""Quantised types. The expected numbers are those that Taichi 1.7.4 gives."""
+"""Quantised types. Within a type's range, the expected numbers are those of Taichi 1.7.4."""
 
 import numpy as np
 import pytest
@@ -38,11 +38,11 @@ def test_floats_and_fixed_point_round_as_taichi_does():
     )
     for value, expected in {
         0.1: [0.10009765625, 0.09375, 0.099609375],
-        -0.3: [-0.2998046875, -0.296875, 0.296875],
-        1.9999: [2.0, -2.0, 2.0],
+        -0.3: [-0.2998046875, -0.296875, 0.0],
+        1.9999: [2.0, 1.984375, 2.0],
         1e-4: [9.989738464355469e-05, 0.0, 0.0],
         2e-5: [0.0, 0.0, 0.0],
-        100.7: [100.75, 0.703125, 100.0],
+        100.7: [100.75, 1.984375, 100.0],
         0.0234375: [0.0234375, 0.03125, 0.0234375],
     }.items():
         for each in fields:
@@ -50,6 +50,35 @@ def test_floats_and_fixed_point_round_as_taichi_does():
         assert [each[0] for each in fields] == expected
     fields[2][0] = 1e9
     assert fields[2][0] == 504  # The largest, where Taichi's result is undefined.
+
+
+@pytest.mark.parametrize("signed", [True, False])
+@pytest.mark.parametrize("bits", [2, 8, 30, 31, 32])
+def test_fixed_point_stops_at_the_ends_of_its_range(bits, signed):
+    (x,) = packed(quant.fixed(bits, signed, max_value=3.0), node=ti.root.dense(ti.i, 7))
+    given = np.float32([3, -3, 3.1, -7, 1e30, -np.inf, np.nan])
+    top, bottom = 3 - 3 / 2 ** (bits - signed), -3 * signed
+    expected = [top, bottom] * 3 + [0]
+
+    @ti.kernel
+    def store(values: ti.types.ndarray()):
+        for i in values:
+            x[i] = values[i]
+
+    @ti.kernel
+    def add(amount: ti.f32):
+        for _ in range(2):
+            x[6] += amount
+
+    store(given)
+    np.testing.assert_allclose(x.to_numpy(), expected, rtol=1e-6)
+    x.fill(0)
+    x.from_numpy(given)
+    x[0] = 3.0
+    np.testing.assert_allclose(x.to_numpy(), expected, rtol=1e-6)
+    for amount, end in (1.5, top), (-5, bottom), (1e30, top):
+        add(amount)
+        assert x[6] == pytest.approx(end)
 
 
 def test_a_shared_exponent_follows_the_new_vector():

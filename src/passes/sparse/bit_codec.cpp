@@ -28,6 +28,11 @@ Term round_magnitude(Term value, int kept) {
   return kept >= kFractionBits ? magnitude : magnitude + (1U << (kFractionBits - kept - 1));
 }
 
+/// An unsigned field would otherwise keep the size of a negative number.
+Term nearest_with_sign_of(const BitField& field, Term value) {
+  return field.is_signed ? value : math::at_least(value, 0);
+}
+
 Term with_sign(const BitField& field, Term digits, Term value) {
   return field.is_signed ? digits | ((value.as_unsigned() >> 31) << (field.bits - 1)) : digits;
 }
@@ -54,18 +59,32 @@ Term BitCodec::insert(Term word, int shift, int bits, Term digits) const {
 
 Term BitCodec::quantise(Term value) const {
   if (own_.kind == Kind::integer) return value;
-  const Term scaled = value * (1 / own_.scale);
-  const Term rounded = scaled + math::copysign(0.5, scaled);
+  const Term scaled = (compute_ == Scalar::f16 ? value.to(Scalar::f32) : value) * (1 / own_.scale);
+  // From anywhere in the range, this many steps reach either end.
+  const double most = std::ldexp(1, own_.bits);
+  const Term size = math::at_most(math::abs(scaled) + 0.5, most);
+  const Term rounded = math::select(math::equal(size, size), math::copysign(size, scaled), 0);
   return rounded.to(own_.bits < 31 ? Scalar::i32 : Scalar::i64);
+}
+
+Term BitCodec::digits_in(Term word) const {
+  const Term digits = extract(word, own_.shift, own_.bits);
+  const int above = bit_width(wide_) - own_.bits;
+  return own_.is_signed ? (digits << above).as_signed() >> above : digits;
+}
+
+Term BitCodec::write_digits(Term word, Term digits) const {
+  if (own_.kind == Kind::fixed) {
+    const std::uint64_t highest = ones(fraction_bits(own_));
+    const std::uint64_t lowest = own_.is_signed ? ~highest : 0;
+    digits = math::at_least(math::at_most(digits, highest), lowest);
+  }
+  return insert(word, own_.shift, own_.bits, digits);
 }
 
 Term BitCodec::read(Term word) const {
   if (own_.kind == Kind::real) return read_real(word, own_);
-  Term digits = extract(word, own_.shift, own_.bits);
-  if (own_.is_signed) {
-    const int above = bit_width(wide_) - own_.bits;
-    digits = (digits << above).as_signed() >> above;
-  }
+  const Term digits = digits_in(word);
   if (own_.kind == Kind::integer) return digits.to(compute_);
   // Signed 32-bit integers convert fastest.
   return (own_.bits < 32 ? digits.to(Scalar::i32) : digits).to(compute_) * own_.scale;
@@ -103,7 +122,8 @@ Term BitCodec::write_shared(Term word, Term value) const {
   math::Terms values = {value};
   for (std::size_t k = 1; k < fields_.size(); ++k) {
     const auto known = exact.find(fields_[k].shift);
-    values.push_back(known != exact.end() ? known->second : read_real(word, fields_[k]));
+    values.push_back(known != exact.end() ? nearest_with_sign_of(fields_[k], known->second)
+                                          : read_real(word, fields_[k]));
   }
   Term largest = value.as_signed() & 0;
   for (std::size_t k = 0; k < fields_.size(); ++k) {
@@ -126,14 +146,16 @@ Term BitCodec::write_shared(Term word, Term value) const {
 }
 
 Term BitCodec::write(Term word, Term value) const {
-  if (own_.kind != Kind::real) return insert(word, own_.shift, own_.bits, quantise(value));
+  if (own_.kind != Kind::real) return write_digits(word, quantise(value));
+  value = nearest_with_sign_of(own_, value);
   return own_.shares_exponent ? write_shared(word, value) : write_real(word, value);
 }
 
 Term BitCodec::add(Term word, Term amount) const {
   if (own_.kind == Kind::real) return write(word, read(word) + amount);
-  const Term sum = extract(word, own_.shift, own_.bits) + quantise(amount).to(wide_);
-  return insert(word, own_.shift, own_.bits, sum);
+  const Term steps = quantise(amount);
+  const Scalar sum = own_.kind == Kind::fixed ? steps.type() : wide_;
+  return write_digits(word, digits_in(word).to(sum) + steps.to(sum));
 }
 
 }  // namespace ly::passes::sparse

@@ -30,8 +30,12 @@ class BitCodec {
   Term wide(Term word) const { return word.to(wide_); }
   Term extract(Term word, int shift, int bits) const;
   Term insert(Term word, int shift, int bits, Term digits) const;
-  /// An integer or fixed-point number's digits, which may overflow its field.
+  /// An integer or fixed-point number's digits, with their sign.
+  Term digits_in(Term word) const;
+  /// The same for a value, which may overflow the field.
   Term quantise(Term value) const;
+  /// Stores such digits. An integer wraps, and a fixed-point number stops at the ends of its range.
+  Term write_digits(Term word, Term digits) const;
   Term read_real(Term word, const BitField& field) const;
   Term write_real(Term word, Term value) const;
   Term write_shared(Term word, Term value) const;
