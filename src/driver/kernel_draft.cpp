@@ -159,9 +159,13 @@ int KernelDraft::bind_placement(const FieldTree& tree,
 Access KernelDraft::add_node(const FieldTree& tree, layout::NodeId node) {
   tree.require_memory();
   const layout::Shape shape = tree.nodes().shape(node);
-  const int presence = add_presence(tree, node, layout::Shape(shape.size()));
+  layout::Shape first = tree.nodes()[node].first;  // Only a field's own node has an offset.
+  first.resize(shape.size());
+  const int presence = add_presence(tree, node, first);
   std::vector<layout::Axis> axes;
-  for (const std::int64_t extent : shape) axes.push_back({0, extent, {{extent, 0}}});
+  for (const std::int64_t extent : shape) {
+    axes.push_back({first[axes.size()], extent, {{extent, 0}}});
+  }
   const int box = kernel_.add_array(array_of({Scalar::i32, 0, 0, axes}, "node", 0));
   Access access = access_to(box, Scalar::i32, {}, static_cast<int>(shape.size()));
   describe_axes(axes, access);
