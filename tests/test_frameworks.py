@@ -1,5 +1,7 @@
 """PyTorch, Paddle and JAX, each the real library."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -187,3 +189,41 @@ def test_none_is_imported_by_us(python):
         print({"torch", "paddle", "jax"} & set(sys.modules))
     """
     assert python(source).stdout.split()[-1] == "set()"
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_torch_notices_a_kernel_that_writes_to_a_saved_tensor(is_recorded):
+    import torch
+
+    @ti.kernel
+    def copy(source: ti.types.ndarray(), target: ti.types.ndarray()):
+        for i in target:
+            target[i] = source[i]
+
+    weight, read, written = torch.ones(3, requires_grad=True), torch.ones(3), torch.zeros(3)
+    safe, spoilt = (weight * read).sum(), (weight * written).sum()
+    loss = ti.field(ti.f32, (), needs_grad=True)
+    with ti.ad.Tape(loss) if is_recorded else contextlib.nullcontext():
+        copy(read, written[:2])
+    safe.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        spoilt.backward()
+    with torch.inference_mode():
+        unversioned = torch.zeros(3)
+    copy(read, unversioned)
+    assert unversioned.tolist() == [1, 1, 1]
+
+
+def test_paddle_notices_too():
+    import paddle
+
+    @ti.kernel
+    def double(x: ti.types.ndarray()):
+        for i in x:
+            x[i] *= 2
+
+    weight, data = paddle.to_tensor([1.0], stop_gradient=False), paddle.to_tensor([1.0])
+    loss = (weight * data).sum()
+    double(data)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()

@@ -128,6 +128,10 @@ PassedArray ArrayReader::read_companion(const PassedArray& array, nb::object gra
   return passed;
 }
 
+void ArrayReader::note_write(const PassedArray& array) {
+  if (array.exported) interop().attr("note_write")(nb::handle(array.source));
+}
+
 void ArrayReader::write_back() const {
   if (staged_ && nb::len(staged_) != 0) interop().attr("write_back")(staged_);
 }

@@ -35,6 +35,8 @@ class ArrayReader {
   /// Reads what holds the derivatives of `array`, and checks that the two are alike.
   PassedArray read_companion(const PassedArray& array, nanobind::object gradient,
                              const std::string& name);
+  /// Tells the array's library that a kernel is about to write to it.
+  static void note_write(const PassedArray& array);
   /// Returns to a device what `read` had to copy from one.
   void write_back() const;
 

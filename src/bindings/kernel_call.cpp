@@ -208,7 +208,9 @@ class Call {
         const std::string& name = kernel.signature().arrays[parameter].name;
         arrays_.push_back(reader_.read_gradient(arrays_[step.argument], name));
       }
-      driver::ArrayArgument argument = step.is_gradient ? arrays_.back() : arrays_[step.argument];
+      const PassedArray& array = step.is_gradient ? arrays_.back() : arrays_[step.argument];
+      if (kernel.signature().arrays[parameter].is_written) ArrayReader::note_write(array);
+      driver::ArrayArgument argument = array;
       std::byte* const data = argument.data;
       for (const std::int64_t offset : step.member_offsets) {
         argument.data = data + offset;

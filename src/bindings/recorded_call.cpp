@@ -173,6 +173,9 @@ class Arrays {
       pass(passed_.emplace_back(reader_.read_companion(passed_[k], std::move(companion), name)),
            step, invocation);
     }
+    for (std::size_t k = 0; k < passed_.size(); ++k) {
+      if (is_written(kernel, k)) ArrayReader::note_write(passed_[k]);
+    }
   }
 
   void write_back() const { reader_.write_back(); }

@@ -31,6 +31,14 @@ def export_array(source: Any, name: str, staged: Staged) -> Any:
         raise ValueError(f"the array for '{name}' cannot share its memory: {error}") from None
 
 
+def note_write(source: Any) -> None:
+    """Lets autograd refuse a backward pass that needs what the tensor held before."""
+    if _is_of(type(source), "torch", "Tensor"):
+        sys.modules["torch"].autograd.graph.increment_version(source)
+    elif _is_of(type(source), "paddle", "Tensor"):
+        source._bump_inplace_version()
+
+
 def write_back(staged: Staged) -> None:
     for finish, _ in staged.values():
         finish()
