@@ -71,7 +71,7 @@ bool transfer_on_cuda(const Field& field, nb::handle tensor, bool writes_field) 
                              .strides = {passed.strides.begin(), passed.strides.end()}};
     PythonCaller<CopyCaller> caller;
     using enum driver::Transfer;
-    driver::transfer_cells(field, writes_field ? to_active_cells : from_active_cells, view, caller,
+    driver::transfer_cells(field, writes_field ? to_any_cells : from_active_cells, view, caller,
                            passed.cuda_device);
   }
   reader.write_back();
@@ -84,6 +84,10 @@ void bind_storage(nb::module_& module) {
   nb::class_<runtime::Buffer>(module, "Buffer").def("fetch", [](const runtime::Buffer& buffer) {
     buffer.fetch(buffer.data(), buffer.bytes());
   });
+  nb::enum_<driver::Transfer>(module, "Cells")
+      .value("active", driver::Transfer::to_active_cells)
+      .value("any", driver::Transfer::to_any_cells)
+      .value("all", driver::Transfer::to_all_cells);
   nb::class_<Field>(module, "Storage")
       .def_rw("adjoint", &Field::adjoint)
       .def_ro("dual", &Field::dual)
@@ -103,10 +107,10 @@ void bind_storage(nb::module_& module) {
       .def_prop_ro("tree", [](const Field& field) { return field.components()[0].tree; })
       .def_prop_ro("node", [](const Field& field) { return field.components()[0].node; })
       .def_prop_ro("is_plain", &Field::is_plain)
-      .def("write_all_cells",
-           [](const Field& field, nb::handle array) {
+      .def("write_cells",
+           [](const Field& field, nb::handle array, driver::Transfer cells) {
              PythonCaller<CopyCaller> caller;
-             driver::transfer_cells(field, driver::Transfer::to_all_cells, view_of(array), caller);
+             driver::transfer_cells(field, cells, view_of(array), caller);
            })
       .def("part", &Field::part)
       .def("add_companions", &Field::add_companions)

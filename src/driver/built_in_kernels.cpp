@@ -1,6 +1,7 @@
 #include "driver/built_in_kernels.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <memory_resource>
 
@@ -96,7 +97,8 @@ void emit_transfer(const Field& field, Transfer transfer, Scalar type, KernelDra
   Container cells{draft.add_field(field.shared_from_this(), "field"), "field", true};
   const Access array = draft.add_array(
       "array", {{{"", type, field.element_shape()}}, cells.access.rank, cells.access.extents})[0];
-  if (transfer == Transfer::to_all_cells) cells.access.presence = -1;
+  const bool skips_zeros = transfer == Transfer::to_any_cells && cells.access.presence >= 0;
+  if (skips_zeros || transfer == Transfer::to_all_cells) cells.access.presence = -1;
   ir::Values indices;
   ir::Values positions;
   for (const Tensor& index : control.begin_for(cells, {.is_parallel = true})) {
@@ -104,13 +106,35 @@ void emit_transfer(const Field& field, Transfer transfer, Scalar type, KernelDra
     indices.push_back(index[0]);
   }
   const bool reads = transfer == Transfer::from_active_cells;
-  for (std::size_t k = 0; k < array.components.size(); ++k) {
-    std::pair from{array.components[k].array, with_trailing(b, positions, array.components[k])};
-    std::pair to{cells.access.components[k].array,
-                 with_trailing(b, indices, cells.access.components[k])};
-    if (reads) std::swap(from, to);
-    const Scalar wanted = reads ? type : field.components()[k].element;
-    b.store(to.first, to.second, b.cast(wanted, b.load(from.first, from.second)));
+  const auto in_array = [&](std::size_t k) {
+    return std::pair{array.components[k].array, with_trailing(b, positions, array.components[k])};
+  };
+  const auto in_field = [&](std::size_t k) {
+    const Access::Component& component = cells.access.components[k];
+    return std::pair{component.array, with_trailing(b, indices, component)};
+  };
+  const auto load = [&](const std::pair<int, ir::Values>& place) {
+    return b.load(place.first, place.second);
+  };
+  const auto copy = [&] {
+    for (std::size_t k = 0; k < array.components.size(); ++k) {
+      const auto to = reads ? in_array(k) : in_field(k);
+      const Scalar wanted = reads ? type : field.components()[k].element;
+      b.store(to.first, to.second, b.cast(wanted, load(reads ? in_field(k) : in_array(k))));
+    }
+    return ir::Values{};
+  };
+  if (skips_zeros) {
+    ir::Value matters = b.boolean(false);
+    for (std::size_t k = 0; k < array.components.size(); ++k) {
+      const Scalar element = field.components()[k].element;
+      for (const ir::Value value : {b.cast(element, load(in_array(k))), load(in_field(k))}) {
+        matters = b.bit_or(matters, b.ne(value, b.constant(element, 0)));
+      }
+    }
+    b.if_(matters, copy, [] { return ir::Values{}; });
+  } else {
+    copy();
   }
   control.end_loop();
 }
@@ -159,9 +183,9 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
 
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
                     runtime::Caller& caller, int cuda_device) {
-  const char* name = transfer == Transfer::from_active_cells ? "read_active_cells"
-                     : transfer == Transfer::to_active_cells ? "write_active_cells"
-                                                             : "write_all_cells";
+  constexpr std::array kNames = {"read_active_cells", "write_active_cells", "write_any_cells",
+                                 "write_all_cells"};
+  const char* name = kNames[static_cast<std::size_t>(transfer)];
   const auto kernel = kernel_of(field, name, static_cast<int>(array.element),
                                 [&](KernelDraft& draft, Emitter& e, Control& control) {
                                   emit_transfer(field, transfer, array.element, draft, e, control);

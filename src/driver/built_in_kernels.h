@@ -19,7 +19,12 @@ std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t>
 void write_element(const Field& field, std::span<const std::int64_t> index,
                    std::span<const Bits> components);
 
-enum class Transfer : std::uint8_t { from_active_cells, to_active_cells, to_all_cells };
+enum class Transfer : std::uint8_t {
+  from_active_cells,
+  to_active_cells,
+  to_any_cells,  ///< All but those that read zero and are given zero, which may so stay inactive.
+  to_all_cells,
+};
 /// `array` has the field's shape followed by its element's, and is aligned. It is in the host's
 /// memory or in that of `cuda_device`, for which dense fields come here too.
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,

@@ -177,11 +177,9 @@ def test_stencils_may_step_over_the_edge():
     assert count(node) == 2
 
 
-def test_transfers_reach_only_active_cells_but_copy_from_reaches_all():
+def test_fill_reaches_only_active_cells_but_copy_from_reaches_all():
     x, node = blocked(ti.f64, blocks=3, size=2)
     x[2] = 1
-    x.from_numpy(np.arange(6)[::-1])
-    assert x.to_numpy().tolist() == [0, 0, 3, 2, 0, 0]
     x.fill(0.1)
     assert x.to_numpy(np.float32).tolist() == np.float32([0, 0, 0.1, 0.1, 0, 0]).tolist()
     source = ti.field(ti.i32, 6)
@@ -194,6 +192,47 @@ def test_transfers_reach_only_active_cells_but_copy_from_reaches_all():
         x.to_numpy(copy=False)
     with pytest.raises(AssertionError, match="out of range"):
         x[6] = 1
+
+
+@pytest.mark.parametrize("kind", ["pointer", "bitmasked"])
+def test_from_numpy_stores_all_and_activates_only_what_it_must(kind):
+    cells = ti.Struct.field({"n": ti.i32, "v": ti.math.vec2})
+    node = getattr(ti.root, kind)(ti.i, 5)
+    node.dense(ti.i, 2).place(cells, offset=-4)
+    cells[-4].n = cells[0].n = 7
+    node.deactivate_all()  # A bitmasked cell keeps its 7.
+    cells[2].v = [8, 9]
+    given = {"n": np.zeros(10, np.int32), "v": np.zeros((10, 2), np.float32)}
+    given["n"][5], given["v"][1, 1] = 3, np.nan
+    cells.from_numpy(given)
+    np.testing.assert_equal(cells.to_numpy(), given)
+    assert (cells[-4].n, cells[0].n, count(node)) == (0, 0, 3)
+
+
+def test_from_numpy_lengthens_lists():
+    x = ti.field(ti.i32)
+    ti.root.dense(ti.i, 2).dynamic(ti.j, 40, 8).place(x)
+    given = np.zeros((2, 40), np.int32)
+    given[0, :3], given[1, 20] = (1, 0, 2), 5
+    x.from_numpy(given)
+    np.testing.assert_array_equal(x.to_numpy(), given)
+    assert count(x) == 3 + 21
+
+
+@pytest.mark.parametrize(("kind", "visited"), [("dense", range(-8, 8)), ("pointer", range(-4, 0))])
+def test_a_loop_over_the_node_of_a_field_has_its_offset(kind, visited):
+    x = ti.field(ti.i32)
+    getattr(ti.root, kind)(ti.i, 4).dense(ti.i, 4).place(x, offset=-8)
+    x[-3] = 0
+
+    @ti.kernel
+    def number(node: ti.template()):
+        for i in node:
+            x[i] += 100 + i
+
+    number(x.snode)
+    number(x.parent(0))
+    assert x.to_numpy().tolist() == [2 * (100 + i) * (i in visited) for i in range(-8, 8)]
 
 
 def test_elements_of_vectors_and_structs_are_live_views():
@@ -360,6 +399,49 @@ def test_memory_follows_the_active_blocks(python):
     assert 0.8 * payload < int(output.splitlines()[-3]) < 2 * payload + table
     assert "pointer(ij, (2048, 2048)) above 'x'" in output
     assert "4,194 blocks" in output
+
+
+def test_pools_take_address_space_as_they_grow(python):
+    python("""
+        import resource
+        import pytest
+        import liangyi as ti
+
+        def address_space():
+            return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+
+        def sparse():
+            x = ti.field(ti.i32)
+            top = ti.root.pointer(ti.ijk, 32)
+            top.pointer(ti.ijk, 8).bitmasked(ti.ijk, 2).dense(ti.ijk, 4).place(x)
+            return x, top
+
+        @ti.kernel
+        def deposit(x: ti.template(), blocks: ti.i32) -> ti.i32:
+            for k in range(3 * blocks):
+                b = k % blocks
+                x[b // 65536 * 8, b // 256 % 256 * 8, b % 256 * 8] += 1
+            total = 0
+            for I in ti.grouped(x):
+                total += x[I]
+            return total
+
+        ti.init(arch=ti.cpu, cpu_max_num_threads=2)
+        limit = address_space() + (600 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, -1))
+        x, top = sparse()
+        assert deposit(x, 5000) == 15_000
+        others = [sparse()[0] for _ in range(5)]
+        for other in others:
+            other[1, 2, 3] = 5
+        assert deposit(x, 30_000) == 15_000 + 90_000  # 60 MB.
+        with pytest.raises(AssertionError, match="blocks of its pool.*ulimit -v"):
+            deposit(x, 1_000_000)
+        resource.setrlimit(resource.RLIMIT_AS, (limit + (200 << 20), -1))  # Python needs some too.
+        top.deactivate_all()
+        assert deposit(x, 1000) == 3000
+        assert [other[1, 2, 3] for other in others] == [5] * 5
+    """)
 
 
 def test_a_destroyed_tree_is_refused():

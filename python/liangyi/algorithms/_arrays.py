@@ -49,7 +49,7 @@ def as_array(column: Any) -> Iterator[Any]:
     if (array := _in_place(column)) is not None:
         yield array
         return
-    # Kernels copy it, since a store activates a sparse cell and `from_numpy` does not.
+    # Kernels copy it, which on a GPU keeps it there.
     element = column.dtype
     if isinstance(column, ti.MatrixField):
         element = MatrixType(column.n, column.m, column.ndim, element)

@@ -52,12 +52,15 @@ class Container(_core.Container):
     def fill(self, val: Any) -> None:
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
         require_python_scope("fill")
-        _write_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
+        _write_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()], _core.Cells.active)
 
     def from_numpy(self, arr: Any) -> None:
-        """Copies an array in, converting its scalars. Structs take a dict of arrays."""
+        """Copies an array in, converting its scalars. Structs take a dict of arrays.
+
+        Of a sparse field, this activates the cells that are given anything but zero.
+        """
         require_python_scope("loading an array")
-        _write_all(list(self._matched(arr, "")))
+        _write_all(list(self._matched(arr, "")), _core.Cells.any)
 
     def from_torch(self, arr: Any) -> None:
         """Copies a PyTorch tensor in, as `from_numpy` does."""
@@ -251,6 +254,13 @@ class Container(_core.Container):
             )
         return array.reshape(shape)
 
+    def _write_cells(self, array: np.ndarray, cells: Any) -> None:
+        """`cells` says which to write, should the field be sparse."""
+        if self._storage.is_plain:
+            self._storage.write(array)
+        else:
+            self._storage.write_cells(np.require(array, requirements="A"), cells)
+
     def _copy_from(self, other: Container) -> None:
         require_python_scope("copy_from")
         if self._members.keys() != other._members.keys():
@@ -262,7 +272,7 @@ class Container(_core.Container):
         is_plain = not (self._members or other._members or other._subdomain)
         if is_plain and _core.recorder() is None and self._storage.copy_directly(other._storage):
             return
-        _write_all(list(self._matched(other._each(np.asarray), "")), (self, other))
+        _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all, (self, other))
 
 
 class _Memory:
@@ -318,23 +328,20 @@ def _member_values(container: Container, value: Any) -> Iterator[tuple[Container
 
 
 def _write_all(
-    writes: list[tuple[Container, np.ndarray]], copy: tuple[Container, Container] | None = None
+    writes: list[tuple[Container, np.ndarray]],
+    cells: Any,
+    copy: tuple[Container, Container] | None = None,
 ) -> None:
     # One member's source may be a view of another member, which is written first.
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
             writes[later] = leaf, array.copy()
     for leaf, array in writes:
-        storage = leaf._storage
-        if storage.is_plain:
-            storage.write(array)
-        else:  # Only a copy of another field activates cells.
-            write = storage.write if copy is None else storage.write_all_cells
-            write(np.require(array, requirements="A"))
+        leaf._write_cells(array, cells)
     if _core.recorder() is not None:
         from liangyi.ad._transfers import record_writes
 
-        record_writes(writes, copy)
+        record_writes(writes, cells, copy)
 
 
 def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
