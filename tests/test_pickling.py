@@ -223,3 +223,30 @@ def test_cloudpickle_sends_a_scripts_kernel_to_a_worker_that_lacks_the_script(py
         """
     )
     assert done.stdout == "31247\n"
+
+
+def test_parts_of_a_field_stay_its_parts():
+    grains = ti.Struct.field({"at": ti.math.vec2, "kind": ti.i32})
+    ti.root.dense(ti.i, 3).place(grains, offset=-1)
+    ti.root.lazy_grad()
+    grains.at.grad[1] = [5, 6]
+    array = ti.ndarray(ti.f32, 2, needs_grad=True)
+    sent = grains.at.get_scalar_field(1), grains.at.grad, grains, array.grad, array
+    height, gradient, whole, array_gradient, array = through_pickle(sent)
+    height[0] = 7
+    assert whole[0].at.y == 7
+    assert gradient is whole.at.grad and array_gradient is array.grad
+    assert gradient[1].to_list() == [5, 6]
+
+
+def test_workers_that_start_themselves_draw_their_own_numbers():
+    @ti.kernel
+    def draw() -> ti.u64:
+        return ti.random(ti.u64)
+
+    sent, drawn = pickle.dumps(ti.ndarray(ti.f32, 1)), set()
+    for _ in range(2):
+        ti.reset()
+        pickle.loads(sent)
+        drawn.add(draw())
+    assert len(drawn) == 2

@@ -6,6 +6,7 @@ Pickles are for sending to another process of the same installation. They are no
 from __future__ import annotations
 
 import importlib
+import secrets
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from liangyi import _program
 from liangyi.data import Field, Layout, MatrixField, Ndarray, StructField, field, ndarray
 from liangyi.data import matrix_field as _matrix_field
 from liangyi.data.container import Container
+from liangyi.data.declare import placed
 from liangyi.lang.kernel import kernel
 from liangyi.lang.source import Source
 from liangyi.runtime import state
@@ -31,7 +33,6 @@ _OPTIONS = (
     "check_out_of_bound",
     "fast_math",
     "short_circuit_operators",
-    "random_seed",
 )
 _starting = threading.Lock()
 
@@ -50,7 +51,8 @@ class _Options:
 def _start(options: dict[str, Any] | None) -> None:
     with _starting:
         if options is not None and _program.active() is None:
-            state.init(**options)
+            # With the sender's seed, every worker of a Monte Carlo run would draw the same numbers.
+            state.init(**options, random_seed=secrets.randbits(31))
 
 
 def reduce_kernel(native: Any) -> _Reduced:
@@ -130,6 +132,8 @@ def _redefine(
 
 
 def reduce_ndarray(array: Ndarray) -> _Reduced:
+    if through_whole := _reduce_part(array):
+        return through_whole
     gradient = None if array.grad is None else array.grad.to_numpy()
     return _new_ndarray, (_Options(), _element_type(array), array.shape, array.to_numpy(), gradient)
 
@@ -144,24 +148,42 @@ def _new_ndarray(_: None, element: Any, shape: tuple[int, ...], data: Any, gradi
 
 def reduce_field(source: Field) -> _Reduced:
     storage = source._first._storage
-    for leaf in source._leaves():
+    leaves: list[Any] = list(source._leaves())
+    for leaf in leaves:
         require_plain(leaf, "pickled")
-    contents = {"": _contents(source)}
-    for name, companion in (("grad", "adjoint"), ("dual", "dual")):
-        others = [getattr(leaf._storage, companion) for leaf in source._leaves()]
-        if all(other is not None and other.tree is not None for other in others):
-            contents[name] = _contents(getattr(source, name))
+    if through_whole := _reduce_part(source):
+        return through_whole
+    # By companion, and then by the number of the leaf.
+    contents = {"": dict(enumerate(map(_contents, leaves)))}
+    for which in "adjoint", "dual":
+        others = enumerate(leaf._companion(which) for leaf in leaves)
+        contents[which] = {k: _contents(other) for k, other in others if _is_placed(other)}
     options = {
         "shape": source.shape,
         "offset": tuple(storage.lowest_index) or None,
         "order": _order(storage.strides),
         "layout": _layout(source),
-        "name": source.name if isinstance(source, StructField) else storage.name,
-        "needs_grad": "grad" in contents,
-        "needs_dual": "dual" in contents,
+        "needs_grad": len(contents["adjoint"]) == len(leaves),
+        "needs_dual": len(contents["dual"]) == len(leaves),
     }
+    name = source._field_name if isinstance(source, StructField) else storage.name
     dtypes = list(source._dtypes) if isinstance(source, MatrixField) else None
-    return _new_field, (_Options(), _element_type(source), dtypes, options, contents)
+    return _new_field, (_Options(), _element_type(source), dtypes, name, options, contents)
+
+
+def _reduce_part(part: Container) -> _Reduced | None:
+    """A member, a component or a gradient goes with its whole, so that the two stay one."""
+    if part._part_of is None or (whole := part._part_of[0]()) is None:
+        return None
+    storages = [leaf._storage for leaf in whole._leaves()]
+    if not all(map(_is_placed, whole._leaves())) or not all(each.is_plain for each in storages):
+        return None
+    boxes = {(*each.shape, *each.lowest_index) for each in [part._first._storage, *storages]}
+    return (part._part_of[1], (whole,)) if len(boxes) == 1 else None
+
+
+def _is_placed(leaf: Container | None) -> bool:
+    return leaf is not None and leaf._storage.tree is not None
 
 
 def require_plain(container: Container, done: str) -> None:
@@ -175,22 +197,27 @@ def require_plain(container: Container, done: str) -> None:
 
 
 def _new_field(
-    _: None, element: Any, dtypes: Any, options: dict[str, Any], contents: dict[str, Any]
+    _: None, element: Any, dtypes: Any, name: str, options: dict[str, Any], contents: dict[str, Any]
 ) -> Any:
     if dtypes is None:
-        made = field(element, **options)
+        made = field(element, name=name, **options)
     else:
-        made = _matrix_field(element.n, element.m, dtypes, ndim=element.ndim, **options)
-    for name, arrays in contents.items():
-        parts = _of_one_type(getattr(made, name) if name else made)
-        for part, array in zip(parts, arrays, strict=True):
-            part.from_numpy(array)
+        made = _matrix_field(element.n, element.m, dtypes, name=name, ndim=element.ndim, **options)
+    leaves = list(made._leaves())
+    for which, by_leaf in contents.items():
+        for number, arrays in by_leaf.items():
+            leaf = leaves[number]._companion(which) if which else leaves[number]
+            if not _is_placed(leaf):  # Only some members have this companion.
+                shape, order, offset = options["shape"], options["order"], options["offset"]
+                placed(leaf, shape, order, offset, False, False, options["layout"])
+            for part, array in zip(_of_one_type(leaf), arrays, strict=True):
+                part.from_numpy(array)
     return made
 
 
 def _element_type(container: Container) -> Any:
     if container._members:
-        return container._type
+        return container._value_type
     return value_type_of(container.dtype, container._element_shape)
 
 

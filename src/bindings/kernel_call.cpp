@@ -149,7 +149,7 @@ class Call {
   }
 
   void add_pack(const Parameter& parameter, PyObject* pack) {
-    static PyObject* const attribute = PyUnicode_InternFromString("_arguments");
+    static PyObject* const attribute = PyUnicode_InternFromString("__arguments__");
     const nb::object entries = nb::getattr(pack, attribute, nb::none());
     const bool may_fit =
         PyDict_Check(entries.ptr()) && nb::len(entries) == parameter.members.size();

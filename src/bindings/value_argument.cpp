@@ -134,7 +134,7 @@ Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
     if (matrix_from_python(value, shape, element, Destination::argument, out))
       return out + layout::product(shape);
   } else {
-    static PyObject* const attribute_name = PyUnicode_InternFromString("_entries");
+    static PyObject* const attribute_name = PyUnicode_InternFromString("__entries__");
     const nb::object entries =
         PyDict_Check(value) ? nb::borrow(value) : nb::getattr(value, attribute_name, nb::handle());
     const auto is_given = [&](const auto& member) {

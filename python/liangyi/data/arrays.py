@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -56,14 +57,14 @@ class Ndarray(Container):
 
     @property
     def element_type(self) -> Any:
-        return self._type
+        return self._value_type
 
     @property
     def element_shape(self) -> tuple[int, ...]:
         return self._element_shape
 
     def get_type(self) -> NdarrayMetadata:
-        return NdarrayMetadata(self._type, self.shape, Layout.AOS, self.grad is not None)
+        return NdarrayMetadata(self._value_type, self.shape, Layout.AOS, self.grad is not None)
 
     def copy_from(self, other: Ndarray) -> None:
         """Copies an ndarray of the same shape, converting its scalars."""
@@ -72,7 +73,7 @@ class Ndarray(Container):
         self._copy_from(other)
 
     def __deepcopy__(self, memo: Any = None) -> Ndarray:
-        result = ndarray(self._type, self.shape)
+        result = ndarray(self._value_type, self.shape)
         result.copy_from(self)
         return result
 
@@ -82,11 +83,11 @@ class Ndarray(Container):
         return reduce_ndarray(self)
 
     def __repr__(self) -> str:
-        return f"<ti.ndarray of {self._type}, shape {self.shape}>"
+        return f"<ti.ndarray of {self._value_type}, shape {self.shape}>"
 
     def _place(self, element: Any, tree: Any, node: int) -> None:
         self._place_scalars(resolve_dtype(element), (), tree, node)
-        self._type = self._dtype
+        self._value_type = self._dtype
 
     def _place_scalars(self, dtype: DataType, shape: tuple[int, ...], tree: Any, node: int) -> None:
         if isinstance(dtype, QuantType):
@@ -111,7 +112,7 @@ class _CompoundNdarray(Ndarray):
     def _place(self, element: Any, tree: Any, node: int) -> None:
         shape = element_shape_of(element.shape)
         self._place_scalars(resolve_dtype(element.dtype), shape, tree, node)
-        self._type = element
+        self._value_type = element
         self.n, self.m = element.n, element.m
 
 
@@ -163,7 +164,7 @@ class StructNdarray(Ndarray):
         self._members = members = {key: _blank(t) for key, t in element.members.items()}
         for key, member in members.items():
             member._place(element.members[key], tree, inner)
-        self._type = element
+        self._value_type = element
         self._structured = numpy_dtype_of(element)
 
 
@@ -174,7 +175,7 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
     result = _blank(dtype)
     Ndarray.__init__(result, dtype, shape)
     if needs_grad:
-        result.grad = ndarray(dtype, result.shape)
+        result.grad = result._add_part(ndarray(dtype, result.shape), operator.attrgetter("grad"))
         result._first._storage.adjoint = result.grad._first._storage
     return result
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -34,7 +35,9 @@ class Container(_core.Container):
     _element_shape: tuple[int, ...] = ()
     _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
     _dtype: DataType
-    _type: Any
+    _value_type: Any
+    #: The container that this is a member, a component or a companion of, and the way from there.
+    _part_of: tuple[weakref.ref[Container], Callable[[Any], Any]] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -155,6 +158,11 @@ class Container(_core.Container):
     @property
     def _first(self) -> Container:
         return next(iter(self._members.values()))._first if self._members else self
+
+    def _add_part(self, part: Any, way: Callable[[Any], Any]) -> Any:
+        if part is not None and part._part_of is None:
+            part._part_of = weakref.ref(self), way
+        return part
 
     def _leaves(self) -> Iterator[Container]:
         if not self._members:
@@ -294,14 +302,14 @@ class _Memory:
 def struct_element(container: Container, key: Any) -> StructView:
     """`container[key]`, as a live view of a struct."""
     container._first._element(key)  # Checks the key.
-    return StructView(container._type, container._members, key)
+    return StructView(container._value_type, container._members, key)
 
 
 def assign_struct(container: Container, key: Any, value: Any) -> None:
     """`container[key] = value`, which changes nothing unless every member fits."""
     # A view may be of this very element, so all is read before anything is written.
     values = list(
-        _member_values(container, value.to_dict() if isinstance(value, Struct) else value)
+        _member_values(container, Struct.to_dict(value) if isinstance(value, Struct) else value)
     )
     for leaf, member in values:
         leaf._element(key).check(member)

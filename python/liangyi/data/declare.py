@@ -53,7 +53,7 @@ def field(
         needs_dual: Also places `.dual`.
         layout: For elements that have components.
     """
-    return _placed(_of_type(dtype, name), shape, order, offset, needs_grad, needs_dual, layout)
+    return placed(_of_type(dtype, name), shape, order, offset, needs_grad, needs_dual, layout)
 
 
 def vector_field(
@@ -69,7 +69,7 @@ def vector_field(
 ) -> Any:
     """`ti.Vector.field`. `dtype` may be a list, with a type for each component."""
     made = _of_matrices((n,), dtype, name)
-    return _placed(made, shape, order, offset, needs_grad, needs_dual, layout)
+    return placed(made, shape, order, offset, needs_grad, needs_dual, layout)
 
 
 def matrix_field(
@@ -87,7 +87,7 @@ def matrix_field(
 ) -> Any:
     """`ti.Matrix.field`. `dtype` may be a nested list, with a type for each component."""
     made = _of_matrices((n,) if ndim == 1 and m == 1 else (n, m), dtype, name)
-    return _placed(made, shape, order, offset, needs_grad, needs_dual, layout)
+    return placed(made, shape, order, offset, needs_grad, needs_dual, layout)
 
 
 def struct_field(
@@ -104,7 +104,7 @@ def struct_field(
 ) -> Any:
     """`ti.Struct.field`."""
     made = _of_type(struct_type or StructType(**members, __struct_methods=methods), name)
-    return _placed(made, shape, order, offset, needs_grad, needs_dual, layout)
+    return placed(made, shape, order, offset, needs_grad, needs_dual, layout)
 
 
 def element_shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
@@ -159,7 +159,7 @@ def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> A
     return storage
 
 
-def _placed(
+def placed(
     made: Field,
     shape: Any,
     order: str | None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,30 @@ class Field(Container):
 
     def __str__(self) -> str:
         try:
-            return str(self.to_numpy())
+            return str(type(self).to_numpy(self))
         except RuntimeError:  # It is not placed, or it has been freed.
             return repr(self)
 
+    @functools.cached_property
+    def _companions(self) -> dict[str, Any]:
+        return {}
+
     def _companion(self, which: str) -> Any:
+        """`.grad` or `.dual`, which a member of that name may hide."""
+        if which not in self._companions:
+            made = self._new_companion(which)
+            self._companions[which] = self._add_part(made, methodcaller("_companion", which))
+        return self._companions[which]
+
+    def _new_companion(self, which: str) -> Any:
         raise NotImplementedError
+
+    def _show_members(self) -> None:
+        """Makes members attributes, which hide all but properties and our own private names."""
+        for name, member in self._members.items():
+            is_ours = name in vars(self) or hasattr(type(self), name)
+            if not (is_ours and name.startswith("_")):
+                self.__dict__[name] = member
 
     def _as_argument(self, name: str) -> Any:
         raise TaichiRuntimeTypeError(
@@ -93,7 +112,7 @@ class ScalarField(Field):
     def __repr__(self) -> str:
         return "<ti.field>"
 
-    def _companion(self, which: str) -> ScalarField | None:
+    def _new_companion(self, which: str) -> ScalarField | None:
         storage = getattr(self._storage, which)
         return storage and ScalarField(storage, self._dtype)
 
@@ -118,7 +137,8 @@ class MatrixField(Field):
             raise IndexError(f"an element of the shape {self._element_shape} has no entry {(i, j)}")
         k = i * self.m + j
         if k not in self._components:
-            self._components[k] = ScalarField(self._storage.part(k), self._dtypes[k])
+            made = ScalarField(self._storage.part(k), self._dtypes[k])
+            self._components[k] = self._add_part(made, methodcaller("get_scalar_field", i, j))
         return self._components[k]
 
     def to_numpy(  # type: ignore[override]
@@ -133,7 +153,7 @@ class MatrixField(Field):
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
         return (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
 
-    def _companion(self, which: str) -> MatrixField | None:
+    def _new_companion(self, which: str) -> MatrixField | None:
         storage = getattr(self._storage, which)
         return storage and MatrixField(storage, self._dtypes, self._element_shape)
 
@@ -148,10 +168,12 @@ class StructField(Field):
     ) -> None:
         super().__init__(None, False)
         self._members = members
-        self._type = struct_type
-        self.name = name or "<Struct>"
+        self._value_type = struct_type
+        self.name = self._field_name = name or "<Struct>"
         self.struct_methods = struct_type.methods
-        self.__dict__.update(members)
+        for key, member in members.items():
+            self._add_part(member, functools.partial(StructField.get_member_field, key=key))
+        self._show_members()
 
     __getitem__ = struct_element
     __setitem__ = assign_struct
@@ -183,11 +205,10 @@ class StructField(Field):
     def __repr__(self) -> str:
         return f"<ti.Struct.field of {', '.join(self._members)}>"
 
-    def _companion(self, which: str) -> StructField | None:
-        name = "grad" if which == "adjoint" else which
-        members = {key: getattr(member, name) for key, member in self._members.items()}
+    def _new_companion(self, which: str) -> StructField | None:
+        members = {key: member._companion(which) for key, member in self._members.items()}
         members = {key: member for key, member in members.items() if member is not None}
         if len(members) == len(self._members):
-            return StructField(members, self._type)
-        real_members = StructType(**{key: self._type.members[key] for key in members})
+            return StructField(members, self._value_type)
+        real_members = StructType(**{key: self._value_type.members[key] for key in members})
         return StructField(members, real_members) if members else None

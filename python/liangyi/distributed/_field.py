@@ -66,8 +66,8 @@ class DistributedField(Field):
         self._element_shape = held._element_shape
         self._members = {key: DistributedField(m, split) for key, m in held._members.items()}
         if self._members:
-            self._type = held._type
-            self.__dict__.update(self._members)
+            self._value_type = held._value_type
+            self._show_members()
         else:
             self._dtype = held._dtype
         if isinstance(held, MatrixField):
@@ -102,9 +102,9 @@ class DistributedField(Field):
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
         if isinstance(other, DistributedField) and other._split.partition == self._split.partition:
-            self._held.copy_from(other._held)
+            self._held._copy_from(other._held)
         else:
-            self.from_numpy(other.to_numpy())
+            DistributedField.from_numpy(self, type(other).to_numpy(other))
 
     def __getitem__(self, key: Any) -> Any:
         index = self._index(key)

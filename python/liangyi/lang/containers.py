@@ -158,7 +158,7 @@ def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
             key: _declare(translation, member, f"{name}.{key}")
             for key, member in field._members.items()
         }
-        return KernelArray(translation.emitter, members, field._type)
+        return KernelArray(translation.emitter, members, field._value_type)
     access = translation.draft.add_field(field._storage, name)
     container = _core.KernelContainer(access, name, True, False)
     if field._subdomain is not None:

@@ -130,7 +130,9 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
     try:
         return getattr(owner, node.attr)
     except AttributeError as error:
-        known = [*owner._entries, *owner._methods] if isinstance(owner, Struct) else dir(owner)
+        known = (
+            [*owner.__entries__, *owner.__methods__] if isinstance(owner, Struct) else dir(owner)
+        )
         if node.attr in known:  # A property failed.
             raise
         raise TaichiCompilationError(f"{error}{suggestion(node.attr, known)}") from None

@@ -50,7 +50,7 @@ def pieces_of(value: Any, spec: str = "") -> Iterator[Piece]:
             yield from pieces_of(item, spec)
         yield "]"
     elif isinstance(value, Struct | dict):
-        members = value._entries if isinstance(value, Struct) else value
+        members = value.__entries__ if isinstance(value, Struct) else value
         yield "{"
         for k, (name, member) in enumerate(members.items()):
             yield f"{', ' if k else ''}{name!r}: "

@@ -271,7 +271,7 @@ class InlinedFrame(Frame):
 def _outline(value: Any) -> Any:
     """What two results must have in common to be stored in the same variables."""
     if isinstance(value, Struct):
-        return Struct, _outline(dict(value._entries))
+        return Struct, _outline(dict(value.__entries__))
     if isinstance(value, dict):
         return dict, [(key, _outline(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):

@@ -96,7 +96,7 @@ class DynamicList:
 
 def list_node(field: Field) -> SNode | None:
     """The dynamic node that a field is placed in, if it is."""
-    node = field.parent() if field._first._storage.tree is not None else None
+    node = field.snode.parent() if field._first._storage.tree is not None else None
     while node is not None and node._kind is _Kind.packed:
         node = node.parent()
     return node if node is not None and node._kind is _Kind.dynamic else None
@@ -123,8 +123,8 @@ def scalars_of(indices: Any) -> list[Any]:
 
 def _members(value: Any) -> Iterator[Any]:
     if isinstance(value, Struct):
-        for name in value.keys:
-            yield from _members(value[name])
+        for member in value:
+            yield from _members(member)
     elif isinstance(value, list | tuple):
         for part in value:
             yield from _members(part)

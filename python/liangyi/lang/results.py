@@ -22,7 +22,7 @@ def native_scalars(types: list[Any]) -> list[Any]:
 def flatten(emitter: Any, value_type: Any, value: Any) -> list[Any]:
     """The scalars of a value that should have a type, converted to it."""
     if isinstance(value_type, StructType):
-        if not isinstance(value, Struct) or list(value._entries) != list(value_type.members):
+        if not isinstance(value, Struct) or list(value.__entries__) != list(value_type.members):
             raise TaichiCompilationError(f"expected a {value_type}")
         members = value_type.members.items()
         return [x for name, member in members for x in flatten(emitter, member, value[name])]

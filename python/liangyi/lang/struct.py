@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 
 
 class Struct:
-    """Named values, as in `ti.Struct(mass=1.0, velocity=[0.0, 0.0])`."""
+    """Named values, as in `ti.Struct(mass=1.0, velocity=[0.0, 0.0])`.
 
-    __slots__ = ("__weakref__", "_entries", "_methods", "_type")
-    _entries: MutableMapping[str, Any]
-    _methods: Mapping[str, Any]
-    _type: StructType | None
+    A member or a method hides whatever this class has of the same name. So its own state has names
+    of Python's reserved form, and the library calls its other methods through the class.
+    """
+
+    __slots__ = ("__entries__", "__methods__", "__type__", "__weakref__")
+    __entries__: MutableMapping[str, Any]
+    __methods__: Mapping[str, Any]
+    __type__: StructType | None
 
     def __init__(self, /, *args: Any, **members: Any) -> None:
         if len(args) == 1 and not members and isinstance(args[0], dict):
@@ -29,94 +33,97 @@ class Struct:
             raise TaichiSyntaxError("ti.Struct takes either one dict or members by keyword")
         methods = members.pop("__struct_methods", {})
         members.pop("__matrix_ndim", None)
+        check_member_names(members)
         _initialize(self, {name: _member(value) for name, value in members.items()}, methods, None)
 
+    def __getattribute__(self, name: str) -> Any:
+        if is_reserved(name):
+            return object.__getattribute__(self, name)
+        if name in self.__entries__:
+            return self.__entries__[name]
+        if name not in self.__methods__:
+            return object.__getattribute__(self, name)
+        method = self.__methods__[name]
+        if hasattr(method, "__get__"):
+            return method.__get__(self, type(self))
+        return MethodType(method, self)
+
     def __getattr__(self, name: str) -> Any:
-        if name not in Struct.__slots__:
-            if name in self._entries:
-                return self._entries[name]
-            if name in self._methods:
-                method = self._methods[name]
-                if hasattr(method, "__get__"):
-                    return method.__get__(self, type(self))
-                return MethodType(method, self)
-        raise AttributeError(self._lacks(name))
+        if is_reserved(name):
+            raise AttributeError(name)
+        if name in self.__methods__:  # A property has failed, and its error is the one to show.
+            return self.__methods__[name].__get__(self, type(self))
+        return self.__entries__[_member_called(self, name)]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in Struct.__slots__:
-            object.__setattr__(self, name, value)
-        elif name in self._entries:
-            self[name] = value
-        else:
-            raise AttributeError(self._lacks(name))
+        self[_member_called(self, name)] = value
 
     def __getitem__(self, name: str) -> Any:
-        return self._entries[name]
+        return self.__entries__[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        if name not in self._entries:
-            raise KeyError(self._lacks(name))
-        member = self._entries[name]
+        if name not in self.__entries__:
+            raise KeyError(_lacks(self, name))
+        member = self.__entries__[name]
         if isinstance(member, Struct):
-            for inner in member._entries:
+            for inner in member.__entries__:
                 member[inner] = value[inner]
         elif isinstance(member, Matrix):
             member._assign(value)
         else:
-            self._entries[name] = value
+            self.__entries__[name] = value
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.__entries__)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._entries.values())
+        return iter(self.__entries__.values())
 
     def __repr__(self) -> str:
-        return str(self.to_dict())
+        return str(Struct.to_dict(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return struct_of, (dict(self._entries), self._methods, self._type)
+        return struct_of, (dict(self.__entries__), self.__methods__, self.__type__)
 
     def __copy__(self) -> Struct:
-        return struct_of(dict(self._entries), self._methods, self._type)
+        return struct_of(dict(self.__entries__), self.__methods__, self.__type__)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Struct:
-        return struct_of(copy.deepcopy(dict(self._entries), memo), self._methods, self._type)
-
-    def _lacks(self, name: str) -> str:
-        if name in Struct.__slots__:
-            return name
-        return f"the struct has no member '{name}'; it has {', '.join(self._entries)}"
+        return struct_of(
+            copy.deepcopy(dict(self.__entries__), memo), self.__methods__, self.__type__
+        )
 
     @property
     def keys(self) -> Any:
         """The names of the members."""
-        return self._entries.get("keys", list(self._entries))
+        return list(self.__entries__)
 
     @property
     def items(self) -> Any:
-        return self._entries.get("items", self._entries.items())
+        return self.__entries__.items()
 
     @property
     def entries(self) -> Any:
-        return self._entries.get("entries", self._entries)
+        return self.__entries__
 
     @property
     def methods(self) -> Any:
-        return self._entries.get("methods", self._methods)
+        return self.__methods__
 
     def to_dict(self, include_methods: bool = False, include_ndim: bool = False) -> dict[str, Any]:
         """The members as a dict, in which structs are dicts and matrices are lists."""
         result: dict[str, Any] = {}
-        for name, value in self._entries.items():
+        for name, value in self.__entries__.items():
             if isinstance(value, Struct):
-                value = value.to_dict(include_methods, include_ndim)
+                value = Struct.to_dict(value, include_methods, include_ndim)
             result[name] = value.to_list() if isinstance(value, Matrix) else value
         if include_methods:
-            result["__struct_methods"] = self._methods
+            result["__struct_methods"] = self.__methods__
         if include_ndim:
             result["__matrix_ndim"] = {
-                name: value.ndim for name, value in self._entries.items() if hasattr(value, "ndim")
+                name: value.ndim
+                for name, value in self.__entries__.items()
+                if hasattr(type(value), "ndim")
             }
         return result
 
@@ -173,10 +180,40 @@ def struct_of(
     return result
 
 
+def is_reserved(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def is_private(name: str) -> bool:
+    return name.startswith("__") and not name.endswith("__")
+
+
+def check_member_names(names: Iterable[Any]) -> None:
+    for name in names:
+        if isinstance(name, str) and is_reserved(name):
+            raise TaichiSyntaxError(
+                f"a member cannot be called '{name}', since Python reserves names of that form"
+            )
+
+
+def _member_called(struct: Struct, name: str) -> str:
+    """The member that an attribute stands for. In a class, `s.__n` comes as `s._Class__n`."""
+    if name in struct.__entries__:
+        return name
+    for member in struct.__entries__:
+        if is_private(member) and name.startswith("_") and name.endswith(member):
+            return member
+    raise AttributeError(_lacks(struct, name))
+
+
+def _lacks(struct: Struct, name: str) -> str:
+    return f"the struct has no member '{name}'; it has {', '.join(struct.__entries__)}"
+
+
 def _initialize(struct: Struct, entries: Any, methods: Any, struct_type: Any) -> None:
-    object.__setattr__(struct, "_entries", entries)
-    object.__setattr__(struct, "_methods", methods)
-    object.__setattr__(struct, "_type", struct_type)
+    object.__setattr__(struct, "__entries__", entries)
+    object.__setattr__(struct, "__methods__", methods)
+    object.__setattr__(struct, "__type__", struct_type)
 
 
 def _member(value: Any) -> Any:

@@ -58,7 +58,7 @@ def _describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return "a NumPy array; pass it to the kernel as a ti.types.ndarray(), or use ti.Matrix(a)"
     if isinstance(value, Struct):
-        return f"a struct; use one of its members: {', '.join(value._entries)}"
+        return f"a struct; use one of its members: {', '.join(value.__entries__)}"
     if isinstance(value, str):
         return "a string; pass it as a ti.template(), or test it inside ti.static"
     if hasattr(type(value), "shape") or hasattr(type(value), "from_numpy"):

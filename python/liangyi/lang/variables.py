@@ -30,7 +30,9 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if type(value) is Expr:
         return function(value)
     if isinstance(value, Struct):
-        return struct_of(map_leaves(function, dict(value._entries)), value._methods, value._type)
+        return struct_of(
+            map_leaves(function, dict(value.__entries__)), value.__methods__, value.__type__
+        )
     if isinstance(value, list):
         return [map_leaves(function, item) for item in value]
     if isinstance(value, tuple):
@@ -82,12 +84,13 @@ def store(emitter: Any, target: Any, value: Any) -> None:
 
 def _store_parts(emitter: Any, target: Any, value: Any) -> None:
     if isinstance(target, Struct):
-        members = value._entries if isinstance(value, Struct) else value
-        if not isinstance(members, dict) or members.keys() != target._entries.keys():
+        members = value.__entries__ if isinstance(value, Struct) else value
+        if not isinstance(members, dict) or members.keys() != target.__entries__.keys():
             raise TaichiTypeError(
-                f"a struct takes a struct or a dict with its members: {', '.join(target._entries)}"
+                "a struct takes a struct or a dict with its members: "
+                + ", ".join(target.__entries__)
             )
-        for name, member in target._entries.items():
+        for name, member in target.__entries__.items():
             _store_parts(emitter, member, members[name])
     elif isinstance(target, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(target):

@@ -37,7 +37,7 @@ class SparseMatrixBuilder:
                 f"max_num_triplets must be 0 to {_operands.MAX_EXTENT:,}, not {max_num_triplets}"
             )
         # A launch reads this attribute, as it does an argpack's. See lang/triplets.py.
-        self._arguments = {
+        self.__arguments__ = {
             "count": ndarray(i32, 1),
             "places": VectorNdarray(3, i32, self._capacity + 1),
             "values": ndarray(self.dtype, self._capacity + 1),
@@ -50,7 +50,7 @@ class SparseMatrixBuilder:
         """
         matrix = SparseMatrix(self.num_rows, self.num_cols, None, self.dtype, self._storage_format)
         count, places, values = self._triplets()
-        self._arguments["count"][0] = 0
+        self.__arguments__["count"][0] = 0
         if count > self._capacity:
             raise TaichiRuntimeError(
                 f"kernels added {count:,} triplets to a builder with room for {self._capacity:,}; "
@@ -79,7 +79,9 @@ class SparseMatrixBuilder:
         )
 
     def _triplets(self) -> tuple[int, np.ndarray, np.ndarray]:
-        count = self._arguments["count"][0] % 2**32
+        count = self.__arguments__["count"][0] % 2**32
         kept = slice(min(count, self._capacity))
-        places, values = (np.asarray(self._arguments[name])[kept] for name in ("places", "values"))
+        places, values = (
+            np.asarray(self.__arguments__[name])[kept] for name in ("places", "values")
+        )
         return count, places, values

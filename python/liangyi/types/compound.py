@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, SupportsIndex
 
@@ -12,7 +13,7 @@ from liangyi import _core
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi.lang.matrix import Matrix, matrix_of, within_limit
-from liangyi.lang.struct import Struct, struct_of
+from liangyi.lang.struct import Struct, check_member_names, struct_of
 from liangyi.types.annotations import annotations_of
 from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
 
@@ -46,14 +47,29 @@ class MatrixType:
             raise TaichiTypeError(f"{self} leaves its size or type open, so it cannot make a value")
         current = translation()
         if current is not None:
-            return current.emitter.assemble(self.dtype.scalar, self.shape, args)
+            return current.emitter.assemble(self.dtype.scalar, self.shape, self._parts(args))
         entries = list(_flattened(args))
         count = math.prod(self.shape)
         if len(entries) == 1 and np.isscalar(args[0]):
             entries *= count
-        if len(entries) != count:
+        if len(entries) < count:
             raise TaichiCompilationError(f"{self} has {count} entries but got {len(entries)}")
-        return matrix_of(np.array(entries).astype(self.dtype.numpy).reshape(self.shape))
+        if len(entries) > count:  # Taichi's programs count on this.
+            text = f"only the first {count} of {len(entries)} entries are used"
+            warnings.warn(text, stacklevel=2)
+        return matrix_of(np.array(entries[:count]).astype(self.dtype.numpy).reshape(self.shape))
+
+    def _parts(self, values: Any) -> list[Any]:
+        """The arguments of a call in a kernel, with NumPy's arrays as literals of this type."""
+        parts: list[Any] = []
+        for value in values:
+            if isinstance(value, np.ndarray):
+                parts += map(self.dtype, value.astype(self.dtype.numpy).ravel().tolist())
+            elif isinstance(value, list | tuple) and np.ndarray in map(type, value):
+                parts += self._parts(value)
+            else:
+                parts.append(value)
+        return parts
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, Matrix | _core.Expr) and value.get_shape() == self.shape
@@ -95,6 +111,7 @@ class StructType:
 
     def __init__(self, /, **members: Any) -> None:
         self.methods: dict[str, Callable[..., Any]] = dict(members.pop("__struct_methods", {}))
+        check_member_names(members)
         self.members = {name: _member_type(name, member) for name, member in members.items()}
         self.__name__ = "struct"
         self._defaults: dict[str, Any] = {}
@@ -109,7 +126,7 @@ class StructType:
 
     def cast(self, struct: Struct | dict[str, Any]) -> Any:
         """A copy of a struct or a dict that has the same members, converted to this type."""
-        entries = struct._entries if isinstance(struct, Struct) else struct
+        entries = struct.__entries__ if isinstance(struct, Struct) else struct
         if entries.keys() != self.members.keys():
             raise TaichiSyntaxError(
                 f"expected the members {list(self.members)} but got {list(entries)}"
@@ -120,12 +137,12 @@ class StructType:
         return self(*[value] * len(self.members))
 
     def __instancecheck__(self, value: object) -> bool:
-        if not isinstance(value, Struct) or list(value._entries) != list(self.members):
+        if not isinstance(value, Struct) or list(value.__entries__) != list(self.members):
             return False
-        if value._type is self:
+        if value.__type__ is self:
             return True
-        if value._type is not None:
-            return _signature(value._type) == _signature(self)
+        if value.__type__ is not None:
+            return _signature(value.__type__) == _signature(self)
         return all(_could_be(member, value[name]) for name, member in self.members.items())
 
     def field(self, **options: Any) -> Any:

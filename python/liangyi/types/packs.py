@@ -9,72 +9,77 @@ import numpy as np
 
 from liangyi.lang.exception import TaichiRuntimeTypeError, TaichiSyntaxError
 from liangyi.lang.matrix import Matrix
-from liangyi.lang.struct import Struct
+from liangyi.lang.struct import Struct, check_member_names, is_reserved
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType
 from liangyi.types.primitives import resolve_dtype
 
 
 class ArgPack:
-    """Named arguments, which can be changed between calls. An argpack type makes one."""
+    """Named arguments, which can be changed between calls. An argpack type makes one.
 
-    __slots__ = ("_arguments", "_type")
-    _arguments: dict[str, Any]
-    _type: ArgPackType
+    As in a struct, a member hides whatever this class has of the same name.
+    """
+
+    __slots__ = ("__arguments__", "__type__")
+    __arguments__: dict[str, Any]
+    __type__: ArgPackType
 
     def __init__(self, pack_type: ArgPackType, arguments: dict[str, Any]) -> None:
-        object.__setattr__(self, "_type", pack_type)
-        object.__setattr__(self, "_arguments", {})
+        object.__setattr__(self, "__type__", pack_type)
+        object.__setattr__(self, "__arguments__", {})
         for name in pack_type.members:
             self[name] = arguments[name]
 
     @property
     def keys(self) -> list[str]:
-        return list(self._arguments)
+        return list(self.__arguments__)
 
     @property
     def items(self) -> Any:
-        return self._arguments.items()
+        return self.__arguments__.items()
 
     def to_dict(self) -> dict[str, Any]:
         """The members as a dict, in which packs and structs are dicts and matrices are lists."""
-        return {name: _plain(value) for name, value in self._arguments.items()}
+        return {name: _plain(value) for name, value in self.__arguments__.items()}
 
     def __getitem__(self, name: str) -> Any:
-        return self._arguments[name]
+        return self.__arguments__[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._arguments[name] = _converted(name, self._type.members[name], value)
+        self.__arguments__[name] = _converted(name, self.__type__.members[name], value)
+
+    def __getattribute__(self, name: str) -> Any:
+        if not is_reserved(name) and name in self.__arguments__:
+            return self[name]
+        return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
-        self._require(name)
-        return self[name]
+        raise AttributeError(name if is_reserved(name) else _lacks(self, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._require(name)
+        if name not in self.__arguments__:
+            raise AttributeError(_lacks(self, name))
         self[name] = value
 
     def __len__(self) -> int:
-        return len(self._arguments)
+        return len(self.__arguments__)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._arguments.values())
+        return iter(self.__arguments__.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArgPack, (self._type, self._arguments)
+        return ArgPack, (self.__type__, self.__arguments__)
 
     def __repr__(self) -> str:
-        return str(self.to_dict())
-
-    def _require(self, name: str) -> None:
-        if name not in self._arguments:
-            raise AttributeError(f"the argpack has no member '{name}'; it has {self.keys}")
+        return str(_plain(self))
 
 
 class ArgPackType:
     """Annotates a parameter that takes an argpack, and makes one when it is called."""
 
     def __init__(self, /, **members: Any) -> None:
+        check_member_names(members)
         self.members = {
             name: NdarrayType() if member is NdarrayType else member
             for name, member in members.items()
@@ -96,7 +101,7 @@ class ArgPackType:
         return ArgPack(self, given)
 
     def __instancecheck__(self, value: object) -> bool:
-        return isinstance(value, ArgPack) and value.keys == list(self.members)
+        return isinstance(value, ArgPack) and list(value.__arguments__) == list(self.members)
 
     def __repr__(self) -> str:
         return f"argpack({', '.join(f'{name}={member}' for name, member in self.members.items())})"
@@ -138,7 +143,11 @@ def _converted(name: str, member: Any, value: Any) -> Any:
     raise TaichiRuntimeTypeError(f"the member '{name}' must be {member}, but got {value!r}")
 
 
+def _lacks(pack: ArgPack, name: str) -> str:
+    return f"the argpack has no member '{name}'; it has {list(pack.__arguments__)}"
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, ArgPack | Struct):
-        return value.to_dict()
+        return type(value).to_dict(value)  # type: ignore[arg-type]
     return value.to_list() if isinstance(value, Matrix) else value
