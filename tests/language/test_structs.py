@@ -1,6 +1,7 @@
 """Structs and dataclasses, in kernels and in Python."""
 
 import copy
+import pickle
 
 import pytest
 
@@ -122,3 +123,71 @@ def test_members_can_be_added_to_a_type():
 
     run()
     assert grains[0].to_dict() == {"n": 2, "heat": 0.5}
+
+
+@pytest.mark.parametrize(
+    "name",
+    """_type _entries _methods _members _storage _arguments parent snode shape grad name keys items
+    entries to_dict to_numpy fill field self __n""".split(),
+)
+def test_a_member_may_have_any_name(name):
+    Pair = ti.types.struct(**{name: ti.f32, "other": ti.f32})
+    Pack = ti.types.argpack(**{name: ti.f32})
+    pairs = Pair.field(shape=2, needs_grad=True)
+    nested = ti.Struct.field({"inner": Pair}, shape=2, needs_grad=True)
+
+    @ti.kernel
+    def work(given: Pair, pack: Pack) -> Pair:
+        own = given
+        own[name] += getattr(given, name) + getattr(pack, name)
+        pairs[1] = nested[0].inner = own
+        return own
+
+    value, pack = Pair(**{name: 1}), Pack(**{name: 0})
+    setattr(value, name, getattr(value, name) + 2)
+    setattr(pack, name, getattr(pack, name) + 10)
+    result = work(value, pack)
+    pairs[0] = value
+    assert [getattr(each, name) for each in (result, pairs[1], nested[0].inner)] == [16] * 3
+    assert repr(value) == repr({name: 3.0, "other": 0.0})
+    member = pairs.get_member_field(name)
+    assert member.to_numpy().tolist() == [3, 16]
+    assert nested.grad.inner.get_member_field(name) is nested.inner.get_member_field(name).grad
+    assert getattr(pickle.loads(pickle.dumps(pairs))[1], name) == 16
+    if name not in ("_members", "_storage", "snode", "shape", "keys"):
+        assert getattr(pairs, name) is member
+
+
+def test_private_names_in_methods():
+    @ti.dataclass
+    class Lamp:
+        _type: ti.i32
+        __watts: ti.i32
+
+        @ti.func
+        def cost(self, __hours):
+            return self.__watts * __hours if self._type == 2 else 0
+
+    Meter = ti.types.struct(__rate=ti.i32)
+
+    @ti.data_oriented
+    class _House:
+        def __init__(self):
+            self.__base = 1000
+
+        @ti.func
+        def __twice(self, __n: ti.i32):
+            return sum([__n for __k in ti.static(range(2))])
+
+        @ti.kernel
+        def bill(self, __hours: ti.i32) -> ti.i32:
+            __meter = Meter(__rate=5)
+            return self.__base + self.__twice(Lamp(2, 40).cost(__hours)) + __meter.__rate
+
+    assert _House().bill(3) == 1245
+
+
+def test_a_member_cannot_have_a_name_that_python_reserves():
+    for make in ti.types.struct, ti.types.argpack, ti.Struct:
+        with pytest.raises(ti.TaichiSyntaxError, match="'__class__', since Python reserves"):
+            make(__class__=ti.i32)

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from liangyi.lang.exception import TaichiSyntaxError
+from liangyi.lang.private_names import mangle_private_names
 from liangyi.types.annotations import closure_of
 
 
@@ -51,7 +52,7 @@ class Source:
                 continue
             node = node.body[0] if is_indented else node
             if isinstance(node, ast.FunctionDef) and node.name == self.code.co_name:
-                return node
+                return mangle_private_names(node, self.function)
             break
         raise TaichiSyntaxError(
             f"the source of '{self.name}' cannot be read from {self.file}, so it cannot be "
