@@ -324,3 +324,28 @@ def test_generic_code_can_ask_what_a_kernel_value_is():
         return vec4(scalars, half_of_first(ivec2(n)), half_of_first(vec2(x)))
 
     assert halves(5, 5).to_list() == [2, 2.5, 2, 2.5]
+
+
+def test_types_take_numpy_arrays_in_a_kernel():
+    triple, square = np.array([0.1, 2.5, 4]), np.array([[1, 2], [3, 4]])
+    wide, Holder = ti.types.vector(3, ti.f64), ti.types.struct(p=ti.math.vec3)
+
+    @ti.kernel
+    def make(x: ti.f32) -> tuple[wide, ti.math.ivec4, ti.math.mat2, ti.math.mat2, ti.f32]:
+        rows = ti.math.mat2([square[1], [x, x]]) + ti.Matrix([square[0], square[0]])
+        return (
+            wide(triple),
+            ti.math.ivec4(triple, x),
+            ti.math.mat2(square),
+            rows,
+            Holder(triple).p.y,
+        )
+
+    *values, member = make(7)
+    expected = [[0.1, 2.5, 4], [0, 2, 4, 7], [[1, 2], [3, 4]], [[4, 6], [8, 9]]]
+    assert ([value.to_list() for value in values], member) == (expected, 2.5)
+
+
+def test_in_python_a_type_warns_of_surplus_entries():
+    with pytest.warns(UserWarning, match="first 2 of 3 entries"):
+        assert ti.types.vector(2, ti.u8)([1, 0, 1]).to_list() == [1, 0]

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
+import numpy as np
+
 from liangyi import _core
 from liangyi._core import Expr
 from liangyi.data import Field, Ndarray
@@ -165,6 +167,8 @@ def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords)
 def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
     def construct(arr: Any, dt: Any = None, **_: Any) -> Any:
         scalar = None if dt is None else resolve_dtype(dt).scalar
+        if isinstance(arr, list | tuple):
+            arr = [row.tolist() if isinstance(row, np.ndarray) else row for row in arr]
         return frame.emitter.tensor(arr.to_list() if isinstance(arr, Matrix) else arr, scalar)
 
     return (callee if frame.translation.static_depth else construct)(*args, **keywords)
