@@ -218,9 +218,10 @@ def test_matrix_market_is_exact(dtype, tmp_path):
 @pytest.mark.parametrize("storage", ["col_major", "row_major"])
 @pytest.mark.parametrize("ordering", ["AMD", "COLAMD"])
 @pytest.mark.parametrize("solver_type", ["LLT", "LDLT", "LU"])
-def test_direct_solvers(solver_type, ordering, storage):
+@pytest.mark.parametrize("skew", [0, 1e-7, 1])
+def test_direct_solvers(solver_type, ordering, storage, skew):
     a = positive_definite() - (solver_type == "LDLT") * 3 * np.eye(30)
-    given = a + np.triu(random_sparse(30, 30, 5), 1)  # Only LU reads the upper triangle.
+    given = a + skew * np.triu(random_sparse(30, 30, 5), 1)
     b = ti.ndarray(ti.f64, 30)
     b.from_numpy(np.arange(30))
     solver = SparseSolver(ti.f64, solver_type, ordering)
@@ -229,8 +230,18 @@ def test_direct_solvers(solver_type, ordering, storage):
     solver.factorize(A)
     assert solver.info() is True
     x = solver.solve(b).to_numpy()
-    np.testing.assert_allclose((given if solver_type == "LU" else a) @ x, range(30), atol=1e-8)
+    np.testing.assert_allclose(given @ x, range(30), atol=1e-8)
     np.testing.assert_array_equal(dense(A), given)
+
+
+def test_a_solver_keeps_the_precision_of_its_matrix():
+    a = np.array([[1, 1], [1, 1 + 1e-9]])  # Singular in f32.
+    solver, A = SparseSolver(), SparseMatrix(sm=a, dtype=ti.f64)
+    solver.analyze_pattern(A)
+    solver.factorize(A)
+    np.testing.assert_allclose(solver.solve(a @ [1, 2]), [1, 2], rtol=1e-5)
+    solver.compute(SparseMatrix(sm=np.eye(2)))
+    assert solver.solve(np.ones(2)).dtype == np.float32
 
 
 def test_a_failed_factorisation_is_reported():
@@ -245,8 +256,10 @@ def test_a_failed_factorisation_is_reported():
         assert solver.info() is False
         with pytest.raises(ti.TaichiRuntimeError, match=message):
             solver.solve(np.ones(2))
-    with pytest.raises(ti.TaichiRuntimeError, match="is for f32, but the matrix holds f64"):
-        solver.analyze_pattern(SparseMatrix(2, dtype=ti.f64))
+    for triangle in [[4, 2], [0, 4]], [[4, 0], [2, 4]]:
+        with pytest.raises(ValueError, match=r"is a triangle.*solver_type='LU'"):
+            solver.compute(SparseMatrix(sm=np.array(triangle)))
+        assert solver.info() is False
     with pytest.raises(ti.TaichiRuntimeError, match="square"):
         solver.compute(SparseMatrix(2, 3))
     with pytest.raises(ti.TaichiRuntimeError, match="'QR' is none of"):

@@ -6,20 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.exception import TaichiRuntimeError, TaichiRuntimeTypeError
+from liangyi.lang.exception import TaichiRuntimeError
 from liangyi.linalg import _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
-from liangyi.types.primitives import f32
+from liangyi.types.primitives import f32, f64
 
 _SOLVER_TYPES = ("LLT", "LDLT", "LU")
 _ORDERINGS = ("AMD", "COLAMD")
+_ROUNDING = 1e-5  # Relative to the diagonal. It chooses only the pivots, and every entry counts.
+
+
+class _TriangleError(TaichiRuntimeError, ValueError):
+    """A matrix may be half of a symmetric one, as Taichi would take it, or may be all there is."""
 
 
 class SparseSolver:
     """Factorises a matrix once, and then solves for any number of right sides.
 
-    "LLT" is for a positive definite matrix and "LDLT" for a symmetric one; both read only the
-    lower triangle. "LU" is for any.
+    "LLT" is for a positive definite matrix, "LDLT" for a symmetric one, and "LU" for any. The first
+    two turn to "LU" for a matrix that is not symmetric. The work is done in `dtype` or in the type
+    of the matrix, whichever is wider.
     """
 
     def __init__(self, dtype: Any = f32, solver_type: str = "LLT", ordering: str = "AMD") -> None:
@@ -27,7 +33,8 @@ class SparseSolver:
             if given not in choices:
                 raise TaichiRuntimeError(f"{given!r} is none of {', '.join(choices)}")
         self.dtype = _operands.real_type(dtype)
-        self._solver_type = solver_type
+        self._solver_type = self._method = solver_type
+        self._precision = self.dtype
         self._ordering = ordering
         self._factors: Any = None
         self._problem = "there is no matrix yet; call compute(A) or factorize(A) first"
@@ -35,30 +42,28 @@ class SparseSolver:
     def analyze_pattern(self, sparse_matrix: SparseMatrix) -> None:
         """Checks that the matrix suits this solver. `factorize` finds the ordering."""
         square_matrix(sparse_matrix, "a solver")
-        if sparse_matrix.dtype is not self.dtype:
-            raise TaichiRuntimeTypeError(
-                f"the solver is for {self.dtype}, but the matrix holds {sparse_matrix.dtype}"
-            )
 
     def factorize(self, sparse_matrix: SparseMatrix) -> None:
         """Does not raise for a singular matrix; `info` tells."""
-        matrix = square_matrix(sparse_matrix, "a solver").astype(self.dtype.numpy, copy=False)
-        # SuperLU's own blocks are larger, and a third slower on the matrices of 2-D grids.
-        options: dict[str, Any] = {"permc_spec": "COLAMD", "panel_size": 4, "relax": 4}
-        if self._solver_type != "LU":
-            sparse = _operands.scipy("sparse")
-            matrix = sparse.tril(matrix, format="csc") + sparse.tril(matrix, -1, format="csr").T
-            # With pivots from the diagonal, L and U are the factors of L D Lᵀ. An indefinite
-            # matrix needs the freedom to pass over a tiny one.
-            threshold = 0.0 if self._solver_type == "LLT" else 0.001
-            options |= {"diag_pivot_thresh": threshold, "options": {"SymmetricMode": True}}
-        if self._ordering == "AMD" and (self._solver_type != "LU" or _keeps_diagonal(matrix)):
-            options["permc_spec"] = "MMD_AT_PLUS_A"
-
+        matrix = square_matrix(sparse_matrix, "a solver")
+        self._precision = f64 if f64 in (self.dtype, sparse_matrix.dtype) else f32
+        matrix = matrix.astype(self._precision.numpy, copy=False)
         self._factors = None
         if not np.isfinite(matrix.data).all():
             self._problem = "the matrix holds an infinity or a NaN"
             return
+        self._problem = "the matrix was refused"
+        self._method = self._method_for(matrix)
+        # SuperLU's own blocks are larger, and a third slower on the matrices of 2-D grids.
+        options: dict[str, Any] = {"permc_spec": "COLAMD", "panel_size": 4, "relax": 4}
+        if self._method != "LU":
+            # With pivots from the diagonal, L and U are the factors of L D Lᵀ. An indefinite
+            # matrix needs the freedom to pass over a tiny one.
+            threshold = 0.0 if self._method == "LLT" else 0.001
+            options |= {"diag_pivot_thresh": threshold, "options": {"SymmetricMode": True}}
+        if self._ordering == "AMD" and (self._method != "LU" or _keeps_diagonal(matrix)):
+            options["permc_spec"] = "MMD_AT_PLUS_A"
+
         self._problem = "the matrix is singular"
         factorise = _operands.scipy("sparse.linalg").splu
         try:
@@ -74,7 +79,7 @@ class SparseSolver:
     def info(self) -> bool:
         """Whether the matrix could be factorised, and for "LLT", is positive definite."""
         factors = self._factors
-        if factors is None or self._solver_type != "LLT":
+        if factors is None or self._method != "LLT":
             return factors is not None
         is_symmetric = np.array_equal(factors.perm_r, factors.perm_c)
         return is_symmetric and bool((factors.U.diagonal() > 0).all())
@@ -83,8 +88,28 @@ class SparseSolver:
         """The x of A x = b: an ndarray if `b` is one, and otherwise a NumPy array."""
         if self._factors is None:
             raise TaichiRuntimeError(f"cannot solve, because {self._problem}")
-        vectors = _operands.read_vectors(b, self._factors.shape[0], self.dtype, "b")
+        vectors = _operands.read_vectors(b, self._factors.shape[0], self._precision, "b")
         return _operands.in_kind(self._factors.solve(vectors), b)
+
+    def _method_for(self, matrix: Any) -> str:
+        if self._solver_type == "LU" or _is_nearly_symmetric(matrix):
+            return self._solver_type
+        entries = matrix.tocoo()
+        sides = np.sign(entries.row - entries.col)[entries.data != 0]
+        if sides.min() >= 0 or sides.max() <= 0:
+            raise _TriangleError(
+                f"{self._solver_type!r} is for a symmetric matrix, but this one is a triangle; if "
+                "that stands for a symmetric matrix, add the other triangle, and otherwise pass "
+                "solver_type='LU'"
+            )
+        return "LU"
+
+
+def _is_nearly_symmetric(matrix: Any) -> bool:
+    """Whether each entry equals its mirror image, but for the rounding of their assembly."""
+    gaps = (matrix - matrix.T).tocoo()
+    scales = np.sqrt(abs(matrix.diagonal()))
+    return bool((abs(gaps.data) <= _ROUNDING * scales[gaps.row] * scales[gaps.col]).all())
 
 
 def _keeps_diagonal(matrix: Any) -> bool:
