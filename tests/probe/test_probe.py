@@ -174,6 +174,13 @@ def test_csv_with_other_columns_is_left_untouched(content):
     assert (Path("other.csv").read_text(), os.listdir()) == (content, ["other.csv"])
 
 
+def test_a_report_that_is_written_again_stays_private():
+    Path("out.json").touch(0o600)
+    probe(*ONE_CASE, "--json", "out.json")
+    assert json.loads(Path("out.json").read_text())["results"]
+    assert Path("out.json").stat().st_mode & 0o777 == 0o600
+
+
 def test_one_full_file_does_not_cost_the_other():
     done = probe(*ONE_CASE, "--json", "/dev/full", "--output", "log.csv", status=2)
     assert "No space left" in done.stderr

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from liangyi import _files
 from liangyi._roofline.probe_file import VERSION, Device, Probe, ProbeError, load
 
 __all__ = ["Probe", "ProbeError", "load", "remember", "remembered", "run_program"]
@@ -80,11 +81,10 @@ def _covers(probe: Probe, kind: str) -> bool:
 
 def _keep(probe: Probe, kind: str) -> None:
     path = path_for(kind)
-    draft = path.with_suffix(f".{os.getpid()}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(probe.path, draft)
-        os.replace(draft, path)
+        with _files.replacing(path) as draft:
+            shutil.copyfile(probe.path, draft)
     except OSError as error:
         print(f"liangyi: cannot remember the probe in {path}: {error.strerror}", file=sys.stderr)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import html
 import os
 from collections.abc import Iterable, Sequence
@@ -76,21 +75,3 @@ def writing_problem(path: str) -> str | None:
     if not os.access(path if os.path.exists(path) else folder, os.W_OK):
         return "it is read-only"
     return None
-
-
-def write(path: str, text: str) -> None:
-    """Replaces a file, which keeps what it had if that fails."""
-    content = text.encode(errors="replace")
-    if os.path.exists(path) and not os.path.isfile(path):  # Such as a pipe.
-        with open(path, "wb") as file:
-            file.write(content)
-        return
-    target = os.path.realpath(path)
-    draft = f"{target}.{os.getpid()}.part"
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-        os.replace(draft, target)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)

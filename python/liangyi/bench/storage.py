@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
+from liangyi import _files
 from liangyi._json_files import Reader
 from liangyi.bench.errors import BenchError
 
@@ -23,17 +23,11 @@ def expect_version(document: dict[str, Any], newest: int, path: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """The file appears whole or not at all."""
-    path = Path(os.path.realpath(path))
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         if path.exists() and not path.is_file():
             raise BenchError(f"cannot write {path}: it is not a plain file")
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, encoding="utf-8", errors="replace")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        _files.write_bytes(path, text.encode(errors="replace"))
     except OSError as error:
         raise BenchError(f"cannot write {path}: {error.strerror}") from None
 

@@ -6,7 +6,6 @@ import contextlib
 import json
 import math
 import os
-import secrets
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
+from liangyi import _files
 from liangyi._pickling import require_plain
 from liangyi.data.container import Container
 from liangyi.distributed._field import DistributedField
@@ -35,19 +35,13 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
     mine = {name: array for name, array in arrays.items() if array.is_split or team.rank == 0}
     size = sum(array.bytes for array in mine.values())
     outline = [(name, array.describe()) for name, array in arrays.items()]
-    reports = team.share((size, outline, os.path.realpath(path), secrets.token_hex(6)))
-    _, _, target, token = reports[0]
+    reports = team.share((size, outline, os.path.realpath(path)))
+    target = reports[0][2]
     if any(report[1] != outline for report in reports):
         raise ValueError("every rank must save the same arrays, under the same names")
     room = [-(-report[0] // _PAGE) * _PAGE for report in reports]
-    partial = f"{target}.{token}.partial"
-
-    def create() -> None:
-        if team.rank == 0:
-            try:
-                open(partial, "xb").close()
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, target) from None
+    drafts = team.share(team.together(lambda: _files.begin_draft(target) if team.rank == 0 else ""))
+    partial = drafts[0]
 
     def write_blocks() -> dict[str, Any]:
         blocks = {}
@@ -74,7 +68,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
             file.seek(at)
             file.write(index)
             _make_durable(file)
-        os.replace(partial, target)
+        _files.publish(partial, target)
         with contextlib.suppress(OSError):  # Not every file system can sync a folder.
             folder = os.open(os.path.dirname(target), os.O_RDONLY)
             try:
@@ -83,7 +77,6 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
                 os.close(folder)
 
     try:
-        team.together(create)
         blocks = team.share(team.together(write_blocks))
         team.together(lambda: commit(blocks))
     except BaseException:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from liangyi import _core, _program
+from liangyi import _core, _files, _program
 from liangyi.export._entry import Entry
 from liangyi.runtime import state
 from liangyi.runtime.arch import gpu
@@ -66,11 +67,7 @@ def write(
                 "another folder"
             )
     os.makedirs(folder, exist_ok=True)
-    for path, content in paths.items():
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with contextlib.ExitStack() as drafts:  # All are written first, since they must match.
+        for path, content in paths.items():
+            Path(drafts.enter_context(_files.replacing(path))).write_bytes(content)
     return list(paths)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core
+from liangyi import _core, _files
 from liangyi.lang.exception import TaichiRuntimeTypeError
 from liangyi.linalg import _operands
 from liangyi.linalg._operands import SizeError
@@ -91,7 +91,7 @@ class SparseMatrix:
     def mmwrite(self, filename: str | os.PathLike[str]) -> None:
         """Saves it in the Matrix Market format, with enough digits to read it back exactly."""
         write = _operands.scipy("io").mmwrite
-        with open(filename, "wb") as file:
+        with _files.replacing(filename) as draft, open(draft, "wb") as file:
             write(file, self._matrix, symmetry="general", precision=9 if self.dtype is f32 else 17)
 
     def __add__(self, other: SparseMatrix) -> SparseMatrix:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from liangyi import _files
 from liangyi.data import interop
 
-Path = str | os.PathLike[str]
+Path = _files.Path
 
 
 class BadDataError(ValueError, AssertionError):
@@ -35,18 +35,11 @@ def suffix_of(path: Path) -> str:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[str]:
-    """Gives a file to write, which becomes `path` on success. A failure leaves `path` alone."""
-    target = os.path.realpath(path)
-    name = f".partial-{secrets.token_hex(6)}{suffix_of(path)}"
-    partial = os.path.join(os.path.dirname(target), name)
+    """As `_files.replacing`, with a failure as a `FileError`."""
     try:
-        open(partial, "xb").close()
-        yield partial
-        os.replace(partial, target)
+        with _files.replacing(path) as draft:
+            yield draft
     except FileError:
         raise
     except OSError as error:
         raise FileError(f"cannot write {os.fspath(path)!r}: {error.strerror or error}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(partial)

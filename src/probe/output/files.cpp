@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,6 +40,15 @@ class File {
   File& operator=(const File&) = delete;
 
   int number() const { return number_; }
+
+  /// Takes the owner, if it may, and the permissions of a file that it is to replace.
+  bool take_over_from(const std::string& path) const {
+    struct stat old{};
+    if (number_ < 0 || stat(path.c_str(), &old) != 0) return number_ >= 0;
+    const bool has_group = fchown(number_, old.st_uid, old.st_gid) == 0 ||
+                           fchown(number_, static_cast<uid_t>(-1), old.st_gid) == 0;
+    return fchmod(number_, old.st_mode & (has_group ? ALLPERMS : S_IRWXU | S_IRWXO)) == 0;
+  }
 
   /// On failure, errno says why.
   bool write_all(std::string_view text) const {
@@ -149,7 +159,8 @@ void replace_json(const std::string& path, const Report& report) {
   }
   const std::string target = fs::weakly_canonical(fs::absolute(path));
   const std::string draft = strf("{}.{}.part", target, getpid());
-  if (!File(draft, O_WRONLY | O_CREAT | O_TRUNC).write_all(text) ||
+  const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  if (!file.take_over_from(target) || !file.write_all(text) ||
       std::rename(draft.c_str(), target.c_str()) != 0) {
     const int error = errno;
     fs::remove(draft, ignored);

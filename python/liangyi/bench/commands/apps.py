@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import shutil
 from pathlib import Path
 
+from liangyi import _files
 from liangyi.bench import archs, libraries, provenance
 from liangyi.bench.apps import record, report, runner
 from liangyi.bench.apps.catalogue import APPS, DEFAULT_GROUP, GROUPS
@@ -83,6 +85,7 @@ def _make_way(path: Path) -> None:
     if path.is_file():
         previous = path.with_suffix(".previous.json")
         try:
-            path.replace(previous)
+            with _files.replacing(previous) as draft:
+                shutil.copy2(path, draft)
         except OSError as error:
             raise BenchError(f"cannot write {previous}: {error.strerror}") from None

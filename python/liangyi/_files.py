@@ -1,0 +1,79 @@
+"""Writes over a file so that a failure leaves it whole, and success changes only its contents."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+
+Path = str | os.PathLike[str]
+
+_ACCESS_LIST = "system.posix_acl_access"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Gives a file to write, with the suffix of `path`, whose contents go there on success."""
+    draft = begin_draft(path)
+    try:
+        yield draft
+        publish(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as draft, open(draft, "wb") as file:
+        file.write(content)
+
+
+def begin_draft(path: Path) -> str:
+    """Makes an empty file for `publish`. If `path` exists, only its writer can read that."""
+    folder = os.path.dirname(os.path.realpath(path))
+    exists = os.path.exists(path)
+    if exists and (os.path.isdir(path) or not os.access(path, os.W_OK)):
+        problem = errno.EISDIR if os.path.isdir(path) else errno.EACCES
+        raise OSError(problem, os.strerror(problem), os.fspath(path))
+    if exists and not (os.path.isfile(path) and os.access(folder, os.W_OK)):
+        folder = tempfile.gettempdir()
+    draft = os.path.join(folder, f".partial-{secrets.token_hex(6)}{os.path.splitext(path)[1]}")
+    try:
+        os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600 if exists else 0o666))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    return draft
+
+
+def publish(draft: str, path: Path) -> None:
+    """Renames a draft to `path`, or copies it there if a new file cannot stand in for the old."""
+    target = os.path.realpath(path)
+    if not os.path.exists(path) or _made_alike(draft, target):
+        os.replace(draft, target)
+        return
+    with open(draft, "rb") as source, open(path, "wb") as file:
+        shutil.copyfileobj(source, file)
+    os.remove(draft)
+
+
+def _made_alike(draft: str, target: str) -> bool:
+    """Gives the draft the owner and permissions of a plain file that has no other name."""
+    if os.path.dirname(draft) != os.path.dirname(target):
+        return False
+    old = os.stat(target)
+    if not stat.S_ISREG(old.st_mode) or old.st_nlink > 1:
+        return False
+    with contextlib.suppress(OSError):
+        os.removexattr(draft, _ACCESS_LIST)  # It may have inherited the folder's.
+    try:
+        os.chown(draft, old.st_uid, old.st_gid)
+        shutil.copystat(target, draft)
+        os.utime(draft)
+    except OSError:
+        return False
+    return True
