@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import liangyi as ti
@@ -42,6 +43,46 @@ def test_another_decoder_reads_sixteen_bits(tmp_path):
     command = ["ffmpeg", "-i", tmp_path / "a.png", "-f", "rawvideo", "-pix_fmt", "rgb48le", "-"]
     decoded = subprocess.run(command, capture_output=True, check=True).stdout
     assert decoded == pixels.swapaxes(0, 1)[::-1].tobytes()
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("dtype", "channels"),
+    [("u2", 1), ("u2", 3), ("u2", 4), *((t, 1) for t in ("i1", "i2", "i4", "f4"))],
+)
+def test_another_writers_tiff_keeps_its_values(dtype, channels, order, compression, tmp_path):
+    rows = (noise(5, 7, channels, dtype=np.uint16).astype(int) - 30_000).astype(dtype)
+    options = {"photometric": "rgb" if channels > 1 else "minisblack", "rowsperstrip": 2}
+    tifffile.imwrite(
+        tmp_path / "a.tif", rows.squeeze(), byteorder=order, compression=compression, **options
+    )
+    pixels = rows[::-1].swapaxes(0, 1)
+    np.testing.assert_array_equal(ti.tools.imread(tmp_path / "a.tif", bits=16), pixels, strict=True)
+    by_default = (pixels >> 8).astype("u1") if dtype == "u2" else pixels
+    np.testing.assert_array_equal(ti.tools.imread(tmp_path / "a.tif"), by_default, strict=True)
+
+
+def test_deep_colours_are_read_exactly_or_refused(tmp_path):
+    planes, path = noise(3, 5, 7, dtype=np.uint16), tmp_path / "a.tif"
+    tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(ti.tools.imread(path, bits=16), planes.T[:, ::-1])
+    tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate", compression="zlib")
+    np.testing.assert_array_equal(ti.tools.imread(path), planes.T[:, ::-1] >> 8)
+    with pytest.raises(OSError, match="save it as interleaved RGB"):
+        ti.tools.imread(path, bits=16)
+    (tmp_path / "a.ppm").write_bytes(b"P6 1 1 65535 abcdef")
+    with pytest.raises(OSError, match="only 8 of its bits"):
+        ti.tools.imread(tmp_path / "a.ppm", bits=16)
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("u2", 1), ("u2", 3), ("u2", 4), ("i2", 1)])
+def test_another_reader_finds_our_values_in_a_tiff(dtype, channels, tmp_path):
+    pixels = noise(7, 5, channels, dtype=np.uint16).astype(dtype)
+    ti.tools.imwrite(pixels, tmp_path / "a.tif")
+    rows = np.atleast_3d(tifffile.imread(tmp_path / "a.tif"))
+    np.testing.assert_array_equal(rows[::-1].swapaxes(0, 1), pixels, strict=True)
+    np.testing.assert_array_equal(ti.tools.imread(tmp_path / "a.tif", bits=16), pixels)
 
 
 @pytest.mark.parametrize(("name", "error"), [("a.bmp", 0), ("a.TIF", 0), ("a.jpg", 3)])

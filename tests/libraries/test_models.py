@@ -57,8 +57,39 @@ def test_ply_of_points_from_fields(tmp_path):
     assert vertices.data[1].tolist() == (2, 2, 2, 0, 1, 0, 0)
 
 
-def test_ply_mistakes(tmp_path, capsys):
-    ti.reset()
+def test_ply_takes_sized_types_grids_and_a_channel_anew(tmp_path):
+    writer = ti.tools.PLYWriter(4)
+    writer.add_vertex_pos(*np.zeros((3, 4)))
+    writer.add_vertex_channel("uv", "float32", np.ones((4, 3)))
+    writer.add_vertex_channel("uv", "uint8", np.arange(8).reshape(2, 2, 2) + 248.5)
+    writer.export(tmp_path / "a.ply")
+    rows = PlyData.read(tmp_path / "a.ply")["vertex"].data.tolist()
+    assert [row[3:] for row in rows] == [(248, 249), (250, 251), (252, 253), (254, 255)]
+
+
+@pytest.mark.parametrize(
+    ("key", "data_type", "data", "complaint"),
+    [
+        ("mass", "quad", [1, 2], "'mass' must be one of char, uchar"),
+        ("heat", "uchar", [1, 300], "holds 300, which does not fit the PLY type 'uchar'"),
+        ("heat", "uint", [1, -1], "holds -1"),
+        ("heat", "int", [np.nan, 0], "holds nan"),
+        ("heat", "int", np.float32([0, 2**31]), "holds 2147483648"),
+        ("heat", "float", [1e300, 0], r"holds 1e\+300"),
+        ("heat", "float", np.ones((3, 2)), r"a row for each vertex.*\(3, 2\)"),
+        ("uv_2", "float", [1, 2], "would replace the property 'uv_2'"),
+    ],
+)
+def test_a_ply_channel_that_would_be_changed_is_refused(key, data_type, data, complaint):
+    writer = ti.tools.PLYWriter(2)
+    writer.add_vertex_channel("uv", "float", np.eye(2))
+    with pytest.raises(ValueError, match=complaint):
+        writer.add_vertex_channel(key, data_type, data)
+
+
+def test_ply_mistakes(tmp_path):
+    with pytest.raises(AssertionError, match="transpose"):
+        ti.tools.PLYWriter(3, 2).add_faces(np.zeros((3, 2)))
     writer = ti.tools.PLYWriter(3, 1)
     with pytest.raises(AssertionError, match="add_vertex_pos"):
         writer.export(tmp_path / "a.ply")
@@ -66,8 +97,6 @@ def test_ply_mistakes(tmp_path, capsys):
         writer.add_vertex_pos(*np.ones((3, 4)))
     with pytest.raises(AssertionError, match="one word"):
         writer.add_vertex_channel("a\nelement b", "int", np.ones(3))
-    writer.add_vertex_channel("mass", "quad", np.ones(3))
-    assert "'mass' is left out" in capsys.readouterr().err
     with pytest.raises(AssertionError, match="need 3 indices, but got 4"):
         writer.add_faces(np.arange(4))
     writer.add_vertex_pos(*np.eye(3))
@@ -87,10 +116,32 @@ def test_vtk_has_a_cell_for_each_element_and_its_name_stays_text(tmp_path):
         head, _, data = file.read().partition(b'<AppendedData encoding="raw">_')
     piece = ElementTree.fromstring(head + b"</VTKFile>").find("RectilinearGrid/Piece")
     assert piece.get("Extent") == "0 2 0 3 0 1"
-    assert piece.find("CellData/DataArray").get("Name") == name
+    assert piece.find("CellData/DataArray").get("Name") == "a\"<&>'"
     assert np.frombuffer(data, "<i2", 6, offset=8).tolist() == [0, 3, 1, 4, 2, 5]
     with pytest.raises(ValueError, match="2 or 3 axes"):
         ti.tools.write_vtk(ti.field(ti.f32, 4), name)
+
+
+def test_vtk_keeps_a_name_with_a_dot(tmp_path):
+    for name in "heat.vtr", "dt0.1":
+        ti.tools.write_vtk(np.eye(2), tmp_path / name)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dt0.1.vtr", "heat.vtr"]
+
+
+@pytest.mark.interop
+def test_vtk_does_not_take_the_entries_of_vectors_for_an_axis(tmp_path):
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkIOXML import vtkXMLRectilinearGridReader
+
+    ti.init()
+    wind = ti.Vector.field(3, ti.f32, (4, 2))
+    wind[1, 1] = [1, 2, 3]
+    ti.tools.write_vtk(wind, tmp_path / "wind")
+    reader = vtkXMLRectilinearGridReader()
+    reader.SetFileName(str(tmp_path / "wind.vtr"))
+    reader.Update()
+    cells = vtk_to_numpy(reader.GetOutput().GetCellData().GetVectors())
+    assert (cells.shape, cells[5].tolist()) == ((8, 3), [1, 2, 3])
 
 
 @pytest.mark.interop

@@ -85,9 +85,9 @@ def test_a_video_has_its_frames_and_its_name_stays_text():
         recorder.add(frame(4, (66, 34)))
     assert os.listdir() == [name]
     frames = decoded(name)
-    assert frames.shape == (5, 16, 32, 3)
-    np.testing.assert_allclose(frames[:, 2, -3, 0], [0, 30, 60, 90, 120], atol=8)
-    np.testing.assert_allclose(frames[0, -2, 2], [0, 200, 0], atol=8)
+    assert frames.shape == (5, 18, 34, 3)
+    np.testing.assert_allclose(frames[:, 2, -5, 0], [0, 30, 60, 90, 120], atol=8)
+    np.testing.assert_allclose(frames[0, -4, 2], [0, 200, 0], atol=8)
 
 
 def test_a_recorder_refuses_before_the_first_frame(monkeypatch):
@@ -104,12 +104,40 @@ def test_the_manager_builds_as_frames_double():
     manager = ti.tools.VideoManager("out", "film.mp4", width=64, height=32)
     manager.write_frames(frame(k) for k in range(5))
     assert len(gif_frames("out/film.gif")) == 4
-    assert ti.tools.imread("out/frames/000004.png").shape == (32, 16, 3)
+    assert ti.tools.imread("out/frames/000004.png").shape == (33, 17, 3)
     manager.make_video(gif=False)
     assert decoded(manager.get_output_filename(".mp4")).shape == (5, 32, 64, 3)
     open("out/frames/mine.png", "w").close()
     manager.clean_frames()
     assert os.listdir(manager.get_frame_directory()) == ["mine.png"]
+
+
+def test_the_videos_of_a_sweep_keep_their_own_names_and_frames():
+    names = "dt0.1", "dt0.2.gif"
+    managers = [ti.tools.VideoManager("out", name, automatic_build=False) for name in names]
+    for k, manager in enumerate(managers):
+        manager.write_frame(frame(k + 1))
+    for manager in managers:
+        manager.make_video(mp4=False)
+    assert [gif_frames(f"out/dt0.{k}.gif")[0][0][0, -1, 0] for k in (1, 2)] == [30, 60]
+
+
+def test_frames_of_sixteen_bits_keep_their_shade():
+    ti.tools.imwrite(np.full((2, 2), 0x4000, np.uint16), "0.png", bits=16)
+    video.make_video("%d.png", output_path="a.gif")
+    assert gif_frames("a.gif")[0][0].max() == 0x40
+
+
+def test_a_recorder_that_is_never_closed_still_writes(python):
+    python("""
+        import numpy as np
+        import liangyi as ti
+
+        recorder = ti.tools.Recorder("a.gif")
+        for shade in 0.0, 1.0:
+            recorder.add(np.full((2, 2), shade))
+    """)
+    assert len(gif_frames("a.gif")) == 2
 
 
 def test_the_manager_saves_what_it_can_without_ffmpeg(monkeypatch, capsys):
@@ -148,7 +176,7 @@ def test_editing_videos():
 
 def test_interpolating_frames():
     for k in range(3):
-        ti.tools.imwrite(frame(2 * k), f"{k}.png")
+        ti.tools.imwrite(frame(2 * k), f"{k + 8}.png")
     video.interpolate_frames(".", mul=2)
     for k in range(4):
         np.testing.assert_array_equal(ti.tools.imread(f"interpolated/{k:05d}.png"), frame(k))

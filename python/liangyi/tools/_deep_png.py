@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from liangyi.tools._unpacking import packing_of, sixteen_bits, unpacked
+
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By the number of channels.
 _SUBTRACT_ROW_ABOVE = 2
@@ -33,17 +35,7 @@ def is_deep_colour(image: Any) -> bool:
 
 
 def decode(image: Any) -> np.ndarray:
-    """All bits of such an image, by having Pillow unpack it in ways that keep different bytes."""
-    from PIL import Image
-
-    def unpacked(packing: str) -> np.ndarray:
-        with Image.open(image.filename) as again:
-            tile: Any = again.tile[0]
-            entry: Any = (*tile[:3], packing)
-            again.tile = [tile._make(entry) if hasattr(tile, "_make") else entry]
-            return np.array(again)
-
-    packing = image.tile[0][3]
-    if packing == "LA;16B":
-        return unpacked("RGBA").view(">u2").astype(np.uint16)
-    return unpacked(packing).astype(np.uint16) << 8 | unpacked(packing.replace("16B", "16L"))
+    """All bits of such an image."""
+    if packing_of(image.tile[0]) == "LA;16B":
+        return unpacked(image, lambda _: "RGBA").view(">u2").astype(np.uint16)
+    return sixteen_bits(image, "B")

@@ -31,8 +31,8 @@ def file_argument(path: Path) -> str:
 
 
 def h264(filters: Sequence[str] = (), crf: float = 20) -> list[str]:
-    """Options for video that any player shows. Its width and height must be even."""
-    chain = ",".join([*filters, "crop=trunc(iw/2)*2:trunc(ih/2)*2:0:0"])
+    """Options for video that any player shows. An odd width or height gains a black line."""
+    chain = ",".join([*filters, "format=yuv444p,pad=ceil(iw/2)*2:ceil(ih/2)*2:0:0"])
     codec = ["-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"]
     return ["-vf", chain, *codec, "-crf", str(float(crf))]
 

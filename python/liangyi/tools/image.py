@@ -9,34 +9,39 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.tools import _deep_png
+from liangyi.tools import _deep_png, _deep_tiff
 from liangyi.tools._common import BadDataError, FileError, Path, array_of, replacing, suffix_of
 
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "PNG": {"compress_level": 3}}
+_DEEP_ENCODERS = {"PNG": _deep_png.encode, "TIFF": _deep_tiff.encode}
 _GREY_WEIGHTS = np.array([77, 150, 29], np.uint32)  # Of red, green and blue, in 256ths.
 
 
-def imwrite(img: Any, filename: Path, *, bits: int = 8) -> None:
-    """Saves an image in the format that the suffix names. PNG can have `bits=16`.
+def imwrite(img: Any, filename: Path, *, bits: int | None = None) -> None:
+    """Saves an image in the format that the suffix names. PNG and TIFF can have `bits=16`.
 
     Floats run from 0 to 1, and unsigned integers over their whole range. One to four channels are
-    grey, grey and alpha, RGB, and RGBA.
+    grey, grey and alpha, RGB, and RGBA. Unless `bits` is given, a TIFF keeps `uint16`, and signed
+    grey of up to 32 bits, as it is.
     """
-    file_format = format_of(filename)
-    if _sample_type(bits) is np.uint16:
-        if file_format != "PNG":
-            raise ValueError(f"only PNG is written with 16 bits, not {file_format}")
-        encoded = _deep_png.encode(_rows(img, np.uint16))
-        with replacing(filename) as partial, open(partial, "wb") as file:
-            file.write(encoded)
-    else:
-        save(to_pillow(img), filename)
+    file_format, rows = format_of(filename), _rows(img)
+    if bits is not None or file_format != "TIFF" or not _deep_tiff.can_keep(rows):
+        rows = _quantised(rows, _sample_type(8 if bits is None else bits))
+    if rows.dtype == np.uint8:
+        save(_pillow_of(rows), filename)
+        return
+    if file_format not in _DEEP_ENCODERS:
+        raise ValueError(f"only PNG and TIFF are written with 16 bits, not {file_format}")
+    encoded = _DEEP_ENCODERS[file_format](rows)
+    with replacing(filename) as partial, open(partial, "wb") as file:
+        file.write(encoded)
 
 
 def imread(filename: Path, channels: int = 0, *, bits: int = 8) -> np.ndarray:
     """Loads an image as unsigned integers of the shape (width, height, channels).
 
-    `channels` converts it to grey (1), grey and alpha (2), RGB (3) or RGBA (4).
+    `channels` converts it to grey (1), grey and alpha (2), RGB (3) or RGBA (4). A TIFF of signed,
+    32-bit or real numbers holds measurements, with no agreed white, and comes in its own type.
     """
     from PIL import Image
 
@@ -45,11 +50,13 @@ def imread(filename: Path, channels: int = 0, *, bits: int = 8) -> np.ndarray:
         raise ValueError(f"channels must be from 1 to 4, or 0 for the file's, not {channels!r}")
     try:
         with Image.open(os.fspath(filename)) as image:
-            rows = _decoded(image)
+            rows = _decoded(image, bits)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FileError(f"cannot read the image {os.fspath(filename)!r}: {reason}") from None
-    rows = _with_channels(_quantised(rows, sample_type), channels or rows.shape[2])
+    if rows.dtype in (np.uint8, np.uint16):
+        rows = _quantised(rows, sample_type)
+    rows = _with_channels(rows, channels or rows.shape[2])
     return np.array(rows[::-1].swapaxes(0, 1), order="C")
 
 
@@ -85,9 +92,12 @@ def imshow(img: Any, title: str = "imshow") -> None:
 
 def to_pillow(img: Any) -> Any:
     """An image as Pillow's, upright and with 8 bits a channel."""
+    return _pillow_of(_quantised(_rows(img), np.uint8))
+
+
+def _pillow_of(rows: np.ndarray) -> Any:
     from PIL import Image
 
-    rows = _rows(img, np.uint8)
     return Image.fromarray(np.array(rows[..., 0] if rows.shape[2] == 1 else rows, order="C"))
 
 
@@ -123,7 +133,7 @@ def _sample_type(bits: int) -> Any:
     return np.uint8 if bits == 8 else np.uint16
 
 
-def _rows(img: Any, sample_type: Any) -> np.ndarray:
+def _rows(img: Any) -> np.ndarray:
     """An image in the order of a file: [row from the top, column, channel]."""
     pixels = array_of(img)
     shape = pixels.shape
@@ -134,7 +144,7 @@ def _rows(img: Any, sample_type: Any) -> np.ndarray:
             "an image has the shape (width, height), or (width, height, channels) with 1 to 4 "
             f"channels, but got {shape}"
         )
-    return _quantised(pixels, sample_type).swapaxes(0, 1)[::-1]
+    return pixels.swapaxes(0, 1)[::-1]
 
 
 def _quantised(samples: np.ndarray, sample_type: Any) -> np.ndarray:
@@ -155,17 +165,26 @@ def _quantised(samples: np.ndarray, sample_type: Any) -> np.ndarray:
     return scaled.astype(sample_type)
 
 
-def _decoded(image: Any) -> np.ndarray:
+def _decoded(image: Any, bits: int) -> np.ndarray:
     """[row, column, channel], at the depth of the file."""
     if _deep_png.is_deep_colour(image):
         return _deep_png.decode(image)
+    if _deep_tiff.is_deep(image):
+        return _deep_tiff.decode(image, needs_all_bits=bits == 16)
     if image.mode == "F":
-        return np.asarray(image)[..., None]
+        return _quantised(np.asarray(image), np.uint16)[..., None]
     if image.mode.startswith("I"):
         return np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None]
+    if bits == 16 and image.format == "PPM" and _has_deep_ppm_colours(image):
+        raise ValueError("only 8 of its bits a channel can be read; save it as a PNG or a TIFF")
     has_alpha = "transparency" in image.info or image.mode in ("LA", "PA", "RGBA")
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + ("A" if has_alpha else "")
     return np.atleast_3d(np.asarray(image.convert(mode)))
+
+
+def _has_deep_ppm_colours(image: Any) -> bool:
+    decoder, _, _, options = image.tile[0]
+    return decoder.startswith("ppm") and image.mode == "RGB" and options[-1] > 255
 
 
 def _with_channels(rows: np.ndarray, channels: int) -> np.ndarray:
@@ -175,7 +194,8 @@ def _with_channels(rows: np.ndarray, channels: int) -> np.ndarray:
     colour = rows[..., :3] if have >= 3 else rows[..., :1]
     if have >= 3 > channels:
         colour = (colour @ _GREY_WEIGHTS >> 8)[..., None]
-    result = np.full((*rows.shape[:2], channels), np.iinfo(rows.dtype).max, rows.dtype)
+    opaque = 1 if rows.dtype.kind == "f" else np.iinfo(rows.dtype).max
+    result = np.full((*rows.shape[:2], channels), opaque, rows.dtype)
     result[..., : 3 if channels >= 3 else 1] = colour
     if have % 2 == 0 and channels % 2 == 0:
         result[..., -1] = rows[..., -1]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 import os
 from typing import IO, Any
 
 import numpy as np
 
-from liangyi.runtime import log
 from liangyi.tools._common import BadDataError, Path, array_of, replacing
 
 _TYPES = {
     "char": "i1", "uchar": "u1", "short": "<i2", "ushort": "<u2",
     "int": "<i4", "uint": "<u4", "float": "<f4", "double": "<f8",
 }  # fmt: skip
+_SIZED_NAMES = {np.dtype(code).name: name for name, code in _TYPES.items()}
+_INDICES = "vertex_indices"
 _CORNERS = {"tri": 3, "quad": 4}
 _BINARY = "binary_little_endian"
 _ROWS_AT_ONCE = 65536
@@ -25,24 +28,37 @@ class _Element:
     def __init__(self, name: str, count: int) -> None:
         self.name = name
         self.count = count
-        self.properties: dict[str, tuple[str, np.ndarray]] = {}
+        self._channels: dict[str, dict[str, tuple[str, np.ndarray]]] = {}
+
+    @property
+    def properties(self) -> dict[str, tuple[str, np.ndarray]]:
+        """The type and the values of each, by name."""
+        return {name: each for channel in self._channels.values() for name, each in channel.items()}
 
     def add(self, key: str, data_type: str, data: Any) -> None:
+        data_type = _SIZED_NAMES.get(data_type, data_type)
         if data_type not in _TYPES:
-            log.warn(f"the PLY channel {key!r} is left out: {data_type!r} is not in {[*_TYPES]}")
-            return
+            raise BadDataError(
+                f"the type of the PLY channel {key!r} must be one of {', '.join(_TYPES)}, not "
+                f"{data_type!r}"
+            )
         if key.split() != [key] or not key.isprintable():
             raise BadDataError(f"the name of a PLY channel must be one word, not {key!r}")
         values = array_of(data)
-        width = 1 if values.ndim < 2 else values.size // max(self.count, 1)
-        if values.size != self.count * width or width == 0:
+        if not _starts_with_rows(values, self.count):
             raise BadDataError(
                 f"{key!r} needs a value or a row for each {self.name}, of which there are "
                 f"{self.count}, but got the shape {values.shape}"
             )
-        table = values.astype(_TYPES[data_type]).reshape(self.count, width)
-        for k, column in enumerate(table.T, 1):
-            self.properties[key if values.ndim < 2 else f"{key}_{k}"] = data_type, column
+        width = values.size // self.count if self.count else 1
+        table = _converted(values, data_type, key).reshape(self.count, width)
+        names = [key] if values.ndim < 2 else [f"{key}_{k + 1}" for k in range(width)]
+        taken = self.properties.keys() - self._channels.get(key, {}).keys()
+        if repeated := (taken | {_INDICES}).intersection(names):
+            raise BadDataError(f"{key!r} would replace the property {min(repeated)!r} of another")
+        self._channels[key] = {
+            name: (data_type, column) for name, column in zip(names, table.T, strict=True)
+        }
 
     def add_floats(self, **channels: Any) -> None:
         for key, data in channels.items():
@@ -109,14 +125,20 @@ class PLYWriter:
         self._vertices.add("piece", "int", piece)
 
     def add_faces(self, indices: Any) -> None:
-        """Gives the vertices of every face, in an array of any shape."""
+        """Gives the vertices of every face, one face after another."""
         corners = array_of(indices)
         if corners.size != self.face_indices.size:
             raise BadDataError(
                 f"{self.num_faces} faces of the type '{self.face_type}' need "
                 f"{self.face_indices.size} indices, but got {corners.size}"
             )
-        self.face_indices = corners.astype(np.int64).reshape(self.face_indices.shape)
+        shape = self.face_indices.shape
+        if self.num_faces > 1 and corners.shape == shape[::-1] != shape:
+            raise BadDataError(
+                f"the indices need a row for each face, but have the shape {corners.shape}; "
+                "transpose them"
+            )
+        self.face_indices = _converted(corners, "int", _INDICES).reshape(shape)
 
     def add_face_channel(self, key: str, data_type: str, data: Any) -> None:
         """As `add_vertex_channel`."""
@@ -164,7 +186,7 @@ class PLYWriter:
         lines += [f"comment {line}" for line in self.comment.splitlines()]
         lines += [f"element vertex {self.num_vertices}", *self._vertices.declarations()]
         if self.num_faces > 0:
-            lines += [f"element face {self.num_faces}", "property list uchar int vertex_indices"]
+            lines += [f"element face {self.num_faces}", f"property list uchar int {_INDICES}"]
             lines += self._faces.declarations()
         return "\n".join([*lines, "end_header\n"]).encode("ascii", "backslashreplace")
 
@@ -177,6 +199,29 @@ class PLYWriter:
             file.write(self._header(file_format))
             write(file, self._vertices.columns())
             write(file, faces)
+
+
+def _starts_with_rows(values: np.ndarray, count: int) -> bool:
+    """Whether some first axes count the rows, as those of a grid of points may."""
+    if values.size == 0 or values.ndim == 0:
+        return values.size == count
+    return count in itertools.accumulate(values.shape, operator.mul)
+
+
+def _converted(values: np.ndarray, data_type: str, key: str) -> np.ndarray:
+    """A copy, in which fractions may be rounded but no number wraps or overflows."""
+    dtype = np.dtype(_TYPES[data_type])
+    with np.errstate(invalid="ignore", over="ignore"):
+        result = values.astype(dtype)
+    if dtype.kind == "f":
+        is_lost = np.isinf(result) & np.isfinite(values)
+    else:
+        is_lost = result != (np.trunc(values) if values.dtype.kind == "f" else values)
+    if is_lost.any():
+        raise BadDataError(
+            f"{key!r} holds {values[is_lost][0]}, which does not fit the PLY type {data_type!r}"
+        )
+    return result
 
 
 def _write_binary(file: IO[bytes], columns: list[np.ndarray]) -> None:

@@ -6,13 +6,14 @@ import contextlib
 import itertools
 import math
 import os
+import weakref
 from typing import IO, Any
 
 from liangyi.tools import _ffmpeg
 from liangyi.tools._common import FileError, Path, replacing, suffix_of
 from liangyi.tools.image import format_of, save, to_pillow
 
-_VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
 _FASTEST_GIF = 50  # Frames a second; browsers play a faster one at 10.
 _PALETTE_SAMPLE = (160, 160)
 
@@ -20,8 +21,8 @@ _PALETTE_SAMPLE = (160, 160)
 class Recorder:
     """Makes a GIF or a video of the frames that it is given. An image format gets the last one.
 
-    The file appears when the recorder is closed, unless there were no frames. `crf` is H.264's
-    measure of loss, from 0 to 51.
+    The file appears when the recorder is closed or dropped, or the program ends, unless there were
+    no frames. `crf` is H.264's measure of loss, from 0 to 51.
     """
 
     def __init__(self, path: Path, framerate: float = 30, *, crf: float = 20) -> None:
@@ -29,13 +30,14 @@ class Recorder:
             raise ValueError(f"the frame rate must be positive, not {framerate!r}")
         path = os.path.abspath(path)  # The program may change its working directory.
         self._sink: _Video | _Gif | _Still | None
-        if suffix_of(path) in _VIDEO_SUFFIXES:
+        if suffix_of(path) in VIDEO_SUFFIXES:
             self._sink = _Video(path, framerate, crf)
         else:
             self._sink = _Gif(path, framerate) if format_of(path) == "GIF" else _Still(path)
         if not os.path.isdir(folder := os.path.dirname(path)):
             raise FileError(f"cannot write {path!r}: there is no folder {folder!r}")
         self._size: tuple[int, int] | None = None
+        self._finish: weakref.finalize | None = None
         self.frames = 0
 
     def add(self, img: Any) -> None:
@@ -44,7 +46,8 @@ class Recorder:
 
     def close(self) -> None:
         sink, self._sink = self._sink, None
-        if sink is not None and self.frames > 0:
+        if sink is not None and self._finish is not None:
+            self._finish.detach()
             sink.finish()
 
     def __enter__(self) -> Recorder:
@@ -59,6 +62,13 @@ class Recorder:
         self._size = self._size or image.size
         self._sink.add(image.convert("RGB").resize(self._size))
         self.frames += 1
+        if self._finish is None:
+            self._finish = weakref.finalize(self, _finish_unclosed, self._sink, os.getpid())
+
+
+def _finish_unclosed(sink: _Video | _Gif | _Still, process: int) -> None:
+    if os.getpid() == process:  # A forked child has only some of the frames.
+        sink.finish()
 
 
 class _Still:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from liangyi.runtime import log
 from liangyi.tools import _ffmpeg
-from liangyi.tools._common import BadDataError, FileError, Path, array_of
-from liangyi.tools.image import imread, imwrite
-from liangyi.tools.recorder import Recorder
+from liangyi.tools._common import BadDataError, FileError, Path, array_of, suffix_of
+from liangyi.tools.image import imread, imwrite, to_pillow
+from liangyi.tools.recorder import VIDEO_SUFFIXES, Recorder
 
 _FRAME_NAME = re.compile(r"\d{6,}\.png")
 _FIRST_AUTOMATIC_BUILD = 4
+
+#: The manager that last took each folder of frames.
+_holders: weakref.WeakValueDictionary[str, VideoManager] = weakref.WeakValueDictionary()
 
 
 class VideoManager:
@@ -38,8 +42,12 @@ class VideoManager:
         if (width is None) != (height is None):
             raise BadDataError("give both the width and the height, or neither")
         self.directory = os.fspath(output_dir)
-        self.frame_directory = os.path.join(self.directory, "frames")
         self.video_filename = video_filename
+        self.frame_directory = os.path.join(self.directory, "frames")
+        holder = _holders.get(os.path.realpath(self.frame_directory))
+        if holder is not None and holder._stem() != self._stem():  # It still needs its frames.
+            self.frame_directory += f"-{os.path.basename(self._stem())}"
+        _holders[os.path.realpath(self.frame_directory)] = self
         self.width, self.height = width, height
         self.post_processor = post_processor
         self.framerate = framerate
@@ -52,14 +60,16 @@ class VideoManager:
         return self.frame_directory
 
     def get_output_filename(self, suffix: str) -> str:
-        stem = os.path.splitext(self.video_filename or "video")[0]
-        return os.path.join(self.directory, stem + suffix)
+        return os.path.join(self.directory, self._stem() + suffix)
+
+    def _stem(self) -> str:
+        name = os.fspath(self.video_filename or "video")
+        is_video = suffix_of(name) in (".gif", ".avi", ".webm", *VIDEO_SUFFIXES)
+        return os.path.splitext(name)[0] if is_video else name
 
     def write_frame(self, img: Any) -> None:
-        """Saves an image as the next frame, less its last column or row if they are odd."""
+        """Saves an image as the next frame."""
         pixels = array_of(img)
-        if pixels.ndim >= 2:
-            pixels = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
         if self.post_processor is not None:
             pixels = array_of(self.post_processor.process(pixels))
         path = os.path.join(self.frame_directory, f"{self.frame_counter:06d}.png")
@@ -105,8 +115,6 @@ def make_video(
     output_path: Path = "video.mp4",
 ) -> None:
     """Makes a video or a GIF of image files: a list, or a pattern such as `frames/%06d.png`."""
-    from PIL import Image
-
     if isinstance(input_files, str | os.PathLike):
         input_files = _numbered(os.fspath(input_files))
     files = list(input_files)
@@ -117,8 +125,8 @@ def make_video(
             raise FileError(f"there is no frame {os.fspath(path)!r}")
     with Recorder(output_path, frame_rate, crf=crf) as recorder:
         for path in files:
-            with Image.open(path) as image:
-                recorder._add_pillow(image.resize((width or image.width, height or image.height)))
+            image = to_pillow(imread(path, 3))
+            recorder._add_pillow(image.resize((width or image.width, height or image.height)))
 
 
 def mp4_to_gif(input_fn: Path, output_fn: Path, framerate: float) -> None:
@@ -151,7 +159,9 @@ def interpolate_frames(frame_dir: Path, mul: int = 4) -> None:
     """Fades from each PNG in a folder to the next in `mul` steps, into `./interpolated`."""
     if mul < 1:
         raise ValueError(f"mul must be at least 1, not {mul!r}")
-    names = sorted(name for name in os.listdir(frame_dir) if name.endswith(".png"))
+    names = sorted(
+        (name for name in os.listdir(frame_dir) if name.endswith(".png")), key=_by_number
+    )
     os.makedirs("interpolated", exist_ok=True)
     images = (imread(os.path.join(frame_dir, name), 3) for name in names)
     for k, (before, after) in enumerate(itertools.pairwise(images)):
@@ -173,7 +183,12 @@ def _positive(number: float) -> float:
 
 def _frames_in(folder: str) -> list[str]:
     names = filter(_FRAME_NAME.fullmatch, os.listdir(folder))
-    return [os.path.join(folder, name) for name in sorted(names, key=lambda name: int(name[:-4]))]
+    return [os.path.join(folder, name) for name in sorted(names, key=_by_number)]
+
+
+def _by_number(name: str) -> list[Any]:
+    """Sorts `9.png` before `10.png`."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _numbered(pattern: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import struct
 from typing import Any
@@ -9,28 +10,34 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from liangyi.tools._common import Path, array_of, replacing
+from liangyi.data.container import Container
+from liangyi.tools._common import Path, array_of, replacing, suffix_of
 
 _KINDS = {"f": "Float", "i": "Int", "u": "UInt"}
 _LENGTH = struct.Struct("<Q")  # In bytes, before each array.
 
 
 def write_vtk(scalar_field: Any, filename: Path) -> None:
-    """Writes `filename.vtr`, with a unit cell for each element of a 2-D or 3-D field."""
+    """Writes a `.vtr` file, with a unit cell for each element of a 2-D or 3-D field."""
     values = array_of(scalar_field)
-    if values.ndim not in (2, 3):
-        raise ValueError(f"a VTK grid has 2 or 3 axes, but got the shape {values.shape}")
+    shape = scalar_field.shape if isinstance(scalar_field, Container) else values.shape
+    if len(shape) not in (2, 3):
+        raise ValueError(f"a VTK grid has 2 or 3 axes, but got the shape {shape}")
+    components = math.prod(values.shape[len(shape) :])
+    values = np.moveaxis(values.reshape(*shape, components), -1, 0)
     lacking = {"?": "u1", "e": "f4"}  # VTK has neither booleans nor half floats.
     values = values.astype(lacking.get(values.dtype.char, values.dtype), copy=False)
-    cells = (*values.shape, 1)[:3]
-    stem = os.fspath(filename)
+    cells = (*shape, 1)[:3]
+    path = os.fspath(filename) + ("" if suffix_of(filename) == ".vtr" else ".vtr")
+    stem = "".join(c if c.isprintable() else "_" for c in os.path.basename(path)[:-4])
 
     arrays = [values, *(np.arange(count + 1, dtype=np.float64) for count in cells)]
     tags, offset = [], 0
     for name, array in zip([stem, "x", "y", "z"], arrays, strict=True):
         tags.append(
             f'<DataArray Name={quoteattr(name)} type="{_KINDS[array.dtype.kind]}'
-            f'{8 * array.itemsize}" format="appended" offset="{offset}"/>'
+            f'{8 * array.itemsize}" NumberOfComponents="{components if array is values else 1}" '
+            f'format="appended" offset="{offset}"/>'
         )
         offset += _LENGTH.size + array.nbytes
     extent = " ".join(f"0 {count}" for count in cells)
@@ -38,13 +45,13 @@ def write_vtk(scalar_field: Any, filename: Path) -> None:
 <VTKFile type="RectilinearGrid" version="1.0" byte_order="LittleEndian" header_type="UInt64">
 <RectilinearGrid WholeExtent="{extent}">
 <Piece Extent="{extent}">
-<CellData Scalars={quoteattr(stem)}>{tags[0]}</CellData>
+<CellData {"Vectors" if components == 3 else "Scalars"}={quoteattr(stem)}>{tags[0]}</CellData>
 <Coordinates>{"".join(tags[1:])}</Coordinates>
 </Piece>
 </RectilinearGrid>
 <AppendedData encoding="raw">_"""
 
-    with replacing(f"{stem}.vtr") as partial, open(partial, "wb") as file:
+    with replacing(path) as partial, open(partial, "wb") as file:
         file.write(head.encode())
         for array in arrays:
             file.write(_LENGTH.pack(array.nbytes))
