@@ -95,6 +95,10 @@ void lower_addresses(ir::Kernel& kernel);
 /// Needs: dead code removed.
 void fuse_products(ir::Kernel& kernel);
 
+/// Where vector code would wait for the divider, multiplies by the reciprocal of a shared or fixed
+/// divisor and corrects the product. The quotients keep their bits. Needs: a target with `fma`.
+void share_reciprocals(ir::Kernel& kernel);
+
 /// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
 /// lowered.
 void group_accesses(ir::Kernel& kernel);

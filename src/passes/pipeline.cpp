@@ -49,6 +49,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("simplify", simplify);
   if (target.has_fma) run("fuse_products", fuse_products);
   run("group_accesses", group_accesses);
+  if (target.has_fma) run("share_reciprocals", share_reciprocals);
   run("vectorize", vectorize);
   run("hoist_invariants", hoist_invariants);
   run("simplify", simplify);

@@ -529,3 +529,28 @@ def test_a_loop_reuses_what_its_condition_has_computed(compiled):
     march()
     np.testing.assert_allclose(reached.to_numpy(), np.arange(40), atol=1e-3)
     assert compiled.ops().count("sqrt.fast") == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_quotients_share_one_division_and_keep_their_bits(compiled, dtype):
+    @ti.kernel
+    def scale(x: ti.types.ndarray(), y: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in y:
+            a, b, c = x[0, i] / y[i], x[1, i] / y[i], x[2, i] / y[i]
+            out[0, i], out[1, i], out[2, i] = a, b, c
+
+    bits = np.dtype(dtype).str.replace("f", "u")
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(0, np.iinfo(bits).max, (4, 400_000), bits).view(dtype)
+    numbers[~(abs(numbers) >= np.finfo(dtype).tiny)] = -0.0
+    x, y = numbers[:3], numbers[3]
+    x[1:] = np.ldexp(np.frexp(x[1:])[0], np.frexp(x[0])[1])
+    # Lanes of like size go together, or one in nearly every group would take the cold path.
+    order = np.lexsort((abs(x[0]), np.frexp(y)[1] // 16))
+    x, y, out = np.ascontiguousarray(x[:, order]), y[order], np.empty(x.shape, dtype)
+    scale(x, y, out)
+    with np.errstate(all="ignore"):
+        expected = x / y
+    counts = (abs(expected) > np.finfo(dtype).tiny) | (x == 0) & (y != 0)
+    assert np.array_equal(out[counts].view(bits), expected[counts].view(bits))
+    assert "fma" in compiled.ops()

@@ -34,6 +34,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel) {
       {"protect_updates", [](ir::Kernel& k) { protect_updates(k, /*on_cpu=*/true); }},
       {"remove_dead_code", remove_dead_code},
       {"schedule_loops", [](ir::Kernel& k) { schedule_loops(k, {.lanes = 4}); }},
+      {"share_reciprocals", share_reciprocals},
       {"share_variables", share_variables},
       {"simplify", simplify},
       {"unroll_loops", unroll_loops},
