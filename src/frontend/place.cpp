@@ -372,6 +372,16 @@ void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
   if (is_private(e, place)) return store(e, place, binary(e, op, load(e, place), value));
   ir::Builder& ir = e.ir();
   const Shape shape = broadcast(spelling(op), place.shape(), value.shape);
+  const auto read = [&](int array, Scalar /*element*/, const ir::Values& indices) {
+    return make_indivisible(e, ir.load(array, indices));
+  };
+  // An element moves as a whole only if all its loads come first, but each must share a block with
+  // its store.
+  ir::Values loaded;
+  if (place.is_whole && place.container && !place.entries.in_bounds) {
+    for (const Position& at : place.entries.positions)
+      loaded.push_back(on_entry(e, place, at, {}, read));
+  }
   for (int k = 0; k < place.shape().size(); ++k) {
     const auto updated = [&](Value before, Scalar stored) {
       const Tensor entry = Tensor::scalar(place.type, ir.cast(place.type, before));
@@ -389,7 +399,10 @@ void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
       continue;
     }
     on_entry(e, place, position, {}, [&](int array, Scalar element, const ir::Values& indices) {
-      ir.store(array, indices, updated(make_indivisible(e, ir.load(array, indices)), element));
+      ir.store(array, indices,
+               updated(loaded.empty() ? read(array, element, indices)
+                                      : loaded[static_cast<std::size_t>(k)],
+                       element));
       make_indivisible(e, newest(e));
       return Value{};
     });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "analysis/lockstep.h"
@@ -15,21 +16,28 @@ using namespace ir;
 
 bool is_indivisible(const Inst& inst) { return (inst.flags & Indivisible) != 0; }
 
-/// The instructions of an update, from its load up to its store.
-using Steps = std::span<const Value>;
-
-/// Nothing if the new value is not made of the element alone, as that of `A[i] @= B` is not.
-std::optional<Steps> steps_before(const Kernel& k, const Block& block, std::size_t position) {
+/// The load of an update, and the instructions before its store that depend on it. Empty if the new
+/// value is not made of the element alone, as that of `A[i] @= B` is not.
+Values steps_before(const Kernel& k, const Block& block, std::size_t position) {
   const Inst& store = k[block.body[position]];
-  for (std::size_t first = position; first-- > 0;) {
-    const Inst& inst = k[block.body[first]];
-    if (has(inst.op, Writes)) break;
-    if (inst.op == Op::load && is_indivisible(inst) && inst.imm == store.imm &&
-        std::equal(inst.args.begin(), inst.args.end(), store.args.begin())) {
-      return Steps(block.body).subspan(first, position - first);
-    }
+  const auto before = std::span(block.body).first(position);
+  const auto load = std::find_if(before.rbegin(), before.rend(), [&](Value v) {
+    return k[v].op == Op::load && is_indivisible(k[v]) && k[v].imm == store.imm &&
+           std::equal(k[v].args.begin(), k[v].args.end(), store.args.begin());
+  });
+  if (load == before.rend()) return {};
+  Values steps = {*load};
+  std::set<Value> changing = {*load};
+  for (const Value v : std::span(load.base(), before.end())) {
+    bool depends = false;
+    for_each_use(k, Block{{}, {v}, {}}, [&](Value used) { depends |= changing.contains(used); });
+    if (!depends) continue;
+    if (has(k[v].op, Writes)) return {};
+    steps.push_back(v);
+    changing.insert(v);
+    changing.insert(k[v].results.begin(), k[v].results.end());
   }
-  return std::nullopt;
+  return steps;
 }
 
 class Finder {
@@ -43,7 +51,7 @@ class Finder {
     });
   }
 
-  std::map<Value, Steps> contested;  ///< By their stores.
+  std::map<Value, Values> contested;  ///< The steps of each, by its store.
 
   bool is_used_once(Value v) const { return facts_.uses[v] == 1; }
 
@@ -62,8 +70,8 @@ class Finder {
       const Value v = block.body[position];
       for (const Block& region : k_[v].regions) search(region, loop);
       if (k_[v].op != Op::store || !is_indivisible(k_[v]) || !has_rival(v, loop)) continue;
-      if (const auto steps = steps_before(k_, block, position)) {
-        contested[v] = *steps;
+      if (Values steps = steps_before(k_, block, position); !steps.empty()) {
+        contested[v] = std::move(steps);
       } else if (on_cpu_ && loop) {
         k_[loop].imm = 1;
       } else {
@@ -109,7 +117,7 @@ class Protector : public Rewriter {
     return is_float(type) ? b.bitcast(integer_type(bit_width(type), false), v) : v;
   }
 
-  void swap_until_stored(const Inst& store, Steps steps) {
+  void swap_until_stored(const Inst& store, std::span<const Value> steps) {
     Values defined;  // Later code may share some of these, and needs those from before the loop.
     for (const Value v : steps) {
       if (old[v].type.scalar != Scalar::none) defined.push_back(v);
@@ -130,7 +138,7 @@ class Protector : public Rewriter {
   void rewrite(Value v) override {
     const auto update = found_.contested.find(v);
     if (update == found_.contested.end()) return copy(v);
-    const Steps steps = update->second;
+    const Values& steps = update->second;
     if (!multiply(mapped(v), old[v].args.back(), steps[0])) swap_until_stored(old[v], steps);
   }
 

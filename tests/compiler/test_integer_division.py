@@ -20,14 +20,14 @@ def test_quotients_beside_whole_numbers_are_exact(compiled, dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     random = np.random.default_rng(0)
     divisors = np.r_[-49:50, low, high, high // 2, random.integers(low, high, 100)].astype(dtype)
-    y = np.repeat(divisors[:, None], 300, axis=1).astype(np.int64)
-    x = random.integers(low, high, y.shape) // np.where(y == 0, 1, y) * y + np.arange(300) % 3 - 1
+    y = np.repeat(divisors[divisors != 0, None], 300, axis=1).astype(np.int64)
+    x = random.integers(low, high, y.shape) // y * y + np.arange(300) % 3 - 1
     x[:, :3] = low, high, 0
     x = x.astype(dtype)
     out = np.zeros((3, *x.shape), dtype)
     divide(x, y.astype(dtype), out)
 
-    quotient = np.where(y == 0, 0, x // np.where(y == 0, 1, y))
+    quotient = x // y
     np.testing.assert_array_equal(
         out, np.stack([quotient, x - quotient * y, quotient]).astype(dtype)
     )

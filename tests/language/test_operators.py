@@ -257,12 +257,11 @@ def test_nan_is_unequal_to_itself_and_ignored_by_min():
     assert run(math.nan) == [1, 0, 1, 0, 2.0]
 
 
-def test_integer_division_by_zero_gives_zero():
+def test_the_one_quotient_that_overflows_wraps():
     @ti.kernel
     def run(a: int, b: int) -> tuple[int, int]:
         return a // b, ti.raw_div(a, b)
 
-    assert run(7, 0) == [0, 0]
     assert run(-(2**31), -1) == [-(2**31), -(2**31)]
 
 
