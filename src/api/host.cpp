@@ -106,6 +106,7 @@ std::shared_ptr<ProgramData> open(const Options& options, Where where) {
     own.backend = static_cast<ly::Backend>(options.arch);
     own.max_threads = options.threads;
     own.fast_math = options.fast_math;
+    own.fails_at_once = options.debug;
     own.random_seed = options.random_seed;
     own.show_stages = options.print_stages;
     if (!options.print_stages.empty()) {  // A cached kernel passes through no stage.

@@ -30,6 +30,8 @@ void bind_options(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("backend", &Options::backend)
       .def_rw("block_size", &Options::block_size)
+      .def_rw("stack_bytes", &Options::stack_bytes)
+      .def_rw("fails_at_once", &Options::fails_at_once)
       .def_rw("pool_bytes", &Options::pool_bytes)
       .def_rw("pool_fraction", &Options::pool_fraction)
       .def_rw("max_threads", &Options::max_threads)

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory_resource>
 
+#include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/invocation.h"
 #include "driver/program.h"
@@ -213,7 +214,8 @@ void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,
     for (int number = 0; const layout::Level& level : levels) {
       const bool is_top = level.parent < 0 || !is_cleared(levels[std::size_t(level.parent)]);
       if (is_cleared(level) && is_top) {
-        passes::sparse::deactivate_all(e.ir(), draft.add_level(tree, number));
+        passes::sparse::deactivate_all(e.ir(), draft.add_level(tree, number),
+                                       !is_gpu(program.options().backend));
       }
       ++number;
     }
@@ -230,6 +232,7 @@ void clean_up_after(const Kernel& kernel, bool was_cut_short) {
     deactivates |= passes::sparse::deactivates(kernel.frontend(), inst);
   });
   if (kernel.frontend().levels.empty() || !(deactivates || was_cut_short)) return;
+  const bool on_cpu = !is_gpu(kernel.engine().options().backend);
   KernelDraft draft("clean_up");
   ir::Kernel& sweep = draft.ir();
   sweep.slot_count = kernel.info().slot_count;
@@ -241,7 +244,7 @@ void clean_up_after(const Kernel& kernel, bool was_cut_short) {
   for (int number = 0; number < std::ssize(sweep.levels); ++number) {
     const bool is_pool = sweep.levels[std::size_t(number)].kind == ir::Level::Kind::pointer;
     if (was_cut_short) passes::sparse::repair(b, number);
-    if (is_pool) passes::sparse::collect_garbage(b, number);
+    if (is_pool) passes::sparse::collect_garbage(b, number, on_cpu);
   }
   sweep.body = b.close();
   Kernel collector(kernel.shared_engine(), std::move(draft));

@@ -116,7 +116,10 @@ Engine::Engine(Options options)
                                             : nullptr),
       executor_({.max_threads = options_.max_threads,
                  .always_share = options_.always_share,
-                 .deterministic = options_.deterministic}) {}
+                 .deterministic = options_.deterministic}) {
+  if (accelerator_ == nullptr) return;
+  runtime::Accelerator::Turn(*accelerator_).device().set_recursion_stack(options_.stack_bytes);
+}
 
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
 template <class Loaded, class Compile, class Load>

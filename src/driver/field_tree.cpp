@@ -51,6 +51,10 @@ void commit_first_rows(const layout::Layout& layout, int number, const runtime::
 
 }  // namespace
 
+FieldTree::~FieldTree() {
+  if (state_ == State::allocated) allowance_->give_back(layout_);
+}
+
 void FieldTree::require_growing() const {
   if (state_ == State::allocated) {
     throw Error(ErrorKind::runtime,
@@ -134,7 +138,7 @@ void FieldTree::change_components(const Change& change) {
 void FieldTree::allocate() {
   require_growing();
   state_ = State::allocated;
-  layout_ = layout::compile(nodes_, budget_);
+  layout_ = allowance_->take(nodes_);
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(layout_.buffers.size());
   std::exception_ptr failure;
   const auto buffer = [&](int number) {
@@ -164,6 +168,7 @@ void FieldTree::allocate() {
 }
 
 void FieldTree::free() {
+  if (state_ == State::allocated) allowance_->give_back(layout_);
   state_ = State::freed;
   change_components([](Field::Component& component, layout::NodeId) { component.buffer.reset(); });
   leaves_.clear();

@@ -4,9 +4,11 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "driver/field.h"
+#include "driver/pool_allowance.h"
 #include "layout/layout.h"
 
 namespace ly::driver {
@@ -19,8 +21,12 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
   enum class State : std::uint8_t { growing, allocated, freed };
 
   /// Its buffers live on the accelerator, unless that is null.
-  FieldTree(std::uint64_t serial, runtime::Accelerator* accelerator, layout::PoolBudget budget)
-      : serial_(serial), accelerator_(accelerator), budget_(budget) {}
+  FieldTree(std::uint64_t serial, runtime::Accelerator* accelerator,
+            std::shared_ptr<PoolAllowance> allowance)
+      : serial_(serial), accelerator_(accelerator), allowance_(std::move(allowance)) {}
+  ~FieldTree();
+  FieldTree(const FieldTree&) = delete;
+  FieldTree& operator=(const FieldTree&) = delete;
 
   std::uint64_t serial() const { return serial_; }
   State state() const { return state_; }
@@ -73,7 +79,7 @@ class FieldTree : public std::enable_shared_from_this<FieldTree> {
 
   std::uint64_t serial_;
   runtime::Accelerator* accelerator_;
-  layout::PoolBudget budget_;
+  std::shared_ptr<PoolAllowance> allowance_;
   State state_ = State::growing;
   layout::Tree nodes_;
   layout::Layout layout_;

@@ -153,8 +153,12 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
       result_bytes != 0 ? static_cast<std::byte*>(memory_.allocate(result_bytes)) : nullptr;
   scratch_ = results;
   set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
-  executable.launch({slots_, memory, {results, result_bytes}, engine.executor().profiler()}, *this,
-                    memory_);
+  executable.launch({slots_,
+                     memory,
+                     {results, result_bytes},
+                     engine.executor().profiler(),
+                     engine.options().fails_at_once},
+                    *this, memory_);
 }
 
 }  // namespace ly::driver

@@ -21,8 +21,8 @@ auto members_of(Record& record) {
     auto& [tasks, buffers, report_slot, recurses] = record;
     return std::tie(tasks, buffers, report_slot, recurses);
   } else if constexpr (std::is_same_v<T, GridTask>) {
-    auto& [block_size, shared_bytes, threads, reduces, may_report] = record;
-    return std::tie(block_size, shared_bytes, threads, reduces, may_report);
+    auto& [block_size, shared_bytes, threads, reduces, may_print, may_fail] = record;
+    return std::tie(block_size, shared_bytes, threads, reduces, may_print, may_fail);
   } else if constexpr (std::is_same_v<T, SizeStep>) {
     auto& [kind, type, value] = record;
     return std::tie(kind, type, value);

@@ -29,23 +29,11 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
   }
 }
 
-/// A pool has spare room, since a loop may deactivate and activate one cell many times. On the CPU
-/// that costs nothing until it is used.
-layout::PoolBudget pool_budget(const Engine& engine) {
-  constexpr std::int64_t kMiB = 1 << 20;
-  if (engine.accelerator() == nullptr) return {64 * kMiB, machine_memory_bytes()};
-  const runtime::DeviceDescription& device = engine.accelerator()->description();
-  const Options& options = engine.options();
-  const double fraction = std::min(options.pool_fraction, 1.0);
-  const std::int64_t wanted =
-      fraction > 0 ? static_cast<std::int64_t>(fraction * static_cast<double>(device.memory_bytes))
-                   : std::min(options.pool_bytes, device.memory_bytes / 4);
-  return {kMiB, std::min(wanted, device.max_buffer_bytes - kMiB)};
-}
-
 }  // namespace
 
-Program::Program(Options options) : engine_(std::make_shared<Engine>(std::move(options))) {
+Program::Program(Options options)
+    : engine_(std::make_shared<Engine>(std::move(options))),
+      allowance_(std::make_shared<PoolAllowance>(*engine_)) {
   root_ = add_tree();
 }
 
@@ -72,8 +60,7 @@ std::shared_ptr<Field> Program::new_field(std::string name, const std::vector<Sc
 }
 
 std::shared_ptr<FieldTree> Program::add_tree() {
-  auto tree =
-      std::make_shared<FieldTree>(trees_made_++, engine_->accelerator(), pool_budget(*engine_));
+  auto tree = std::make_shared<FieldTree>(trees_made_++, engine_->accelerator(), allowance_);
   trees_.add(tree);
   return tree;
 }

@@ -17,6 +17,7 @@ class Field;
 class FieldTree;
 class Kernel;
 class KernelDraft;
+class PoolAllowance;
 
 /// Owns all state between `ti.init` and `ti.reset`. One thread at a time may call it; the kernels
 /// that it makes may be launched from any.
@@ -64,6 +65,7 @@ class Program : public std::enable_shared_from_this<Program> {
   std::shared_ptr<FieldTree> add_tree();
 
   std::shared_ptr<Engine> engine_;
+  std::shared_ptr<PoolAllowance> allowance_;
   std::uint64_t fields_made_ = 0;
   std::uint64_t trees_made_ = 0;
   std::shared_ptr<FieldTree> root_;

@@ -50,14 +50,18 @@ Transfers Accelerator::transfers() {
   return transfers_;
 }
 
-void Accelerator::synchronize() { Turn(*this).device().synchronize(); }
+void Accelerator::synchronize() { Turn(*this).synchronize(); }
 
 void Accelerator::trim() noexcept {
   if (!is_usable()) return;
   try {
     Turn turn(*this);
+    const std::optional<Error> failure = turn.take_failure();
+    if (reports_) turn.release(reports_->memory());
+    reports_.reset();
     turn.trim();
     turn.device().synchronize();
+    if (failure) throw Error(*failure);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "liangyi: the program has ended, and its GPU reports: %s\n", error.what());
   }
@@ -120,9 +124,24 @@ void Accelerator::Turn::upload(DeviceSpan to, const std::byte* from) {
 
 void Accelerator::Turn::download(std::byte* to, DeviceSpan from) {
   if (from.bytes == 0) return;
+  if (const std::optional<Error> failure = take_failure()) throw Error(*failure);
   const Clock::time_point start = Clock::now();
   device().download(to, from);
   count(owner_.transfers_.down, from.bytes, start);
+}
+
+void Accelerator::Turn::synchronize() {
+  if (const std::optional<Error> failure = take_failure()) throw Error(*failure);
+  device().synchronize();
+}
+
+ReportBuffer& Accelerator::Turn::reports() {
+  if (!owner_.reports_) owner_.reports_.emplace(device(), allocate(ReportBuffer::kBytes));
+  return *owner_.reports_;
+}
+
+std::optional<Error> Accelerator::Turn::take_failure() {
+  return owner_.reports_ ? owner_.reports_->take_failure() : std::nullopt;
 }
 
 }  // namespace ly::runtime

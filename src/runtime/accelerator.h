@@ -5,9 +5,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "runtime/device.h"
+#include "runtime/report_buffer.h"
 
 namespace ly::runtime {
 
@@ -38,7 +40,7 @@ class Accelerator {
   /// False in a forked child, which a driver's state does not survive into.
   bool is_usable() const;
   Transfers transfers();
-  /// Waits for all that has been queued.
+  /// Waits for all that has been queued, and throws the failure of any kernel.
   void synchronize();
   /// Ends a program: gives back the memory that is kept for reuse, and prints any failure that
   /// nothing has waited for.
@@ -58,7 +60,13 @@ class Accelerator {
     void trim();
 
     void upload(DeviceSpan to, const std::byte* from);
+    /// Throws the failure of any kernel, and then copies nothing.
     void download(std::byte* to, DeviceSpan from);
+    /// Likewise.
+    void synchronize();
+
+    ReportBuffer& reports();
+    std::optional<Error> take_failure();
 
     /// By the address of their last byte on the host.
     std::map<const std::byte*, Mirror*>& mirrors() { return owner_.mirrors_; }
@@ -78,6 +86,7 @@ class Accelerator {
   std::int64_t spare_bytes_ = 0;
   std::map<const std::byte*, Mirror*> mirrors_;
   std::vector<Mirror*> shared_mirrors_;
+  std::optional<ReportBuffer> reports_;
   Transfers transfers_;
 };
 

@@ -100,6 +100,10 @@ class Device {
   /// throws.
   virtual void drain() { synchronize(); }
 
+  /// The stack of each thread, for kernels that recurse and are loaded from now on; 0 for the
+  /// usual.
+  virtual void set_recursion_stack(std::int64_t /*bytes*/) {}
+
   // For a device whose memory other libraries use too, from queues of their own.
 
   /// Makes what `later` is given from now on wait for what `earlier` has been given so far.

@@ -5,12 +5,12 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/launch_memory.h"
-#include "runtime/message_text.h"
 #include "runtime/profiler.h"
 #include "support/error.h"
 
@@ -18,8 +18,6 @@ namespace ly::runtime {
 namespace {
 
 using Turn = Accelerator::Turn;
-
-constexpr std::int64_t kWordBytes = 4;
 
 std::uint64_t next_serial() {
   static constinit std::atomic<std::uint64_t> count{0};
@@ -52,48 +50,22 @@ double evaluate(const std::vector<SizeStep>& formula, std::span<const std::uint6
   return stack[0];
 }
 
-std::vector<std::uint32_t> read_words(Turn& turn, DeviceSpan buffer, std::int64_t first,
-                                      std::int64_t count) {
-  std::vector<std::uint32_t> words(static_cast<std::size_t>(count));
-  turn.download(reinterpret_cast<std::byte*>(words.data()),
-                {buffer.handle, first * kWordBytes, count * kWordBytes});
-  return words;
-}
-
-/// Appends the text of the first record, and takes it off `words`.
-const Message& take_record(const KernelInfo& kernel, std::span<const std::uint32_t>& words,
-                           std::string& text) {
-  const auto take = [&]() -> Bits {
-    LY_ASSERT(!words.empty());
-    return std::exchange(words, words.subspan(1))[0];
-  };
-  const Message& message = kernel.messages.at(take());
-  std::vector<Bits> values;
-  for (const Message::Piece& piece : message.pieces) {
-    if (piece.type != Scalar::none) values.push_back(take());
-    if (bit_width(piece.type) == 64) values.back() |= take() << 32U;
-  }
-  append_message(text, message, values.data());
-  return message;
-}
-
 }  // namespace
 
 /// What a launch has for its caller, who is told once the device is free for others.
 struct GridExecutable::Outcome {
   std::string output;
-  const Message* failure = nullptr;
-  std::string failure_text;
+  std::optional<Error> failure;
   std::vector<Nanoseconds> times;
 };
 
 GridExecutable::GridExecutable(Accelerator& accelerator, KernelInfo info, GridInfo grid,
                                std::string_view code)
     : accelerator_(accelerator),
-      info_(std::move(info)),
+      info_(std::make_shared<const KernelInfo>(std::move(info))),
       grid_(std::move(grid)),
       serial_(next_serial()),
-      kernel_(Turn(accelerator).device().load(info_, grid_, code)) {}
+      kernel_(Turn(accelerator).device().load(*info_, grid_, code)) {}
 
 GridExecutable::~GridExecutable() {
   try {
@@ -117,39 +89,21 @@ std::int64_t GridExecutable::blocks_for(const GridTask& task,
       std::clamp(std::ceil(threads / task.block_size), 1.0, static_cast<double>(most)));
 }
 
-void GridExecutable::collect_reports(Turn& turn, DeviceSpan buffer, Outcome& outcome) const {
-  constexpr std::int64_t kRoom = kReportWords - kReportOutput;
-  const std::vector<std::uint32_t> head = read_words(turn, buffer, 0, kReportOutput);
-  const std::int64_t length = head[kReportLength];
-  const std::vector<std::uint32_t> printed =
-      read_words(turn, buffer, kReportOutput, std::min(length, kRoom));
-  for (std::span words(printed); !words.empty() && words[0] != kReportEnd;) {
-    take_record(info_, words, outcome.output);
-  }
-  if (length > kRoom) {
-    outcome.output +=
-        strf("[kernel '{}' printed more than a GPU can hold; the rest is lost]\n", info_.name);
-  }
-  if (head[kReportFailed] != 0) {
-    auto words = std::span(head).subspan(kReportFailure);
-    outcome.failure = &take_record(info_, words, outcome.failure_text);
-  }
-}
-
 void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
                          std::pmr::memory_resource& memory) {
   Turn turn(accelerator_);
   Device& device = turn.device();
   LaunchMemory bound(turn, memory);
   const DeviceSpan scratch =
-      info_.scratch_bytes != 0 ? bound.borrow(info_.scratch_bytes) : DeviceSpan{};
-  DeviceSpan reports;
+      info_->scratch_bytes != 0 ? bound.borrow(info_->scratch_bytes) : DeviceSpan{};
+  const auto tag = static_cast<std::uint32_t>(serial_ % UINT32_MAX) + 1;
   auto given = launch.memory.begin();
   for (const BufferUse& use : grid_.buffers) {
     if (use.slot == kScratchSlot) {
       bound.bind(scratch);
     } else if (use.slot == grid_.report_slot) {
-      bound.bind(reports = bound.borrow(kReportWords * kWordBytes));
+      bound.bind(turn.reports().memory());
+      launch.slots[static_cast<std::size_t>(use.slot) + 1] = tag;
     } else {
       given = std::ranges::find(given, launch.memory.end(), use.slot, &SlotMemory::slot);
       LY_ASSERT(given != launch.memory.end());
@@ -161,13 +115,17 @@ void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
 
   for (std::size_t number = 0; number < grid_.tasks.size() && !outcome.failure; ++number) {
     const GridTask& task = grid_.tasks[number];
-    const bool may_report = task.may_report && reports.handle != 0;
-    if (may_report) device.fill({reports.handle, 0, kReportFailure * kWordBytes}, 0);
+    if (task.may_fail) turn.reports().suspect(tag, info_);
     const auto start = [&] {
       device.launch(*kernel_, number, blocks_for(task, launch.slots), arguments);
     };
     launch.profiler != nullptr ? outcome.times.push_back(device.time(start)) : start();
-    if (may_report) collect_reports(turn, reports, outcome);
+    if (task.may_print) outcome.output += turn.reports().take_output(*info_);
+    if (task.may_print || launch.fails_at_once) outcome.failure = turn.take_failure();
+  }
+  // What was written before a failure stays written, so the copies must not be the ones to throw.
+  if (!outcome.failure && (bound.has_to_write_back() || !launch.results.empty())) {
+    outcome.failure = turn.take_failure();
   }
   bound.write_back();
   turn.download(launch.results.data(), {scratch.handle, 0, std::ssize(launch.results)});
@@ -176,7 +134,8 @@ void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
 void GridExecutable::launch(const GridLaunch& launch, Caller& caller,
                             std::pmr::memory_resource& memory) {
   const auto may_be_staged = [](const SlotMemory& m) { return !m.mirror && !m.is_on_device; };
-  const bool may_wait = !launch.results.empty() || grid_.report_slot >= 0 ||
+  const bool may_wait = !launch.results.empty() || launch.fails_at_once ||
+                        std::ranges::any_of(grid_.tasks, &GridTask::may_print) ||
                         launch.profiler != nullptr ||
                         std::ranges::any_of(launch.memory, may_be_staged);
   Outcome outcome;
@@ -186,13 +145,9 @@ void GridExecutable::launch(const GridLaunch& launch, Caller& caller,
     const std::unique_ptr<Caller, decltype(relock)> unlocked(may_wait ? &caller : nullptr, relock);
     run(launch, outcome, memory);
   }
-  if (launch.profiler != nullptr) launch.profiler->record(info_, serial_, outcome.times);
+  if (launch.profiler != nullptr) launch.profiler->record(*info_, serial_, outcome.times);
   if (!outcome.output.empty()) caller.print(outcome.output);
-  if (outcome.failure != nullptr) {
-    throw Error(ErrorKind::assertion,
-                strf("{}\n(in kernel '{}')", outcome.failure_text, info_.name),
-                outcome.failure->where);
-  }
+  if (outcome.failure) throw Error(*outcome.failure);
 }
 
 }  // namespace ly::runtime

@@ -32,6 +32,7 @@ struct GridLaunch {
   std::span<const SlotMemory> memory;  ///< In the order of the slots.
   std::span<std::byte> results;        ///< Receives the start of the scratch buffer.
   Profiler* profiler = nullptr;
+  bool fails_at_once = false;  ///< It waits to see whether it has failed.
 };
 
 /// A kernel that is loaded on a GPU. Any thread may launch it.
@@ -42,10 +43,11 @@ class GridExecutable {
   GridExecutable(const GridExecutable&) = delete;
   GridExecutable& operator=(const GridExecutable&) = delete;
 
-  const KernelInfo& info() const { return info_; }
+  const KernelInfo& info() const { return *info_; }
 
-  /// Queues all tasks. It waits only for what the host must see: results, reports, times, and host
-  /// arrays that were written. Failures are those of `Executor::launch`.
+  /// Queues all tasks. It waits only for what the host must see: results, output, times, and host
+  /// arrays that were written. Failures are those of `Executor::launch`, and the first wait of any
+  /// kind throws them.
   void launch(const GridLaunch& launch, Caller& caller, std::pmr::memory_resource& memory);
 
  private:
@@ -53,10 +55,9 @@ class GridExecutable {
 
   void run(const GridLaunch& launch, Outcome& outcome, std::pmr::memory_resource& memory);
   std::int64_t blocks_for(const GridTask& task, std::span<const std::uint64_t> slots) const;
-  void collect_reports(Accelerator::Turn& turn, DeviceSpan buffer, Outcome& outcome) const;
 
   Accelerator& accelerator_;
-  KernelInfo info_;
+  std::shared_ptr<const KernelInfo> info_;
   GridInfo grid_;
   std::uint64_t serial_;
   std::unique_ptr<DeviceKernel> kernel_;

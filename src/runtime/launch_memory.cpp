@@ -71,6 +71,10 @@ std::span<const Binding> LaunchMemory::stage() {
   return bindings_;
 }
 
+bool LaunchMemory::has_to_write_back() const {
+  return std::ranges::any_of(staged_, [](const Staged& array) { return array.use->writes; });
+}
+
 void LaunchMemory::write_back() {
   for (const Staged& array : staged_) {
     if (!array.use->writes) continue;

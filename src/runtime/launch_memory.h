@@ -30,6 +30,7 @@ class LaunchMemory {
   std::span<const Binding> stage();
   /// Downloads those that were written.
   void write_back();
+  bool has_to_write_back() const;
 
  private:
   struct Staged {

@@ -80,7 +80,8 @@ struct GridTask {
   std::vector<SizeStep> threads;
   /// Each block ends with a reduction, so more blocks than the device runs at once are a waste.
   bool reduces = false;
-  bool may_report = false;  ///< It has a `print` or a `fail`.
+  bool may_print = false;
+  bool may_fail = false;
 };
 
 /// What a kernel does with the memory that one slot names.
@@ -96,7 +97,8 @@ struct BufferUse {
 struct GridInfo {
   std::vector<GridTask> tasks;     ///< One for each of `KernelInfo::tasks`.
   std::vector<BufferUse> buffers;  ///< Each slot that names memory which is reached, in order.
-  int report_slot = -1;            ///< -1 when nothing is reported.
+  /// -1 when nothing is reported. The next slot holds the kernel's tag, which is a u32 above 0.
+  int report_slot = -1;
   bool recurses = false;
 };
 
@@ -104,7 +106,7 @@ struct GridInfo {
 // one word, or in two with the low one first if it has 64 bits.
 
 constexpr int kReportLength = 0;  ///< Words that printed records have asked for.
-constexpr int kReportFailed = 1;  ///< Non-zero once a thread has claimed the failure's record.
+constexpr int kReportFailed = 1;  ///< The tag of the kernel whose failure is recorded, or 0.
 constexpr int kReportFailure = 2;
 constexpr int kReportOutput = 1024;  ///< The first printed record. One that does not fit is lost.
 constexpr std::uint32_t kReportEnd = ~0U;  ///< Stands where the first lost record would start.

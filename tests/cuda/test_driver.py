@@ -210,3 +210,45 @@ def test_the_doctor_says_what_there_is_and_why_not(cuda_stand_in, python, variab
     report = python("", "-m", "liangyi", "doctor", env=variables | others).stdout
     assert re.search(words, report)
     assert "vulkan  missing     TI_ENABLE_VULKAN=0 turns it off" in report
+
+
+def test_all_sparse_pools_share_one_budget(gpu, cuda_stand_in):
+    ti.init(device_memory_GB=1 / 32)
+
+    def tree(nodes):
+        builder, fields = ti.FieldsBuilder(), [ti.field(ti.i32) for _ in range(nodes)]
+        for field in fields:
+            builder.pointer(ti.ij, 64).dense(ti.ij, 64).place(field)
+        return builder.finalize(), fields
+
+    before = cuda_stand_in["bytes"]
+    trees = [tree(nodes) for nodes in (5, 1, 2)]
+    assert 2**24 < cuda_stand_in["bytes"] - before < 1.15 * 2**25  # The allocator rounds up.
+    for _, fields in trees:
+        fields[-1][4000, 70] = 7
+        assert fields[-1][4000, 70] == 7
+
+    for whole, _ in trees:
+        whole.destroy()
+    _, (field,) = tree(1)
+
+    @ti.kernel
+    def activate_16_mib():
+        for k in range(1024):
+            field[k // 64 * 64, k % 64 * 64] = 1
+
+    activate_16_mib(), ti.sync()
+
+
+def test_the_stack_of_a_recursion_can_be_set(gpu, cuda_stand_in):
+    ti.init(cuda_stack_limit=40_000)
+
+    @ti.real_func
+    def depth(n: int) -> int:
+        return 0 if n == 0 else depth(n - 1) + 1
+
+    @ti.kernel
+    def run(n: int) -> int:
+        return depth(n)
+
+    assert (run(9), cuda_stand_in["stack bytes"]) == (9, 40_000)

@@ -180,18 +180,48 @@ def test_fast_maths_uses_the_hardware(ptx_of, fast_math):
     x = np.linspace(0.5, 3, 50, dtype=np.float32)
     a = x.copy()
     quick = set(re.findall(r"(\w+)\.(?:approx|full)", ptx_of(mix, a)))
-    assert quick == ({"sin", "cos", "ex2", "lg2", "sqrt", "rsqrt", "div"} if fast_math else set())
+    assert quick == ({"ex2", "lg2", "rsqrt"} if fast_math else set())
     assert np.allclose(a, np.sin(x) + np.cos(x) + (np.exp(x) + np.log(x)) / np.sqrt(x), rtol=1e-5)
 
 
+@pytest.mark.parametrize("fast_math", [True, False])
+def test_no_f32_function_needs_f64(ptx_of, fast_math):
+    ti.init(fast_math=fast_math, offline_cache=False)
+
+    @ti.kernel
+    def everything(a: Array, n: int):
+        for i in a:
+            x = a[i]
+            angles = ti.sin(x) + ti.tan(x) + ti.asin(x) + ti.acos(x) + ti.atan2(x, 2.0)
+            powers = x**x + ti.exp(x) + ti.log(x) + ti.tanh(x) + ti.sqrt(x) + ti.round(x)
+            singular = ti.svd(ti.Matrix([[x, 1, 0], [2, x, 1], [0, 3, x]]))[1].trace()
+            a[i] = angles + powers + singular + x % 0.3 + x // 0.3 + i // n + ti.randn()
+
+    assert ".f64" not in ptx_of(everything, np.full(4, 0.5, np.float32), 3)
+
+
+def test_many_threads_wipe_a_block(gpu, cuda_stand_in):
+    x = ti.field(ti.i32)
+    blocks = ti.root.pointer(ti.i, 4)
+    blocks.dense(ti.i, 1000).place(x)
+    x[1500] = 7
+    cuda_stand_in.take_modules()
+    blocks.deactivate_all()
+    x[1000] = 1
+    assert x.to_numpy().sum() == 1
+    assert re.search(r"add\.s32\s+%r\d+, %r\d+, 128;", cuda_stand_in.take_modules()[0])
+
+
 def test_a_launch_neither_waits_nor_allocates(gpu, cuda_stand_in):
-    a, x = ti.ndarray(ti.i32, 64), ti.field(ti.i32, 64)
+    a, x, sparse = ti.ndarray(ti.i32, 64), ti.field(ti.i32, 64), ti.field(ti.i32)
+    ti.root.pointer(ti.i, 64).dense(ti.i, 4).place(sparse)
 
     @ti.kernel
     def step(a: Array):
         first = x[0] + 1  # This crosses tasks, in the scratch buffer.
         for i in a:
             x[i] = a[i] + first
+            sparse[i % first] = 1  # Both the remainder and the activation may fail.
 
     step(a)
     before = [cuda_stand_in[name] for name in ("waits", "allocations", "launches")]

@@ -136,6 +136,7 @@ def torch(theirs, monkeypatch):
 
     module = SimpleNamespace(
         Tensor=Tensor,
+        autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=lambda tensor: None)),
         int32="int32",
         empty=functools.partial(new, value=-1),
         zeros=functools.partial(new, value=0),
@@ -286,15 +287,15 @@ def sparse_with_one_block():
 
 
 @pytest.mark.parametrize(
-    ("make", "shape", "kept"),
+    ("make", "shape"),
     [
-        (lambda: ti.ndarray(ti.i32, LENGTH), (LENGTH,), LENGTH),
-        (lambda: ti.field(ti.i32, (2, 4), offset=(-1, 3), order="ji"), (2, 4), LENGTH),
-        (lambda: ti.Vector.field(2, ti.i32, 4, layout=ti.Layout.SOA), (4, 2), LENGTH),
-        (sparse_with_one_block, (LENGTH,), 4),
+        (lambda: ti.ndarray(ti.i32, LENGTH), (LENGTH,)),
+        (lambda: ti.field(ti.i32, (2, 4), offset=(-1, 3), order="ji"), (2, 4)),
+        (lambda: ti.Vector.field(2, ti.i32, 4, layout=ti.Layout.SOA), (4, 2)),
+        (sparse_with_one_block, (LENGTH,)),
     ],
 )
-def test_copies_from_and_to_torch_stay_on_the_device(theirs, torch, make, shape, kept):
+def test_copies_from_and_to_torch_stay_on_the_device(theirs, torch, make, shape):
     x, address = make(), theirs.allocate()
     theirs.fill(address, 0)
     add(InterfaceArray(address, theirs), np.arange(1, LENGTH + 1, dtype=np.int32))
@@ -303,9 +304,8 @@ def test_copies_from_and_to_torch_stay_on_the_device(theirs, torch, make, shape,
     copy = x.to_torch(device="cuda")
     calls = theirs.calls()
     assert calls.startswith(BEFORE) and calls.endswith(AFTER)
-    if kept == LENGTH:  # A sparse kernel fetches its reports.
-        assert "load" not in calls and "synchronize" not in calls
-    expected = [*range(1, kept + 1), *[0] * (LENGTH - kept)]
+    assert "load" not in calls and "synchronize" not in calls
+    expected = list(range(1, LENGTH + 1))
     assert (copy.shape, theirs.read(copy.interface["data"][0])) == (shape, expected)
     assert x.to_numpy().ravel().tolist() == expected
 

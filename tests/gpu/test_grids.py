@@ -247,3 +247,36 @@ def test_gradients(gpu):
     with ti.ad.Tape(loss):
         energy(3)
     assert np.allclose(x.grad.to_numpy(), 3 * values**2, atol=1e-6)
+
+
+@pytest.mark.parametrize("wait", ["sync", "element", "to_numpy", "result"])
+def test_without_debug_the_next_wait_reports_a_failure(gpu, wait):
+    x, other = ti.field(int, 500), ti.field(int, 2)
+
+    @ti.kernel
+    def divide(by: int):
+        for i in x:
+            x[i] = i // by
+
+    @ti.kernel
+    def first() -> int:
+        return other[0]
+
+    divide(0), divide(2), other.fill(3)
+    waits = {"sync": ti.sync, "element": lambda: other[0], "to_numpy": x.to_numpy, "result": first}
+    with pytest.raises(ti.TaichiAssertionError, match=r"(?s)test_grids\.py.*by zero.*'divide'"):
+        waits[wait]()
+    assert (x[499], first()) == (249, 3)
+
+
+def test_a_failure_that_nothing_waits_for_is_printed_at_the_end(gpu, capfd):
+    x = ti.field(int, 1)
+
+    @ti.kernel
+    def divide():
+        x[0] = 1 // x[0]
+
+    divide()
+    ti.init()
+    assert "division by zero" in capfd.readouterr().err
+    ti.sync()

@@ -198,3 +198,29 @@ def test_what_a_back_end_lacks_is_refused_by_name(gpu):
     if gpu == "cpu":
         with pytest.raises(ti.TaichiCompilationError, match=r"ti\.simt\.block\.sync needs a GPU"):
             on_lanes(lambda x, i: block.sync())
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("block_dim", [64, 40])
+def test_a_ballot_has_the_lanes_that_the_source_brings_to_it(gpu, block_dim):
+    @ti.kernel
+    def count(passes: Array, out: Array):
+        ti.loop_config(block_dim=block_dim)
+        for i in passes:
+            for k in range(passes[i]):
+                if i % 3 == k:
+                    continue
+                out[k, i] = ti.math.popcnt(warp.ballot(1))
+            left = passes[i]
+            while left > 0:
+                left -= 1
+            out[3, i] = ti.math.popcnt(warp.active_mask())  # They have all met again.
+
+    passes = np.random.default_rng(0).integers(0, 4, 100, np.int32)
+    out = np.zeros((4, 100), np.int32)
+    count(passes, out)
+    i = np.arange(100)
+    warps = i // block_dim * 2 + i % block_dim // 32
+    for k, row in enumerate(out):
+        arrives = (passes > k) & (i % 3 != k) | (k == 3)
+        assert row.tolist() == (arrives * np.bincount(warps, arrives)[warps]).tolist()

@@ -35,7 +35,6 @@ _INERT: dict[str, Any] = {
     ),
     "ad_stack_size": 0,
     "auto_mesh_local_default_occupacy": 4,
-    "cuda_stack_limit": 0,
     "default_cpu_block_dim": 32,
     "gpu_max_reg": 0,
     "max_block_dim": 1024,
@@ -70,6 +69,7 @@ class Config:
     random_seed: int = 0
     cpu_max_num_threads: int = 0
     default_gpu_block_dim: int = 128
+    cuda_stack_limit: int = 0
     device_memory_GB: float = 1.0
     device_memory_fraction: float = 0.0
 

@@ -391,7 +391,6 @@ class PtxEmitter final : public Emitter {
       }
       case Op::subgroup_barrier: return instruction("bar.warp.sync $0", nullptr, args);
       case Op::shuffle: return shuffle("idx", args[0], args[1], args[2]);
-      case Op::active_lanes: return instruction("activemask.b32 $0", word, {});
       case Op::ballot: return instruction("vote.sync.ballot.b32 $0, $2, $1", word, args);
       case Op::match: {
         const unsigned bits = args[1]->getType()->getScalarSizeInBits();

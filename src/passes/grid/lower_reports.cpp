@@ -14,7 +14,8 @@ bool is_report(const Inst& inst) { return inst.op == Op::print || inst.op == Op:
 class ReportLowering : public Rewriter {
  public:
   explicit ReportLowering(const Kernel& kernel) : Rewriter(kernel) {
-    Array buffer{.name = "reports", .element = Scalar::u32, .slot = out.slot_count++};
+    Array buffer{.name = "reports", .element = Scalar::u32, .slot = out.slot_count};
+    out.slot_count += 2;
     buffer.axes = {Axis{0, {kReportWords}, {Digit{kReportWords, {1}}}}};
     buffer_ = out.add_array(std::move(buffer));
   }
@@ -48,7 +49,11 @@ class ReportLowering : public Rewriter {
       throw Error(ErrorKind::compilation, "this assertion's message has too many values for a GPU",
                   old.where(report));
     }
-    const Value taken = b.atomic(Combine::bit_or, buffer_, {b.i32(kReportFailed)}, word(1));
+    const Value tag = b.arg(Scalar::u32, out.slot_count - 1);
+    const Value taken = b.emit({.op = Op::atomic_swap,
+                                .type = Scalar::u32,
+                                .imm = buffer_,
+                                .args = {b.i32(kReportFailed), word(0), tag}});
     b.when(b.eq(taken, word(0)), [&] { write(b.i32(kReportFailure), record); });
   }
 
@@ -80,7 +85,7 @@ class ReportLowering : public Rewriter {
 int lower_reports(Kernel& kernel) {
   if (std::ranges::none_of(kernel.insts, is_report)) return -1;
   kernel = ReportLowering(kernel).run();
-  return kernel.slot_count - 1;
+  return kernel.slot_count - 2;
 }
 
 }  // namespace ly::passes

@@ -17,8 +17,11 @@ std::set<int> overwritten_slots(const ir::Kernel& kernel);
 /// task's launch, by the task's number. Needs: offloaded. Leaves variables to promote.
 std::vector<GridTask> map_to_grid(ir::Kernel& kernel, const GridTarget& target);
 
+/// Replaces each `active_lanes` by the lanes that reach it. Needs: mapped to the grid.
+void track_lanes(ir::Kernel& kernel, const std::vector<GridTask>& tasks, int warp_size);
+
 /// Turns `print` and `fail` into records in a buffer, and returns its slot, or -1 if there are
-/// none. Needs: addresses not yet lowered.
+/// none. The next slot is for the kernel's tag. Needs: addresses not yet lowered.
 int lower_reports(ir::Kernel& kernel);
 
 }  // namespace ly::passes

@@ -65,7 +65,9 @@ void note_reports(const Kernel& kernel, std::vector<GridTask>& tasks) {
   const analysis::EffectTable table(kernel);
   for (const Value v : kernel.body.body) {
     const analysis::Effects effects = table.of(kernel[v].regions[0]);
-    tasks[static_cast<std::size_t>(kernel[v].imm)].may_report = effects.prints || effects.fails;
+    GridTask& task = tasks[static_cast<std::size_t>(kernel[v].imm)];
+    task.may_print = effects.prints;
+    task.may_fail = effects.fails;
   }
 }
 
@@ -138,6 +140,7 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   run("simplify", simplify);
   run("map_to_grid", [&](Kernel& k) { grid.tasks = map_to_grid(k, target); });
   run("promote_variables", promote_variables);
+  run("track_lanes", track_lanes, grid.tasks, target.subgroup_size);
   run("forward_memory", forward_memory);
   if (!kernel.levels.empty()) {
     run("lower_sparse_accesses", lower_sparse_accesses);

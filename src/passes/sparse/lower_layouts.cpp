@@ -17,7 +17,7 @@ using Kind = Level::Kind;
 
 class LoopLowering : public Rewriter {
  public:
-  explicit LoopLowering(const Kernel& kernel) : Rewriter(kernel), s_(b) {}
+  LoopLowering(const Kernel& kernel, bool on_cpu) : Rewriter(kernel), s_(b), on_cpu_(on_cpu) {}
 
  private:
   /// Calls `visit` on each access that a construct may make, through functions too.
@@ -179,7 +179,7 @@ class LoopLowering : public Rewriter {
   }
 
   void collect() {
-    for (const int pool : std::exchange(littered_, {})) collect_garbage(b, pool);
+    for (const int pool : std::exchange(littered_, {})) collect_garbage(b, pool, on_cpu_);
   }
 
   Values rewrite_body(const Block& block) override {
@@ -196,6 +196,7 @@ class LoopLowering : public Rewriter {
   }
 
   Structure s_;
+  bool on_cpu_;
   std::set<int> fresh_lists_;  // Levels whose lists this kernel has built, and not outdated.
   std::set<int> littered_;     // Pools that may hold garbage.
   int just_listed_ = -1;       // The list of the last loop, if that left its structure as it was.
@@ -203,7 +204,9 @@ class LoopLowering : public Rewriter {
 
 }  // namespace
 
-void lower_active_loops(ir::Kernel& kernel) { kernel = LoopLowering(kernel).run(); }
+void lower_active_loops(ir::Kernel& kernel, bool on_cpu) {
+  kernel = LoopLowering(kernel, on_cpu).run();
+}
 
 }  // namespace sparse
 
@@ -215,7 +218,7 @@ void lower_layouts(ir::Kernel& kernel, bool on_cpu) {
     sparse::lower_bit_fields(kernel);
     forward_memory(kernel);  // The members of a word then share one load and one store.
   }
-  if (!kernel.levels.empty()) sparse::lower_active_loops(kernel);
+  if (!kernel.levels.empty()) sparse::lower_active_loops(kernel, on_cpu);
   if (has_bit_fields || !kernel.levels.empty()) simplify(kernel);
 }
 

@@ -7,7 +7,7 @@
 namespace ly::passes::sparse {
 
 void lower_bit_fields(ir::Kernel& kernel);
-void lower_active_loops(ir::Kernel& kernel);
+void lower_active_loops(ir::Kernel& kernel, bool on_cpu);
 
 /// Whether an instruction deactivates a cell or empties a list.
 inline bool deactivates(const ir::Kernel& kernel, const ir::Inst& inst) {

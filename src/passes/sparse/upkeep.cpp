@@ -1,6 +1,7 @@
 #include "passes/sparse/upkeep.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "passes/sparse/structure.h"
 #include "support/format.h"
@@ -12,14 +13,33 @@ using Kind = Level::Kind;
 
 namespace {
 
-/// Zeroes a block and marks it as not in use.
-void wipe(Structure& s, Builder& b, int pool, Value block) {
+/// Zeroes each block of a pool for which `is_dead` holds, marks it as not in use, and calls `then`.
+/// On a GPU, neighbouring threads first zero neighbouring words.
+void wipe(Structure& s, Builder& b, int pool, bool on_cpu,
+          const std::function<Value(Value, const Point&)>& is_dead,
+          const std::function<void(Value)>& then) {
+  constexpr std::int64_t kMostThreads = 128;
   const Level level = s.level(pool);
-  const Value word = b.open({Scalar::i32})[0];
-  b.store(level.words, {block, word}, b.i32(0));
-  b.for_({b.i32(0), b.i32(s.array(level.words).axes[1].extent.value), b.i32(1)},
-         b.close({b.boolean(true)}));
-  b.store(level.owners, {block, b.i32(std::ssize(axes_of(s.cells_of(pool))))}, b.i32(0));
+  const std::int64_t words = s.array(level.words).axes[1].extent.value;
+  const std::int64_t threads = on_cpu ? 1 : std::min(words, kMostThreads);
+  const auto zero = [&](Value block, Value first) {
+    b.store(level.words, {block, b.open({Scalar::i32})[0]}, b.i32(0));
+    b.for_({first, b.i32(words), b.i32(threads)}, b.close({b.boolean(true)}));
+  };
+  if (threads > 1) {
+    Values thread;
+    const auto zero_part = [&](Value block, const Point& point) {
+      s.when(is_dead(block, point), [&] { zero(block, thread[0]); });
+    };
+    s.for_each_block(pool, zero_part, {b.i32(0), b.i32(threads)}, &thread);
+  }
+  s.for_each_block(pool, [&](Value block, const Point& point) {
+    s.when(is_dead(block, point), [&] {
+      if (threads == 1) zero(block, b.i32(0));
+      b.store(level.owners, {block, b.i32(std::ssize(axes_of(s.cells_of(pool))))}, b.i32(0));
+      then(block);
+    });
+  });
 }
 
 void push_free_block(Builder& b, const Level& pool, Value block) {
@@ -114,22 +134,21 @@ void refresh_list(Builder& b, int level) {
   });
 }
 
-void collect_garbage(Builder& b, int pool) {
+void collect_garbage(Builder& b, int pool, bool on_cpu) {
   Structure s(b);
   const Level level = s.level(pool);
   s.when(b.ne(s.state(pool, pool::kHasGarbage), b.i32(0)), [&] {
     s.set_state(pool, pool::kSpare, b.max(s.state(pool, pool::kSpare), b.i32(0)));
-    s.for_each_block(pool, [&](Value block, const Point& point) {
-      s.when(b.ne(s.find_block(pool, point, true), block), [&] {
-        wipe(s, b, pool, block);
-        push_free_block(b, level, block);
-      });
-    });
+    const auto is_unreachable = [&](Value block, const Point& point) {
+      return b.ne(s.find_block(pool, point, true), block);
+    };
+    wipe(s, b, pool, on_cpu, is_unreachable,
+         [&](Value block) { push_free_block(b, level, block); });
     s.set_state(pool, pool::kHasGarbage, b.i32(0));
   });
 }
 
-void deactivate_all(Builder& b, int level) {
+void deactivate_all(Builder& b, int level, bool on_cpu) {
   Structure s(b);
   s.note_change(level);
   std::vector<int> pools;
@@ -153,7 +172,7 @@ void deactivate_all(Builder& b, int level) {
     });
   }
   for (const int pool : pools) {
-    s.for_each_block(pool, [&](Value block, const Point&) { wipe(s, b, pool, block); });
+    wipe(s, b, pool, on_cpu, [&](Value, const Point&) { return b.boolean(true); }, [](Value) {});
     s.set_state(pool, pool::kMostUsed, s.state(pool, pool::kUsed));
     for (const pool::State word : {pool::kUsed, pool::kSpare, pool::kHasGarbage}) {
       s.set_state(pool, word, b.i32(0));

@@ -11,10 +11,10 @@ namespace ly::passes::sparse {
 void refresh_list(ir::Builder& b, int level);
 
 /// Zeroes and frees the blocks of a pool that no pointer leads to any more.
-void collect_garbage(ir::Builder& b, int pool);
+void collect_garbage(ir::Builder& b, int pool, bool on_cpu);
 
 /// Deactivates every cell of a level and of all the levels below it.
-void deactivate_all(ir::Builder& b, int level);
+void deactivate_all(ir::Builder& b, int level, bool on_cpu);
 
 /// Makes a level sound after code that was changing it was left at an arbitrary instruction. Those
 /// above it must be sound, and `collect_garbage` should follow.

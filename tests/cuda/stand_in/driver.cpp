@@ -162,6 +162,7 @@ extern "C" {
 std::int64_t stand_in_counter(const char* name) {
   const std::lock_guard lock(state.mutex);
   state.counters["atomics"] = state.memory.atomics;
+  state.counters["stack bytes"] = static_cast<std::int64_t>(state.stack_bytes);
   state.counters["bytes"] = static_cast<std::int64_t>(state.memory.used);
   return state.counters[name];
 }

@@ -22,7 +22,7 @@ constexpr Stream kStream = nullptr;  // NOLINT(misc-misplaced-const)
 constexpr int kOldestArchitecture = 70;
 constexpr std::int64_t kStagingBytes = std::int64_t{4} << 20U;
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
-constexpr std::size_t kRecursionStackBytes = 8192;
+constexpr std::size_t kUsualStackBytes = 8192;
 /// Enough fillings of the device to even out uneven work. Past them threads stride, since a light
 /// loop would wait for its blocks to be started and not for memory.
 constexpr int kMostWaves = 32;
@@ -247,6 +247,10 @@ class CudaDevice final : public Device {
     up_used_ = 0;
   }
 
+  void set_recursion_stack(std::int64_t bytes) override {
+    stack_bytes_ = bytes > 0 ? size_of(bytes) : kUsualStackBytes;
+  }
+
   // A wait is for the event as it was last recorded, so one event serves every time.
   void order(QueueHandle earlier, QueueHandle later) override {
     const Current current(context_);
@@ -307,8 +311,8 @@ class CudaDevice final : public Device {
   void reserve_stack() {
     std::size_t bytes = 0;
     check(api_.CtxGetLimit(&bytes, Limit::stack_size), "tell the size of its stacks");
-    if (bytes >= kRecursionStackBytes) return;
-    check(api_.CtxSetLimit(Limit::stack_size, kRecursionStackBytes), "make room for recursion");
+    if (bytes >= stack_bytes_) return;
+    check(api_.CtxSetLimit(Limit::stack_size, stack_bytes_), "make room for recursion");
   }
 
   void pass(const GridInfo& grid, const DeviceArguments& arguments) {
@@ -333,6 +337,7 @@ class CudaDevice final : public Device {
   DeviceDescription about_;
   Context context_ = nullptr;
   int multiprocessors_ = 0;
+  std::size_t stack_bytes_ = kUsualStackBytes;
   std::array<Staging, 2> up_;  ///< The first is being filled.
   std::int64_t up_used_ = 0;
   std::array<Staging, 2> down_;

@@ -56,7 +56,8 @@ void fail(Result result, const char* action) {
       result == Result::launch_failed) {
     throw Error(ErrorKind::runtime,
                 strf("a kernel crashed on the GPU: {}. An index is probably out of bounds, or a "
-                     "recursion too deep; ti.init(debug=True) finds a bad index. CUDA stays "
+                     "recursion too deep for cuda_stack_limit; ti.init(debug=True) finds a bad "
+                     "index. CUDA stays "
                      "unusable until the process is restarted.",
                      describe(driver(), result)));
   }
