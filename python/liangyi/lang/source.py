@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import linecache
-import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import FunctionType
@@ -12,6 +10,7 @@ from typing import Any
 
 from liangyi.lang.exception import TaichiSyntaxError
 from liangyi.lang.private_names import mangle_private_names
+from liangyi.lang.source_files import lines_of
 from liangyi.types.annotations import closure_of
 
 
@@ -30,7 +29,9 @@ class Source:
         self.globals: dict[str, Any] = function.__globals__
         self.closure = closure_of(function)
         # A function that was unpickled brings its text, since the file may be elsewhere.
-        self.lines = vars(function).get("_source_lines") or _lines_of(self.file, self.globals)
+        lines = vars(function).get("_source_lines") or lines_of(self.code, self.globals)
+        self._is_lost = lines is None
+        self.lines: list[str] = lines or []
 
     @cached_property
     def twin(self) -> Any:
@@ -41,6 +42,11 @@ class Source:
 
     @cached_property
     def tree(self) -> ast.FunctionDef:
+        if self._is_lost:
+            raise TaichiSyntaxError(
+                f"{self.file} has been edited since Python read it, so the source of "
+                f"'{self.name}' is lost; restart the program, or reload the module"
+            )
         first = self.code.co_firstlineno - 1
         for end in self._possible_ends(first):
             # Padding keeps the line numbers true, and the `if` keeps the columns.
@@ -110,17 +116,6 @@ def statements_within(statement: ast.stmt) -> Iterator[ast.stmt]:
     for inner in (*getattr(statement, "body", ()), *getattr(statement, "orelse", ())):
         yield inner
         yield from statements_within(inner)
-
-
-def _lines_of(file: str, module_globals: dict[str, Any]) -> list[str]:
-    linecache.checkcache(file)
-    lines = linecache.getlines(file, module_globals)
-    if not lines and file == "<string>" and sys.argv[:1] == ["-c"]:
-        command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
-        if command.startswith("-"):  # Written with no space after the option.
-            command = command.partition("c")[2]
-        return [line + "\n" for line in command.split("\n")]
-    return lines
 
 
 def _indent(line: str) -> int:
