@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import threading
 from typing import Any
 
 from liangyi import _core
@@ -17,12 +18,18 @@ def start(options: Any) -> None:
     _active = _core.Program(options)
 
 
-@atexit.register
 def stop() -> None:
     global _active
     program, _active = _active, None
     if program is not None:
         program.close()
+
+
+@atexit.register
+def _stop_at_exit() -> None:
+    """Daemon threads run on for a moment, and would fail if their fields were freed."""
+    if not any(thread.daemon for thread in threading.enumerate()):
+        stop()
 
 
 def active() -> Any:

@@ -8,6 +8,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/dlpack_abi.h"
+#include "bindings/interpreter_lock.h"
 #include "codegen/source/system_compiler.h"
 #include "driver/engine.h"
 #include "driver/program.h"
@@ -75,7 +76,7 @@ void bind_devices(nb::module_& module) {
   module.def("synchronize", [](const driver::Program& program) {
     runtime::Accelerator* accelerator = program.engine()->accelerator();
     if (accelerator == nullptr) return;
-    const nb::gil_scoped_release unlocked;
+    const InterpreterScope scope(InterpreterScope::Lock::released);
     accelerator->synchronize();
   });
 

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   // Fields and kernels are often globals, which Python need not free before it exits.
   nanobind::set_leak_warnings(false);
   bind_types(module);
+  bind_threads(module);
   bind_expr(module);
   bind_emitter(module);
   bind_storage(module);

@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "bindings/interpreter_lock.h"
 #include "runtime/caller.h"
 #include "support/error.h"
 
@@ -24,8 +25,8 @@ class PythonCaller final : public Base {
  public:
   using Base::Base;
 
-  void unlock() noexcept override { thread_ = PyEval_SaveThread(); }
-  void relock() noexcept override { PyEval_RestoreThread(thread_); }
+  void unlock() noexcept override { release_interpreter(); }
+  void relock() noexcept override { retake_interpreter(); }
 
   void check_interrupt() override {
     if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
@@ -34,11 +35,11 @@ class PythonCaller final : public Base {
 
   void print(std::string_view text) override {
     const auto stream = nanobind::borrow(PySys_GetObject("stdout"));
-    if (stream && !stream.is_none()) stream.attr("write")(nanobind::str(text.data(), text.size()));
+    if (!stream || stream.is_none()) return;
+    const nanobind::object write = stream.attr("write");
+    const nanobind::str printed(text.data(), text.size());
+    calling_python([&] { write(printed); });
   }
-
- private:
-  PyThreadState* thread_ = nullptr;
 };
 
 }  // namespace ly::bindings

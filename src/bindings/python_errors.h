@@ -5,6 +5,8 @@
 #include <exception>
 #include <string_view>
 
+#include "bindings/interpreter_lock.h"
+
 namespace ly::bindings {
 
 /// Raises in Python what nanobind would have, had a bound function thrown the current exception.
@@ -20,7 +22,7 @@ inline void set_python_error() noexcept {
 template <class Result, class Body>
 Result guarded(Result failure, const Body& body) noexcept {
   try {
-    return body();
+    return calling_python(body);
   } catch (nanobind::python_error& error) {
     error.restore();
   } catch (...) {

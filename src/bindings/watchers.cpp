@@ -7,6 +7,8 @@
 #include <memory>
 
 #include "bindings/bindings.h"
+#include "bindings/interpreter_lock.h"
+#include "bindings/python_errors.h"
 #include "driver/options.h"
 
 namespace nb = nanobind;
@@ -20,14 +22,15 @@ class Callback {
   explicit Callback(nb::callable function) : function_(function.release().ptr(), drop) {}
 
   void operator()(const auto&... arguments) const {
-    const nb::gil_scoped_acquire lock;
-    nb::handle(function_.get())(nb::cast(arguments, nb::rv_policy::copy)...);
+    const InterpreterScope scope(InterpreterScope::Lock::held);
+    const nb::tuple given = nb::make_tuple(nb::cast(arguments, nb::rv_policy::copy)...);
+    checked(calling_python([&] { return PyObject_CallObject(function_.get(), given.ptr()); }));
   }
 
  private:
   static void drop(PyObject* function) {
     if (!nb::is_alive()) return;
-    const nb::gil_scoped_acquire lock;
+    const InterpreterScope scope(InterpreterScope::Lock::held);
     Py_DECREF(function);
   }
 

@@ -35,8 +35,13 @@ Invocation::Invocation(Kernel& kernel, std::pmr::memory_resource& memory)
     : kernel_(kernel),
       memory_(memory),
       slots_(static_cast<std::size_t>(kernel.info().slot_count) + kSpareSlots, &memory) {
-  for (const BoundBuffer& bound : kernel.signature().buffers) {
-    set_scalar(bound.slot, std::bit_cast<Bits>(bound.buffer->data()));
+  const Signature& signature = kernel.signature();
+  reaches_.reserve(signature.buffers.size() + signature.arrays.size());
+  const bool is_sparse = !kernel.frontend().levels.empty();  // Even its loops write, to lists.
+  for (const BoundBuffer& bound : signature.buffers) {
+    const std::byte* data = bound.buffer->data();
+    set_scalar(bound.slot, std::bit_cast<Bits>(data));
+    reaches_.push_back({data, data + bound.buffer->bytes(), bound.is_written || is_sparse});
   }
 }
 
@@ -46,6 +51,8 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
   auto low_bits = std::bit_cast<std::int64_t>(argument.data);
   bool is_empty = false;
   std::int64_t packed = byte_size(to.element);
+  std::int64_t lowest = 0;
+  std::int64_t end = packed;
   for (int axis = to.axes() - 1; axis >= 0; --axis) {
     const auto k = static_cast<std::size_t>(axis);
     const std::int64_t extent = axis < to.rank
@@ -55,6 +62,7 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
     if (extent <= 1) stride = 0;  // It is never used, and so may be anything.
     if (axis < to.rank) set_scalar(to.extent_slot(axis), static_cast<Bits>(extent));
     set_scalar(to.stride_slot(axis), static_cast<Bits>(stride >> shift));
+    (stride < 0 ? lowest : end) += (extent - 1) * stride;
     packed *= extent;
     low_bits |= stride;
     is_empty |= extent == 0;
@@ -64,6 +72,10 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
     note_device_array(to, argument);
   } else if (!argument.is_ndarray) {
     host_arrays_ |= std::uint64_t{1} << std::min<std::size_t>(parameter, 63);
+  }
+  if (!is_empty && claim_ == nullptr) {
+    const auto* data = std::bit_cast<const std::byte*>(slots_[static_cast<std::size_t>(to.slot)]);
+    reaches_.push_back({data + lowest, data + end, to.is_written});
   }
 
   if (!is_empty && (low_bits & (byte_size(to.element) - 1)) != 0) [[unlikely]] {
@@ -99,7 +111,7 @@ void Invocation::run_realigned(std::optional<std::uint64_t> seed) {
     set_array(parameter, {.data = copy.data, .shape = copy.shape, .strides = copy.strides});
   }
   try {
-    run(seed);
+    run_claimed(seed);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::assertion) aligned.copy_back();  // What was written stays so.
     throw;
@@ -136,11 +148,20 @@ void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
   const auto forget = [](Invocation* self) { self->recorded_ = nullptr; };
   const std::unique_ptr<Invocation, decltype(forget)> recording(this, forget);
   recorded_ = &launch;
-  run(seed);
+  run_claimed(seed);
   launch.end(scratch_, host_arrays_);
 }
 
 void Invocation::run(std::optional<std::uint64_t> seed) {
+  const bool may_pause = kernel_.engine().accelerator() == nullptr;
+  runtime::Claim claim(reaches_, may_pause && !kernel_.frontend().levels.empty());
+  const auto forget = [](Invocation* self) { self->claim_ = nullptr; };
+  const std::unique_ptr<Invocation, decltype(forget)> running(this, forget);
+  claim_ = &claim;
+  run_claimed(seed);
+}
+
+void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
   if (!unaligned_.empty()) [[unlikely]]
     return run_realigned(seed);
   if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
@@ -161,6 +182,7 @@ void Invocation::run(std::optional<std::uint64_t> seed) {
   try {
     engine.executor().launch(executable, slots_.data(), *this);
   } catch (...) {
+    claim_->end_sparse_work();
     clean_up_after(kernel_, was_cut_short_);
     throw;
   }

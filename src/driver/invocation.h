@@ -10,6 +10,7 @@
 
 #include "driver/kernel.h"
 #include "runtime/caller.h"
+#include "runtime/claim.h"
 
 namespace ly::driver {
 
@@ -37,8 +38,9 @@ class Invocation : public runtime::Caller {
   Bits* scalars_from(int slot) { return slots_.data() + slot; }
   /// `parameter` counts through `Signature::arrays`.
   void set_array(std::size_t parameter, const ArrayArgument& argument);
-  /// Compiles the variant that the arrays call for, if need be, and launches it. With a `seed`, it
-  /// draws the random numbers of an earlier launch.
+  /// Compiles the variant that the arrays call for, if need be, and launches it once other threads
+  /// have finished with its memory. With a `seed`, it draws the random numbers of an earlier
+  /// launch.
   void run(std::optional<std::uint64_t> seed = std::nullopt);
   Bits result(std::size_t number) const;
 
@@ -52,6 +54,7 @@ class Invocation : public runtime::Caller {
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
   void note_unaligned(std::size_t parameter, const ArrayArgument& argument);
+  void run_claimed(std::optional<std::uint64_t> seed);
   void run_realigned(std::optional<std::uint64_t> seed);
   void run_recorded(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
@@ -63,10 +66,12 @@ class Invocation : public runtime::Caller {
   std::pmr::memory_resource& memory_;
   std::pmr::vector<std::uint64_t> slots_;
   std::pmr::vector<int> device_slots_{&memory_};  ///< Those that hold a device's own address.
+  std::pmr::vector<runtime::Reach> reaches_{&memory_};
   /// The strides in bytes of each unaligned array, which its slots cannot hold, by parameter.
   std::map<std::size_t, std::vector<std::int64_t>> unaligned_;
   const Kernel::Variant* running_ = nullptr;
   const std::byte* scratch_ = nullptr;
+  runtime::Claim* claim_ = nullptr;  ///< While it runs.
   RecordedLaunch* recorded_ = nullptr;
   std::uint64_t host_arrays_ = 0;  ///< As `RecordedLaunch::end` takes them.
   bool was_cut_short_ = false;
