@@ -1,6 +1,7 @@
 // The primitive types, and the one translation of the library's errors into Python's.
 
 #include "bindings/bindings.h"
+#include "bindings/value_argument.h"
 #include "support/error.h"
 #include "support/scalar.h"
 
@@ -59,6 +60,9 @@ void bind_types(nb::module_& module) {
     const auto scalar = static_cast<Scalar>(k);
     scalars.value(std::string(name_of(scalar)).c_str(), scalar);
   }
+  module.def("require_fit", [](nb::handle number, Scalar type) {
+    scalar_from_python(number.ptr(), type, Destination::element);
+  });
   nb::register_exception_translator(translate);
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
 
 #include "bindings/numpy_abi.h"
 #include "bindings/python_errors.h"
@@ -32,6 +35,68 @@ nb::object converted(PyObject* value, Scalar type) {
   return number;
 }
 
+[[noreturn]] void refuse_range(PyObject* number, Scalar type) {
+  constexpr std::size_t kMostBitsShown = 256;
+  const bool is_huge =
+      PyLong_Check(number) &&
+      nb::cast<std::size_t>(nb::handle(number).attr("bit_length")()) > kMostBitsShown;
+  const std::string text = is_huge ? "a huge integer" : nb::str(nb::handle(number)).c_str();
+  if (is_float(type)) {
+    throw std::overflow_error(
+        strf("{} does not fit in {}; use a wider type, or math.inf", text, name_of(type)));
+  }
+  const Bits mask = bits_of_integer(type, -1);
+  const Bits most = is_signed_integer(type) ? mask / 2 : mask;
+  const std::int64_t least = is_signed_integer(type) ? integer_value(type, most + 1) : 0;
+  const std::string wrapped = is_signed_integer(type) ? strf("(n + 2**{0}) % 2**{1} - 2**{0}",
+                                                             bit_width(type) - 1, bit_width(type))
+                                                      : strf("n % 2**{}", bit_width(type));
+  throw std::overflow_error(
+      strf("{} does not fit in {}, which holds {} to {}; use a wider type, or wrap it with {}",
+           text, name_of(type), least, most, wrapped));
+}
+
+Bits integer_bits(PyObject* number, Scalar type) {
+  int overflow = 0;
+  const std::int64_t integer = PyLong_AsLongLongAndOverflow(number, &overflow);
+  const Bits bits = bits_of_integer(type, integer);
+  if (type == Scalar::u1) return bits;
+  if (overflow == 0 && integer_value(type, bits) == integer &&
+      (integer >= 0 || is_signed_integer(type))) {
+    return bits;
+  }
+  if (overflow > 0 && type == Scalar::u64) {
+    const Bits large = PyLong_AsUnsignedLongLong(number);
+    if (PyErr_Occurred() == nullptr) return large;
+    PyErr_Clear();
+  }
+  refuse_range(number, type);
+}
+
+Bits real_bits(PyObject* number, Scalar type, Destination destination) {
+  constexpr double kSafeInAnyType = 65504;
+  const double real = PyFloat_AsDouble(number);
+  if (real == -1 && PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
+    refuse_range(number, type);
+  }
+  const Bits bits = bits_of_real(type, real);
+  if (std::abs(real) > kSafeInAnyType && destination == Destination::argument &&
+      std::isfinite(real) && std::isinf(real_value(type, bits))) {
+    refuse_range(number, type);
+  }
+  return bits;
+}
+
+/// Whether an entry that was converted may have been out of range.
+bool is_doubtful(Bits converted, Scalar type, Bits original, Scalar from) {
+  if (is_float(type)) return std::isinf(real_value(type, converted));
+  const std::int64_t integer = integer_value(from, original);
+  return integer_value(type, converted) != integer ||
+         (integer < 0 && is_signed_integer(type) != is_signed_integer(from));
+}
+
+/// Leaves whatever may not fit to be read entry by entry.
 bool read_array(const numpy::Array& array, std::span<const std::int64_t> shape, Scalar type,
                 Bits* out) {
   const Scalar from = array.dtype->scalar();
@@ -43,6 +108,12 @@ bool read_array(const numpy::Array& array, std::span<const std::int64_t> shape, 
     runtime::convert({reinterpret_cast<std::byte*>(out + row * shape.back()), sizeof(Bits), type},
                      {array.data + row * array.strides()[0], array.strides().back(), from},
                      shape.back());
+    for (std::int64_t k = 0; from != type && k < shape.back(); ++k) {
+      Bits original = 0;
+      std::memcpy(&original, array.data + row * array.strides()[0] + k * array.strides().back(),
+                  static_cast<std::size_t>(byte_size(from)));
+      if (is_doubtful(out[row * shape.back() + k], type, original, from)) return false;
+    }
   }
   return true;
 }
@@ -69,14 +140,9 @@ std::string describe(PyObject* value) {
 }  // namespace
 
 std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination) {
-  if (PyLong_Check(value) && !is_float(type)) {
-    return bits_of_integer(type, std::bit_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(value)));
-  }
+  if (PyLong_Check(value) && !is_float(type)) return integer_bits(value, type);
   if (PyLong_Check(value) || PyFloat_Check(value)) {
-    if (!is_float(type)) return std::nullopt;
-    const double real = PyFloat_AsDouble(value);
-    if (real == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-    return bits_of_real(type, real);
+    return is_float(type) ? std::optional(real_bits(value, type, destination)) : std::nullopt;
   }
   const nb::object number =
       destination == Destination::element ? converted(value, type) : unboxed(value);
@@ -131,8 +197,13 @@ bool matrix_from_python(PyObject* value, std::span<const std::int64_t> shape, Sc
 
 Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
   if (element != Scalar::none) {
-    if (matrix_from_python(value, shape, element, Destination::argument, out))
-      return out + layout::product(shape);
+    try {
+      if (matrix_from_python(value, shape, element, Destination::argument, out)) {
+        return out + layout::product(shape);
+      }
+    } catch (const std::overflow_error& error) {
+      throw std::overflow_error(strf("the argument '{}' is out of range: {}", name, error.what()));
+    }
   } else {
     static PyObject* const attribute_name = PyUnicode_InternFromString("__entries__");
     const nb::object entries =

@@ -16,7 +16,9 @@ namespace ly::bindings {
 /// element takes the whole part of any number that is not a Python float.
 enum class Destination : std::uint8_t { argument, element };
 
-/// A Python or NumPy number as a scalar, or nothing if it cannot be one. Integers wrap.
+/// A Python or NumPy number as a scalar, or nothing if it cannot be one. Throws
+/// `std::overflow_error` if it is out of the type's range, except that a float element rounds to
+/// infinity. Any integer is a `u1`, by its truth.
 std::optional<Bits> scalar_from_python(PyObject* value, Scalar type, Destination destination);
 /// An int or a float.
 nanobind::object scalar_to_python(Bits bits, Scalar type);
