@@ -23,6 +23,7 @@ GPUS = ("cuda", "vulkan", "opengl")
 BACKENDS = ("cpu", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
+    "test_threads.py",
     "autodiff/test_gradient_control_flow.py", "autodiff/test_sparse_fields.py",
     "autodiff/test_tape.py",
     "autodiff/test_wrong_gradients.py",

@@ -13,6 +13,7 @@
 #include "bindings/python_errors.h"
 #include "bindings/value_argument.h"
 #include "driver/built_in_kernels.h"
+#include "driver/field_claim.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -77,6 +78,7 @@ class Element {
     const Scalar type = type_of(component);
     if (!is_plain_)
       return scalar_to_python(driver::read_element(*field_, index())[component], type);
+    driver::FieldClaim::await(*field_, /*writes=*/false);
     Bits bits = 0;
     const std::byte* from = address(component);
     field_->components()[component].buffer->read(&bits, from, byte_size(type));
@@ -174,6 +176,7 @@ class Element {
       const auto part = field_->components().size() == 1 ? field_ : field_->part(component);
       return driver::write_element(*part, index(), {&bits, 1});
     }
+    driver::FieldClaim::await(*field_, /*writes=*/true);
     std::byte* to = address(component);
     field_->components()[component].buffer->write(to, &bits, byte_size(type_of(component)));
   }

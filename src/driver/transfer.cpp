@@ -6,6 +6,7 @@
 #include "driver/built_in_kernels.h"
 #include "driver/device_transfer.h"
 #include "driver/engine.h"
+#include "driver/field_claim.h"
 #include "driver/program.h"
 #include "support/error.h"
 
@@ -73,6 +74,7 @@ bool may_share_memory(const Field& field, const runtime::View& array) {
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
   field.require_memory();
   if (!field.is_plain()) return transfer_cells(field, Transfer::to_active_cells, from, caller);
+  const FieldClaim claim(field, /*writes=*/true, from);
   const std::shared_ptr<Engine> engine = field.program()->engine();
   const std::vector<Pairing> pairings = pair_up(field, from);
   if (may_share_memory(field, from)) {
@@ -93,6 +95,7 @@ void write_field(const Field& field, const runtime::View& from, runtime::Caller&
 void read_field(const Field& field, const runtime::View& to, runtime::Caller& caller) {
   field.require_memory();
   if (!field.is_plain()) return transfer_cells(field, Transfer::from_active_cells, to, caller);
+  const FieldClaim claim(field, /*writes=*/false, to);
   const std::shared_ptr<Engine> engine = field.program()->engine();
   if (read_directly(field, to, caller)) return;
   for (const Pairing& p : pair_up(field, to)) {

@@ -11,6 +11,8 @@ import numpy as np
 
 from liangyi import _core
 from liangyi.data import cuda_copies, cuda_memory, interop
+from liangyi.data.claims import claim
+from liangyi.data.fitting import require_fit
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError
 from liangyi.lang.struct import Struct, StructView
@@ -174,7 +176,8 @@ class Container(_core.Container):
         require_python_scope("exporting an array")
         if not self._members:
             return convert(self)
-        return {name: member._each(convert) for name, member in self._members.items()}
+        with claim(reads=self._leaves()):
+            return {name: member._each(convert) for name, member in self._members.items()}
 
     def _full_shape(self) -> tuple[int, ...]:
         self._storage.require_memory()
@@ -228,6 +231,7 @@ class Container(_core.Container):
                 f"an element of {self._storage.description} has the shape {self._element_shape}, "
                 f"so it cannot be filled with a value of the shape {array.shape}"
             )
+        require_fit(self, array)
         element = array.reshape(self._element_shape) if array.shape else array
         return np.broadcast_to(element, self._full_shape())
 
@@ -278,9 +282,11 @@ class Container(_core.Container):
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
         is_plain = not (self._members or other._members or other._subdomain)
-        if is_plain and _core.recorder() is None and self._storage.copy_directly(other._storage):
-            return
-        _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all, (self, other))
+        is_direct = is_plain and _core.recorder() is None
+        with claim(reads=other._leaves(), writes=self._leaves()):
+            if not (is_direct and self._storage.copy_directly(other._storage)):
+                writes = list(self._matched(other._each(np.asarray), ""))
+                _write_all(writes, _core.Cells.all, (self, other))
 
 
 class _Memory:
@@ -313,8 +319,9 @@ def assign_struct(container: Container, key: Any, value: Any) -> None:
     )
     for leaf, member in values:
         leaf._element(key).check(member)
-    for leaf, member in values:
-        leaf[key] = member
+    with claim(writes=container._leaves()):
+        for leaf, member in values:
+            leaf[key] = member
 
 
 def describe_caller(kind: str) -> str:
@@ -344,8 +351,9 @@ def _write_all(
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
             writes[later] = leaf, array.copy()
-    for leaf, array in writes:
-        leaf._write_cells(array, cells)
+    with claim(writes=[leaf for leaf, _ in writes]):
+        for leaf, array in writes:
+            leaf._write_cells(array, cells)
     if _core.recorder() is not None:
         from liangyi.ad._transfers import record_writes
 
