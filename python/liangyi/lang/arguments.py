@@ -52,7 +52,7 @@ class Planner:
                 f"the kernel {self._name} is a method, so its class {type(argument).__name__} "
                 "needs the decorator @ti.data_oriented"
             )
-        return Static(argument)
+        return Static(argument, position)
 
     def _declare_value(self, parameter: Parameter, position: int) -> ByValue:
         value_type = parameter.annotation

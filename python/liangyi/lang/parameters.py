@@ -12,6 +12,7 @@ class Static:
     """A template argument."""
 
     value: Any
+    position: int  # Among the arguments, with packs replaced by their members.
 
 
 @dataclass(frozen=True)
