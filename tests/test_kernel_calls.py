@@ -96,7 +96,54 @@ def test_scalars_pass_unchanged(dtype):
     else:
         limits = np.iinfo(dtype.numpy)
         assert [same(limits.min), same(dtype.numpy.type(limits.max))] == [limits.min, limits.max]
-        assert same(limits.max + 1) == limits.min
+        for number in (limits.min - 1, limits.max + 1, 2**70 + 5, -(10**5000)):
+            with pytest.raises(OverflowError, match=f"'x'.*does not fit in {dtype}"):
+                same(number)
+
+
+def test_no_part_of_an_argument_wraps():
+    Pixel = ti.types.struct(level=ti.u8, at=ti.math.ivec2)
+
+    @ti.kernel
+    def run(count: ti.u32 = 0, at: ti.math.ivec2 = (0, 0), pixel: Pixel = Pixel(), gain: float = 0):
+        pass
+
+    too_large = {
+        "count": [np.int8(-1), np.int64(2**32), np.array(-1), np.uint64(2**63)],
+        "at": [
+            [0, 2**31],
+            np.array([0, -(2**31) - 1]),
+            np.uint32([2**31, 0]),
+            ti.Vector([2**40, 0]),
+        ],
+        "pixel": [Pixel(level=256), {"level": 0, "at": [2**31, 0]}],
+        "gain": [1e39, np.float64(-1e300), 10**400],
+    }
+    for name, values in too_large.items():
+        for value in values:
+            with pytest.raises(OverflowError, match=f"'{name}.*does not fit"):
+                run(**{name: value})
+    run(2**32 - 1, np.array([2**31 - 1, -(2**31)]), Pixel(level=255), 3.4e38)
+
+
+def test_no_element_wraps():
+    x, v = ti.field(ti.u8, 2), ti.Vector.field(2, ti.i32, 2)
+    pixels = ti.Struct.field({"wide": ti.i32, "narrow": ti.i8}, shape=2)
+    writes = [
+        lambda: x.__setitem__(0, 256),
+        lambda: x.__setitem__(0, np.int32(-2)),
+        lambda: x.fill(300.5),
+        lambda: x.fill(float("nan")),
+        lambda: v.__setitem__(0, np.array([1, 2**31])),
+        lambda: v[0].__setitem__(1, 2**31),
+        lambda: v.fill([1, 2**70]),
+        lambda: pixels.fill(200),
+        lambda: pixels.__setitem__(0, {"wide": 1, "narrow": 200}),
+    ]
+    for write in writes:
+        with pytest.raises(OverflowError, match="does not fit"):
+            write()
+    assert not (x.to_numpy().any() or v.to_numpy().any() or pixels.wide.to_numpy().any())
 
 
 def test_int_and_float_follow_each_init():
@@ -287,18 +334,6 @@ def test_kernels_keep_only_what_they_need_alive():
     del counter
     gc.collect()
     assert (watcher(), call._specializations) == (None, 0)
-
-    holder = [ti.field(int, ())]
-    holder[0][None] = 7
-
-    @ti.kernel
-    def read() -> int:
-        return holder[0][None]
-
-    assert read() == 7
-    holder.clear()
-    gc.collect()
-    assert read() == 7
 
 
 def test_dropping_frees_what_kernels_have_used():

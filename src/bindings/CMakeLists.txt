@@ -8,7 +8,7 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE ly_raster ly_export)
 
 # Bindings are slow to optimise and gain little by it, except on the path of a launch.
-list(FILTER sources EXCLUDE REGEX "(launch|call|argument)[^/]*$")
+list(FILTER sources EXCLUDE REGEX "(launch|call|argument|specializations)[^/]*$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # Mesa, Numba and Triton bring their own LLVM into the process, so ours must stay invisible.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bindings/value_argument.h"
+#include "driver/open_fields.h"
 #include "driver/program.h"
 
 namespace ly::bindings {
@@ -28,7 +29,8 @@ struct CallPlan {
   };
 
   std::weak_ptr<driver::Program> program;
-  std::weak_ptr<driver::Kernel> kernel;
+  std::weak_ptr<driver::Kernel> kernel;  ///< Lacks its open fields, so only a binding's can run.
+  driver::OpenFields open_fields;
   std::vector<Value> values;
   std::vector<Array> arrays;
 };

@@ -1,3 +1,4 @@
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "bindings/expr.h"
@@ -19,9 +20,10 @@ bool is_number(nb::handle object) {
   return nb::isinstance<nb::int_>(object) || nb::isinstance<nb::float_>(object);
 }
 
-/// A NumPy scalar as a number, or a Python matrix as lists. Raises for what is no value at all.
-nb::object plain_data(nb::handle object) {
-  return nb::module_::import_("liangyi.lang.values").attr("plain_data")(object);
+/// A NumPy scalar as a number, a Python matrix as lists, or a captured number that changes as a
+/// kernel value, of `type` if there is one. Raises for what is no value at all.
+nb::object plain_data(nb::handle object, std::optional<Scalar> type = std::nullopt) {
+  return nb::module_::import_("liangyi.lang.values").attr("plain_data")(object, type);
 }
 
 std::optional<Bits> bits_if_fits(Scalar type, nb::handle integer) {
@@ -98,7 +100,8 @@ void Session::check_usable(const Expr& expr) const {
 
 Tensor Session::literal(Scalar type, nb::handle number) {
   if (!is_number(number)) {
-    const nb::object plain = plain_data(number);
+    const nb::object plain = plain_data(number, type);
+    if (const Expr* changing = as_expr(plain)) return value(*changing);
     if (!is_number(plain)) reject(ErrorKind::syntax, "ti.{} takes one scalar", name_of(type));
     return literal(type, plain);
   }

@@ -59,9 +59,10 @@ Expr tensor(Session& s, nb::handle entries, std::optional<Scalar> type) {
   return s.wrap(stack(s.emitter, s.values(parts), type.value_or(Scalar::none)));
 }
 
-/// A Python integer too large for the default type can still bound a loop.
+/// A Python integer too large for the default type can still bound a loop, even one that changes.
 Tensor loop_bound(Session& s, nb::handle bound) {
-  return nb::isinstance<nb::int_>(bound) ? s.literal(Scalar::i64, bound) : s.value(bound);
+  if (nb::isinstance<nb::int_>(bound)) return s.literal(Scalar::i64, bound);
+  return s.value(as_expr(bound) != nullptr ? nb::borrow(bound) : bound.attr("as_loop_bound")());
 }
 
 nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_threads,

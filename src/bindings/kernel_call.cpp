@@ -1,6 +1,5 @@
 #include "bindings/kernel_call.h"
 
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -89,7 +88,8 @@ class Call {
         key_(memory),
         leaves_(&memory),
         arrays_(&memory),
-        held_(&memory) {
+        held_(&memory),
+        captured_(memory) {
     const std::size_t count = callable.parameters.size();
     key_.words.reserve(2 * count);
     leaves_.reserve(count);
@@ -110,41 +110,56 @@ class Call {
   }
 
   nb::object run(Direction direction) {
-    std::shared_ptr<Specialization> specialization = callable_.specializations.find(key_);
-    std::shared_ptr<driver::Kernel> kernel;
-    while (!specialization || !(kernel = specialization->plan.kernel.lock())) {
-      if (specialization) callable_.specializations.remove_expired();
-      specialization = specialize();
-    }
+    // Fields may have been bound to any of the specialisations, so all are asked before one binds.
+    if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
     if (direction == Direction::reverse || CallRecorder::current != nullptr ||
-        specialization->remembers_seeds) [[unlikely]] {
-      return run_recorded(specialization, *kernel, direction);
+        binding_->remembers_seeds) [[unlikely]] {
+      return run_recorded(direction);
     }
-    PythonCaller<driver::Invocation> invocation(*kernel, memory_);
-    for (const CallPlan::Value& value : specialization->plan.values) {
+    PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
+    for (const CallPlan::Value& value : specialization_->plan.values) {
       value.layout.pack(leaves_[value.argument], invocation.scalars_from(value.slot));
     }
-    pass_arrays(specialization->plan, *kernel, invocation);
+    for (const auto& [slot, bits] : captured_.scalars) invocation.set_scalar(slot, bits);
+    pass_arrays(specialization_->plan, *kernel_, invocation);
     invocation.run();
-    reader_.write_back();
-    return result(*specialization, kernel->info().results,
+    calling_python([&] { reader_.write_back(); });
+    return result(*specialization_, kernel_->info().results,
                   [&](std::size_t k) { return invocation.result(k); });
   }
 
  private:
-  nb::object run_recorded(const std::shared_ptr<Specialization>& specialization,
-                          const driver::Kernel& kernel, Direction direction) {
+  using Binder = std::shared_ptr<Binding> (Specialization::*)(std::span<PyObject* const>);
+
+  bool use_binding(Binder binder) {
+    binding_ = (*specialization_.*binder)(captured_.fields);
+    return binding_ && (kernel_ = binding_->kernel.lock());
+  }
+
+  /// Looks for a specialisation that suits what the kernel captures now.
+  bool choose(Binder binder) {
+    Specializations& known = callable_.specializations;
+    for (std::size_t rank = 0; (specialization_ = known.find(key_, rank)); ++rank) {
+      if (specialization_->captures.read(leaves_, captured_) && use_binding(binder)) {
+        if (rank != 0) known.rank_first(*specialization_);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  nb::object run_recorded(Direction direction) {
     std::vector<nb::object> sources;
     sources.reserve(arrays_.size());
     for (const PassedArray& array : arrays_) sources.push_back(nb::borrow(array.source));
-    RecordedCall call(specialization, leaves_, std::move(sources));
+    RecordedCall call(specialization_, binding_, leaves_, captured_.scalars, std::move(sources));
     if (direction == Direction::reverse) {
       call.run_reverse_mode();
       return nb::none();
     }
     const std::vector<Bits> results =
         CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
-    return result(*specialization, kernel.info().results,
+    return result(*specialization_, kernel_->info().results,
                   [&](std::size_t k) { return results[k]; });
   }
 
@@ -166,7 +181,8 @@ class Call {
   }
 
   void add_array(const Parameter& parameter, PyObject* argument) {
-    PassedArray& array = arrays_.emplace_back(reader_.read(argument, parameter.name));
+    PassedArray& array = arrays_.emplace_back(
+        calling_python([&] { return reader_.read(argument, parameter.name); }));
     const std::size_t axes = array.shape.size();
     const bool is_external = array.element_rank < 0;  // These are checked less strictly.
     if (is_external) array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
@@ -184,7 +200,7 @@ class Call {
     key_.add_identity(nb::getattr(argument, "element_type", nb::none()).ptr());
   }
 
-  std::shared_ptr<Specialization> specialize() {
+  void specialize() {
     nb::list leaves;
     for (PyObject* leaf : leaves_) leaves.append(nb::handle(leaf));
     nb::list arrays;
@@ -195,9 +211,23 @@ class Call {
           array.struct_dtype != nullptr ? nb::borrow(array.struct_dtype) : nb::cast(array.element);
       arrays.append(nb::make_tuple(element, nb::tuple(shape), array.element_rank));
     }
-    auto [plan, make_result] = nb::cast<std::pair<CallPlan, nb::object>>(
-        callable_.definition.attr("specialize")(leaves, arrays));
-    return callable_.specializations.add(key_, std::move(plan), std::move(make_result));
+    Specializations& known = callable_.specializations;
+    known.remove_expired();
+    const nb::object history = known.history(key_);
+    const nb::object translate = callable_.definition.attr("specialize");
+    const nb::object made = calling_python([&] { return translate(leaves, arrays, history); });
+    const nb::object record = made[2];
+    specialization_ =
+        std::make_shared<Specialization>(nb::cast<CallPlan>(made[0]), made[1], record);
+    known.add(key_, specialization_, history, record.attr("anchors"));
+    // This call uses what the translation saw, which another thread may have changed since.
+    specialization_->captures.adopt(record.attr("values"), captured_);
+    if (!use_binding(&Specialization::bind)) {
+      throw Error(ErrorKind::runtime,
+                  strf("ti.init(), ti.reset() or the destroy() of a tree came while '{}' was being "
+                       "compiled",
+                       callable_.name));
+    }
   }
 
   void pass_arrays(const CallPlan& plan, const driver::Kernel& kernel,
@@ -228,7 +258,7 @@ class Call {
     for (std::size_t k = 0; k < types.size(); ++k) {
       scalars.append(scalar_to_python(bits(k), types[k]));
     }
-    return specialization.make_result(scalars);
+    return calling_python([&] { return specialization.make_result(scalars); });
   }
 
   Callable& callable_;
@@ -238,6 +268,10 @@ class Call {
   Arguments leaves_;  // The arguments, with packs replaced by their members.
   std::pmr::vector<PassedArray> arrays_;
   std::pmr::vector<nb::object> held_;
+  Captured captured_;
+  std::shared_ptr<Specialization> specialization_;
+  std::shared_ptr<Binding> binding_;
+  std::shared_ptr<driver::Kernel> kernel_;
 };
 
 }  // namespace

@@ -13,7 +13,8 @@
 #include "bindings/bound_kernel.h"
 #include "bindings/kernel_call.h"
 #include "bindings/python_errors.h"
-#include "driver/kernel_draft.h"
+#include "driver/field.h"
+#include "driver/kernel.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -188,9 +189,14 @@ void bind_kernel_object(nb::module_& module) {
               bool is_gradient, bool is_constant) {
              plan.arrays.push_back({argument, std::move(member_offsets), is_gradient, is_constant});
            })
-      .def("finish", [](CallPlan& plan, driver::Program& program, driver::KernelDraft& draft) {
+      .def("finish", [](CallPlan& plan, driver::Program& program, driver::KernelDraft& draft,
+                        const std::vector<const driver::Field*>& open,
+                        const std::vector<const driver::Field*>& kept) {
+        const driver::Kernel kernel(program.engine(), std::move(draft));
+        driver::Signature signature = kernel.signature();
+        plan.open_fields = {signature, open, kept};
         plan.program = program.weak_from_this();
-        plan.kernel = program.add_kernel(std::move(draft));
+        plan.kernel = program.add_kernel(kernel, std::move(signature));
       });
 }
 

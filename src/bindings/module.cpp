@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {
   bind_container(module);
   bind_program(module);
   bind_kernel_object(module);
+  bind_captures(module);
   bind_recorder(module);
   bind_decompositions(module);
   bind_raster(module);

@@ -51,6 +51,7 @@ struct Array {
 
   std::span<const std::int64_t> shape() const { return {extents, static_cast<std::size_t>(rank)}; }
   std::span<const std::int64_t> strides() const { return {steps, static_cast<std::size_t>(rank)}; }
+  bool is_row_major() const { return (flags & 0x1U) != 0; }
   bool is_writable() const { return (flags & 0x400U) != 0; }
 };
 

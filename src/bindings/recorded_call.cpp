@@ -23,7 +23,7 @@ namespace ly::bindings {
 using driver::Derivation;
 using driver::Role;
 
-/// The kernels that have been derived from one specialisation, and the seeds of its launches.
+/// The kernels that have been derived from one binding, and the seeds of its launches.
 class Derivatives {
  public:
   struct Entry {
@@ -219,35 +219,37 @@ std::shared_ptr<driver::Kernel> living(const std::weak_ptr<driver::Kernel>& kern
 
 }  // namespace
 
-void prepare_for_derivatives(Specialization& specialization) {
-  specialization.derivatives = std::make_shared<Derivatives>(specialization.plan.program);
-  const auto kernel = specialization.plan.kernel.lock();
-  specialization.remembers_seeds = kernel && driver::may_replay_random_numbers(*kernel);
+void prepare_for_derivatives(Binding& binding) {
+  binding.derivatives = std::make_shared<Derivatives>(binding.program);
+  binding.remembers_seeds = driver::may_replay_random_numbers(*binding.kernel.lock());
 }
 
 RecordedCall::RecordedCall(std::shared_ptr<Specialization> specialization,
-                           std::span<PyObject* const> leaves, std::vector<nb::object> arrays)
-    : arrays(std::move(arrays)), specialization_(std::move(specialization)) {
+                           std::shared_ptr<Binding> binding, std::span<PyObject* const> leaves,
+                           std::span<const std::pair<int, Bits>> captured,
+                           std::vector<nb::object> arrays)
+    : arrays(std::move(arrays)),
+      specialization_(std::move(specialization)),
+      binding_(std::move(binding)),
+      scalars_(captured.begin(), captured.end()) {
   const CallPlan& plan = specialization_->plan;
   if (plan.values.empty()) return;
   std::vector<Bits> packed(static_cast<std::size_t>(original()->info().slot_count));
-  scalars_.reserve(plan.values.size());
+  scalars_.reserve(scalars_.size() + plan.values.size());
   for (const CallPlan::Value& value : plan.values) {
     const Bits* const end = value.layout.pack(leaves[value.argument], packed.data());
     for (int k = 0; packed.data() + k != end; ++k) scalars_.emplace_back(value.slot + k, packed[k]);
   }
 }
 
-std::shared_ptr<driver::Kernel> RecordedCall::original() const {
-  return living(specialization_->plan.kernel);
-}
+std::shared_ptr<driver::Kernel> RecordedCall::original() const { return living(binding_->kernel); }
 
 std::vector<Bits> RecordedCall::launch(std::optional<Derivation> derivation,
                                        const SuppliedCompanions* supplied) {
   std::array<std::byte, kStackBytes> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
   std::shared_ptr<driver::Kernel> kernel = original();
-  Derivatives& derivatives = *specialization_->derivatives;
+  Derivatives& derivatives = *binding_->derivatives;
   Arrays passed(specialization_->plan, *kernel, arrays, memory);
   const char* const kind = derivation == Derivation::forward ? "dual" : "grad";
   const Derivatives::Entry* derived =
@@ -257,13 +259,13 @@ std::vector<Bits> RecordedCall::launch(std::optional<Derivation> derivation,
 
   if (!seed_) {
     Derivatives::Identity identity;
-    if (specialization_->remembers_seeds) {
+    if (binding_->remembers_seeds) {
       for (const auto& [slot, bits] : scalars_) identity.scalars = mix(identity.scalars + 1, bits);
       identity.addresses = passed.hash_of_addresses();
     }
     if (derivation != Derivation::reverse) {
       seed_ = kernel->engine().next_seed();
-      if (specialization_->remembers_seeds) derivatives.remember(identity, *seed_);
+      if (binding_->remembers_seeds) derivatives.remember(identity, *seed_);
     } else if (seed_ = derived->uses_seed ? derivatives.seed_of(identity) : 0; !seed_) {
       throw Error(ErrorKind::runtime,
                   strf("the gradient of '{}' needs the random numbers of a call with the same "

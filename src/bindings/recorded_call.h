@@ -20,12 +20,14 @@ struct SuppliedCompanions {
   nanobind::object supply;          ///< `(position, will be written)` to an array.
 };
 
-/// A call of a kernel that can be made again, or differentiated. Its scalars are copies and its
-/// arrays are references. Whatever is launched for it gets the same random numbers.
+/// A call of a kernel that can be made again, or differentiated. Its scalars, given or
+/// captured, are copies, and its arrays and fields are references. Whatever is launched for it gets
+/// the same random numbers.
 class RecordedCall {
  public:
   /// `leaves` are the call's arguments, with argpacks flattened.
-  RecordedCall(std::shared_ptr<Specialization> specialization, std::span<PyObject* const> leaves,
+  RecordedCall(std::shared_ptr<Specialization> specialization, std::shared_ptr<Binding> binding,
+               std::span<PyObject* const> leaves, std::span<const std::pair<int, Bits>> captured,
                std::vector<nanobind::object> arrays);
 
   std::vector<nanobind::object> arrays;
@@ -48,12 +50,13 @@ class RecordedCall {
                            const SuppliedCompanions* supplied);
 
   std::shared_ptr<Specialization> specialization_;
+  std::shared_ptr<Binding> binding_;
   std::vector<std::pair<int, Bits>> scalars_;  ///< Each with its slot.
   std::optional<std::uint64_t> seed_;
   std::vector<Bits> checksums_;
 };
 
-/// Sets up a new specialisation's `derivatives` and `remembers_seeds`.
-void prepare_for_derivatives(Specialization& specialization);
+/// Sets up a new binding's `derivatives` and `remembers_seeds`.
+void prepare_for_derivatives(Binding& binding);
 
 }  // namespace ly::bindings

@@ -3,53 +3,97 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "bindings/call_plan.h"
+#include "bindings/captured_argument.h"
 #include "bindings/template_argument.h"
 
 namespace ly::bindings {
 
 class Derivatives;
 
-/// A kernel's compiled form for one key. Its fields are let go when it is.
-struct Specialization {
-  Specialization() = default;
-  ~Specialization();
-  Specialization(const Specialization&) = delete;
-  Specialization& operator=(const Specialization&) = delete;
+struct BytesHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+template <class Value>
+using ByBytes = std::unordered_map<std::string, Value, BytesHash, std::equal_to<>>;
 
-  std::vector<std::uint64_t> key;
-  CallPlan plan;
-  nanobind::object make_result;  ///< From a list of scalars; None for one scalar or no result.
-  nanobind::list references;     ///< To the key's identities: weak, where they allow it.
+/// A specialisation's kernel on one choice of captured fields, which are let go when it is.
+struct Binding {
+  Binding() = default;
+  ~Binding();
+  Binding(const Binding&) = delete;
+  Binding& operator=(const Binding&) = delete;
+
+  std::weak_ptr<driver::Program> program;
+  std::weak_ptr<driver::Kernel> kernel;
+  nanobind::list references;  ///< Weak ones, to the fields.
   std::shared_ptr<Derivatives> derivatives;
   bool remembers_seeds = false;  ///< A later `kernel.grad` may want a call's random numbers.
 };
 
-/// The specialisations of one kernel. Each is removed when an object in its key dies, before that
-/// object's address can be used again.
+/// One translation of a kernel, which serves the calls of its key whose captures pass their checks.
+class Specialization : public std::enable_shared_from_this<Specialization> {
+ public:
+  /// `record` is a `liangyi.lang.captures.Record`.
+  Specialization(CallPlan plan, nanobind::object make_result, nanobind::handle record);
+  ~Specialization();
+  Specialization(const Specialization&) = delete;
+  Specialization& operator=(const Specialization&) = delete;
+
+  /// Null if these fields have not been bound.
+  std::shared_ptr<Binding> find(std::span<PyObject* const> fields);
+  /// Null if they do not suit the code. The binding is removed when one of them dies.
+  std::shared_ptr<Binding> bind(std::span<PyObject* const> fields);
+  int traverse(visitproc visit, void* arg) const;
+
+  std::string key;
+  CallPlan plan;
+  nanobind::object make_result;  ///< From a list of scalars; None for one scalar or no result.
+  Captures captures;
+  nanobind::list references;  ///< To the key's identities and the anchors: weak, if they allow it.
+
+ private:
+  void unbind(const std::string& fields);
+
+  nanobind::object storages_of_;  ///< Of a list of fields, or None if they differ in kind.
+  ByBytes<std::shared_ptr<Binding>> bindings_;  ///< By the addresses of the fields.
+  const decltype(bindings_)::value_type* latest_ = nullptr;
+};
+
+/// The specialisations of one kernel. Each is removed when an object that it knows by address dies,
+/// before that address can be used again.
 class Specializations {
  public:
-  /// Null when there is none.
-  std::shared_ptr<Specialization> find(const SpecializationKey& key) const;
-  std::shared_ptr<Specialization> add(const SpecializationKey& key, CallPlan plan,
-                                      nanobind::object make_result);
+  /// Those of a key are ranked by their latest use. Null past the last.
+  std::shared_ptr<Specialization> find(const SpecializationKey& key, std::size_t rank) const;
+  void rank_first(const Specialization& specialization);
+  /// A dict in which a key's translations note what they have captured.
+  nanobind::object history(const SpecializationKey& key) const;
+  void add(const SpecializationKey& key, const std::shared_ptr<Specialization>& added,
+           nanobind::object history, nanobind::handle anchors);
   /// Removes those whose kernels a reset or a `destroy` has dropped.
   void remove_expired();
   void clear();
-  std::size_t size() const { return table_.size(); }
+  std::size_t size() const;
   int traverse(visitproc visit, void* arg) const;
 
  private:
-  void remove(const Specialization& specialization);
+  struct Family {
+    std::vector<std::shared_ptr<Specialization>> members;
+    nanobind::object history;
+  };
 
-  /// Keyed by the bytes of each one's own `key`.
-  std::unordered_map<std::string_view, std::shared_ptr<Specialization>> table_;
+  void remove(Specialization& specialization);
+
+  ByBytes<Family> table_;
 };
 
 }  // namespace ly::bindings

@@ -14,29 +14,31 @@ namespace ly::driver {
 
 Kernel::Kernel(std::shared_ptr<Engine> engine, KernelDraft draft)
     : engine_(std::move(engine)),
-      frontend_(std::move(draft.ir())),
       signature_(std::move(draft.signature())),
-      draft_(std::move(draft)) {
+      code_(new Code{std::move(draft.ir()), std::move(draft)}) {
   find_writes();
   show_layouts();
 }
 
-Kernel::~Kernel() {
-  for (const Variant* variant = variants_; variant != nullptr;) {
+Kernel::Kernel(const Kernel& like, Signature signature)
+    : engine_(like.engine_), signature_(std::move(signature)), code_(like.code_) {}
+
+Kernel::Code::~Code() {
+  for (const Variant* variant = variants; variant != nullptr;) {
     delete std::exchange(variant, variant->next);
   }
 }
 
 KernelDraft Kernel::reopen() const {
-  KernelDraft draft = draft_;
-  draft.ir() = frontend_;
-  draft.signature() = signature_;
+  KernelDraft draft = code_->draft;
+  draft.ir() = frontend();
+  draft.restore(signature_);
   return draft;
 }
 
 void Kernel::find_writes() {
   std::set<std::int64_t> written;
-  ir::walk(frontend_, [&](ir::Value, const ir::Inst& inst) {
+  ir::walk(frontend(), [&](ir::Value, const ir::Inst& inst) {
     if (ir::info(inst.op).immediate == ir::Immediate::array && ir::has(inst.op, ir::Writes)) {
       written.insert(inst.imm);
     }
@@ -65,17 +67,17 @@ void Kernel::show_layouts() const {
       std::string names;
       for (const int array : bound.arrays) {
         names +=
-            (names.empty() ? "" : ", ") + frontend_.arrays[static_cast<std::size_t>(array)].name;
+            (names.empty() ? "" : ", ") + frontend().arrays[static_cast<std::size_t>(array)].name;
       }
       text += strf("{}: tree {} {}", names, tree.serial(),
                    layout::print(tree.nodes(), tree.layout(), top));
     }
   }
-  if (!text.empty()) options.hooks.show(frontend_.name, kLayoutStage, text);
+  if (!text.empty()) options.hooks.show(frontend().name, kLayoutStage, text);
 }
 
 const Kernel::Variant* Kernel::find(const VariantKey& key, bool atomic_scatter) const {
-  const Variant* variant = variants_.load(std::memory_order_acquire);
+  const Variant* variant = code_->variants.load(std::memory_order_acquire);
   while (variant != nullptr && (variant->key != key || variant->atomic_scatter != atomic_scatter)) {
     variant = variant->next;
   }
@@ -89,13 +91,13 @@ passes::WorkPlan Kernel::add_counters(ir::Kernel& narrowed) const {
 }
 
 passes::WorkPlan Kernel::plan_work(const VariantKey& key) const {
-  ir::Kernel narrowed = frontend_;
+  ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
   return add_counters(narrowed);
 }
 
 const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatter) {
-  ir::Kernel narrowed = frontend_;
+  ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
   if (key.counts_work) add_counters(narrowed);
   const bool is_watched = !key.counts_work;
@@ -108,8 +110,8 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatte
   }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant =
-      new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), variants_};
-  while (!variants_.compare_exchange_weak(variant->next, variant)) {
+      new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), code_->variants};
+  while (!code_->variants.compare_exchange_weak(variant->next, variant)) {
   }
   return *variant;
 }

@@ -34,13 +34,14 @@ class Kernel {
   };
 
   Kernel(std::shared_ptr<Engine> engine, KernelDraft draft);
-  ~Kernel();
+  /// Shares the code of another, on fields that lie as its own do; see `OpenFields`.
+  Kernel(const Kernel& like, Signature signature);
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
 
-  const KernelInfo& info() const { return frontend_; }
+  const KernelInfo& info() const { return code_->frontend; }
   const Signature& signature() const { return signature_; }
-  const ir::Kernel& frontend() const { return frontend_; }
+  const ir::Kernel& frontend() const { return code_->frontend; }
   /// The draft that it was made from, to be changed into another kernel.
   KernelDraft reopen() const;
   Engine& engine() const { return *engine_; }
@@ -53,15 +54,21 @@ class Kernel {
   passes::WorkPlan plan_work(const VariantKey& key) const;
 
  private:
+  struct Code {
+    ~Code();
+
+    ir::Kernel frontend;
+    KernelDraft draft;                               ///< Without its IR and its signature.
+    std::atomic<const Variant*> variants = nullptr;  ///< Only grows, so a launch takes no lock.
+  };
+
   passes::WorkPlan add_counters(ir::Kernel& narrowed) const;
   void find_writes();
   void show_layouts() const;
 
   std::shared_ptr<Engine> engine_;
-  ir::Kernel frontend_;
   Signature signature_;
-  KernelDraft draft_;                               ///< Without its IR and its signature.
-  std::atomic<const Variant*> variants_ = nullptr;  ///< Only grows, so a launch takes no lock.
+  std::shared_ptr<Code> code_;
 };
 
 }  // namespace ly::driver

@@ -67,6 +67,15 @@ int KernelDraft::take_slots(int count) {
   return std::exchange(kernel_.slot_count, kernel_.slot_count + count);
 }
 
+void KernelDraft::restore(Signature signature) {
+  signature_ = std::move(signature);
+  fields_.clear();
+  for (const auto& field : signature_.fields) fields_.emplace(field.get(), fields_.size());
+  buffers_.clear();
+  for (const auto& bound : signature_.buffers)
+    buffers_.emplace(bound.buffer.get(), buffers_.size());
+}
+
 int KernelDraft::add_scalars(int count) { return take_slots(count); }
 
 std::vector<Access> KernelDraft::add_array(const std::string& name, const ArrayType& type) {
@@ -123,7 +132,9 @@ Access KernelDraft::add_field(const std::shared_ptr<const Field>& field, const s
 
 const Access& KernelDraft::declare(const std::shared_ptr<const Field>& field,
                                    const std::string& name) {
-  if (const auto known = fields_.find(field.get()); known != fields_.end()) return known->second;
+  if (const auto known = fields_.find(field.get()); known != fields_.end()) {
+    return accesses_[known->second];
+  }
   field->require_memory();
 
   const Field::Component& first = field->components()[0];
@@ -144,7 +155,8 @@ const Access& KernelDraft::declare(const std::shared_ptr<const Field>& field,
   }
   access.presence = add_presence(*first.tree, first.node, first.tree->nodes()[first.node].first);
   signature_.fields.push_back(field);
-  return fields_[field.get()] = std::move(access);
+  fields_.emplace(field.get(), accesses_.size());
+  return accesses_.emplace_back(std::move(access));
 }
 
 int KernelDraft::bind_placement(const FieldTree& tree,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -25,6 +26,9 @@ class KernelDraft {
 
   ir::Kernel& ir() { return kernel_; }
   Signature& signature() { return signature_; }
+
+  /// Gives back the signature that was moved out, which may now name other fields.
+  void restore(Signature signature);
 
   /// Declares `count` scalar arguments, and returns the first of their consecutive slots.
   int add_scalars(int count);
@@ -65,7 +69,8 @@ class KernelDraft {
 
   ir::Kernel kernel_;
   Signature signature_;
-  std::unordered_map<const Field*, Access> fields_;
+  std::deque<Access> accesses_;  // For each field of the signature.
+  std::unordered_map<const Field*, std::size_t> fields_;
   std::unordered_map<const runtime::Buffer*, std::size_t> buffers_;
   std::map<TreePart, int> levels_;
   std::map<TreePart, int> words_;     // By packed node.

@@ -131,6 +131,11 @@ std::weak_ptr<Kernel> Program::add_kernel(KernelDraft draft) {
   return *kernels_.insert(std::make_shared<Kernel>(engine_, std::move(draft))).first;
 }
 
+std::weak_ptr<Kernel> Program::add_kernel(const Kernel& like, Signature signature) {
+  require_open();
+  return *kernels_.insert(std::make_shared<Kernel>(like, std::move(signature))).first;
+}
+
 void Program::drop(const std::shared_ptr<Kernel>& kernel) { kernels_.erase(kernel); }
 
 void Program::close() {

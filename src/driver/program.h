@@ -18,6 +18,7 @@ class FieldTree;
 class Kernel;
 class KernelDraft;
 class PoolAllowance;
+struct Signature;
 
 /// Owns all state between `ti.init` and `ti.reset`. One thread at a time may call it; the kernels
 /// that it makes may be launched from any.
@@ -54,6 +55,8 @@ class Program : public std::enable_shared_from_this<Program> {
 
   /// The program owns the kernel until `drop`, `destroy` or `close`.
   std::weak_ptr<Kernel> add_kernel(KernelDraft draft);
+  /// The same for one that runs the code of another, on other fields.
+  std::weak_ptr<Kernel> add_kernel(const Kernel& like, Signature signature);
   void drop(const std::shared_ptr<Kernel>& kernel);
 
   /// Drops every kernel and frees every field. Using one afterwards is an error.

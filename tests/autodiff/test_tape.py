@@ -40,20 +40,6 @@ def test_grad_adds_to_inputs_and_clears_what_was_assigned(field):
     assert (values(x.grad), loss.grad[None]) == ([8, 14], 2)
 
 
-def test_the_gradient_is_that_of_the_kernel_as_it_was_compiled(field):
-    x, y, power = field([3.0]), field(1), 2
-
-    @ti.kernel
-    def raise_to_power():
-        y[0] = x[0] ** power
-
-    raise_to_power()
-    power = 3
-    y.grad[0] = 1
-    raise_to_power.grad()
-    assert x.grad[0] == 6
-
-
 def test_a_tape_clears_and_seeds(field):
     x, y, loss = field([1.0, 2.0]), field(2), field(5.0)
     for clear, expected in (True, [2, 4]), (True, [2, 4]), (False, [4, 8]):

@@ -5,6 +5,7 @@ import functools
 import gc
 import linecache
 import math
+import types
 import weakref
 
 import numpy as np
@@ -31,19 +32,6 @@ def test_python_values_keep_pythons_meaning():
         return total
 
     assert run(3) == 10
-
-
-def test_globals_are_read_at_the_first_call():
-    gain = 1
-
-    @ti.kernel
-    def run(key: ti.template()) -> int:
-        return gain
-
-    gain = 2
-    first = run(0)
-    gain = 3
-    assert (first, run(0), run(1)) == (2, 2, 3)
 
 
 def test_static_loops():
@@ -169,18 +157,18 @@ def test_runaway_inlining_stops():
 
 
 def test_a_kernel_value_cannot_outlive_its_block_or_its_kernel():
-    kept = []
+    kept = types.SimpleNamespace()
 
     @ti.kernel
     def leak(x: int) -> int:
         if x > 0:
-            ti.static(kept.append(x * x))
-        return kept[0]
+            ti.static(setattr(kept, "value", x * x))
+        return kept.value
 
     with pytest.raises(ti.TaichiCompilationError, match="outside the block"):
         leak(1)
     with pytest.raises(ti.TaichiCompilationError, match="outside"):
-        kept[0] + 1
+        kept.value + 1
 
 
 def test_translation_leaves_no_cycle_that_holds_the_arguments():

@@ -15,14 +15,19 @@ from liangyi import _core
 from liangyi._core import Expr
 from liangyi.data import Field, Ndarray
 from liangyi.lang import formatting, loops, ops
+from liangyi.lang.captures import Captures
+from liangyi.lang.changing import Changing, holds_changing
 from liangyi.lang.containers import KernelArray, field_in_kernel
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.expressions import evaluate_all
+from liangyi.lang.expressions import evaluate_all, f_string
 from liangyi.lang.frame import Frame, visits
 from liangyi.lang.functions import Func
 from liangyi.lang.matrix import Matrix, Vector, holds_kernel_value
 from liangyi.lang.nodes import DynamicList, list_node
+from liangyi.lang.plain_python import Reach, has_users_code, is_users_class
 from liangyi.lang.static import static, static_assert, static_print
+from liangyi.lang.steps import Step
+from liangyi.lang.struct import Struct
 from liangyi.lang.values import counterpart
 from liangyi.types.compound import StructType
 from liangyi.types.primitives import resolve_dtype
@@ -30,6 +35,11 @@ from liangyi.types.primitives import resolve_dtype
 _Keywords = dict[str, Any]
 _Builtin = Callable[[Frame, Any, list[Any], _Keywords], Any]
 
+# These only pass items on, and work on stand-ins.
+_STRUCTURAL = set(map(id, (enumerate, zip, reversed, list, tuple, dict, iter, next, len, range)))
+_STRUCTURAL |= {id(isinstance)}
+_SEARCHES = {"index", "count", "remove", "sort"}
+_PURE_MODULES = {"liangyi.lang.ops", "liangyi.lang.matrix", "liangyi.math"}
 _FIELD_METHODS = {"parent", "get_scalar_field", "get_member_field"}
 # How nanobind refuses a call, in terms of native types that mean nothing to the user.
 _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*?)\) ->", re.S)
@@ -37,19 +47,18 @@ _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*
 
 @visits(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Any:
-    callee = frame.evaluate(node.func)
+    captures = frame.captures
+    callee = frame.reach(node.func)
     is_static = callee is static or callee is static_assert or callee is static_print
     frame.translation.static_depth += is_static
-    args = evaluate_all(frame, node.args)
+    args = evaluate_all(frame, node.args, _printed if callee is print else Frame.reach)
     keywords = _keywords(frame, node) if node.keywords else {}
     frame.translation.static_depth -= is_static
 
-    builtin = _BUILTINS.get(id(callee))
-    if builtin is not None:
-        return builtin(frame, callee, args, keywords)
     owner, function = None, callee
     if type(callee) is MethodType:
         owner, function = callee.__self__, callee.__func__
+    captures.pin(callee)
     if isinstance(function, Func):
         is_bound = function is not callee
         result = function.translate(
@@ -57,19 +66,34 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         )
         frame.emitter.locate(frame.location)
         return result
+    if args and not keywords and (reader := _READERS.get(id(callee))) and captures.tracks(args[0]):
+        return reader(captures, callee, *args)
+    if has_users_code(callee, captures.package) or is_users_class(callee, captures.package):
+        return _call_python(frame, node, callee, args, keywords, _run_users_code)
+    args = [captures.use(each) for each in args]
+    keywords = {name: captures.use(each) for name, each in keywords.items()}
+    builtin = _BUILTINS.get(id(callee))
+    if builtin is not None:
+        return builtin(frame, callee, args, keywords)
     if isinstance(function, _core.Kernel):
         raise TaichiSyntaxError("a kernel cannot call a kernel; make the one called a @ti.func")
     if isinstance(owner, Field | Ndarray) and callee.__name__ not in _FIELD_METHODS:
         return _container_method(frame, node, callee, args, keywords)
     if type(callee) is BuiltinMethodType and callee.__qualname__ == "str.format":
         return formatting.format_method(str(callee.__self__), args, keywords)
-    return _call_python(frame, node, callee, args, keywords)
+    return _call_python(frame, node, callee, args, keywords, _run_library_code)
+
+
+def _printed(frame: Frame, node: ast.expr) -> Any:
+    if isinstance(node, ast.JoinedStr):
+        return frame.check(node, f_string, frame, node, True)
+    return frame.evaluate(node)
 
 
 def _keywords(frame: Frame, node: ast.Call) -> _Keywords:
     keywords: _Keywords = {}
     for keyword in node.keywords:
-        value = frame.evaluate(keyword.value)
+        value = (frame.evaluate if keyword.arg is None else frame.reach)(keyword.value)
         more = dict(value) if keyword.arg is None else {keyword.arg: value}
         if repeated := more.keys() & keywords.keys():
             raise TaichiSyntaxError(f"the argument '{min(repeated)}' is given twice")
@@ -98,12 +122,9 @@ def _container_method(
 
 
 def _call_python(
-    frame: Frame, node: ast.Call, callee: Any, args: list[Any], keywords: _Keywords
+    frame: Frame, node: ast.Call, callee: Any, args: list[Any], keywords: _Keywords, run: _Builtin
 ) -> Any:
-    # A dataclass has the user's module as its own, but calling it is part of the language.
-    maker = StructType if isinstance(callee, StructType) else callee
-    module = getattr(maker, "__module__", None) or type(maker).__module__
-    package = module.partition(".")[0]
+    package = _module_of(callee).partition(".")[0]
     is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
     if is_whole and getattr(callee, "__name__", "") != "shape":
         raise TaichiTypeError(
@@ -111,7 +132,7 @@ def _call_python(
             "loop over the elements, or call it outside the kernel"
         )
     try:
-        result = callee(*args, **keywords)
+        result = run(frame, callee, args, keywords)
     except TypeError as error:
         if native := _NATIVE_MISMATCH.search(str(error)):
             names = ", ".join(re.findall(r"(\w+):", native[2]))
@@ -129,11 +150,86 @@ def _call_python(
         frame.emitter.locate(frame.location)
         if not frame.translation.static_depth:
             text = (
-                f"{frame.source.text(node.func)} is plain Python, so it runs once, when the kernel "
-                "is compiled; put the call in ti.static(...) if that is what you want"
+                f"{frame.source.text(node.func)} is plain Python, so it runs before the kernel "
+                "does, and not in it; put the call in ti.static(...) if that is what you want"
             )
             frame.translation.warn(SyntaxWarning, text, frame.source, node)
     return result
+
+
+def _module_of(callee: Any) -> str:
+    # A dataclass has the user's module as its own, but calling it is part of the language.
+    maker = StructType if isinstance(callee, StructType) else callee
+    return getattr(maker, "__module__", None) or type(maker).__module__
+
+
+def _run_library_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+    captures, module = frame.captures, _module_of(callee)
+    if module.startswith("liangyi"):
+        is_pure = captures.has_changing and module in _PURE_MODULES and not keywords
+        if is_pure and holds_changing(args) and not formatting.has_kernel_value(args):
+            result, is_repeated = captures.repeat(callee, args)
+            if is_repeated:
+                return result
+        return callee(*args, **keywords)
+    owner = getattr(callee, "__self__", None)
+    with frame.translation.births.guard(frame, [owner, *args, *keywords.values()]):
+        is_own_container = isinstance(owner, list | tuple | dict) and not captures.tracks(owner)
+        if id(callee) in _STRUCTURAL or (is_own_container and callee.__name__ not in _SEARCHES):
+            return callee(*args, **keywords)
+        if is_own_container:
+            captures.fix(owner, keeps_changing=True)
+        if isinstance(owner, list | dict | set) or formatting.has_kernel_value(args):
+            keeps = not captures.tracks(owner)
+            return callee(*captures.fix(args, keeps), **captures.fix(keywords))
+        return captures.derive(callee, *args, **keywords)
+
+
+def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+    """It runs at compile time, or before each launch once a number that it reads has changed."""
+    captures = frame.captures
+    mark = captures.mark()
+    has_kernel_value = formatting.has_kernel_value([args, keywords])
+    given = [*args, *keywords.values()]
+    # Arithmetic on kernel values works on stand-ins too, so those that it is given need no fixing.
+    followed = [each for each in given if not (has_kernel_value and isinstance(each, Changing))]
+    reach = Reach(captures, [callee.__init__ if isinstance(callee, type) else callee, *followed])
+    steps = range(mark, captures.mark())
+    reached = [] if frame.translation.static_depth else reach.containers
+    dropped: set[Step] = set()
+
+    def changed_nothing() -> bool:
+        dropped.update(captures.drop_changed(steps))
+        return not dropped
+
+    with frame.translation.births.guard(frame, [*given, *reached]):
+        if has_kernel_value or not reach.changing:
+            result, is_repeated = callee(*args, **keywords), False
+            changed_nothing()
+        else:
+            call = [callee, tuple(keywords), *given]
+            result, is_repeated = captures.repeat(_with_keywords, call, changed_nothing)
+    if not is_repeated:
+        captures.fix([each for each in reach.changing if each._step not in dropped])
+    return result
+
+
+def _with_keywords(function: Any, names: tuple[str, ...], *values: Any) -> Any:
+    count = len(values) - len(names)
+    return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
+
+
+def _get_attribute(captures: Captures, _: Any, owner: Any, name: str, *default: Any) -> Any:
+    if default and not captures.read_by(hasattr, owner, name):
+        return default[0]
+    return captures.attribute(owner, name)
+
+
+def _is_instance(captures: Captures, _: Any, value: Any, kinds: Any) -> bool:
+    # Every capture keeps its class, but a struct type looks at the members.
+    return isinstance(
+        captures.unfold(value) if isinstance(value, Struct) else value, captures.fix(kinds)
+    )
 
 
 def _print(frame: Frame, _: Any, args: list[Any], keywords: _Keywords) -> None:
@@ -143,18 +239,20 @@ def _print(frame: Frame, _: Any, args: list[Any], keywords: _Keywords) -> None:
 def _convert(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
     is_tensor = len(args) == 1 and (holds_kernel_value(args) or isinstance(args[0], Matrix))
     if not is_tensor:
-        return callee(*args, **keywords)
+        return frame.captures.derive(callee, *args, **keywords)
     return frame.emitter.cast(args[0], resolve_dtype(callee).scalar)
 
 
-def _extremum(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _extremum(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
     if len(args) == 1 and isinstance(args[0], list | tuple):
         args = list(args[0])
         if len(args) == 1:
             return args[0]
     if not any(isinstance(arg, Matrix) or holds_kernel_value(arg) for arg in args):
-        return args[0] if len(args) == 1 and ops.is_number(args[0]) else callee(*args, **keywords)
-    return (ops.min if callee is min else ops.max)(*args, **keywords)
+        if len(args) == 1 and ops.is_number(args[0]):
+            return args[0]
+        return frame.captures.derive(callee, *args, **keywords)
+    return _run_library_code(frame, ops.min if callee is min else ops.max, args, keywords)
 
 
 def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
@@ -171,6 +269,8 @@ def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) 
             arr = [row.tolist() if isinstance(row, np.ndarray) else row for row in arr]
         return frame.emitter.tensor(arr.to_list() if isinstance(arr, Matrix) else arr, scalar)
 
+    if frame.translation.static_depth and not holds_kernel_value(args):
+        return frame.captures.derive(callee, *args, **keywords)
     return (callee if frame.translation.static_depth else construct)(*args, **keywords)
 
 
@@ -178,7 +278,14 @@ def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> A
     source = frame.source
     if not args and "__class__" in source.closure:
         args = [source.closure["__class__"].cell_contents, frame.names[source.code.co_varnames[0]]]
+    if len(args) == 2 and frame.captures.tracks(args[1]):
+        return frame.captures.read_by(callee, frame.captures.held_by(args[0], args[0]), args[1])
     return callee(*args, **keywords)
+
+
+def _type(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+    is_stand_in = len(args) == 1 and isinstance(args[0], Changing)
+    return args[0].__class__ if is_stand_in else callee(*args, **keywords)
 
 
 _BUILTINS: dict[int, _Builtin] = {
@@ -193,4 +300,13 @@ _BUILTINS: dict[int, _Builtin] = {
     id(Vector): _construct,
     id(Matrix): _construct,
     id(super): _super,
+    id(type): _type,
+}
+
+# These look at a captured object without relying on all of it.
+_READERS: dict[int, Callable[..., Any]] = {
+    **dict.fromkeys(map(id, (len, hasattr, type, int, float, bool)), Captures.read_by),
+    id(getattr): _get_attribute,
+    id(isinstance): _is_instance,
+    id(static): lambda captures, _, x, *xs: static(*map(captures.unfold, (x, *xs))) if xs else x,
 }

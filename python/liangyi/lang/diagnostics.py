@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import os
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(np.__file__) + os.sep,
     functools.__file__,
+    contextlib.__file__,
 )
 
 

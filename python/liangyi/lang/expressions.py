@@ -13,6 +13,8 @@ import numpy as np
 from liangyi._core import Binary, Expr, Unary
 from liangyi.data import Field, Ndarray
 from liangyi.lang import formatting
+from liangyi.lang.captures import Freedom
+from liangyi.lang.changing import Changing, operate
 from liangyi.lang.containers import KernelArray, field_in_kernel
 from liangyi.lang.diagnostics import suggestion
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
@@ -68,21 +70,24 @@ def is_known(frame: Frame, node: ast.AST, condition: Any) -> bool:
 def named_by(frame: Frame, node: ast.AST) -> Any:
     """What a name, or a dotted name through modules, stands for. None for any other node."""
     if type(node) is ast.Name:
-        return frame.evaluate(node)
+        return frame.reach(node)
     if type(node) is ast.Attribute:
         owner = named_by(frame, node.value)
-        return getattr(owner, node.attr, None) if isinstance(owner, ModuleType) else None
+        if isinstance(owner, ModuleType) and hasattr(owner, node.attr):
+            return frame.captures.attribute(owner, node.attr)
     return None
 
 
-def evaluate_all(frame: Frame, nodes: list[ast.expr]) -> list[Any]:
+def evaluate_all(
+    frame: Frame, nodes: list[ast.expr], evaluate: Callable[[Frame, Any], Any] = Frame.evaluate
+) -> list[Any]:
     """The items of a display or the arguments of a call, with starred ones unpacked."""
     values: list[Any] = []
     for node in nodes:
         if type(node) is ast.Starred:
             frame.check(node, values.extend, frame.evaluate(node.value))
         else:
-            values.append(frame.evaluate(node))
+            values.append(evaluate(frame, node))
     return values
 
 
@@ -116,7 +121,7 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
 
 
 def _item(frame: Frame, key: ast.expr, value: ast.expr) -> tuple[Any, Any]:
-    return frame.check(key, static, frame.evaluate(key)), frame.evaluate(value)
+    return frame.check(key, static, frame.captures.fix(frame.evaluate(key))), frame.evaluate(value)
 
 
 @visits(ast.Slice)
@@ -126,9 +131,9 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 @visits(ast.Attribute)
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    owner = frame.evaluate(node.value)
+    owner = frame.reach(node.value)
     try:
-        return getattr(owner, node.attr)
+        return frame.captures.attribute(owner, node.attr)
     except AttributeError as error:
         known = (
             [*owner.__entries__, *owner.__methods__] if isinstance(owner, Struct) else dir(owner)
@@ -140,9 +145,11 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 
 @visits(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    owner = frame.evaluate(node.value)
+    owner = frame.reach(node.value)
     key = frame.evaluate(node.slice)
-    if type(owner) is Expr or isinstance(owner, KernelArray):
+    if type(owner) is Expr:
+        return owner[_entry(frame, owner, key) if frame.captures.has_changing else key]
+    if isinstance(owner, KernelArray):
         return owner[key]
     if isinstance(owner, Field):
         return field_in_kernel(frame.translation, owner, lambda: frame.source.text(node.value))[key]
@@ -161,7 +168,28 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
         raise TaichiCompilationError(
             f"a Python {type(owner).__name__} takes only compile-time indices; {repair}"
         )
-    return owner[key]
+    if holds_kernel_value(key):
+        return frame.captures.use(owner)[key]
+    return frame.captures.item(owner, key)
+
+
+def _entry(frame: Frame, owner: Any, key: Any) -> Any:
+    """An index that changes is fixed while it is out of range, to be refused as a constant is."""
+    indices = key if isinstance(key, tuple) else (key,)
+    for index, size in zip(indices, owner.get_shape(), strict=False):
+        if type(index) is Changing and not (index >= 0) & (index < size):
+            return frame.captures.fix(key)
+    return key
+
+
+def _operated(frame: Frame, function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if not frame.captures.has_changing or holds_kernel_value((left, right)):
+        return function(left, right)
+    if isinstance(left, Changing) or isinstance(right, Changing):
+        return operate(function, left, right)
+    if isinstance(left, Matrix | np.ndarray) or isinstance(right, Matrix | np.ndarray):
+        return frame.captures.derive(function, left, right)  # The other may be a list of stand-ins.
+    return function(left, right)
 
 
 @visits(ast.BinOp)
@@ -170,7 +198,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
     right = frame.evaluate(node.right)
     if type(left) is str and type(node.op) is ast.Mod:
         return formatting.percent_operator(frame.emitter, left, right)
-    return OPERATORS[type(node.op)](left, right)
+    return _operated(frame, OPERATORS[type(node.op)], left, right)
 
 
 @visits(ast.UnaryOp)
@@ -178,6 +206,8 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     operand = frame.evaluate(node.operand)
     if type(node.op) is not ast.Not:
         return OPERATORS[type(node.op)](operand)
+    if type(operand) is Changing:
+        return frame.captures.derive(operator.not_, operand)
     if is_known(frame, node.operand, operand):
         return not operand
     return frame.emitter.unary(Unary.logical_not, operand)
@@ -192,7 +222,9 @@ def _logical(frame: Frame, op: Any, operands: Iterator[Any], count: int) -> Any:
         if is_aggregate or isinstance(result, Expr | Matrix):
             left = emitter.value(result)
             emitter.begin_operand()
+            frame.depth += 1
             result = emitter.end_logical(op, left, emitter.value(next(operands)))
+            frame.depth -= 1
         elif bool(result) == (op is Binary.logical_or):
             break
         else:
@@ -209,9 +241,8 @@ def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
 @visits(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Any:
     if len(node.ops) == 1:
-        return _compared(
-            node.ops[0], frame.evaluate(node.left), frame.evaluate(node.comparators[0])
-        )
+        evaluate = frame.reach if isinstance(node.ops[0], ast.Is | ast.IsNot) else frame.evaluate
+        return _compared(frame, node.ops[0], evaluate(node.left), evaluate(node.comparators[0]))
     # The first two operands are always evaluated; the others lie in blocks that nest.
     return _chain(frame, frame.evaluate(node.left), node.ops, node.comparators)
 
@@ -220,25 +251,33 @@ def _chain(frame: Frame, left: Any, ops: list[ast.cmpop], nodes: list[ast.expr])
     def operands() -> Iterator[Any]:
         right = frame.evaluate(nodes[0])
         right = frame.emitter.value(right) if type(right) is Expr else right
-        yield _compared(ops[0], left, right)
+        yield _compared(frame, ops[0], left, right)
         yield _chain(frame, right, ops[1:], nodes[1:])
 
     return _logical(frame, Binary.logical_and, operands(), min(len(ops), 2))
 
 
-def _compared(op: ast.cmpop, left: Any, right: Any) -> Any:
+def _compared(frame: Frame, op: ast.cmpop, left: Any, right: Any) -> Any:
+    captures = frame.captures
     if type(op) in OPERATORS:
         for whole, other in ((left, right), (right, left)):
             if isinstance(whole, _AGGREGATES) and (is_numeric(other) or isinstance(other, Struct)):
                 plain_data(whole)  # Raises, where Python's `==` would compare identities.
-        return OPERATORS[type(op)](left, right)
+        if type(left) is not Expr and type(right) is not Expr:
+            left, right = captures.fix((left, right), keeps_changing=True)
+        return _operated(frame, OPERATORS[type(op)], left, right)
     if isinstance(op, ast.Is | ast.IsNot):
         if left is not None and right is not None and holds_kernel_value((left, right)):
             raise TaichiSyntaxError("'is' cannot compare kernel values; use '==' or '!='")
-        return (left is right) == isinstance(op, ast.Is)
+        compare = operator.is_ if isinstance(op, ast.Is) else operator.is_not
+        if left is None or right is None:  # Every capture keeps its type.
+            return compare(left, right)
+        if captures.tracks(left) and captures.tracks(right):
+            return captures.read_by(compare, left, right)
+        return compare(captures.fix(left), captures.fix(right))
     if holds_kernel_value((left, right)):
         raise TaichiSyntaxError("'in' needs compile-time values; use '==' with 'or'")
-    return (left in right) == isinstance(op, ast.In)
+    return captures.derive(operator.contains, right, left) == isinstance(op, ast.In)
 
 
 @visits(ast.IfExp)
@@ -248,7 +287,10 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     is_fixed = is_known(frame, node.test, condition)
     if is_fixed and (frame.translation.static_depth or is_static_call(frame, node.test)):
         return frame.evaluate(node.body if condition else node.orelse)
-    tested = emitter.value(bool(condition) if is_fixed else condition)
+    if type(condition) is Changing and frame.captures.freedom is Freedom.BRANCHES:
+        tested = emitter.value(frame.captures.derive(bool, condition))
+    else:
+        tested = emitter.value(bool(condition) if is_fixed else condition)
 
     # Both sides are translated even when the condition is known, since both decide the type.
     def side(operand: ast.expr) -> Any:
@@ -262,16 +304,29 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
 
     size = emitter.size()
     emitter.begin_operand()
+    frame.depth += 1
     first = side(node.body)
     emitter.begin_other_operand()
     second = side(node.orelse)
+    frame.depth -= 1
     if is_fixed and not _are_mixable(first, second):
         emitter.abandon_conditional()
+        if type(condition) is Changing and _are_alike(first, second):
+            return frame.captures.derive(_chosen, condition, first, second)
         if emitter.size() == size:
             return first if condition else second
         return frame.evaluate(node.body if condition else node.orelse)
     first, second = (x if type(x) is Expr else emitter.value(x) for x in (first, second))
     return emitter.end_conditional(tested, first, second)
+
+
+def _chosen(condition: Any, first: Any, second: Any) -> Any:
+    return first if condition else second
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether they are Python numbers of one type."""
+    return first.__class__ is second.__class__ and first.__class__ in (bool, int, float)
 
 
 def _are_mixable(first: Any, second: Any) -> bool:
@@ -311,13 +366,16 @@ def _iterations(frame: Frame, clauses: list[ast.comprehension]) -> Iterator[None
 
 
 @visits(ast.JoinedStr)
-def _f_string(frame: Frame, node: ast.JoinedStr) -> Any:
+def f_string(frame: Frame, node: ast.JoinedStr, is_printed: bool = False) -> Any:
     pieces: list[formatting.Piece] = []
     for part in node.values:
         if isinstance(part, ast.FormattedValue):
             conversion = chr(part.conversion) if part.conversion >= 0 else None
             spec = frame.evaluate(part.format_spec) if part.format_spec else ""
-            pieces += formatting.field(frame.evaluate(part.value), conversion, spec)
+            value = frame.evaluate(part.value)
+            if is_printed and type(value) is Changing and conversion is None:
+                value = formatting.printable(value, spec, frame.translation.is_for_gpu)
+            pieces += formatting.field(value, conversion, spec)
         else:
             pieces.append(frame.evaluate(part))
     return formatting.join(pieces)

@@ -12,6 +12,8 @@ import enum
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from liangyi._core import Expr
+from liangyi.lang.captures import ABSENT
 from liangyi.lang.diagnostics import add_frame, suggestion
 from liangyi.lang.exception import TaichiNameError, TaichiSyntaxError
 from liangyi.lang.matrix import Matrix
@@ -42,7 +44,6 @@ class Loop:
 
 _Visitor = TypeVar("_Visitor", bound=Callable[..., Any])
 _VISITORS: dict[type, Callable[[Frame, Any], Any]] = {}
-_ABSENT = object()
 
 _UNSUPPORTED = {
     ast.Lambda: "'lambda' is not supported in a kernel; write a @ti.func",
@@ -83,6 +84,7 @@ class Frame:
     def __init__(self, translation: Translation, source: Source) -> None:
         self.translation = translation
         self.emitter = translation.emitter
+        self.captures = translation.captures
         self.source = source
         self.names: dict[str, Any] = {}
         self.read_only: dict[str, Any] = {}
@@ -90,9 +92,18 @@ class Frame:
         self.loops: list[Loop] = []
         self.depth = 0
         """How many run-time `if`s and loops of this function lie around this point."""
+        self.call_level = len(translation.frames)
+        self.outer_depth = translation.frames[-1].control_depth if translation.frames else 0
+        self.has_left_early = False
+        """Whether a `return` that may or may not run lies before this point."""
         self.location = 0
         self._shadowed: dict[str, Any] = {}  # What this block's own names meant outside it.
         self._culprit: ast.AST | None = None
+
+    @property
+    def control_depth(self) -> int:
+        """As `depth`, with the blocks around the calls that led here."""
+        return self.outer_depth + self.depth
 
     def return_(self, value: Any) -> None:
         raise NotImplementedError
@@ -104,6 +115,7 @@ class Frame:
     def run(self, prepare: Callable[[], None] | None = None) -> None:
         """Translates the body. An error that leaves it learns where it arose."""
         tree = self.source.tree
+        self.translation.frames.append(self)
         try:
             if prepare is not None:
                 self.locate(tree)
@@ -113,8 +125,19 @@ class Frame:
         except Exception as error:
             add_frame(error, self.source, self._culprit or tree)
             raise
+        finally:
+            self.translation.frames.pop()
 
     def evaluate(self, node: Any) -> Any:
+        try:
+            value = _VISITORS.get(type(node), _unsupported)(self, node)
+            return value if value is None or type(value) is Expr else self.captures.use(value)
+        except Exception:
+            self.blame(node)
+            raise
+
+    def reach(self, node: Any) -> Any:
+        """As `evaluate`, for what only leads to other values, and so may be replaced later."""
         try:
             return _VISITORS.get(type(node), _unsupported)(self, node)
         except Exception:
@@ -172,7 +195,7 @@ class Frame:
 
     def leave_block(self, outer: dict[str, Any]) -> None:
         for name, earlier in self._shadowed.items():
-            if earlier is _ABSENT:
+            if earlier is ABSENT:
                 del self.names[name]
             else:
                 self.names[name] = earlier
@@ -181,8 +204,10 @@ class Frame:
     def bind(self, name: str, value: Any) -> None:
         """Gives a name a meaning until the end of this block."""
         if name not in self._shadowed:
-            self._shadowed[name] = self.names.get(name, _ABSENT)
+            self._shadowed[name] = self.names.get(name, ABSENT)
         self.names[name] = value
+        if type(value) is not Expr:
+            self.translation.births.note(self, value)
 
     def is_bound_in_this_block(self, name: str) -> bool:
         return name in self._shadowed
@@ -192,14 +217,18 @@ class Frame:
         source = self.source
         if name in source.closure:
             try:
-                value = source.closure[name].cell_contents
+                value = self.captures.cell(source.function, source.closure[name])
             except ValueError:
-                raise TaichiNameError(f"'{name}' has not been assigned yet") from None
+                raise TaichiNameError(
+                    f"'{name}' has not been assigned yet, or has been deleted"
+                ) from None
         else:
-            value = source.globals.get(name, _ABSENT)
-            if value is _ABSENT:
-                value = getattr(builtins, name, _ABSENT)
-            if value is _ABSENT:
+            value = self.captures.global_(source.function, name)
+            if value is ABSENT:
+                value = getattr(builtins, name, ABSENT)
+                if value is not ABSENT and not callable(value):  # A program has put it there.
+                    value = self.captures.attribute(self.captures.held_by(builtins, builtins), name)
+            if value is ABSENT:
                 raise TaichiNameError(self._undefined(name))
         if isinstance(value, Matrix) and not self.translation.static_depth:
             return self.emitter.value(value)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import typing
 from collections.abc import Callable, Iterator
-from types import MethodType
 from typing import Any, TypeVar, cast
 
+from liangyi import _core
 from liangyi._core import Expr
 from liangyi.lang import context
 from liangyi.lang.containers import KernelArray
@@ -28,7 +28,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _VARIADIC_FLAGS = 0x04 | 0x08
 
 
-class Func:
+class Func(_core.Method):
     """A function of the kernel language."""
 
     decorator = "ti.func"
@@ -93,9 +93,6 @@ class Func:
     def __deepcopy__(self, memo: Any) -> Func:
         return self
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         current = context.translation()
         if current is None:
@@ -121,8 +118,10 @@ class Func:
         translation.expand()
         emitter = translation.emitter
         frame = InlinedFrame(translation, self.source, self.annotations.get("return"))
-        for name, value in self.bind(args, keywords):
+        for name, value in self.bind(translation, args, keywords):
             annotation = self.annotations.get(name, Template if is_bound else None)
+            if not is_template(annotation):
+                value = translation.captures.unfold(value)
             frame.bind(name, self.parameter(emitter, name, annotation, value))
             is_bound = False
         static_depth, translation.static_depth = translation.static_depth, 0
@@ -132,7 +131,9 @@ class Func:
         translation.static_depth = static_depth
         return result
 
-    def bind(self, args: list[Any], keywords: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    def bind(
+        self, translation: Translation, args: list[Any], keywords: dict[str, Any]
+    ) -> Iterator[tuple[str, Any]]:
         """Each parameter with its argument."""
         if len(args) == len(self.names) and not keywords:
             return zip(self.names, args, strict=True)
@@ -144,7 +145,10 @@ class Func:
             problem = f"has no parameter '{min(unknown)}'"
         elif repeated := keywords.keys() & given.keys():
             problem = f"got two values for '{min(repeated)}'"
-        given = self.defaults | given | keywords
+        given |= keywords
+        for name, default in self.defaults.items():
+            if name not in given:
+                given[name] = translation.captures.held_by(self, default)
         if not problem and (missing := [name for name in self.names if name not in given]):
             problem = f"needs a value for '{missing[0]}'"
         if problem:
@@ -223,7 +227,6 @@ class InlinedFrame(Frame):
         super().__init__(translation, source)
         self._annotation = annotation
         self._result: Any = None
-        self._has_left_early = False
 
     def inline(self) -> Any:
         if not self.source.may_return_early:
@@ -232,23 +235,23 @@ class InlinedFrame(Frame):
         self.emitter.begin_call()
         self.run()
         leaves = iter(self.emitter.end_call())
-        if not self._has_left_early:
+        if not self.has_left_early:
             return self._result
         return map_leaves(lambda leaf: next(leaves) if is_numeric(leaf) else leaf, self._result)
 
     def return_(self, value: Any) -> None:
         value = self._converted(self._annotation, value)
-        if self.depth == 0 and not self._has_left_early:
+        if self.depth == 0 and not self.has_left_early:
             self._result = value
             return
         # Which `return` runs is decided at run time, so the results go through variables.
-        if self._has_left_early and _outline(value) != _outline(self._result):
+        if self.has_left_early and _outline(value) != _outline(self._result):
             raise TaichiTypeError(
                 "this returns another kind of value than an earlier 'return' does; a list, for "
                 "one, is not a ti.Vector"
             )
         self._result = value
-        self._has_left_early = True
+        self.has_left_early = True
         self.emitter.return_from_call([leaf for leaf in leaves_of(value) if is_numeric(leaf)])
 
     def fall_off_end(self) -> None:

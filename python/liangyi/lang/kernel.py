@@ -9,10 +9,12 @@ from typing import Any, TypeVar, cast
 
 from liangyi import _core, _program
 from liangyi.lang.arguments import Planner
+from liangyi.lang.captures import Captures, Freedom
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiSyntaxError
 from liangyi.lang.signature import Signature
 from liangyi.lang.source import Source
+from liangyi.lang.steps import Record
 from liangyi.lang.translate import translate_kernel
 from liangyi.runtime.inspection import label_of, timed_compile
 from liangyi.types.compound import from_scalars
@@ -34,8 +36,13 @@ class Definition:
         self.annotations = signature.annotations
         self.source = Source(function)
 
-    def specialize(self, leaves: Sequence[Any], arrays: Sequence[Any]) -> tuple[Any, Any]:
-        """Translates the body for a call. Gives the plan, and what makes the result, if any."""
+    def specialize(
+        self, leaves: Sequence[Any], arrays: Sequence[Any], history: dict[Any, Any]
+    ) -> tuple[Any, Any, Record]:
+        """Translates the body for a call.
+
+        Gives the plan, what makes the result, if any, and the record of what the body captured.
+        """
         if translation() is not None:
             raise TaichiSyntaxError(
                 f"the kernel {self.name} cannot be called from a kernel; make it a ti.func"
@@ -44,13 +51,32 @@ class Definition:
         program.materialize()
         label = label_of(self.name, self.source.code)
         with timed_compile(label):
-            planner = Planner(label, leaves, arrays)
-            parameters = [(each.name, planner.declare(each)) for each in self.parameters]
-            translate_kernel(self.source, planner.draft, parameters, self.results)
-            planner.plan.finish(program, planner.draft)
+            planner, captures = self._translate(label, leaves, arrays, history, Freedom.BRANCHES)
+            record = captures.finish(planner.plan, program, planner.draft)
         if self.results is None or is_primitive(self.results):
-            return planner.plan, None
-        return planner.plan, functools.partial(_make_result, self.results)
+            return planner.plan, None, record
+        return planner.plan, functools.partial(_make_result, self.results), record
+
+    def _translate(
+        self,
+        label: str,
+        leaves: Sequence[Any],
+        arrays: Sequence[Any],
+        history: dict[Any, Any],
+        freedom: Freedom,
+    ) -> tuple[Planner, Captures]:
+        planner, captures = Planner(label, leaves, arrays), Captures(history, freedom)
+        parameters = [(each.name, planner.declare(each)) for each in self.parameters]
+        try:
+            translate_kernel(self.source, planner.draft, parameters, self.results, captures)
+        except Exception:
+            # Code that is sound for a constant need not be for an argument: a branch that it rules
+            # out may be invalid.
+            if not captures.has_changing:
+                raise
+        else:
+            return planner, captures
+        return self._translate(label, leaves, arrays, history, Freedom(freedom - 1))
 
 
 def _make_result(results: Any, scalars: list[Any]) -> Any:

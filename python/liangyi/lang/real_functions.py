@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 from liangyi._core import Expr
+from liangyi.lang.changing import Changing
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
 from liangyi.lang.functions import Func, Function
 from liangyi.lang.results import OutermostFrame, flatten, native_scalars
@@ -39,7 +40,8 @@ class RealFunc(Func):
         is_bound: bool = False,
     ) -> Any:
         emitter = translation.emitter
-        arguments = dict(self.bind(args, keywords))
+        given = self.bind(translation, args, keywords)
+        arguments = {name: translation.captures.unfold(value) for name, value in given}
         if any(self._needs_inlining(emitter, *argument) for argument in arguments.items()):
             translation.serial_depth += 1
             result = super().translate(translation, args, keywords, is_bound)
@@ -91,6 +93,8 @@ class Specialization:
         ]
         annotation = func.annotations.get("return")
         self._frame = OutermostFrame(translation, func.source, annotation)
+        self._frame.call_level = 0
+        self._frame.outer_depth += 1  # Run-time code decides how often it is called.
         self._number = translation.emitter.declare_function(
             func.source.name,
             native_scalars(list(self._types.values())),
@@ -146,4 +150,5 @@ def _passed_as(annotation: Any) -> Any:
 def _key(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_key, value))
-    return (type(value), value) if isinstance(value, int | float | str) else id(value)
+    is_constant = isinstance(value, int | float | str) and not isinstance(value, Changing)
+    return (type(value), value) if is_constant else id(value)

@@ -28,7 +28,7 @@ def flatten(emitter: Any, value_type: Any, value: Any) -> list[Any]:
         return [x for name, member in members for x in flatten(emitter, member, value[name])]
     is_matrix = isinstance(value_type, MatrixType)
     dtype = value_type.dtype if is_matrix else resolve_dtype(value_type)
-    if type(value) is int and not is_matrix and dtype.bits == 64 and value >= 0:
+    if value.__class__ is int and not is_matrix and dtype.bits == 64 and value >= 0:
         value = dtype(value)
     value = emitter.value(value)
     loses_fractions = is_matrix and dtype.is_integral and dtype_of_scalar(value._scalar).is_real

@@ -7,9 +7,12 @@ from typing import Any
 
 from liangyi._core import Binary, Expr
 from liangyi.lang import formatting, triplets
+from liangyi.lang.captures import Freedom
+from liangyi.lang.changing import Changing
 from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
 from liangyi.lang.expressions import is_known, is_static_call
 from liangyi.lang.frame import Flow, Frame, visits
+from liangyi.lang.source import statements_within
 from liangyi.lang.struct import Struct
 from liangyi.lang.targets import assign, bind_alias, names_in, place_of
 from liangyi.lang.variables import not_assignable, snapshot
@@ -46,7 +49,7 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 
 @visits(ast.Assign)
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    value = frame.evaluate(node.value)
+    value = frame.reach(node.value)
     if type(value) is not Expr and is_static_call(frame, node.value):
         for target in node.targets:
             for name in names_in(target):
@@ -55,6 +58,7 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
                     raise TaichiSyntaxError(f"'{name.id}' already has a meaning in this block")
             bind_alias(frame, target, value)
         return
+    value = frame.captures.unfold(value)
     if len(node.targets) > 1:
         value = snapshot(frame.emitter, value)
     for target in node.targets:
@@ -108,6 +112,8 @@ def _if(frame: Frame, node: ast.If) -> Flow | None:
     is_fixed = is_known(frame, node.test, condition)
     if is_fixed and is_static_call(frame, node.test):
         return frame.execute_block(node.body if condition else node.orelse)
+    if type(condition) is Changing and _may_branch_at_run_time(frame, node):
+        condition, is_fixed = frame.captures.derive(bool, condition), False
     frame.translation.condition_depth += 1
     if is_fixed:
         flow = frame.execute_block(node.body if condition else node.orelse)
@@ -123,6 +129,13 @@ def _if(frame: Frame, node: ast.If) -> Flow | None:
         flow = first and second
     frame.translation.condition_depth -= 1
     return flow
+
+
+def _may_branch_at_run_time(frame: Frame, node: ast.If) -> bool:
+    """Otherwise a loop within it would no longer be parallel, or a result might change its type."""
+    if frame.captures.freedom < Freedom.BRANCHES or frame.emitter.at_top_level():
+        return False
+    return ast.Return not in map(type, statements_within(node))
 
 
 @visits(ast.Return)

@@ -9,6 +9,7 @@ import numpy as np
 
 from liangyi import _core
 from liangyi._core import Expr
+from liangyi.lang.changing import as_integer
 from liangyi.lang.context import kernel_scope, translation
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi.lang.matrix import Vector
@@ -161,7 +162,7 @@ def _bounds(axis: Any) -> tuple[Any, Any]:
 def _bound(bound: Any) -> Any:
     current = translation()
     if isinstance(bound, int | np.integer):
-        return int(bound)
+        return as_integer(bound)
     if current and isinstance(bound, Expr) and dtype_of_scalar(bound._scalar).is_integral:
         return current.emitter.value(bound)
     raise TaichiTypeError(f"the bounds of ti.ndrange must be integers, but got {bound!r}")

@@ -59,6 +59,7 @@ def names_in(target: Any) -> Iterator[ast.Name]:
 
 
 def _unpacked(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> Iterator[tuple[Any, Any]]:
+    value = frame.captures.use(value)
     rank = len(value.get_shape()) if isinstance(value, Expr | Matrix) else int(np.iterable(value))
     if rank == 2:
         raise TaichiCompilationError("a matrix cannot be unpacked; take its rows, as in m[0, :]")

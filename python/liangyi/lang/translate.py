@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liangyi.lang import calls, context, statements  # noqa: F401 (they register their visitors)
+from liangyi.lang.captures import Captures
 from liangyi.lang.containers import KernelPack, array_parameter, mark_block_local
 from liangyi.lang.diagnostics import located
 from liangyi.lang.parameters import ByReference, ByValue, Static
@@ -26,11 +27,19 @@ _FRAMES_PER_CALL = 25
 
 
 def translate_kernel(
-    source: Source, draft: Any, parameters: list[tuple[str, Any]], results: Any
+    source: Source,
+    draft: Any,
+    parameters: list[tuple[str, Any]],
+    results: Any,
+    captures: Captures | None = None,
 ) -> None:
-    """Fills the IR of `draft`. `results` is None, a type, or a tuple of types."""
+    """Fills the IR of `draft`. `results` is None, a type, or a tuple of types.
+
+    With no `captures` to note them in, all values that the body reads from Python are constants.
+    """
     config = state.config()
-    translation = Translation(draft, config)
+    translation = Translation(draft, config, captures or Captures({}))
+    translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
     context.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
     try:
@@ -42,6 +51,7 @@ def translate_kernel(
         failure = located(error)
     finally:
         context.switch_to(None)
+        translation.captures.end()
         translation.specializations.clear()  # A cycle, which would keep fields alive.
     if failure is not None:
         raise failure
@@ -57,7 +67,7 @@ def _translate(
 
     def prepare() -> None:
         for name, parameter in parameters:
-            frame.bind(name, _parameter(emitter, name, parameter))
+            frame.bind(name, _parameter(translation, name, parameter))
             if isinstance(parameter, ByValue):
                 frame.read_only[name] = frame.names[name]
 
@@ -73,9 +83,10 @@ def _translate(
     translation.distribution.confine(emitter, translation.draft)
 
 
-def _parameter(emitter: Any, name: str, parameter: Any) -> Any:
+def _parameter(translation: Translation, name: str, parameter: Any) -> Any:
+    emitter = translation.emitter
     if isinstance(parameter, Static):
-        return parameter.value
+        return translation.captures.argument(parameter.position, parameter.value)
     if isinstance(parameter, ByValue):
         dtypes = enumerate(scalars_of(parameter.type), parameter.slot)
         scalars = (emitter.argument(dtype.scalar, slot) for slot, dtype in dtypes)
@@ -85,7 +96,7 @@ def _parameter(emitter: Any, name: str, parameter: Any) -> Any:
         return array_parameter(emitter, name, parameter)
     members = parameter.members.items()
     kind = KernelBuilder if isinstance(parameter.type, SparseMatrixBuilderType) else KernelPack
-    return kind({key: _parameter(emitter, f"{name}.{key}", each) for key, each in members})
+    return kind({key: _parameter(translation, f"{name}.{key}", each) for key, each in members})
 
 
 class _StackUsers:

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from liangyi import _core
 from liangyi.lang.exception import TaichiCompilationError
+from liangyi.lang.mutation import Births
 from liangyi.lang.source import Source
 from liangyi.runtime.arch import gpu
 
 if TYPE_CHECKING:
+    from liangyi.lang.captures import Captures
+    from liangyi.lang.frame import Frame
     from liangyi.lang.real_functions import Specialization
     from liangyi.runtime.config import Config
 
@@ -32,9 +35,13 @@ class _Unrolling:
 class Translation:
     """One kernel on its way to frontend IR."""
 
-    def __init__(self, draft: Any, config: Config) -> None:
+    def __init__(self, draft: Any, config: Config, captures: Captures) -> None:
         self.draft = draft
         self.config = config
+        self.captures = captures
+        self.births = Births()
+        self.frames: list[Frame] = []
+        """Those that are being translated, outermost first."""
         self.emitter = _core.Emitter(
             draft,
             default_fp=config.default_fp.scalar,
@@ -87,6 +94,10 @@ class Translation:
                 yield item
         finally:
             self._unrollings.remove(unrolling)
+
+    def progress(self) -> tuple[int, int]:
+        """Changes whenever code has been added to the kernel, or a function translated."""
+        return self.emitter.size(), self._expansions
 
     def expand(self) -> None:
         """Counts one unrolled iteration or inlined call."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi.lang.changing import Changing
 from liangyi.lang.exception import TaichiTypeError
 from liangyi.lang.matrix import Matrix
 from liangyi.lang.struct import Struct
@@ -41,14 +42,19 @@ def counterpart(name: str) -> str:
     return f"; use {_COUNTERPARTS[name]}" if name in _COUNTERPARTS else ""
 
 
-def plain_data(value: Any) -> Any:
-    """A NumPy scalar as a number, or a Python vector or matrix as lists."""
+def plain_data(value: Any, scalar: Any = None) -> Any:
+    """A NumPy scalar as a number, or a Python vector or matrix as lists.
+
+    A captured number that changes becomes a kernel value, of the type `scalar` if there is one.
+    """
+    if type(value) is Changing:
+        return value.as_kernel_value(scalar)
     if isinstance(value, Matrix):
         return value.to_list()
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         number = value.item()
         if isinstance(number, int | float):
-            return number
+            return plain_data(number, scalar) if type(number) is Changing else number
     raise TaichiTypeError(f"expected a number, a vector or a matrix, but got {_describe(value)}")
 
 

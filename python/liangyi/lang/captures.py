@@ -1,0 +1,547 @@
+"""What a kernel reads from Python: globals, closure variables, and their attributes and items.
+
+Each read becomes a step, which native code takes again at every call. A step checks no more than
+the translation relied on. An object that only leads to others may be replaced by one of its type, a
+dense field by one of its layout, and a number that has changed once by any number.
+"""
+
+from __future__ import annotations
+
+import array
+import collections
+import dataclasses
+import enum
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType, MethodDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from liangyi import _core
+from liangyi.data import Field, SNode
+from liangyi.lang.changing import Changing, ChangingArray, holds_changing
+from liangyi.lang.matrix import Matrix
+from liangyi.lang.plain_python import Reach, has_users_code, is_language_function
+from liangyi.lang.steps import (
+    Check,
+    Read,
+    Record,
+    Step,
+    is_number,
+    is_numeric_array,
+    is_table,
+    record_of,
+    snapshot,
+    storages_of,
+    take,
+    token,
+)
+from liangyi.lang.struct import Struct, struct_of
+from liangyi.types.compound import MatrixType, StructType
+from liangyi.types.primitives import DataType, resolve_dtype
+
+ABSENT: Any = object()
+
+_HAS_CHANGED = object()
+_SMALL_ARRAY = 1024  # Up to this many entries, one comparison is quicker than a step for each read.
+_BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
+_BAGS = (set, collections.deque, array.array, bytearray)
+_CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_BAGS)
+_CONSTANT_KINDS = (DataType, MatrixType, StructType, SNode, enum.Enum)
+_CONSTANT_MODULES = {"liangyi", "liangyi.math", "liangyi.types", "taichi", "math", "numpy"}
+_FIELD_DESCRIPTIONS = {"shape", "dtype", "n", "m", "ndim", "keys", "fill"}
+_MUTATORS = {
+    *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),
+    *("pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "rotate"),
+}
+
+
+class Freedom(enum.IntEnum):
+    """What a translation makes of numbers that have changed."""
+
+    BRANCHES = 2
+    """Arguments, on which an `if` may branch when the kernel runs."""
+    ARGUMENTS = 1
+    NONE = 0
+    """Constants, like any others."""
+
+
+class Captures:
+    """The steps of one translation.
+
+    Args:
+        history: What earlier translations for the same arguments have read. This one adds to it.
+    """
+
+    def __init__(self, history: dict[Any, Any], freedom: Freedom = Freedom.BRANCHES) -> None:
+        self.freedom = freedom
+        self.has_changing = False
+        self.package = ""
+        """That of the kernel, whose plain functions are the user's wherever it is installed."""
+        self._history = history
+        self._translation: Any = None
+        self._steps: list[Step] = []
+        self._known: dict[tuple[Any, ...], Step] = {}
+        self._objects: dict[int, Step] = {}  # By id. Numbers and small arrays are not here.
+        self._fixed_containers: set[Step] = set()
+        self._followed: set[tuple[Any, ...]] = set()  # Reads that turned out to be no steps.
+        self._anchors: dict[int, Any] = {}
+        self._slots: dict[tuple[Step, Any], int] = {}
+        self._used_fields: list[Field] = []
+
+    def begin(self, translation: Any, package: str) -> None:
+        self._translation, self.package = translation, package
+
+    def end(self) -> None:
+        """Breaks the cycles, which would keep fields alive."""
+        self._used_fields = [field for field, _ in self._translation.fields.values()]
+        self._translation = None
+        for step in self._steps:
+            step.result = step.whole = None
+
+    def finish(self, plan: Any, program: Any, draft: Any) -> Record:
+        """Makes the plan's kernel, whose fields that nothing has fixed are bound at each call."""
+        fields = [x for x in self._steps if not x.is_fixed and issubclass(type(x.value), Field)]
+        open_ones = {id(step.value) for step in fields}
+        kept = (field for field in self._used_fields if id(field) not in open_ones)
+        plan.finish(program, draft, storages_of(step.value for step in fields), storages_of(kept))
+        scalars = [(step, slot, scalar) for (step, scalar), slot in self._slots.items()]
+        return record_of(self._steps, scalars, fields, list(self._anchors.values()))
+
+    # Where reading starts.
+
+    def argument(self, position: int, value: Any) -> Any:
+        """A template argument, which itself is part of the key."""
+        if is_number(value) or isinstance(value, _BY_EQUALITY) or self.tracks(value):
+            return value
+        step = self._add(Read.argument, (position,), value)
+        step.is_fixed = step.is_fixed or isinstance(value, Field)
+        return step.result
+
+    def global_(self, function: Any, name: str) -> Any:
+        """`ABSENT` if the function's module has no such name."""
+        names = function.__globals__
+        step = self._known.get((id(names), name))
+        if step is None:
+            self._anchors[id(function)] = function
+            value = names.get(name, ABSENT)
+            step = self._add(Read.global_, (names, name), None if value is ABSENT else value)
+            self._known[id(names), name] = step
+            if value is ABSENT:
+                step.check, step.result = Check.absent, ABSENT
+        return step.result
+
+    def cell(self, function: Any, cell: Any) -> Any:
+        """Raises ValueError if it is empty."""
+        self._anchors[id(function)] = function
+        return self._step(Read.cell, cell).result
+
+    def held_by(self, owner: Any, value: Any) -> Any:
+        """Something that `owner` keeps for as long as it lives, such as a default argument."""
+        if is_number(value) or isinstance(value, _BY_EQUALITY):
+            return value
+        self._anchors[id(owner)] = owner
+        return self._step(Read.anchored, value).result
+
+    # Reading on. Each of these takes any value, captured or not.
+
+    def tracks(self, value: Any) -> bool:
+        return id(value) in self._objects
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        step = self._objects.get(id(owner))
+        if step is None:
+            return getattr(owner, name)
+        if (known := self._known.get((Read.attribute, step, name))) is not None:
+            return known.result
+        if isinstance(owner, Struct):
+            if name in owner._entries:
+                return self.item(self._step(Read.attribute, step, "_entries").result, name)
+            self._fix_methods(step)
+            return getattr(owner, name)
+        if isinstance(owner, Field) and name not in owner._members:
+            if name in _FIELD_DESCRIPTIONS:
+                return getattr(owner, name)
+            is_constant = name not in ("grad", "dual") and name not in vars(owner)
+        elif isinstance(owner, ModuleType):
+            is_constant = owner.__name__ in _CONSTANT_MODULES
+        else:
+            is_constant = isinstance(owner, _CONSTANT_KINDS)
+        if is_constant:
+            self._pin(step)
+            return getattr(owner, name)
+        if type(getattr(type(owner), name, None)) is MethodDescriptorType:
+            return getattr(owner if name in _MUTATORS else self.use(owner), name)
+        return self._computed(Read.attribute, step, sys.intern(name))
+
+    def item(self, owner: Any, key: Any) -> Any:
+        """`key` is a Python value."""
+        step = self._objects.get(id(owner))
+        if step is None:
+            return owner[key if isinstance(owner, Changing) else self.fix(key)]
+        if isinstance(owner, Struct) and isinstance(key, str) and key in owner._entries:
+            return self.attribute(owner, key)
+        return self._computed(Read.item, step, self._operand(key))
+
+    def read_by(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The result of a function that only looks at its arguments, such as `len`."""
+        return self._computed(Read.call, function, *map(self._operand, args))
+
+    def derive(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        """The result of a function of Python values, which changes if an argument does."""
+        if keywords:
+            function = functools.partial(function, **self.fix(keywords))
+        if not holds_changing(args):
+            return function(*self.fix(args))
+        result, is_repeated = self.repeat(function, args)
+        if not is_repeated:
+            self.fix(args)
+        return result
+
+    def repeat(
+        self, function: Callable[..., Any], args: Any, is_pure: Callable[[], bool] = lambda: True
+    ) -> tuple[Any, bool]:
+        """Calls a function, and if that gives plain data, has each call of the kernel do so too."""
+        if type(function) is MethodType and not self.tracks(function):
+            function, args = function.__func__, (function.__self__, *args)
+        operands = (self._operand(function), *map(self._operand, args))
+        key = (Read.call, *map(token, operands))
+        if key not in self._known:
+            progress = self._translation.progress()
+            value = take(Read.call, operands)
+            if not is_pure() or not _is_data(value) or self._translation.progress() != progress:
+                return value, False
+            self._known[key] = self._add(Read.call, operands, value, varies=True)
+        return self.unfold(self._known[key].result), True
+
+    # Relying on what has been read.
+
+    def unfold(self, value: Any) -> Any:
+        """A container as a whole, with stand-ins for those of its numbers that change."""
+        step = self._objects.get(id(value))
+        if step is None or not isinstance(value, _CONTAINERS):
+            return value
+        if step.whole is None:
+            step.whole = value  # It may hold itself.
+            step.whole = self._unfolded(step)
+        return step.whole
+
+    def use(self, value: Any) -> Any:
+        """A value for any use but that of leading to another. A field stays open to rebinding."""
+        step = self._objects.get(id(value))
+        if step is None or step.is_fixed or isinstance(value, Field):
+            return value
+        if isinstance(value, _CONTAINERS):
+            return self.unfold(value)
+        self._pin(step)
+        if has_users_code(value, self.package):
+            Reach(self, value).fix()
+        return value
+
+    def fix(self, value: Any, keeps_changing: bool = False) -> Any:
+        """A value for code that cannot be followed. The translation serves no other."""
+        if isinstance(value, Changing):
+            if not keeps_changing:
+                self._fix_data(value._step)
+            return value if keeps_changing else value._step.value
+        step = self._objects.get(id(value))
+        if step is not None:
+            if isinstance(value, Field):
+                self._pin(step)
+            elif not isinstance(value, _CONTAINERS):
+                self.use(value)
+            elif step not in self._fixed_containers:
+                self._fixed_containers.add(step)
+                whole = self.unfold(value)
+                self.fix([whole] if isinstance(whole, Changing) else _parts_of(whole))
+            return value
+        return self._fix_parts(value, keeps_changing)
+
+    def pin(self, value: Any) -> None:
+        """Requires this very object."""
+        if (step := self._objects.get(id(value))) is not None:
+            self._pin(step)
+
+    def pass_as_argument(self, step: Step, scalar: Any) -> Any:
+        value = step.value
+        kind = bool if isinstance(value, bool | np.bool_) else float
+        kind = int if kind is float and isinstance(value, int | np.integer) else kind
+        if scalar is None:
+            scalar = resolve_dtype(kind).scalar
+        emitter = self._translation.emitter
+        emitter.typed(scalar, value)  # Refuses what it would refuse as a constant.
+        if (step, scalar) not in self._slots:
+            self._slots[step, scalar] = self._translation.draft.add_scalars(1)
+        return emitter.argument(scalar, self._slots[step, scalar])
+
+    # What compile-time code itself changes, such as a count or a cache, is not watched, or each
+    # translation would call for the next.
+
+    def mark(self) -> int:
+        return len(self._steps)
+
+    def read_again(self, container: Any) -> None:
+        """Makes later reads of a container that has been changed new steps."""
+        if (step := self._objects.get(id(container))) is not None:
+            step.whole = None
+            self._fixed_containers.discard(step)
+            self._known = {key: x for key, x in self._known.items() if step not in key}
+
+    def drop_changed(self, numbers: range) -> set[Step]:
+        """Drops and returns those of some steps whose values have changed since they were taken."""
+        dropped: set[Step] = set()
+        resized: set[Step] = set()  # A container's length or keys come before its items.
+        for number, step in enumerate(self._steps[numbers.start :], numbers.start):
+            parents = {each for each in (*step.operands, step.expected) if type(each) is Step}
+            if parents & dropped or (step.read is Read.item and parents & resized):
+                dropped.add(step)
+            elif number in numbers and not _holds(step):
+                dropped.add(step)
+                resized |= parents if step.read is Read.call else set()
+        if dropped:
+            self._steps = [step for step in self._steps if step not in dropped]
+            self._known = {key: x for key, x in self._known.items() if x not in dropped}
+            self._objects = {key: x for key, x in self._objects.items() if x not in dropped}
+            self._fixed_containers.clear()
+            for step in (*self._objects.values(), *dropped):
+                step.whole = None
+            for step in dropped:
+                step.result = None
+        return dropped
+
+    def _step(self, read: Any, *operands: Any) -> Step:
+        key = (read, *map(token, operands))
+        if key not in self._known:
+            self._known[key] = self._add(read, operands, take(read, operands))
+        return self._known[key]
+
+    def _computed(self, read: Any, *operands: Any) -> Any:
+        """As `_step`, where a property or the like may turn out to be code of the kernel's."""
+        key = (read, *map(token, operands))
+        if key not in self._known:
+            progress = self._translation.progress()
+            value = take(read, operands)
+            if self._translation.progress() != progress or _is_kernels(value):
+                if key not in self._followed:
+                    self._followed.add(key)
+                    owners = [each.result for each in operands if type(each) is Step]
+                    Reach(self, owners, [each for each in operands if type(each) is str]).fix()
+                return value
+            self._known[key] = self._add(read, operands, value)
+        return self._known[key].result
+
+    def _add(self, read: Any, operands: tuple[Any, ...], value: Any, varies: bool = False) -> Step:
+        step = Step(read, operands, value)
+        step.varies |= varies
+        self._steps.append(step)
+        if is_number(value):
+            self._admit_data(step, Changing)
+        elif isinstance(value, _BY_EQUALITY):
+            step.require(Check.equal, value)
+        elif (first := self._objects.get(id(value))) is not None:
+            step.require(Check.same_as, first)
+        elif isinstance(value, Matrix):
+            entries = Step(Read.attribute, (step, "entries"), value.entries)
+            self._steps.append(entries)
+            self._admit_data(entries, ChangingArray)
+            step.whole = entries
+            if not entries.is_fixed:
+                step.result = ChangingArray(self, step)
+        elif is_numeric_array(value) and (value.size <= _SMALL_ARRAY or read is Read.itself):
+            self._admit_data(step, ChangingArray)
+        else:
+            self._objects[id(value)] = step
+            if type(value) is MethodType:
+                self._admit_method(step)
+            elif isinstance(value, Field) and not _can_be_rebound(value):
+                self._pin(step)
+        return step
+
+    def _admit_data(self, step: Step, stand_in: type[Changing]) -> None:
+        if not self._has_changed(step):
+            return
+        step.result = stand_in(self, step)
+        if stand_in is ChangingArray:
+            self._require(Read.attribute, step, "shape")
+            self._require(Read.attribute, step, "dtype")
+
+    def _has_changed(self, step: Step) -> bool:
+        """If it has not, the step must give the same again."""
+        if not step.varies:
+            copy, path = snapshot(step.value), step.path()
+            earlier = self._history.setdefault(path, copy)
+            if earlier is not copy and not _core.is_same_value(copy, earlier):
+                self._history[path] = _HAS_CHANGED
+                step.varies = True
+        if not step.varies or self.freedom is Freedom.NONE:
+            step.require(Check.equal, snapshot(step.value) if step.varies else copy)
+            return False
+        self.has_changing = True
+        return True
+
+    def _admit_method(self, step: Step) -> None:
+        method = step.value
+        if step.read is Read.attribute and method.__self__ is step.operands[0].value:
+            step.check, step.expected = Check.method, method.__func__
+        else:
+            self.pin(self._step(Read.attribute, step, "__func__").value)
+            self._step(Read.attribute, step, "__self__")
+
+    def _require(self, read: Any, *operands: Any) -> Any:
+        step = Step(read, operands, take(read, operands))
+        step.require(Check.equal, step.value)
+        self._steps.append(step)
+        return step.value
+
+    def _fix_data(self, step: Step) -> None:
+        step = step.whole or step  # The entries of a matrix.
+        if not step.is_fixed:
+            step.require(Check.equal, snapshot(step.value))
+
+    def _fix_parts(self, value: Any, keeps_changing: bool) -> Any:
+        if type(value) is slice:
+            return slice(*self.fix([value.start, value.stop, value.step]))
+        parts = _parts_of(value)
+        return _rebuilt(value, [self.fix(part, keeps_changing) for part in parts], parts)
+
+    def _fix_methods(self, step: Step) -> None:
+        name = "_methods" if step.value._type is None and step.value._methods else "_type"
+        self.fix(self._step(Read.attribute, step, name).result)
+
+    def _unfolded(self, step: Step) -> Any:
+        value = step.value
+        if isinstance(value, Struct):
+            self._fix_methods(step)
+            entries = self.unfold(self._step(Read.attribute, step, "_entries").result)
+            return _rebuilt(value, _parts_of(entries), _parts_of(value))
+        if is_numeric_array(value):
+            whole = Step(Read.itself, (step,), value)
+            self._steps.append(whole)
+            self._admit_data(whole, ChangingArray)
+            return whole.result
+        if isinstance(value, np.ndarray):
+            self.fix(self.read_by(np.ndarray.tolist, value))
+            return value
+        if isinstance(value, _BAGS):
+            self._require(Read.call, tuple, step)
+            return value
+        if is_table(value):
+            step = Step(Read.itself, (step,), value)
+            self._steps.append(step)
+            if not self._has_changed(step):
+                return value
+        keys = self._require(Read.call, tuple if isinstance(value, dict) else len, step)
+        steps = [
+            self._step(Read.item, step, k) for k in (range(keys) if type(keys) is int else keys)
+        ]
+        parts = [self.unfold(each.result) for each in steps]
+        if not _can_be_rebuilt(value):
+            self.fix(parts)
+            return value
+        return _rebuilt(value, parts, [each.value for each in steps])
+
+    def _pin(self, step: Step) -> None:
+        value = step.value
+        if step.is_fixed or type(value) is MethodType:
+            return
+        step.is_fixed = True
+        is_definition = isinstance(value, FunctionType | ModuleType | type | Field | DataType)
+        if is_definition or is_language_function(value) or not _goes_by_contents(step):
+            if step.read is not Read.argument:
+                step.require(Check.identity, value)
+            return
+        for name in vars(value) if hasattr(value, "__dict__") else _slots_of(value):
+            self.fix(self._step(Read.attribute, step, name).result)
+
+    def _operand(self, value: Any) -> Any:
+        if isinstance(value, Changing):
+            return value._step
+        if (step := self._objects.get(id(value))) is not None:
+            return step
+        if type(value) in (list, tuple, slice):
+            parts = (value.start, value.stop, value.step) if type(value) is slice else value
+            operands = [self._operand(part) for part in parts]
+            if Step in map(type, operands):
+                maker = {list: _list_of, tuple: _tuple_of, slice: slice}[type(value)]
+                step = Step(Read.call, (maker, *operands), take(Read.call, (maker, *operands)))
+                self._steps.append(step)
+                return step
+        return snapshot(self.fix(value))
+
+
+def _list_of(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def _tuple_of(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _parts_of(value: Any) -> list[Any]:
+    if isinstance(value, Struct):
+        value = value._entries
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _can_be_rebuilt(value: Any) -> bool:
+    return type(value) in (list, tuple, dict, collections.OrderedDict) or hasattr(value, "_make")
+
+
+def _rebuilt(container: Any, parts: list[Any], earlier: list[Any]) -> Any:
+    if all(map(operator.is_, parts, earlier)):
+        return container
+    if isinstance(container, Struct):
+        entries = dict(zip(container._entries, parts, strict=True))
+        return struct_of(entries, container._methods, container._type)
+    if isinstance(container, dict):
+        return type(container)(zip(container, parts, strict=True))
+    return getattr(container, "_make", type(container))(parts)
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_data, value))
+    return is_number(value) or is_numeric_array(value) or isinstance(value, Matrix | str | range)
+
+
+def _is_kernels(value: Any) -> bool:
+    """Whether a property has made kernel values. It would not put them deep in a container."""
+    return any(isinstance(each, _core.Expr | Changing) for each in (value, *_parts_of(value)[:8]))
+
+
+def _can_be_rebound(field: Field) -> bool:
+    return all(leaf._storage.is_plain and leaf._subdomain is None for leaf in field._leaves())
+
+
+def _slots_of(value: Any) -> list[str]:
+    names = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
+    return [name for name in names if not name.startswith("__") and hasattr(value, name)]
+
+
+def _goes_by_contents(step: Step) -> bool:
+    """Whether to know an object by its address would be useless, or would keep it alive."""
+    kind = type(step.value)
+    if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        return True
+    if not kind.__weakrefoffset__ and hasattr(kind, "__slots__"):
+        return True
+    return step.taken_afresh() is not step.value
+
+
+def _holds(step: Step) -> bool:
+    try:
+        value = ABSENT if step.check is Check.absent else step.taken_afresh()
+    except (AttributeError, LookupError, ValueError):
+        return False
+    if step.check is Check.absent:
+        return step.operands[1] not in step.operands[0]
+    if step.check is Check.equal:
+        return _core.is_same_value(value, step.expected)
+    if is_number(value):
+        return _core.is_same_value(value, step.value)
+    return value is step.value or (type(value) is MethodType and value == step.value)

@@ -1,0 +1,173 @@
+"""The steps by which a translation reads from Python, and their record for native code."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from liangyi import _core, _program
+from liangyi.data import Field
+from liangyi.lang.matrix import Matrix, matrix_of
+
+Read = _core.CaptureRead
+Check = _core.CaptureCheck
+
+_TAKE: dict[Any, Callable[..., Any]] = {
+    Read.global_: dict.get,
+    Read.cell: operator.attrgetter("cell_contents"),
+    Read.anchored: lambda value: value,
+    Read.itself: lambda value: value,
+    Read.attribute: getattr,
+    Read.item: operator.getitem,
+    Read.call: lambda function, *args: function(*args),
+}
+
+
+class Step:
+    """One value, how it is got from earlier steps and constants, and what a call checks of it."""
+
+    __slots__ = (
+        "check",
+        "expected",
+        "is_fixed",
+        "operands",
+        "read",
+        "result",
+        "value",
+        "varies",
+        "whole",
+    )
+
+    def __init__(self, read: Any, operands: tuple[Any, ...], value: Any) -> None:
+        self.read = read
+        self.operands = operands
+        self.value = value
+        self.check: Any = Check.type
+        self.expected: Any = type(value)
+        self.is_fixed = False
+        """Whether the check covers more than the type."""
+        self.varies = any(type(each) is Step and each.varies for each in operands)
+        self.result = value
+        """What the kernel's code gets, which may be a stand-in."""
+        self.whole: Any = None
+        """Of a container that has been read to the end: itself, or a copy with stand-ins."""
+
+    def require(self, check: Any, expected: Any) -> None:
+        self.check, self.expected, self.is_fixed = check, expected, True
+
+    def path(self) -> tuple[Any, ...]:
+        """Equal for the same step of another translation."""
+        return self.read, *(x.path() if type(x) is Step else token(x) for x in self.operands)
+
+    def taken_afresh(self) -> Any:
+        if self.read is Read.argument:
+            return self.value
+        return _TAKE[self.read](
+            *(x.taken_afresh() if type(x) is Step else x for x in self.operands)
+        )
+
+
+def take(read: Any, operands: Iterable[Any]) -> Any:
+    return _TAKE[read](*[each.value if type(each) is Step else each for each in operands])
+
+
+def token(operand: Any) -> Any:
+    """Equal for operands that mean the same."""
+    kind = type(operand)
+    if kind is Step or kind is str or kind is int:
+        return operand
+    if kind is tuple:
+        return tuple(map(token, operand))
+    return kind, repr(operand) if is_number(operand) or kind is slice else id(operand)
+
+
+def is_number(value: Any) -> bool:
+    kind = type(value)
+    return kind in (float, int, bool) or issubclass(kind, np.integer | np.floating | np.bool_)
+
+
+def is_numeric_array(value: Any) -> bool:
+    return (
+        issubclass(type(value), np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8
+    )
+
+
+def is_table(value: Any, depth: int = 8) -> bool:
+    """Whether it is lists and tuples with only numbers in them."""
+    if type(value) not in (list, tuple) or depth == 0:
+        return False
+    return all(is_number(item) or is_table(item, depth - 1) for item in value)
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that changes in place cannot reach."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, Matrix):
+        return matrix_of(value.entries.copy())
+    if type(value) not in (list, tuple):
+        return value
+    items = [snapshot(item) for item in value]
+    if type(value) is list:
+        return items
+    return value if all(map(operator.is_, items, value)) else tuple(items)
+
+
+class Record(NamedTuple):
+    """What native code takes over from a translation."""
+
+    steps: list[tuple[Any, ...]]
+    values: list[Any]
+    scalars: list[tuple[int, int, Any]]  # A step, and the slot and the type that it is passed in.
+    fields: list[int]  # The steps whose fields are bound at each call.
+    anchors: list[Any]  # What the steps know by address, without keeping it alive.
+    storages_of: Callable[[Sequence[Field]], list[Any] | None]
+
+
+def record_of(
+    steps: list[Step],
+    scalars: list[tuple[Step, int, Any]],
+    fields: list[Step],
+    anchors: list[Any],
+) -> Record:
+    needed = {x for step in steps for x in (*step.operands, step.expected) if type(x) is Step}
+    steps = [step for step in steps if step.read is not Read.argument or step in needed]
+    numbers = {step: number for number, step in enumerate(steps)}
+
+    def encoded(operand: Any) -> Any:
+        return numbers[operand] if type(operand) is Step else (operand,)
+
+    by_address = (Check.identity, Check.type, Check.method)
+    anchors = anchors + [step.expected for step in steps if step.check in by_address]
+    kinds = [_kind_of(step.value, anchors) for step in fields]
+    return Record(
+        [(x.read, x.check, list(map(encoded, x.operands)), encoded(x.expected)) for x in steps],
+        [step.value for step in steps],
+        [(numbers[step], slot, scalar) for step, slot, scalar in scalars],
+        [numbers[step] for step in fields],
+        list({id(anchor): anchor for anchor in anchors}.values()),
+        functools.partial(_storages_if_alike, kinds),
+    )
+
+
+def storages_of(fields: Iterable[Field]) -> list[Any]:
+    return [leaf._storage for field in fields for leaf in field._leaves()]
+
+
+def _storages_if_alike(kinds: list[Any], fields: Sequence[Field]) -> list[Any] | None:
+    _program.current().materialize()
+    return storages_of(fields) if [_kind_of(field, []) for field in fields] == kinds else None
+
+
+def _kind_of(field: Any, anchors: list[Any]) -> Any:
+    """What a translation can see of a field, apart from how it lies in memory."""
+    if not field._members:
+        return field._storage.shape, field._element_shape, field._dtype, field._subdomain is None
+    methods = field._type.methods
+    anchors += methods.values()
+    members = [(name, _kind_of(member, anchors)) for name, member in field._members.items()]
+    return members, {name: id(method) for name, method in methods.items()}

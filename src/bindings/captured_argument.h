@@ -1,0 +1,93 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "support/scalar.h"
+
+namespace ly::bindings {
+
+/// What one call has found by taking the steps of a `Captures`.
+class Captured {
+ public:
+  explicit Captured(std::pmr::memory_resource& memory)
+      : values(&memory), fields(&memory), scalars(&memory) {}
+  ~Captured() { clear(); }
+  Captured(const Captured&) = delete;
+  Captured& operator=(const Captured&) = delete;
+
+  void clear();
+
+  std::pmr::vector<PyObject*> values;  ///< Owned; one for each step.
+  std::pmr::vector<PyObject*> fields;
+  std::pmr::vector<std::pair<int, Bits>> scalars;  ///< Each with its slot.
+};
+
+/// All that a translation read from Python, as steps that each call takes again; see
+/// `liangyi.lang.captures`. The translation serves a call if every step passes its check.
+class Captures {
+ public:
+  /// How a step gets its value from its operands.
+  enum class Read : std::uint8_t {
+    argument,
+    global,
+    cell,
+    anchored,
+    itself,
+    attribute,
+    item,
+    call
+  };
+  /// What the value must be.
+  enum class Check : std::uint8_t { absent, identity, type, value, same_as, method };
+
+  /// From a `liangyi.lang.captures.Record`, whose `anchors` must outlive it or call `end`.
+  explicit Captures(nanobind::handle record);
+
+  /// Takes the steps, and says whether they all passed.
+  bool read(std::span<PyObject* const> arguments, Captured& captured) const;
+  /// Takes the values that the translation itself saw.
+  void adopt(nanobind::handle values, Captured& captured) const;
+
+  /// An object that the steps only point to is about to die.
+  void end() { has_ended_ = true; }
+  bool has_ended() const { return has_ended_; }
+  int traverse(visitproc visit, void* arg) const;
+
+ private:
+  /// An earlier step's value, unless it is a constant.
+  struct Operand {
+    PyObject* constant = nullptr;
+    std::size_t step = 0;
+  };
+  struct Step {
+    Read read;
+    Check check;
+    std::uint32_t operand_count = 0;
+    std::size_t first_operand = 0;
+    Operand expected;
+  };
+  struct Argument {
+    std::size_t step = 0;
+    int slot = 0;
+    Scalar type = Scalar::none;
+  };
+
+  PyObject* take(const Step& step, std::span<PyObject* const> arguments, Captured& captured) const;
+  bool passes(const Step& step, PyObject* value, const Captured& captured) const;
+  bool gather(Captured& captured) const;
+
+  std::vector<Step> steps_;
+  std::vector<Operand> operands_;
+  std::vector<Argument> scalars_;
+  std::vector<std::size_t> fields_;
+  nanobind::list held_;
+  bool has_ended_ = false;
+};
+
+}  // namespace ly::bindings
