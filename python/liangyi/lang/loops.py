@@ -10,6 +10,7 @@ import numpy as np
 
 from liangyi._core import Expr
 from liangyi.data import Field, SNode
+from liangyi.lang.changing import as_integer
 from liangyi.lang.containers import KernelArray, field_in_kernel
 from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
 from liangyi.lang.expressions import evaluate_all, is_static_call, named_by
@@ -174,7 +175,7 @@ def _domain(frame: Frame, header: ast.expr) -> Any:
 
 def _range_bound(frame: Frame, header: ast.expr, bound: Any) -> Any:
     if isinstance(bound, int | np.integer):
-        return int(bound)
+        return as_integer(bound)
     bound = frame.emitter.value(bound)
     dtype = dtype_of_scalar(bound._scalar)
     if dtype.is_real or dtype is u32:
