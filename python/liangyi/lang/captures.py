@@ -158,8 +158,8 @@ class Captures:
         if (known := self._known.get((Read.attribute, step, name))) is not None:
             return known.result
         if isinstance(owner, Struct):
-            if name in owner._entries:
-                return self.item(self._step(Read.attribute, step, "_entries").result, name)
+            if name in owner.__entries__:
+                return self.item(self._step(Read.attribute, step, "__entries__").result, name)
             self._fix_methods(step)
             return getattr(owner, name)
         if isinstance(owner, Field) and name not in owner._members:
@@ -182,7 +182,7 @@ class Captures:
         step = self._objects.get(id(owner))
         if step is None:
             return owner[key if isinstance(owner, Changing) else self.fix(key)]
-        if isinstance(owner, Struct) and isinstance(key, str) and key in owner._entries:
+        if isinstance(owner, Struct) and isinstance(key, str) and key in owner.__entries__:
             return self.attribute(owner, key)
         return self._computed(Read.item, step, self._operand(key))
 
@@ -408,14 +408,14 @@ class Captures:
         return _rebuilt(value, [self.fix(part, keeps_changing) for part in parts], parts)
 
     def _fix_methods(self, step: Step) -> None:
-        name = "_methods" if step.value._type is None and step.value._methods else "_type"
+        name = "__methods__" if step.value.__type__ is None and step.value.__methods__ else "__type__"
         self.fix(self._step(Read.attribute, step, name).result)
 
     def _unfolded(self, step: Step) -> Any:
         value = step.value
         if isinstance(value, Struct):
             self._fix_methods(step)
-            entries = self.unfold(self._step(Read.attribute, step, "_entries").result)
+            entries = self.unfold(self._step(Read.attribute, step, "__entries__").result)
             return _rebuilt(value, _parts_of(entries), _parts_of(value))
         if is_numeric_array(value):
             whole = Step(Read.itself, (step,), value)
@@ -482,7 +482,7 @@ def _tuple_of(*items: Any) -> tuple[Any, ...]:
 
 def _parts_of(value: Any) -> list[Any]:
     if isinstance(value, Struct):
-        value = value._entries
+        value = value.__entries__
     if isinstance(value, dict):
         return list(value.values())
     return list(value) if isinstance(value, list | tuple) else []
@@ -496,8 +496,8 @@ def _rebuilt(container: Any, parts: list[Any], earlier: list[Any]) -> Any:
     if all(map(operator.is_, parts, earlier)):
         return container
     if isinstance(container, Struct):
-        entries = dict(zip(container._entries, parts, strict=True))
-        return struct_of(entries, container._methods, container._type)
+        entries = dict(zip(container.__entries__, parts, strict=True))
+        return struct_of(entries, container.__methods__, container.__type__)
     if isinstance(container, dict):
         return type(container)(zip(container, parts, strict=True))
     return getattr(container, "_make", type(container))(parts)

@@ -118,7 +118,7 @@ class Reach:
         elif isinstance(value, str):
             self._names[value] = None  # It may be meant for getattr.
         elif isinstance(value, Struct):
-            self._pending += whole._entries.values()
+            self._pending += whole.__entries__.values()
         elif isinstance(value, list | tuple | dict | set):
             self.containers.append(value)
             self._pending += whole.values() if isinstance(value, dict) else whole

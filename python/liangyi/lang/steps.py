@@ -167,7 +167,7 @@ def _kind_of(field: Any, anchors: list[Any]) -> Any:
     """What a translation can see of a field, apart from how it lies in memory."""
     if not field._members:
         return field._storage.shape, field._element_shape, field._dtype, field._subdomain is None
-    methods = field._type.methods
+    methods = field._value_type.methods
     anchors += methods.values()
     members = [(name, _kind_of(member, anchors)) for name, member in field._members.items()]
     return members, {name: id(method) for name, method in methods.items()}
