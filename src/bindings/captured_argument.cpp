@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <stdexcept>
 
 #include "bindings/bindings.h"
@@ -90,15 +91,8 @@ nb::object make_method_type() {
 
 }  // namespace
 
-void Captured::clear() {
-  for (PyObject* value : values) Py_DECREF(value);
-  values.clear();
-  fields.clear();
-  scalars.clear();
-}
-
 Captures::Captures(nb::handle record) {
-  // A step's number, or a tuple of one constant.
+  // The number of a step or of an argument, or a tuple of one constant.
   const auto operand_of = [&](nb::handle description, bool is_anchored) -> Operand {
     if (nb::isinstance<nb::int_>(description)) return {.step = nb::cast<std::size_t>(description)};
     const nb::object constant = description[0];
@@ -126,14 +120,14 @@ Captures::Captures(nb::handle record) {
 }
 
 /// A new reference; or null, with or without an exception.
-PyObject* Captures::take(const Step& step, std::span<PyObject* const> arguments,
+[[gnu::always_inline]] inline PyObject* Captures::take(const Step& step, std::span<PyObject* const> arguments,
                          Captured& captured) const {
   const auto operand = [&](std::size_t k) {
     const Operand& which = operands_[step.first_operand + k];
-    return which.constant != nullptr ? which.constant : captured.values[which.step];
+    return which.constant != nullptr ? which.constant : captured.values_[which.step];
   };
   switch (step.read) {
-    case Read::argument: return Py_NewRef(arguments[PyLong_AsSize_t(operand(0))]);
+    case Read::argument: return Py_NewRef(arguments[operands_[step.first_operand].step]);
     case Read::global: {
       PyObject* const found = PyDict_GetItemWithError(operand(0), operand(1));
       if (step.check == Check::absent) return found == nullptr ? Py_NewRef(Py_None) : nullptr;
@@ -146,41 +140,50 @@ PyObject* Captures::take(const Step& step, std::span<PyObject* const> arguments,
     case Read::item: return item_of(operand(0), operand(1));
     case Read::call: break;
   }
-  std::pmr::vector<PyObject*> given(step.operand_count - 1, captured.values.get_allocator());
+  std::pmr::vector<PyObject*> given(step.operand_count - 1, &captured.memory_);
   for (std::size_t k = 0; k < given.size(); ++k) given[k] = operand(k + 1);
   return PyObject_Vectorcall(operand(0), given.data(), given.size(), nullptr);
 }
 
-bool Captures::passes(const Step& step, PyObject* value, const Captured& captured) const {
+inline bool Captures::passes(const Step& step, PyObject* value, const Captured& captured) const {
   PyObject* const expected = step.expected.constant;
   switch (step.check) {
     case Check::absent: return true;
     case Check::identity: return value == expected;
     case Check::type: return reinterpret_cast<PyObject*>(Py_TYPE(value)) == expected;
-    case Check::value: return is_same_value(value, expected);
-    case Check::same_as: return value == captured.values[step.expected.step];
+    case Check::value: return value == expected || is_same_value(value, expected);
+    case Check::same_as: return value == captured.values_[step.expected.step];
     case Check::method: break;
   }
   return PyMethod_Check(value) && PyMethod_GET_FUNCTION(value) == expected &&
-         PyMethod_GET_SELF(value) == captured.values[operands_[step.first_operand].step];
+         PyMethod_GET_SELF(value) == captured.values_[operands_[step.first_operand].step];
 }
 
-bool Captures::gather(Captured& captured) const {
-  captured.fields.reserve(fields_.size());
-  for (const std::size_t step : fields_) captured.fields.push_back(captured.values[step]);
-  captured.scalars.reserve(scalars_.size());
-  for (const auto& [step, slot, type] : scalars_) {
-    const auto bits = scalar_from_python(captured.values[step], type, Destination::element);
+inline void Captures::prepare(Captured& captured) const {
+  captured.clear();
+  std::pmr::polymorphic_allocator<> memory(&captured.memory_);
+  captured.values_ = memory.allocate_object<PyObject*>(steps_.size() + fields_.size());
+  captured.fields = {captured.values_ + steps_.size(), fields_.size()};
+  using Pair = std::pair<int, Bits>;
+  const std::size_t count = scalars_.size();
+  captured.scalars = {count == 0 ? nullptr : memory.allocate_object<Pair>(count), count};
+}
+
+inline bool Captures::gather(Captured& captured) const {
+  for (std::size_t k = 0; const std::size_t step : fields_) {
+    captured.fields[k++] = captured.values_[step];
+  }
+  for (std::size_t k = 0; const auto& [step, slot, type] : scalars_) {
+    const auto bits = scalar_from_python(captured.values_[step], type, Destination::element);
     if (!bits) return false;
-    captured.scalars.emplace_back(slot, *bits);
+    std::construct_at(&captured.scalars[k++], slot, *bits);
   }
   return true;
 }
 
 // Whatever goes wrong here goes wrong in the next translation too, which knows the user's line.
 bool Captures::read(std::span<PyObject* const> arguments, Captured& captured) const {
-  captured.clear();
-  captured.values.reserve(steps_.size());
+  prepare(captured);
   try {
     for (const Step& step : steps_) {
       if (has_ended_) return false;
@@ -189,7 +192,7 @@ bool Captures::read(std::span<PyObject* const> arguments, Captured& captured) co
         if (PyErr_Occurred() != nullptr) throw nb::python_error();
         return false;
       }
-      captured.values.push_back(value);
+      captured.values_[captured.count_++] = value;
       if (has_ended_ || !passes(step, value, captured)) return false;
     }
     return gather(captured);
@@ -202,8 +205,8 @@ bool Captures::read(std::span<PyObject* const> arguments, Captured& captured) co
 }
 
 void Captures::adopt(nb::handle values, Captured& captured) const {
-  captured.clear();
-  for (const nb::handle value : values) captured.values.push_back(value.inc_ref().ptr());
+  prepare(captured);
+  for (const nb::handle value : values) captured.values_[captured.count_++] = value.inc_ref().ptr();
   const bool all_fit = gather(captured);
   LY_ASSERT(all_fit);
 }

@@ -15,17 +15,24 @@ namespace ly::bindings {
 /// What one call has found by taking the steps of a `Captures`.
 class Captured {
  public:
-  explicit Captured(std::pmr::memory_resource& memory)
-      : values(&memory), fields(&memory), scalars(&memory) {}
+  explicit Captured(std::pmr::memory_resource& memory) : memory_(memory) {}
   ~Captured() { clear(); }
   Captured(const Captured&) = delete;
   Captured& operator=(const Captured&) = delete;
 
-  void clear();
+  std::span<PyObject*> fields;
+  std::span<std::pair<int, Bits>> scalars;  ///< Each with its slot.
 
-  std::pmr::vector<PyObject*> values;  ///< Owned; one for each step.
-  std::pmr::vector<PyObject*> fields;
-  std::pmr::vector<std::pair<int, Bits>> scalars;  ///< Each with its slot.
+ private:
+  friend class Captures;
+
+  void clear() {
+    while (count_ != 0) Py_DECREF(values_[--count_]);
+  }
+
+  std::pmr::memory_resource& memory_;
+  PyObject** values_ = nullptr;  ///< Owned; one for each step that has been taken.
+  std::size_t count_ = 0;
 };
 
 /// All that a translation read from Python, as steps that each call takes again; see
@@ -78,6 +85,7 @@ class Captures {
     Scalar type = Scalar::none;
   };
 
+  void prepare(Captured& captured) const;
   PyObject* take(const Step& step, std::span<PyObject* const> arguments, Captured& captured) const;
   bool passes(const Step& step, PyObject* value, const Captured& captured) const;
   bool gather(Captured& captured) const;

@@ -129,11 +129,11 @@ class Call {
   }
 
  private:
-  using Binder = std::shared_ptr<Binding> (Specialization::*)(std::span<PyObject* const>);
+  using Binder = Binding* (Specialization::*)(std::span<PyObject* const>);
 
   bool use_binding(Binder binder) {
     binding_ = (*specialization_.*binder)(captured_.fields);
-    return binding_ && (kernel_ = binding_->kernel.lock());
+    return binding_ != nullptr && (kernel_ = binding_->kernel.lock());
   }
 
   /// Looks for a specialisation that suits what the kernel captures now.
@@ -152,7 +152,7 @@ class Call {
     std::vector<nb::object> sources;
     sources.reserve(arrays_.size());
     for (const PassedArray& array : arrays_) sources.push_back(nb::borrow(array.source));
-    RecordedCall call(specialization_, binding_, leaves_, captured_.scalars, std::move(sources));
+    RecordedCall call(specialization_, binding_->shared_from_this(), leaves_, captured_.scalars, std::move(sources));
     if (direction == Direction::reverse) {
       call.run_reverse_mode();
       return nb::none();
@@ -270,7 +270,7 @@ class Call {
   std::pmr::vector<nb::object> held_;
   Captured captured_;
   std::shared_ptr<Specialization> specialization_;
-  std::shared_ptr<Binding> binding_;
+  Binding* binding_ = nullptr;  // Until Python code next runs.
   std::shared_ptr<driver::Kernel> kernel_;
 };
 

@@ -49,16 +49,16 @@ Specialization::~Specialization() {
   if (const auto program = plan.program.lock()) program->drop(plan.kernel.lock());
 }
 
-std::shared_ptr<Binding> Specialization::find(std::span<PyObject* const> fields) {
+Binding* Specialization::find(std::span<PyObject* const> fields) {
   if (latest_ == nullptr || latest_->first != bytes_of(fields)) {
     const auto entry = bindings_.find(bytes_of(fields));
     if (entry == bindings_.end()) return nullptr;
     latest_ = &*entry;
   }
-  return latest_->second;
+  return latest_->second.get();
 }
 
-std::shared_ptr<Binding> Specialization::bind(std::span<PyObject* const> fields) {
+Binding* Specialization::bind(std::span<PyObject* const> fields) {
   nb::list given;
   for (PyObject* field : fields) given.append(nb::handle(field));
   const nb::object storages = calling_python([&] { return storages_of_(given); });
@@ -79,7 +79,7 @@ std::shared_ptr<Binding> Specialization::bind(std::span<PyObject* const> fields)
   for (PyObject* field : fields) refer_to(field, on_death, binding->references);
   if (bindings_.size() >= kMostBindings) unbind(std::string(bindings_.begin()->first));
   // Another thread may have bound the same meanwhile.
-  return bindings_.try_emplace(addresses, binding).first->second;
+  return bindings_.try_emplace(addresses, binding).first->second.get();
 }
 
 void Specialization::unbind(const std::string& fields) {

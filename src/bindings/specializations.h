@@ -26,7 +26,7 @@ template <class Value>
 using ByBytes = std::unordered_map<std::string, Value, BytesHash, std::equal_to<>>;
 
 /// A specialisation's kernel on one choice of captured fields, which are let go when it is.
-struct Binding {
+struct Binding : std::enable_shared_from_this<Binding> {
   Binding() = default;
   ~Binding();
   Binding(const Binding&) = delete;
@@ -49,9 +49,9 @@ class Specialization : public std::enable_shared_from_this<Specialization> {
   Specialization& operator=(const Specialization&) = delete;
 
   /// Null if these fields have not been bound.
-  std::shared_ptr<Binding> find(std::span<PyObject* const> fields);
+  Binding* find(std::span<PyObject* const> fields);
   /// Null if they do not suit the code. The binding is removed when one of them dies.
-  std::shared_ptr<Binding> bind(std::span<PyObject* const> fields);
+  Binding* bind(std::span<PyObject* const> fields);
   int traverse(visitproc visit, void* arg) const;
 
   std::string key;

@@ -15,7 +15,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kLongestWait{50};
 
-constinit std::mutex mutex;  // Guards the list of claims, and what follows.
+// Guards the list of claims, and what follows. A claim that is alone needs no lock.
+constinit std::mutex mutex;
 // Never destroyed, since a daemon thread may be waiting on it when the process exits.
 std::condition_variable* const ended = new std::condition_variable;
 int waiting = 0;
@@ -34,23 +35,13 @@ void Claim::wait_through(Waiter new_waiter) { waiter = new_waiter; }
 
 Claim::Claim(std::span<const Reach> reaches, bool is_sparse)
     : reaches_(reaches), thread_(__builtin_thread_pointer()), is_sparse_(is_sparse) {
-  {
-    const std::lock_guard lock(mutex);
-    earlier_ = latest_.load(std::memory_order_relaxed);
-    for (const Claim* other = earlier_; other != nullptr; other = other->earlier_) {
-      if (other->thread_ != thread_) continue;
-      is_nested_ = true;
-      if (is_sparse_ && other->is_sparse_ && other->is_granted_ && conflicts_with(*other)) {
-        throw Error(
-            ErrorKind::runtime,
-            "a sparse field cannot be used while a kernel on it is paused, as it is in a "
-            "signal handler; set a flag there, and use the field once the kernel has ended");
-      }
-    }
-    latest_.store(this, std::memory_order_relaxed);
-    is_granted_ = earlier_ == nullptr || blocker() == nullptr;
+  Claim* none = nullptr;
+  is_first_ = latest_.compare_exchange_strong(none, this, std::memory_order_acq_rel);
+  if (is_first_) [[likely]] {
+    return;
   }
   try {
+    join();
     while (!is_granted_ && waiter([this] { wait(); })) {
     }
   } catch (...) {
@@ -59,7 +50,29 @@ Claim::Claim(std::span<const Reach> reaches, bool is_sparse)
   }
 }
 
-Claim::~Claim() { leave(); }
+Claim::~Claim() {
+  Claim* alone = this;
+  if (!is_first_ || !latest_.compare_exchange_strong(alone, nullptr, std::memory_order_acq_rel)) {
+    leave();
+  }
+}
+
+void Claim::join() {
+  const std::lock_guard lock(mutex);
+  earlier_ = latest_;
+  while (!latest_.compare_exchange_weak(earlier_, this)) {
+  }
+  for (const Claim* other = earlier_; other != nullptr; other = other->earlier_) {
+    if (other->thread_ != thread_) continue;
+    is_nested_ = true;
+    if (is_sparse_ && other->is_sparse_ && other->is_granted_ && conflicts_with(*other)) {
+      throw Error(ErrorKind::runtime,
+                  "a sparse field cannot be used while a kernel on it is paused, as it is in a "
+                  "signal handler; set a flag there, and use the field once the kernel has ended");
+    }
+  }
+  is_granted_ = blocker() == nullptr;
+}
 
 bool Claim::conflicts_with(const Claim& other) const {
   return std::ranges::any_of(reaches_, [&](const Reach& a) {
@@ -107,9 +120,9 @@ void Claim::wait() {
 
 void Claim::leave() {
   const std::lock_guard lock(mutex);
-  Claim* later = latest_.load(std::memory_order_relaxed);
+  Claim* later = latest_;
   if (later == this) {
-    latest_.store(earlier_, std::memory_order_relaxed);
+    latest_ = earlier_;
   } else {
     while (later != nullptr && later->earlier_ != this) later = later->earlier_;
     if (later != nullptr) later->earlier_ = earlier_;

@@ -42,6 +42,7 @@ class Claim {
   bool conflicts_with(const Claim& other) const;
   const Claim* blocker() const;
   bool waits_for_itself() const;
+  void join();
   void wait();
   void leave();
   static void forget_other_threads();
@@ -53,7 +54,8 @@ class Claim {
   const void* thread_;
   bool is_sparse_;
   bool is_nested_ = false;
-  bool is_granted_ = false;
+  bool is_first_ = false;
+  bool is_granted_ = true;
 };
 
 }  // namespace ly::runtime

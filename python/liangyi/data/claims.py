@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 from liangyi import _core
 
+_NOTHING = contextlib.nullcontext()
+
 
 def claim(reads: Iterable[Any] = (), writes: Iterable[Any] = ()) -> Any:
     """A context in which no other thread writes to these leaves, or reads those in `writes`."""
+    uses = [(leaf, False) for leaf in reads] + [(leaf, True) for leaf in writes]
+    if len(uses) == 1:  # Its own copy is one step.
+        return _NOTHING
     result = _core.Claim()
-    for leaves, is_written in ((reads, False), (writes, True)):
-        for leaf in leaves:
-            result.add(leaf._storage, is_written)
+    for leaf, is_written in uses:
+        result.add(leaf._storage, is_written)
     return result

@@ -14,6 +14,8 @@ from liangyi import _core
 def require_fit(container: Any, element: np.ndarray) -> None:
     """`element` has one number, or one for each component. A float counts as its whole part."""
     dtypes = getattr(container, "_dtypes", None) or [container._dtype]
+    if not any(dtype.is_integral for dtype in dtypes):
+        return
     count = max(len(dtypes), element.size)
     pairs = zip(itertools.cycle(dtypes), itertools.cycle(element.ravel().tolist()))
     for dtype, number in itertools.islice(pairs, count):

@@ -141,11 +141,15 @@ def record_of(
     def encoded(operand: Any) -> Any:
         return numbers[operand] if type(operand) is Step else (operand,)
 
+    def described(step: Step) -> tuple[Any, ...]:
+        operands = step.operands if step.read is Read.argument else map(encoded, step.operands)
+        return step.read, step.check, list(operands), encoded(step.expected)
+
     by_address = (Check.identity, Check.type, Check.method)
     anchors = anchors + [step.expected for step in steps if step.check in by_address]
     kinds = [_kind_of(step.value, anchors) for step in fields]
     return Record(
-        [(x.read, x.check, list(map(encoded, x.operands)), encoded(x.expected)) for x in steps],
+        list(map(described, steps)),
         [step.value for step in steps],
         [(numbers[step], slot, scalar) for step, slot, scalar in scalars],
         [numbers[step] for step in fields],
