@@ -217,6 +217,18 @@ def test_debug_mode_reports_the_line_and_needs_no_threads(tmp_path):
     assert f"test_export.py:{line}: index [2] is out of bounds for 'x'" in library.message
 
 
+def test_captured_numbers_are_exported_as_they_are_now(tmp_path):
+    @ti.kernel
+    def answer() -> int:
+        return number
+
+    ti.init()
+    for number in (1, 2, 987654):  # noqa: B007
+        answer()
+    export.write(answer, tmp_path, format="c")
+    assert any("987654" in path.read_text() for path in tmp_path.glob("*.c"))
+
+
 def test_another_version_is_refused(tmp_path):
     ti.init()
     export.write(show, tmp_path)

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -53,6 +54,22 @@ class Counter:
     def bump(self) -> int:
         self.count[None] += 1
         return self.count[None]
+
+
+def test_a_copy_of_an_object_follows_its_own_attributes():
+    @ti.data_oriented
+    class Clock:
+        @ti.kernel
+        def read(self) -> float:
+            return self.time
+
+    clock = Clock()
+    for clock.time in (1.0, 2.0):
+        clock.read()
+    other = pickle.loads(cloudpickle.dumps(clock))
+    assert other.read() == 2
+    other.time = 3.0
+    assert (clock.read(), other.read()) == (2, 3)
 
 
 def test_definitions_and_primitive_types_keep_their_identity():

@@ -120,8 +120,9 @@ Captures::Captures(nb::handle record) {
 }
 
 /// A new reference; or null, with or without an exception.
-[[gnu::always_inline]] inline PyObject* Captures::take(const Step& step, std::span<PyObject* const> arguments,
-                         Captured& captured) const {
+[[gnu::always_inline]] inline PyObject* Captures::take(const Step& step,
+                                                       std::span<PyObject* const> arguments,
+                                                       Captured& captured) const {
   const auto operand = [&](std::size_t k) {
     const Operand& which = operands_[step.first_operand + k];
     return which.constant != nullptr ? which.constant : captured.values_[which.step];

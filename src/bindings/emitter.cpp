@@ -62,7 +62,7 @@ Expr tensor(Session& s, nb::handle entries, std::optional<Scalar> type) {
 /// A Python integer too large for the default type can still bound a loop, even one that changes.
 Tensor loop_bound(Session& s, nb::handle bound) {
   if (nb::isinstance<nb::int_>(bound)) return s.literal(Scalar::i64, bound);
-  return s.value(as_expr(bound) != nullptr ? nb::borrow(bound) : bound.attr("as_loop_bound")());
+  return s.value(as_expr(bound) != nullptr ? nb::borrow(bound) : bound.attr("as_whole_number")());
 }
 
 nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_threads,

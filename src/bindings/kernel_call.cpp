@@ -152,7 +152,8 @@ class Call {
     std::vector<nb::object> sources;
     sources.reserve(arrays_.size());
     for (const PassedArray& array : arrays_) sources.push_back(nb::borrow(array.source));
-    RecordedCall call(specialization_, binding_->shared_from_this(), leaves_, captured_.scalars, std::move(sources));
+    RecordedCall call(specialization_, binding_->shared_from_this(), leaves_, captured_.scalars,
+                      std::move(sources));
     if (direction == Direction::reverse) {
       call.run_reverse_mode();
       return nb::none();

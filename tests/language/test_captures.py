@@ -340,6 +340,8 @@ def test_items_of_lists_and_dicts(translations):
         total = settings["dt"] + from_dict(settings) + weights[-1] + weights[which]
         for weight in ti.static(weights):
             total += weight
+        if ti.static("dt" in settings and "other" not in settings):
+            total += settings.get("dt") - settings["dt"] + settings.get("other", 0)
         a, _, _ = weights
         return total + a + ti.Vector(weights).sum() + sum(weights)
 
@@ -347,6 +349,19 @@ def test_items_of_lists_and_dicts(translations):
         settings.update(dt=float(step), label=f"step {step}")
         weights[:], which = [step + 1.0, 2.0, 3.0 * step], step % 3
         assert run() == 2 * step + weights[2] + weights[which] + 3 * sum(weights) + weights[0]
+    assert len(translations) == 2
+
+
+def test_an_item_of_a_list_that_grows(translations):
+    times = []
+
+    @ti.kernel
+    def elapsed() -> float:
+        return times[-1] - times[0]
+
+    for step in range(5):
+        times.append(step + 1.0)
+        assert elapsed() == step
     assert len(translations) == 2
 
 
@@ -853,7 +868,7 @@ def test_a_call_runs_no_python_for_its_captures():
     assert calls == ["advance"]
 
 
-def test_static_values_without_end_keep_a_bounded_number_of_translations():
+def test_static_values_without_end_keep_a_bounded_number_of_translations(capsys):
     @ti.kernel
     def run() -> int:
         return ti.static(len(str(number)) > 0)
@@ -861,3 +876,4 @@ def test_static_values_without_end_keep_a_bounded_number_of_translations():
     for number in range(80):
         assert run() == 1
     assert run._specializations == 64
+    assert capsys.readouterr().err.count("run has been compiled 20 times") == 1

@@ -96,7 +96,7 @@ def test_a_change_under_run_time_control_is_refused(name):
 
 
 def test_a_captured_container_is_left_as_it_was():
-    items, seen = [3, 1, 2], {1}
+    rows, seen = [[3, 1, 2]], {1}
 
     def remember():
         seen.add(2)
@@ -104,7 +104,7 @@ def test_a_captured_container_is_left_as_it_was():
     @ti.kernel
     def direct(n: int):
         for _ in range(n):
-            items.sort()
+            rows[0].sort()
 
     @ti.kernel
     def indirect(n: int):
@@ -114,7 +114,7 @@ def test_a_captured_container_is_left_as_it_was():
     for kernel in (direct, indirect):
         with pytest.raises(ti.TaichiSyntaxError, match=REFUSAL):
             kernel(1)
-    assert (items, seen) == ([3, 1, 2], {1})
+    assert (rows, seen) == ([[3, 1, 2]], {1})
 
 
 def test_a_container_may_change_in_the_block_that_made_it():

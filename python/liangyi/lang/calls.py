@@ -23,8 +23,9 @@ from liangyi.lang.expressions import evaluate_all, f_string
 from liangyi.lang.frame import Frame, visits
 from liangyi.lang.functions import Func
 from liangyi.lang.matrix import Matrix, Vector, holds_kernel_value
+from liangyi.lang.mutation import containers_in
 from liangyi.lang.nodes import DynamicList, list_node
-from liangyi.lang.plain_python import Reach, has_users_code, is_users_class
+from liangyi.lang.plain_python import Reach, constructor_of, has_users_code
 from liangyi.lang.static import static, static_assert, static_print
 from liangyi.lang.steps import Step
 from liangyi.lang.struct import Struct
@@ -68,10 +69,13 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return result
     if args and not keywords and (reader := _READERS.get(id(callee))) and captures.tracks(args[0]):
         return reader(captures, callee, *args)
-    if has_users_code(callee, captures.package) or is_users_class(callee, captures.package):
+    if has_users_code(callee, captures.package) or has_users_code(
+        constructor_of(callee), captures.package
+    ):
         return _call_python(frame, node, callee, args, keywords, _run_users_code)
-    args = [captures.use(each) for each in args]
-    keywords = {name: captures.use(each) for name, each in keywords.items()}
+    args = list(map(captures.use, args))
+    if keywords:
+        keywords = {name: captures.use(each) for name, each in keywords.items()}
     builtin = _BUILTINS.get(id(callee))
     if builtin is not None:
         return builtin(frame, callee, args, keywords)
@@ -172,16 +176,20 @@ def _run_library_code(frame: Frame, callee: Any, args: list[Any], keywords: _Key
             if is_repeated:
                 return result
         return callee(*args, **keywords)
-    owner = getattr(callee, "__self__", None)
-    with frame.translation.births.guard(frame, [owner, *args, *keywords.values()]):
-        is_own_container = isinstance(owner, list | tuple | dict) and not captures.tracks(owner)
-        if id(callee) in _STRUCTURAL or (is_own_container and callee.__name__ not in _SEARCHES):
+    if id(callee) in _STRUCTURAL:
+        return callee(*args, **keywords)
+    owner, births = getattr(callee, "__self__", None), frame.translation.births
+    is_own_container = isinstance(owner, list | tuple | dict) and not captures.tracks(owner)
+    if is_own_container:
+        births.note(frame, (*args, *keywords.values()))  # It may keep them.
+    with births.guard(frame, [owner, *args, *keywords.values()]):
+        if is_own_container and callee.__name__ not in _SEARCHES:
             return callee(*args, **keywords)
         if is_own_container:
             captures.fix(owner, keeps_changing=True)
         if isinstance(owner, list | dict | set) or formatting.has_kernel_value(args):
-            keeps = not captures.tracks(owner)
-            return callee(*captures.fix(args, keeps), **captures.fix(keywords))
+            keeps_changing = not captures.tracks(owner)
+            return callee(*captures.fix(args, keeps_changing), **captures.fix(keywords))
         return captures.derive(callee, *args, **keywords)
 
 
@@ -193,7 +201,7 @@ def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywo
     given = [*args, *keywords.values()]
     # Arithmetic on kernel values works on stand-ins too, so those that it is given need no fixing.
     followed = [each for each in given if not (has_kernel_value and isinstance(each, Changing))]
-    reach = Reach(captures, [callee.__init__ if isinstance(callee, type) else callee, *followed])
+    reach = Reach(captures, [constructor_of(callee) or callee, *followed])
     steps = range(mark, captures.mark())
     reached = [] if frame.translation.static_depth else reach.containers
     dropped: set[Step] = set()
@@ -202,7 +210,7 @@ def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywo
         dropped.update(captures.drop_changed(steps))
         return not dropped
 
-    with frame.translation.births.guard(frame, [*given, *reached]):
+    with frame.translation.births.guard(frame, [*containers_in(given), *reached]):
         if has_kernel_value or not reach.changing:
             result, is_repeated = callee(*args, **keywords), False
             changed_nothing()

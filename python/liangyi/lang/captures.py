@@ -14,7 +14,7 @@ import enum
 import functools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -48,6 +48,7 @@ ABSENT: Any = object()
 _HAS_CHANGED = object()
 _SMALL_ARRAY = 1024  # Up to this many entries, one comparison is quicker than a step for each read.
 _BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
+_PLAIN = {int, float, bool, str, _core.Expr}
 _BAGS = (set, collections.deque, array.array, bytearray)
 _CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_BAGS)
 _CONSTANT_KINDS = (DataType, MatrixType, StructType, SNode, enum.Enum)
@@ -76,16 +77,18 @@ class Captures:
         history: What earlier translations for the same arguments have read. This one adds to it.
     """
 
-    def __init__(self, history: dict[Any, Any], freedom: Freedom = Freedom.BRANCHES) -> None:
+    def __init__(self, history: dict[Any, Any], freedom: Freedom) -> None:
         self.freedom = freedom
         self.has_changing = False
         self.package = ""
         """That of the kernel, whose plain functions are the user's wherever it is installed."""
+        self.objects: dict[int, Step] = {}
+        """What has been captured, by id, apart from numbers, text and small arrays."""
         self._history = history
         self._translation: Any = None
         self._steps: list[Step] = []
         self._known: dict[tuple[Any, ...], Step] = {}
-        self._objects: dict[int, Step] = {}  # By id. Numbers and small arrays are not here.
+        self._constants: set[Step] = set()  # Whose attributes never change.
         self._fixed_containers: set[Step] = set()
         self._followed: set[tuple[Any, ...]] = set()  # Reads that turned out to be no steps.
         self._anchors: dict[int, Any] = {}
@@ -136,8 +139,11 @@ class Captures:
 
     def cell(self, function: Any, cell: Any) -> Any:
         """Raises ValueError if it is empty."""
-        self._anchors[id(function)] = function
-        return self._step(Read.cell, cell).result
+        step = self._known.get((id(cell),))
+        if step is None:
+            self._anchors[id(function)] = function
+            step = self._known[(id(cell),)] = self._add(Read.cell, (cell,), cell.cell_contents)
+        return step.result
 
     def held_by(self, owner: Any, value: Any) -> Any:
         """Something that `owner` keeps for as long as it lives, such as a default argument."""
@@ -149,11 +155,11 @@ class Captures:
     # Reading on. Each of these takes any value, captured or not.
 
     def tracks(self, value: Any) -> bool:
-        return id(value) in self._objects
+        return id(value) in self.objects
 
     def attribute(self, owner: Any, name: str) -> Any:
-        step = self._objects.get(id(owner))
-        if step is None:
+        step = self.objects.get(id(owner))
+        if step is None or step in self._constants:
             return getattr(owner, name)
         if (known := self._known.get((Read.attribute, step, name))) is not None:
             return known.result
@@ -172,18 +178,26 @@ class Captures:
             is_constant = isinstance(owner, _CONSTANT_KINDS)
         if is_constant:
             self._pin(step)
+            if not isinstance(owner, Field):
+                self._constants.add(step)
             return getattr(owner, name)
+        if name == "get" and isinstance(owner, Mapping):
+            return MethodType(self._get, owner)
         if type(getattr(type(owner), name, None)) is MethodDescriptorType:
             return getattr(owner if name in _MUTATORS else self.use(owner), name)
         return self._computed(Read.attribute, step, sys.intern(name))
 
     def item(self, owner: Any, key: Any) -> Any:
         """`key` is a Python value."""
-        step = self._objects.get(id(owner))
+        step = self.objects.get(id(owner))
         if step is None:
             return owner[key if isinstance(owner, Changing) else self.fix(key)]
         if isinstance(owner, Struct) and isinstance(key, str) and key in owner.__entries__:
             return self.attribute(owner, key)
+        if type(owner) in (list, tuple) and type(key) is int and len(owner) <= _SMALL_ARRAY:
+            step = self._as_table(step)
+            if step.is_fixed:
+                return owner[key]
         return self._computed(Read.item, step, self._operand(key))
 
     def read_by(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -202,7 +216,7 @@ class Captures:
         return result
 
     def repeat(
-        self, function: Callable[..., Any], args: Any, is_pure: Callable[[], bool] = lambda: True
+        self, function: Any, args: Any, is_pure: Callable[[], bool] = lambda: True
     ) -> tuple[Any, bool]:
         """Calls a function, and if that gives plain data, has each call of the kernel do so too."""
         if type(function) is MethodType and not self.tracks(function):
@@ -221,7 +235,7 @@ class Captures:
 
     def unfold(self, value: Any) -> Any:
         """A container as a whole, with stand-ins for those of its numbers that change."""
-        step = self._objects.get(id(value))
+        step = self.objects.get(id(value))
         if step is None or not isinstance(value, _CONTAINERS):
             return value
         if step.whole is None:
@@ -231,7 +245,7 @@ class Captures:
 
     def use(self, value: Any) -> Any:
         """A value for any use but that of leading to another. A field stays open to rebinding."""
-        step = self._objects.get(id(value))
+        step = self.objects.get(id(value))
         if step is None or step.is_fixed or isinstance(value, Field):
             return value
         if isinstance(value, _CONTAINERS):
@@ -243,11 +257,13 @@ class Captures:
 
     def fix(self, value: Any, keeps_changing: bool = False) -> Any:
         """A value for code that cannot be followed. The translation serves no other."""
+        if type(value) in _PLAIN:
+            return value
         if isinstance(value, Changing):
             if not keeps_changing:
                 self._fix_data(value._step)
             return value if keeps_changing else value._step.value
-        step = self._objects.get(id(value))
+        step = self.objects.get(id(value))
         if step is not None:
             if isinstance(value, Field):
                 self._pin(step)
@@ -262,12 +278,12 @@ class Captures:
 
     def pin(self, value: Any) -> None:
         """Requires this very object."""
-        if (step := self._objects.get(id(value))) is not None:
+        if (step := self.objects.get(id(value))) is not None and not step.is_fixed:
             self._pin(step)
 
     def pass_as_argument(self, step: Step, scalar: Any) -> Any:
         value = step.value
-        kind = bool if isinstance(value, bool | np.bool_) else float
+        kind: type = bool if isinstance(value, bool | np.bool_) else float
         kind = int if kind is float and isinstance(value, int | np.integer) else kind
         if scalar is None:
             scalar = resolve_dtype(kind).scalar
@@ -285,7 +301,7 @@ class Captures:
 
     def read_again(self, container: Any) -> None:
         """Makes later reads of a container that has been changed new steps."""
-        if (step := self._objects.get(id(container))) is not None:
+        if (step := self.objects.get(id(container))) is not None:
             step.whole = None
             self._fixed_containers.discard(step)
             self._known = {key: x for key, x in self._known.items() if step not in key}
@@ -304,13 +320,17 @@ class Captures:
         if dropped:
             self._steps = [step for step in self._steps if step not in dropped]
             self._known = {key: x for key, x in self._known.items() if x not in dropped}
-            self._objects = {key: x for key, x in self._objects.items() if x not in dropped}
+            self.objects = {key: x for key, x in self.objects.items() if x not in dropped}
             self._fixed_containers.clear()
-            for step in (*self._objects.values(), *dropped):
+            for step in (*self.objects.values(), *dropped):
                 step.whole = None
             for step in dropped:
                 step.result = None
         return dropped
+
+    def _get(self, mapping: Any, key: Any, default: Any = None) -> Any:
+        """`mapping.get`, which relies on no other item."""
+        return self.item(mapping, key) if self.read_by(operator.contains, mapping, key) else default
 
     def _step(self, read: Any, *operands: Any) -> Step:
         key = (read, *map(token, operands))
@@ -341,7 +361,7 @@ class Captures:
             self._admit_data(step, Changing)
         elif isinstance(value, _BY_EQUALITY):
             step.require(Check.equal, value)
-        elif (first := self._objects.get(id(value))) is not None:
+        elif (first := self.objects.get(id(value))) is not None:
             step.require(Check.same_as, first)
         elif isinstance(value, Matrix):
             entries = Step(Read.attribute, (step, "entries"), value.entries)
@@ -353,7 +373,7 @@ class Captures:
         elif is_numeric_array(value) and (value.size <= _SMALL_ARRAY or read is Read.itself):
             self._admit_data(step, ChangingArray)
         else:
-            self._objects[id(value)] = step
+            self.objects[id(value)] = step
             if type(value) is MethodType:
                 self._admit_method(step)
             elif isinstance(value, Field) and not _can_be_rebound(value):
@@ -408,8 +428,22 @@ class Captures:
         return _rebuilt(value, [self.fix(part, keeps_changing) for part in parts], parts)
 
     def _fix_methods(self, step: Step) -> None:
-        name = "__methods__" if step.value.__type__ is None and step.value.__methods__ else "__type__"
+        name = (
+            "__methods__" if step.value.__type__ is None and step.value.__methods__ else "__type__"
+        )
         self.fix(self._step(Read.attribute, step, name).result)
+
+    def _as_table(self, step: Step) -> Step:
+        """For a table of numbers, a step that checks all at once, or that varies if one has changed."""
+        key = (Read.itself, step)
+        if key not in self._known:
+            self._known[key] = step
+            if is_table(step.value):
+                table = self._known[key] = Step(Read.itself, (step,), step.value)
+                self._steps.append(table)
+                if not self._has_changed(table):
+                    self._translation.births.note_captured(step.value)
+        return self._known[key]
 
     def _unfolded(self, step: Step) -> Any:
         value = step.value
@@ -428,11 +462,8 @@ class Captures:
         if isinstance(value, _BAGS):
             self._require(Read.call, tuple, step)
             return value
-        if is_table(value):
-            step = Step(Read.itself, (step,), value)
-            self._steps.append(step)
-            if not self._has_changed(step):
-                return value
+        if type(value) in (list, tuple) and (step := self._as_table(step)).is_fixed:
+            return value
         keys = self._require(Read.call, tuple if isinstance(value, dict) else len, step)
         steps = [
             self._step(Read.item, step, k) for k in (range(keys) if type(keys) is int else keys)
@@ -459,7 +490,7 @@ class Captures:
     def _operand(self, value: Any) -> Any:
         if isinstance(value, Changing):
             return value._step
-        if (step := self._objects.get(id(value))) is not None:
+        if (step := self.objects.get(id(value))) is not None:
             return step
         if type(value) in (list, tuple, slice):
             parts = (value.start, value.stop, value.step) if type(value) is slice else value

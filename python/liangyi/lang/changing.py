@@ -33,14 +33,15 @@ class Changing:
         self._step = step
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return type(self._step.value)
 
     def as_kernel_value(self, scalar: Any = None) -> Any:
         """An argument, of the type that a constant would have unless one is given."""
         return self._captures.pass_as_argument(self._step, scalar)
 
-    def as_loop_bound(self) -> Any:
+    def as_whole_number(self) -> Any:
+        """An argument that holds an integer, whatever the default type is."""
         return self.as_kernel_value((i32 if -(2**31) <= self._step.value < 2**31 else i64).scalar)
 
     def _fixed(self) -> Any:
@@ -122,7 +123,7 @@ def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """A binary operator on Python values, of which one at least is changing."""
     own, other = (left, right) if isinstance(left, Changing) else (right, left)
     is_sequence = isinstance(other, list | tuple | str)
-    if function is operator.mul and is_sequence and isinstance(own, int | np.integer):
+    if function is operator.mul and is_sequence and issubclass(own.__class__, int | np.integer):
         return other * own._fixed()  # The items stay constants.
     return own._captures.derive(function, left, right)
 

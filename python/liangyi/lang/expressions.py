@@ -177,9 +177,13 @@ def _entry(frame: Frame, owner: Any, key: Any) -> Any:
     """An index that changes is fixed while it is out of range, to be refused as a constant is."""
     indices = key if isinstance(key, tuple) else (key,)
     for index, size in zip(indices, owner.get_shape(), strict=False):
-        if type(index) is Changing and not (index >= 0) & (index < size):
+        if type(index) is Changing and not frame.captures.derive(_is_below, index, size):
             return frame.captures.fix(key)
     return key
+
+
+def _is_below(index: Any, size: int) -> bool:
+    return 0 <= index < size
 
 
 def _operated(frame: Frame, function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -198,6 +202,8 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
     right = frame.evaluate(node.right)
     if type(left) is str and type(node.op) is ast.Mod:
         return formatting.percent_operator(frame.emitter, left, right)
+    if not frame.captures.has_changing:
+        return OPERATORS[type(node.op)](left, right)
     return _operated(frame, OPERATORS[type(node.op)], left, right)
 
 
@@ -241,7 +247,7 @@ def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
 @visits(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Any:
     if len(node.ops) == 1:
-        evaluate = frame.reach if isinstance(node.ops[0], ast.Is | ast.IsNot) else frame.evaluate
+        evaluate = frame.evaluate if type(node.ops[0]) in OPERATORS else frame.reach
         return _compared(frame, node.ops[0], evaluate(node.left), evaluate(node.comparators[0]))
     # The first two operands are always evaluated; the others lie in blocks that nest.
     return _chain(frame, frame.evaluate(node.left), node.ops, node.comparators)
@@ -277,7 +283,8 @@ def _compared(frame: Frame, op: ast.cmpop, left: Any, right: Any) -> Any:
         return compare(captures.fix(left), captures.fix(right))
     if holds_kernel_value((left, right)):
         raise TaichiSyntaxError("'in' needs compile-time values; use '==' with 'or'")
-    return captures.derive(operator.contains, right, left) == isinstance(op, ast.In)
+    ask = captures.read_by if captures.tracks(right) else captures.derive
+    return ask(operator.contains, right, left) == isinstance(op, ast.In)
 
 
 @visits(ast.IfExp)

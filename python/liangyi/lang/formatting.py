@@ -72,10 +72,11 @@ def field(value: Any, conversion: str | None, spec: Any) -> Iterator[Piece]:
 
 def printable(number: Any, spec: Any, is_for_gpu: bool) -> Any:
     """A captured number that changes, as a kernel value if that prints just as Python would."""
-    if number.__class__ is int and isinstance(spec, str) and re.fullmatch(r"\d*d|", spec):
-        return number.as_loop_bound()
+    kind = number.__class__
+    if kind is int and isinstance(spec, str) and re.fullmatch(r"\d*d|", spec):
+        return number.as_whole_number()
     is_exact = isinstance(spec, str) and re.fullmatch(r"\d*\.\d+[efg]", spec)
-    if isinstance(number, float) and is_exact and not is_for_gpu:  # A GPU may lack f64.
+    if issubclass(kind, float) and is_exact and not is_for_gpu:  # A GPU may lack f64.
         return number.as_kernel_value(f64.scalar)
     return number
 

@@ -12,11 +12,11 @@ import enum
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from liangyi._core import Expr
 from liangyi.lang.captures import ABSENT
 from liangyi.lang.diagnostics import add_frame, suggestion
 from liangyi.lang.exception import TaichiNameError, TaichiSyntaxError
 from liangyi.lang.matrix import Matrix
+from liangyi.lang.mutation import CONTAINERS
 from liangyi.lang.source import Source
 from liangyi.lang.translation import Translation
 
@@ -131,7 +131,7 @@ class Frame:
     def evaluate(self, node: Any) -> Any:
         try:
             value = _VISITORS.get(type(node), _unsupported)(self, node)
-            return value if value is None or type(value) is Expr else self.captures.use(value)
+            return self.captures.use(value) if id(value) in self.captures.objects else value
         except Exception:
             self.blame(node)
             raise
@@ -206,7 +206,7 @@ class Frame:
         if name not in self._shadowed:
             self._shadowed[name] = self.names.get(name, ABSENT)
         self.names[name] = value
-        if type(value) is not Expr:
+        if isinstance(value, CONTAINERS):
             self.translation.births.note(self, value)
 
     def is_bound_in_this_block(self, name: str) -> bool:

@@ -16,12 +16,15 @@ from liangyi.lang.signature import Signature
 from liangyi.lang.source import Source
 from liangyi.lang.steps import Record
 from liangyi.lang.translate import translate_kernel
+from liangyi.runtime import log
 from liangyi.runtime.inspection import label_of, timed_compile
 from liangyi.types.compound import from_scalars
 from liangyi.types.primitives import is_primitive
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
+
+_MANY_TRANSLATIONS = 20
 
 
 class Definition:
@@ -53,6 +56,13 @@ class Definition:
         with timed_compile(label):
             planner, captures = self._translate(label, leaves, arrays, history, Freedom.BRANCHES)
             record = captures.finish(planner.plan, program, planner.draft)
+        history[Definition] = history.get(Definition, 0) + 1
+        if history[Definition] == _MANY_TRANSLATIONS:
+            log.warn(
+                f"{self.source.file}:{self.source.code.co_firstlineno}: the kernel {self.name} has "
+                f"been compiled {_MANY_TRANSLATIONS} times, because ti.static, a format or plain "
+                "Python needs a captured value that keeps changing; pass it as an argument"
+            )
         if self.results is None or is_primitive(self.results):
             return planner.plan, None, record
         return planner.plan, functools.partial(_make_result, self.results), record

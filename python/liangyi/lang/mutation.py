@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from liangyi.lang.exception import TaichiSyntaxError
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from liangyi.lang.frame import Frame
 
 _MUTABLE = (list, dict, set, collections.deque)
+CONTAINERS = (*_MUTABLE, tuple)
 
 
 class Births:
@@ -25,33 +26,36 @@ class Births:
 
     def note(self, frame: Frame, value: Any) -> None:
         if not frame.captures.tracks(value):
-            for container in _containers_in([value], self._places):
+            for container in containers_in([value], self._places):
                 self._places[id(container)] = container, frame.call_level, frame.control_depth
 
+    def note_captured(self, value: Any) -> None:
+        for container in containers_in([value]):
+            self._places[id(container)] = container, -1, 0
+
     @contextlib.contextmanager
-    def guard(self, frame: Frame, values: Iterable[Any]) -> Iterator[None]:
-        """Around a call of Python code that can reach `values`. Undoes a change that it refuses."""
-        containers = list(_containers_in(values, {}))
-        watched = [each for each in containers if frame.captures.tracks(each)]
-        older = [each for each in containers if self._is_older(frame, each)]
-        before = {id(each): (each, _contents(each)) for each in older + watched}
+    def guard(self, frame: Frame, containers: Iterable[Any]) -> Iterator[None]:
+        """Around a call of Python code that may change these. Undoes a change that it refuses."""
+        before = [
+            (each, _contents(each))
+            for each in containers
+            if isinstance(each, _MUTABLE)
+            and (frame.captures.tracks(each) or self._is_older(frame, each))
+        ]
         yield
-        changed = {key: entry for key, entry in before.items() if _differs(*entry)}
-        for container in watched:
-            if id(container) in changed:
-                frame.captures.read_again(container)
-        refused = [changed[id(each)] for each in older if id(each) in changed]
-        for container, contents in refused:
-            _restore(container, contents)
-        if refused:
+        refused = None
+        for container, contents in before:
+            if not _differs(container, contents):
+                continue
+            if self._is_older(frame, container):
+                _restore(refused := container, contents)
+            frame.captures.read_again(container)
+        if refused is not None:
             raise TaichiSyntaxError(
-                f"this changes a Python {type(refused[0][0]).__name__}, which happens once, when "
-                "the kernel is compiled, and not as often as the run-time loop or condition around "
-                "it says; use a field or a variable, or make that loop or condition ti.static"
+                f"this changes a Python {type(refused).__name__}, which happens once, when the "
+                "kernel is compiled, and not as often as the run-time loop or condition around it "
+                "says; use a field or a variable, or make that loop or condition ti.static"
             )
-        for container in containers:
-            if not frame.captures.tracks(container) and id(container) in self._places:
-                self.note(frame, _contents(container))
 
     def _is_older(self, frame: Frame, container: Any) -> bool:
         if frame.captures.tracks(container):
@@ -65,12 +69,13 @@ class Births:
         return depth < frame.control_depth or any(each.has_left_early for each in callees)
 
 
-def _containers_in(values: Iterable[Any], known: dict[int, Any]) -> Iterator[Any]:
+def containers_in(values: Iterable[Any], known: Container[int] = ()) -> Iterator[Any]:
+    """Those that can change, at any depth, except within the ones whose ids are `known`."""
     seen: set[int] = set()
     pending = list(values)
     while pending:
         value = pending.pop()
-        if not isinstance(value, (*_MUTABLE, tuple)) or id(value) in seen or id(value) in known:
+        if not isinstance(value, CONTAINERS) or id(value) in seen or id(value) in known:
             continue
         seen.add(id(value))
         pending += value.values() if isinstance(value, dict) else value

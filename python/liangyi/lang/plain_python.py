@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from liangyi.lang.captures import Captures
 
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_WITHOUT_USERS_CODE = ("builtins", "nanobind", "liangyi.lang.", "liangyi.types.", "liangyi.math")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _SPECIAL_METHODS = (
     *("__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__contains__"),
@@ -39,21 +40,24 @@ def has_users_code(value: Any, package: str) -> bool:
     """Whether calling it, or applying an operator, runs Python that is not a library's."""
     if type(value) is MethodType:
         value = value.__func__
-    if isinstance(value, functools.partial):
-        return has_users_code(value.func, package)
     if type(value) is FunctionType:
         return _is_users(value.__globals__.get("__name__"), value.__code__.co_filename, package)
-    if isinstance(value, type | ModuleType) or type(value).__module__.startswith("liangyi.lang"):
+    if isinstance(value, functools.partial):
+        return has_users_code(value.func, package)
+    module = type(value).__module__
+    if isinstance(value, type | ModuleType) or module.startswith(_WITHOUT_USERS_CODE):
         return False
-    if type(value).__module__ == "functools" and hasattr(value, "__wrapped__"):
+    if module == "functools" and hasattr(value, "__wrapped__"):
         return has_users_code(value.__wrapped__, package)
     return any(has_users_code(method, package) for method in _special_methods(type(value)))
 
 
-def is_users_class(value: Any, package: str) -> bool:
-    return isinstance(value, type) and has_users_code(value.__init__, package)  # type: ignore[misc]
+def constructor_of(value: Any) -> Any:
+    """None unless it is a class."""
+    return value.__init__ if isinstance(value, type) else None  # type: ignore[misc]
 
 
+@functools.lru_cache(1024)
 def _is_users(module: str | None, file: str, package: str) -> bool:
     top = (module or "").partition(".")[0]
     if top in ("liangyi", package):

@@ -50,7 +50,7 @@ class Step:
         self.expected: Any = type(value)
         self.is_fixed = False
         """Whether the check covers more than the type."""
-        self.varies = any(type(each) is Step and each.varies for each in operands)
+        self.varies: bool = any(type(each) is Step and each.varies for each in operands)
         self.result = value
         """What the kernel's code gets, which may be a stand-in."""
         self.whole: Any = None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from liangyi.lang import calls, context, statements  # noqa: F401 (they register their visitors)
-from liangyi.lang.captures import Captures
+from liangyi.lang.captures import Captures, Freedom
 from liangyi.lang.containers import KernelPack, array_parameter, mark_block_local
 from liangyi.lang.diagnostics import located
 from liangyi.lang.parameters import ByReference, ByValue, Static
@@ -38,7 +38,7 @@ def translate_kernel(
     With no `captures` to note them in, all values that the body reads from Python are constants.
     """
     config = state.config()
-    translation = Translation(draft, config, captures or Captures({}))
+    translation = Translation(draft, config, captures or Captures({}, Freedom.NONE))
     translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
     context.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
