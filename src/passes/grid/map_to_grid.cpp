@@ -9,13 +9,13 @@
 #include "analysis/lockstep.h"
 #include "ir/range_hint.h"
 #include "ir/rewriter.h"
+#include "passes/emit/remarks.h"
+#include "passes/emit/update_in_place.h"
 #include "passes/grid/iteration_space.h"
 #include "passes/grid/passes.h"
 #include "passes/grid/tiles.h"
 #include "passes/grid/totals.h"
 #include "passes/grid/wide_threads.h"
-#include "passes/remarks.h"
-#include "passes/update_in_place.h"
 #include "support/error.h"
 
 namespace ly::passes {

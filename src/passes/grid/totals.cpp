@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "ir/shared_array.h"
-#include "passes/running_totals.h"
+#include "passes/emit/running_totals.h"
 
 namespace ly::passes {
 

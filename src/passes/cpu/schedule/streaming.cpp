@@ -1,9 +1,9 @@
-#include "passes/streaming.h"
+#include "passes/cpu/schedule/streaming.h"
 
 #include <algorithm>
 #include <map>
 
-#include "passes/axis_offset.h"
+#include "passes/emit/axis_offset.h"
 
 namespace ly::passes {
 

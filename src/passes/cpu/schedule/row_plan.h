@@ -4,8 +4,8 @@
 #include <set>
 
 #include "analysis/lane_choice.h"
-#include "passes/row.h"
-#include "passes/streaming.h"
+#include "passes/cpu/schedule/row.h"
+#include "passes/cpu/schedule/streaming.h"
 #include "passes/target.h"
 
 namespace ly::passes {

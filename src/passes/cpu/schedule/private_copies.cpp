@@ -1,10 +1,10 @@
-#include "passes/private_copies.h"
+#include "passes/cpu/schedule/private_copies.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "analysis/reach.h"
-#include "passes/axis_offset.h"
+#include "passes/emit/axis_offset.h"
 #include "passes/sparse/structure.h"
 
 namespace ly::passes {

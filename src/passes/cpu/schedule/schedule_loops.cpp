@@ -4,15 +4,15 @@
 
 #include "analysis/cost.h"
 #include "analysis/lane_choice.h"
-#include "passes/determinism.h"
-#include "passes/lane_order.h"
-#include "passes/loop_nest.h"
+#include "passes/cpu/schedule/determinism.h"
+#include "passes/cpu/schedule/lane_order.h"
+#include "passes/cpu/schedule/loop_nest.h"
+#include "passes/cpu/schedule/private_copies.h"
+#include "passes/cpu/schedule/row_plan.h"
+#include "passes/emit/remarks.h"
+#include "passes/emit/running_totals.h"
+#include "passes/emit/update_in_place.h"
 #include "passes/passes.h"
-#include "passes/private_copies.h"
-#include "passes/remarks.h"
-#include "passes/row_plan.h"
-#include "passes/running_totals.h"
-#include "passes/update_in_place.h"
 
 namespace ly::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/row.h"
+#include "passes/cpu/schedule/row.h"
 
 namespace ly::passes {
 

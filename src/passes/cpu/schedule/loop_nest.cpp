@@ -1,4 +1,4 @@
-#include "passes/loop_nest.h"
+#include "passes/cpu/schedule/loop_nest.h"
 
 namespace ly::passes {
 

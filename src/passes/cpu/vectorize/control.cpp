@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "analysis/cost.h"
-#include "passes/vectorize/vectorizer.h"
+#include "passes/cpu/vectorize/vectorizer.h"
 
 namespace ly::passes {
 

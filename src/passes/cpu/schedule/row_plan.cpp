@@ -1,4 +1,4 @@
-#include "passes/row_plan.h"
+#include "passes/cpu/schedule/row_plan.h"
 
 #include <utility>
 

@@ -3,8 +3,8 @@
 
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
+#include "passes/emit/polynomial_value.h"
 #include "passes/passes.h"
-#include "passes/polynomial_value.h"
 
 namespace ly::passes {
 namespace {

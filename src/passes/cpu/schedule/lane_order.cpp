@@ -1,4 +1,4 @@
-#include "passes/lane_order.h"
+#include "passes/cpu/schedule/lane_order.h"
 
 #include <algorithm>
 #include <utility>

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "analysis/loop_summary.h"
-#include "passes/polynomial_value.h"
+#include "passes/emit/polynomial_value.h"
 
 namespace ly::passes {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/lockstep.h"
-#include "passes/polynomial_value.h"
+#include "passes/emit/polynomial_value.h"
 
 namespace ly::passes {
 

@@ -1,4 +1,4 @@
-#include "passes/axis_offset.h"
+#include "passes/emit/axis_offset.h"
 
 namespace ly::passes {
 

@@ -1,4 +1,4 @@
-#include "passes/determinism.h"
+#include "passes/cpu/schedule/determinism.h"
 
 #include <algorithm>
 

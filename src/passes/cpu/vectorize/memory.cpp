@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "passes/remarks.h"
-#include "passes/vectorize/vectorizer.h"
+#include "passes/cpu/vectorize/vectorizer.h"
+#include "passes/emit/remarks.h"
 
 namespace ly::passes {
 

@@ -1,6 +1,6 @@
 #include "analysis/effects.h"
+#include "passes/cpu/vectorize/vectorizer.h"
 #include "passes/passes.h"
-#include "passes/vectorize/vectorizer.h"
 
 namespace ly::passes {
 

@@ -2,7 +2,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
-#include "passes/axis_offset.h"
+#include "passes/emit/axis_offset.h"
 #include "passes/passes.h"
 
 namespace ly::passes {

@@ -1,4 +1,4 @@
-#include "passes/running_totals.h"
+#include "passes/emit/running_totals.h"
 
 #include <utility>
 

@@ -5,8 +5,8 @@
 #include "analysis/cost.h"
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
+#include "passes/emit/running_totals.h"
 #include "passes/passes.h"
-#include "passes/running_totals.h"
 
 namespace ly::passes {
 namespace {
