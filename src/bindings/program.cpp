@@ -10,7 +10,7 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel_draft.h"
-#include "support/cpu_limits.h"
+#include "support/os/cpu_limits.h"
 
 namespace nb = nanobind;
 

@@ -8,7 +8,7 @@
 
 #include "driver/options.h"
 #include "runtime/executor.h"
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 class Accelerator;

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "support/error.h"
-#include "support/growing_pages.h"
+#include "support/os/growing_pages.h"
 #include "support/pool_format.h"
 
 namespace ly::driver {

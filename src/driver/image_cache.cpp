@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "support/build_id.h"
+#include "support/os/build_id.h"
 
 namespace ly::driver {
 namespace {

@@ -9,7 +9,7 @@
 #include "driver/kernel.h"
 #include "runtime/accelerator.h"
 #include "support/error.h"
-#include "support/pages.h"
+#include "support/os/pages.h"
 
 namespace ly::driver {
 namespace {

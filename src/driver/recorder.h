@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "passes/work/plan.h"
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly::driver {
 

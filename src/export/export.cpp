@@ -10,9 +10,9 @@
 #include "driver/variant.h"
 #include "export/c_interface.h"
 #include "ir/text.h"
-#include "support/build_id.h"
 #include "support/error.h"
-#include "support/fork.h"
+#include "support/os/build_id.h"
+#include "support/os/fork.h"
 
 namespace ly::exporting {
 namespace {

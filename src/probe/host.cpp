@@ -15,8 +15,8 @@
 #include <tuple>
 
 #include "probe/case.h"
-#include "support/cpu_limits.h"
 #include "support/format.h"
+#include "support/os/cpu_limits.h"
 
 namespace ly::probe {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "support/error.h"
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 namespace {

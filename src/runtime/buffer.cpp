@@ -8,9 +8,9 @@
 
 #include "runtime/mirror.h"
 #include "support/error.h"
-#include "support/growing_pages.h"
 #include "support/kernel_abi.h"
-#include "support/pages.h"
+#include "support/os/growing_pages.h"
+#include "support/os/pages.h"
 
 namespace ly::runtime {
 namespace {

@@ -15,7 +15,7 @@ class Buffer {
  public:
   /// Also pads by two rows, since programs that read just past an edge expect to be unharmed.
   /// Throws `Error`, of kind `memory`.
-  /// On the CPU a pool is only set aside; see `support/growing_pages.h`.
+  /// On the CPU a pool is only set aside; see `support/os/growing_pages.h`.
   explicit Buffer(std::int64_t bytes, std::int64_t row_bytes = 0, bool is_pool = false,
                   Accelerator* accelerator = nullptr);
   ~Buffer();

@@ -9,9 +9,9 @@
 #include "runtime/profiler.h"
 #include "runtime/task_history.h"
 #include "runtime/team.h"
-#include "support/cpu_limits.h"
 #include "support/error.h"
-#include "support/fault_guard.h"
+#include "support/os/cpu_limits.h"
+#include "support/os/fault_guard.h"
 
 namespace ly::runtime {
 namespace {

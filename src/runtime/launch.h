@@ -7,10 +7,10 @@
 
 #include "runtime/caller.h"
 #include "runtime/clock.h"
-#include "support/fault_guard.h"
 #include "support/float_mode.h"
-#include "support/fork.h"
 #include "support/function_ref.h"
+#include "support/os/fault_guard.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <span>
 
-#include "support/growing_pages.h"
-#include "support/pages.h"
+#include "support/os/growing_pages.h"
+#include "support/os/pages.h"
 #include "support/pool_format.h"
 
 namespace ly::runtime {

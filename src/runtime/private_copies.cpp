@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "runtime/sharing.h"
-#include "support/growing_pages.h"
-#include "support/pages.h"
+#include "support/os/growing_pages.h"
+#include "support/os/pages.h"
 
 namespace ly::runtime {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "runtime/clock.h"
-#include "support/fork.h"
 #include "support/kernel_abi.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 

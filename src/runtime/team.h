@@ -6,7 +6,7 @@
 #include "runtime/chunk_queue.h"
 #include "runtime/private_copies.h"
 #include "runtime/thread_pool.h"
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 

@@ -7,8 +7,8 @@
 #include <span>
 #include <thread>
 
-#include "support/futex.h"
-#include "support/ticker.h"
+#include "support/os/futex.h"
+#include "support/os/ticker.h"
 
 namespace ly::runtime {
 namespace {

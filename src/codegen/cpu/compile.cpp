@@ -22,8 +22,8 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
-#include "support/cpu_limits.h"
 #include "support/error.h"
+#include "support/os/cpu_limits.h"
 
 namespace ly::codegen {
 namespace {

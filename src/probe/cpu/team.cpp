@@ -11,7 +11,7 @@
 
 #include "probe/case.h"
 #include "support/format.h"
-#include "support/pages.h"
+#include "support/os/pages.h"
 
 namespace ly::probe {
 namespace {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly {
 namespace {

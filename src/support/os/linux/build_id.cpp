@@ -1,4 +1,4 @@
-#include "support/build_id.h"
+#include "support/os/build_id.h"
 
 #include <link.h>
 

@@ -1,4 +1,4 @@
-#include "support/futex.h"
+#include "support/os/futex.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "support/growing_pages.h"
+#include "support/os/growing_pages.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -9,9 +9,9 @@
 #include <mutex>
 #include <vector>
 
-#include "support/fork.h"
 #include "support/kernel_abi.h"
-#include "support/pages.h"
+#include "support/os/fork.h"
+#include "support/os/pages.h"
 
 namespace ly {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/fault_guard.h"
+#include "support/os/fault_guard.h"
 
 #include <array>
 #include <atomic>
@@ -8,8 +8,8 @@
 #include <mutex>
 #include <utility>
 
-#include "support/fork.h"
-#include "support/ticker.h"
+#include "support/os/fork.h"
+#include "support/os/ticker.h"
 
 namespace ly {
 namespace {

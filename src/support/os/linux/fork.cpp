@@ -1,8 +1,8 @@
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 #include <pthread.h>
 
-#include "support/futex.h"
+#include "support/os/futex.h"
 
 namespace ly {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/cpu_limits.h"
+#include "support/os/cpu_limits.h"
 
 #include <sched.h>
 

@@ -1,4 +1,4 @@
-#include "support/pages.h"
+#include "support/os/pages.h"
 
 #include <sys/mman.h>
 #include <sys/sysinfo.h>

@@ -1,10 +1,10 @@
-#include "support/ticker.h"
+#include "support/os/ticker.h"
 
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "support/fork.h"
+#include "support/os/fork.h"
 
 namespace ly {
 namespace {
