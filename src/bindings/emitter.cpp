@@ -9,9 +9,9 @@
 #include "bindings/bindings.h"
 #include "bindings/expr.h"
 #include "bindings/kernel_scope.h"
+#include "distribute/distribute.h"
 #include "driver/kernel_draft.h"
 #include "frontend/report.h"
-#include "frontend/subdomain.h"
 
 namespace nb = nanobind;
 
@@ -76,6 +76,8 @@ nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_t
   return s.wrap(s.control.begin_for(ranges, {is_parallel, max_threads, std::move(order)}));
 }
 
+using distribute::Distribution;
+
 /// Each of `axes` has the members of a `Subdomain::Axis`.
 void add_split_field(Distribution& distribution, Container& container, const nb::list& axes,
                      int rank, bool is_checked, bool has_corners) {
@@ -101,7 +103,7 @@ void add_loop(Distribution& distribution, const Container* container, const nb::
 void confine_kernel(const Distribution& distribution, Session& s, driver::KernelDraft& draft) {
   ir::Values markers;
   for (const auto& stop : draft.gradient_stops) markers.push_back(stop.first);
-  confine(s.emitter, distribution, markers);
+  distribute::confine(s.emitter, distribution, markers);
   for (std::size_t k = 0; k < markers.size(); ++k) draft.gradient_stops[k].first = markers[k];
   std::erase_if(draft.gradient_stops, [](const auto& stop) { return !stop.first; });
 }

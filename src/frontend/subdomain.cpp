@@ -12,10 +12,4 @@ ir::Value Subdomain::Axis::held_index(ir::Builder& ir, ir::Value index) const {
   return ir.add(ir.binary(ir::Op::mod, ir.sub(index, start), ir.integer(type, extent)), start);
 }
 
-void Distribution::add(const Container& container) {
-  for (const Access::Component& component : container.access.components) {
-    fields.try_emplace(component.array, Field{container.name, *container.subdomain});
-  }
-}
-
 }  // namespace ly::frontend

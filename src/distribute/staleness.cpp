@@ -1,9 +1,9 @@
-#include "frontend/subdomain/staleness.h"
+#include "distribute/staleness.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Op;
@@ -185,4 +185,4 @@ bool is_in_race(Value read, const Outline& outline, Forms& forms) {
                              [&](Value write) { return history.races_with(write); });
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -1,8 +1,8 @@
-#include "frontend/subdomain/flow.h"
+#include "distribute/flow.h"
 
 #include <set>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 using ir::Op;
 using ir::Value;
@@ -109,4 +109,4 @@ std::vector<bool> Flow::needed_by(const ir::Values& roots, bool follows_totals) 
   return is_needed;
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -1,4 +1,4 @@
-#include "frontend/subdomain/outline.h"
+#include "distribute/outline.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Op;
@@ -128,4 +128,4 @@ bool Outline::is_over_field(Value loop) const {
   });
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -6,12 +6,12 @@
 #include <tuple>
 #include <utility>
 
-#include "frontend/subdomain/demands.h"
-#include "frontend/subdomain/staleness.h"
-#include "frontend/subdomain/territory.h"
+#include "distribute/demands.h"
+#include "distribute/staleness.h"
+#include "distribute/territory.h"
 #include "ir/rewriter.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Op;
@@ -220,7 +220,7 @@ class Confiner : public ir::Rewriter {
   Value lies_in(Value access, const Overwritten& cells) {
     const auto& axes = outline_.field_of(access)->subdomain.axes;
     const auto is_at_most = [&](Value low, Value high) {
-      const Scalar type = promote(b.type(low).scalar, b.type(high).scalar);
+      const Scalar type = frontend::promote(b.type(low).scalar, b.type(high).scalar);
       return b.le(b.cast(type, low), b.cast(type, high));
     };
     Value all = b.boolean(true);
@@ -261,7 +261,8 @@ class Confiner : public ir::Rewriter {
 };
 
 /// Of what is allowed, but will not give the results of one process.
-void warn_of_differences(Emitter& e, const Outline& outline, Forms& forms, const Sums& sums) {
+void warn_of_differences(frontend::Emitter& e, const Outline& outline, Forms& forms,
+                         const Sums& sums) {
   const auto warn = [&](Value v, std::string text) {
     e.ir().location = e.kernel()[v].location;
     e.warn(std::move(text));
@@ -281,20 +282,23 @@ void warn_of_differences(Emitter& e, const Outline& outline, Forms& forms, const
 }
 
 }  // namespace
-}  // namespace ly::frontend::subdomain
 
-namespace ly::frontend {
+void Distribution::add(const frontend::Container& container) {
+  for (const frontend::Access::Component& component : container.access.components) {
+    fields.try_emplace(component.array, Field{container.name, *container.subdomain});
+  }
+}
 
-void confine(Emitter& e, const Distribution& distribution, ir::Values& markers) {
+void confine(frontend::Emitter& e, const Distribution& distribution, ir::Values& markers) {
   if (distribution.fields.empty()) return;
-  const subdomain::Outline outline(e.kernel(), distribution);
-  subdomain::Forms forms(outline);
-  const subdomain::Demands demands(outline, forms);
-  subdomain::warn_of_differences(e, outline, forms, demands.sums());
-  subdomain::Confiner confiner(outline, forms, demands, e.options().check_bounds);
+  const Outline outline(e.kernel(), distribution);
+  Forms forms(outline);
+  const Demands demands(outline, forms);
+  warn_of_differences(e, outline, forms, demands.sums());
+  Confiner confiner(outline, forms, demands, e.options().check_bounds);
   ir::Kernel confined = confiner.run();
   for (ir::Value& marker : markers) marker = confiner.reads_of_variables[marker];
   e.kernel() = std::move(confined);
 }
 
-}  // namespace ly::frontend
+}  // namespace ly::distribute

@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "frontend/subdomain/outline.h"
+#include "distribute/outline.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// An integer that any rank can compute, since it depends on nothing in memory. Each term is a
 /// loop's index, an argument, or a pure function of such.
@@ -51,4 +51,4 @@ class Forms {
   std::map<ir::Value, ir::Value> loops_;  // Of the terms that are operations.
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

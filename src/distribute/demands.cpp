@@ -1,9 +1,9 @@
-#include "frontend/subdomain/demands.h"
+#include "distribute/demands.h"
 
 #include <algorithm>
 #include <optional>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Value;
@@ -114,4 +114,4 @@ std::string Demands::explain_cause(Value cause) const {
       line);
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -1,11 +1,11 @@
-#include "frontend/subdomain/sums.h"
+#include "distribute/sums.h"
 
 #include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Op;
@@ -140,4 +140,4 @@ Sums::Sums(const Outline& outline, const Flow& flow, const Owners& choice) {
   culprit = parts.find_repetition();
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -4,9 +4,9 @@
 #include <set>
 #include <string>
 
-#include "frontend/subdomain/owners.h"
+#include "distribute/owners.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// The atomic updates of variables and ordinary arrays that go with split fields. Each rank gathers
 /// a part of the total, and the program combines the parts once the kernel has ended.
@@ -20,4 +20,4 @@ struct Sums {
   std::string fault;  ///< What that does wrong.
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

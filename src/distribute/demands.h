@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "frontend/subdomain/sums.h"
+#include "distribute/sums.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// The ranks that need something.
 struct Demand {
@@ -53,4 +53,4 @@ class Demands {
   std::vector<const Owner*> numbered_;
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

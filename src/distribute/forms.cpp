@@ -1,10 +1,10 @@
-#include "frontend/subdomain/forms.h"
+#include "distribute/forms.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <vector>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 namespace {
 
 using ir::Op;
@@ -158,4 +158,4 @@ std::optional<Form> Forms::extreme(const Form& form, bool is_greatest) {
   return sum;
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

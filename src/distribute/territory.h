@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "frontend/subdomain/demands.h"
+#include "distribute/demands.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// Builds, in a kernel's rewriting, the arithmetic that says what falls to this rank.
 class Territory {
@@ -47,4 +47,4 @@ class Territory {
   std::function<ir::Value(ir::Value)> map_;
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

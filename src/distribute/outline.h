@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "frontend/subdomain.h"
+#include "distribute/distribute.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// The nesting of a kernel in frontend IR, and what its instructions reach.
 class Outline {
@@ -66,4 +66,4 @@ class Outline {
   bool has_cut_ = false;
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "frontend/subdomain/flow.h"
-#include "frontend/subdomain/forms.h"
+#include "distribute/flow.h"
+#include "distribute/forms.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// A cell's place on an axis that is cut. Without an index it is anywhere on the axis.
 struct Coordinate {
@@ -43,4 +43,4 @@ class Owners {
   std::map<ir::Value, std::optional<Owner>> cells_;  // By access.
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "frontend/subdomain/outline.h"
+#include "distribute/outline.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// What each part of a kernel's body needs in order to be right: its operands, the writes to the
 /// variables that it reads, and whatever decides whether it runs. Arrays are not followed.
@@ -47,4 +47,4 @@ class Flow {
   std::map<ir::Value, Node> streams_;  // By parallel loop.
 };
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

@@ -1,11 +1,11 @@
-#include "frontend/subdomain/owners.h"
+#include "distribute/owners.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <set>
 #include <utility>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 namespace {
 
@@ -127,4 +127,4 @@ Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& ind
   return centre;
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

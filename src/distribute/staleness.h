@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "frontend/subdomain/forms.h"
+#include "distribute/forms.h"
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 /// Cells that ranks may have written since the kernel began, which makes their ghosts stale.
 struct Overwritten {
@@ -27,4 +27,4 @@ std::vector<Overwritten> overwritten_before(ir::Value read, const Outline& outli
 /// Whether another rank's iterations of a parallel loop certainly write cells that a read reaches.
 bool is_in_race(ir::Value read, const Outline& outline, Forms& forms);
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute

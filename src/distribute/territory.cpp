@@ -1,9 +1,9 @@
-#include "frontend/subdomain/territory.h"
+#include "distribute/territory.h"
 
 #include <algorithm>
 #include <cstdint>
 
-namespace ly::frontend::subdomain {
+namespace ly::distribute {
 
 using ir::Op;
 using ir::Value;
@@ -120,4 +120,4 @@ Value Territory::compute(Value term, std::map<Value, Value>& copies) {
   return copies[term] = b_.emit(std::move(same));
 }
 
-}  // namespace ly::frontend::subdomain
+}  // namespace ly::distribute
