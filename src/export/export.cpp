@@ -167,9 +167,13 @@ std::map<std::string, std::string> export_kernels(const std::vector<Entry>& entr
   for (CompiledEntry& entry : compiled.entries) {
     for (Variant& variant : entry.variants) variant.info = std::move(*info++);
   }
-  return {{options.name + ".h", c_header(compiled, options)},
-          {options.name + ".c", c_tables(compiled, options)},
-          {options.name + (options.as_source ? "_code.c" : "_code.o"), std::move(bundle.code)}};
+  std::map<std::string, std::string> files = {
+#include "runtime_files.inc"
+  };
+  files[options.name + ".h"] = c_header(compiled, options);
+  files[options.name + ".c"] = c_tables(compiled, options);
+  files[options.name + (options.as_source ? "_code.c" : "_code.o")] = std::move(bundle.code);
+  return files;
 }
 
 }  // namespace ly::exporting

@@ -1,6 +1,6 @@
 #pragma once
 
-// Kernels as files that a C program builds with. python/liangyi/export/runtime has their runtime.
+// Kernels as files that a C program builds with. runtime/ has their runtime, which is C.
 
 #include <cstdint>
 #include <map>
@@ -45,7 +45,7 @@ struct Options {
   bool fast_math = true;
 };
 
-/// The contents of each file, by its name: a header, the tables, and the code.
+/// The contents of each file, by its name: a header, the tables, the code and the runtime.
 std::map<std::string, std::string> export_kernels(const std::vector<Entry>& entries,
                                                   const Options& options);
 

@@ -16,7 +16,6 @@ from liangyi.runtime.arch import gpu
 
 FORMATS = ("object", "c")
 
-_RUNTIME = Path(__file__).with_name("runtime")
 _OUR_MARK = re.compile(rb"Written by liangyi export|liangyi_exported")
 
 
@@ -57,7 +56,6 @@ def write(
         one_thread=not threads,
         fast_math=state.config().fast_math,
     )
-    files |= {path.name: path.read_bytes() for path in sorted(_RUNTIME.glob("liangyi_*"))}
 
     paths = {Path(folder, file): content for file, content in files.items()}
     for path in paths:

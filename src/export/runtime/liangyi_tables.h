@@ -15,7 +15,15 @@ enum { LY_UNITS, LY_ITERATIONS, LY_ONE_THREAD, LY_SCATTER_RANGES };
 
 typedef enum { LY_SERIAL, LY_BALANCED, LY_ORDERED_WHEN_SHORT, LY_BLOCKS } ly_schedule;
 typedef enum {
-  LY_ADD = 1, LY_MUL, LY_MIN, LY_MAX, LY_AND, LY_OR, LY_XOR, LY_MINIMUM, LY_MAXIMUM
+  LY_ADD = 1,
+  LY_MUL,
+  LY_MIN,
+  LY_MAX,
+  LY_AND,
+  LY_OR,
+  LY_XOR,
+  LY_MINIMUM,
+  LY_MAXIMUM
 } ly_combine;
 
 /* What the arguments of a call need of a variant. Each variant says which of these it allows. */
