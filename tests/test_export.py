@@ -223,7 +223,7 @@ def test_captured_numbers_are_exported_as_they_are_now(tmp_path):
         return number
 
     ti.init()
-    for number in (1, 2, 987654):  # noqa: B007
+    for number in (1, 2, 987654):
         answer()
     export.write(answer, tmp_path, format="c")
     assert any("987654" in path.read_text() for path in tmp_path.glob("*.c"))

@@ -24,6 +24,15 @@ runtime::Accelerator::Turn cuda_turn() {
   return runtime::Accelerator::Turn(runtime::Accelerator::of(Backend::cuda));
 }
 
+std::vector<runtime::QueueHandle> foreign_streams() {
+  const InterpreterScope scope(InterpreterScope::Lock::held);
+  return calling_python([] {
+    const nb::object streams =
+        nb::module_::import_("liangyi.data.cuda_memory").attr("foreign_streams")();
+    return nb::cast<std::vector<runtime::QueueHandle>>(streams);
+  });
+}
+
 }  // namespace
 
 void bind_devices(nb::module_& module) {
@@ -60,7 +69,9 @@ void bind_devices(nb::module_& module) {
   module.def("list_devices", runtime::list_devices);
   module.def("open_device", [](Backend backend) {
     // Throws in a forked child, and if the device is lost.
-    runtime::Accelerator::Turn(runtime::Accelerator::of(backend)).device().drain();
+    runtime::Accelerator& accelerator = runtime::Accelerator::of(backend);
+    runtime::Accelerator::Turn(accelerator).device().drain();
+    if (backend == Backend::cuda) accelerator.foreign_queues = foreign_streams;
   });
   module.def("c_compiler_problem", codegen::c_compiler_problem);
   module.def("find_c_compiler", codegen::find_c_compiler);

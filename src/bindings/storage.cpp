@@ -10,7 +10,6 @@
 #include "bindings/numpy_abi.h"
 #include "bindings/python_caller.h"
 #include "driver/built_in_kernels.h"
-#include "driver/device_transfer.h"
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/program.h"
@@ -87,7 +86,8 @@ void bind_storage(nb::module_& module) {
   nb::enum_<driver::Transfer>(module, "Cells")
       .value("active", driver::Transfer::to_active_cells)
       .value("any", driver::Transfer::to_any_cells)
-      .value("all", driver::Transfer::to_all_cells);
+      .value("all", driver::Transfer::to_all_cells)
+      .value("added", driver::Transfer::added_to_active_cells);
   nb::class_<Field>(module, "Storage")
       .def_rw("adjoint", &Field::adjoint)
       .def_ro("dual", &Field::dual)
@@ -122,7 +122,11 @@ void bind_storage(nb::module_& module) {
                      return field.components()[0].buffer->mirror() != nullptr;
                    })
       .def("transfer_on_cuda", transfer_on_cuda, nb::arg(), nb::arg("writes_field"))
-      .def("copy_directly", driver::copy_directly)
+      .def("copy_from",
+           [](const Field& field, const Field& source, driver::Transfer cells) {
+             PythonCaller<CopyCaller> caller;
+             driver::copy_field(field, source, cells, caller);
+           })
       .def("may_share_memory",
            [](const Field& field, nb::handle array) {
              return driver::may_share_memory(field, view_of(array));

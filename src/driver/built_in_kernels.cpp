@@ -88,6 +88,15 @@ ir::Values index_arguments(KernelDraft& draft, ir::Builder& b, std::size_t rank)
   return indices;
 }
 
+/// Stores an element whose components are the arguments from `slot` on.
+void store_arguments(ir::Builder& b, const Field& field, const Access& access,
+                     const ir::Values& indices, int slot) {
+  for (std::size_t k = 0; const Access::Component& component : access.components) {
+    b.store(component.array, with_trailing(b, indices, component),
+            b.arg(field.components()[k++].element, slot++));
+  }
+}
+
 void set_index(Invocation& call, std::span<const std::int64_t> index) {
   std::ranges::copy(index, call.scalars_from(kFirstFreeSlot));
 }
@@ -121,7 +130,9 @@ void emit_transfer(const Field& field, Transfer transfer, Scalar type, KernelDra
     for (std::size_t k = 0; k < array.components.size(); ++k) {
       const auto to = reads ? in_array(k) : in_field(k);
       const Scalar wanted = reads ? type : field.components()[k].element;
-      b.store(to.first, to.second, b.cast(wanted, load(reads ? in_field(k) : in_array(k))));
+      const ir::Value given = b.cast(wanted, load(reads ? in_field(k) : in_array(k)));
+      const bool adds = transfer == Transfer::added_to_active_cells;
+      b.store(to.first, to.second, adds ? b.add(load(to), given) : given);
     }
     return ir::Values{};
   };
@@ -167,12 +178,9 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
   const auto kernel =
       kernel_of(field, "write_element", 0, [&](KernelDraft& draft, Emitter& e, auto&) {
         const ir::Values indices = index_arguments(draft, e.ir(), index.size());
-        int slot = draft.add_scalars(static_cast<int>(components.size()));
-        const Access access = draft.add_field(field.shared_from_this(), "field");
-        for (std::size_t k = 0; const Access::Component& component : access.components) {
-          e.ir().store(component.array, with_trailing(e.ir(), indices, component),
-                       e.ir().arg(field.components()[k++].element, slot++));
-        }
+        const int slot = draft.add_scalars(static_cast<int>(components.size()));
+        store_arguments(e.ir(), field, draft.add_field(field.shared_from_this(), "field"), indices,
+                        slot);
         return ir::Values{};
       });
   std::pmr::monotonic_buffer_resource memory;
@@ -185,7 +193,7 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
                     runtime::Caller& caller, int cuda_device) {
   constexpr std::array kNames = {"read_active_cells", "write_active_cells", "write_any_cells",
-                                 "write_all_cells"};
+                                 "write_all_cells", "add_to_active_cells"};
   const char* name = kNames[static_cast<std::size_t>(transfer)];
   const auto kernel = kernel_of(field, name, static_cast<int>(array.element),
                                 [&](KernelDraft& draft, Emitter& e, Control& control) {
@@ -198,6 +206,25 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
                      .shape = array.shape,
                      .strides = array.strides,
                      .cuda_device = cuda_device});
+  call.run();
+}
+
+void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller) {
+  const auto kernel =
+      kernel_of(field, "fill", 0, [&](KernelDraft& draft, Emitter& e, Control& control) {
+        const int slot = draft.add_scalars(static_cast<int>(components.size()));
+        const Container cells{draft.add_field(field.shared_from_this(), "field"), "field", true};
+        ir::Values indices;
+        for (const Tensor& index : control.begin_for(cells, {.is_parallel = true})) {
+          indices.push_back(index[0]);
+        }
+        store_arguments(e.ir(), field, cells.access, indices, slot);
+        control.end_loop();
+        return ir::Values{};
+      });
+  std::pmr::monotonic_buffer_resource memory;
+  BuiltInCall call(*kernel, memory, &caller);
+  std::ranges::copy(components, call.scalars_from(kFirstFreeSlot));
   call.run();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the host does to sparse and quantised fields. Each is a kernel that is compiled on first
-// use, so their formats are implemented once, for every back end.
+// What the host does to sparse and quantised fields, and to those on a GPU. Each is a kernel that
+// is compiled on first use, so their formats are implemented once, for every back end.
 
 #include <cstdint>
 #include <span>
@@ -24,11 +24,15 @@ enum class Transfer : std::uint8_t {
   to_active_cells,
   to_any_cells,  ///< All but those that read zero and are given zero, which may so stay inactive.
   to_all_cells,
+  added_to_active_cells,
 };
 /// `array` has the field's shape followed by its element's, and is aligned. It is in the host's
 /// memory or in that of `cuda_device`, for which dense fields come here too.
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
                     runtime::Caller& caller, int cuda_device = -1);
+
+/// Gives each active element these components.
+void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller);
 
 /// Deactivates every cell of a node and of those below it.
 void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,

@@ -22,6 +22,7 @@ struct Stretch {
   std::int64_t bytes;
 
   runtime::Accelerator& accelerator() const { return buffer->mirror()->accelerator(); }
+  bool is_shared() const { return buffer->mirror()->is_shared(); }
   runtime::DeviceSpan on_device(Turn& turn, bool will_write) const {
     return buffer->mirror()->on_device(turn, view.data - buffer->data(), bytes, will_write);
   }
@@ -63,7 +64,7 @@ void unlocked(runtime::Caller& caller, const Stretch& stretch, const Work& work)
   const auto relock = [](runtime::Caller* each) { each->relock(); };
   caller.unlock();
   const std::unique_ptr<runtime::Caller, decltype(relock)> guard(&caller, relock);
-  Turn turn(stretch.accelerator());
+  Turn turn(stretch.accelerator(), stretch.is_shared());
   work(turn);
 }
 
@@ -75,7 +76,7 @@ bool write_directly(const Field& field, const View& from, runtime::Caller& calle
   const bool is_whole_words =
       (stretch->bytes | reinterpret_cast<std::intptr_t>(stretch->view.data)) % 4 == 0;
   if (const auto word = repeated_word(from, stretch->view.element); word && is_whole_words) {
-    Turn turn(stretch->accelerator());
+    Turn turn(stretch->accelerator(), stretch->is_shared());
     turn.device().fill(stretch->on_device(turn, /*will_write=*/true), *word);
     return true;
   }
@@ -102,7 +103,7 @@ bool copy_directly(const Field& to, const Field& from) {
       runtime::may_overlap(target->view, source->view)) {
     return false;
   }
-  Turn turn(target->accelerator());
+  Turn turn(target->accelerator(), target->is_shared() || source->is_shared());
   const runtime::DeviceSpan bytes = source->on_device(turn, /*will_write=*/false);
   turn.device().copy(target->on_device(turn, /*will_write=*/true), bytes);
   return true;

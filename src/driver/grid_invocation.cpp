@@ -36,6 +36,11 @@ bool is_mostly_gaps(const Footprint& array) {
   return span > kLargestWastedSpan && span / 4 > packed_bytes(array) && !array.may_overlap_itself();
 }
 
+bool is_mirrored(const Footprint& array, runtime::Accelerator& accelerator) {
+  runtime::Accelerator::Turn turn(accelerator);
+  return runtime::Mirror::holding(turn, std::bit_cast<std::byte*>(array.address())) != nullptr;
+}
+
 /// Whether its address, and each stride that its variant leaves open, suit the widest access.
 bool is_aligned(const Footprint& array, const ArrayForm& form) {
   const std::int64_t unit = byte_size(array.parameter().element);
@@ -89,7 +94,7 @@ void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
       return &other != &parameter && array.meets(Footprint(other, slots_.data()));
     };
     if (!is_mostly_gaps(array) || std::ranges::count(device_slots_, parameter.slot) != 0 ||
-        std::ranges::any_of(arrays, meets)) {
+        std::ranges::any_of(arrays, meets) || is_mirrored(array, *kernel_.engine().accelerator())) {
       continue;
     }
     const PackedCopy& copy = copies.emplace_back(array);

@@ -4,7 +4,7 @@
 
 #include "driver/engine.h"
 #include "runtime/accelerator.h"
-#include "support/pages.h"
+#include "support/os/pages.h"
 
 namespace ly::driver {
 namespace {

@@ -8,6 +8,7 @@
 #include "driver/engine.h"
 #include "driver/field_claim.h"
 #include "driver/program.h"
+#include "runtime/convert.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -61,6 +62,24 @@ std::vector<Pairing> pair_up(const Field& field, const runtime::View& array) {
   return pairings;
 }
 
+/// The components that an array gives each element, if they are the same for all.
+std::optional<std::vector<Bits>> repeated_element(const Field& field, const runtime::View& array) {
+  const std::size_t rank = field.shape().size();
+  for (std::size_t k = 0; k < rank; ++k) {
+    if (array.shape[k] > 1 && array.strides[k] != 0) return std::nullopt;
+  }
+  std::vector<Bits> components;
+  for (const Field::Component& component : field.components()) {
+    const layout::Shape index = layout::unflatten(std::ssize(components), field.element_shape());
+    std::byte* given = array.data;
+    for (std::size_t k = 0; k < index.size(); ++k) given += index[k] * array.strides[rank + k];
+    runtime::convert(
+        {reinterpret_cast<std::byte*>(&components.emplace_back()), 0, component.element},
+        {given, 0, array.element}, 1);
+  }
+  return components;
+}
+
 }  // namespace
 
 bool may_share_memory(const Field& field, const runtime::View& array) {
@@ -73,9 +92,19 @@ bool may_share_memory(const Field& field, const runtime::View& array) {
 
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
   field.require_memory();
-  if (!field.is_plain()) return transfer_cells(field, Transfer::to_active_cells, from, caller);
-  const FieldClaim claim(field, /*writes=*/true, from);
   const std::shared_ptr<Engine> engine = field.program()->engine();
+  // On a GPU a kernel takes the one element as an argument, so that no array crosses the bus.
+  const auto fill_on_device = [&] {
+    if (engine->accelerator() == nullptr || layout::product(from.shape) == 0) return false;
+    const auto element = repeated_element(field, from);
+    if (element) fill_cells(field, *element, caller);
+    return element.has_value();
+  };
+  if (!field.is_plain()) {
+    if (!fill_on_device()) transfer_cells(field, Transfer::to_active_cells, from, caller);
+    return;
+  }
+  const FieldClaim claim(field, /*writes=*/true, from);
   const std::vector<Pairing> pairings = pair_up(field, from);
   if (may_share_memory(field, from)) {
     const runtime::Buffer staging(layout::product(from.shape) * byte_size(from.element));
@@ -83,7 +112,7 @@ void write_field(const Field& field, const runtime::View& from, runtime::Caller&
     runtime::copy(staged, from, engine->executor(), caller);
     return write_field(field, staged, caller);
   }
-  if (write_directly(field, from, caller)) return;
+  if (write_directly(field, from, caller) || fill_on_device()) return;
   for (const Pairing& p : pairings) {
     const auto [begin, end] = runtime::span_of(p.field);
     p.buffer->fetch(begin, end - begin);
@@ -103,6 +132,28 @@ void read_field(const Field& field, const runtime::View& to, runtime::Caller& ca
     p.buffer->fetch(begin, end - begin);
     runtime::copy(p.array, p.field, engine->executor(), caller);
   }
+}
+
+void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::Caller& caller) {
+  to.require_memory();
+  from.require_memory();
+  if (layout::product(to.shape()) == 0) return;
+  if (transfer != Transfer::added_to_active_cells && copy_directly(to, from)) return;
+  const std::optional<runtime::View>& view = from.view();
+  if (view && from.element_shape() == to.element_shape() && !may_share_memory(to, *view)) {
+    return transfer_cells(to, transfer, *view, caller);
+  }
+  const Scalar type = from.components()[0].element;
+  const runtime::Buffer staging(
+      layout::product(from.shape()) * std::ssize(from.components()) * byte_size(type), 0, false,
+      to.program()->engine()->accelerator());
+  const auto staged_for = [&](const Field& field) {
+    layout::Shape shape = field.shape();
+    shape.insert(shape.end(), field.element_shape().begin(), field.element_shape().end());
+    return runtime::packed_view(staging.data(), type, shape);
+  };
+  transfer_cells(from, Transfer::from_active_cells, staged_for(from), caller);
+  transfer_cells(to, transfer, staged_for(to), caller);
 }
 
 }  // namespace ly::driver

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "driver/built_in_kernels.h"
 #include "driver/field.h"
 #include "runtime/copy.h"
 
@@ -14,5 +15,8 @@ bool may_share_memory(const Field& field, const runtime::View& array);
 /// The array may be a view of the field itself.
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller);
 void read_field(const Field& field, const runtime::View& to, runtime::Caller& caller);
+
+/// Between fields of one shape, whose elements have equally many components. Nothing leaves a GPU.
+void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::Caller& caller);
 
 }  // namespace ly::driver

@@ -67,13 +67,25 @@ void Accelerator::trim() noexcept {
   }
 }
 
-Accelerator::Turn::Turn(Accelerator& accelerator) : owner_(accelerator) {
+Accelerator::Turn::Turn(Accelerator& accelerator, bool reaches_shared_memory)
+    : owner_(accelerator) {
   if (!accelerator.is_usable()) {
     throw Error(ErrorKind::state,
                 "a forked process cannot use the GPU that its parent opened; start it with "
                 "multiprocessing's 'spawn' method, or call ti.init(arch=ti.cpu) in it");
   }
+  if (const auto ask = accelerator.foreign_queues.load(); ask && reaches_shared_memory) {
+    foreign_ = ask();
+  }
   lock_ = std::unique_lock(accelerator.mutex_);
+  for (const QueueHandle queue : foreign_) device().order(queue, 0);
+}
+
+Accelerator::Turn::~Turn() {
+  try {
+    for (const QueueHandle queue : foreign_) device().order(0, queue);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next call finds the device lost.
+  }
 }
 
 DeviceSpan Accelerator::Turn::allocate(std::int64_t bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -46,10 +47,20 @@ class Accelerator {
   /// nothing has waited for.
   void trim() noexcept;
 
+  /// Whether another library has been given any memory that is still alive.
+  std::atomic<bool> shares_memory = false;
+  /// Gives the queues on which the calling thread's other libraries are now working.
+  std::atomic<std::vector<QueueHandle> (*)()> foreign_queues = nullptr;
+
   /// The right to use the device. Nobody may wait for an interpreter's lock while holding it.
   class Turn {
    public:
-    explicit Turn(Accelerator& accelerator);
+    /// A turn that `reaches_shared_memory` comes after what the foreign queues have been given, and
+    /// before what they are given next.
+    explicit Turn(Accelerator& accelerator, bool reaches_shared_memory = false);
+    ~Turn();
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
 
     Device& device() { return *owner_.device_; }
 
@@ -75,6 +86,7 @@ class Accelerator {
 
    private:
     Accelerator& owner_;
+    std::vector<QueueHandle> foreign_;
     std::unique_lock<std::mutex> lock_;
   };
 

@@ -89,13 +89,13 @@ Buffer::~Buffer() {
 
 void Buffer::fetch(const std::byte* begin, std::int64_t bytes) const {
   if (!mirror_) return;
-  Mirror::Turn turn(mirror_->accelerator());
+  Mirror::Turn turn(mirror_->accelerator(), mirror_->is_shared());
   mirror_->fetch(turn, begin - data_, bytes);
 }
 
 void Buffer::mark_changed(const std::byte* begin, std::int64_t bytes) const {
   if (!mirror_) return;
-  Mirror::Turn turn(mirror_->accelerator());
+  Mirror::Turn turn(mirror_->accelerator(), mirror_->is_shared());
   mirror_->mark_changed(turn, begin - data_, bytes);
 }
 

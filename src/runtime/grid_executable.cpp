@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/launch_memory.h"
+#include "runtime/mirror.h"
 #include "runtime/profiler.h"
 #include "support/error.h"
 
@@ -91,7 +92,11 @@ std::int64_t GridExecutable::blocks_for(const GridTask& task,
 
 void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
                          std::pmr::memory_resource& memory) {
-  Turn turn(accelerator_);
+  const auto may_be_shared = [](const SlotMemory& slot) {
+    return slot.mirror != nullptr ? slot.mirror->is_shared() : !slot.is_on_device;
+  };
+  Turn turn(accelerator_,
+            accelerator_.shares_memory && std::ranges::any_of(launch.memory, may_be_shared));
   Device& device = turn.device();
   LaunchMemory bound(turn, memory);
   const DeviceSpan scratch =

@@ -20,6 +20,7 @@ Mirror::~Mirror() {
   Turn turn(accelerator_);
   turn.mirrors().erase(host_ + bytes_ - 1);
   std::erase(turn.shared_mirrors(), this);
+  accelerator_.shares_memory = !turn.shared_mirrors().empty();
   try {
     // Another library may have let go with work still queued, which the next owner must not meet.
     if (is_shared_) turn.device().drain_all();
@@ -90,7 +91,8 @@ Binding Mirror::bind(Turn& turn, const std::byte* address, bool will_write) {
 std::uint64_t Mirror::share(const std::byte* address) {
   Turn turn(accelerator_);
   const Binding binding = bind(turn, address, /*will_write=*/true);
-  if (!std::exchange(is_shared_, true)) turn.shared_mirrors().push_back(this);
+  if (!is_shared_.exchange(true)) turn.shared_mirrors().push_back(this);
+  accelerator_.shares_memory = true;
   return binding.reach.handle + static_cast<std::uint64_t>(binding.origin);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -39,6 +40,7 @@ class Mirror {
   /// The device's address for a host's, to give to another library. From now on the host trusts no
   /// page of its own.
   std::uint64_t share(const std::byte* address);
+  bool is_shared() const { return is_shared_; }
   /// The reverse, or null for memory that is not ours.
   static std::byte* host_address_of(Accelerator& accelerator, const std::byte* on_device);
 
@@ -63,7 +65,7 @@ class Mirror {
   // These two spare most launches a look at the pages.
   bool any_changed_ = false;
   bool all_stale_ = false;
-  bool is_shared_ = false;
+  std::atomic<bool> is_shared_ = false;
 };
 
 }  // namespace ly::runtime

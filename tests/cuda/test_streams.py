@@ -310,13 +310,25 @@ def test_copies_from_and_to_torch_stay_on_the_device(theirs, torch, make, shape)
     assert x.to_numpy().ravel().tolist() == expected
 
 
-def test_numpy_and_layouts_without_strides_get_a_copy_on_the_host(gpu):
-    x, sparse = pending_data(), ti.field(ti.i32)
+def test_a_layout_without_strides_is_only_copied_on_request(gpu):
+    sparse = ti.field(ti.i32)
     ti.root.pointer(ti.i, 2).dense(ti.i, 2).place(sparse)
     sparse[3] = 1
-    assert np.from_dlpack(x).tolist() == [5] + [7] * 7
-    assert sparse.__dlpack_device__() == (1, 0)
-    assert np.from_dlpack(sparse).tolist() == [0, 0, 0, 1]
+    with pytest.raises(BufferError):
+        np.from_dlpack(sparse)
+    assert np.from_dlpack(sparse, copy=True).tolist() == [0, 0, 0, 1]
+
+
+def test_later_work_on_shared_memory_takes_its_turn_on_torchs_stream(theirs, torch):
+    x, private = pending_data(), pending_data()
+    address = x.to_torch(copy=False).interface["data"][0]
+    theirs.fill(address, 20)
+    add(x, private)
+    assert theirs.read(address) == [25] + [27] * 7
+    theirs.fill(address, 1)
+    assert x[3] == 1
+    x.fill(4)
+    assert theirs.read(address) == [4] * LENGTH
 
 
 def test_shared_memory_is_not_reused_while_another_stream_may_read_it(theirs):

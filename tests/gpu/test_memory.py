@@ -77,6 +77,106 @@ def test_fields_and_ndarrays_stay_on_the_device(gpu):
     assert (set(y.to_numpy()), set(b.to_numpy())) == ({3}, {3})
 
 
+def placed(node, dtype, **options):
+    field = ti.Vector.field(2, dtype, **options)
+    node.place(field, ti.field(ti.i16))
+    return field
+
+
+def quantised(_):
+    field, word = ti.Vector.field(2, ti.types.quant.fixed(16, scale=0.5)), ti.BitpackedFields(32)
+    word.place(field)
+    ti.root.dense(ti.ij, SHAPE).place(word)
+    return field
+
+
+SHAPE = (4, 6)
+LAYOUTS = {
+    "plain": lambda t: ti.Vector.field(2, t, SHAPE),
+    "transposed": lambda t: ti.Vector.field(2, t, SHAPE, order="ji", offset=(-1, 2)),
+    "apart": lambda t: ti.Vector.field(2, t, SHAPE, layout=ti.Layout.SOA),
+    "beside another": lambda t: placed(ti.root.dense(ti.ij, SHAPE), t),
+    "blocked": lambda t: placed(ti.root.dense(ti.ij, 2).dense(ti.ij, (2, 3)), t),
+    "sparse": lambda t: placed(ti.root.pointer(ti.ij, 2).dense(ti.ij, (2, 3)), t),
+    "member": lambda t: ti.Struct.field({"v": ti.types.vector(2, t), "n": ti.u8}, shape=SHAPE).v,
+    "quantised": quantised,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_nothing_between_fields_crosses_the_bus(gpu, layout):
+    values = np.arange(48).reshape(*SHAPE, 2)
+    source, x = LAYOUTS["plain"](ti.i32), LAYOUTS[layout](ti.f32)
+    twin, filled, result = LAYOUTS[layout](ti.f32), LAYOUTS[layout](ti.i16), LAYOUTS["apart"](ti.u8)
+    source.from_numpy(values), double(source)
+
+    def work():
+        x.copy_from(source), twin.copy_from(x), twin.copy_from(twin), result.copy_from(twin)
+        filled.copy_from(twin), filled.fill([3, -4]), x.fill(0)
+
+    assert traffic(work) == (0, 0, 0)
+    assert np.array_equal(result.to_numpy(), 2 * values)
+    assert (filled.to_numpy() == [3, -4]).all() and not x.to_numpy().any()
+
+
+def test_structs_ndarrays_and_single_values_do_not_cross_the_bus(gpu):
+    particle = ti.types.struct(x=ti.math.vec3, kind=ti.u8)
+    a, b = particle.field(shape=5), particle.field(shape=5, layout=ti.Layout.SOA)
+    c, d = ti.ndarray(ti.math.vec2, 3), ti.ndarray(ti.math.ivec2, 3)
+    e, f = ti.field(ti.u8, ()), ti.field(ti.f32, ())
+
+    def work():
+        a.fill(7), b.copy_from(a), c.fill([1.5, -2]), d.copy_from(c), e.fill(9), f.copy_from(e)
+
+    assert traffic(work) == (0, 0, 0)
+    assert (b[4].x[2], b[4].kind, d.to_numpy()[2].tolist(), f[None]) == (7, 7, [1, -2], 9)
+    with pytest.raises(ValueError, match=r"shape \(5, 3\)"):
+        ti.Vector.field(2, ti.f32, 5).copy_from(a.x)
+
+
+def test_a_tape_clears_and_undoes_copies_on_the_device(gpu):
+    x, y, loss = ti.field(ti.f32), ti.field(ti.f32), ti.field(ti.f32)
+    ti.root.dense(ti.i, 50).place(x, y)
+    ti.root.place(loss)
+    ti.root.lazy_grad()
+
+    @ti.kernel
+    def squares():
+        for i in y:
+            loss[None] += y[i] ** 2
+
+    def work():
+        with ti.ad.Tape(loss):
+            y.copy_from(x)
+            squares()
+
+    x.fill(3), x.grad.fill(100)
+    assert traffic(work) == (0, 0, 0)
+    assert set(x.grad.to_numpy()) == {6}
+
+
+def test_a_member_with_wide_gaps_is_read_where_it_lies(gpu):
+    wide = ti.ndarray(ti.types.struct(n=ti.i32, rest=ti.types.vector(9, ti.i32)), 3000)
+
+    @ti.kernel
+    def number(a: Array):
+        for i in a:
+            a[i].n += i
+
+    assert traffic(lambda: (number(wide), number(wide))) == (0, 0, 0)
+    assert wide[2999].n == 5998
+
+
+def test_dlpack_shares_memory_or_refuses(gpu):
+    x = ti.field(int, 4)
+    x.fill(2)
+    with pytest.raises(BufferError, match="copy=True"):
+        x.__dlpack__(dl_device=(1, 0), max_version=(1, 0))
+    with pytest.raises((BufferError, RuntimeError)):
+        np.from_dlpack(x)
+    assert np.from_dlpack(x, device="cpu", copy=True).tolist() == [2] * 4
+
+
 def test_a_python_loop_over_elements_costs_few_copies(gpu):
     x = ti.field(int, 100_000)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,53 +13,33 @@ from liangyi.ad._companions import dual_of, has_companion
 from liangyi.ad._recording import is_forward, recording_to
 
 
-def record_writes(
-    writes: list[tuple[Any, np.ndarray]], cells: Any, copy: tuple[Any, Any] | None
-) -> None:
-    """Notes the values that containers have been given. A `copy` is a target and its source."""
-    sources = dict(_paired_leaves(*copy)) if copy else {}
-    for target, values in writes:
-        _record_write(target, values, cells, sources.get(target))
-
-
-def _paired_leaves(target: Any, source: Any) -> Iterator[tuple[Any, Any]]:
-    if not target._members:
-        yield target, source
-    for name, member in target._members.items():
-        yield from _paired_leaves(member, source._members[name])
-
-
-def _record_write(target: Any, values: np.ndarray, cells: Any, source: Any) -> None:
+def record_write(target: Any, source: Any, cells: Any) -> None:
+    """Notes that a container has been given the values of an array, or of another container."""
     recorder = _core.recorder()
     with recording_to(None):
         if not is_forward(recorder):
-            recorder.insert(
-                _redo(target, values, cells, source), functools.partial(_undo, target, source)
-            )
+            recorder.insert(_redo(target, source, cells), functools.partial(_undo, target, source))
         elif has_companion(target, "dual"):
-            if source is not None and has_companion(source, "dual"):
+            if has_companion(source, "dual"):
                 dual_of(target).copy_from(dual_of(source))
             else:
                 dual_of(target).fill(0)
 
 
-def _redo(target: Any, values: np.ndarray, cells: Any, source: Any) -> Callable[[], None]:
-    if source is not None:
+def _redo(target: Any, source: Any, cells: Any) -> Callable[[], None]:
+    if not isinstance(source, np.ndarray):
         return functools.partial(target.copy_from, source)
     # A fill's values are one element, broadcast.
-    distinct = values[(*(slice(None if stride else 1) for stride in values.strides), ...)]
+    distinct = source[(*(slice(None if stride else 1) for stride in source.strides), ...)]
     return functools.partial(
-        target._write_cells, np.broadcast_to(distinct.copy(), values.shape), cells
+        target._write_cells, np.broadcast_to(distinct.copy(), source.shape), cells
     )
 
 
 def _undo(target: Any, source: Any) -> None:
-    if not has_companion(target, "grad"):
+    if source is target or not has_companion(target, "grad"):
         return
-    passes_on = source is not None and has_companion(source, "grad")
-    gradient = target.grad.to_numpy() if passes_on else None
-    target.grad.fill(0)
-    if passes_on:
+    if has_companion(source, "grad"):
         # An inactive cell is a constant, and its gradient must not activate it.
-        total = (source.grad.to_numpy() + gradient).reshape(source._full_shape())
-        source.grad._write_cells(total, _core.Cells.active)
+        source.grad._storage.copy_from(target.grad._storage, _core.Cells.added)
+    target.grad.fill(0)

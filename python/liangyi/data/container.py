@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,9 @@ class Container(_core.Container):
     def fill(self, val: Any) -> None:
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
         require_python_scope("fill")
-        _write_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()], _core.Cells.active)
+        writes = [(leaf, leaf._repeated(val)) for leaf in self._leaves()]
+        _write_all(writes, _core.Cells.active)
+        _record(writes, _core.Cells.active)
 
     def from_numpy(self, arr: Any) -> None:
         """Copies an array in, converting its scalars. Structs take a dict of arrays.
@@ -65,13 +67,15 @@ class Container(_core.Container):
         Of a sparse field, this activates the cells that are given anything but zero.
         """
         require_python_scope("loading an array")
-        _write_all(list(self._matched(arr, "")), _core.Cells.any)
+        if cuda_copies.load(self, arr):
+            return
+        writes = list(self._matched(arr, ""))
+        _write_all(writes, _core.Cells.any)
+        _record(writes, _core.Cells.any)
 
     def from_torch(self, arr: Any) -> None:
         """Copies a PyTorch tensor in, as `from_numpy` does."""
-        require_python_scope("loading an array")
-        if not cuda_copies.load_tensor(self, arr):
-            self.from_numpy(arr)
+        self.from_numpy(arr)
 
     def from_paddle(self, arr: Any) -> None:
         """Copies a Paddle tensor in, as `from_numpy` does."""
@@ -114,13 +118,17 @@ class Container(_core.Container):
 
     def __dlpack__(self, **options: Any) -> Any:
         kind, device = self.__dlpack_device__()
-        # NumPy names neither a device nor a stream, and can take only the host's memory.
-        asked = options.get("dl_device") or ((kind, device) if "stream" in options else (1, 0))
-        if kind != cuda_memory.DLPACK_CUDA or tuple(asked) != (kind, device):
-            return self.__array__(copy=options.get("copy")).__dlpack__(**options)
+        asked = tuple(options.get("dl_device") or (kind, device))
+        if kind != cuda_memory.DLPACK_CUDA or asked != (kind, device):
+            # Writes to a copy would be lost, so only a taker that asks for one gets it.
+            try:
+                array = self.__array__(copy=bool(options.get("copy")))
+            except ValueError as error:
+                raise BufferError(f"{error}; pass copy=True, or use to_numpy()") from None
+            return array.__dlpack__(**options)
         require_python_scope("exporting an array")
         if options.get("copy"):
-            raise BufferError("on CUDA, DLPack gives only a view; copy that")
+            raise BufferError("on CUDA, DLPack gives only a view; copy that, or use to_numpy()")
         is_foreign = cuda_memory.is_foreign(options.get("stream"))
         interface = self.__cuda_array_interface__  # This uploads what the host has changed.
         if is_foreign:
@@ -270,23 +278,36 @@ class Container(_core.Container):
         """`cells` says which to write, should the field be sparse."""
         if self._storage.is_plain:
             self._storage.write(array)
+        elif cells == _core.Cells.active:
+            self._storage.write(np.require(array, requirements="A"))
         else:
             self._storage.write_cells(np.require(array, requirements="A"), cells)
 
     def _copy_from(self, other: Container) -> None:
         require_python_scope("copy_from")
+        pairs = list(self._paired_leaves(other))
+        if self.shape != other.shape:
+            raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
+        with claim(reads=other._leaves(), writes=self._leaves()):
+            if other._subdomain or not self._first._storage.is_on_device:
+                _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all)
+            else:
+                for leaf, source in pairs:
+                    shape = source.shape + source._exported_element(False)
+                    leaf._fitted(np.broadcast_to(0, shape), "the source")
+                for leaf, source in pairs:
+                    leaf._storage.copy_from(source._storage, _core.Cells.all)
+        _record(pairs, _core.Cells.all)
+
+    def _paired_leaves(self, other: Container) -> Iterator[tuple[Container, Container]]:
         if self._members.keys() != other._members.keys():
             raise ShapeError(
                 f"cannot copy from the members {list(other._members)} to {list(self._members)}"
             )
-        if self.shape != other.shape:
-            raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
-        is_plain = not (self._members or other._members or other._subdomain)
-        is_direct = is_plain and _core.recorder() is None
-        with claim(reads=other._leaves(), writes=self._leaves()):
-            if not (is_direct and self._storage.copy_directly(other._storage)):
-                writes = list(self._matched(other._each(np.asarray), ""))
-                _write_all(writes, _core.Cells.all, (self, other))
+        if not self._members:
+            yield self, other
+        for name, member in self._members.items():
+            yield from member._paired_leaves(other._members[name])
 
 
 class _Memory:
@@ -342,11 +363,7 @@ def _member_values(container: Container, value: Any) -> Iterator[tuple[Container
         yield from _member_values(member, value[name])
 
 
-def _write_all(
-    writes: list[tuple[Container, np.ndarray]],
-    cells: Any,
-    copy: tuple[Container, Container] | None = None,
-) -> None:
+def _write_all(writes: list[tuple[Container, np.ndarray]], cells: Any) -> None:
     # One member's source may be a view of another member, which is written first.
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
@@ -354,10 +371,14 @@ def _write_all(
     with claim(writes=[leaf for leaf, _ in writes]):
         for leaf, array in writes:
             leaf._write_cells(array, cells)
-    if _core.recorder() is not None:
-        from liangyi.ad._transfers import record_writes
 
-        record_writes(writes, cells, copy)
+
+def _record(writes: Iterable[tuple[Container, Container | np.ndarray]], cells: Any) -> None:
+    if _core.recorder() is not None:
+        from liangyi.ad._transfers import record_write
+
+        for target, source in writes:
+            record_write(target, source, cells)
 
 
 def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,26 +1,47 @@
-"""Copies to and from PyTorch's tensors that stay on the CUDA device."""
+"""Copies to and from PyTorch's and CuPy's arrays that stay on the CUDA device."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from liangyi import _core
 from liangyi.data.cuda_memory import cuda_device
 
+_TYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)} | {
+    "bool"
+}
 
-def load_tensor(container: Any, tensor: Any) -> bool:
-    """Returns false if the copy must go through the host, which converts and finds faults."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(tensor, torch.Tensor) or not tensor.is_cuda:
+
+def load(container: Any, source: Any) -> bool:
+    """Returns false if the copy must go through the host, which also finds faults."""
+    if cuda_device() is None or (writes := _device_writes(container, source)) is None:
         return False
-    if not _can_copy(container, tensor.device.index) or tensor.is_neg():
-        return False
-    shape = container.shape + container._exported_element(False)
-    if tuple(tensor.shape) != shape or tensor.dtype != _torch_type(torch, container):
-        return False
-    whole = tensor.detach().reshape(container._full_shape())
-    return container._storage.transfer_on_cuda(whole, writes_field=True)
+    for leaf, array in writes:
+        if not leaf._storage.transfer_on_cuda(array, writes_field=True):
+            copy = array.clone() if hasattr(array, "clone") else array.copy()
+            leaf._storage.transfer_on_cuda(copy, writes_field=True)
+    return True
+
+
+def _device_writes(container: Any, source: Any) -> list[tuple[Any, Any]] | None:
+    if container._members and isinstance(source, Mapping):
+        members = container._members.items()
+        parts = [_device_writes(member, source.get(name)) for name, member in members]
+        return None if None in parts else [write for part in parts for write in part or ()]
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and isinstance(source, torch.Tensor) and source.is_cuda:
+        source, device, is_lazy = source.detach(), source.device.index, source.is_neg()
+    elif cupy is not None and isinstance(source, cupy.ndarray):
+        device, is_lazy = source.device.id, False
+    else:
+        return None
+    is_ours = str(source.dtype).removeprefix("torch.") in _TYPES
+    if is_lazy or not is_ours or not _can_copy(container, device):
+        return None
+    fits = tuple(source.shape) == container.shape + container._exported_element(False)
+    return [(container, source.reshape(container._full_shape()))] if fits else None
 
 
 def new_tensor(container: Any, device: Any, keep_dims: bool) -> Any:
@@ -49,6 +70,4 @@ def _torch_type(torch: Any, container: Any) -> Any:
 def _can_copy(container: Any, device: int) -> bool:
     if device != cuda_device() or container._members or container._subdomain is not None:
         return False
-    shape = container._full_shape()
-    has_axes = len(shape) > len(container._element_shape)
-    return has_axes and 0 not in shape and _core.recorder() is None
+    return 0 not in container._full_shape() and _core.recorder() is None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,20 @@ def is_foreign(stream: Any) -> bool:
     if not _DLPACK_NO_ORDER <= stream < 2**64:
         raise ValueError(f"{stream} is not the number of a CUDA stream")
     return bool(stream > DEFAULT_STREAM)
+
+
+def foreign_streams() -> list[int]:
+    """Those on which PyTorch and CuPy are working in this thread.
+
+    A kernel that reaches shared memory takes its turn on them, as their own operations do.
+    """
+    streams = []
+    if (torch := sys.modules.get("torch")) is not None:
+        with contextlib.suppress(AssertionError, RuntimeError):  # It has no CUDA.
+            streams.append(torch.cuda.current_stream(cuda_device()).cuda_stream)
+    if (cupy := sys.modules.get("cupy")) is not None:
+        streams.append(cupy.cuda.get_current_stream().ptr)
+    return list(dict.fromkeys(filter(is_foreign, streams)))
 
 
 def wait_for(stream: int) -> None:

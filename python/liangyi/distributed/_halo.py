@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+import liangyi as ti
+from liangyi.ad._recording import recording_to
 from liangyi.data import Field, MatrixField
 from liangyi.distributed._field import DistributedField, Split
 from liangyi.distributed._partition import Box, slices
 from liangyi.distributed._team import Team, pieces
 
 _Copy = tuple[np.ndarray, np.ndarray]  # To, from.
+_Array = ti.types.ndarray()
 
 
 class Halo:
@@ -30,10 +33,11 @@ class Halo:
         self._sends: list[tuple[np.ndarray, int]] = []
         self._receives: list[tuple[np.ndarray, int]] = []
 
-        # Memory that has no view, as on a GPU, is exchanged through copies of the whole block.
+        # Memory that has no view is exchanged through copies of the whole block.
         parts = list(_viewable_parts(field))
         self._staged = None if parts else field.to_numpy()
-        arrays = [part.to_numpy(copy=False) for part in parts] or [self._staged]
+        arrays = [_memory_of(part) for part in parts] or [self._staged]
+        self._copy = _copy_by_kernel if parts and field._storage.is_on_device else np.copyto
 
         outgoing: dict[int, list[np.ndarray]] = {}
         incoming: dict[int, list[np.ndarray]] = {}
@@ -72,10 +76,10 @@ class Halo:
         if self._staged is not None and (self._packs or self._wraps):
             self._staged[...] = self._field.to_numpy()
         for slot, face in self._packs:
-            slot[...] = face
+            self._copy(slot, face)
         requests += [comm.Isend(buffer, other, tag) for buffer, other in self._sends]
         for ghosts, face in self._wraps:
-            ghosts[...] = face
+            self._copy(ghosts, face)
         if self._staged is not None and self._wraps:
             self._field.from_numpy(self._staged)
         self.is_in_flight = True
@@ -87,7 +91,7 @@ class Halo:
         if staged is not None and may_have_changed:
             staged[...] = self._field.to_numpy()
         for ghosts, slot in self._unpacks:
-            ghosts[...] = slot
+            self._copy(ghosts, slot)
         if staged is not None:
             self._field.from_numpy(staged)
 
@@ -131,9 +135,23 @@ def _halos_of(field: DistributedField) -> list[Halo]:
     return field._halos
 
 
+def _memory_of(field: Field) -> np.ndarray:
+    return field._host_memory(field._full_shape(), field.dtype.numpy)
+
+
+@ti.kernel
+def _copy_cells(to: _Array, source: _Array):  # type: ignore[valid-type, no-untyped-def]
+    for index in ti.grouped(to):
+        to[index] = source[index]  # type: ignore[index]
+
+
+def _copy_by_kernel(to: np.ndarray, source: np.ndarray) -> None:
+    """A kernel takes a view of a field for its memory on the GPU, so only the faces travel."""
+    with recording_to(None):
+        _copy_cells(to, source)
+
+
 def _viewable_parts(field: Field) -> Iterator[Field]:
-    if field._storage.is_on_device:
-        return
     if field._storage.export() is not None:
         yield field
     elif isinstance(field, MatrixField):

@@ -434,7 +434,7 @@ class Captures:
         self.fix(self._step(Read.attribute, step, name).result)
 
     def _as_table(self, step: Step) -> Step:
-        """For a table of numbers, a step that checks all at once, or that varies if one has changed."""
+        """For a table of numbers, a step that checks all at once, or varies if one has changed."""
         key = (Read.itself, step)
         if key not in self._known:
             self._known[key] = step
