@@ -40,6 +40,13 @@ SHADERS = ("vulkan", "opengl")
 # Tests that cannot hold on some back ends: (why, where, names).
 EXCEPTIONS = (
     (
+        "they stop a kernel that never ends",
+        GPUS,
+        """test_the_process_exits_while_a_daemon_thread_is_in_an_endless_kernel
+        test_ctrl_c_ends_a_wait_and_a_forked_child_does_not_wait
+        test_a_signal_handler_cannot_use_the_sparse_field_of_a_paused_kernel""",
+    ),
+    (
         "they count on a CPU's threads, or on the order of iterations",
         GPUS,
         """test_thread_index_can_choose_a_private_cell test_overlapping_arguments_run_in_order
@@ -69,7 +76,8 @@ EXCEPTIONS = (
     (
         "they recurse",
         SHADERS,
-        "test_real_func_recurses test_real_func_references test_real_functions",
+        """test_real_func_recurses test_real_func_references test_real_functions
+        test_globals_and_cells_are_followed_into_functions""",
     ),
     (
         "they need 64-bit atomics, or more buffers than a shader has",

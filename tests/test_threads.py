@@ -165,7 +165,7 @@ PROGRAM = """
     import liangyi as ti
 
     ti.init(offline_cache=False)
-    x = ti.field(float, 1_000_000)
+    x = ti.field(float, 1_000_000 if ti.cfg.arch == ti.cpu else 64)  # The GPU may be emulated.
     has_started = threading.Event()
 
     @ti.kernel
@@ -205,15 +205,21 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize(
-    "works", ["step, x.to_numpy, lambda: x[5]", "endless, step", "compile_anew, compile_anew"]
-)
+@pytest.mark.parametrize("works", ["step, x.to_numpy, lambda: x[5]", "compile_anew, compile_anew"])
 def test_the_process_exits_cleanly_while_daemon_threads_work(python, works):
     done = python(f"""{PROGRAM}
     step()
     for work in ({works}):
         in_the_background(work)
     time.sleep(0.15)
+    """)
+    assert done.stderr == ""
+
+
+def test_the_process_exits_while_a_daemon_thread_is_in_an_endless_kernel(python):
+    done = python(f"""{PROGRAM}
+    start_endless()
+    in_the_background(step)
     """)
     assert done.stderr == ""
 
@@ -241,7 +247,7 @@ def test_a_signal_handler_cannot_use_the_sparse_field_of_a_paused_kernel(python)
         """
         import signal
         import liangyi as ti
-        ti.init(arch=ti.cpu)
+        ti.init()
         x = ti.field(float)
         ti.root.pointer(ti.i, 4).dense(ti.i, 4).place(x)
 
@@ -259,6 +265,5 @@ def test_a_signal_handler_cannot_use_the_sparse_field_of_a_paused_kernel(python)
         except ti.TaichiRuntimeError as error:
             print(error, x[0] <= 1)
         """,
-        env={"TI_ARCH": "cpu"},
     )
     assert "paused" in done.stdout and done.stdout.endswith("True\n")

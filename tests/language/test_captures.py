@@ -398,7 +398,7 @@ def test_vectors_matrices_structs_and_arrays_that_change_in_place(translations):
             gravity.y + scene.gravity[1] + scene.gravity.y + (scene.gravity * 2).norm(),
             (scene.turn @ v).x + (turn @ v).x + scene.turn.transpose()[1, 0],
             scene.gravity.dot(vec3(v, 0)) + ti.abs(scene.gravity).sum(),
-            copy.other.x + weight.other[0] + copy.value,
+            copy.other.x + weight.other[0] + weight.entries["value"],
             small[0, 1] + small[0][1] + ti.Matrix(small).sum() + small.sum(),
             large[4000] + large.shape[0],
             ti.static(large.max()),

@@ -167,7 +167,7 @@ class Captures:
             if name in owner.__entries__:
                 return self.item(self._step(Read.attribute, step, "__entries__").result, name)
             self._fix_methods(step)
-            return getattr(owner, name)
+            return getattr(owner if name in owner.__methods__ else self.unfold(owner), name)
         if isinstance(owner, Field) and name not in owner._members:
             if name in _FIELD_DESCRIPTIONS:
                 return getattr(owner, name)
@@ -434,7 +434,7 @@ class Captures:
         self.fix(self._step(Read.attribute, step, name).result)
 
     def _as_table(self, step: Step) -> Step:
-        """For a table of numbers, a step that checks all at once, or varies if one has changed."""
+        """For a table of numbers, a step that checks them all, or varies if one has changed."""
         key = (Read.itself, step)
         if key not in self._known:
             self._known[key] = step
