@@ -121,6 +121,27 @@ def test_only_work_that_conflicts_waits(name, monkeypatch):
         future.result()
 
 
+def test_a_write_to_several_members_is_one_step(monkeypatch):
+    pairs = ti.Struct.field({"a": int, "b": int}, shape=4, layout=ti.Layout.SOA)
+
+    @ti.kernel
+    def hold():
+        pairs.b[0] = 1
+        print("here")
+
+    pause = Pause(monkeypatch)
+    with ThreadPoolExecutor(3) as pool:
+        pool.submit(hold)
+        assert pause.has_stopped.wait(PATIENCE)
+        pool.submit(pairs.fill, 7)
+        threading.Event().wait(0.02)
+        reading = pool.submit(lambda: pairs.a[0])
+        threading.Event().wait(0.02)
+        saw_half = reading.done() and reading.result() == 7
+        pause.may_go_on.set()
+    assert (saw_half, pairs[0].to_dict()) == (False, {"a": 7, "b": 7})
+
+
 def test_a_paused_kernel_does_not_wait_for_itself(monkeypatch):
     x, seen = ti.field(int, ()), []
 
