@@ -36,9 +36,23 @@ bool needs_64_bits(Emitter& e, const Tensor& bound) {
   if (!bound.is_scalar()) {
     reject(ErrorKind::type, "the bound of a loop must be a scalar, but got {}", describe(bound));
   }
-  if (!is_integer(bound.type) || bit_width(bound.type) < 64) return false;
+  if (!is_integer(bound.type)) return false;
   const auto known = e.kernel().integer(bound[0]);
-  return !known || *known != static_cast<std::int32_t>(*known);
+  return known ? *known != static_cast<std::int32_t>(*known) : bit_width(bound.type) == 64;
+}
+
+/// An unsigned bound does not widen the index, whose type decides how the body's integers wrap.
+Value as_index(Emitter& e, Scalar type, const Tensor& bound) {
+  ir::Builder& ir = e.ir();
+  const Value index = ir.cast(type, bound[0]);
+  if (bound.type == integer_type(bit_width(type), false)) {
+    Report("the loop's bound ")
+        .value(bound)
+        .text(strf(" does not fit its index, an {}", name_of(type)))
+        .text(type == Scalar::i32 ? "; cast it to ti.i64" : "")
+        .fail_when(e, ir.lt(index, ir.integer(type, 0)));
+  }
+  return index;
 }
 
 /// How many of `start`, `start + step`, ... come before `stop`. Unsigned, so that nothing
@@ -62,9 +76,9 @@ Counter counter_for(Emitter& e, const Range& range) {
   is_wide |= needs_64_bits(e, range.end);
   is_wide |= range.step && needs_64_bits(e, *range.step);
   const Scalar type = is_wide ? Scalar::i64 : Scalar::i32;
-  const Value begin = ir.cast(type, range.begin[0]);
-  const Value end = ir.cast(type, range.end[0]);
-  const Value step = range.step ? ir.cast(type, (*range.step)[0]) : ir.integer(type, 1);
+  const Value begin = as_index(e, type, range.begin);
+  const Value end = as_index(e, type, range.end);
+  const Value step = range.step ? as_index(e, type, *range.step) : ir.integer(type, 1);
   if (e.kernel().is_integer(step, 1)) return {type, begin, end};
   constexpr std::string_view kZeroStep = "the step of a range cannot be zero";
   if (e.kernel().is_integer(step, 0)) reject(ErrorKind::syntax, kZeroStep);

@@ -9,13 +9,14 @@ import pytest
 import rank_checks
 
 import liangyi as ti
+from liangyi import _core, _program
 from liangyi.distributed import CheckpointError, Grid, _field, read_checkpoint
 from liangyi.distributed._job import share_of_cores
 from liangyi.distributed._partition import Partition, choose_ranks, slices
 
 
 @pytest.fixture(autouse=True)
-def _program():
+def _fresh_program():
     ti.init()
 
 
@@ -175,3 +176,14 @@ def test_a_launcher_without_mpi4py_says_what_to_install(python):
     source = "import sys; sys.modules['mpi4py'] = None; import liangyi.distributed"
     done = python(source, check=False, env={"PMI_RANK": "0"})
     assert "pip install 'liangyi[mpi]'" in done.stderr
+
+
+def test_a_halo_within_one_rank_stays_on_the_gpu(gpu):
+    grid = Grid((64, 64), ghosts=1, periodic=True)
+    x = grid.field(ti.f32)
+    x.fill(5)
+    before = _core.transfers_of(_program.current())
+    grid.exchange(x)
+    after = _core.transfers_of(_program.current())
+    assert (after.up.bytes, after.down.bytes) == (before.up.bytes, before.down.bytes)
+    assert (x._held.to_numpy() == 5).all()

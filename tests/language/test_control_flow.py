@@ -27,6 +27,26 @@ def test_range_with_any_step():
         assert run(*bounds) == [len(range(*bounds)), digest]
 
 
+def test_an_unsigned_bound_is_never_taken_for_a_negative_one():
+    @ti.kernel
+    def count(begin: ti.u32, end: ti.u32) -> int:
+        n = 0
+        for _ in range(begin, end):
+            n += 1
+        return n
+
+    @ti.kernel
+    def last() -> ti.i64:
+        found = ti.i64(0)
+        for i in range(ti.u32(2**31 - 2), ti.u32(2**31 + 2)):
+            ti.atomic_max(found, i)
+        return found
+
+    assert (count(2**31 - 4, 2**31 - 1), last()) == (3, 2**31 + 1)
+    with pytest.raises(ti.TaichiAssertionError, match="bound 2147483650 does not fit"):
+        count(2**31 - 4, 2**31 + 2)
+
+
 def test_range_past_32_bits():
     @ti.kernel
     def run(begin: ti.i64) -> tuple[ti.i64, ti.i64]:

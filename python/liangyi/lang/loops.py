@@ -20,7 +20,7 @@ from liangyi.lang.source import statements_within
 from liangyi.lang.static import Grouped, NdRange, grouped
 from liangyi.lang.targets import bind_alias
 from liangyi.lang.translation import Translation
-from liangyi.types.primitives import dtype_of_scalar, u32
+from liangyi.types.primitives import dtype_of_scalar
 
 
 @visits(ast.For)
@@ -178,7 +178,7 @@ def _range_bound(frame: Frame, header: ast.expr, bound: Any) -> Any:
         return as_integer(bound)
     bound = frame.emitter.value(bound)
     dtype = dtype_of_scalar(bound._scalar)
-    if dtype.is_real or dtype is u32:
+    if dtype.is_real:
         text = f"a bound of this range is cast from {dtype} to i32, which may change it"
         frame.translation.warn(Warning, text, frame.source, header)
     return bound
