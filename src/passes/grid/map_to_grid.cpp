@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/lockstep.h"
+#include "analysis/waiting.h"
 #include "ir/range_hint.h"
 #include "ir/rewriter.h"
 #include "passes/grid/iteration_space.h"
@@ -73,6 +74,11 @@ class Mapper : public Rewriter {
     rewrite_loop(body.body.back());
     Inst grid{.op = Op::grid, .imm = old[v].imm};
     grid.regions.push_back(b.close());
+    walk(out, grid.regions[0], [&](Value, Inst& inst) {
+      const bool moves = inst.op == Op::load || inst.op == Op::store;
+      if (moves && unshared_.contains(inst.imm)) inst.flags |= Plain;
+    });
+    unshared_.clear();
     b.emit(std::move(grid));
   }
 
@@ -105,6 +111,7 @@ class Mapper : public Rewriter {
 
     analysis::LoopSummary summary(facts_, v);
     plan_ = analysis::plan_lockstep(summary);
+    unshared_ = analysis::unshared_arrays(summary);
     if (plan_.tier == Tier::independent) note("iterations are independent");
     // A sparse loop is often sequential only for its own look at which cells are active.
     if (plan_.tier == Tier::sequential && summary.identity == summary.indices) {
@@ -374,6 +381,7 @@ class Mapper : public Rewriter {
   std::size_t task_ = 0;
   bool alone_ = false;
   analysis::LockstepPlan plan_;
+  std::set<std::int64_t> unshared_;
   std::optional<Totals> totals_;
   std::optional<Tiles> tiles_;
   std::set<Value> true_hints_;
