@@ -20,6 +20,7 @@
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "analysis/waiting.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/targets.h"
 #include "runtime/devices/cuda/entry.h"
@@ -212,8 +213,8 @@ class PtxEmitter final : public Emitter {
         static_cast<unsigned>(reads ? access.results.size() : access.args.size() - 2);
     const bool is_fixed =
         in_task_ && !array.shared && array.alias_group < 0 && !written_slots_.contains(array.slot);
-    // A `while` may be waiting for another thread, whose writes a cached load would never see.
-    const bool is_volatile = open_whiles_ > 0 && !is_fixed && !array.shared;
+    // A cached load would never see the write of the thread that is waited for.
+    const bool is_volatile = waiting_.contains(&access);
     for (unsigned first = 0, length = 0; first < count; first += length) {
       length = analysis::aligned_run(k_, access, first);
       llvm::Type* type = storage_type(array.element);
@@ -420,14 +421,13 @@ class PtxEmitter final : public Emitter {
     } else if (const Value quick = fast_function(inst)) {
       made_[v] = quick;
     } else {
-      open_whiles_ += inst.op == Op::while_ ? 1 : 0;
       Emitter::emit_instruction(v);
-      open_whiles_ -= inst.op == Op::while_ ? 1 : 0;
     }
   }
 
   const GridInfo& grid_;
   bool fast_math_;
+  const std::set<const ir::Inst*> waiting_ = analysis::accesses_while_waiting(k_);
   bool functions_use_slots_ = false;
   llvm::GlobalVariable* shared_ = nullptr;
 
@@ -436,7 +436,6 @@ class PtxEmitter final : public Emitter {
   std::set<int> written_slots_;
   std::map<std::int64_t, std::int64_t> shared_offsets_;
   std::int64_t shared_bytes_ = 0;
-  int open_whiles_ = 0;
 };
 
 /// The driver compiles PTX for any later device, so a few targets serve all, with old drivers too.
