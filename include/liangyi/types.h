@@ -116,7 +116,7 @@ class Quant {
         max_value(max_value) {}
 };
 
-enum class Arch : std::uint8_t { cpu, cc, cuda, vulkan, opengl };
+enum class Arch : std::uint8_t { cpu, cc, cuda, vulkan, opengl, metal };
 
 struct Options {
   Arch arch = Arch::cpu;  ///< One that is not available is an error.

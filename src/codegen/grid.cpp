@@ -16,6 +16,7 @@ std::string emit(const ir::Kernel& kernel, const GridInfo& grid, const GridOptio
   switch (options.target.backend) {
     case Backend::cuda: return emit_ptx(kernel, grid, options);
     case Backend::vulkan:
+    case Backend::metal:
     case Backend::opengl: return emit_shader(kernel, grid, options);
     default: LY_BUG("there is no emitter for {}", name_of(options.target.backend));
   }

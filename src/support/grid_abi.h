@@ -13,12 +13,13 @@
 namespace ly {
 
 /// What compiles and runs kernels. `cc` runs on the CPU too, through the system's C compiler.
-enum class Backend : std::uint8_t { cpu, cc, cuda, vulkan, opengl };
+/// `metal` is Vulkan on MoltenVK.
+enum class Backend : std::uint8_t { cpu, cc, cuda, vulkan, opengl, metal };
 
 constexpr bool is_gpu(Backend backend) { return backend >= Backend::cuda; }
 
 constexpr std::string_view name_of(Backend backend) {
-  constexpr std::string_view names[] = {"cpu", "cc", "cuda", "vulkan", "opengl"};
+  constexpr std::string_view names[] = {"cpu", "cc", "cuda", "vulkan", "opengl", "metal"};
   return names[static_cast<int>(backend)];
 }
 
