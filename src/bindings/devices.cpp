@@ -34,7 +34,8 @@ void bind_devices(nb::module_& module) {
       .value("cc", Backend::cc)
       .value("cuda", Backend::cuda)
       .value("vulkan", Backend::vulkan)
-      .value("opengl", Backend::opengl);
+      .value("opengl", Backend::opengl)
+      .value("metal", Backend::metal);
   const auto of_target = [](auto member) {
     return [member](const DeviceDescription& device) { return device.target.*member; };
   };
@@ -46,7 +47,6 @@ void bind_devices(nb::module_& module) {
       .def_ro("is_software", &DeviceDescription::is_software)
       .def_prop_ro("backend", of_target(&GridTarget::backend))
       .def_prop_ro("has_f64", of_target(&GridTarget::has_f64))
-      .def_prop_ro("has_i64", of_target(&GridTarget::has_i64))
       .def_prop_ro("subgroup_size", of_target(&GridTarget::subgroup_size));
   nb::class_<Transfers::Direction>(module, "TransferTotals")
       .def_ro("count", &Transfers::Direction::count)

@@ -34,8 +34,9 @@ def _examine(gpu: arch.Arch) -> tuple[str, list[str]]:
 
 
 def _describe(device: _core.DeviceDescription) -> str:
-    lacks = [name for name in ("f64", "i64") if not getattr(device, f"has_{name}")]
-    facts = [device.driver, f"{device.memory_bytes / 2**30:.1f} GiB", *(f"no {n}" for n in lacks)]
+    facts = [device.driver.strip(), f"{device.memory_bytes / 2**30:.1f} GiB"]
+    if not device.has_f64:
+        facts.append("no f64")
     return f"{device.name} ({'; '.join(facts)})"
 
 

@@ -61,6 +61,7 @@ BACKENDS = {
     cpu: _core.Backend.cpu,
     cc: _core.Backend.cc,
     cuda: _core.Backend.cuda,
+    metal: _core.Backend.metal,
     vulkan: _core.Backend.vulkan,
     opengl: _core.Backend.opengl,
 }
@@ -103,7 +104,7 @@ def is_extension_supported(arch: Arch, feature: Extension) -> bool:
         if problem_with(arch, allow_software=True):
             return False
         device = _core.list_devices(BACKENDS[arch])[0]
-        return bool(device.has_f64 and device.has_i64)
+        return bool(device.has_f64)
     if feature is Extension.bls:
         return arch in gpu
     return feature not in (Extension.mesh, Extension.extfunc)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "analysis/waiting.h"
 #include "codegen/llvm/symbols.h"
 #include "codegen/source/writer.h"
 #include "support/error.h"
@@ -87,8 +88,12 @@ class CDialect : public Dialect {
 
 class CWriter : public Writer {
  public:
-  CWriter(const CKernel& kernel, Dialect& dialect, const COptions& options)
-      : Writer(*kernel.kernel, dialect), c_(dialect), prefix_(kernel.prefix), options_(options) {}
+  CWriter(const CKernel& kernel, Dialect& dialect, const COptions& options,
+          const std::set<const ir::Inst*>& waiting)
+      : Writer(*kernel.kernel, dialect, waiting),
+        c_(dialect),
+        prefix_(kernel.prefix),
+        options_(options) {}
 
   std::string run() {
     line("// " + identifier("kernel", k_.name));
@@ -260,7 +265,8 @@ std::string write_c(const std::vector<CKernel>& kernels, const COptions& options
   CDialect dialect(options.has_fma);
   std::string functions;
   for (const CKernel& kernel : kernels) {
-    functions += (functions.empty() ? "" : "\n") + CWriter(kernel, dialect, options).run();
+    const auto waiting = analysis::accesses_while_waiting(*kernel.kernel);
+    functions += (functions.empty() ? "" : "\n") + CWriter(kernel, dialect, options, waiting).run();
   }
   return std::string(kPreamble) + dialect.helpers() + functions;
 }

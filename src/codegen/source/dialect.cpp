@@ -191,19 +191,23 @@ std::string Dialect::cast(Scalar to, Scalar from, const std::string& x) {
     // Rounding to an odd f32 first keeps the second rounding right.
     const std::string odd =
         helper("round_to_odd", from, "$f32", "$T x",
-               strf(R"($f32 near = $f32(x);
+               strf(R"($f32 near = {};
 if (!($T(near) < x || $T(near) > x)) return near;
 $u32 word = {};
 if (($T(near) > x) == (x > $T(0))) word -= 1u;
 return {};)",
-                    reinterpret(Scalar::u32, "near"), reinterpret(Scalar::f32, "word | 1u")));
+                    cast(Scalar::f32, from, "x"), reinterpret(Scalar::u32, "near"),
+                    reinterpret(Scalar::f32, "word | 1u")));
     return narrow(to, call(odd, {x}));
   }
   // Going through a wider type wraps values that are a little out of range, as programs expect.
   if (is_float(from) && is_integer(to) && bit_width(to) < 32) {
-    return cast(to, Scalar::i32, convert(Scalar::i32, x));
+    return cast(to, Scalar::i32, cast(Scalar::i32, from, x));
   }
-  return narrow(to, held_as(to) == held_as(from) ? x : convert(held_as(to), x));
+  const Scalar held = held_as(to);
+  if (held == held_as(from)) return narrow(to, x);
+  const bool loses_digits = is_float(to) ? bit_width(from) >= bit_width(held) : is_float(from);
+  return narrow(to, loses_digits ? settled(held, convert(held, x)) : convert(held, x));
 }
 
 std::string Dialect::wrapping(Scalar type, const std::string& x, std::string_view sign,
@@ -341,6 +345,10 @@ std::string Dialect::apply(Op op, Scalar type, const Texts& args) {
   if (op == Op::select) return strf("({} ? {} : {})", args[0], args[1], args[2]);
   if (type == Scalar::u1) return apply_boolean(op, args.front(), args.back());
   return is_float(type) ? apply_real(op, type, args) : apply_integer(op, type, args);
+}
+
+std::string Dialect::in_range(Op op, Scalar /*type*/, const std::string& x, const std::string& y) {
+  return infix(x, sign_of(op), y);
 }
 
 std::string Dialect::combine(Combine how, Scalar type, const std::string& x, const std::string& y) {

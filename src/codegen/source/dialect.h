@@ -35,17 +35,19 @@ class Dialect {
   virtual ~Dialect() = default;
 
   std::string type(Scalar scalar) { return type_name(held_as(scalar)); }
-  std::string literal(Scalar type, Bits bits);
+  virtual std::string literal(Scalar type, Bits bits);
   std::string integer(Scalar type, std::int64_t value) {
     return literal(type, bits_of_integer(type, value));
   }
 
   /// `type` is that of the operands.
-  std::string apply(ir::Op op, Scalar type, const Texts& args);
+  virtual std::string apply(ir::Op op, Scalar type, const Texts& args);
+  /// A comparison of integers, or a sum or a difference that cannot overflow.
+  virtual std::string in_range(ir::Op op, Scalar type, const std::string& x, const std::string& y);
   /// An integer division or remainder by a constant above zero.
-  std::string divide_by(ir::Op op, Scalar type, const std::string& x, std::int64_t divisor);
+  virtual std::string divide_by(ir::Op op, Scalar type, const std::string& x, std::int64_t divisor);
   std::string combine(Combine how, Scalar type, const std::string& x, const std::string& y);
-  std::string cast(Scalar to, Scalar from, const std::string& x);
+  virtual std::string cast(Scalar to, Scalar from, const std::string& x);
   /// To and from `bits_type(type)`, which is how memory holds a value.
   std::string to_bits(Scalar type, const std::string& x);
   std::string from_bits(Scalar type, const std::string& bits);
@@ -75,6 +77,8 @@ class Dialect {
   virtual std::string reinterpret(Scalar to, const std::string& x) = 0;
   /// The language's own form of an operation, or nothing where it has none with the IR's meaning.
   virtual std::string builtin(ir::Op op, Scalar type, const Texts& args) = 0;
+  /// Keeps a conversion that loses digits from being cancelled against a later one.
+  virtual std::string settled(Scalar /*type*/, const std::string& converted) { return converted; }
 
  private:
   std::string convert(Scalar to, const std::string& x);

@@ -1,11 +1,15 @@
 #include "codegen/source/glsl.h"
 
+#include <algorithm>
+#include <memory>
 #include <set>
 #include <vector>
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "analysis/waiting.h"
 #include "codegen/source/glsl_memory.h"
+#include "codegen/source/glsl_pairs.h"
 #include "codegen/source/spirv.h"
 #include "codegen/source/writer.h"
 #include "support/error.h"
@@ -14,6 +18,8 @@ namespace ly::codegen {
 namespace {
 
 using ir::Op;
+using runtime::Subgroups;
+using Waiting = std::set<const ir::Inst*>;
 
 /// Calls `visit` on each instruction of a task and of the functions that it reaches, and returns
 /// those functions.
@@ -36,20 +42,22 @@ std::set<std::size_t> walk_task(const ir::Kernel& kernel, const ir::Inst& task,
   return functions;
 }
 
-MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridTarget& target) {
+MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridTarget& target,
+                     const Waiting& waiting) {
   MemoryUse use{.is_alone = task.op == Op::serial};
   std::set<int> written;
   bool synchronizes = false;
   walk_task(kernel, task, [&](const ir::Inst& inst) {
     synchronizes |=
         inst.op == Op::fence || inst.op == Op::barrier || inst.op == Op::subgroup_barrier;
-    if (inst.op == Op::while_) {  // It may be a lock.
-      ir::walk(kernel, inst.regions[0], [&](ir::Value, const ir::Inst& inner) {
-        synchronizes |= ir::has(inner.op, ir::Reads) && ir::has(inner.op, ir::Writes);
-      });
-    }
-    if (!analysis::is_array_access(inst) || !ir::has(inst.op, ir::Writes)) return;
+    synchronizes |= waiting.contains(&inst);
+    if (!analysis::is_array_access(inst)) return;
     const ir::Array& array = kernel.array_of(inst);
+    if (array.shared && waiting.contains(&inst) && byte_size(array.element) == 4 &&
+        runtime::has(target, runtime::kBecomesMetal)) {
+      use.swapped.insert(&array);
+    }
+    if (!ir::has(inst.op, ir::Writes)) return;
     if (!array.shared) {
       written.insert(array.slot);
     } else if (has(inst.op, ir::Reads) && !GlslMemory::is_native(target, array, inst.combine)) {
@@ -60,23 +68,43 @@ MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridT
   return use;
 }
 
+Subgroups subgroups_of(const ir::Kernel& kernel, const ir::Inst& task, const GridTarget& target,
+                       int block_size) {
+  bool are_used = false;
+  walk_task(kernel, task, [&](const ir::Inst& inst) {
+    are_used |= inst.op == Op::shuffle || inst.op == Op::subgroup_reduce ||
+                inst.op == Op::subgroup_scan || inst.op == Op::subgroup_barrier;
+  });
+  if (!are_used) return Subgroups::unused;
+  return block_size % target.subgroup_size == 0 ? Subgroups::whole : Subgroups::partial;
+}
+
 std::string_view subgroup_name(Combine how) {
   constexpr std::string_view kNames[] = {"", "Add", "Mul", "Min", "Max", "And", "Or", "Xor"};
   return kNames[static_cast<int>(how)];
 }
 
+/// What the first lane gets from an exclusive scan, as from Vulkan's own.
+Bits neutral_of(Combine how, Scalar type) {
+  if (!is_float(type) || !is_extremum(how)) return identity_of(how, type);
+  return identity_of(how == Combine::min ? Combine::minimum : Combine::maximum, type);
+}
+
 class GlslWriter : public Writer {
  public:
-  GlslWriter(const ir::Kernel& kernel, std::size_t number, GlslDialect& dialect)
-      : Writer(kernel, dialect),
+  GlslWriter(const ir::Kernel& kernel, std::size_t number, int block_size, GlslDialect& dialect,
+             const Waiting& waiting)
+      : Writer(kernel, dialect, waiting),
         glsl_(dialect),
         number_(number),
         task_(kernel[kernel.body.body[number]]),
-        use_(memory_use(kernel, task_, dialect.target())),
+        block_size_(block_size),
+        subgroups_(subgroups_of(kernel, task_, dialect.target(), block_size)),
+        use_(memory_use(kernel, task_, dialect.target(), waiting)),
         memory_(dialect, use_) {}
 
   /// The result's `code` is GLSL.
-  runtime::Shader run(int block_size) {
+  runtime::Shader run() {
     const SourceLocation* place = nullptr;
     try {
       write_functions();
@@ -85,7 +113,8 @@ class GlslWriter : public Writer {
       runtime::Shader shader = memory_.interface();
       shader.code =
           strf("{}// Task {} of {}\nlayout(local_size_x = {}) in;\n{}\n{}", glsl_.preamble(),
-               number_, identifier("kernel", k_.name), block_size, declarations, take_text());
+               number_, identifier("kernel", k_.name), block_size_, declarations, take_text());
+      shader.subgroups = subgroups_;
       return shader;
     } catch (const Error& refusal) {
       throw Error(refusal.kind(), refusal.what(), place != nullptr ? *place : where());
@@ -135,7 +164,11 @@ class GlslWriter : public Writer {
 
   bool may_pass_loop_limit(const std::vector<const ir::Inst*>& loops) const {
     if (!runtime::has(glsl_.target(), runtime::kLimitsLoops)) return false;
-    if (memory_.retries() || loops.size() > 1) return true;
+    // Subgroup operations and 64-bit quotients may be loops too.
+    if (memory_.retries() || loops.size() > 1 || goes_by_lanes_ ||
+        !runtime::has(glsl_.target(), runtime::kInt64)) {
+      return true;
+    }
     // A grid's only loop is the one in which its threads stride. That has 65,535 threads or one for
     // each iteration, so a 32-bit count leaves few enough passes for each.
     return !loops.empty() && (task_.op != Op::grid || loops[0]->op != Op::for_ ||
@@ -154,7 +187,7 @@ class GlslWriter : public Writer {
     line("uint passes = 0u;");
     line(strf("for (;;) if (++passes >= {}) break;", wanted));
     line(strf("if (passes != {}) {};", wanted,
-              memory_.store(alarm, "0", added(runtime::kAlarmTagSlot))));
+              memory_.store(alarm, as_index(Scalar::i32, "0"), added(runtime::kAlarmTagSlot))));
   }
 
   // A driver may otherwise regroup and fuse as it likes.
@@ -167,7 +200,16 @@ class GlslWriter : public Writer {
   std::string argument(Scalar type, int slot) override { return memory_.argument(type, slot); }
 
   std::string load(const ir::Inst& access, const std::string& index, bool fresh) override {
-    return memory_.load(k_.array_of(access), index, fresh && !use_.is_alone);
+    const ir::Array& array = k_.array_of(access);
+    // A shared array cannot be declared volatile.
+    if (fresh && array.shared && !glsl_.is_metal()) write_fence(ir::FenceScope::block);
+    return memory_.load(array, index, fresh);
+  }
+
+  // GLSL widens an `int` by itself, but not to a pair.
+  std::string as_index(Scalar type, const std::string& index) override {
+    const bool needs_pair = glsl_.is_vulkan() && !runtime::has(glsl_.target(), runtime::kInt64);
+    return needs_pair ? glsl_.cast(Scalar::i64, type, index) : index;
   }
 
   void store(const ir::Inst& access, const std::string& index, const std::string& value) override {
@@ -211,7 +253,9 @@ class GlslWriter : public Writer {
 
   std::string atomic(const ir::Inst& access, const std::string& index,
                      const std::string& amount) override {
-    return memory_.atomic(k_.array_of(access), index, access.combine, amount);
+    const bool wants_old =
+        std::ranges::any_of(access.results, [&](ir::Value v) { return is_used(v); });
+    return memory_.atomic(k_.array_of(access), index, access.combine, amount, wants_old);
   }
 
   std::string compare_exchange(const ir::Inst& access, const std::string& index,
@@ -224,22 +268,55 @@ class GlslWriter : public Writer {
     line(strf("{}({});", function_name(function), comma_separated(args)));
   }
 
+  std::string shuffled(Scalar type, const std::string& value, const std::string& lane) {
+    glsl_.require("GL_KHR_shader_subgroup_shuffle");
+    const bool is_wide = bit_width(type) == 64;
+    const std::string moved =
+        strf("subgroupShuffle({}, uint({}))", is_wide ? glsl_.split(type, value) : value, lane);
+    return is_wide ? glsl_.join(type, moved) : moved;
+  }
+
+  /// A reduction or a scan that the device lacks, in which each active lane is read in turn.
+  void write_by_lanes(ir::Value v) {
+    const ir::Inst& inst = k_[v];
+    const Scalar type = inst.type.scalar;
+    goes_by_lanes_ = true;
+    glsl_.require("GL_KHR_shader_subgroup_ballot");
+    const std::string_view kind = inst.op == Op::subgroup_reduce ? "reduce"
+                                  : inst.imm == 1                ? "exclusive"
+                                                                 : "inclusive";
+    const std::string counts = inst.op == Op::subgroup_reduce ? "true"
+                               : inst.imm == 1                ? "lane < gl_SubgroupInvocationID"
+                                                              : "lane <= gl_SubgroupInvocationID";
+    const std::string body = strf(R"(uvec4 lanes = subgroupBallot(true);
+$T total = {};
+for (uint lane = 0u; lane < {}u; ++lane) {{
+  $T other = {};
+  total = subgroupBallotBitExtract(lanes, lane) && {} ? {} : total;
+}}
+return total;)",
+                                  glsl_.literal(type, neutral_of(inst.combine, type)),
+                                  glsl_.target().subgroup_size, shuffled(type, "x", "lane"), counts,
+                                  glsl_.combine(inst.combine, type, "total", "other"));
+    const std::string function =
+        glsl_.helper(strf("{}_{}", kind, name_of(inst.combine)), type, "$T", "$T x", body);
+    define(v, strf("{}({})", function, name(inst.args[1])));
+  }
+
   void write_subgroup_operation(ir::Value v) {
     const ir::Inst& inst = k_[v];
     const Scalar type = inst.type.scalar;
     const std::string value = name(inst.args[1]);
-    if (inst.op == Op::shuffle) {
-      glsl_.require("GL_KHR_shader_subgroup_shuffle");
-      const bool is_wide = bit_width(type) == 64;
-      const std::string moved =
-          strf("subgroupShuffle({}, uint({}))", is_wide ? glsl_.split(type, value) : value,
-               name(inst.args[2]));
-      return define(v, is_wide ? glsl_.join(type, moved) : moved);
+    if (inst.op == Op::shuffle) return define(v, shuffled(type, value, name(inst.args[2])));
+    const bool is_wide_integer = is_integer(type) && bit_width(type) == 64;
+    const bool is_rare_scan = inst.op == Op::subgroup_scan && inst.combine != Combine::add &&
+                              inst.combine != Combine::mul;
+    if ((is_wide_integer && !runtime::has(glsl_.target(), runtime::kWideSubgroupValues)) ||
+        (is_rare_scan && !runtime::has(glsl_.target(), runtime::kAllScans))) {
+      return write_by_lanes(v);
     }
     glsl_.require("GL_KHR_shader_subgroup_arithmetic");
-    if (is_integer(type) && bit_width(type) == 64) {
-      glsl_.require("GL_EXT_shader_subgroup_extended_types_int64");
-    }
+    if (is_wide_integer) glsl_.require("GL_EXT_shader_subgroup_extended_types_int64");
     const std::string_view extent = inst.op == Op::subgroup_reduce ? ""
                                     : inst.imm == 1                ? "Exclusive"
                                                                    : "Inclusive";
@@ -247,6 +324,10 @@ class GlslWriter : public Writer {
   }
 
   void write_fence(ir::FenceScope scope) {
+    // That driver runs on a CPU, where any atomic is a fence.
+    if (runtime::has(glsl_.target(), runtime::kFencesAreBarriers)) {
+      return line(memory_.idle_atomic() + ";");
+    }
     const bool is_subgroup = scope == ir::FenceScope::subgroup && glsl_.target().subgroup_size > 0;
     if (is_subgroup) glsl_.require("GL_KHR_shader_subgroup_basic");
     line(is_subgroup                       ? "subgroupMemoryBarrier();"
@@ -254,13 +335,20 @@ class GlslWriter : public Writer {
                                            : "groupMemoryBarrier();");
   }
 
+  // Vulkan does not say which threads of a block make a subgroup, so they are numbered by that.
+  std::string thread_index() {
+    if (subgroups_ != Subgroups::whole) return "int(gl_LocalInvocationID.x)";
+    glsl_.require("GL_KHR_shader_subgroup_basic");
+    return strf("int(gl_SubgroupID * {}u + gl_SubgroupInvocationID)", glsl_.target().subgroup_size);
+  }
+
   void write(ir::Value v) override {
     switch (k_[v].op) {
-      case Op::thread_index: return define(v, "int(gl_LocalInvocationID.x)");
+      case Op::thread_index: return define(v, thread_index());
       case Op::block_index: return define(v, "int(gl_WorkGroupID.x)");
       case Op::block_count: return define(v, "int(gl_NumWorkGroups.x)");
       case Op::fence: return write_fence(static_cast<ir::FenceScope>(k_[v].imm));
-      case Op::barrier: write_fence(ir::FenceScope::block); return line("barrier();");
+      case Op::barrier: line("groupMemoryBarrier();"); return line("barrier();");
       case Op::subgroup_barrier:
         glsl_.require("GL_KHR_shader_subgroup_basic");
         return line("subgroupBarrier();");
@@ -274,8 +362,11 @@ class GlslWriter : public Writer {
   GlslDialect& glsl_;
   std::size_t number_;
   const ir::Inst& task_;
+  int block_size_;
+  Subgroups subgroups_;
   MemoryUse use_;
   GlslMemory memory_;
+  bool goes_by_lanes_ = false;
 };
 
 }  // namespace
@@ -284,13 +375,18 @@ std::string emit_shader(const ir::Kernel& kernel, const GridInfo& grid,
                         const GridOptions& options) {
   std::vector<runtime::Shader> shaders;
   std::string listing;
+  const Waiting waiting = analysis::accesses_while_waiting(kernel);
   for (std::size_t task = 0; task < grid.tasks.size(); ++task) {
-    GlslDialect dialect(options.target);
-    shaders.push_back(GlslWriter(kernel, task, dialect).run(grid.tasks[task].block_size));
+    const std::unique_ptr<GlslDialect> dialect =
+        runtime::has(options.target, runtime::kInt64)
+            ? std::make_unique<GlslDialect>(options.target)
+            : std::make_unique<PairDialect>(options.target);
+    shaders.push_back(
+        GlslWriter(kernel, task, grid.tasks[task].block_size, *dialect, waiting).run());
     listing += (task == 0 ? "" : "\n") + shaders.back().code;
   }
   if (options.shows("glsl")) options.show("glsl", listing);
-  if (options.target.backend == Backend::vulkan) {
+  if (options.target.backend != Backend::opengl) {
     for (runtime::Shader& shader : shaders) shader.code = compile_to_spirv(shader.code);
   }
   return runtime::encode_shaders(shaders);

@@ -1,6 +1,5 @@
 #include "codegen/source/glsl_dialect.h"
 
-#include "runtime/devices/shader_abi.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -20,7 +19,7 @@ std::string GlslDialect::type_name(Scalar type) {
     case Scalar::f32: return "float";
     case Scalar::f64: LY_ASSERT(target_.has_f64); return "double";
     default:
-      LY_ASSERT(target_.has_i64);
+      LY_ASSERT(runtime::has(target_, runtime::kInt64));
       require("GL_ARB_gpu_shader_int64");
       return type == Scalar::i64 ? "int64_t" : "uint64_t";
   }
@@ -64,13 +63,17 @@ std::string GlslDialect::builtin(Op op, Scalar type, const Texts& args) {
     case Op::trunc:
     case Op::sqrt:
     case Op::fma:
-    case Op::sin:
-    case Op::cos:
-    case Op::tan:
     case Op::exp:
     case Op::log: return function(ir::info(op).name);
     default: return {};
   }
+}
+
+// Mesa makes `x` of `int(float(x))` and `double(float(x))`, and `precise` covers only arithmetic.
+// It cannot see through a zero that it does not know, and our grids have one axis.
+std::string GlslDialect::settled(Scalar type, const std::string& converted) {
+  const std::string zero = cast(bits_type(type), Scalar::u32, "gl_WorkGroupID.y");
+  return from_bits(type, strf("({} ^ {})", to_bits(type, converted), zero));
 }
 
 std::string GlslDialect::preamble() const {

@@ -1,6 +1,7 @@
 #include "codegen/source/glsl_memory.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/error.h"
 
@@ -75,7 +76,7 @@ std::string GlslMemory::argument(Scalar type, int slot) {
 
 std::string GlslMemory::location_type(const ir::Array& array) const {
   if (array.shared || !glsl_.is_vulkan()) return "int";
-  return glsl_.target().has_i64 ? glsl_.type(Scalar::u64) : "uvec2";
+  return glsl_.type(Scalar::u64);
 }
 
 std::string GlslMemory::origin(const ir::Array& array) {
@@ -84,8 +85,7 @@ std::string GlslMemory::origin(const ir::Array& array) {
   if (globals_.contains(name)) return name;
   std::string value = word(array.slot, 0);
   if (glsl_.is_vulkan()) {
-    value = strf("uvec2({}, {})", value, word(array.slot, 1));
-    if (glsl_.target().has_i64) value = glsl_.join(Scalar::u64, value);
+    value = glsl_.join(Scalar::u64, strf("uvec2({}, {})", value, word(array.slot, 1)));
   } else {
     value = strf("int({} / {}u)", value, size);
   }
@@ -98,17 +98,13 @@ std::string GlslMemory::locate(const ir::Array& array, const std::string& index)
   const int size = byte_size(array.element);
   if (array.shared) return strf("int({})", index);
   if (!glsl_.is_vulkan()) return strf("({} + int({}))", origin(array), index);
-  if (glsl_.target().has_i64) {
+  if (has(glsl_.target(), runtime::kInt64)) {
     return strf("({} + uint64_t(int64_t({}) * {}))", origin(array), index, size);
   }
   glsl_.require("GL_EXT_buffer_reference_uvec2");
-  const std::string advance = glsl_.helper("advance", Scalar::i32, "uvec2",
-                                           "uvec2 address, int index, int size", R"(int high, low;
-uint carry;
-imulExtended(index, size, high, low);
-uint sum = uaddCarry(address.x, uint(low), carry);
-return uvec2(sum, address.y + uint(high) + carry);)");
-  return strf("{}({}, {}, {})", advance, origin(array), index, size);
+  const std::string doublings = glsl_.integer(Scalar::u64, std::countr_zero(unsigned(size)));
+  return glsl_.apply(ir::Op::add, Scalar::u64,
+                     {origin(array), glsl_.apply(ir::Op::shl, Scalar::u64, {index, doublings})});
 }
 
 std::string GlslMemory::shared_name(const ir::Array& array) {
@@ -140,17 +136,18 @@ std::string GlslMemory::cell(const ir::Array& array, Scalar view, const std::str
     return strf("{}[{}]", name, at);
   }
   if (is_narrow(view)) glsl_.require(strf("GL_EXT_shader_{}bit_storage", bit_width(view)));
-  return reference(array, is_narrow(view) ? strf("uint{}_t", bit_width(view)) : glsl_.type(view),
-                   static_cast<std::size_t>(byte_size(view)), at, fresh);
+  const std::string kind = is_narrow(view) ? strf("uint{}_t", bit_width(view)) : glsl_.type(view);
+  return strf("{}({}).value",
+              reference_type(array, kind, static_cast<std::size_t>(byte_size(view)), fresh), at);
 }
 
 std::string GlslMemory::wide_cell(const ir::Array& array, const std::string& index,
                                   const std::string& kind, std::size_t bytes) {
-  return reference(array, kind, bytes, locate(array, index), false);
+  return strf("{}({}).value", reference_type(array, kind, bytes, false), locate(array, index));
 }
 
-std::string GlslMemory::reference(const ir::Array& array, const std::string& kind,
-                                  std::size_t bytes, const std::string& at, bool fresh) {
+std::string GlslMemory::reference_type(const ir::Array& array, const std::string& kind,
+                                       std::size_t bytes, bool fresh) {
   glsl_.require("GL_EXT_buffer_reference");
   const bool is_coherent = use_.coherent_slots.contains(array.slot);
   const std::string_view care = fresh ? "volatile " : is_coherent ? "coherent " : "";
@@ -158,15 +155,33 @@ std::string GlslMemory::reference(const ir::Array& array, const std::string& kin
   blocks_[name] =
       strf("layout(buffer_reference, buffer_reference_align = {}) {}buffer {} {{ {} value; }};",
            bytes, care, name, kind);
-  return strf("{}({}).value", name, at);
+  return name;
 }
 
-std::string GlslMemory::word_around(const ir::Array& array, const std::string& at, bool fresh) {
-  const std::string aligned = !glsl_.is_vulkan()
-                                  ? strf("{} >> {}", at, 3 - byte_size(array.element))
-                              : glsl_.target().has_i64 ? strf("{} & ~3ul", at)
-                                                       : strf("{} & uvec2(~3u, ~0u)", at);
-  return cell(array, Scalar::u32, aligned, fresh);
+std::string GlslMemory::word_location(const ir::Array& array, const std::string& at) {
+  return glsl_.is_vulkan() ? strf("{} & {}", at, glsl_.literal(Scalar::u64, ~Bits{3}))
+                           : strf("{} >> {}", at, 3 - byte_size(array.element));
+}
+
+std::pair<std::string, std::string> GlslMemory::half_locations(const std::string& at) {
+  if (!glsl_.is_vulkan()) return {"2 * " + at, "2 * " + at + " + 1"};
+  return {at, glsl_.apply(ir::Op::add, Scalar::u64, {at, glsl_.integer(Scalar::u64, 4)})};
+}
+
+std::string GlslMemory::call_atomic(std::string_view function, const ir::Array& array, Scalar view,
+                                    const std::string& at, const Texts& operands) {
+  const std::string list = comma_separated(operands);
+  if (!glsl_.is_metal() || array.shared) {
+    return strf("{}({}, {})", function, cell(array, view, at), list);
+  }
+  // SPIRV-Cross, before 2024, translates an atomic only if its reference is in a variable.
+  const std::string kind =
+      reference_type(array, glsl_.type(view), static_cast<std::size_t>(byte_size(view)), false);
+  const bool swaps = operands.size() == 2;
+  const std::string helper = glsl_.helper(
+      strf("{}_{}", function, kind), view, "$T", strf("{} at, $T x{}", kind, swaps ? ", $T y" : ""),
+      strf("return {}(at.value, x{});", function, swaps ? ", y" : ""));
+  return strf("{}({}({}), {})", helper, kind, at, list);
 }
 
 std::string GlslMemory::shift_within_word(const ir::Array& array, const std::string& at) const {
@@ -180,9 +195,27 @@ std::string GlslMemory::helper_name(const ir::Array& array, std::string_view job
   return is_special ? strf("{}_slot{}", job, array.slot) : std::string(job);
 }
 
+std::string GlslMemory::load_by_atomics(const ir::Array& array, const std::string& at) {
+  const Scalar type = array.element;
+  const auto word_at = [&](const std::string& place) {
+    return call_atomic("atomicOr", array, Scalar::u32, place, {"0u"});
+  };
+  if (bit_width(type) == 64) {
+    if (array.shared) return cell(array, type, at);  // It cannot be seen as words.
+    const auto [low, high] = half_locations(at);
+    return glsl_.join(type, strf("uvec2({}, {})", word_at(low), word_at(high)));
+  }
+  if (array.shared || !is_narrow(type)) return glsl_.from_bits(type, word_at(at));
+  return glsl_.from_bits(type,
+                         strf("bitfieldExtract({}, {}, {})", word_at(word_location(array, at)),
+                              shift_within_word(array, at), 8 * byte_size(type)));
+}
+
 std::string GlslMemory::load(const ir::Array& array, const std::string& index, bool fresh) {
   const Scalar type = array.element;
   const std::string at = locate(array, index);
+  // On the way to Metal `volatile` may be dropped, and a fence may become a barrier.
+  if (fresh && glsl_.is_metal()) return load_by_atomics(array, at);
   switch (form_of(array)) {
     case Form::typed: return cell(array, type, at, fresh);
     case Form::bits: {
@@ -190,9 +223,9 @@ std::string GlslMemory::load(const ir::Array& array, const std::string& index, b
       return glsl_.from_bits(type, is_narrow(type) ? strf("uint({})", bits) : bits);
     }
     case Form::packed:
-      return glsl_.from_bits(type,
-                             strf("bitfieldExtract({}, {}, {})", word_around(array, at, fresh),
-                                  shift_within_word(array, at), 8 * byte_size(type)));
+      return glsl_.from_bits(type, strf("bitfieldExtract({}, {}, {})",
+                                        cell(array, Scalar::u32, word_location(array, at), fresh),
+                                        shift_within_word(array, at), 8 * byte_size(type)));
     default:
       return glsl_.join(type, strf("uvec2({}, {})", cell(array, Scalar::u32, "2 * " + at, fresh),
                                    cell(array, Scalar::u32, "2 * " + at + " + 1", fresh)));
@@ -213,8 +246,9 @@ std::string GlslMemory::store(const ir::Array& array, const std::string& index,
       if (!use_.is_alone) {
         return strf("{}({}, {})", updater(array, "store", "$T value", "value", false), at, value);
       }
-      return strf("{0} = bitfieldInsert({0}, {1}, {2}, {3})", word_around(array, at),
-                  glsl_.to_bits(type, value), shift_within_word(array, at), 8 * byte_size(type));
+      return strf("{0} = bitfieldInsert({0}, {1}, {2}, {3})",
+                  cell(array, Scalar::u32, word_location(array, at)), glsl_.to_bits(type, value),
+                  shift_within_word(array, at), 8 * byte_size(type));
     default: {
       const std::string body =
           strf("uvec2 halves = {};\n{} = halves.x;\n{} = halves.y;", glsl_.split(type, "value"),
@@ -237,7 +271,7 @@ void GlslMemory::require_atomics(const ir::Array& array, Scalar view) {
       throw Error(ErrorKind::compilation,
                   strf("this {} device has no 64-bit atomics{}, which this update of an {} needs; "
                        "use a 32-bit type",
-                       vulkan ? "Vulkan" : "OpenGL", array.shared ? " on shared arrays" : "",
+                       name_of(glsl_.target().backend), array.shared ? " on shared arrays" : "",
                        name_of(array.element)));
     }
     glsl_.require(vulkan ? "GL_EXT_shader_atomic_int64" : "GL_NV_shader_atomic_int64");
@@ -252,7 +286,7 @@ std::string GlslMemory::updater(const ir::Array& array, std::string_view name,
   require_atomics(array, view);
   retries_ = true;
   const bool is_part = is_narrow(type) && !array.shared;
-  const std::string place = is_part ? word_around(array, "at") : cell(array, view, "at");
+  const std::string place = is_part ? word_location(array, "at") : "at";
   std::string seen = "seen";
   std::string wanted = glsl_.to_bits(type, "after");
   if (is_part) {
@@ -260,25 +294,42 @@ std::string GlslMemory::updater(const ir::Array& array, std::string_view name,
     seen = strf("bitfieldExtract(seen, {})", field);
     wanted = strf("bitfieldInsert(seen, {}, {})", wanted, field);
   }
-  const std::string body = strf(R"($U found = {0};
+  const std::string body =
+      strf(R"($U found = {0};
 for (;;) {{
   $U seen = found;
   $T before = {1};
   $T after = {2};
   $U wanted = {3};
-  {4}found = atomicCompSwap({0}, seen, wanted);
+  {4}found = {5};
   if (found == seen) return before;
 }})",
-                                place, glsl_.from_bits(type, seen), after, wanted,
-                                is_often_same ? "if (wanted != seen) " : "");
+           cell(array, view, place), glsl_.from_bits(type, seen), after, wanted,
+           is_often_same ? "if (wanted != seen) " : "",
+           call_atomic("atomicCompSwap", array, view, place, {"seen", "wanted"}));
   return glsl_.helper(helper_name(array, name), type, "$T",
                       strf("{} at, {}", location_type(array), params), body);
 }
 
+std::string GlslMemory::updater_of_halves(const ir::Array& array, Combine how) {
+  const auto [low, high] = half_locations("at");
+  const std::string body = strf(
+      "uvec2 halves = {};\nuint low = {};\n{}{};", glsl_.split(array.element, "amount"),
+      call_atomic(function_for(how), array, Scalar::u32, low, {"halves.x"}),
+      how == Combine::add ? "halves.y += uint(low + halves.x < low);\nif (halves.y != 0u) " : "",
+      call_atomic(function_for(how), array, Scalar::u32, high, {"halves.y"}));
+  return glsl_.helper(helper_name(array, strf("halves_{}", name_of(how))), array.element, "void",
+                      strf("{} at, $T amount", location_type(array)), body);
+}
+
 std::string GlslMemory::atomic(const ir::Array& array, const std::string& index, Combine how,
-                               const std::string& amount) {
+                               const std::string& amount, bool wants_old) {
   const Scalar type = array.element;
   const std::string at = locate(array, index);
+  if (is_integer(type) && bit_width(type) == 64 && !has_wide_atomics(glsl_.target(), array) &&
+      !array.shared && !wants_old && (how == Combine::add || is_bitwise(how))) {
+    return strf("{}({}, {})", updater_of_halves(array, how), at, amount);
+  }
   const bool needs_own_type = is_float(type) || (is_extremum(how) && is_signed_integer(type));
   const Scalar view = form_of(array) == Form::typed || needs_own_type ? type : bits_type(type);
   // A shared array cannot be seen as a second type.
@@ -292,7 +343,7 @@ std::string GlslMemory::atomic(const ir::Array& array, const std::string& index,
   require_atomics(array, view);
   return glsl_.cast(
       type, view,
-      strf("{}({}, {})", function_for(how), cell(array, view, at), glsl_.cast(view, type, amount)));
+      call_atomic(function_for(how), array, view, at, {glsl_.cast(view, type, amount)}));
 }
 
 std::string GlslMemory::compare_exchange(const ir::Array& array, const std::string& index,
@@ -307,8 +358,13 @@ std::string GlslMemory::compare_exchange(const ir::Array& array, const std::stri
     return strf("{}({}, {}, {})", function, at, expected, desired);
   }
   require_atomics(array, bits_type(type));
-  return glsl_.from_bits(type, strf("atomicCompSwap({}, {}, {})", cell(array, bits_type(type), at),
-                                    bits(expected), bits(desired)));
+  return glsl_.from_bits(type, call_atomic("atomicCompSwap", array, bits_type(type), at,
+                                           {bits(expected), bits(desired)}));
+}
+
+std::string GlslMemory::idle_atomic() {
+  globals_["idle"] = "shared uint idle;";
+  return "atomicAdd(idle, 1u)";
 }
 
 std::string GlslMemory::declare_arguments() const {

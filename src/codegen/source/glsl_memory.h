@@ -18,7 +18,7 @@ struct MemoryUse {
   bool is_alone = false;  ///< One thread runs it.
   /// The slots through which threads may pass data to each other while it runs.
   std::set<int> coherent_slots;
-  /// The shared arrays that some thread updates with a compare-and-swap.
+  /// The shared arrays that atomics must see as words.
   std::set<const ir::Array*> swapped;
 };
 
@@ -38,11 +38,13 @@ class GlslMemory {
   /// On Vulkan: aligned `bytes` from an element, as an lvalue of the GLSL type `kind`.
   std::string wide_cell(const ir::Array& array, const std::string& index, const std::string& kind,
                         std::size_t bytes);
-  // Both give the old element, and throw `Error` if the device cannot.
+  // Both give the old element, if it is wanted, and throw `Error` if the device cannot.
   std::string atomic(const ir::Array& array, const std::string& index, Combine how,
-                     const std::string& amount);
+                     const std::string& amount, bool wants_old);
   std::string compare_exchange(const ir::Array& array, const std::string& index,
                                const std::string& expected, const std::string& desired);
+  /// An atomic on a word that nothing else uses.
+  std::string idle_atomic();
 
   /// Whether some access is a loop.
   bool retries() const { return retries_; }
@@ -69,14 +71,22 @@ class GlslMemory {
   std::string location_type(const ir::Array& array) const;
   /// Memory at a location, as an lvalue of type `view`. For a binding, the location counts `view`s.
   std::string cell(const ir::Array& array, Scalar view, const std::string& at, bool fresh = false);
-  std::string reference(const ir::Array& array, const std::string& kind, std::size_t bytes,
-                        const std::string& at, bool fresh);
+  std::string reference_type(const ir::Array& array, const std::string& kind, std::size_t bytes,
+                             bool fresh);
+  /// Calls one of GLSL's atomic functions on a cell.
+  std::string call_atomic(std::string_view function, const ir::Array& array, Scalar view,
+                          const std::string& at, const Texts& operands);
+  std::string load_by_atomics(const ir::Array& array, const std::string& at);
+  /// Of the two words of an element of 64 bits, the low one first.
+  std::pair<std::string, std::string> half_locations(const std::string& at);
   /// The word that holds an element of 8 or 16 bits, and how far up in it the element is.
-  std::string word_around(const ir::Array& array, const std::string& at, bool fresh = false);
+  std::string word_location(const ir::Array& array, const std::string& at);
   std::string shift_within_word(const ir::Array& array, const std::string& at) const;
   /// A function that replaces an element by `after`, which may name `before` and `params`.
   std::string updater(const ir::Array& array, std::string_view name, std::string_view params,
                       const std::string& after, bool is_often_same);
+  /// A function that updates a 64-bit integer by two atomics, which is right once all have ended.
+  std::string updater_of_halves(const ir::Array& array, Combine how);
   std::string helper_name(const ir::Array& array, std::string_view job);
   std::string shared_name(const ir::Array& array);
   void require_atomics(const ir::Array& array, Scalar view);

@@ -129,7 +129,7 @@ std::string compile_c(const std::string& compiler, const std::string& source) {
     throw Error(ErrorKind::state, strf("cannot write {}: {}", input, std::strerror(errno)));
   }
   std::vector<std::string> command = {
-      compiler, "-std=c99", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math",
+      compiler, "-std=c99", "-O3", "-ffp-contract=off", "-fno-math-errno",
       // Arguments of different types may overlap, and running out of stack must fault at its end.
       "-fno-strict-aliasing", "-fstack-clash-protection",
       // The object is loaded on its own, without the compiler's support library.

@@ -24,14 +24,8 @@ std::string bare(const std::string& expression) {
 
 }  // namespace
 
-Writer::Writer(const ir::Kernel& kernel, Dialect& dialect)
-    : k_(kernel), dialect_(dialect), uses_(analysis::count_uses(kernel)) {
-  ir::walk(k_, [&](ir::Value, const ir::Inst& inst) {
-    if (analysis::is_array_access(inst) && ir::has(inst.op, ir::Writes)) {
-      written_slots_.insert(k_.array_of(inst).slot);
-    }
-  });
-}
+Writer::Writer(const ir::Kernel& kernel, Dialect& dialect, const std::set<const ir::Inst*>& waiting)
+    : k_(kernel), dialect_(dialect), uses_(analysis::count_uses(kernel)), waiting_(waiting) {}
 
 void Writer::line(const std::string& text) {
   constexpr int kDeepestIndent = 24;
@@ -127,8 +121,11 @@ void Writer::write_loop(const ir::Inst& loop) {
   const bool counts = loop.op == Op::for_;
   declare_results(loop, names(loop.args, counts ? 3 : 0));
   if (counts) {
-    open(strf("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", dialect_.type(type_of(body.params[0])),
-              name(body.params[0]), name(loop.args[0]), name(loop.args[1]), name(loop.args[2])));
+    const Scalar type = type_of(body.params[0]);
+    const std::string index = name(body.params[0]);
+    open(strf("for ({0} {1} = {2}; {3}; {1} = {4})", dialect_.type(type), index, name(loop.args[0]),
+              bare(dialect_.in_range(Op::lt, type, index, name(loop.args[1]))),
+              bare(dialect_.in_range(Op::add, type, index, name(loop.args[2])))));
   } else {
     open("for (;;)");
   }
@@ -136,17 +133,17 @@ void Writer::write_loop(const ir::Inst& loop) {
     const ir::Value carried = body.params[i + (counts ? 1 : 0)];
     if (is_used(carried)) define(carried, name(loop.results[i]));
   }
-  const bool outer_may_be_waiting = std::exchange(may_be_waiting_, !counts);
   const Texts yields = write_block(body);
-  may_be_waiting_ = outer_may_be_waiting;
   assign(loop.results, yields, 1);
   if (!k_.is_integer(body.yields[0], 1)) line(strf("if (!{}) break;", yields[0]));
   if (counts && !k_.is_integer(loop.args[2], 1)) {
     // Past the last pass the index may overflow, so a longer step compares what is left.
     const Scalar type = type_of(body.params[0]);
     const auto bits = [&](ir::Value v) { return dialect_.to_bits(type, name(v)); };
-    line(strf("if ({} - {} <= {}) break;", bits(loop.args[1]), bits(body.params[0]),
-              bits(loop.args[2])));
+    const std::string left =
+        dialect_.in_range(Op::sub, bits_type(type), bits(loop.args[1]), bits(body.params[0]));
+    line(strf("if ({}) break;",
+              bare(dialect_.in_range(Op::le, bits_type(type), left, bits(loop.args[2])))));
   }
   close();
 }
@@ -157,15 +154,16 @@ std::string Writer::element_index(const ir::Inst& access, std::int64_t further) 
   const Scalar given = type_of(access.args[0]);
   const Scalar type = std::abs(constant) < (std::int64_t{1} << 30) ? given : Scalar::i64;
   if (const auto offset = k_.integer(access.args[0]))
-    return dialect_.integer(type, *offset + constant);
+    return as_index(type, dialect_.integer(type, *offset + constant));
   const std::string offset = dialect_.cast(type, given, name(access.args[0]));
-  return constant == 0 ? offset : strf("({} + {})", offset, dialect_.integer(type, constant));
+  if (constant == 0) return as_index(type, offset);
+  return as_index(type, dialect_.in_range(Op::add, type, offset, dialect_.integer(type, constant)));
 }
 
 void Writer::write_access(const ir::Inst& access) {
   const ir::Array& array = k_.array_of(access);
   const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
-  const bool fresh = may_be_waiting_ && written_slots_.contains(array.slot);
+  const bool fresh = waiting_.contains(&access);
   for (std::size_t i = 0; i < count; ++i) {
     if (const std::size_t moved = access.op == Op::modify || fresh ? 0 : move_together(access, i)) {
       i += moved - 1;

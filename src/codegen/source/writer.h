@@ -13,7 +13,8 @@ namespace ly::codegen {
 /// structured control flow. A subclass says how a language reaches the world outside a function.
 class Writer {
  public:
-  Writer(const ir::Kernel& kernel, Dialect& dialect);
+  /// `waiting` is the kernel's `accesses_while_waiting`, and must outlast this.
+  Writer(const ir::Kernel& kernel, Dialect& dialect, const std::set<const ir::Inst*>& waiting);
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
   virtual ~Writer() = default;
@@ -39,6 +40,8 @@ class Writer {
   virtual void call(std::size_t function, Texts args, const Texts& results) = 0;
   /// Writes what only the subclass knows, and passes the rest on to here.
   virtual void write(ir::Value v);
+  /// An index of an element, in the form that the accesses take.
+  virtual std::string as_index(Scalar /*type*/, const std::string& index) { return index; }
   /// What precedes the type in the definition of a value.
   virtual std::string_view qualifier(const ir::Inst&) const { return "const "; }
 
@@ -77,12 +80,11 @@ class Writer {
 
   Dialect& dialect_;
   ir::ValueMap<std::uint32_t> uses_;
-  std::set<int> written_slots_;
+  const std::set<const ir::Inst*>& waiting_;
   std::string text_;
   int depth_ = 0;
   std::uint32_t location_ = 0;
   int commented_line_ = 0;
-  bool may_be_waiting_ = false;  // The innermost loop is a `while`.
 };
 
 }  // namespace ly::codegen

@@ -82,10 +82,8 @@ struct Queue {
 /// Copies go to the queues of a family that only transfers, where there is one: its copy engines
 /// are what can overlap a kernel. Lanes share a queue where a family has too few.
 std::array<Queue, kLaneCount> choose_queues(const Adapter& adapter) {
-  std::uint32_t count = 0;
-  api().GetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, nullptr);
-  std::vector<VkQueueFamilyProperties> families(count);
-  api().GetPhysicalDeviceQueueFamilyProperties(adapter.handle, &count, families.data());
+  const auto families = runtime::vulkan::list_of<VkQueueFamilyProperties>(
+      [&](auto... list) { api().GetPhysicalDeviceQueueFamilyProperties(adapter.handle, list...); });
 
   constexpr VkQueueFlags kEngines =
       VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT;
@@ -234,11 +232,14 @@ class VulkanGpu final : public Gpu, private Objects {
     const VkPhysicalDeviceVulkan12Features v12{
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
         .bufferDeviceAddress = VK_TRUE};
-    const VkDeviceCreateInfo creation{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                      .pNext = &v12,
-                                      .queueCreateInfoCount = std::uint32_t(wanted.size()),
-                                      .pQueueCreateInfos = wanted.data(),
-                                      .pEnabledFeatures = &features};
+    const VkDeviceCreateInfo creation{
+        .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+        .pNext = &v12,
+        .queueCreateInfoCount = std::uint32_t(wanted.size()),
+        .pQueueCreateInfos = wanted.data(),
+        .enabledExtensionCount = std::uint32_t(adapter_.required_extensions.size()),
+        .ppEnabledExtensionNames = adapter_.required_extensions.data(),
+        .pEnabledFeatures = &features};
     check(vk_.CreateDevice(adapter_.handle, &creation, nullptr, &device), "vkCreateDevice");
     const VkQueryPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,

@@ -17,7 +17,8 @@ namespace {
 
 std::vector<DeviceDescription> list_devices(Backend backend) {
   switch (backend) {
-    case Backend::vulkan: return vulkan::list_devices();
+    case Backend::metal:
+    case Backend::vulkan: return vulkan::list_devices(backend);
     case Backend::opengl: return opengl::list_devices();
     case Backend::cuda: return cuda::list_devices();
     default: no_devices(backend);
@@ -26,7 +27,8 @@ std::vector<DeviceDescription> list_devices(Backend backend) {
 
 std::unique_ptr<Device> open_device(Backend backend) {
   switch (backend) {
-    case Backend::vulkan: return vulkan::open_device();
+    case Backend::metal:
+    case Backend::vulkan: return vulkan::open_device(backend);
     case Backend::opengl: return opengl::open_device();
     case Backend::cuda: return cuda::open_device();
     default: no_devices(backend);

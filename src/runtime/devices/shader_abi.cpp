@@ -31,10 +31,11 @@ void take(std::string_view& in, List& list) {
 
 std::string encode_shaders(const std::vector<Shader>& shaders) {
   std::string bytes;
-  for (const auto& [words, bindings, code] : shaders) {
+  for (const auto& [words, bindings, code, subgroups] : shaders) {
     put(bytes, words);
     put(bytes, bindings);
     put(bytes, code);
+    bytes += static_cast<char>(subgroups);
   }
   return bytes;
 }
@@ -42,10 +43,11 @@ std::string encode_shaders(const std::vector<Shader>& shaders) {
 std::vector<Shader> decode_shaders(std::string_view bytes) {
   std::vector<Shader> shaders;
   while (!bytes.empty()) {
-    auto& [words, bindings, code] = shaders.emplace_back();
+    auto& [words, bindings, code, subgroups] = shaders.emplace_back();
     take(bytes, words);
     take(bytes, bindings);
     take(bytes, code);
+    take_bytes(bytes, &subgroups, sizeof subgroups);
   }
   return shaders;
 }

@@ -25,6 +25,12 @@ enum ShaderFeature : std::uint32_t {
   kKeepsNanF64 = 1U << 8U,
   /// The driver silently ends all loops once a thread has made `kLoopLimit` passes through them.
   kLimitsLoops = 1U << 9U,
+  kInt64 = 1U << 10U,  ///< Without it, the emitter builds 64-bit integers from pairs of words.
+  kWideSubgroupValues = 1U << 11U,  ///< A subgroup can combine 64-bit integers.
+  kAllScans = 1U << 12U,            ///< A subgroup has scans other than sums and products.
+  kBecomesMetal = 1U << 13U,        ///< The driver translates shaders to Metal's language.
+  /// The driver takes a fence for a barrier, and abandons a block whose threads do not all meet it.
+  kFencesAreBarriers = 1U << 14U,
 };
 
 constexpr int kLoopLimit = 65535;
@@ -45,6 +51,13 @@ constexpr int kAlarmSlots = 3;
 /// On Vulkan, more arguments than this are in memory, and the push constants hold their address.
 constexpr std::size_t kMostPushedWords = 32;
 
+/// How a shader's blocks must be divided.
+enum class Subgroups : std::uint8_t {
+  unused,   ///< As the driver likes.
+  whole,    ///< Into full subgroups of `GridTarget::subgroup_size`.
+  partial,  ///< Into subgroups of that size, which does not divide the block's.
+};
+
 /// The code of one task.
 struct Shader {
   /// Its arguments, as positions among the 32-bit halves of the slots. A slot that names memory
@@ -52,6 +65,7 @@ struct Shader {
   std::vector<std::uint32_t> words;
   std::vector<std::uint32_t> bindings;  ///< OpenGL only: the slot of each binding point.
   std::string code;                     ///< SPIR-V for Vulkan, and GLSL for OpenGL.
+  Subgroups subgroups = Subgroups::unused;
 };
 
 std::string encode_shaders(const std::vector<Shader>& shaders);

@@ -33,13 +33,15 @@ void complete(DeviceDescription& device) {
   GridTarget& target = device.target;
   const auto drop = [&](std::uint64_t features) { target.extensions &= ~features; };
   target.has_fma = false;  // Neither standard promises that `fma` rounds once.
-  target.has_i64 &= !is_switched_off("i64");
-  target.has_f64 &= target.has_i64 && !is_switched_off("f64");  // Its maths works on its bits.
+  if (is_switched_off("i64")) drop(kInt64);
+  const bool has_int64 = has(target, kInt64);
+  target.has_f64 &= has_int64 && !is_switched_off("f64");  // Its maths works on its bits.
   // In OpenGL, a second type for each buffer would halve how many a shader can have.
-  target.has_wide_accesses = target.backend == Backend::vulkan && target.has_i64;
+  target.has_wide_accesses = target.backend != Backend::opengl && has_int64;
   if (is_switched_off("narrow_storage")) drop(kStorage8 | kStorage16);
   if (is_switched_off("float_atomics")) drop(kAtomicAddF32 | kSharedAtomicAddF32 | kAtomicAddF64);
-  if (is_switched_off("atomic64") || !target.has_i64) drop(kAtomic64 | kSharedAtomic64);
+  if (is_switched_off("atomic64") || !has_int64) drop(kAtomic64 | kSharedAtomic64);
+  if (!has_int64) drop(kWideSubgroupValues);
   if (!target.has_f64) drop(kAtomicAddF64 | kKeepsNanF64);
   if (is_switched_off("subgroups")) target.subgroup_size = 0;
   if (device.name.starts_with("llvmpipe")) target.extensions |= kLimitsLoops;

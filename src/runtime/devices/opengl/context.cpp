@@ -77,7 +77,7 @@ Adapter describe(EGLDisplay display) {
   target.backend = Backend::opengl;
   target.version = std::min(number(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
                             number(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS));
-  target.has_i64 = extensions.contains("GL_ARB_gpu_shader_int64");
+  if (extensions.contains("GL_ARB_gpu_shader_int64")) target.extensions |= kInt64;
   target.max_block_size = std::min(number(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
                                    number_for_x(GL_MAX_COMPUTE_WORK_GROUP_SIZE));
   target.max_shared_bytes = number(GL_MAX_COMPUTE_SHARED_MEMORY_SIZE);

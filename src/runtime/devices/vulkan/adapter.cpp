@@ -14,6 +14,10 @@
 namespace ly::runtime::vulkan {
 namespace {
 
+constexpr std::uint32_t kApple = 0x106b;
+/// Vulkan's header has this name only among those that are provisional.
+constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
+
 /// The structures of features that we ask about or ask for. They point at each other.
 struct Features {
   VkPhysicalDeviceFeatures2 all{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &v11};
@@ -43,6 +47,8 @@ struct Features {
   void pair_up(const Visit& visit) {
     visit(kStorage8, v12.storageBuffer8BitAccess);
     visit(kStorage16, v11.storageBuffer16BitAccess);
+    visit(kInt64, all.features.shaderInt64);
+    visit(kWideSubgroupValues, v12.shaderSubgroupExtendedTypes);
     visit(kAtomic64, v12.shaderBufferInt64Atomics);
     visit(kSharedAtomic64, v12.shaderSharedInt64Atomics);
     visit(kAtomicAddF32, floats.shaderBufferFloat32AtomicAdd);
@@ -50,17 +56,6 @@ struct Features {
     visit(kAtomicAddF64, floats.shaderBufferFloat64AtomicAdd);
   }
 };
-
-/// Calls one of Vulkan's functions that first count and then fill a list.
-template <class T, class Ask>
-std::vector<T> list_of(const Ask& ask) {
-  std::uint32_t count = 0;
-  ask(&count, static_cast<T*>(nullptr));
-  std::vector<T> items(count);
-  ask(&count, items.data());
-  items.resize(count);
-  return items;
-}
 
 std::set<std::string> extensions_of(VkPhysicalDevice device) {
   std::set<std::string> names;
@@ -88,31 +83,58 @@ bool choose_queue(Adapter& adapter) {
 void describe_subgroups(Adapter& adapter, const Features& features,
                         const VkPhysicalDeviceVulkan11Properties& v11,
                         const VkPhysicalDeviceSubgroupSizeControlPropertiesEXT& sizes) {
-  constexpr VkSubgroupFeatureFlags kNeeded = VK_SUBGROUP_FEATURE_BASIC_BIT |
-                                             VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
-                                             VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
-  const bool varies = sizes.minSubgroupSize != sizes.maxSubgroupSize;
+  constexpr VkSubgroupFeatureFlags kNeeded =
+      VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+      VK_SUBGROUP_FEATURE_SHUFFLE_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT;
+  // Apple's GPUs run compute shaders at one width, whatever range their driver gives.
+  const bool varies =
+      sizes.minSubgroupSize != sizes.maxSubgroupSize && adapter.properties.vendorID != kApple;
   const bool can_be_fixed = features.sizes.subgroupSizeControl != 0 &&
                             (sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;
-  if ((v11.subgroupSupportedOperations & kNeeded) != kNeeded || (varies && !can_be_fixed) ||
-      features.v12.shaderSubgroupExtendedTypes == 0) {
+  if ((v11.subgroupSupportedOperations & kNeeded) != kNeeded ||
+      (v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) == 0 ||
+      features.sizes.computeFullSubgroups == 0 || (varies && !can_be_fixed)) {
     return;
   }
   GridTarget& target = adapter.description.target;
   target.subgroup_size = static_cast<int>(v11.subgroupSize);
-  adapter.must_fix_subgroup_size = varies;
+  target.extensions |= kAllScans;
+  adapter.subgroups_vary = varies;
   if (varies) {
     const std::int64_t most = std::int64_t{sizes.maxComputeWorkgroupSubgroups} * v11.subgroupSize;
     target.max_block_size = static_cast<int>(std::min<std::int64_t>(target.max_block_size, most));
   }
 }
 
+/// Takes away what Metal's language cannot say, and on another driver also what only some Macs
+/// have.
+void keep_to_metal(GridTarget& target, bool is_moltenvk) {
+  target.has_f64 = false;
+  target.extensions |= kBecomesMetal;
+  target.extensions &= ~std::uint64_t{kAtomic64 | kSharedAtomic64 | kSharedAtomicAddF32 |
+                                      kWideSubgroupValues | kAllScans};
+  if (!is_moltenvk) target.extensions &= ~std::uint64_t{kAtomicAddF32};
+  target.max_block_size = std::min(target.max_block_size, 1024);
+  target.max_shared_bytes = std::min(target.max_shared_bytes, 32 << 10);
+}
+
+void require_a_mac() {
+#ifndef __APPLE__
+  const char* imposed = std::getenv("LIANGYI_METAL_LIMITS");
+  if (imposed != nullptr && std::string_view(imposed) == "1") return;
+  throw Error(ErrorKind::state,
+              "it needs a Mac; LIANGYI_METAL_LIMITS=1 runs it on a Vulkan device, within Metal's "
+              "limits");
+#endif
+}
+
 /// Fills in an adapter that has its handle and properties. Gives what it lacks, if it is unfit.
-std::optional<std::string> describe(Adapter& adapter) {
+std::optional<std::string> describe(Adapter& adapter, Backend backend) {
   const Api& vk = api();
   if (adapter.properties.apiVersion < VK_API_VERSION_1_2) return "Vulkan 1.2";
   if (!choose_queue(adapter)) return "a queue for compute shaders";
   const std::set<std::string> extensions = extensions_of(adapter.handle);
+  if (extensions.contains(kPortabilitySubset)) adapter.required_extensions = {kPortabilitySubset};
   const bool controls_size = extensions.contains(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME);
   Features features(extensions.contains(VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME), controls_size);
   vk.GetPhysicalDeviceFeatures2(adapter.handle, &features.all);
@@ -143,9 +165,8 @@ std::optional<std::string> describe(Adapter& adapter) {
   }
 
   GridTarget& target = device.target;
-  target.backend = Backend::vulkan;
+  target.backend = backend;
   target.has_f64 = features.all.features.shaderFloat64 != 0;
-  target.has_i64 = features.all.features.shaderInt64 != 0;
   target.max_block_size = static_cast<int>(
       std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
   target.max_shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize);
@@ -156,8 +177,13 @@ std::optional<std::string> describe(Adapter& adapter) {
   note(kKeepsNanF32, v12.shaderSignedZeroInfNanPreserveFloat32);
   note(kKeepsNanF64, v12.shaderSignedZeroInfNanPreserveFloat64);
   describe_subgroups(adapter, features, v11, sizes);
+  // Seen in Mesa 22.3, and not in 26.2.
+  note(kFencesAreBarriers, v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+                               VK_API_VERSION_MAJOR(adapter.properties.driverVersion) < 26);
+  const bool is_moltenvk = v12.driverID == VK_DRIVER_ID_MOLTENVK;
+  if (is_moltenvk || backend == Backend::metal) keep_to_metal(target, is_moltenvk);
   complete(device);
-  adapter.must_fix_subgroup_size &= target.subgroup_size > 0;
+  adapter.subgroups_vary &= target.subgroup_size > 0;
   return std::nullopt;
 }
 
@@ -172,7 +198,8 @@ int rank_of(const Adapter& adapter) {
 
 }  // namespace
 
-std::vector<Adapter> adapters() {
+std::vector<Adapter> adapters(Backend backend) {
+  if (backend == Backend::metal) require_a_mac();
   const Api& vk = api();
   const auto handles = list_of<VkPhysicalDevice>([&](auto... list) {
     check(vk.EnumeratePhysicalDevices(vk.instance, list...), "vkEnumeratePhysicalDevices");
@@ -185,7 +212,7 @@ std::vector<Adapter> adapters() {
     if (!chosen.empty() && chosen != std::to_string(i)) continue;
     Adapter adapter{.handle = handles[i]};
     vk.GetPhysicalDeviceProperties(adapter.handle, &adapter.properties);
-    if (const auto lack = describe(adapter)) {
+    if (const auto lack = describe(adapter, backend)) {
       problems +=
           strf("{}{} lacks {}", problems.empty() ? "" : "; ", adapter.properties.deviceName, *lack);
     } else {
@@ -205,13 +232,14 @@ VkDevice create_device(const Adapter& adapter) {
   const GridTarget& target = adapter.description.target;
   const bool adds_floats =
       (target.extensions & (kAtomicAddF32 | kSharedAtomicAddF32 | kAtomicAddF64)) != 0;
-  Features features(adds_floats, adapter.must_fix_subgroup_size);
+  Features features(adds_floats, target.subgroup_size > 0);
+  features.extensions.insert(features.extensions.end(), adapter.required_extensions.begin(),
+                             adapter.required_extensions.end());
   features.pair_up([&](ShaderFeature feature, VkBool32& wanted) { wanted = has(target, feature); });
   features.all.features.shaderFloat64 = target.has_f64;
-  features.all.features.shaderInt64 = target.has_i64;
   features.v12.bufferDeviceAddress = VK_TRUE;
-  features.v12.shaderSubgroupExtendedTypes = target.subgroup_size > 0;
-  features.sizes.subgroupSizeControl = VK_TRUE;
+  features.sizes.computeFullSubgroups = VK_TRUE;
+  features.sizes.subgroupSizeControl = adapter.subgroups_vary;
 
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <string>
 
 #include "support/error.h"
@@ -13,6 +14,7 @@ std::string meaning_of(VkResult result) {
   switch (result) {
     case VK_ERROR_OUT_OF_HOST_MEMORY: return "the host is out of memory";
     case VK_ERROR_OUT_OF_DEVICE_MEMORY: return "the device is out of memory";
+    case VK_ERROR_TOO_MANY_OBJECTS: return "the driver allows no more allocations";
     case VK_ERROR_INITIALIZATION_FAILED: return "the driver could not set it up";
     case VK_ERROR_LAYER_NOT_PRESENT: return "a layer that was asked for is not installed";
     case VK_ERROR_INCOMPATIBLE_DRIVER: return "no driver is installed";
@@ -23,8 +25,20 @@ std::string meaning_of(VkResult result) {
   }
 }
 
+#ifdef __APPLE__
+// MoltenVK also serves without a loader. The system does not search Homebrew's folders.
+constexpr const char* kLibraries[] = {"libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
+                                      "/opt/homebrew/lib/libMoltenVK.dylib",
+                                      "/usr/local/lib/libMoltenVK.dylib", "libMoltenVK.dylib"};
+#else
+constexpr const char* kLibraries[] = {"libvulkan.so.1"};
+#endif
+
 Api load() {
-  void* library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* library = nullptr;
+  for (const char* name : kLibraries) {
+    if (library == nullptr) library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  }
   void* entry = library != nullptr ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
   if (entry == nullptr) {
     throw Error(ErrorKind::state, strf("the Vulkan loader cannot be opened: {}", dlerror()));
@@ -41,8 +55,22 @@ Api load() {
   const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                       .pEngineName = "Liangyi",
                                       .apiVersion = VK_API_VERSION_1_2};
-  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                  .pApplicationInfo = &application};
+  VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                            .pApplicationInfo = &application};
+  const auto enumerate = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
+      find("vkEnumerateInstanceExtensionProperties"));
+  const auto offered = list_of<VkExtensionProperties>([&](auto... list) {
+    check(enumerate(nullptr, list...), "vkEnumerateInstanceExtensionProperties");
+  });
+  // Unless it is asked, the loader hides drivers that stand on another API, as MoltenVK does.
+  const char* const portability = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+  if (std::ranges::any_of(offered, [&](const VkExtensionProperties& each) {
+        return std::string_view(each.extensionName) == portability;
+      })) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &portability;
+  }
   const auto create = reinterpret_cast<PFN_vkCreateInstance>(find("vkCreateInstance"));
   check(create(&info, nullptr, &vk.instance), "vkCreateInstance");
 #define LY_VULKAN(name) vk.name = reinterpret_cast<PFN_vk##name>(find("vk" #name));
@@ -60,8 +88,9 @@ const Api& api() {
 
 void check(VkResult result, std::string_view what) {
   if (result >= VK_SUCCESS) return;
-  const bool lacks_memory =
-      result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  const bool lacks_memory = result == VK_ERROR_OUT_OF_HOST_MEMORY ||
+                            result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+                            result == VK_ERROR_TOO_MANY_OBJECTS;
   throw Error(lacks_memory ? ErrorKind::memory : ErrorKind::state,
               strf("{} failed: {}", what, meaning_of(result)));
 }

@@ -5,7 +5,9 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace ly::runtime::vulkan {
 
@@ -23,5 +25,16 @@ const Api& api();
 
 /// Throws `Error`, of kind `memory` or `state`, if the call named `what` failed.
 void check(VkResult result, std::string_view what);
+
+/// Calls one of Vulkan's functions that first count and then fill a list.
+template <class T, class Ask>
+std::vector<T> list_of(const Ask& ask) {
+  std::uint32_t count = 0;
+  ask(&count, static_cast<T*>(nullptr));
+  std::vector<T> items(count);
+  ask(&count, items.data());
+  items.resize(count);
+  return items;
+}
 
 }  // namespace ly::runtime::vulkan

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "runtime/devices/shader_device.h"
@@ -15,7 +18,18 @@
 namespace ly::runtime::vulkan {
 namespace {
 
-Allocation& allocation_of(DeviceHandle handle) { return *reinterpret_cast<Allocation*>(handle); }
+Heap::Piece& piece_of(DeviceHandle handle) { return *reinterpret_cast<Heap::Piece*>(handle); }
+Place start_of(DeviceSpan span) { return piece_of(span.handle).place + span.offset; }
+
+void save_if_asked(const std::string& spirv) {
+  const char* folder = std::getenv("LIANGYI_SAVE_SPIRV");
+  if (folder == nullptr || *folder == '\0') return;
+  const std::string path = strf("{}/{:016x}.spv", folder, std::hash<std::string>{}(spirv));
+  if (!(std::ofstream(path, std::ios::binary) << spirv << std::flush)) {
+    throw Error(ErrorKind::state,
+                strf("LIANGYI_SAVE_SPIRV: cannot write {}: {}", path, std::strerror(errno)));
+  }
+}
 
 /// Owns a logical device, and so must be made before all that belongs to it.
 struct DeviceOwner {
@@ -46,6 +60,7 @@ class VulkanDevice final : public Device {
   explicit VulkanDevice(Adapter adapter)
       : adapter_(std::move(adapter)),
         owner_{create_device(adapter_)},
+        heap_(adapter_, device_),
         queue_(adapter_, device_),
         alarm_word_(Allocation::make(adapter_, device_, 256, Allocation::Use::staging)) {
     std::memset(alarm_word_->mapped, 0, sizeof(std::uint32_t));
@@ -69,57 +84,55 @@ class VulkanDevice final : public Device {
   const DeviceDescription& description() const override { return adapter_.description; }
 
   DeviceHandle allocate(std::int64_t bytes) override {
-    try {
-      return reinterpret_cast<DeviceHandle>(
-          Allocation::make(adapter_, device_, bytes, Allocation::Use::device).release());
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::memory) throw;
-      return 0;
-    }
+    const std::optional<Heap::Piece> piece = heap_.take(bytes);
+    return piece ? reinterpret_cast<DeviceHandle>(new Heap::Piece(*piece)) : 0;
   }
 
-  void release(DeviceHandle handle) override { delete &allocation_of(handle); }
+  void release(DeviceHandle handle) override {
+    heap_.give_back(piece_of(handle));
+    delete &piece_of(handle);
+  }
 
   void upload(DeviceSpan to, const std::byte* from) override {
     constexpr std::int64_t kWorthWaiting = 256 << 10;  // Rather than copying twice.
-    const Allocation& target = allocation_of(to.handle);
-    if (target.mapped != nullptr && (queue_.is_idle() || to.bytes >= kWorthWaiting)) {
+    const Place target = start_of(to);
+    if (target.is_mapped() && (queue_.is_idle() || to.bytes >= kWorthWaiting)) {
       queue_.finish();
-      std::copy_n(from, to.bytes, target.mapped + to.offset);
+      std::copy_n(from, to.bytes, target.data());
       return;
     }
     for (std::int64_t done = 0; done < to.bytes; done += Queue::kStagingBytes) {
       const std::int64_t bytes = std::min(to.bytes - done, Queue::kStagingBytes);
-      const Queue::Staging staging = queue_.stage(bytes);
+      const Place staging = queue_.stage(bytes);
       std::copy_n(from + done, bytes, staging.data());
-      record_copy(target, to.offset + done, staging.allocation, staging.offset, bytes);
+      record_copy(target + done, staging, bytes);
     }
   }
 
   void download(std::byte* to, DeviceSpan from) override {
-    const Allocation& source = allocation_of(from.handle);
-    if (source.mapped != nullptr) {
+    const Place source = start_of(from);
+    if (source.is_mapped()) {
       synchronize();
-      std::copy_n(source.mapped + from.offset, from.bytes, to);
+      std::copy_n(source.data(), from.bytes, to);
       return;
     }
     for (std::int64_t done = 0; done < from.bytes; done += Queue::kStagingBytes) {
       const std::int64_t bytes = std::min(from.bytes - done, Queue::kStagingBytes);
-      const Queue::Staging staging = queue_.stage(bytes);
-      record_copy(staging.allocation, staging.offset, source, from.offset + done, bytes);
+      const Place staging = queue_.stage(bytes);
+      record_copy(staging, source + done, bytes);
       synchronize();
       std::copy_n(staging.data(), bytes, to + done);
     }
   }
 
   void copy(DeviceSpan to, DeviceSpan from) override {
-    record_copy(allocation_of(to.handle), to.offset, allocation_of(from.handle), from.offset,
-                to.bytes);
+    record_copy(start_of(to), start_of(from), to.bytes);
   }
 
   void fill(DeviceSpan to, std::uint32_t word) override {
-    vk_.CmdFillBuffer(queue_.next(), allocation_of(to.handle).buffer,
-                      static_cast<VkDeviceSize>(to.offset), static_cast<VkDeviceSize>(to.bytes),
+    const Place target = start_of(to);
+    vk_.CmdFillBuffer(queue_.next(), target.allocation.buffer,
+                      static_cast<VkDeviceSize>(target.offset), static_cast<VkDeviceSize>(to.bytes),
                       word);
     queue_.recorded(to.bytes / 4);
   }
@@ -131,7 +144,7 @@ class VulkanDevice final : public Device {
     kernel->buffers = grid.buffers;
     for (Shader& shader : decode_shaders(code)) {
       const std::size_t task = kernel->tasks.size();
-      VkPipeline pipeline = make_pipeline(std::exchange(shader.code, {}));
+      VkPipeline pipeline = make_pipeline(std::exchange(shader.code, {}), shader.subgroups);
       kernel->tasks.push_back(
           {std::move(shader), pipeline, grid.tasks[task].block_size, alarm_.tag_for(info, task)});
     }
@@ -144,14 +157,14 @@ class VulkanDevice final : public Device {
     const Pipelines::Task& task = kernel.tasks[number];
     for (std::size_t i = 0; i < kernel.buffers.size(); ++i) {
       const auto& [reach, origin] = arguments.bindings[i];
-      arguments.slots[kernel.buffers[i].slot] = allocation_of(reach.handle).address + origin;
+      arguments.slots[kernel.buffers[i].slot] = piece_of(reach.handle).place.address() + origin;
     }
     std::array<std::uint32_t, kMostPushedWords> pushed;
     std::uint32_t* words = pushed.data();
     std::size_t count = task.shader.words.size();
     if (count > kMostPushedWords) {
-      const Queue::Staging staging = queue_.stage(static_cast<std::int64_t>(4 * count));
-      const VkDeviceAddress address = staging.allocation.address + staging.offset;
+      const Place staging = queue_.stage(static_cast<std::int64_t>(4 * count));
+      const VkDeviceAddress address = staging.address();
       std::memcpy(pushed.data(), &address, sizeof address);
       words = reinterpret_cast<std::uint32_t*>(staging.data());
       count = 2;
@@ -196,16 +209,16 @@ class VulkanDevice final : public Device {
   }
 
  private:
-  void record_copy(const Allocation& to, std::int64_t to_offset, const Allocation& from,
-                   std::int64_t from_offset, std::int64_t bytes) {
-    const VkBufferCopy region{static_cast<VkDeviceSize>(from_offset),
-                              static_cast<VkDeviceSize>(to_offset),
+  void record_copy(Place to, Place from, std::int64_t bytes) {
+    const VkBufferCopy region{static_cast<VkDeviceSize>(from.offset),
+                              static_cast<VkDeviceSize>(to.offset),
                               static_cast<VkDeviceSize>(bytes)};
-    vk_.CmdCopyBuffer(queue_.next(), from.buffer, to.buffer, 1, &region);
+    vk_.CmdCopyBuffer(queue_.next(), from.allocation.buffer, to.allocation.buffer, 1, &region);
     queue_.recorded(bytes / 4);
   }
 
-  VkPipeline make_pipeline(const std::string& spirv) const {
+  VkPipeline make_pipeline(const std::string& spirv, Subgroups subgroups) const {
+    save_if_asked(spirv);
     std::vector<std::uint32_t> words(spirv.size() / 4);
     std::memcpy(words.data(), spirv.data(), spirv.size());
     const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
@@ -213,13 +226,22 @@ class VulkanDevice final : public Device {
                                         .pCode = words.data()};
     VkShaderModule module = VK_NULL_HANDLE;
     check(vk_.CreateShaderModule(device_, &code, nullptr, &module), "vkCreateShaderModule");
+    // Whole subgroups have the device's usual size, so only a part of one needs a size demanded.
+    const bool demands_size = subgroups == Subgroups::partial && adapter_.subgroups_vary;
+    VkPipelineShaderStageCreateFlags flags = 0;
+    if (subgroups == Subgroups::whole) {
+      flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    } else if (subgroups == Subgroups::unused && adapter_.subgroups_vary) {
+      flags = VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT_EXT;
+    }
     VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT size{
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
         .requiredSubgroupSize = static_cast<std::uint32_t>(description().target.subgroup_size)};
     const VkComputePipelineCreateInfo info{
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                  .pNext = adapter_.must_fix_subgroup_size ? &size : nullptr,
+                  .pNext = demands_size ? &size : nullptr,
+                  .flags = flags,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                   .module = module,
                   .pName = "main"},
@@ -236,6 +258,7 @@ class VulkanDevice final : public Device {
   Adapter adapter_;
   DeviceOwner owner_;
   VkDevice device_ = owner_.handle;
+  Heap heap_;
   Queue queue_;
   std::unique_ptr<Allocation> alarm_word_;
   LoopAlarm alarm_;
@@ -245,12 +268,14 @@ class VulkanDevice final : public Device {
 
 }  // namespace
 
-std::vector<DeviceDescription> list_devices() {
+std::vector<DeviceDescription> list_devices(Backend backend) {
   std::vector<DeviceDescription> devices;
-  for (const Adapter& adapter : adapters()) devices.push_back(adapter.description);
+  for (const Adapter& adapter : adapters(backend)) devices.push_back(adapter.description);
   return devices;
 }
 
-std::unique_ptr<Device> open_device() { return std::make_unique<VulkanDevice>(adapters().front()); }
+std::unique_ptr<Device> open_device(Backend backend) {
+  return std::make_unique<VulkanDevice>(adapters(backend).front());
+}
 
 }  // namespace ly::runtime::vulkan

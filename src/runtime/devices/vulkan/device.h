@@ -7,7 +7,8 @@
 
 namespace ly::runtime::vulkan {
 
-std::vector<DeviceDescription> list_devices();
-std::unique_ptr<Device> open_device();
+// These serve `Backend::metal` too.
+std::vector<DeviceDescription> list_devices(Backend backend);
+std::unique_ptr<Device> open_device(Backend backend);
 
 }  // namespace ly::runtime::vulkan

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/devices/shader_device.h"
 #include "support/error.h"
 
 namespace ly::runtime::vulkan {
@@ -13,26 +12,10 @@ namespace {
 constexpr std::int64_t kWorkOfBatch = 1 << 19;
 constexpr std::int64_t kWorkOfCommand = kWorkOfBatch / 64;
 
-constexpr VkMemoryPropertyFlags kMappable =
-    VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-constexpr VkMemoryPropertyFlags kQuicklyMapped = kMappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-
 constexpr VkPipelineStageFlags kOurStages =
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
 constexpr VkAccessFlags kOurWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
 constexpr VkAccessFlags kOurReads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT;
-
-/// The first of the `allowed` types that has all of `best`, or failing that all of `least`.
-std::uint32_t memory_type(const Adapter& adapter, std::uint32_t allowed, VkMemoryPropertyFlags best,
-                          VkMemoryPropertyFlags least) {
-  for (const VkMemoryPropertyFlags wanted : {best, least}) {
-    for (std::uint32_t i = 0; i < adapter.memory.memoryTypeCount; ++i) {
-      const bool fits = (adapter.memory.memoryTypes[i].propertyFlags & wanted) == wanted;
-      if (fits && (allowed >> i & 1U) != 0) return i;
-    }
-  }
-  throw Error(ErrorKind::state, strf("{} has no memory for buffers", adapter.description.name));
-}
 
 void order_before(VkCommandBuffer commands, VkPipelineStageFlags stages, VkAccessFlags accesses) {
   const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
@@ -42,55 +25,6 @@ void order_before(VkCommandBuffer commands, VkPipelineStageFlags stages, VkAcces
 }
 
 }  // namespace
-
-std::unique_ptr<Allocation> Allocation::make(const Adapter& adapter, VkDevice device,
-                                             std::int64_t bytes, Use use) {
-  const Api& vk = api();
-  if (bytes > adapter.largest_allocation) check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "vkAllocateMemory");
-  auto made = std::make_unique<Allocation>(device);
-  const VkBufferCreateInfo buffer{
-      .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-      .size = static_cast<VkDeviceSize>(bytes),
-      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  check(vk.CreateBuffer(device, &buffer, nullptr, &made->buffer), "vkCreateBuffer");
-
-  VkMemoryRequirements needs;
-  vk.GetBufferMemoryRequirements(device, made->buffer, &needs);
-  constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  const bool maps = use == Use::staging || !is_switched_off("mapping");
-  const std::uint32_t type =
-      use == Use::staging
-          ? memory_type(adapter, needs.memoryTypeBits, kQuicklyMapped, kMappable)
-          : memory_type(adapter, needs.memoryTypeBits, kLocal | kQuicklyMapped, kLocal);
-  const VkMemoryType& chosen = adapter.memory.memoryTypes[type];
-  if (needs.size > adapter.memory.memoryHeaps[chosen.heapIndex].size) {
-    check(VK_ERROR_OUT_OF_DEVICE_MEMORY, "vkAllocateMemory");
-  }
-  const VkMemoryAllocateFlagsInfo flags{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                        .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  const VkMemoryAllocateInfo memory{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                    .pNext = &flags,
-                                    .allocationSize = needs.size,
-                                    .memoryTypeIndex = type};
-  check(vk.AllocateMemory(device, &memory, nullptr, &made->memory_), "vkAllocateMemory");
-  check(vk.BindBufferMemory(device, made->buffer, made->memory_, 0), "vkBindBufferMemory");
-
-  const VkBufferDeviceAddressInfo address{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                          .buffer = made->buffer};
-  made->address = vk.GetBufferDeviceAddress(device, &address);
-  if (use == Use::staging || (maps && (chosen.propertyFlags & kQuicklyMapped) == kQuicklyMapped)) {
-    void* data = nullptr;
-    check(vk.MapMemory(device, made->memory_, 0, VK_WHOLE_SIZE, 0, &data), "vkMapMemory");
-    made->mapped = static_cast<std::byte*>(data);
-  }
-  return made;
-}
-
-Allocation::~Allocation() {
-  api().DestroyBuffer(device_, buffer, nullptr);
-  api().FreeMemory(device_, memory_, nullptr);
-}
 
 Queue::Queue(const Adapter& adapter, VkDevice device) : device_(device) {
   vk_.GetDeviceQueue(device, adapter.queue_family, 0, &queue_);
@@ -130,7 +64,7 @@ Queue::Batch& Queue::open_batch() {
   return batch;
 }
 
-Queue::Staging Queue::stage(std::int64_t bytes) {
+Place Queue::stage(std::int64_t bytes) {
   LY_ASSERT(bytes <= kStagingBytes);
   if (staged_ + bytes > kStagingBytes) submit();
   const Batch& batch = open_batch();

@@ -5,32 +5,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime/devices/vulkan/adapter.h"
+#include "runtime/devices/vulkan/memory.h"
 
 namespace ly::runtime::vulkan {
-
-/// A buffer and the memory that it alone occupies.
-class Allocation {
- public:
-  enum class Use : std::uint8_t { device, staging };
-
-  /// Throws `Error`, of kind `memory` when there is not enough.
-  static std::unique_ptr<Allocation> make(const Adapter& adapter, VkDevice device,
-                                          std::int64_t bytes, Use use);
-  explicit Allocation(VkDevice device) : device_(device) {}
-  ~Allocation();
-  Allocation(const Allocation&) = delete;
-  Allocation& operator=(const Allocation&) = delete;
-
-  VkBuffer buffer = VK_NULL_HANDLE;
-  VkDeviceAddress address = 0;
-  /// Null for memory that the host cannot reach, or only slowly.
-  std::byte* mapped = nullptr;
-
- private:
-  VkDevice device_;
-  VkDeviceMemory memory_ = VK_NULL_HANDLE;
-};
 
 /// Runs commands one after another. Submitting costs far more than recording, so they go in
 /// batches, and the host fills one while the device works on others.
@@ -38,21 +15,13 @@ class Queue {
  public:
   static constexpr std::int64_t kStagingBytes = std::int64_t{4} << 20;
 
-  /// Memory that both sides can reach, which lasts until the next command has run.
-  struct Staging {
-    const Allocation& allocation;
-    std::int64_t offset;
-
-    std::byte* data() const { return allocation.mapped + offset; }
-  };
-
   Queue(const Adapter& adapter, VkDevice device);
   ~Queue();
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
-  /// Takes up to `kStagingBytes`.
-  Staging stage(std::int64_t bytes);
+  /// Up to `kStagingBytes` that both sides can reach, which last until the next command has run.
+  Place stage(std::int64_t bytes);
   /// Where to record the next command, which will see all that earlier ones wrote.
   VkCommandBuffer next();
   /// Follows each command. `work` is about how many threads it starts or words it moves.
