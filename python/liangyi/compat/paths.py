@@ -32,6 +32,7 @@ def _aliases() -> dict[str, dict[str, Any]]:
         "DataType": DataType,
         "GGUI_AVAILABLE": True,
         "with_cuda": functools.partial(arch.is_arch_supported, arch.cuda),
+        "with_metal": functools.partial(arch.is_arch_supported, arch.metal),
         "with_vulkan": functools.partial(arch.is_arch_supported, arch.vulkan),
         **_internal("clean_offline_cache_files"),
     }
