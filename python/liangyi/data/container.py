@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core
+from liangyi import _core, _program
 from liangyi.data import cuda_copies, cuda_memory, interop
 from liangyi.lang.context import translation
 from liangyi.lang.exception import TaichiCompilationError
@@ -190,7 +190,8 @@ class Container(_core.Container):
         wanted = own if dtype is None else np.dtype(getattr(dtype, "numpy", dtype))
         if copy:
             make = np.empty if self._storage.is_plain else np.zeros  # Inactive cells are skipped.
-            array = make(shape, own if dtype_of_numpy(wanted) is None else wanted)
+            converts_later = dtype_of_numpy(wanted) is None or self._device_lacks(wanted)
+            array = make(shape, own if converts_later else wanted)
             self._storage.read(array)
             array = array.astype(wanted, copy=False)
         elif wanted != own:
@@ -267,7 +268,15 @@ class Container(_core.Container):
         if self._storage.is_plain:
             self._storage.write(array)
         else:
-            self._storage.write_cells(np.require(array, requirements="A"), cells)
+            dtype = self._dtype.numpy if self._device_lacks(array.dtype) else None
+            self._storage.write_cells(np.require(array, dtype, "A"), cells)
+
+    def _device_lacks(self, dtype: np.dtype) -> bool:
+        """Whether moving this type would take a kernel that the device cannot run."""
+        if dtype != np.float64 or self._storage.is_plain:
+            return False
+        device = _core.device_of(_program.current())
+        return device is not None and not device.has_f64
 
     def _copy_from(self, other: Container) -> None:
         require_python_scope("copy_from")
