@@ -6,6 +6,7 @@ import dataclasses
 import io
 import mmap
 import multiprocessing
+import re
 import runpy
 import signal
 import tempfile
@@ -19,7 +20,8 @@ import liangyi as ti
 from .reference import Outcome, evaluate
 
 SECONDS_FOR_A_CASE = 120
-GPUS = ("cuda", "vulkan", "opengl")
+GPUS = ("cuda", "vulkan", "opengl", "metal")
+STATED_LIMITS = "cannot run (recursion|arithmetic on f64)|has no 64-bit atomics"  # Of shaders.
 CANARY = 0xA5
 NO_RESERVE = 0x4000  # MAP_NORESERVE
 
@@ -216,8 +218,8 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
         except Exception as error:
             if expected.divides_by_zero and "integer division by zero" in str(error):
                 continue
-            if configuration.arch in GPUS and "cannot run recursion" in str(error):
-                continue  # A stated limit of shaders.
+            if configuration.arch in GPUS and re.search(STATED_LIMITS, str(error)):
+                continue
             return Failure(configuration, type(error).__name__, str(error))
         if expected.divides_by_zero:
             return Failure(configuration, "wrong", "a division by zero went unreported")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import liangyi as ti
+from liangyi import _core, _program
 from liangyi.cli import explain
 from liangyi.runtime import inspection
 
@@ -261,6 +262,7 @@ def test_explain_describes_a_grid(report, gpu):
     assert "atomic update of bins" in said
     assert "reduction into total, with an accumulator for each thread" in said
     assert ("one atomic for each block" in said) == (gpu == "cuda")
-    assert ("a thread takes 4 neighbouring iterations" in said) == (gpu != "opengl")
+    is_narrow = gpu == "opengl" or "SwiftShader" in _core.device_of(_program.current()).name
+    assert ("a thread takes 4 neighbouring iterations" in said) != is_narrow
     assert re.search(r"no order, although line \d+ may read an element of 'bins'", said)
     assert "scalar" not in said
