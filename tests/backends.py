@@ -3,6 +3,7 @@
 A test of the `PORTABLE` files runs on the CPU, and a seeded sample of them also on each other back
 end; `--long` runs all on all. `--backend NAME` runs all of them, and the tests that take the `gpu`
 fixture, on that back end alone. CUDA means the stand-in driver unless `--hardware` is given.
+Metal means a Vulkan device within Metal's limits, and each shader must also translate to Metal.
 """
 
 import ctypes
@@ -15,11 +16,12 @@ from pathlib import Path
 import pytest
 
 import liangyi as ti
+import spirv_cross
 from liangyi.runtime import arch
 
 TESTS = Path(__file__).parent
 STAND_IN = TESTS.parent / "build/dev/lib/libcuda_stand_in.so"
-GPUS = ("cuda", "vulkan", "opengl")
+GPUS = ("cuda", "vulkan", "opengl", "metal")
 BACKENDS = ("cpu", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
@@ -27,14 +29,14 @@ PORTABLE = (
     "autodiff/test_tape.py",
     "autodiff/test_wrong_gradients.py",
 )  # fmt: skip
-ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48}
+ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48, "metal": 48}
 NEVER_SAMPLED = (
     "test_an_inner_loop_of_any_length",
     "test_the_example_lowers_its_loss",
     "test_random_programs",
     "test_rounds_of_activating_and_clearing_do_not_grow",
 )
-SHADERS = ("vulkan", "opengl")
+SHADERS = ("vulkan", "opengl", "metal")
 
 # Tests that cannot hold on some back ends: (why, where, names).
 EXCEPTIONS = (
@@ -64,6 +66,11 @@ EXCEPTIONS = (
         GPUS,
         """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
         test_arrays_past_i32 test_fields_past_i32""",
+    ),
+    (
+        "an array whose rows are aligned gets a variant of its own",
+        ("cuda", "vulkan", "metal"),
+        "test_variants_are_compiled_once_and_not_for_extents",
     ),
     (
         "they recurse",
@@ -111,7 +118,10 @@ def pytest_generate_tests(metafunc):
     path = metafunc.definition.path
     if "gpu" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only_on")
-        metafunc.parametrize("_backend", only.args if only else GPUS, indirect=True)
+        names = only.args if only else GPUS
+        if "vulkan" in names and "metal" not in names:
+            names += ("metal",)
+        metafunc.parametrize("_backend", names, indirect=True)
     elif is_portable(path):
         name = metafunc.definition.name
         barred = {each for _, where, names in EXCEPTIONS if name in names.split() for each in where}
@@ -133,6 +143,18 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Skips a test that has run, here or in a child, as far as a device without f64 can."""
+    try:
+        return (yield)
+    except (ti.TaichiCompilationError, AssertionError) as failure:
+        is_lacking = "device cannot run arithmetic on f64" in str(failure)
+        if is_lacking and item.funcargs.get("_backend") in SHADERS:
+            pytest.skip("the device has no f64")
+        raise
 
 
 class StandIn:
@@ -168,8 +190,24 @@ def cuda_stand_in(request, monkeypatch):
     return StandIn()
 
 
+@pytest.fixture
+def metal(monkeypatch, tmp_path_factory):
+    """Gives a function that makes ti.metal available. Every shader from then on must translate."""
+    folders = []
+
+    def allow():
+        folders.append(tmp_path_factory.mktemp("spirv"))
+        monkeypatch.setenv("LIANGYI_METAL_LIMITS", "1")
+        monkeypatch.setenv("LIANGYI_SAVE_SPIRV", str(folders[-1]))
+
+    yield allow
+    for folder in folders:
+        for shader in folder.iterdir():
+            spirv_cross.to_metal(shader)
+
+
 @pytest.fixture(autouse=True)
-def _backend(request, monkeypatch, assembler):
+def _backend(request, monkeypatch, assembler, metal):
     """Makes every `ti.init` of a test choose its back end."""
     name = getattr(request, "param", "cpu")
     if name == "cpu":
@@ -180,6 +218,8 @@ def _backend(request, monkeypatch, assembler):
     monkeypatch.setenv("LIANGYI_SOFTWARE_GPU", "1")
     is_stood_in = name == "cuda" and not request.config.getoption("hardware")
     driver = request.getfixturevalue("cuda_stand_in") if is_stood_in else None
+    if name == "metal":
+        metal()
     assert arch.problem_with(arch.Arch[name]) is None  # The CPU must not pass in its place.
     yield name
     crash = driver and driver.library.stand_in_recover()

@@ -31,5 +31,7 @@ jobs:
           path: build/ccache
           key: ccache-${{ github.sha }}
           restore-keys: ccache-
+      - if: inputs.long
+        uses: mamba-org/setup-micromamba@v2
       - run: ./dev test --all ${{ inputs.long && '--long' || '' }}
       - run: ./dev lint

@@ -40,8 +40,16 @@ def test_a_software_driver_is_used_only_on_request(monkeypatch, cuda_stand_in):
 
 
 def test_a_refusal_gives_each_reason():
-    with pytest.raises(RuntimeError, match=r"metal, dx11: .*no such back end\n  cuda: TI_ENABLE"):
-        ti.init([ti.metal, ti.dx11, ti.cuda], enable_fallback=False)
+    with pytest.raises(RuntimeError, match=r"dx12, dx11: .*no such back end\n  cuda: TI_ENABLE"):
+        ti.init([ti.dx12, ti.dx11, ti.cuda], enable_fallback=False)
+
+
+def test_metal_needs_a_mac_or_its_limits(metal):
+    with pytest.raises(RuntimeError, match="metal: it needs a Mac; LIANGYI_METAL_LIMITS=1"):
+        ti.init(ti.metal, enable_fallback=False)
+    metal()
+    ti.init(ti.gpu, enable_fallback=False)
+    assert ti.cfg.arch == ti.metal
 
 
 @pytest.mark.parametrize(

@@ -7,21 +7,29 @@ import numpy as np
 import pytest
 
 import liangyi as ti
+from liangyi.runtime.arch import is_extension_supported
 
-BACKENDS = ["cc", "vulkan", "opengl"]
+BACKENDS = ["cc", "vulkan", "opengl", "metal"]
 INTEGERS = {f"{k}{bits}": np.dtype(f"{k}{bits // 8}") for k in "iu" for bits in (8, 16, 32, 64)}
 REALS = {f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)}
 TYPES = INTEGERS | REALS
+
+
+@ti.func
+def nonzero(y):
+    return ti.select(y == 0, y + ti.u8(3), y)
+
 
 INTEGER_OPERATIONS = {
     "+": lambda x, y: x + y,
     "-": lambda x, y: x - y,
     "*": lambda x, y: x * y,
-    "//": lambda x, y: x // y,
-    "%": lambda x, y: x % y,
-    "raw_div": lambda x, y: ti.raw_div(x, y),
-    "raw_mod": lambda x, y: ti.raw_mod(x, y),
+    "//": lambda x, y: x // nonzero(y),
+    "%": lambda x, y: x % nonzero(y),
+    "raw_div": lambda x, y: ti.raw_div(x, nonzero(y)),
+    "raw_mod": lambda x, y: ti.raw_mod(x, nonzero(y)),
     "// 7": lambda x, y: x // ti.u8(7),
+    "// 8": lambda x, y: x // ti.u8(8),
     "% 8": lambda x, y: x % ti.u8(8),
     "<<": lambda x, y: x << y,
     ">>": lambda x, y: x >> y,
@@ -60,6 +68,8 @@ def awkward_values(dtype):
         return np.array([*values, *np.negative(values), np.nan], dtype)
     limits = np.iinfo(dtype)
     values = [0, 1, 2, 7, 33, 100, limits.max // 3, limits.max - 1, limits.max]
+    values += np.random.default_rng(0).integers(limits.min, limits.max, 6, dtype).tolist()
+    values += [value >> 4 * dtype.itemsize - 1 for value in values[-3:]]
     return np.array(values + ([-1, -2, -7, -100, limits.min] if limits.min else []), dtype)
 
 
@@ -81,28 +91,43 @@ def all_results(name):
     return dict(zip(operations, out, strict=True))
 
 
-def all_casts():
-    """Every source type has its own array, and all results are gathered as their bits."""
-    sources = [awkward_values(dtype) for dtype in TYPES.values()]
-    sources[-1] = np.append(sources[-1], [1 + 2**-11 + 2**-40, 65519.999])  # Rounded only once.
-    sources = [np.resize(values, 24) for values in sources]
-    fields = [ti.field(getattr(ti, name), 24) for name in TYPES]
-    bits = [getattr(ti, f"u{8 * dtype.itemsize}") for dtype in TYPES.values()]
+def all_casts(names):
+    """Every source type has its own array, and all results are gathered as their bits. Each is
+    also cast back, which a driver is tempted to take for no cast at all."""
+    sources = [awkward_values(TYPES[name]) for name in names]
+    if "f64" in names:  # Rounded only once.
+        sources[-1] = np.append(sources[-1], [1 + 2**-11 + 2**-40, 65519.999])
+    sources[names.index("f32")][[2, 7, 12]] = 3.3e18, 2**32, -7.7e12
+    sources[names.index("u64")][[3, 4]] = 2**60 + 2**36, 2**60 + 2**36 + 1  # A tie, and none.
+    sources[names.index("u32")][3] = 0xE9AA5979  # Just short of a tie.
+    fields = [ti.field(getattr(ti, name), 24) for name in names]
     for field, values in zip(fields, sources, strict=True):
-        field.from_numpy(values)
+        field.from_numpy(np.resize(values, 24))
+
+    @ti.func
+    def cast(x, source: ti.template(), target: ti.template()):
+        safe = x
+        if ti.static(source in REALS and target in INTEGERS):  # Out of range it is undefined.
+            limits = ti.static(np.iinfo(TYPES[target]))
+            is_inside = ti.static(float(limits.min)) <= ti.f32(x) < ti.static(float(limits.max))
+            safe = ti.select(is_inside, x, ti.cast(0, ti.static(getattr(ti, source))))
+        return ti.cast(safe, ti.static(getattr(ti, target)))
+
+    @ti.func
+    def bits(x, name: ti.template()):
+        return ti.select(x != x, ti.u8(1), ti.bit_cast(x, ti.static(getattr(ti, "u" + name[1:]))))
 
     @ti.kernel
-    def convert(out: ti.types.ndarray()):
+    def convert(out: ti.types.ndarray(), a: ti.template()):
         for i in range(24):
-            for a, b in ti.static(ti.ndrange(len(fields), len(fields))):
-                x = fields[a][i]
-                if ti.static(a >= len(INTEGERS) > b):  # Out of range, the result is undefined.
-                    x = ti.select(0 <= x < 128, x, 0)
-                y = ti.cast(x, fields[b].dtype)
-                out[a, b, i] = ti.select(y != y, 1, ti.bit_cast(y, bits[b]))
+            for b in ti.static(range(len(names))):
+                y = cast(fields[a][i], names[a], names[b])
+                out[a, b, i, 0] = bits(y, names[b])
+                out[a, b, i, 1] = bits(cast(y, names[b], names[a]), names[a])
 
-    out = np.zeros((len(TYPES), len(TYPES), 24), np.uint64)
-    convert(out)
+    out = np.zeros((len(names), len(names), 24, 2), np.uint64)
+    for a in range(len(names)):  # SwiftShader takes minutes over all of them in one shader.
+        convert(out, a)
     return out
 
 
@@ -116,21 +141,48 @@ def through_llvm(compute, *arguments):
 @pytest.mark.parametrize("name", TYPES)
 def test_operations(start, backend, name):
     expected = through_llvm(all_results, name)
-    start(backend, fast_math=False)
+    start(backend, [name], fast_math=False)
     for operation, found in all_results(name).items():
-        if operation in ("/", "sqrt") and backend != "cc":  # The standards allow 2.5 to 5 ulp.
-            tolerance = 5 * np.finfo(np.float16 if name == "f16" else np.float32).eps
-            np.testing.assert_allclose(found, expected[operation], tolerance, err_msg=operation)
-        else:
-            np.testing.assert_array_equal(found, expected[operation], err_msg=operation)
+        np.testing.assert_array_equal(found, expected[operation], err_msg=operation)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_casts(start, backend):
-    expected = through_llvm(all_casts)
+    start(backend)
+    has_f64 = is_extension_supported(ti.cfg.arch, ti.extension.data64)
+    names = tuple(name for name in TYPES if has_f64 or name != "f64")
+    expected = through_llvm(all_casts, names)
     start(backend, fast_math=False)
-    names = list(TYPES)
-    assert {(names[a], names[b]) for a, b, _ in np.argwhere(all_casts() != expected)} == set()
+    wrong = np.argwhere(all_casts(names) != expected)
+    assert {(names[a], names[b]) for a, b, *_ in wrong} == set()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        ("f64", "f32"),
+        ("i32", "f32"),
+        ("u32", "f32"),
+        ("i64", "f32"),
+        ("i64", "f64"),
+        ("f32", "i32"),
+    ],
+)
+def test_a_cast_and_its_inverse_do_not_cancel(start, backend, outer, inner):
+    start(backend, [outer, inner])
+    there, back = getattr(ti, inner), getattr(ti, outer)
+
+    @ti.kernel
+    def round_trip(a: ti.types.ndarray()):
+        for i in a:
+            a[i] = ti.cast(ti.cast(a[i], there), back)
+
+    values = [1.1, -0.5] if outer in REALS else [2**24 + 3, 2 ** (int(outer[1:]) - 2) + 1]
+    a = np.array(values, TYPES[outer])
+    expected = a.astype(TYPES[inner]).astype(a.dtype)
+    round_trip(a)
+    assert a.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -156,7 +208,7 @@ def test_halves_round_to_even(start, backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("name", "fast"), [("f32", True), ("f32", False), ("f64", True)])
 def test_elementary_functions(start, backend, name, fast):
-    start(backend, fast_math=fast)
+    start(backend, [name], fast_math=fast)
     functions = {
         ti.sin: np.sin,
         ti.cos: np.cos,
@@ -179,7 +231,7 @@ def test_elementary_functions(start, backend, name, fast):
     out = np.zeros((len(ours), len(x)), x.dtype)
     apply(x, out)
     expected = [reference(x.astype(np.float64)) for reference in functions.values()]
-    if name == "f32" and fast:  # These are the driver's, and Vulkan promises no more.
-        np.testing.assert_allclose(out, expected, rtol=2**-11, atol=2**-11)
+    if name == "f32" and fast:  # `exp` and `log` are the driver's, and Vulkan promises no more.
+        np.testing.assert_allclose(out, expected, rtol=2**-20, atol=2**-21)
     else:
         np.testing.assert_allclose(out, expected, rtol=8 * np.finfo(x.dtype).eps)

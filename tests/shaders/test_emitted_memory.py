@@ -9,12 +9,17 @@ import liangyi as ti
 from liangyi.runtime import inspection
 from liangyi.runtime.arch import is_extension_supported
 
-GPUS = ["vulkan", "opengl"]
+GPUS = ["vulkan", "opengl", "metal"]
 BACKENDS = ["cc", *GPUS]
 
 
 def dtype_of(name):
     return np.dtype(f"{name[0]}{int(name[1:]) // 8}")
+
+
+def has_wide_atomics():
+    """Of the drivers that the tests use, those with f64 have them, except in OpenGL."""
+    return ti.cfg.arch != ti.opengl and is_extension_supported(ti.cfg.arch, ti.extension.data64)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -40,9 +45,9 @@ def test_a_narrow_store_leaves_its_neighbours_alone(start, backend, name):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", ["i8", "u16", "i32", "u32", "f16", "f32", "i64", "f64"])
 def test_contended_atomics(start, backend, name):
-    if backend == "opengl" and name.endswith("64"):
-        pytest.skip("llvmpipe has no 64-bit atomics")
-    start(backend, always_share=True)
+    start(backend, [name], always_share=True)
+    if name.endswith("64") and not has_wide_atomics():
+        pytest.skip("the device has no 64-bit atomics")
     values = np.random.default_rng(0).integers(-2, 3, 700).astype(dtype_of(name))
     bins = np.random.default_rng(1).integers(0, 7, 700).astype(np.int32)
     is_integer = name[0] != "f"
@@ -64,6 +69,53 @@ def test_contended_atomics(start, backend, name):
     np.add.at(expected[4], 0 * bins, values)
     scatter(values, bins, out)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("backend", GPUS)
+def test_sums_of_64_bit_integers_carry_on_any_device(start, backend):
+    start(backend)
+    values = np.random.default_rng(0).integers(-(2**50), 2**50, 700)
+
+    @ti.kernel
+    def scatter(values: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in values:
+            out[0, i * i % 3] += values[i]
+            out[1, i * i % 3] ^= values[i]
+            out[0, 2] += values[i]
+
+    out, expected = np.zeros((2, 2, 3), np.int64)
+    np.add.at(expected[0], np.arange(700) ** 2 % 3, values)
+    np.bitwise_xor.at(expected[1], np.arange(700) ** 2 % 3, values)
+    expected[0, 2] = values.sum()
+    scatter(values, out)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("backend", ["vulkan", "metal"])
+@pytest.mark.parametrize("name", ["i64", "f32"])
+def test_scans_that_a_device_may_lack_skip_inactive_lanes(start, backend, name):
+    start(backend)
+    group = ti.simt.subgroup
+
+    @ti.kernel
+    def scan(a: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            if i % 4 != 1:
+                out[0, i] = group.inclusive_max(a[i])
+                out[1, i] = group.exclusive_min(a[i])
+                out[2, i] = group.reduce_add(a[i])
+                out[3, i] = group.group_size()
+
+    a = (np.random.default_rng(0).integers(-99, 99, 128) << 33).astype(dtype_of(name))
+    out = np.zeros((4, 128), a.dtype)
+    scan(a, out)
+    active = np.arange(128) % 4 != 1
+    groups = a[active].reshape(-1, int(out[3, 0]) * 3 // 4)
+    largest, least, total, _ = out[:, active].reshape(4, *groups.shape)
+    np.testing.assert_array_equal(largest, np.maximum.accumulate(groups, 1))
+    np.testing.assert_array_equal(least[:, 1:], np.minimum.accumulate(groups, 1)[:, :-1])
+    assert (least[:, 0] == (np.inf if name == "f32" else 2**63 - 1)).all()
+    assert (total == groups.sum(1, keepdims=True)).all()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -169,7 +221,7 @@ def test_vulkan_takes_more_arrays_than_it_has_bindings_or_push_constants(start):
 def test_vulkan_moves_neighbours_together(start, capsys, monkeypatch, name, components):
     watcher = inspection.Watcher(["glsl"], lambda kernel, stage, text: print(text))
     monkeypatch.setattr(inspection, "_override", watcher)
-    start("vulkan")
+    start("vulkan", [name])
     declare = functools.partial(ti.Vector.field, components) if components else ti.field
     x, y = (declare(getattr(ti, name), 4099) for _ in range(2))
 

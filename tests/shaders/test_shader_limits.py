@@ -2,12 +2,14 @@
 
 import gc
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import liangyi as ti
+from liangyi.runtime.arch import is_extension_supported
 
 GPUS = ["vulkan", "opengl"]
 PAST_ONE_BINDING = 2**25 + 2**10  # Elements of 4 bytes.
@@ -69,21 +71,75 @@ def test_opengl_refuses_a_wide_atomic_at_its_line(start):
     assert f"line {line_of(scatter, '+= i')}" in str(raised.value)
 
 
-@pytest.mark.parametrize("backend", GPUS)
-def test_a_loop_that_the_driver_cuts_short_is_an_error(start, backend):
-    start(backend)
+def test_metal_refuses_what_it_lacks_at_its_line(start):
+    start("metal")
+    tops = ti.field(ti.i64, 3)
 
     @ti.kernel
-    def churn(n: ti.i32) -> ti.u32:
-        x = ti.u32(1)
-        ti.loop_config(serialize=True)
-        for _ in range(n):
-            x *= ti.u32(3)
-        return x
+    def scatter():
+        for i in range(100):
+            ti.atomic_max(tops[i % 3], i)
 
-    with pytest.raises(ti.TaichiRuntimeError, match=r"'churn' did not finish.*65535"):
-        churn(70_000)
-    assert churn(60_000) == pow(3, 60_000, 2**32)
+    @ti.kernel
+    def widen(x: ti.f32) -> ti.f32:
+        y = x + 1
+        return ti.f32(ti.sqrt(ti.f64(y) + 1))
+
+    with pytest.raises(ti.TaichiCompilationError, match="metal device has no 64-bit") as raised:
+        scatter()
+    assert f"line {line_of(scatter, 'atomic_max')}" in str(raised.value)
+    with pytest.raises(ti.TaichiCompilationError, match=r"metal device cannot .* f64") as raised:
+        widen(2)
+    assert f"line {line_of(widen, 'sqrt')}" in str(raised.value)
+    assert not is_extension_supported(ti.metal, ti.extension.data64)
+
+
+def test_metal_exchanges_doubles_with_fields_of_any_layout(start):
+    start("metal")
+    dense, sparse = ti.field(ti.f32, 8), ti.field(ti.f32)
+    fixed, word = ti.field(ti.types.quant.fixed(12, scale=0.25)), ti.BitpackedFields(32)
+    word.place(fixed)
+    ti.root.pointer(ti.i, 2).dense(ti.i, 4).place(sparse)
+    ti.root.dense(ti.i, 8).place(word)
+    for field in (dense, sparse, fixed):
+        field.from_numpy(np.arange(8) / 4)
+        found = field.to_numpy(np.float64)
+        assert found.dtype == np.float64 and (found == np.arange(8) / 4).all()
+        field.fill(1.5)
+        assert field[7] == 1.5
+
+
+def test_a_folder_for_shaders_that_is_missing_is_named(start, monkeypatch, tmp_path):
+    start("vulkan")
+    monkeypatch.setenv("LIANGYI_SAVE_SPIRV", str(tmp_path / "absent"))
+    with pytest.raises(RuntimeError, match=r"LIANGYI_SAVE_SPIRV: cannot write .*absent"):
+        mark_ends(np.zeros(2, np.int32))
+
+
+@ti.kernel
+def power_of_three(n: ti.i32) -> ti.u32:
+    x = ti.u32(1)
+    ti.loop_config(serialize=True)
+    for _ in range(n):
+        x *= ti.u32(3)
+    return x
+
+
+def cuts_loops_short():
+    """Only older versions of Mesa do."""
+    try:
+        assert power_of_three(70_000) == pow(3, 70_000, 2**32)
+    except ti.TaichiRuntimeError as error:
+        assert re.search(r"'power_of_three' did not finish.*65535", str(error))
+        return True
+    return False
+
+
+@pytest.mark.parametrize("backend", GPUS)
+def test_a_long_loop_is_right_or_an_error_if_the_driver_cuts_it_short(start, backend):
+    start(backend)
+    cuts_loops_short()
+    assert power_of_three(60_000) == pow(3, 60_000, 2**32)
 
 
 @pytest.mark.parametrize("backend", GPUS)
@@ -100,6 +156,8 @@ def test_a_loop_that_was_cut_short_is_never_silent(start, backend, capfd):
         gc.collect()
 
     start(backend)
+    if not cuts_loops_short():
+        pytest.skip("this driver finishes every loop")
     x = ti.ndarray(ti.i32, 2)
     churn_with_a_kernel_that_is_then_dropped(x)
     with pytest.raises(ti.TaichiRuntimeError, match="'churn' did not finish"):
@@ -142,8 +200,12 @@ VALIDATED = {
         ("", "vulkan and (memory or profiler or larger or cuts)"),
         pytest.param("", "vulkan and arithmetic", marks=pytest.mark.long),
         ("narrow_storage,float_atomics,mapping,tuning", "vulkan and memory"),
-        ("i64,subgroups,narrow_storage", "vulkan and memory and (8 or 32 or reversed)"),
-        ("i64,float_atomics,tuning", "opengl and memory and (f32 or shared)"),
+        (
+            "i64,subgroups,narrow_storage",
+            "vulkan and memory and (8 or 32 or reversed) and not scans",
+        ),
+        ("i64", "vulkan and (i64 or u64 or casts or carry)"),
+        ("i64,float_atomics,tuning", "opengl and (memory and (f32 or shared or carry) or i64)"),
     ],
 )
 def test_lesser_devices_under_the_validation_layer(python, without, chosen):
@@ -180,7 +242,7 @@ def test_a_device_with_only_32_bits(python, backend):
         x = np.linspace(0, 1, 9, dtype=np.float32)
         found = x.copy()
         wave(found)
-        np.testing.assert_allclose(found, np.sin(x) + np.tan(x) - 8 + x**1.5, atol=2e-3)
+        np.testing.assert_allclose(found, np.sin(x) + np.tan(x) - 8 + x**1.5, rtol=1e-6)
         wide(x)
         """,
         env={"LIANGYI_SHADER_WITHOUT": "i64"},
