@@ -1,13 +1,22 @@
-"""NVIDIA's assembler, where the toolkit is installed."""
+"""NVIDIA's assembler, from the toolkit or from the packages that `./dev test --all` installs."""
 
 import re
 import shutil
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
-PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
+_PACKAGED = Path(sysconfig.get_path("platlib"), "nvidia/cu13")
+TOOLKIT = _PACKAGED if (_PACKAGED / "bin/ptxas").exists() else Path("/usr/local/cuda")
+PTXAS = shutil.which("ptxas", path=TOOLKIT / "bin") or shutil.which("ptxas")
 ARCHITECTURES = ("sm_75", "sm_90")
+
+
+def pytest_configure(config):
+    if config.getoption("--all") and PTXAS is None:
+        raise pytest.UsageError("--all needs ptxas, which ./dev test --all installs")
 
 
 class Assembler:

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import liangyi as ti
+from ptxas import TOOLKIT
 
 pytestmark = pytest.mark.only_on("cuda")
 Array = ti.types.ndarray()
 SRC = Path(__file__).parents[2] / "src"
-HEADER = Path("/usr/local/cuda/include/cuda.h")
+HEADER = TOOLKIT / "include/cuda.h"
 
 PREFIXES = {
     "Result": "CUDA_ERROR_",
