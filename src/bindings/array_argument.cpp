@@ -7,6 +7,7 @@
 
 #include "bindings/container.h"
 #include "bindings/dlpack_abi.h"
+#include "bindings/hooks.h"
 #include "bindings/numpy_abi.h"
 #include "support/error.h"
 
@@ -14,12 +15,6 @@ namespace nb = nanobind;
 
 namespace ly::bindings {
 namespace {
-
-nb::handle interop() {
-  static PyObject* module = nullptr;
-  if (module == nullptr) module = nb::module_::import_("liangyi.data.interop").release().ptr();
-  return module;
-}
 
 [[noreturn]] void refuse_element_type(PyObject* array, const std::string& name) {
   const nb::object dtype = nb::getattr(array, "dtype", nb::str("an unknown type"));
@@ -103,7 +98,7 @@ PassedArray ArrayReader::read(PyObject* source, const std::string& name) {
     return passed;
   }
   if (!staged_) staged_ = nb::dict();
-  passed.exported = interop().attr("export_array")(nb::handle(source), name, staged_);
+  passed.exported = hook("export_array")(nb::handle(source), name, staged_);
   if (const numpy::Array* array = numpy::as_array(passed.exported.ptr())) {
     read_numpy(*array, name, passed);
   } else {
@@ -113,7 +108,7 @@ PassedArray ArrayReader::read(PyObject* source, const std::string& name) {
 }
 
 PassedArray ArrayReader::read_gradient(const PassedArray& array, const std::string& name) {
-  return read_companion(array, interop().attr("gradient_of")(nb::handle(array.source), name), name);
+  return read_companion(array, hook("gradient_of")(nb::handle(array.source), name), name);
 }
 
 PassedArray ArrayReader::read_companion(const PassedArray& array, nb::object gradient,
@@ -129,11 +124,11 @@ PassedArray ArrayReader::read_companion(const PassedArray& array, nb::object gra
 }
 
 void ArrayReader::note_write(const PassedArray& array) {
-  if (array.exported) interop().attr("note_write")(nb::handle(array.source));
+  if (array.exported) hook("note_write")(nb::handle(array.source));
 }
 
 void ArrayReader::write_back() const {
-  if (staged_ && nb::len(staged_) != 0) interop().attr("write_back")(staged_);
+  if (staged_ && nb::len(staged_) != 0) hook("write_back")(staged_);
 }
 
 }  // namespace ly::bindings

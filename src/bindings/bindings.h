@@ -5,6 +5,7 @@
 namespace ly::bindings {
 
 // Each adds one part of `liangyi._core`; module.cpp calls them in this order.
+void bind_hooks(nanobind::module_& module);
 void bind_types(nanobind::module_& module);
 void bind_threads(nanobind::module_& module);
 void bind_expr(nanobind::module_& module);

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings/expr.h"
+#include "bindings/hooks.h"
 
 namespace nb = nanobind;
 
@@ -23,7 +24,7 @@ bool is_number(nb::handle object) {
 /// A NumPy scalar as a number, a Python matrix as lists, or a captured number that changes as a
 /// kernel value, of `type` if there is one. Raises for what is no value at all.
 nb::object plain_data(nb::handle object, std::optional<Scalar> type = std::nullopt) {
-  return nb::module_::import_("liangyi.lang.values").attr("plain_data")(object, type);
+  return hook("plain_data")(object, type);
 }
 
 std::optional<Bits> bits_if_fits(Scalar type, nb::handle integer) {

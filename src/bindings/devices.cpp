@@ -8,6 +8,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/dlpack_abi.h"
+#include "bindings/hooks.h"
 #include "bindings/interpreter_lock.h"
 #include "codegen/source/system_compiler.h"
 #include "driver/engine.h"
@@ -27,8 +28,7 @@ runtime::Accelerator::Turn cuda_turn() {
 std::vector<runtime::QueueHandle> foreign_streams() {
   const InterpreterScope scope(InterpreterScope::Lock::held);
   return calling_python([] {
-    const nb::object streams =
-        nb::module_::import_("liangyi.data.cuda_memory").attr("foreign_streams")();
+    const nb::object streams = hook("foreign_streams")();
     return nb::cast<std::vector<runtime::QueueHandle>>(streams);
   });
 }

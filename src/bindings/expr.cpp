@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/hooks.h"
 #include "frontend/algebra.h"
 
 namespace nb = nanobind;
@@ -47,8 +48,6 @@ constexpr Operator kOperators[] = {
 using Method = Tensor (*)(Emitter&, const Tensor&);
 using PairMethod = Tensor (*)(Emitter&, const Tensor&, const Tensor&);
 using NormMethod = Tensor (*)(Emitter&, const Tensor&, const std::optional<Tensor>&);
-
-nb::module_ primitives() { return nb::module_::import_("liangyi.types.primitives"); }
 
 Expr operate(Session& session, Binary op, nb::handle left, nb::handle right) {
   const Tensor a = session.value(left);
@@ -103,7 +102,7 @@ Expr numpy_function(const Expr& self, nb::handle function, nb::handle /*method*/
   for (const Operator& entry : kOperators) {
     if (entry.numpy == name) return operate(*self.session, entry.op, operands[0], operands[1]);
   }
-  const nb::object advice = nb::module_::import_("liangyi.lang.values").attr("counterpart")(name);
+  const nb::object advice = hook("counterpart")(name);
   reject(ErrorKind::type, "NumPy's {} cannot take a kernel value{}", name,
          nb::cast<std::string>(advice));
 }
@@ -178,7 +177,7 @@ void bind_methods(nb::class_<Expr>& type) {
     type.def(name, call, "eps"_a = nb::none());
   }
   const auto convert = [](const Expr& self, nb::handle dtype) {
-    const auto to = nb::cast<Scalar>(primitives().attr("resolve_dtype")(dtype).attr("scalar"));
+    const auto to = nb::cast<Scalar>(hook("resolve_dtype")(dtype).attr("scalar"));
     return self.session->wrap(cast(self.session->emitter, self.session->value(self), to));
   };
   type.def("cast", convert, "dtype"_a.none());
@@ -210,8 +209,7 @@ void bind_structure(nb::class_<Expr>& type) {
            })
       .def("is_tensor", [](const Expr& self) { return self.shape().rank > 0; })
       .def("is_struct", [](const Expr&) { return false; })
-      .def("element_type",
-           [](const Expr& self) { return primitives().attr("dtype_of_scalar")(self.type()); })
+      .def("element_type", [](const Expr& self) { return hook("dtype_of_scalar")(self.type()); })
       .def("__len__", [](const Expr& self) { return size_along(self, 0); })
       .def("__iter__", [](const Expr& self) { return nb::iter(parts(self)); })
       .def("__getattr__", attribute)

@@ -11,6 +11,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/bound_kernel.h"
+#include "bindings/hooks.h"
 #include "bindings/kernel_call.h"
 #include "bindings/python_errors.h"
 #include "driver/field.h"
@@ -93,10 +94,8 @@ PyObject* represent(PyObject* self) {
 }
 
 PyObject* reduce(PyObject* self, PyObject*) {
-  return guarded<PyObject*>(nullptr, [&] {
-    const nb::object reducer = nb::module_::import_("liangyi._pickling").attr("reduce_kernel");
-    return reducer(nb::handle(self)).release().ptr();
-  });
+  return guarded<PyObject*>(
+      nullptr, [&] { return hook("reduce_kernel")(nb::handle(self)).release().ptr(); });
 }
 
 /// A copy of a kernel is the kernel, as with a function.

@@ -5,6 +5,7 @@ NB_MODULE(_core, module) {
   module.doc() = "The compiler and the runtime of Liangyi. Nothing here is public.";
   // Fields and kernels are often globals, which Python need not free before it exits.
   nanobind::set_leak_warnings(false);
+  bind_hooks(module);
   bind_types(module);
   bind_threads(module);
   bind_expr(module);

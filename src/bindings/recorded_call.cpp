@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "bindings/array_argument.h"
+#include "bindings/hooks.h"
 #include "bindings/python_caller.h"
 #include "driver/engine.h"
 #include "support/error.h"
@@ -104,12 +105,6 @@ std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
   return hash ^ (hash >> 29U);
 }
 
-nb::handle companions_module() {
-  static PyObject* module = nullptr;
-  if (module == nullptr) module = nb::module_::import_("liangyi.ad._companions").release().ptr();
-  return module;
-}
-
 /// The parameters for one `add_array` of a kernel's draft.
 auto members_of(const driver::Kernel& kernel, std::size_t argument) {
   return std::ranges::equal_range(kernel.signature().arrays, static_cast<int>(argument), {},
@@ -143,7 +138,7 @@ class Arrays {
       } else if (supplied != nullptr) {
         roles_.push_back(supplied->roles.at(step.argument));
       } else {
-        const bool has = nb::cast<bool>(companions_module().attr("has_companion")(source, kind));
+        const bool has = nb::cast<bool>(hook("has_companion")(source, kind));
         roles_.push_back(has ? Role::active : Role::constant);
       }
     }
@@ -167,9 +162,8 @@ class Arrays {
       const CallPlan::Array& step = plan_.arrays[k];
       const std::string& name = kernel.signature().arrays[parameter_].name;
       nb::object companion =
-          supplied != nullptr
-              ? supplied->supply(step.argument, is_written(kernel, passed_.size()))
-              : companions_module().attr("companion_of")(nb::handle(passed_[k].source), kind, name);
+          supplied != nullptr ? supplied->supply(step.argument, is_written(kernel, passed_.size()))
+                              : hook("companion_of")(nb::handle(passed_[k].source), kind, name);
       pass(passed_.emplace_back(reader_.read_companion(passed_[k], std::move(companion), name)),
            step, invocation);
     }

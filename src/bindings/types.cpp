@@ -1,6 +1,7 @@
 // The primitive types, and the one translation of the library's errors into Python's.
 
 #include "bindings/bindings.h"
+#include "bindings/hooks.h"
 #include "bindings/value_argument.h"
 #include "support/error.h"
 #include "support/scalar.h"
@@ -10,24 +11,21 @@ namespace nb = nanobind;
 namespace ly::bindings {
 namespace {
 
-nb::object exception_class(ErrorKind kind) {
-  const auto ours = [](const char* name) -> nb::object {
-    return nb::module_::import_("liangyi.lang.exception").attr(name);
-  };
+nb::handle exception_class(ErrorKind kind) {
   switch (kind) {
-    case ErrorKind::compilation: return ours("TaichiCompilationError");
-    case ErrorKind::syntax: return ours("TaichiSyntaxError");
-    case ErrorKind::name: return ours("TaichiNameError");
-    case ErrorKind::type: return ours("TaichiTypeError");
-    case ErrorKind::index: return ours("TaichiIndexError");
-    case ErrorKind::runtime: return ours("TaichiRuntimeError");
-    case ErrorKind::runtime_type: return ours("TaichiRuntimeTypeError");
-    case ErrorKind::assertion: return ours("TaichiAssertionError");
-    case ErrorKind::value: return nb::borrow(PyExc_ValueError);
-    case ErrorKind::memory: return nb::borrow(PyExc_MemoryError);
+    case ErrorKind::compilation: return hook("TaichiCompilationError");
+    case ErrorKind::syntax: return hook("TaichiSyntaxError");
+    case ErrorKind::name: return hook("TaichiNameError");
+    case ErrorKind::type: return hook("TaichiTypeError");
+    case ErrorKind::index: return hook("TaichiIndexError");
+    case ErrorKind::runtime: return hook("TaichiRuntimeError");
+    case ErrorKind::runtime_type: return hook("TaichiRuntimeTypeError");
+    case ErrorKind::assertion: return hook("TaichiAssertionError");
+    case ErrorKind::value: return PyExc_ValueError;
+    case ErrorKind::memory: return PyExc_MemoryError;
     case ErrorKind::state: break;
   }
-  return nb::borrow(PyExc_RuntimeError);
+  return PyExc_RuntimeError;
 }
 
 void raise(nb::handle type, const std::string& text) {
