@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _program
-from liangyi.types.primitives import ALL_TYPES
+from liangyi._base import programs
+from liangyi._base.primitives import ALL_TYPES
 
 vec3 = ti.types.vector(3, ti.f32)
 Array = ti.types.ndarray()
@@ -61,10 +61,10 @@ def test_variants_are_compiled_once_and_not_for_extents():
     for shape in [(8, 8), (100, 9), (1, 33), (0, 7)]:
         number(np.zeros(shape, np.int32))
     number(ti.ndarray(ti.i32, (5, 5)))
-    assert _program.current().executable_count == 1
+    assert programs.current().executable_count == 1
     for _ in range(2):
         number(np.zeros((8, 8), np.int32, order="F"))
-    assert (number._specializations, _program.current().executable_count) == (2, 2)
+    assert (number._specializations, programs.current().executable_count) == (2, 2)
 
 
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)

@@ -134,7 +134,8 @@ def test_no_alias_hides_a_real_module():
         if name.startswith("liangyi.") and not hasattr(module, "__file__")
     ]
     assert package / "lang/impl" in made_up
-    assert [path for path in made_up if path.is_dir() or path.with_suffix(".py").exists()] == []
+    sources = [file for path in made_up for file in (path / "__init__.py", path.with_suffix(".py"))]
+    assert [file for file in sources if file.exists()] == []
 
 
 MISSING = [path for paths in missing.NAMES.values() for path in paths.split()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from liangyi._extras import MissingExtraError, require
+from liangyi._base.extras import MissingExtraError, require
 
 ROOT = Path(__file__).parent.parent
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi.lang.exception import TaichiIndexError
-from liangyi.types.primitives import ALL_TYPES
+from liangyi._base.errors import TaichiIndexError
+from liangyi._base.primitives import ALL_TYPES
 
 vec3 = ti.types.vector(3, ti.f32)
 

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _program
-from liangyi.types.primitives import ALL_TYPES
+from liangyi._base import programs
+from liangyi._base.primitives import ALL_TYPES
 from test_fields import resident_megabytes
 
 vec3 = ti.types.vector(3, ti.f32)
@@ -258,7 +258,7 @@ def test_equal_kernels_share_code_and_not_data():
         number(x, k)
         assert x.to_numpy().tolist() == [k, k + 1, k + 2]
     gc.collect()
-    assert (number._specializations, _program.current().executable_count) == (1, 1)
+    assert (number._specializations, programs.current().executable_count) == (1, 1)
 
 
 @ti.data_oriented

@@ -1,8 +1,13 @@
 """Dependencies point one way, in C++ and in Python, and the architecture page is true of them."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
+
+import pytest
+
+import liangyi
 
 ROOT = Path(__file__).parent.parent
 SRC, PACKAGE = ROOT / "src", ROOT / "python/liangyi"
@@ -53,24 +58,115 @@ def test_the_places_to_add_things_exist():
     assert [n for n in names if not any((top / n).exists() for top in (SRC, PACKAGE, ROOT))] == []
 
 
-def test_python_imports_point_one_way():
-    """Only imports at the top of a module count, since others cannot make a cycle at start-up."""
+def module_name(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    )
+
+
+MODULES = {module_name(file): file for file in PACKAGE.rglob("*.py")} | {"liangyi._core": None}
+
+# The modules that import by a computed name, each with a pattern for those of ours that it reaches.
+COMPUTED_IMPORTS = {
+    "liangyi": "|".join(f"liangyi.{path.partition(':')[0]}" for path in liangyi._LAZY.values()),
+    "liangyi._base.extras": None,  # Other packages.
+    "liangyi._translate.pickling": None,  # The module of a pickled kernel.
+    "liangyi.compat": None,  # What a program has asked for as `taichi.x`.
+    "liangyi.cli.bench": r"liangyi.bench.commands.\w+",
+    "liangyi.bench.micro.registry": r"liangyi.bench.micro.plans.\w+",
+    "liangyi.bench.micro.plans.shared": "liangyi",
+    "liangyi.bench.worker.adapters": "liangyi",
+    "liangyi.bench.worker.application": r"liangyi.bench.apps.\w*programs.\w+",
+}
+
+
+def written_imports(node, runs=True):
+    """Each dotted name that is imported at any depth, and whether the import can ever run."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, runs) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        assert node.level == 0, "relative imports are not followed"
+        yield from ((f"{node.module}.{alias.name}", runs) for alias in node.names)
+    is_guard = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in ast.iter_child_nodes(node):
+        yield from written_imports(child, runs and not (is_guard and child in node.body))
+
+
+def imports_of(module, source):
+    """The modules of ours that it imports, each with whether the import can ever run."""
+    names = list(written_imports(ast.parse(source)))
+    if re.search(r"\b(import_module|__import__)\(", source):
+        pattern = COMPUTED_IMPORTS[module]
+        reached = [name for name in MODULES if pattern and re.fullmatch(pattern, name)]
+        assert reached or pattern is None, module
+        names += [(name, True) for name in reached]
+    found = set()
+    for name, runs in names:
+        name = name if name in MODULES else name.rpartition(".")[0]
+        if name not in MODULES:
+            continue
+        found.add((name, runs))
+        # The packages around a module run first, unless the importer is itself inside them.
+        while (name := name.rpartition(".")[0]) in MODULES:
+            if not f"{module}.".startswith(f"{name}."):
+                found.add((name, runs))
+    return found
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return {name: imports_of(name, file.read_text()) for name, file in MODULES.items() if file}
+
+
+def test_imports_are_seen_wherever_they_stand():
+    source = """
+if TYPE_CHECKING:
+    from liangyi.ad import Tape
+else:
+    import liangyi.math
+class A:
+    def f(self):
+        from liangyi.data import snode
+"""
+    assert imports_of("liangyi.types.quant", source) == {
+        ("liangyi.ad", False),
+        ("liangyi.math", True),
+        ("liangyi.data", True),
+        ("liangyi.data.snode", True),
+    }
+    with pytest.raises(KeyError):
+        imports_of("liangyi.types.quant", "importlib.import_module(name)")
+
+
+def test_python_imports_point_down_the_layers(imports):
+    """Those for annotations alone count too, since they also say what a layer knows of."""
     rows = [names for names, _ in rows_under("Modules")]
     ranks = {name: rank for rank, names in enumerate(rows) for name in names}
 
-    def rank_of(parts):
-        return ranks.get(".".join(parts[:2]), ranks.get(parts[0]))
+    def top_of(module):
+        return [*module.split("."), "__init__"][1]
 
-    wrong = []
-    for file in PACKAGE.rglob("*.py"):
-        own = file.relative_to(PACKAGE).with_suffix("").parts
-        if own[0] in ("__init__", "__main__"):
-            continue
-        assert rank_of(own) is not None, f"the page does not list {own[0]}"
-        for node in ast.parse(file.read_text()).body:
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "liangyi":
-                for alias in node.names:
-                    parts = [*node.module.split(".")[1:], alias.name]
-                    if (rank_of(parts) or 0) > rank_of(own):
-                        wrong.append(f"{'.'.join(own)} imports {'.'.join(parts)}")
-    assert wrong == []
+    assert set(ranks) == set(map(top_of, MODULES))
+    upward = [
+        f"{module} imports {name}"
+        for module, names in imports.items()
+        for name, _ in names
+        if ranks[top_of(name)] > ranks[top_of(module)]
+    ]
+    assert upward == []
+
+
+def test_python_files_form_no_circle(imports):
+    """Imports for annotations never run, and two classes of one layer may each name the other."""
+    graph = {module: {name for name, runs in names if runs} for module, names in imports.items()}
+    graphlib.TopologicalSorter(graph).prepare()  # Its error lists the files of a circle.
+
+
+def test_native_code_reaches_the_package_only_through_its_hooks():
+    native = "".join(file.read_text() for file in [*SRC.rglob("*.h"), *SRC.rglob("*.cpp")])
+    imported = re.findall(r"\b(?:import_|PyImport_\w+)\(([^)]*)\)", native)
+    assert set(imported) == {'"numpy"', '"warnings"'}
+
+    python = "".join(file.read_text() for file in PACKAGE.rglob("*.py"))
+    offered = re.findall(r"^@native_hook\n(?:def|class) (\w+)", python, re.M)
+    assert sorted(offered) == sorted(set(re.findall(r'\bhook\("(\w+)"\)', native)))

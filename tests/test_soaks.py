@@ -9,7 +9,7 @@ import time
 import pytest
 
 import liangyi as ti
-from liangyi import _program
+from liangyi._base import programs
 
 
 def sizes(short, long):
@@ -131,7 +131,7 @@ def test_the_code_of_dropped_kernels_is_freed():
     for k in range(300):
         made(k)
         gc.collect(1)
-    assert _program.current().executable_count < 100
+    assert programs.current().executable_count < 100
     assert kept() == -1
 
 

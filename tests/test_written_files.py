@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _files, export
+from liangyi import export
+from liangyi._base import files
 from liangyi.bench import storage
 from liangyi.cli import probe
 from liangyi.distributed import Grid
@@ -68,9 +69,9 @@ def test_each_writer_keeps_permissions_and_links(name, tmp_path):
 
 def test_a_draft_is_private_and_a_new_file_follows_the_umask(tmp_path):
     (tmp_path / "plain").touch()
-    _files.write_bytes(tmp_path / "new", b"")
+    files.write_bytes(tmp_path / "new", b"")
     assert (tmp_path / "new").stat().st_mode == (tmp_path / "plain").stat().st_mode
-    with _files.replacing(tmp_path / "new") as draft:
+    with files.replacing(tmp_path / "new") as draft:
         assert os.stat(draft).st_mode & 0o077 == 0
 
 
@@ -80,7 +81,7 @@ def test_the_owner_stays_and_the_time_moves_on(tmp_path):
     owner = (123, 456) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     os.chown(path, *owner)
     os.utime(path, (0, 0))
-    _files.write_bytes(path, b"new")
+    files.write_bytes(path, b"new")
     assert (path.stat().st_uid, path.stat().st_gid) == owner
     assert path.stat().st_mtime > 0
 
@@ -88,11 +89,11 @@ def test_the_owner_stays_and_the_time_moves_on(tmp_path):
 def test_a_second_name_and_a_pipe_get_the_contents(tmp_path):
     (tmp_path / "a").touch()
     os.link(tmp_path / "a", tmp_path / "b")
-    _files.write_bytes(tmp_path / "a", b"new")
+    files.write_bytes(tmp_path / "a", b"new")
     assert (tmp_path / "b").read_bytes() == b"new"
     os.mkfifo(tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:
         reading = pool.submit((tmp_path / "pipe").read_bytes)
-        _files.write_bytes(tmp_path / "pipe", b"new")
+        files.write_bytes(tmp_path / "pipe", b"new")
     assert reading.result() == b"new"
     assert sorted(os.listdir(tmp_path)) == ["a", "b", "pipe"]

@@ -1,52 +1,10 @@
-"""Liangyi compiles data-parallel kernels written in Python. `import liangyi as ti`."""
+"""The names of the language. `liangyi` exports them all, together with the libraries.
 
-import importlib as _importlib
-import typing as _typing
+A library whose kernels need them imports this module as `ti`, and so not the package above it.
+"""
 
-from liangyi import compat, experimental, math, profiler, types
-from liangyi.colors import hex_to_rgb, rgb_to_hex
-from liangyi.compat import paths as _paths
-from liangyi.compat import retired as _retired
-from liangyi.data import (
-    Field,
-    FieldsBuilder,
-    Layout,
-    MatrixField,
-    MatrixNdarray,
-    Ndarray,
-    ScalarField,
-    ScalarNdarray,
-    SNode,
-    StructField,
-    VectorNdarray,
-    axes,
-    field,
-    ndarray,
-    root,
-)
-from liangyi.data.snode import (
-    BitpackedFields,
-    deactivate_all_snodes,
-    i,
-    ij,
-    ijk,
-    ijkl,
-    ijl,
-    ik,
-    ikl,
-    il,
-    j,
-    jk,
-    jkl,
-    jl,
-    k,
-    kl,
-    l,
-)
-from liangyi.lang import simt
-from liangyi.lang.containers import get_addr
-from liangyi.lang.decompositions import eig, polar_decompose, solve, svd, sym_eig
-from liangyi.lang.exception import (
+from liangyi import experimental, math, profiler, simt, types
+from liangyi._base.errors import (
     TaichiAssertionError,
     TaichiCompilationError,
     TaichiNameError,
@@ -55,19 +13,11 @@ from liangyi.lang.exception import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
-from liangyi.lang.functions import func, pyfunc
-from liangyi.lang.kernel import data_oriented, kernel
-from liangyi.lang.matrix import Matrix, Vector
-from liangyi.lang.nodes import (
-    activate,
-    append,
-    deactivate,
-    is_active,
-    length,
-    no_activate,
-    rescale_index,
-)
-from liangyi.lang.ops import (
+from liangyi._translate.containers import get_addr
+from liangyi._translate.decompositions import eig, polar_decompose, solve, svd, sym_eig
+from liangyi._translate.decorators import func, pyfunc, real_func
+from liangyi._translate.kernel import data_oriented, kernel
+from liangyi._translate.ops import (
     abs,
     acos,
     asin,
@@ -106,8 +56,16 @@ from liangyi.lang.ops import (
     tanh,
     zero,
 )
-from liangyi.lang.real_functions import real_func
-from liangyi.lang.static import (
+from liangyi._translate.sparse_nodes import (
+    activate,
+    append,
+    deactivate,
+    is_active,
+    length,
+    no_activate,
+    rescale_index,
+)
+from liangyi._translate.static import (
     assume_in_range,
     block_local,
     cache_read_only,
@@ -119,8 +77,45 @@ from liangyi.lang.static import (
     static_assert,
     static_print,
 )
-from liangyi.lang.struct import Struct
-from liangyi.runtime import state as _state
+from liangyi._values.matrix import Matrix, Vector
+from liangyi._values.struct import Struct
+from liangyi.colors import hex_to_rgb, rgb_to_hex
+from liangyi.data import (
+    Field,
+    FieldsBuilder,
+    Layout,
+    MatrixField,
+    MatrixNdarray,
+    Ndarray,
+    ScalarField,
+    ScalarNdarray,
+    SNode,
+    StructField,
+    VectorNdarray,
+    axes,
+    field,
+    ndarray,
+    root,
+)
+from liangyi.data.snode import (
+    BitpackedFields,
+    deactivate_all_snodes,
+    i,
+    ij,
+    ijk,
+    ijkl,
+    ijl,
+    ik,
+    ikl,
+    il,
+    j,
+    jk,
+    jkl,
+    jl,
+    k,
+    kl,
+    l,
+)
 from liangyi.runtime.arch import (
     amdgpu,
     arm64,
@@ -188,7 +183,7 @@ __all__ = [
     "TaichiTypeError", "Vector", "VectorNdarray", "abs", "acos", "amdgpu", "argpack", "arm64",
     "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min",
     "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr",
-    "block_local", "cache_read_only", "cast", "cc", "ceil", "compat", "cos", "cpu", "cuda",
+    "block_local", "cache_read_only", "cast", "cc", "ceil", "cos", "cpu", "cuda",
     "data_oriented", "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16",
     "f32", "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "get_addr",
     "gles", "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16", "i32", "i64",
@@ -205,45 +200,3 @@ __all__ += [
     "BitpackedFields", "activate", "append", "deactivate", "deactivate_all_snodes", "is_active",
     "length", "no_activate", "rescale_index",
 ]  # fmt: skip
-
-__version__ = _state.LANGUAGE_VERSION
-
-# What is imported on first use, so that importing the package stays fast: "module[:attribute]".
-_LAZY = {
-    "GUI": "gui:GUI",
-    "ad": "ad",
-    "algorithms": "algorithms",
-    "linalg": "linalg",
-    "sparse_matrix_builder": "types:sparse_matrix_builder",
-    "stop_grad": "ad._stop:stop_grad",
-    "sparse": "sparse",
-    "tools": "tools",
-    "ui": "ui",
-}
-__all__.extend(_LAZY)
-
-if _typing.TYPE_CHECKING:
-    from liangyi import ad as ad
-    from liangyi import algorithms as algorithms
-    from liangyi import linalg as linalg
-    from liangyi import tools as tools
-    from liangyi import ui as ui
-    from liangyi.ad._stop import stop_grad as stop_grad
-    from liangyi.gui import GUI as GUI
-    from liangyi.types import sparse_matrix_builder as sparse_matrix_builder
-
-    cfg: _state.Config
-else:
-
-    def __getattr__(name: str) -> object:
-        if name in _LAZY:
-            path, _, attribute = _LAZY[name].partition(":")
-            module = _importlib.import_module(f"liangyi.{path}")
-            return globals().setdefault(name, getattr(module, attribute) if attribute else module)
-        return _state.running_config() if name == "cfg" else _retired.look_up(name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *_LAZY})
-
-
-_paths.attach()

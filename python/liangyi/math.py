@@ -7,11 +7,11 @@ from functools import partial
 from math import e, inf, nan, pi
 from typing import Any
 
+from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
+from liangyi._base.scope import kernel_scope
 from liangyi._core import Unary
-from liangyi.lang import ops
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.matrix import Matrix, Vector
-from liangyi.lang.ops import (
+from liangyi._translate import ops
+from liangyi._translate.ops import (
     acos,
     asin,
     atan2,
@@ -29,8 +29,8 @@ from liangyi.lang.ops import (
     tan,
     tanh,
 )
+from liangyi._values.matrix import Matrix, Vector
 from liangyi.types.compound import MatrixType, VectorType
-from liangyi.types.primitives import DataType, default_unsigned, resolve_dtype
 
 __all__ = [
     "acos",

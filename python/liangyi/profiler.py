@@ -9,7 +9,8 @@ import resource
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
 from liangyi.runtime import inspection, log
 
 __all__ = [
@@ -55,7 +56,7 @@ class _Task(NamedTuple):
 
 
 def _profiler() -> Any:
-    program = _program.active()
+    program = programs.active()
     profiler = None if program is None else _core.profiler_of(program)
     if profiler is None:
         log.warn("the kernel profiler is off; turn it on with ti.init(kernel_profiler=True)")
@@ -163,7 +164,7 @@ def clear_scoped_profiler_info() -> None:
 
 def print_memory_profiler_info() -> None:
     """Prints the pool of each sparse node, and how much memory the whole process holds."""
-    program = _program.current()
+    program = programs.current()
     for tree in program.allocated_trees():
         for name, block_bytes, active, held, capacity in _core.pool_usage(program, tree):
             print(

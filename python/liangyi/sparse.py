@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from liangyi._translate.kernel import kernel
+from liangyi._translate.static import grouped
 from liangyi.data import StructField, axes, root, struct_field
-from liangyi.lang.kernel import kernel
-from liangyi.lang.static import grouped
 from liangyi.types import i64, template
 
 __all__ = ["grid", "usage"]

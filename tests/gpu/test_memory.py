@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
 
 Array = ti.types.ndarray()
 
 
 def traffic(action):
     """The bytes that go up and down, and the number of copies."""
-    before = _core.transfers_of(_program.current())
+    before = _core.transfers_of(programs.current())
     action()
-    after = _core.transfers_of(_program.current())
+    after = _core.transfers_of(programs.current())
     copies = after.up.count + after.down.count - before.up.count - before.down.count
     return after.up.bytes - before.up.bytes, after.down.bytes - before.down.bytes, copies
 

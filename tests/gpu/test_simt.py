@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is plain Python")
 
@@ -71,7 +72,7 @@ def test_atomics_on_shared_memory(gpu):
 @pytest.mark.only_on("cuda", "vulkan")
 @pytest.mark.parametrize("dtype", [np.int32, np.float64])
 def test_subgroups(gpu, dtype):
-    size = _core.device_of(_program.current()).subgroup_size
+    size = _core.device_of(programs.current()).subgroup_size
     groups = VALUES.astype(dtype).reshape(-1, size)
     lane = np.arange(size)
     cases = [
@@ -109,7 +110,7 @@ def test_only_the_active_lanes_of_a_subgroup_take_part(gpu):
 
     out = np.zeros(128, np.int32)
     odd_sums(VALUES, out)
-    groups = VALUES.reshape(-1, _core.device_of(_program.current()).subgroup_size)
+    groups = VALUES.reshape(-1, _core.device_of(programs.current()).subgroup_size)
     odd = groups % 2
     wanted = odd * (1000 * (groups * odd).sum(1, keepdims=True) + odd.cumsum(1) - 1)
     assert np.array_equal(out, wanted.ravel())

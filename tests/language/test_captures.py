@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _program
-from liangyi.lang.kernel import Definition
+from liangyi._base import programs
+from liangyi._translate.kernel import Definition
 from liangyi.math import vec2, vec3
 
 GAIN = 1.0
@@ -141,7 +141,7 @@ def test_globals_and_cells_are_followed_into_functions(monkeypatch, translations
         offset = float(step)
         assert run().to_list() == [1.5 * step, step * step / 2, 2.5 * step]
     assert len(translations) == 2
-    assert _program.current().executable_count == 2
+    assert programs.current().executable_count == 2
 
 
 def test_what_does_not_change_is_translated_once(translations):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi.lang import translation
+from liangyi._translate import translation
 
 
 def test_python_values_keep_pythons_meaning():

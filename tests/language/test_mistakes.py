@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi.lang.exception import TaichiIndexError as Index
+from liangyi._base.errors import TaichiIndexError as Index
 
 Comp, Syntax = ti.TaichiCompilationError, ti.TaichiSyntaxError
 Name, Type = ti.TaichiNameError, ti.TaichiTypeError

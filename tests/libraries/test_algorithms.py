@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import liangyi as ti
+from liangyi._base.primitives import dtype_of_numpy
 from liangyi.algorithms import PrefixSumExecutor, parallel_sort
 
 
@@ -13,7 +14,7 @@ def _program():
 
 
 def holding(values, make=ti.ndarray):
-    container = make(ti.types.primitives.dtype_of_numpy(values.dtype), len(values))
+    container = make(dtype_of_numpy(values.dtype), len(values))
     container.from_numpy(values)
     return container
 

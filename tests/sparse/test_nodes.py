@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import liangyi as ti
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
 
 Array = ti.types.ndarray()
 
@@ -25,7 +26,7 @@ def count(cells: ti.template()) -> ti.i32:
 
 def blocks_of(node):
     """How many blocks of the first pool are active, and how many have memory."""
-    return _core.pool_usage(_program.current(), node._tree)[0][2:4]
+    return _core.pool_usage(programs.current(), node._tree)[0][2:4]
 
 
 def blocked(dtype=ti.i32, blocks=4, size=8, kind="pointer", axes=ti.i):

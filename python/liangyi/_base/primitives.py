@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.exception import TaichiTypeError
+from liangyi._base.errors import TaichiTypeError
+from liangyi._base.hooks import native_hook
+from liangyi._base.scope import kernel_scope
 
 
 class DataType:
@@ -74,6 +75,7 @@ def is_primitive(candidate: object) -> bool:
     return isinstance(candidate, DataType) or (type(candidate) is type and candidate in _defaults)
 
 
+@native_hook
 def resolve_dtype(dtype: Any) -> DataType:
     """The primitive type that `dtype` names, with `int`, `float` and `bool` as they are now."""
     if isinstance(dtype, DataType):
@@ -83,6 +85,7 @@ def resolve_dtype(dtype: Any) -> DataType:
     raise TaichiTypeError(f"expected a primitive type such as ti.f32 or int, but got {dtype!r}")
 
 
+@native_hook
 def dtype_of_scalar(scalar: Any) -> DataType:
     return _BY_SCALAR[scalar]
 

@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from liangyi import _core
-from liangyi.lang.exception import TaichiRuntimeError
+from liangyi._base.errors import TaichiRuntimeError
 
 _active: Any = None
 

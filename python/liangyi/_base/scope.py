@@ -1,38 +1,41 @@
-"""Which kernel, if any, this thread is translating."""
+"""Whether this thread runs in Python scope, or in kernel scope while a kernel is translated."""
 
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from liangyi import _core
-from liangyi.lang.exception import TaichiSyntaxError
+from liangyi._base.errors import TaichiSyntaxError
 
-if TYPE_CHECKING:
-    from liangyi.lang.translation import Translation
+
+class KernelScope(Protocol):
+    """The part of a translation that values and types need, to add operations to the kernel."""
+
+    emitter: _core.Emitter
 
 
 class _ThreadState(threading.local):
-    translation: Translation | None = None
+    scope: KernelScope | None = None
 
 
 _state = _ThreadState()
 
 
-def translation() -> Translation | None:
-    """The translation in progress on this thread, or None in Python scope."""
-    return _state.translation
+def current_scope() -> KernelScope | None:
+    """None in Python scope."""
+    return _state.scope
 
 
-def switch_to(current: Translation | None) -> None:
+def switch_to(scope: KernelScope | None) -> None:
     """Enters kernel scope on this thread, or with None leaves it."""
-    _state.translation = current
-    _core.set_kernel_scope(current is not None)
+    _state.scope = scope
+    _core.set_kernel_scope(scope is not None)
 
 
-def kernel_scope(what: str) -> Translation:
-    """The translation in progress, which `what` cannot do without."""
-    current = _state.translation
-    if current is None:
+def kernel_scope(what: str) -> KernelScope:
+    """Raises an error that names `what` in Python scope."""
+    scope = _state.scope
+    if scope is None:
         raise TaichiSyntaxError(f"{what} works only inside a kernel or a ti.func")
-    return current
+    return scope

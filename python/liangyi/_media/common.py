@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _files
+from liangyi._base import files
 from liangyi.data import interop
 
-Path = _files.Path
+Path = files.Path
 
 
 class BadDataError(ValueError, AssertionError):
@@ -35,9 +35,9 @@ def suffix_of(path: Path) -> str:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[str]:
-    """As `_files.replacing`, with a failure as a `FileError`."""
+    """As `files.replacing`, with a failure as a `FileError`."""
     try:
-        with _files.replacing(path) as draft:
+        with files.replacing(path) as draft:
             yield draft
     except FileError:
         raise

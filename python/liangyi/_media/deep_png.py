@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.tools._unpacking import packing_of, sixteen_bits, unpacked
+from liangyi._media.unpacking import packing_of, sixteen_bits, unpacked
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By the number of channels.

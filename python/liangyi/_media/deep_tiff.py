@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.tools._unpacking import packing_of, sixteen_bits, unpacked
+from liangyi._media.unpacking import packing_of, sixteen_bits, unpacked
 
 _BITS, _PLANES, _SAMPLE_FORMAT = 258, 284, 339  # Numbers of tags.
 _KINDS = {1: "u", 2: "i", 3: "f"}  # By sample format.

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from liangyi.tools._common import FileError, Path, replacing
+from liangyi._media.common import FileError, Path, replacing
 
 
 def is_installed() -> bool:

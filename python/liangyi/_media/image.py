@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import operator
 import os
-import sys
 from typing import Any
 
 import numpy as np
 
-from liangyi.tools import _deep_png, _deep_tiff
-from liangyi.tools._common import BadDataError, FileError, Path, array_of, replacing, suffix_of
+from liangyi._media import deep_png, deep_tiff
+from liangyi._media.common import BadDataError, FileError, Path, array_of, replacing, suffix_of
 
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {"JPEG": {"quality": 95}, "PNG": {"compress_level": 3}}
-_DEEP_ENCODERS = {"PNG": _deep_png.encode, "TIFF": _deep_tiff.encode}
+_DEEP_ENCODERS = {"PNG": deep_png.encode, "TIFF": deep_tiff.encode}
 _GREY_WEIGHTS = np.array([77, 150, 29], np.uint32)  # Of red, green and blue, in 256ths.
 
 
@@ -25,7 +24,7 @@ def imwrite(img: Any, filename: Path, *, bits: int | None = None) -> None:
     grey of up to 32 bits, as it is.
     """
     file_format, rows = format_of(filename), _rows(img)
-    if bits is not None or file_format != "TIFF" or not _deep_tiff.can_keep(rows):
+    if bits is not None or file_format != "TIFF" or not deep_tiff.can_keep(rows):
         rows = _quantised(rows, _sample_type(8 if bits is None else bits))
     if rows.dtype == np.uint8:
         save(_pillow_of(rows), filename)
@@ -69,25 +68,6 @@ def imresize(img: Any, w: int, h: int | None = None) -> np.ndarray:
     for axis, new in enumerate(size):
         pixels = pixels.take(np.arange(new) * pixels.shape[axis] // new, axis)
     return pixels
-
-
-def imshow(img: Any, title: str = "imshow") -> None:
-    """Shows an image: inline in a notebook, and elsewhere in a window until Escape is pressed."""
-    image = to_pillow(img)
-    ipython = sys.modules.get("IPython")
-    if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
-        ipython.display.display(image)
-        return
-
-    import liangyi as ti
-
-    pixels = np.asarray(image.convert("RGB"))[::-1].swapaxes(0, 1)
-    with ti.GUI(title, image.size) as window:
-        while window.running and not window.get_event(window.ESCAPE):
-            window.set_image(pixels)
-            window.show()
-            if not window._is_interactive:
-                break  # Nobody could close it.
 
 
 def to_pillow(img: Any) -> Any:
@@ -167,10 +147,10 @@ def _quantised(samples: np.ndarray, sample_type: Any) -> np.ndarray:
 
 def _decoded(image: Any, bits: int) -> np.ndarray:
     """[row, column, channel], at the depth of the file."""
-    if _deep_png.is_deep_colour(image):
-        return _deep_png.decode(image)
-    if _deep_tiff.is_deep(image):
-        return _deep_tiff.decode(image, needs_all_bits=bits == 16)
+    if deep_png.is_deep_colour(image):
+        return deep_png.decode(image)
+    if deep_tiff.is_deep(image):
+        return deep_tiff.decode(image, needs_all_bits=bits == 16)
     if image.mode == "F":
         return _quantised(np.asarray(image), np.uint16)[..., None]
     if image.mode.startswith("I"):

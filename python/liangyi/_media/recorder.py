@@ -9,9 +9,9 @@ import os
 import weakref
 from typing import IO, Any
 
-from liangyi.tools import _ffmpeg
-from liangyi.tools._common import FileError, Path, replacing, suffix_of
-from liangyi.tools.image import format_of, save, to_pillow
+from liangyi._media import ffmpeg
+from liangyi._media.common import FileError, Path, replacing, suffix_of
+from liangyi._media.image import format_of, save, to_pillow
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov")
 _FASTEST_GIF = 50  # Frames a second; browsers play a faster one at 10.
@@ -117,10 +117,10 @@ class _Gif:
 
 class _Video:
     def __init__(self, path: str, framerate: float, crf: float) -> None:
-        _ffmpeg.require()
+        ffmpeg.require()
         self._path = path
         self._framerate = float(framerate)
-        self._encoding = _ffmpeg.h264(crf=crf)
+        self._encoding = ffmpeg.h264(crf=crf)
         self._running = contextlib.ExitStack()
         self._input: IO[bytes] | None = None
 
@@ -128,7 +128,7 @@ class _Video:
         if self._input is None:
             source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*image.size)]
             options = [*source, "-r", str(self._framerate), "-i", "pipe:", *self._encoding]
-            self._input = self._running.enter_context(_ffmpeg.writing(self._path, options))
+            self._input = self._running.enter_context(ffmpeg.writing(self._path, options))
         try:
             self._input.write(image.tobytes())
         except BrokenPipeError:

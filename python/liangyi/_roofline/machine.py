@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from liangyi import _files
+from liangyi._base import files
 from liangyi._roofline.probe_file import VERSION, Device, Probe, ProbeError, load
 
 __all__ = ["Probe", "ProbeError", "load", "remember", "remembered", "run_program"]
@@ -83,7 +83,7 @@ def _keep(probe: Probe, kind: str) -> None:
     path = path_for(kind)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _files.replacing(path) as draft:
+        with files.replacing(path) as draft:
             shutil.copyfile(probe.path, draft)
     except OSError as error:
         print(f"liangyi: cannot remember the probe in {path}: {error.strerror}", file=sys.stderr)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from liangyi._json_files import Reader
+from liangyi._base.json_files import Reader
 from liangyi._roofline.roofs import ACCESSES, DeviceCosts, Roofs, envelope
 
 FORMAT, VERSION = "liangyi-probe", 1

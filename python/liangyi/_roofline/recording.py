@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from liangyi import _core
 from liangyi._roofline.roofs import Work
+from liangyi._translate.kernel import kernel
 from liangyi.data.container import Container
-from liangyi.lang.kernel import kernel
 from liangyi.runtime import arch, state
 from liangyi.runtime.config import Config
 

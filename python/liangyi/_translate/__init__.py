@@ -1,1 +1,1 @@
-"""The kernel language: from Python source to frontend IR."""
+"""The kernel language: from a Python function to frontend IR."""

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
+from liangyi._base.errors import TaichiSyntaxError
+from liangyi._base.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
+from liangyi._translate.parameters import ByReference, ByValue, Pack, Static
+from liangyi._translate.signature import Kind, Parameter
 from liangyi.data.arrays import Ndarray, StructNdarray
-from liangyi.lang.exception import TaichiSyntaxError
-from liangyi.lang.parameters import ByReference, ByValue, Pack, Static
-from liangyi.lang.signature import Kind, Parameter
 from liangyi.types.compound import MatrixType, StructType, scalars_of
 from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
-from liangyi.types.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
 
 
 class ElementTypeError(TypeError, ValueError):

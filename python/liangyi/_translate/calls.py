@@ -12,26 +12,26 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.primitives import resolve_dtype
 from liangyi._core import Expr
+from liangyi._translate import formatting, loops, ops
+from liangyi._translate.captures import Captures
+from liangyi._translate.changing import Changing, holds_changing
+from liangyi._translate.containers import KernelArray, field_in_kernel
+from liangyi._translate.conversion import counterpart
+from liangyi._translate.expressions import evaluate_all, f_string
+from liangyi._translate.frame import Frame, visits
+from liangyi._translate.functions import Func
+from liangyi._translate.mutation import containers_in
+from liangyi._translate.plain_python import Reach, constructor_of, has_users_code
+from liangyi._translate.sparse_nodes import DynamicList, list_node
+from liangyi._translate.static import static, static_assert, static_print
+from liangyi._translate.steps import Step
+from liangyi._values.matrix import Matrix, Vector, holds_kernel_value
+from liangyi._values.struct import Struct
 from liangyi.data import Field, Ndarray
-from liangyi.lang import formatting, loops, ops
-from liangyi.lang.captures import Captures
-from liangyi.lang.changing import Changing, holds_changing
-from liangyi.lang.containers import KernelArray, field_in_kernel
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.expressions import evaluate_all, f_string
-from liangyi.lang.frame import Frame, visits
-from liangyi.lang.functions import Func
-from liangyi.lang.matrix import Matrix, Vector, holds_kernel_value
-from liangyi.lang.mutation import containers_in
-from liangyi.lang.nodes import DynamicList, list_node
-from liangyi.lang.plain_python import Reach, constructor_of, has_users_code
-from liangyi.lang.static import static, static_assert, static_print
-from liangyi.lang.steps import Step
-from liangyi.lang.struct import Struct
-from liangyi.lang.values import counterpart
 from liangyi.types.compound import StructType
-from liangyi.types.primitives import resolve_dtype
 
 _Keywords = dict[str, Any]
 _Builtin = Callable[[Frame, Any, list[Any], _Keywords], Any]
@@ -40,7 +40,7 @@ _Builtin = Callable[[Frame, Any, list[Any], _Keywords], Any]
 _STRUCTURAL = set(map(id, (enumerate, zip, reversed, list, tuple, dict, iter, next, len, range)))
 _STRUCTURAL |= {id(isinstance)}
 _SEARCHES = {"index", "count", "remove", "sort"}
-_PURE_MODULES = {"liangyi.lang.ops", "liangyi.lang.matrix", "liangyi.math"}
+_PURE_MODULES = {"liangyi._translate.ops", "liangyi._values.matrix", "liangyi.math"}
 _FIELD_METHODS = {"parent", "get_scalar_field", "get_member_field"}
 # How nanobind refuses a call, in terms of native types that mean nothing to the user.
 _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*?)\) ->", re.S)

@@ -21,11 +21,10 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.data import Field, SNode
-from liangyi.lang.changing import Changing, ChangingArray, holds_changing
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.plain_python import Reach, has_users_code, is_language_function
-from liangyi.lang.steps import (
+from liangyi._base.primitives import DataType, resolve_dtype
+from liangyi._translate.changing import Changing, ChangingArray, holds_changing
+from liangyi._translate.plain_python import Reach, has_users_code, is_language_function
+from liangyi._translate.steps import (
     Check,
     Read,
     Record,
@@ -39,9 +38,10 @@ from liangyi.lang.steps import (
     take,
     token,
 )
-from liangyi.lang.struct import Struct, struct_of
+from liangyi._values.matrix import Matrix
+from liangyi._values.struct import Struct, struct_of
+from liangyi.data import Field, SNode
 from liangyi.types.compound import MatrixType, StructType
-from liangyi.types.primitives import DataType, resolve_dtype
 
 ABSENT: Any = object()
 
@@ -52,7 +52,10 @@ _PLAIN = {int, float, bool, str, _core.Expr}
 _BAGS = (set, collections.deque, array.array, bytearray)
 _CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_BAGS)
 _CONSTANT_KINDS = (DataType, MatrixType, StructType, SNode, enum.Enum)
-_CONSTANT_MODULES = {"liangyi", "liangyi.math", "liangyi.types", "taichi", "math", "numpy"}
+_CONSTANT_MODULES = {
+    *("liangyi", "liangyi._language", "liangyi.math", "liangyi.types"),
+    *("taichi", "math", "numpy"),
+}
 _FIELD_DESCRIPTIONS = {"shape", "dtype", "n", "m", "ndim", "keys", "fill"}
 _MUTATORS = {
     *("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "setdefault"),

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.matrix import Matrix, holds_kernel_value
-from liangyi.types.primitives import i32, i64
+from liangyi._base.primitives import i32, i64
+from liangyi._base.scope import kernel_scope
+from liangyi._values.matrix import Matrix, holds_kernel_value
 
 if TYPE_CHECKING:
-    from liangyi.lang.captures import Captures, Step
+    from liangyi._translate.captures import Captures, Step
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from liangyi import _core
+from liangyi._base.errors import TaichiTypeError
+from liangyi._base.primitives import dtype_of_scalar
+from liangyi._translate.parameters import ByReference
+from liangyi._translate.sparse_nodes import DynamicList, list_node, scalars_of
+from liangyi._translate.translation import Translation, translation_for
+from liangyi._values.struct import struct_of
 from liangyi.data import Field, Layout, SNode, StructField
 from liangyi.data.arrays import NdarrayMetadata
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.exception import TaichiTypeError
-from liangyi.lang.nodes import DynamicList, list_node, scalars_of
-from liangyi.lang.parameters import ByReference
-from liangyi.lang.struct import struct_of
 from liangyi.types.compound import MatrixType, StructType, VectorType
-from liangyi.types.primitives import dtype_of_scalar
-
-if TYPE_CHECKING:
-    from liangyi.lang.translation import Translation
 
 
 class _ElementShape(tuple[int, ...]):
@@ -124,7 +121,7 @@ def field_in_kernel(translation: Translation, field: Field, name: Callable[[], s
 
 def get_addr(f: Field | SNode, indices: Any) -> Any:
     """The address of a field's element, as a u64."""
-    current = kernel_scope("ti.get_addr")
+    current = translation_for("ti.get_addr")
     f = f._field if isinstance(f, SNode) else f
     if not isinstance(f, Field) or isinstance(f, StructField):
         raise TaichiTypeError(

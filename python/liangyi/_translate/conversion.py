@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.changing import Changing
-from liangyi.lang.exception import TaichiTypeError
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.struct import Struct
+from liangyi._base.errors import TaichiTypeError
+from liangyi._base.hooks import native_hook
+from liangyi._translate.changing import Changing
+from liangyi._values.matrix import Matrix
+from liangyi._values.struct import Struct
 
 _SAME_NAME = "sin cos tan tanh exp log sqrt floor ceil round abs min max atan2 asin acos pow"
 _COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
@@ -37,11 +38,13 @@ _COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
 }
 
 
+@native_hook
 def counterpart(name: str) -> str:
     """The end of a message, naming what does in a kernel what NumPy's or `math`'s function does."""
     return f"; use {_COUNTERPARTS[name]}" if name in _COUNTERPARTS else ""
 
 
+@native_hook
 def plain_data(value: Any, scalar: Any = None) -> Any:
     """A NumPy scalar as a number, or a Python vector or matrix as lists.
 

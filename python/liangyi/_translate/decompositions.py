@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from liangyi import _core
-from liangyi.lang.context import kernel_scope
-from liangyi.types.primitives import resolve_dtype
+from liangyi._base.primitives import resolve_dtype
+from liangyi._base.scope import kernel_scope
 
 
 def _emit(name: str, dt: Any, *operands: Any) -> Any:

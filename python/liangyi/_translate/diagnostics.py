@@ -10,12 +10,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from liangyi.lang.exception import (
+from liangyi._base.errors import (
     TaichiCompilationError,
     TaichiRuntimeError,
     TaichiTypeError,
 )
-from liangyi.lang.source import Source
+from liangyi._translate.source import Source
 
 _TRAIL = "_liangyi_trail"
 _FRAMES_AT_EACH_END = 6

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._core import Binary, Expr, Unary
+from liangyi._translate import formatting
+from liangyi._translate.captures import Freedom
+from liangyi._translate.changing import Changing, operate
+from liangyi._translate.containers import KernelArray, field_in_kernel
+from liangyi._translate.conversion import plain_data
+from liangyi._translate.diagnostics import suggestion
+from liangyi._translate.frame import Frame, visits
+from liangyi._translate.static import static
+from liangyi._translate.targets import assign, bind_alias
+from liangyi._translate.variables import is_numeric
+from liangyi._values.matrix import Matrix, holds_kernel_value
+from liangyi._values.struct import Struct
 from liangyi.data import Field, Ndarray
-from liangyi.lang import formatting
-from liangyi.lang.captures import Freedom
-from liangyi.lang.changing import Changing, operate
-from liangyi.lang.containers import KernelArray, field_in_kernel
-from liangyi.lang.diagnostics import suggestion
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.frame import Frame, visits
-from liangyi.lang.matrix import Matrix, holds_kernel_value
-from liangyi.lang.static import static
-from liangyi.lang.struct import Struct
-from liangyi.lang.targets import assign, bind_alias
-from liangyi.lang.values import plain_data
-from liangyi.lang.variables import is_numeric
 
 # A kernel value overloads all of these, so one table serves both kinds of value.
 OPERATORS: dict[type, Callable[..., Any]] = {

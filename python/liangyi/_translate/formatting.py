@@ -7,12 +7,12 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
+from liangyi._base.primitives import dtype_of_scalar, f64, i64
 from liangyi._core import Expr
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.struct import Struct
-from liangyi.lang.variables import is_numeric, leaves_of
-from liangyi.types.primitives import dtype_of_scalar, f64, i64
+from liangyi._translate.variables import is_numeric, leaves_of
+from liangyi._values.matrix import Matrix
+from liangyi._values.struct import Struct
 
 Piece = str | tuple[Any, str]
 """Literal text, or a value and its format."""

@@ -12,13 +12,13 @@ import enum
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from liangyi.lang.captures import ABSENT
-from liangyi.lang.diagnostics import add_frame, suggestion
-from liangyi.lang.exception import TaichiNameError, TaichiSyntaxError
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.mutation import CONTAINERS
-from liangyi.lang.source import Source
-from liangyi.lang.translation import Translation
+from liangyi._base.errors import TaichiNameError, TaichiSyntaxError
+from liangyi._translate.captures import ABSENT
+from liangyi._translate.diagnostics import add_frame, suggestion
+from liangyi._translate.mutation import CONTAINERS
+from liangyi._translate.source import Source
+from liangyi._translate.translation import Translation
+from liangyi._values.matrix import Matrix
 
 
 class Flow(enum.Enum):

@@ -5,25 +5,24 @@ from __future__ import annotations
 import functools
 import typing
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from liangyi import _core
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.primitives import is_primitive, resolve_dtype
 from liangyi._core import Expr
-from liangyi.lang import context
-from liangyi.lang.containers import KernelArray
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.frame import Frame
-from liangyi.lang.source import Source
-from liangyi.lang.struct import Struct
-from liangyi.lang.translation import MAX_CALL_DEPTH, Translation
-from liangyi.lang.variables import is_numeric, leaves_of, map_leaves, pass_by_value
+from liangyi._translate.containers import KernelArray
+from liangyi._translate.frame import Frame
+from liangyi._translate.pickling import reduce_definition
+from liangyi._translate.source import Source
+from liangyi._translate.translation import MAX_CALL_DEPTH, Translation, current_translation
+from liangyi._translate.variables import is_numeric, leaves_of, map_leaves, pass_by_value
+from liangyi._values.struct import Struct
+from liangyi.runtime.pickling import Reduction
 from liangyi.types.annotations import Reference, Template, annotations_of, is_template
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType
 from liangyi.types.packs import ArgPackType
-from liangyi.types.primitives import is_primitive, resolve_dtype
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _VARIADIC_FLAGS = 0x04 | 0x08
 
@@ -85,16 +84,14 @@ class Func(_core.Method):
     def accepts(self, annotation: Any) -> bool:
         return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from liangyi._pickling import reduce_func
-
-        return reduce_func(self)
+    def __reduce__(self) -> Reduction:
+        return reduce_definition(self, type(self), self.source, "source", self.annotations)
 
     def __deepcopy__(self, memo: Any) -> Func:
         return self
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        current = context.translation()
+        current = current_translation()
         if current is None:
             raise TaichiSyntaxError(
                 f"'{self.source.name}' is a {self.decorator}, so only a kernel can call it; to "
@@ -194,23 +191,9 @@ class PyFunc(Func):
     decorator = "ti.pyfunc"
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        if context.translation() is None:
+        if current_translation() is None:
             return self.source.function(*args, **keywords)
         return super().__call__(*args, **keywords)
-
-
-def func(fn: Function, is_real_function: bool = False) -> Function:
-    """Marks a function that kernels can call. It is inlined, and arguments pass by value."""
-    if is_real_function:
-        from liangyi.lang.real_functions import real_func
-
-        return real_func(fn)
-    return cast(Function, Func(fn))
-
-
-def pyfunc(fn: Function) -> Function:
-    """Marks a function that both kernels and Python can call."""
-    return cast(Function, PyFunc(fn))
 
 
 def result_types(annotation: Any) -> list[Any] | None:

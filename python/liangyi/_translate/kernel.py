@@ -7,19 +7,23 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from liangyi import _core, _program
-from liangyi.lang.arguments import Planner
-from liangyi.lang.captures import Captures, Freedom
-from liangyi.lang.context import translation
-from liangyi.lang.exception import TaichiSyntaxError
-from liangyi.lang.signature import Signature
-from liangyi.lang.source import Source
-from liangyi.lang.steps import Record
-from liangyi.lang.translate import translate_kernel
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiSyntaxError
+from liangyi._base.hooks import native_hook
+from liangyi._base.primitives import is_primitive
+from liangyi._base.scope import current_scope
+from liangyi._translate.arguments import Planner
+from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.kernel_body import translate_kernel
+from liangyi._translate.pickling import reduce_definition
+from liangyi._translate.signature import Signature
+from liangyi._translate.source import Source
+from liangyi._translate.steps import Record
 from liangyi.runtime import log
 from liangyi.runtime.inspection import label_of, timed_compile
+from liangyi.runtime.pickling import Reduction
 from liangyi.types.compound import from_scalars
-from liangyi.types.primitives import is_primitive
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
@@ -46,11 +50,11 @@ class Definition:
 
         Gives the plan, what makes the result, if any, and the record of what the body captured.
         """
-        if translation() is not None:
+        if current_scope() is not None:
             raise TaichiSyntaxError(
                 f"the kernel {self.name} cannot be called from a kernel; make it a ti.func"
             )
-        program = _program.current()
+        program = programs.current()
         program.materialize()
         label = label_of(self.name, self.source.code)
         with timed_compile(label):
@@ -109,6 +113,12 @@ def kernel(fn: _Function) -> _Function:
     native = _core.Kernel(definition)
     native._definition = definition
     return cast(_Function, functools.update_wrapper(native, fn))
+
+
+@native_hook
+def reduce_kernel(native: Any) -> Reduction:
+    source, annotations = native._definition.source, native._definition.annotations
+    return reduce_definition(native, kernel, source, "_definition.source", annotations)
 
 
 def data_oriented(cls: _Class) -> _Class:

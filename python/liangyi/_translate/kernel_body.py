@@ -8,20 +8,21 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from liangyi.lang import calls, context, statements  # noqa: F401 (they register their visitors)
-from liangyi.lang.captures import Captures, Freedom
-from liangyi.lang.containers import KernelPack, array_parameter, mark_block_local
-from liangyi.lang.diagnostics import located
-from liangyi.lang.parameters import ByReference, ByValue, Static
-from liangyi.lang.results import OutermostFrame, native_scalars
-from liangyi.lang.source import Source
-from liangyi.lang.translation import MAX_CALL_DEPTH, Translation
-from liangyi.lang.triplets import KernelBuilder
-from liangyi.lang.variables import pass_by_value
+from liangyi._base import scope
+from liangyi._base.primitives import is_primitive
+from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
+from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
+from liangyi._translate.diagnostics import located
+from liangyi._translate.parameters import ByReference, ByValue, Static
+from liangyi._translate.results import OutermostFrame, native_scalars
+from liangyi._translate.source import Source
+from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
+from liangyi._translate.triplets import KernelBuilder
+from liangyi._translate.variables import pass_by_value
 from liangyi.runtime import state
 from liangyi.types.compound import from_scalars, scalars_of
 from liangyi.types.packs import SparseMatrixBuilderType
-from liangyi.types.primitives import is_primitive
 
 _FRAMES_PER_CALL = 25
 
@@ -40,7 +41,7 @@ def translate_kernel(
     config = state.config()
     translation = Translation(draft, config, captures or Captures({}, Freedom.NONE))
     translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
-    context.switch_to(translation)
+    scope.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
     try:
         with _deep_stack():
@@ -50,7 +51,7 @@ def translate_kernel(
             raise
         failure = located(error)
     finally:
-        context.switch_to(None)
+        scope.switch_to(None)
         translation.captures.end()
         translation.specializations.clear()  # A cycle, which would keep fields alive.
     if failure is not None:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
+from liangyi._base.primitives import dtype_of_scalar, u32
 from liangyi._core import Expr
+from liangyi._translate.changing import as_integer
+from liangyi._translate.containers import KernelArray, field_in_kernel
+from liangyi._translate.expressions import evaluate_all, is_static_call, named_by
+from liangyi._translate.frame import Flow, Frame, Loop, visits
+from liangyi._translate.source import statements_within
+from liangyi._translate.sparse_nodes import cells_of
+from liangyi._translate.static import Grouped, NdRange, grouped
+from liangyi._translate.targets import bind_alias
+from liangyi._translate.translation import Translation
 from liangyi.data import Field, SNode
-from liangyi.lang.changing import as_integer
-from liangyi.lang.containers import KernelArray, field_in_kernel
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
-from liangyi.lang.expressions import evaluate_all, is_static_call, named_by
-from liangyi.lang.frame import Flow, Frame, Loop, visits
-from liangyi.lang.nodes import cells_of
-from liangyi.lang.source import statements_within
-from liangyi.lang.static import Grouped, NdRange, grouped
-from liangyi.lang.targets import bind_alias
-from liangyi.lang.translation import Translation
-from liangyi.types.primitives import dtype_of_scalar, u32
 
 
 @visits(ast.For)

@@ -8,10 +8,10 @@ import operator
 from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from liangyi.lang.exception import TaichiSyntaxError
+from liangyi._base.errors import TaichiSyntaxError
 
 if TYPE_CHECKING:
-    from liangyi.lang.frame import Frame
+    from liangyi._translate.frame import Frame
 
 _MUTABLE = (list, dict, set, collections.deque)
 CONTAINERS = (*_MUTABLE, tuple)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiTypeError
+from liangyi._base.primitives import DataType, dtype_of_scalar, resolve_dtype
+from liangyi._base.scope import current_scope, kernel_scope
 from liangyi._core import Binary, Expr, Unary
-from liangyi.lang.context import kernel_scope, translation
-from liangyi.lang.exception import TaichiTypeError
-from liangyi.lang.matrix import Matrix, holds_kernel_value, matrix_of
-from liangyi.lang.values import plain_data
-from liangyi.types.primitives import DataType, dtype_of_scalar, resolve_dtype
+from liangyi._translate.conversion import plain_data
+from liangyi._values.matrix import Matrix, holds_kernel_value, matrix_of
 
 
 def is_number(value: Any) -> bool:
@@ -167,7 +167,7 @@ def select(cond: Any, x1: Any, x2: Any) -> Any:
 def cast(obj: Any, dtype: Any) -> Any:
     """Converts each entry. Floats are truncated, and integers wrap."""
     to = resolve_dtype(dtype)
-    current = translation()
+    current = current_scope()
     if current is not None:
         return current.emitter.cast(obj, to.scalar)
     return _in_numpy(lambda x: np.asarray(x).astype(to.numpy), obj)

@@ -10,16 +10,19 @@ from collections.abc import Iterable
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from liangyi._translate.changing import Changing
+from liangyi._translate.source import Source
+from liangyi._values.struct import Struct
 from liangyi.data import Field
-from liangyi.lang.changing import Changing
-from liangyi.lang.source import Source
-from liangyi.lang.struct import Struct
 
 if TYPE_CHECKING:
-    from liangyi.lang.captures import Captures
+    from liangyi._translate.captures import Captures
 
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
-_WITHOUT_USERS_CODE = ("builtins", "nanobind", "liangyi.lang.", "liangyi.types.", "liangyi.math")
+_WITHOUT_USERS_CODE = (
+    *("builtins", "nanobind", "liangyi._base.", "liangyi._values.", "liangyi.types."),
+    *("liangyi._translate.", "liangyi.simt.", "liangyi.math"),
+)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _SPECIAL_METHODS = (
     *("__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__contains__"),
@@ -31,7 +34,7 @@ _SPECIAL_METHODS = (
 
 def is_language_function(value: Any) -> bool:
     """Whether it is a `ti.func` or the like."""
-    return type(value).__module__.startswith("liangyi.lang.") and isinstance(
+    return type(value).__module__.startswith("liangyi._translate.") and isinstance(
         getattr(value, "source", None), Source
     )
 

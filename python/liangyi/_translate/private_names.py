@@ -6,7 +6,7 @@ import ast
 import itertools
 from typing import Any
 
-from liangyi.lang.struct import is_private
+from liangyi._values.struct import is_private
 
 _NAMED_BY: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 

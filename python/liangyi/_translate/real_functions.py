@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._core import Expr
-from liangyi.lang.changing import Changing
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
-from liangyi.lang.functions import Func, Function
-from liangyi.lang.results import OutermostFrame, flatten, native_scalars
-from liangyi.lang.translation import MAX_CALL_DEPTH, Translation
-from liangyi.lang.variables import leaves_of, pass_by_value, store
+from liangyi._translate.changing import Changing
+from liangyi._translate.functions import Func
+from liangyi._translate.results import OutermostFrame, flatten, native_scalars
+from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
+from liangyi._translate.variables import leaves_of, pass_by_value, store
 from liangyi.types.annotations import Reference
 from liangyi.types.compound import MatrixType, from_scalars, is_value_type
 
@@ -133,11 +133,6 @@ class Specialization:
 
         frame.run(prepare)
         emitter.end_body()
-
-
-def real_func(fn: Function) -> Function:
-    """Marks a function that stays a true call, and so may recurse. It needs annotations."""
-    return cast(Function, RealFunc(fn))
 
 
 def _passed_as(annotation: Any) -> Any:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
+from liangyi._base.primitives import dtype_of_scalar, resolve_dtype
 from liangyi._core import Expr
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
-from liangyi.lang.frame import Frame
-from liangyi.lang.functions import result_types
-from liangyi.lang.source import Source
-from liangyi.lang.struct import Struct
-from liangyi.lang.translation import Translation
+from liangyi._translate.frame import Frame
+from liangyi._translate.functions import result_types
+from liangyi._translate.source import Source
+from liangyi._translate.translation import Translation
+from liangyi._values.struct import Struct
 from liangyi.types.compound import MatrixType, StructType, scalars_of
-from liangyi.types.primitives import dtype_of_scalar, resolve_dtype
 
 
 def native_scalars(types: list[Any]) -> list[Any]:

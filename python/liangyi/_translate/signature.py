@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from liangyi import _core
-from liangyi.lang.exception import TaichiSyntaxError
+from liangyi._base.errors import TaichiSyntaxError
 from liangyi.types.annotations import annotations_of, is_template
 from liangyi.types.compound import MatrixType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType

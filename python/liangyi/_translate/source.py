@@ -8,9 +8,9 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from liangyi.lang.exception import TaichiSyntaxError
-from liangyi.lang.private_names import mangle_private_names
-from liangyi.lang.source_files import lines_of
+from liangyi._base.errors import TaichiSyntaxError
+from liangyi._translate.private_names import mangle_private_names
+from liangyi._translate.source_files import lines_of
 from liangyi.types.annotations import closure_of
 
 

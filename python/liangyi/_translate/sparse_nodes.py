@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiTypeError
+from liangyi._translate.translation import Translation, current_translation, translation_for
+from liangyi._values.matrix import Vector
+from liangyi._values.struct import Struct
 from liangyi.data import Field, SNode, root
-from liangyi.lang.context import kernel_scope, translation
-from liangyi.lang.exception import TaichiTypeError
-from liangyi.lang.matrix import Vector
-from liangyi.lang.struct import Struct
-
-if TYPE_CHECKING:
-    from liangyi.lang.translation import Translation
 
 _Kind = _core.NodeKind
 
@@ -25,7 +23,7 @@ def is_active(node: SNode, indices: Any) -> Any:
 
 def activate(node: SNode, indices: Any) -> None:
     """Activates a cell, and those above it. A dense node's always are."""
-    emitter = kernel_scope("ti.activate").emitter
+    emitter = translation_for("ti.activate").emitter
     kind = _kind_of("activate", node)
     if kind is _Kind.dynamic:
         *outer, last = scalars_of(indices)
@@ -36,7 +34,7 @@ def activate(node: SNode, indices: Any) -> None:
 
 def deactivate(node: SNode, indices: Any) -> None:
     """Deactivates a cell. For a dynamic node, empties the list in its parent's cell `indices`."""
-    emitter = kernel_scope("ti.deactivate").emitter
+    emitter = translation_for("ti.deactivate").emitter
     kind = _kind_of("deactivate", node)
     if kind in (_Kind.pointer, _Kind.bitmasked, _Kind.dynamic):
         emitter.store(_state("deactivate", node, indices, kind), 0)
@@ -44,12 +42,14 @@ def deactivate(node: SNode, indices: Any) -> None:
 
 def length(node: SNode, indices: Any) -> Any:
     """The length of the list of a dynamic node in its parent's cell `indices`."""
-    return kernel_scope("ti.length").emitter.value(_state("length", node, indices, _Kind.dynamic))
+    return translation_for("ti.length").emitter.value(
+        _state("length", node, indices, _Kind.dynamic)
+    )
 
 
 def append(node: SNode, indices: Any, val: Any) -> Any:
     """Adds a cell to the list in the parent's cell `indices`, and returns the old length."""
-    current = kernel_scope("ti.append")
+    current = translation_for("ti.append")
     lengths = _states("append", node, _Kind.dynamic)
     key, values = tuple(scalars_of(indices)), list(_members(val))
     return _core.append(
@@ -59,10 +59,10 @@ def append(node: SNode, indices: Any, val: Any) -> Any:
 
 def no_activate(*nodes: Any) -> None:
     """Promises that this kernel writes only to cells of these nodes that are active already."""
-    current = kernel_scope("ti.no_activate")
+    current = translation_for("ti.no_activate")
     for node in nodes:
         if isinstance(node, SNode):
-            _program.current().materialize()
+            programs.current().materialize()
             current.draft.forbid_activation(node._tree, node._node)
 
 
@@ -73,7 +73,7 @@ def rescale_index(a: Any, b: Any, I: Any) -> Any:  # noqa: E741
     index = scalars_of(I)
     for axis, (old, new) in enumerate(zip(a.shape[: len(index)], b.shape, strict=False)):
         index[axis] = index[axis] // (old // new) if old > new else index[axis] * (new // old)
-    current = translation()
+    current = current_translation()
     return Vector(index) if current is None else current.emitter.tensor(index, None)
 
 
@@ -106,7 +106,7 @@ def cells_of(current: Translation, node: SNode) -> Any:
     """A node as a container to loop over."""
     if node is root:
         raise TaichiTypeError("ti.root has no axes to loop over; loop over a field or a node in it")
-    _program.current().materialize()
+    programs.current().materialize()
     return _core.KernelContainer(
         current.draft.add_node(node._tree, node._node), "node", True, False
     )
@@ -144,12 +144,12 @@ def _states(name: str, node: Any, *kinds: Any) -> Any:
     if kind not in kinds:
         wanted = " or ".join(each.name for each in kinds)
         raise TaichiTypeError(f"ti.{name} takes a {wanted} node, but got a {kind.name} one")
-    _program.current().materialize()
-    access = kernel_scope(f"ti.{name}").draft.add_activity(node._tree, node._node)
+    programs.current().materialize()
+    access = translation_for(f"ti.{name}").draft.add_activity(node._tree, node._node)
     called = "the parent of the dynamic node" if kind is _Kind.dynamic else f"{kind.name} node"
     return _core.KernelContainer(access, called, True, False)
 
 
 def _state(name: str, node: Any, indices: Any, *kinds: Any) -> Any:
-    emitter = kernel_scope(f"ti.{name}").emitter
+    emitter = translation_for(f"ti.{name}").emitter
     return emitter.element(_states(name, node, *kinds), tuple(scalars_of(indices)))

@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 from typing import Any
 
+from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
+from liangyi._base.primitives import resolve_dtype
 from liangyi._core import Binary, Expr
-from liangyi.lang import formatting, triplets
-from liangyi.lang.captures import Freedom
-from liangyi.lang.changing import Changing
-from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.expressions import is_known, is_static_call
-from liangyi.lang.frame import Flow, Frame, visits
-from liangyi.lang.source import statements_within
-from liangyi.lang.struct import Struct
-from liangyi.lang.targets import assign, bind_alias, names_in, place_of
-from liangyi.lang.variables import not_assignable, snapshot
+from liangyi._translate import formatting, triplets
+from liangyi._translate.captures import Freedom
+from liangyi._translate.changing import Changing
+from liangyi._translate.expressions import is_known, is_static_call
+from liangyi._translate.frame import Flow, Frame, visits
+from liangyi._translate.source import statements_within
+from liangyi._translate.targets import assign, bind_alias, names_in, place_of
+from liangyi._translate.variables import not_assignable, snapshot
+from liangyi._values.struct import Struct
 from liangyi.types.compound import MatrixType, StructType
-from liangyi.types.primitives import resolve_dtype
 
 _ATOMIC = {
     ast.Add: Binary.add,

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr
-from liangyi.lang.changing import as_integer
-from liangyi.lang.context import kernel_scope, translation
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.matrix import Vector
-from liangyi.types.primitives import dtype_of_scalar
+from liangyi._translate.changing import as_integer
+from liangyi._translate.containers import note_block_local
+from liangyi._translate.translation import current_translation, translation_for
+from liangyi._values.matrix import Vector
 
 
 def static(x: Any, *xs: Any) -> Any:
@@ -104,7 +105,7 @@ def loop_config(
         parallelize: The most threads of a CPU that it may use. 1 is the same as `serialize`.
         block_dim_adaptive, bit_vectorize: Hints that change nothing.
     """
-    current = kernel_scope("ti.loop_config")
+    current = translation_for("ti.loop_config")
     if isinstance(serialize, Expr) or isinstance(parallelize, Expr):
         raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
     if current.is_for_gpu and block_dim is not None:
@@ -119,7 +120,7 @@ def loop_config(
 
 def global_thread_idx() -> Any:
     """The number of the thread. On the CPU a loop that asks runs on one thread, so it is 0."""
-    current = kernel_scope("ti.global_thread_idx")
+    current = translation_for("ti.global_thread_idx")
     if current.is_for_gpu:
         return _core.thread_operation(current.emitter, "global_thread", (), "", 0)
     return current.emitter.thread_index()
@@ -127,7 +128,7 @@ def global_thread_idx() -> Any:
 
 def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
     """Returns `val`. That it lies from `base + low` up to `base + high` is a hint for GPUs."""
-    current = translation()
+    current = current_translation()
     are_known = all(isinstance(n, int | np.integer) and abs(n) < 2**30 for n in (low, high))
     if current is None or not current.is_for_gpu or not isinstance(val, Expr) or not are_known:
         return val
@@ -136,9 +137,7 @@ def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
 
 def block_local(*args: Any) -> None:
     """Asks a GPU to run the kernel's stencils over these fields on block-local copies."""
-    from liangyi.lang.containers import note_block_local  # It imports this module's importers.
-
-    current = translation()
+    current = current_translation()
     if current is not None and current.is_for_gpu:
         for each in args:
             note_block_local(current, each)
@@ -160,7 +159,7 @@ def _bounds(axis: Any) -> tuple[Any, Any]:
 
 
 def _bound(bound: Any) -> Any:
-    current = translation()
+    current = current_translation()
     if isinstance(bound, int | np.integer):
         return as_integer(bound)
     if current and isinstance(bound, Expr) and dtype_of_scalar(bound._scalar).is_integral:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._values.matrix import Matrix, matrix_of
 from liangyi.data import Field
-from liangyi.lang.matrix import Matrix, matrix_of
 
 Read = _core.CaptureRead
 Check = _core.CaptureCheck
@@ -163,7 +164,7 @@ def storages_of(fields: Iterable[Field]) -> list[Any]:
 
 
 def _storages_if_alike(kinds: list[Any], fields: Sequence[Field]) -> list[Any] | None:
-    _program.current().materialize()
+    programs.current().materialize()
     return storages_of(fields) if [_kind_of(field, []) for field in fields] == kinds else None
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._core import Expr
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError
-from liangyi.lang.frame import Frame
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.variables import declare, snapshot, store
+from liangyi._translate.frame import Frame
+from liangyi._translate.variables import declare, snapshot, store
+from liangyi._values.matrix import Matrix
 
 
 def assign(frame: Frame, target: Any, value: Any) -> None:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, cast
 
 from liangyi import _core
-from liangyi.lang.exception import TaichiCompilationError
-from liangyi.lang.mutation import Births
-from liangyi.lang.source import Source
+from liangyi._base import scope
+from liangyi._base.errors import TaichiCompilationError
+from liangyi._translate.mutation import Births
+from liangyi._translate.source import Source
+from liangyi.runtime import log
 from liangyi.runtime.arch import gpu
+from liangyi.runtime.config import Config
 
 if TYPE_CHECKING:
-    from liangyi.lang.captures import Captures
-    from liangyi.lang.frame import Frame
-    from liangyi.lang.real_functions import Specialization
-    from liangyi.runtime.config import Config
+    from liangyi._translate.captures import Captures
+    from liangyi._translate.frame import Frame
+    from liangyi._translate.real_functions import Specialization
 
 MAX_EXPANSIONS = 500_000
 """Unrolled iterations and inlined calls in one kernel."""
@@ -76,8 +78,6 @@ class Translation:
         self.warnings[text, source.file, node.lineno] = category
 
     def issue_warnings(self) -> None:
-        from liangyi.runtime import log
-
         for text, file, line in self.emitter.warnings():
             log.warn(f"{file}:{line}: {text}")
         for (text, file, line), category in self.warnings.items():
@@ -116,3 +116,8 @@ class Translation:
             f"{text}. This loop has been unrolled {worst.count:,} times; make it a run-time loop:\n"
             + worst.source.excerpt(worst.node)
         )
+
+
+# Kernel scope is only ever entered with a whole `Translation`.
+current_translation = cast(Callable[[], Translation | None], scope.current_scope)
+translation_for = cast(Callable[[str], Translation], scope.kernel_scope)

@@ -6,12 +6,12 @@ import ast
 import zlib
 from typing import Any, NoReturn
 
+from liangyi._base.errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.primitives import dtype_of_scalar, i32, u32
 from liangyi._core import Binary, Expr
-from liangyi.lang import ops
-from liangyi.lang.containers import KernelArray, KernelPack
-from liangyi.lang.exception import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.frame import Frame
-from liangyi.types.primitives import dtype_of_scalar, i32, u32
+from liangyi._translate import ops
+from liangyi._translate.containers import KernelArray, KernelPack
+from liangyi._translate.frame import Frame
 
 _ONLY_USE = "a sparse matrix builder can only be added to, as in A[i, j] += v or A[i, j] -= v"
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
 from liangyi._core import Expr
-from liangyi.lang.containers import KernelArray, KernelPack
-from liangyi.lang.exception import TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.static import Grouped, NdRange
-from liangyi.lang.struct import Struct, struct_of
+from liangyi._translate.containers import KernelArray, KernelPack
+from liangyi._translate.static import Grouped, NdRange
+from liangyi._values.matrix import Matrix
+from liangyi._values.struct import Struct, struct_of
 from liangyi.types.compound import is_value_type
 
 _NUMERIC = (Expr, int, float, Matrix, np.number, np.bool_)

@@ -13,14 +13,16 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from liangyi._core import Expr, swizzle_indices
-from liangyi.lang.context import translation
-from liangyi.lang.exception import (
+from liangyi._base.errors import (
     TaichiCompilationError,
     TaichiRuntimeError,
     TaichiSyntaxError,
     TaichiTypeError,
 )
+from liangyi._base.primitives import resolve_dtype
+from liangyi._base.scope import current_scope
+from liangyi._core import Expr, swizzle_indices
+from liangyi._values import factories
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _MOST_ENTRIES = 1 << 20  # As in the native front end, which checks what it makes itself.
@@ -46,7 +48,7 @@ def _in_either_scope(method: _Method) -> _Method:
 
     @functools.wraps(method)
     def dispatch(self: Any, *args: Any, **keywords: Any) -> Any:
-        current = translation()
+        current = current_scope()
         if current is not None and holds_kernel_value((self, args, tuple(keywords.values()))):
             return getattr(current.emitter.value(self), method.__name__)(*args, **keywords)
         return method(self, *args, **keywords)
@@ -62,9 +64,9 @@ class Matrix:
     entries: np.ndarray
 
     def __new__(cls, arr: Any = None, dt: Any = None, **_: Any) -> Any:
-        current = translation()
+        current = current_scope()
         if current is not None and (isinstance(arr, Expr) or holds_kernel_value(arr)):
-            return current.emitter.tensor(arr, _primitive(dt).scalar if dt else None)
+            return current.emitter.tensor(arr, resolve_dtype(dt).scalar if dt else None)
         return object.__new__(cls)
 
     def __init__(self, arr: Any, dt: Any = None, **_: Any) -> None:
@@ -75,7 +77,7 @@ class Matrix:
         entries = np.array(arr)
         if entries.ndim not in (1, 2) or entries.dtype.kind not in "biuf":
             raise TaichiTypeError("a vector or a matrix is made from numbers in one or two axes")
-        self.entries = entries if dt is None else entries.astype(_primitive(dt).numpy)
+        self.entries = entries if dt is None else entries.astype(resolve_dtype(dt).numpy)
 
     @property
     def n(self) -> int:
@@ -266,7 +268,7 @@ class Matrix:
             return matrix_of(np.full(entries.shape, np.nan))
 
     def cast(self, dtype: Any) -> Any:
-        current = translation()
+        current = current_scope()
         if current is not None:
             return current.emitter.value(self).cast(dtype)
         return Vector(self, dtype) if self.ndim == 1 else Matrix(self, dtype)
@@ -317,14 +319,14 @@ class Matrix:
 
         `Vector.field` is the same without `m`.
         """
-        from liangyi import data
-
-        return (data.vector_field if cls is Vector else data.matrix_field)(*args, **options)
+        make = factories.vector_field if cls is Vector else factories.matrix_field
+        return make(*args, **options)
 
     @classmethod
     def ndarray(cls, n: int, *args: Any, **options: Any) -> Any:
         """`Matrix.ndarray(n, m, dtype, shape)`, or `Vector.ndarray(n, dtype, shape)`."""
-        return (_vector_ndarray if cls is Vector else _matrix_ndarray)(n, *args, **options)
+        make = factories.vector_ndarray if cls is Vector else factories.matrix_ndarray
+        return make(n, *args, **options)
 
 
 class Vector(Matrix):
@@ -393,24 +395,18 @@ def holds_kernel_value(value: Any) -> bool:
     return isinstance(value, Expr)
 
 
-def _primitive(dtype: Any) -> Any:
-    from liangyi.types.primitives import resolve_dtype
-
-    return resolve_dtype(dtype)
-
-
 def _made(entries: Any, dt: Any) -> Any:
-    current = translation()
+    current = current_scope()
     if current is not None:
-        return current.emitter.tensor(entries, _primitive(dt).scalar if dt else None)
+        return current.emitter.tensor(entries, resolve_dtype(dt).scalar if dt else None)
     return matrix_of(Matrix(entries, dt).entries)
 
 
 def _filled(value: int, dt: Any, shape: tuple[int, ...]) -> Any:
-    current = translation()
+    current = current_scope()
     if current is not None:
-        return current.emitter.assemble(_primitive(dt).scalar, shape, (value,))
-    return matrix_of(np.full(shape, value, _primitive(dt).numpy))
+        return current.emitter.assemble(resolve_dtype(dt).scalar, shape, (value,))
+    return matrix_of(np.full(shape, value, resolve_dtype(dt).numpy))
 
 
 def _shape(n: Any, m: Any) -> tuple[int, ...]:
@@ -447,15 +443,3 @@ def _square(value: Matrix, method: str) -> np.ndarray:
     is_square = value.ndim == 2 and value.n == value.m
     _require(is_square, f"{method} needs a square matrix, but got shape {value.get_shape()}")
     return value.entries
-
-
-def _vector_ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
-    from liangyi.types.compound import vector
-
-    return vector(n, dtype).ndarray(shape, needs_grad)
-
-
-def _matrix_ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
-    from liangyi.types.compound import matrix
-
-    return matrix(n, m, dtype).ndarray(shape, needs_grad)

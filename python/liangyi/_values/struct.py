@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from liangyi.lang.exception import TaichiSyntaxError
-from liangyi.lang.matrix import Matrix, Vector
+from liangyi._base.errors import TaichiSyntaxError
+from liangyi._values import factories
+from liangyi._values.matrix import Matrix, Vector
 
-if TYPE_CHECKING:
-    from liangyi.types.compound import StructType
+
+class StructDefinition(Protocol):
+    """What a struct knows of its type, which `types.compound` defines."""
+
+    methods: dict[str, Callable[..., Any]]
 
 
 class Struct:
@@ -24,7 +28,7 @@ class Struct:
     __slots__ = ("__entries__", "__methods__", "__type__", "__weakref__")
     __entries__: MutableMapping[str, Any]
     __methods__: Mapping[str, Any]
-    __type__: StructType | None
+    __type__: StructDefinition | None
 
     def __init__(self, /, *args: Any, **members: Any) -> None:
         if len(args) == 1 and not members and isinstance(args[0], dict):
@@ -130,9 +134,7 @@ class Struct:
     @staticmethod
     def field(members: dict[str, Any], methods: Any = None, *args: Any, **options: Any) -> Any:
         """A field of structs. Then come shape, name, offset, needs_grad, needs_dual and layout."""
-        from liangyi import data
-
-        return data.struct_field(members, methods or {}, *args, **options)
+        return factories.struct_field(members, methods or {}, *args, **options)
 
 
 class StructView(Struct):
@@ -140,7 +142,9 @@ class StructView(Struct):
 
     __slots__ = ()
 
-    def __init__(self, struct_type: StructType, member_fields: Mapping[str, Any], key: Any) -> None:
+    def __init__(
+        self, struct_type: StructDefinition, member_fields: Mapping[str, Any], key: Any
+    ) -> None:
         _initialize(self, _Element(member_fields, key), struct_type.methods, struct_type)
 
 
@@ -172,7 +176,7 @@ class _Element(MutableMapping[str, Any]):
 
 
 def struct_of(
-    entries: dict[str, Any], methods: Mapping[str, Any], struct_type: StructType | None
+    entries: dict[str, Any], methods: Mapping[str, Any], struct_type: StructDefinition | None
 ) -> Struct:
     """A struct that holds exactly these entries."""
     result = object.__new__(Struct)

@@ -1,6 +1,6 @@
 """Automatic differentiation. See docs/autodiff.md."""
 
-from liangyi.ad._companions import clear_all_gradients
+from liangyi.ad._clearing import clear_all_gradients
 from liangyi.ad._custom import grad_for, grad_replaced, no_grad
 from liangyi.ad._forward import FwdMode
 from liangyi.ad._tape import Tape

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core, _program
-from liangyi.ad._companions import clear_all_duals, dual_of, fill, has_companion, is_tensor
+from liangyi import _core
+from liangyi._base import programs
+from liangyi.ad._clearing import clear_all_duals, fill
 from liangyi.ad._recording import UsageError, recording_to, require_no_recorder
+from liangyi.ad._transfers import Recorder
 from liangyi.data import Field, Ndarray, interop
+from liangyi.data.companions import dual_of, has_companion, is_tensor
 
 
 class FwdMode:
@@ -35,7 +38,7 @@ class FwdMode:
 
     def __enter__(self) -> None:
         require_no_recorder("a ti.ad.FwdMode")
-        _program.current().materialize()
+        programs.current().materialize()
         for loss in self.loss if isinstance(self.loss, list | tuple) else [self.loss]:
             _require_dual(loss, "loss")
         dual = _require_dual(self.param, "param")
@@ -46,7 +49,7 @@ class FwdMode:
             dual.copy_(dual.new_tensor(seed))
         else:
             dual.from_numpy(seed)
-        _core.swap_recorder(_core.CallRecorder(_core.CallRecorderMode.forward, None))
+        _core.swap_recorder(Recorder(_core.CallRecorderMode.forward, None))
 
     def __exit__(
         self,

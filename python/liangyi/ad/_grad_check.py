@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.ad._companions import companion_of, has_companion, is_tensor, living_fields
+from liangyi.ad._clearing import living_fields
 from liangyi.ad._recording import UsageError
 from liangyi.data import Field, interop
+from liangyi.data.companions import companion_of, has_companion, is_tensor
 from liangyi.data.container import Container
 
 _STEPS = (1e-4, 1e-6, 1e-2, 1e-8)

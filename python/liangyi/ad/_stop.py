@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from liangyi import _core
+from liangyi._base.errors import TaichiTypeError
+from liangyi._translate.containers import KernelArray, field_in_kernel
+from liangyi._translate.translation import translation_for
 from liangyi.data import Field
-from liangyi.lang.containers import KernelArray, field_in_kernel
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.exception import TaichiTypeError
 
 
 def stop_grad(x: Any) -> None:
     """Makes what the enclosing block reads from a field or an array constant for derivatives."""
-    current = kernel_scope("ti.stop_grad")
+    current = translation_for("ti.stop_grad")
     array = field_in_kernel(current, x, lambda: "field") if isinstance(x, Field) else x
     if not isinstance(array, KernelArray):
         raise TaichiTypeError("ti.stop_grad takes a whole field or array, not one of its elements")

@@ -8,17 +8,14 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
-from liangyi import _core, _program
-from liangyi.ad._companions import (
-    clear_all_gradients,
-    companion_of,
-    fill,
-    has_companion,
-    is_tensor,
-)
+from liangyi import _core
+from liangyi._base import programs
+from liangyi.ad._clearing import clear_all_gradients, fill
 from liangyi.ad._grad_check import GradientCheck
 from liangyi.ad._recording import UsageError, recording_to, require_no_recorder
+from liangyi.ad._transfers import Recorder
 from liangyi.data import Field, Ndarray, ScalarField
+from liangyi.data.companions import companion_of, has_companion, is_tensor
 
 
 class Tape:
@@ -49,7 +46,7 @@ class Tape:
         if self._is_used:
             raise UsageError("a ti.ad.Tape can be entered only once; make a new one")
         require_no_recorder("a ti.ad.Tape")
-        _program.current().materialize()
+        programs.current().materialize()
         _check_loss(self.loss)
         self._is_used = True
         if self.clear_gradients and isinstance(self.loss, Field):
@@ -62,7 +59,7 @@ class Tape:
             if self.validation
             else _core.CallRecorderMode.tape
         )
-        self._recorder = _core.CallRecorder(mode, self._check and self._check.watch)
+        self._recorder = Recorder(mode, self._check and self._check.watch)
         _core.swap_recorder(self._recorder)
         return self
 

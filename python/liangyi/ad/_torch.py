@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from liangyi import _core
-from liangyi.ad._companions import is_tensor
 from liangyi.ad._recording import recording_to
+from liangyi.ad._transfers import Recorder
+from liangyi.data.companions import is_tensor
 
 
 def torch_function(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,7 +36,7 @@ class _Launch:
     """What a backward pass must know of a call. It holds no tensor that is part of the graph."""
 
     def __init__(self, run: Callable[[], Any], tensors: tuple[Any, ...]) -> None:
-        recorder = _core.CallRecorder(_core.CallRecorderMode.tape, None)
+        recorder = Recorder(_core.CallRecorderMode.tape, None)
         with recording_to(recorder):
             run()
         self._call = call = recorder.take_last_call()

@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.ad._companions import dual_of, has_companion
 from liangyi.ad._recording import is_forward, recording_to
+from liangyi.data.companions import dual_of, has_companion
 
 
-def record_write(target: Any, source: Any, cells: Any) -> None:
-    """Notes that a container has been given the values of an array, or of another container."""
-    recorder = _core.recorder()
-    with recording_to(None):
-        if not is_forward(recorder):
-            recorder.insert(_redo(target, source, cells), functools.partial(_undo, target, source))
-        elif has_companion(target, "dual"):
-            if has_companion(source, "dual"):
-                dual_of(target).copy_from(dual_of(source))
-            else:
-                dual_of(target).fill(0)
+class Recorder(_core.CallRecorder):
+    """Records writes from Python too, which containers report to it."""
+
+    def record_write(self, target: Any, source: Any, cells: Any) -> None:
+        """Notes that a container has been given the values of an array or another container."""
+        with recording_to(None):
+            if not is_forward(self):
+                self.insert(_redo(target, source, cells), functools.partial(_undo, target, source))
+            elif has_companion(target, "dual"):
+                if has_companion(source, "dual"):
+                    dual_of(target).copy_from(dual_of(source))
+                else:
+                    dual_of(target).fill(0)
 
 
 def _redo(target: Any, source: Any, cells: Any) -> Callable[[], None]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import liangyi as ti
-from liangyi import _program
+from liangyi import _language as ti
+from liangyi._base import programs
 from liangyi.runtime import arch, state
 from liangyi.types.compound import MatrixType
 
@@ -15,7 +15,7 @@ MAX_LENGTH = 2**30
 
 
 def is_on_gpu() -> bool:
-    _program.current()  # Raises before `ti.init`.
+    programs.current()  # Raises before `ti.init`.
     return state.config().arch in arch.gpu
 
 

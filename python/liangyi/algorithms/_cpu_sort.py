@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-import liangyi as ti
+from liangyi import _language as ti
 from liangyi.algorithms._rank import rank_of
 from liangyi.runtime import state
 

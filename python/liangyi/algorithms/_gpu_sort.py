@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import liangyi as ti
+from liangyi import _language as ti
 from liangyi.algorithms._rank import rank_of
 
 

@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-import liangyi as ti
+from liangyi import _language as ti
 from liangyi.algorithms._arrays import MAX_LENGTH, as_array, empty_like, is_on_gpu, length_of
 from liangyi.runtime import state
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import liangyi as ti
+from liangyi import _language as ti
 
 
 @ti.func

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-import liangyi as ti
+from liangyi import _language as ti
 from liangyi.algorithms import _cpu_sort, _gpu_sort
 from liangyi.algorithms._arrays import as_array, columns_of, empty_like, is_on_gpu, length_of
 

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from liangyi import _files
-from liangyi._json_files import Reader
+from liangyi._base import files
+from liangyi._base.json_files import Reader
 from liangyi.bench.errors import BenchError
 
 _reader = Reader(BenchError)
@@ -27,7 +27,7 @@ def write_text(path: Path, text: str) -> None:
         if path.exists() and not path.is_file():
             raise BenchError(f"cannot write {path}: it is not a plain file")
         path.parent.mkdir(parents=True, exist_ok=True)
-        _files.write_bytes(path, text.encode(errors="replace"))
+        files.write_bytes(path, text.encode(errors="replace"))
     except OSError as error:
         raise BenchError(f"cannot write {path}: {error.strerror}") from None
 

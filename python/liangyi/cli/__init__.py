@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from liangyi._extras import MissingExtraError
+from liangyi._base.extras import MissingExtraError
 from liangyi.cli import (
     bench,
     cache,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import liangyi as ti
-from liangyi import _files
+from liangyi._base import files
 from liangyi.cli.script import CommandError
 from liangyi.runtime import inspection, state
 
@@ -60,7 +60,7 @@ def main(options: argparse.Namespace) -> None:
         seconds += _seconds_for(simulation, STEPS_PER_FRAME)
         frames.append(_draw(simulation.position.to_numpy(), simulation.velocity.to_numpy()))
     try:
-        with _files.replacing(options.output) as draft:
+        with files.replacing(options.output) as draft:
             frames[0].save(
                 draft, "GIF", save_all=True, append_images=frames[1:], duration=30, loop=0
             )

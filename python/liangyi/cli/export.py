@@ -7,11 +7,12 @@ import os
 import re
 from typing import Any
 
-from liangyi import _core, _program, export
+from liangyi import _core, export
+from liangyi._base import programs
+from liangyi._base.errors import TaichiCompilationError
 from liangyi.cli import script
 from liangyi.cli.script import CommandError
 from liangyi.export._write import FORMATS
-from liangyi.lang.exception import TaichiCompilationError
 from liangyi.runtime import log, state
 
 
@@ -46,7 +47,7 @@ def main(options: argparse.Namespace) -> None:
     shapes = dict(map(_shape, options.shape))
     stem = os.path.splitext(os.path.basename(options.script))[0]
     names = _import(options.script, stem, options.passed_on)
-    if _program.active() is None:
+    if programs.active() is None:
         log.warn(f"{options.script} calls no ti.init when it is imported; using the defaults")
         state.init()
 

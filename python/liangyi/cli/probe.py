@@ -8,7 +8,7 @@ import sys
 import tempfile
 from typing import TYPE_CHECKING
 
-from liangyi import _files
+from liangyi._base import files
 from liangyi.cli.script import CommandError
 
 if TYPE_CHECKING:
@@ -93,6 +93,6 @@ def require_writable(flag: str, path: str | None, other_files: list[str | None])
 
 def save(flag: str, path: str, text: str) -> None:
     try:
-        _files.write_bytes(path, text.encode(errors="replace"))
+        files.write_bytes(path, text.encode(errors="replace"))
     except OSError as error:
         raise CommandError(f"{flag} cannot write {path!r}: {error.strerror}") from None

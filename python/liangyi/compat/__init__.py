@@ -8,8 +8,6 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-import liangyi
-
 __all__ = ["install"]
 
 _SHIM = os.path.join(os.path.dirname(__file__), "shim")
@@ -17,7 +15,8 @@ _SHIM = os.path.join(os.path.dirname(__file__), "shim")
 
 def install() -> None:
     """Makes `taichi` and its submodules mean Liangyi's, here and in child processes."""
-    if sys.modules.setdefault("taichi", liangyi) is not liangyi:
+    package = sys.modules["liangyi"]
+    if sys.modules.setdefault("taichi", package) is not package:
         raise RuntimeError("Taichi has been imported already; call liangyi.compat.install() first")
     if _Aliases not in sys.meta_path:
         sys.meta_path.insert(0, _Aliases)

@@ -6,10 +6,10 @@ import importlib.util
 import os
 from typing import Any
 
-from liangyi import _program
+from liangyi._base import programs
+from liangyi._base.primitives import resolve_dtype
 from liangyi.runtime import arch, inspection, state
 from liangyi.runtime.config import Config
-from liangyi.types.primitives import resolve_dtype
 
 
 class Runtime:
@@ -17,7 +17,7 @@ class Runtime:
 
     @property
     def prog(self) -> Runtime | None:
-        return None if _program.active() is None else self
+        return None if programs.active() is None else self
 
     @property
     def default_fp(self) -> Any:
@@ -39,7 +39,7 @@ class Runtime:
 
 
 def current_cfg() -> Config:
-    _program.current()  # Raises before `ti.init`.
+    programs.current()  # Raises before `ti.init`.
     return state.config()
 
 

@@ -8,12 +8,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import liangyi as ti
 from liangyi import _core, profiler
+from liangyi import _language as ti
+from liangyi._base import errors
+from liangyi._base.primitives import ALL_TYPES, DataType
+from liangyi._translate import ops
 from liangyi.compat import internals, missing
 from liangyi.runtime import arch, log
 from liangyi.runtime.config import Config
-from liangyi.types.primitives import ALL_TYPES, DataType
 
 
 def _public(names: str) -> dict[str, Any]:
@@ -46,7 +48,10 @@ def _aliases() -> dict[str, dict[str, Any]]:
         ),
         "lang._ndarray": _public("Ndarray ScalarNdarray"),
         "lang.enums": _public("Layout"),
-        "lang.exception": _internal("handle_exception_from_cpp"),
+        "lang.exception": {
+            **{name: kind for name, kind in vars(errors).items() if isinstance(kind, type)},
+            **_internal("handle_exception_from_cpp"),
+        },
         "lang.expr": {"Expr": _core.Expr},
         "lang.field": _public("Field ScalarField"),
         "lang.impl": {
@@ -55,14 +60,15 @@ def _aliases() -> dict[str, dict[str, Any]]:
             **_internal("current_cfg"),
         },
         "lang.kernel_impl": _public("data_oriented func kernel pyfunc real_func"),
-        "lang.matrix": _public("MatrixField MatrixNdarray VectorNdarray"),
+        "lang.matrix": _public("Matrix MatrixField MatrixNdarray Vector VectorNdarray"),
         "lang.misc": {
             "is_arch_supported": arch.is_arch_supported,
             "is_extension_supported": arch.is_extension_supported,
             **_internal("get_host_arch_list"),
         },
+        "lang.ops": _public(" ".join(vars(ops).keys() & ti.__all__)),
         "lang.snode": _public("SNode"),
-        "lang.struct": _public("StructField"),
+        "lang.struct": _public("Struct StructField"),
         "lang.util": _internal("has_paddle has_pytorch to_numpy_type to_pytorch_type"),
         "profiler": {"__path__": []},
         "profiler.memory_profiler": {
@@ -81,7 +87,8 @@ def attach() -> None:
         module = sys.modules.get(f"liangyi.{path}") or _register(ModuleType(f"liangyi.{path}"))
         vars(module).update(members)
     for path in ("simt", *(f"simt.{part}" for part in ti.simt.__all__)):
-        sys.modules[f"liangyi.{path}"] = sys.modules[f"liangyi.lang.{path}"]
+        sys.modules[f"liangyi.lang.{path}"] = sys.modules[f"liangyi.{path}"]
+    _set("liangyi.lang.simt", ti.simt)
     for reason, paths in missing.MODULES.items():
         for path in paths.split():
             _register(missing.MissingModule(path, reason))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import warnings
+from types import ModuleType
 from typing import Any
 
-import liangyi
+from liangyi._translate.static import loop_config
 
 _RENAMED = {
     "any_arr": "types.ndarray",
@@ -18,15 +19,15 @@ _RENAMED = {
 }
 
 
-def look_up(name: str) -> Any:
+def look_up(package: ModuleType, name: str) -> Any:
     """What `ti.<name>` once was. Meant to be called by the package's `__getattr__`."""
     if name in _RENAMED:
         _warn(name, _RENAMED[name])
-        return functools.reduce(getattr, _RENAMED[name].split("."), liangyi)
+        return functools.reduce(getattr, _RENAMED[name].split("."), package)
     if name == "block_dim":
         _warn("block_dim(n)", "loop_config(block_dim=n)")
         return _block_dim
-    raise AttributeError(f"module 'liangyi' has no attribute {name!r}", name=name, obj=liangyi)
+    raise AttributeError(f"module 'liangyi' has no attribute {name!r}", name=name, obj=package)
 
 
 def _warn(old: str, new: str) -> None:
@@ -34,4 +35,4 @@ def _warn(old: str, new: str) -> None:
 
 
 def _block_dim(size: int) -> None:
-    liangyi.loop_config(block_dim=size)
+    loop_config(block_dim=size)

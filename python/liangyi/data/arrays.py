@@ -9,7 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiRuntimeError, TaichiTypeError
+from liangyi._base.primitives import DataType, resolve_dtype
+from liangyi._values.matrix import matrix_element
 from liangyi.data.container import (
     Container,
     ShapeError,
@@ -18,12 +22,11 @@ from liangyi.data.container import (
     struct_element,
 )
 from liangyi.data.declare import Layout, element_shape_of
+from liangyi.data.pickling import element_type_of, reduce_part
 from liangyi.data.snode import integers
-from liangyi.lang.exception import TaichiRuntimeError, TaichiTypeError
-from liangyi.lang.matrix import matrix_element
+from liangyi.runtime.pickling import Reduction, SenderOptions
 from liangyi.types.compound import MatrixType, StructType, VectorType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
-from liangyi.types.primitives import DataType, resolve_dtype
 from liangyi.types.quant import QuantType
 
 
@@ -42,7 +45,7 @@ class Ndarray(Container):
     layout = Layout.AOS
 
     def __init__(self, dtype: Any, shape: Any) -> None:
-        program = _program.current()
+        program = programs.current()
         try:
             extents = integers(shape, "a shape")
         except TypeError as error:
@@ -77,10 +80,12 @@ class Ndarray(Container):
         result.copy_from(self)
         return result
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from liangyi._pickling import reduce_ndarray
-
-        return reduce_ndarray(self)
+    def __reduce__(self) -> Reduction:
+        if through_whole := reduce_part(self):
+            return through_whole
+        gradient = None if self.grad is None else self.grad.to_numpy()
+        element = element_type_of(self)
+        return _unpickle, (SenderOptions(), element, self.shape, self.to_numpy(), gradient)
 
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self._value_type}, shape {self.shape}>"
@@ -93,7 +98,7 @@ class Ndarray(Container):
         if isinstance(dtype, QuantType):
             raise TaichiTypeError(f"only a field can hold the quantised type {dtype}")
         scalars = [dtype.scalar] * math.prod(shape)
-        storage = _program.current().new_field("", scalars, shape, describe_caller("ndarray"))
+        storage = programs.current().new_field("", scalars, shape, describe_caller("ndarray"))
         tree.place(node, storage, ())
         _core.Container.__init__(self, storage, True)
         self._dtype, self._element_shape = dtype, shape
@@ -180,6 +185,16 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
     return result
 
 
+def vector_ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+    """`ti.Vector.ndarray`."""
+    return ndarray(VectorType(n, dtype), shape, needs_grad)
+
+
+def matrix_ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+    """`ti.Matrix.ndarray`."""
+    return ndarray(MatrixType(n, m, 2, dtype), shape, needs_grad)
+
+
 def _blank(element: Any) -> Ndarray:
     """An ndarray of the class that holds such elements, which is yet to be placed."""
     kind: type[Ndarray] = ScalarNdarray
@@ -188,3 +203,11 @@ def _blank(element: Any) -> Ndarray:
     elif isinstance(element, MatrixType):
         kind = VectorNdarray if len(element.shape) == 1 else MatrixNdarray
     return kind.__new__(kind)
+
+
+def _unpickle(_: None, element: Any, shape: tuple[int, ...], data: Any, gradient: Any) -> Any:
+    array = ndarray(element, shape, needs_grad=gradient is not None)
+    array.from_numpy(data)
+    if gradient is not None:
+        array.grad.from_numpy(gradient)
+    return array

@@ -5,20 +5,20 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from liangyi import _core
+from liangyi._base.errors import TaichiCompilationError
+from liangyi._base.primitives import DataType, dtype_of_numpy
+from liangyi._base.scope import current_scope
+from liangyi._values.struct import Struct, StructView
 from liangyi.data import cuda_copies, cuda_memory, interop
 from liangyi.data.claims import claim
 from liangyi.data.fitting import require_fit
-from liangyi.lang.context import translation
-from liangyi.lang.exception import TaichiCompilationError
-from liangyi.lang.struct import Struct, StructView
-from liangyi.types.primitives import DataType, dtype_of_numpy
 
-_DECLARING_MODULES = ("liangyi.data.", "liangyi.lang.", "liangyi.types.")
+_DECLARING_MODULES = ("liangyi.data.", "liangyi._values.", "liangyi.types.", "liangyi._translate.")
 
 
 class ShapeError(ValueError, AssertionError):
@@ -310,6 +310,14 @@ class Container(_core.Container):
             yield from member._paired_leaves(other._members[name])
 
 
+class _WriteRecorder(Protocol):
+    """What an open `ti.ad.Tape` or `ti.ad.FwdMode` offers to containers."""
+
+    def record_write(
+        self, target: Container, source: Container | np.ndarray, cells: _core.Cells
+    ) -> None: ...
+
+
 class _Memory:
     """Describes native memory to NumPy, whose array then keeps the owner alive."""
 
@@ -374,11 +382,9 @@ def _write_all(writes: list[tuple[Container, np.ndarray]], cells: Any) -> None:
 
 
 def _record(writes: Iterable[tuple[Container, Container | np.ndarray]], cells: Any) -> None:
-    if _core.recorder() is not None:
-        from liangyi.ad._transfers import record_write
-
+    if (recorder := cast("_WriteRecorder | None", _core.recorder())) is not None:
         for target, source in writes:
-            record_write(target, source, cells)
+            recorder.record_write(target, source, cells)
 
 
 def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -386,5 +392,5 @@ def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def require_python_scope(what: str) -> None:
-    if translation() is not None:
+    if current_scope() is not None:
         raise TaichiCompilationError(f"{what} works only in Python scope, outside any kernel")

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.hooks import native_hook
 
 DEFAULT_STREAM = 1  # CUDA's, on which kernels run, as DLPack and the array interface number it.
 DLPACK_CUDA = 2
@@ -17,7 +19,7 @@ _DLPACK_NO_ORDER = -1
 
 def cuda_device() -> int | None:
     """The number of the CUDA device that kernels run on, if they do."""
-    program = _program.active()
+    program = programs.active()
     device = None if program is None else _core.device_of(program)
     return device.ordinal if device and device.backend == _core.Backend.cuda else None
 
@@ -33,6 +35,7 @@ def is_foreign(stream: Any) -> bool:
     return bool(stream > DEFAULT_STREAM)
 
 
+@native_hook
 def foreign_streams() -> list[int]:
     """Those on which PyTorch and CuPy are working in this thread.
 

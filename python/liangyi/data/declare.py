@@ -8,14 +8,15 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
+from liangyi._base.primitives import DataType, is_primitive, resolve_dtype
+from liangyi._values.matrix import within_limit
 from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import integers
-from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
-from liangyi.lang.matrix import within_limit
 from liangyi.types.compound import MatrixType, StructType
-from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
 from liangyi.types.quant import QuantType
 
 
@@ -150,7 +151,7 @@ def _flattened(items: Any) -> Iterator[Any]:
 
 def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> Any:
     scalars = [dtype.scalar for dtype in dtypes]
-    storage = _program.current().new_field(name, scalars, shape, describe_caller("field"))
+    storage = programs.current().new_field(name, scalars, shape, describe_caller("field"))
     for component, dtype in enumerate(dtypes):
         if isinstance(dtype, QuantType):
             _core.quantise(storage, component, *dtype.encoding)
@@ -192,7 +193,7 @@ def placed(
         for each in fields
         for group in (_parts(each) if layout is Layout.SOA else [each])
     ]
-    _program.current().place_dense(groups, extents, _axis_order(order, len(extents)), first)
+    programs.current().place_dense(groups, extents, _axis_order(order, len(extents)), first)
     return made
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.errors import TaichiRuntimeTypeError
+from liangyi._base.primitives import DataType
+from liangyi._base.scope import kernel_scope
+from liangyi._values.matrix import matrix_element
 from liangyi.data.container import Container, assign_struct, struct_element
 from liangyi.data.snode import SNode, node_of
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.exception import TaichiRuntimeTypeError
-from liangyi.lang.matrix import matrix_element
 from liangyi.types.compound import StructType
-from liangyi.types.primitives import DataType
 
 
 class Field(Container):
@@ -50,11 +50,6 @@ class Field(Container):
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
         self._copy_from(other)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from liangyi._pickling import reduce_field
-
-        return reduce_field(self)
 
     def append(self, val: Any) -> Any:
         """In a kernel: adds to a field that is one dynamic list, and returns its old length."""

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiRuntimeTypeError
+from liangyi._base.hooks import native_hook
 from liangyi.data import cuda_memory
 from liangyi.data.cuda_memory import DEFAULT_STREAM, cuda_device
-from liangyi.lang.exception import TaichiRuntimeTypeError
 
 #: What must follow one call of a kernel: (action, host copy or None) by the memory or the stream.
 Staged = dict[Any, tuple[Callable[[], Any], Any]]
@@ -20,6 +22,7 @@ _DLPACK_CUDA = (2, 13)
 _Exporter = Callable[[Any, str, Staged], Any]
 
 
+@native_hook
 def export_array(source: Any, name: str, staged: Staged) -> Any:
     """The memory of a kernel's argument, in place, as a NumPy array or a DLPack capsule."""
     try:
@@ -31,6 +34,7 @@ def export_array(source: Any, name: str, staged: Staged) -> Any:
         raise ValueError(f"the array for '{name}' cannot share its memory: {error}") from None
 
 
+@native_hook
 def note_write(source: Any) -> None:
     """Lets autograd refuse a backward pass that needs what the tensor held before."""
     if _is_of(type(source), "torch", "Tensor"):
@@ -39,6 +43,7 @@ def note_write(source: Any) -> None:
         source._bump_inplace_version()
 
 
+@native_hook
 def write_back(staged: Staged) -> None:
     for finish, _ in staged.values():
         finish()
@@ -57,6 +62,7 @@ def view_in_torch(container: Any, device: Any, keep_dims: bool) -> Any:
     return view.reshape(shape)
 
 
+@native_hook
 def gradient_of(source: Any, name: str) -> Any:
     """The array that a kernel means by `source.grad`."""
     if _is_of(type(source), "torch", "Tensor") and source.requires_grad and source.grad is None:
@@ -172,7 +178,7 @@ def _borrow_from(stream: Any, staged: Staged) -> None:
 
 def _wait_afterwards(staged: Staged) -> None:
     """For memory whose owner may go on to use it on a stream that does not wait for ours."""
-    staged[DEFAULT_STREAM] = functools.partial(_core.synchronize, _program.current()), None
+    staged[DEFAULT_STREAM] = functools.partial(_core.synchronize, programs.current()), None
 
 
 def _export_jax(array: Any, name: str, staged: Staged) -> Any:

@@ -7,9 +7,10 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiRuntimeError
 from liangyi.data.container import Container, require_python_scope
-from liangyi.lang.exception import TaichiRuntimeError
 from liangyi.runtime import log
 
 _ROOT = 0
@@ -90,7 +91,7 @@ class _Branch:
     def deactivate_all(self) -> None:
         """Deactivates every cell of this node and of those below it. Dense ones stay active."""
         require_python_scope("deactivate_all")
-        _core.deactivate_all(_program.current(), self._tree, self._node)
+        _core.deactivate_all(programs.current(), self._tree, self._node)
 
     def _branch(self, kind: str, axes: Any, dimensions: Any, detail: int = 0) -> SNode:
         if not isinstance(axes, Sequence) or not all(isinstance(axis, Axis) for axis in axes):
@@ -161,7 +162,7 @@ class _Root(SNode):
 
     @property
     def _tree(self) -> Any:
-        return _program.current().root()
+        return programs.current().root()
 
     def deactivate_all(self) -> None:
         """The same as `ti.deactivate_all_snodes()`."""
@@ -185,7 +186,7 @@ class FieldsBuilder(_Branch):
     """The root of a tree that `finalize` allocates, and that can be destroyed on its own."""
 
     def __init__(self) -> None:
-        self._program = _program.current()
+        self._program = programs.current()
         self._tree = self._program.new_tree(True)
         self._node = _ROOT
 
@@ -239,7 +240,7 @@ def _storages(fields: Sequence[Any]) -> Iterator[Any]:
 def deactivate_all_snodes() -> None:
     """Deactivates every cell of every sparse node."""
     require_python_scope("deactivate_all_snodes")
-    program = _program.current()
+    program = programs.current()
     for tree in program.allocated_trees():
         _core.deactivate_all(program, tree, _ROOT)
 

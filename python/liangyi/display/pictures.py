@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi._extras import require
+from liangyi._base.extras import require
 from liangyi.data.container import Container, ShapeError
 
 
@@ -98,6 +98,6 @@ def arrow_segments(
 
 def save_rgb(rgb: np.ndarray, filename: Any) -> None:
     """Saves rows of pixels, given from the top down."""
-    from liangyi.tools import imwrite
+    from liangyi._media.image import imwrite
 
     imwrite(rgb[::-1].swapaxes(0, 1), filename)

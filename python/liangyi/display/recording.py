@@ -37,7 +37,7 @@ class Recording:
 
     def add(self, rgb: np.ndarray) -> None:
         if self._recorder is None:
-            from liangyi.tools import Recorder
+            from liangyi._media.recorder import Recorder
 
             if (number := next(_window_numbers)) > 1:
                 stem, suffix = os.path.splitext(self._path)

@@ -7,9 +7,10 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi._translate import ops
+from liangyi._translate.static import NdRange
+from liangyi._translate.translation import current_translation
 from liangyi.distributed._partition import Box
-from liangyi.lang import context, ops
-from liangyi.lang.static import NdRange
 
 
 class Cells(NdRange):
@@ -46,7 +47,7 @@ class Cells(NdRange):
 
 def _note_question() -> None:
     """A kernel that learns which cells are this rank's has divided its work by itself."""
-    if (current := context.translation()) is not None:
+    if (current := current_translation()) is not None:
         current.distribution.asks_ownership = True
 
 

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
-from liangyi import _files
-from liangyi._pickling import require_plain
+from liangyi._base import files
 from liangyi.data.container import Container
+from liangyi.data.pickling import require_plain
 from liangyi.distributed._field import DistributedField
 from liangyi.distributed._partition import Box, extents, intersection, slices
 from liangyi.distributed._team import Team, pieces
@@ -40,7 +40,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
     if any(report[1] != outline for report in reports):
         raise ValueError("every rank must save the same arrays, under the same names")
     room = [-(-report[0] // _PAGE) * _PAGE for report in reports]
-    drafts = team.share(team.together(lambda: _files.begin_draft(target) if team.rank == 0 else ""))
+    drafts = team.share(team.together(lambda: files.begin_draft(target) if team.rank == 0 else ""))
     partial = drafts[0]
 
     def write_blocks() -> dict[str, Any]:
@@ -68,7 +68,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
             file.seek(at)
             file.write(index)
             _make_durable(file)
-        _files.publish(partial, target)
+        files.publish(partial, target)
         with contextlib.suppress(OSError):  # Not every file system can sync a folder.
             folder = os.open(os.path.dirname(target), os.O_RDONLY)
             try:

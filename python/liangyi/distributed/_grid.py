@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _program
+from liangyi._base import programs
 from liangyi.data import Layout, field
 from liangyi.data.container import require_python_scope
 from liangyi.data.snode import integers
@@ -94,7 +94,7 @@ class Grid:
             axes: Which axes of `shape` are the grid's. The default is the first ones.
             order, layout, name: As for `ti.field`.
         """
-        _warn_of_crowding(_program.current().threads)
+        _warn_of_crowding(programs.current().threads)
         split = Split(self._team, self._widened(shape, axes), self._corners, self._checked)
         first = [begin for begin, _ in split.held]
         sizes = [end - begin for begin, end in split.held]

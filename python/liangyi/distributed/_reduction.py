@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._values.matrix import Matrix, matrix_of
 from liangyi.data.container import Container
 from liangyi.distributed._field import DistributedField
 from liangyi.distributed._team import Team
-from liangyi.lang.matrix import Matrix, matrix_of
 
 _OPERATIONS = {"sum": "SUM", "product": "PROD", "min": "MIN", "max": "MAX"}
 

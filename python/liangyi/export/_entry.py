@@ -10,12 +10,12 @@ from types import MethodType
 from typing import Any, NoReturn
 
 from liangyi import _core
-from liangyi.lang.arguments import Planner
-from liangyi.lang.parameters import ByValue
-from liangyi.lang.signature import Kind, Parameter
-from liangyi.lang.translate import translate_kernel
+from liangyi._base.primitives import resolve_dtype
+from liangyi._translate.arguments import Planner
+from liangyi._translate.kernel_body import translate_kernel
+from liangyi._translate.parameters import ByValue
+from liangyi._translate.signature import Kind, Parameter
 from liangyi.types.compound import MatrixType, StructType
-from liangyi.types.primitives import resolve_dtype
 
 Extent = int | str | None
 

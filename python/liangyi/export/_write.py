@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from liangyi import _core, _files, _program
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.files import replacing
 from liangyi.export._entry import Entry
 from liangyi.runtime import state
 from liangyi.runtime.arch import gpu
@@ -47,7 +49,7 @@ def write(
         raise ValueError("kernels are exported for CPUs only; call ti.init(arch=ti.cpu) first")
     given = kernels if isinstance(kernels, Iterable) else [kernels]
     entries = [each if isinstance(each, Entry) else Entry(each) for each in given]
-    _program.current().materialize()
+    programs.current().materialize()
     files: dict[str, bytes] = _core.export_kernels(
         [entry._translate() for entry in entries],
         name=name,
@@ -67,5 +69,5 @@ def write(
     os.makedirs(folder, exist_ok=True)
     with contextlib.ExitStack() as drafts:  # All are written first, since they must match.
         for path, content in paths.items():
-            Path(drafts.enter_context(_files.replacing(path))).write_bytes(content)
+            Path(drafts.enter_context(replacing(path))).write_bytes(content)
     return list(paths)

@@ -11,8 +11,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import liangyi as ti
-from liangyi.types.primitives import DataType
+from liangyi import _language as ti
+from liangyi._base.primitives import DataType
 
 Matvec = Callable[[Any, Any], Any]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from liangyi._extras import require
+from liangyi._base.errors import TaichiRuntimeError, TaichiRuntimeTypeError
+from liangyi._base.extras import require
+from liangyi._base.primitives import DataType, dtype_of_numpy, f32, f64, is_primitive, resolve_dtype
 from liangyi.data import Ndarray, interop, ndarray
-from liangyi.lang.exception import TaichiRuntimeError, TaichiRuntimeTypeError
-from liangyi.types.primitives import DataType, dtype_of_numpy, f32, f64, is_primitive, resolve_dtype
 
 MAX_EXTENT = 2**31 - 2
 _FORMATS = {"col_major": "csc", "row_major": "csr"}

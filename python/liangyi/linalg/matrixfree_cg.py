@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import liangyi as ti
-from liangyi.lang.exception import TaichiTypeError
+from liangyi import _language as ti
+from liangyi._base.errors import TaichiTypeError
 from liangyi.linalg import _krylov
 from liangyi.linalg._operands import SizeError
 

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from liangyi import _core
+from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
+from liangyi._base.primitives import f32, i32
+from liangyi._translate import triplets
 from liangyi.data import VectorNdarray, ndarray
-from liangyi.lang import triplets
-from liangyi.lang.exception import TaichiRuntimeError, TaichiSyntaxError
 from liangyi.linalg import _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix
-from liangyi.types.primitives import f32, i32
 
 
 class SparseMatrixBuilder:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import liangyi as ti
+from liangyi import _language as ti
+from liangyi._base.primitives import dtype_of_numpy
 from liangyi.linalg import _krylov, _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
-from liangyi.types.primitives import dtype_of_numpy
 
 
 class _IterativeSolver:

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from liangyi import _core, _files
-from liangyi.lang.exception import TaichiRuntimeTypeError
+from liangyi import _core
+from liangyi._base import files
+from liangyi._base.errors import TaichiRuntimeTypeError
+from liangyi._base.primitives import DataType, f32, f64
 from liangyi.linalg import _operands
 from liangyi.linalg._operands import SizeError
-from liangyi.types.primitives import DataType, f32, f64
 
 _MOST_ENTRIES_SHOWN = 10_000
 
@@ -91,7 +92,7 @@ class SparseMatrix:
     def mmwrite(self, filename: str | os.PathLike[str]) -> None:
         """Saves it in the Matrix Market format, with enough digits to read it back exactly."""
         write = _operands.scipy("io").mmwrite
-        with _files.replacing(filename) as draft, open(draft, "wb") as file:
+        with files.replacing(filename) as draft, open(draft, "wb") as file:
             write(file, self._matrix, symmetry="general", precision=9 if self.dtype is f32 else 17)
 
     def __add__(self, other: SparseMatrix) -> SparseMatrix:

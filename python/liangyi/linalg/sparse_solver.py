@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.exception import TaichiRuntimeError
+from liangyi._base.errors import TaichiRuntimeError
+from liangyi._base.primitives import f32, f64
 from liangyi.linalg import _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
-from liangyi.types.primitives import f32, f64
 
 _SOLVER_TYPES = ("LLT", "LDLT", "LU")
 _ORDERINGS = ("AMD", "COLAMD")

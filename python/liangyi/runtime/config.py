@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.primitives import DataType, f32, i32, u32
 from liangyi.runtime import log
 from liangyi.runtime.arch import Arch, cpu
-from liangyi.types.primitives import DataType, f32, i32, u32
 
 # Taichi's options for passes and devices that Liangyi does not have. They change nothing.
 _INERT: dict[str, Any] = {

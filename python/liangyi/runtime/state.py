@@ -7,12 +7,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import primitives, programs
+from liangyi._base.primitives import DataType, f16, f32, f64, i32, i64
 from liangyi.runtime import inspection, log
 from liangyi.runtime.arch import BACKENDS, Arch, cpu, problem_with
 from liangyi.runtime.config import Config, read_options
-from liangyi.types import primitives
-from liangyi.types.primitives import DataType, f16, f32, f64, i32, i64
 
 LANGUAGE_VERSION = (1, 7, 4)
 
@@ -26,7 +26,7 @@ def config() -> Config:
 
 def running_config() -> Config | None:
     """`ti.cfg`, which is None while no program runs."""
-    return None if _program.active() is None else _config
+    return None if programs.active() is None else _config
 
 
 def init(
@@ -60,8 +60,8 @@ def init(
     _adopt(new)
     for note in notes:
         log.warn(note)
-    _program.start(native)
-    program = _program.current()
+    programs.start(native)
+    program = programs.current()
     if new.kernel_profiler:
         _core.start_profiling(program)
     inspection.announce(program, new)
@@ -71,14 +71,14 @@ def init(
 
 def reset() -> None:
     """Frees all fields and arrays and restores the default options. Kernels compile anew."""
-    _program.stop()
+    programs.stop()
     inspection.compile_times.clear()
     _adopt(Config())
 
 
 def sync() -> None:
     """Waits for all kernels. On the CPU each has finished by the time its call returns."""
-    if (program := _program.active()) is not None:
+    if (program := programs.active()) is not None:
         program.materialize()
         _core.synchronize(program)
 

@@ -3,6 +3,6 @@
 In a loop that uses any of it, iteration `n` runs on thread `n % block_dim` of its block.
 """
 
-from liangyi.lang.simt import block, grid, subgroup, warp
+from liangyi.simt import block, grid, subgroup, warp
 
 __all__ = ["block", "grid", "subgroup", "warp"]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from liangyi import _core, _program
-from liangyi.lang.context import kernel_scope
-from liangyi.lang.exception import TaichiCompilationError
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiCompilationError
+from liangyi._translate.translation import translation_for
 
 # As `ir::FenceScope`.
 SUBGROUP_FENCE, BLOCK_FENCE, DEVICE_FENCE = range(3)
@@ -17,8 +18,8 @@ class Threads:
 
     def __init__(self, name: str, *, cuda_only: bool = False, subgroups: bool = False) -> None:
         name = f"ti.simt.{name}"
-        translation = kernel_scope(name)
-        device = _core.device_of(_program.current())
+        translation = translation_for(name)
+        device = _core.device_of(programs.current())
         self.emitter = translation.emitter
         self.is_cuda = device is not None and device.backend == _core.Backend.cuda
         if device is None or (cuda_only and not self.is_cuda):

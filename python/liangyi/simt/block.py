@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from liangyi import _core
-from liangyi.lang.containers import KernelArray
-from liangyi.lang.exception import TaichiTypeError
-from liangyi.lang.simt._threads import BLOCK_FENCE, Threads
-from liangyi.lang.static import global_thread_idx
+from liangyi._base.errors import TaichiTypeError
+from liangyi._base.primitives import resolve_dtype
+from liangyi._translate.containers import KernelArray
+from liangyi._translate.static import global_thread_idx
+from liangyi.simt._threads import BLOCK_FENCE, Threads
 from liangyi.types.compound import MatrixType
-from liangyi.types.primitives import resolve_dtype
 
 __all__ = [
     "SharedArray", "global_thread_idx", "mem_sync", "sync", "sync_all_nonzero", "sync_any_nonzero",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from liangyi.lang.simt._threads import DEVICE_FENCE, Threads
+from liangyi.simt._threads import DEVICE_FENCE, Threads
 
 __all__ = ["memfence"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from liangyi.lang.simt._threads import SUBGROUP_FENCE, Threads
+from liangyi.simt._threads import SUBGROUP_FENCE, Threads
 
 _COMBINES = ("add", "mul", "min", "max", "and", "or", "xor")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from liangyi.lang.simt._threads import Threads
-from liangyi.types.primitives import DataType, f32, i32
+from liangyi._base.primitives import DataType, f32, i32
+from liangyi.simt._threads import Threads
 
 __all__ = [
     "active_mask", "all_nonzero", "any_nonzero", "ballot", "match_all", "match_any",

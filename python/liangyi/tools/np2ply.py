@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from liangyi.tools._common import BadDataError, Path, array_of, replacing
+from liangyi._media.common import BadDataError, Path, array_of, replacing
 
 _TYPES = {
     "char": "i1", "uchar": "u1", "short": "<i2", "ushort": "<u2",

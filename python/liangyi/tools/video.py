@@ -9,11 +9,11 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from liangyi._media import ffmpeg
+from liangyi._media.common import BadDataError, FileError, Path, array_of, suffix_of
+from liangyi._media.image import imread, imwrite, to_pillow
+from liangyi._media.recorder import VIDEO_SUFFIXES, Recorder
 from liangyi.runtime import log
-from liangyi.tools import _ffmpeg
-from liangyi.tools._common import BadDataError, FileError, Path, array_of, suffix_of
-from liangyi.tools.image import imread, imwrite, to_pillow
-from liangyi.tools.recorder import VIDEO_SUFFIXES, Recorder
 
 _FRAME_NAME = re.compile(r"\d{6,}\.png")
 _FIRST_AUTOMATIC_BUILD = 4
@@ -81,7 +81,7 @@ class VideoManager:
 
         count = len(self._frames)
         if self.automatic_build and count >= _FIRST_AUTOMATIC_BUILD and count.bit_count() == 1:
-            can_encode = _ffmpeg.is_installed()
+            can_encode = ffmpeg.is_installed()
             if not can_encode and count == _FIRST_AUTOMATIC_BUILD:
                 log.warn("the program ffmpeg is not on PATH, so there will be a GIF and no MP4")
             self.make_video(mp4=can_encode)
@@ -132,7 +132,7 @@ def make_video(
 def mp4_to_gif(input_fn: Path, output_fn: Path, framerate: float) -> None:
     """Converts a video to a GIF of the same length, with `framerate` frames a second."""
     chain = f"fps={_positive(framerate)},split[a][b];[a]palettegen[colours];[b][colours]paletteuse"
-    _ffmpeg.convert(input_fn, output_fn, ["-vf", chain])
+    ffmpeg.convert(input_fn, output_fn, ["-vf", chain])
 
 
 def scale_video(input_fn: Path, output_fn: Path, ratiow: float, ratioh: float) -> None:
@@ -172,7 +172,7 @@ def interpolate_frames(frame_dir: Path, mul: int = 4) -> None:
 
 def _filter(source: Path, output: Path, chain: str) -> None:
     is_gif = os.fspath(output).lower().endswith(".gif")
-    _ffmpeg.convert(source, output, ["-vf", chain] if is_gif else _ffmpeg.h264([chain]))
+    ffmpeg.convert(source, output, ["-vf", chain] if is_gif else ffmpeg.h264([chain]))
 
 
 def _positive(number: float) -> float:

@@ -10,8 +10,8 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
+from liangyi._media.common import Path, array_of, replacing, suffix_of
 from liangyi.data.container import Container
-from liangyi.tools._common import Path, array_of, replacing, suffix_of
 
 _KINDS = {"f": "Float", "i": "Int", "u": "UInt"}
 _LENGTH = struct.Struct("<Q")  # In bytes, before each array.

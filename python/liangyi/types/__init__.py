@@ -1,13 +1,6 @@
 """Types, for annotations and for making fields and arrays."""
 
-from liangyi.types import quant
-from liangyi.types.annotations import ref, template
-from liangyi.types.compound import MatrixType as _MatrixType
-from liangyi.types.compound import matrix, struct, vector
-from liangyi.types.ndarray_type import NdarrayType as ndarray
-from liangyi.types.packs import SparseMatrixBuilderType as sparse_matrix_builder
-from liangyi.types.packs import argpack
-from liangyi.types.primitives import (
+from liangyi._base.primitives import (
     f16,
     f32,
     f64,
@@ -33,8 +26,15 @@ from liangyi.types.primitives import (
     uint32,
     uint64,
 )
-from liangyi.types.primitives import is_primitive as _is_primitive
-from liangyi.types.primitives import resolve_dtype as _resolve_dtype
+from liangyi._base.primitives import is_primitive as _is_primitive
+from liangyi._base.primitives import resolve_dtype as _resolve_dtype
+from liangyi.types import quant
+from liangyi.types.annotations import ref, template
+from liangyi.types.compound import MatrixType as _MatrixType
+from liangyi.types.compound import matrix, struct, vector
+from liangyi.types.ndarray_type import NdarrayType as ndarray
+from liangyi.types.packs import SparseMatrixBuilderType as sparse_matrix_builder
+from liangyi.types.packs import argpack
 
 __all__ = [
     "argpack", "f16", "f32", "f64", "float16", "float32", "float64", "i8", "i16", "i32", "i64",

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
-from liangyi.lang.exception import TaichiSyntaxError
+from liangyi._base.errors import TaichiSyntaxError
 
 
 class Template:

@@ -10,12 +10,14 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from liangyi import _core
-from liangyi.lang.context import translation
-from liangyi.lang.exception import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from liangyi.lang.matrix import Matrix, matrix_of, within_limit
-from liangyi.lang.struct import Struct, check_member_names, struct_of
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.importable import is_importable
+from liangyi._base.primitives import DataType, is_primitive, resolve_dtype
+from liangyi._base.scope import current_scope
+from liangyi._values import factories
+from liangyi._values.matrix import Matrix, matrix_of, within_limit
+from liangyi._values.struct import Struct, check_member_names, struct_of
 from liangyi.types.annotations import annotations_of
-from liangyi.types.primitives import DataType, is_primitive, resolve_dtype
 
 
 class MatrixType:
@@ -45,7 +47,7 @@ class MatrixType:
             raise TaichiSyntaxError(f"{self} needs its entries, or one value for all of them")
         if self.dtype is None or None in self.shape:
             raise TaichiTypeError(f"{self} leaves its size or type open, so it cannot make a value")
-        current = translation()
+        current = current_scope()
         if current is not None:
             return current.emitter.assemble(self.dtype.scalar, self.shape, self._parts(args))
         entries = list(_flattened(args))
@@ -79,9 +81,7 @@ class MatrixType:
         return Matrix.field(self.n, self.m, self.dtype, **options)
 
     def ndarray(self, shape: Any, needs_grad: bool = False) -> Any:
-        from liangyi import data
-
-        return data.ndarray(self, shape, needs_grad)
+        return factories.ndarray(self, shape, needs_grad)
 
     def to_string(self) -> str:
         return repr(self)
@@ -98,9 +98,7 @@ class VectorType(MatrixType):
 
     def field(self, **options: Any) -> Any:
         """A field of this type. The options are those of `ti.Vector.field`."""
-        from liangyi import data
-
-        return data.vector_field(self.n, self.dtype, **options)
+        return factories.vector_field(self.n, self.dtype, **options)
 
     def __repr__(self) -> str:
         return f"vector({self.n}, {self.dtype})"
@@ -156,8 +154,6 @@ class StructType:
         raise AttributeError(f"a struct type has no attribute '{name}'")
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        from liangyi._pickling import is_importable
-
         name = vars(self).get("__qualname__", "")
         return name if is_importable(self, self.__module__, name) else super().__reduce_ex__(2)
 
@@ -250,7 +246,7 @@ def _converted(member: Any, value: Any) -> Any:
         is_struct = isinstance(value, Struct | dict)
         return member.cast(value) if is_struct else member.filled_with_scalar(value)
     dtype = resolve_dtype(member)
-    current = translation()
+    current = current_scope()
     if current is not None:
         return current.emitter.assemble(dtype.scalar, (), (value,))
     return float(value) if dtype.is_real else int(value)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.exception import TaichiRuntimeTypeError
+from liangyi._base.errors import TaichiRuntimeTypeError
+from liangyi._base.primitives import dtype_of_numpy, resolve_dtype
 from liangyi.types.compound import MatrixType, StructType, is_value_type, matrix, vector
-from liangyi.types.primitives import dtype_of_numpy, resolve_dtype
 
 
 class NdarrayType:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.exception import TaichiRuntimeTypeError, TaichiSyntaxError
-from liangyi.lang.matrix import Matrix
-from liangyi.lang.struct import Struct, check_member_names, is_reserved
+from liangyi._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
+from liangyi._base.primitives import resolve_dtype
+from liangyi._values.matrix import Matrix
+from liangyi._values.struct import Struct, check_member_names, is_reserved
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType
-from liangyi.types.primitives import resolve_dtype
 
 
 class ArgPack:

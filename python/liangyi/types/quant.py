@@ -7,7 +7,7 @@ import operator
 from typing import Any
 
 from liangyi import _core
-from liangyi.types.primitives import DataType, default_unsigned, resolve_dtype
+from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
 
 __all__ = ["fixed", "float", "int"]
 

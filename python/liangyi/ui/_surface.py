@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liangyi._extras import require
+from liangyi._base.extras import require
 from liangyi.display.events import EXIT, Event, EventType
 from liangyi.display.screen import Screen
 from liangyi.ui._context import Context, off_screen_context

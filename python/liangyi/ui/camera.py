@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi.lang.matrix import Vector
+from liangyi._values.matrix import Vector
 from liangyi.ui.utils import euler_to_vec, vec_to_euler
 
 _STEEPEST_PITCH = 0.95 * math.pi / 2

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from liangyi._extras import require
-from liangyi.lang.matrix import Vector
+from liangyi._base.extras import require
+from liangyi._values.matrix import Vector
 
 
 def check_ggui_availability() -> None:

@@ -7,7 +7,7 @@ import dataclasses
 import shutil
 from pathlib import Path
 
-from liangyi import _files
+from liangyi._base import files
 from liangyi.bench import archs, libraries, provenance
 from liangyi.bench.apps import record, report, runner
 from liangyi.bench.apps.catalogue import APPS, DEFAULT_GROUP, GROUPS
@@ -85,7 +85,7 @@ def _make_way(path: Path) -> None:
     if path.is_file():
         previous = path.with_suffix(".previous.json")
         try:
-            with _files.replacing(previous) as draft:
+            with files.replacing(previous) as draft:
                 shutil.copy2(path, draft)
         except OSError as error:
             raise BenchError(f"cannot write {previous}: {error.strerror}") from None

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    from liangyi._extras import require
+    from liangyi._base.extras import require
     from liangyi.bench.view import dataset, server
 
     if not 0 <= options.port <= 65535:

@@ -1,19 +1,19 @@
-"""The `.grad` and `.dual` of fields, ndarrays and tensors. Native launches call in here."""
+"""The companions of a field, an ndarray or a tensor, which are its `.grad` and its `.dual`."""
 
 from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
-from liangyi.ad._recording import recording_to
-from liangyi.data import Field, Ndarray, interop, ndarray
-from liangyi.data.declare import ALL_FIELDS
-from liangyi.lang.exception import TaichiRuntimeError
+from liangyi._base.errors import TaichiRuntimeError
+from liangyi._base.hooks import native_hook
+from liangyi.data import interop
+from liangyi.data.arrays import Ndarray, ndarray
+from liangyi.data.fields import Field
 
 #: Those that `dual_of` has made, by id.
-_array_duals: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+array_duals: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def is_tensor(value: Any) -> bool:
@@ -31,6 +31,7 @@ def has_memory(container: Any) -> bool:
     return True
 
 
+@native_hook
 def has_companion(source: Any, kind: str) -> bool:
     """`kind` is "grad" or "dual". An array that has a gradient gets a dual when it needs one."""
     if isinstance(source, Field):
@@ -42,6 +43,7 @@ def has_companion(source: Any, kind: str) -> bool:
     return is_tensor(source) and source.requires_grad
 
 
+@native_hook
 def companion_of(source: Any, kind: str, name: str) -> Any:
     return interop.gradient_of(source, name) if kind == "grad" else dual_of(source)
 
@@ -52,36 +54,5 @@ def dual_of(source: Any) -> Any:
             source.dual = source.new_zeros(source.shape)
         else:
             source.dual = ndarray(source.element_type, source.shape)
-        _array_duals[id(source.dual)] = source.dual
+        array_duals[id(source.dual)] = source.dual
     return source.dual
-
-
-def fill(target: Any, value: float) -> None:
-    if is_tensor(target):
-        target.detach().fill_(value)
-    else:
-        target.fill(value)
-
-
-def living_fields() -> Iterator[Field]:
-    """All that have memory, gradients included."""
-    return (each for field in list(ALL_FIELDS) for each in (field, field.grad) if has_memory(each))
-
-
-def clear_all_gradients() -> None:
-    """Sets the `.grad` of every field to zero. Those of ndarrays and tensors stay."""
-    _clear_fields("grad")
-
-
-def clear_all_duals() -> None:
-    _clear_fields("dual")
-    for dual in list(_array_duals.values()):
-        if is_tensor(dual) or has_memory(dual):
-            fill(dual, 0)
-
-
-def _clear_fields(kind: str) -> None:
-    with recording_to(None):
-        for field in list(ALL_FIELDS):
-            if has_companion(field, kind):
-                getattr(field, kind).fill(0)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, primitive types, the running program, and handling files."""
