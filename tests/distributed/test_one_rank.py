@@ -9,7 +9,8 @@ import pytest
 import rank_checks
 
 import liangyi as ti
-from liangyi import _core, _program
+from liangyi import _core
+from liangyi._base import programs
 from liangyi.distributed import CheckpointError, Grid, _field, read_checkpoint
 from liangyi.distributed._job import share_of_cores
 from liangyi.distributed._partition import Partition, choose_ranks, slices
@@ -182,8 +183,8 @@ def test_a_halo_within_one_rank_stays_on_the_gpu(gpu):
     grid = Grid((64, 64), ghosts=1, periodic=True)
     x = grid.field(ti.f32)
     x.fill(5)
-    before = _core.transfers_of(_program.current())
+    before = _core.transfers_of(programs.current())
     grid.exchange(x)
-    after = _core.transfers_of(_program.current())
+    after = _core.transfers_of(programs.current())
     assert (after.up.bytes, after.down.bytes) == (before.up.bytes, before.down.bytes)
     assert (x._held.to_numpy() == 5).all()

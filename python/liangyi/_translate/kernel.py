@@ -1,0 +1,137 @@
+"""`@ti.kernel` and `@ti.data_oriented`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from liangyi import _core
+from liangyi._base import programs
+from liangyi._base.errors import TaichiSyntaxError
+from liangyi._base.hooks import native_hook
+from liangyi._base.primitives import is_primitive
+from liangyi._base.scope import current_scope
+from liangyi._translate.arguments import Planner
+from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.kernel_body import translate_kernel
+from liangyi._translate.pickling import reduce_definition
+from liangyi._translate.signature import Signature
+from liangyi._translate.source import Source
+from liangyi._translate.steps import Record
+from liangyi.runtime import log
+from liangyi.runtime.inspection import label_of, timed_compile
+from liangyi.runtime.pickling import Reduction
+from liangyi.types.compound import from_scalars
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
+
+_MANY_TRANSLATIONS = 20
+
+
+class Definition:
+    """The Python half of a kernel. The native half calls it only for what is not routine."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        signature = Signature(function)
+        self.name = function.__name__
+        self.parameters = signature.parameters
+        self.defaults = signature.defaults
+        self.results = signature.results
+        self.annotations = signature.annotations
+        self.source = Source(function)
+
+    def specialize(
+        self, leaves: Sequence[Any], arrays: Sequence[Any], history: dict[Any, Any]
+    ) -> tuple[Any, Any, Record]:
+        """Translates the body for a call.
+
+        Gives the plan, what makes the result, if any, and the record of what the body captured.
+        """
+        if current_scope() is not None:
+            raise TaichiSyntaxError(
+                f"the kernel {self.name} cannot be called from a kernel; make it a ti.func"
+            )
+        program = programs.current()
+        program.materialize()
+        label = label_of(self.name, self.source.code)
+        with timed_compile(label):
+            planner, captures = self._translate(label, leaves, arrays, history, Freedom.BRANCHES)
+            record = captures.finish(planner.plan, program, planner.draft)
+        history[Definition] = history.get(Definition, 0) + 1
+        if history[Definition] == _MANY_TRANSLATIONS:
+            log.warn(
+                f"{self.source.file}:{self.source.code.co_firstlineno}: the kernel {self.name} has "
+                f"been compiled {_MANY_TRANSLATIONS} times, because ti.static, a format or plain "
+                "Python needs a captured value that keeps changing; pass it as an argument"
+            )
+        if self.results is None or is_primitive(self.results):
+            return planner.plan, None, record
+        return planner.plan, functools.partial(_make_result, self.results), record
+
+    def _translate(
+        self,
+        label: str,
+        leaves: Sequence[Any],
+        arrays: Sequence[Any],
+        history: dict[Any, Any],
+        freedom: Freedom,
+    ) -> tuple[Planner, Captures]:
+        planner, captures = Planner(label, leaves, arrays), Captures(history, freedom)
+        parameters = [(each.name, planner.declare(each)) for each in self.parameters]
+        try:
+            translate_kernel(self.source, planner.draft, parameters, self.results, captures)
+        except Exception:
+            # Code that is sound for a constant need not be for an argument: a branch that it rules
+            # out may be invalid.
+            if not captures.has_changing:
+                raise
+        else:
+            return planner, captures
+        return self._translate(label, leaves, arrays, history, Freedom(freedom - 1))
+
+
+def _make_result(results: Any, scalars: list[Any]) -> Any:
+    remaining = iter(scalars)
+    if isinstance(results, tuple):
+        return [from_scalars(result, remaining) for result in results]
+    return from_scalars(results, remaining)
+
+
+def kernel(fn: _Function) -> _Function:
+    """Compiles a function, on its first call, to run its outermost loops in parallel.
+
+    Every parameter needs an annotation: a type, `ti.types.ndarray()` or `ti.template()`.
+    """
+    if isinstance(fn, staticmethod | classmethod):
+        return cast(_Function, type(fn)(kernel(fn.__func__)))
+    if not inspect.isfunction(fn):
+        raise TaichiSyntaxError(f"ti.kernel decorates a function, not {fn!r}")
+    definition = Definition(fn)
+    native = _core.Kernel(definition)
+    native._definition = definition
+    return cast(_Function, functools.update_wrapper(native, fn))
+
+
+@native_hook
+def reduce_kernel(native: Any) -> Reduction:
+    source, annotations = native._definition.source, native._definition.annotations
+    return reduce_definition(native, kernel, source, "_definition.source", annotations)
+
+
+def data_oriented(cls: _Class) -> _Class:
+    """Lets a class and its subclasses have kernels as methods, compiled for each instance."""
+    for name, attribute in list(vars(cls).items()):
+        if isinstance(attribute, classmethod) and isinstance(attribute.__func__, _core.Kernel):
+            setattr(cls, name, _ClassKernel(attribute.__func__))
+    cls._data_oriented = True  # type: ignore[attr-defined]
+    return cls
+
+
+class _ClassKernel(classmethod):
+    """A class method that, as in Taichi, receives the instance when it is called through one."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self.__func__.__get__(owner if instance is None else instance)

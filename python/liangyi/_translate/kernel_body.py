@@ -1,0 +1,123 @@
+"""The way in: from a kernel's source and parameters to its frontend IR."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from liangyi._base import scope
+from liangyi._base.primitives import is_primitive
+from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
+from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
+from liangyi._translate.diagnostics import located
+from liangyi._translate.parameters import ByReference, ByValue, Static
+from liangyi._translate.results import OutermostFrame, native_scalars
+from liangyi._translate.source import Source
+from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
+from liangyi._translate.triplets import KernelBuilder
+from liangyi._translate.variables import pass_by_value
+from liangyi.runtime import state
+from liangyi.types.compound import from_scalars, scalars_of
+from liangyi.types.packs import SparseMatrixBuilderType
+
+_FRAMES_PER_CALL = 25
+
+
+def translate_kernel(
+    source: Source,
+    draft: Any,
+    parameters: list[tuple[str, Any]],
+    results: Any,
+    captures: Captures | None = None,
+) -> None:
+    """Fills the IR of `draft`. `results` is None, a type, or a tuple of types.
+
+    With no `captures` to note them in, all values that the body reads from Python are constants.
+    """
+    config = state.config()
+    translation = Translation(draft, config, captures or Captures({}, Freedom.NONE))
+    translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
+    scope.switch_to(translation)
+    failure = None  # Raised outside the handler, so that the traceback omits the translator.
+    try:
+        with _deep_stack():
+            _translate(translation, source, parameters, results)
+    except Exception as error:
+        if config.print_full_traceback:
+            raise
+        failure = located(error)
+    finally:
+        scope.switch_to(None)
+        translation.captures.end()
+        translation.specializations.clear()  # A cycle, which would keep fields alive.
+    if failure is not None:
+        raise failure
+    translation.issue_warnings()
+
+
+def _translate(
+    translation: Translation, source: Source, parameters: list[tuple[str, Any]], results: Any
+) -> None:
+    emitter = translation.emitter
+    frame = OutermostFrame(translation, source, results)
+    emitter.declare_results(native_scalars(frame.types))
+
+    def prepare() -> None:
+        for name, parameter in parameters:
+            frame.bind(name, _parameter(translation, name, parameter))
+            if isinstance(parameter, ByValue):
+                frame.read_only[name] = frame.names[name]
+
+    frame.run(prepare)
+    emitter.end_body()
+    done = 0
+    while pending := list(translation.specializations.values())[done:]:
+        for specialization in pending:
+            specialization.translate_body()
+        done += len(pending)
+    for target in translation.block_local:
+        mark_block_local(translation, target)
+    translation.distribution.confine(emitter, translation.draft)
+
+
+def _parameter(translation: Translation, name: str, parameter: Any) -> Any:
+    emitter = translation.emitter
+    if isinstance(parameter, Static):
+        return translation.captures.argument(parameter.position, parameter.value)
+    if isinstance(parameter, ByValue):
+        dtypes = enumerate(scalars_of(parameter.type), parameter.slot)
+        scalars = (emitter.argument(dtype.scalar, slot) for slot, dtype in dtypes)
+        value = from_scalars(parameter.type, scalars)
+        return value if is_primitive(parameter.type) else pass_by_value(emitter, value)
+    if isinstance(parameter, ByReference):
+        return array_parameter(emitter, name, parameter)
+    members = parameter.members.items()
+    kind = KernelBuilder if isinstance(parameter.type, SparseMatrixBuilderType) else KernelPack
+    return kind({key: _parameter(translation, f"{name}.{key}", each) for key, each in members})
+
+
+class _StackUsers:
+    lock = threading.Lock()
+    count = 0
+    usual_limit = 0
+
+
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Raises Python's recursion limit, so that the limit which users meet is the stated one."""
+    with _StackUsers.lock:
+        if _StackUsers.count == 0:
+            _StackUsers.usual_limit = sys.getrecursionlimit()
+            sys.setrecursionlimit(_StackUsers.usual_limit + MAX_CALL_DEPTH * _FRAMES_PER_CALL)
+        _StackUsers.count += 1
+    try:
+        yield
+    finally:
+        with _StackUsers.lock:
+            _StackUsers.count -= 1
+            if _StackUsers.count == 0:
+                sys.setrecursionlimit(_StackUsers.usual_limit)

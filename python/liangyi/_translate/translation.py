@@ -1,0 +1,123 @@
+"""What all the functions that are translated into one kernel share."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from liangyi import _core
+from liangyi._base import scope
+from liangyi._base.errors import TaichiCompilationError
+from liangyi._translate.mutation import Births
+from liangyi._translate.source import Source
+from liangyi.runtime import log
+from liangyi.runtime.arch import gpu
+from liangyi.runtime.config import Config
+
+if TYPE_CHECKING:
+    from liangyi._translate.captures import Captures
+    from liangyi._translate.frame import Frame
+    from liangyi._translate.real_functions import Specialization
+
+MAX_EXPANSIONS = 500_000
+"""Unrolled iterations and inlined calls in one kernel."""
+MAX_INSTRUCTIONS = 4_000_000
+MAX_CALL_DEPTH = 200
+
+
+class _Unrolling:
+    def __init__(self, source: Source, node: Any) -> None:
+        self.source = source
+        self.node = node
+        self.count = 0
+
+
+class Translation:
+    """One kernel on its way to frontend IR."""
+
+    def __init__(self, draft: Any, config: Config, captures: Captures) -> None:
+        self.draft = draft
+        self.config = config
+        self.captures = captures
+        self.births = Births()
+        self.frames: list[Frame] = []
+        """Those that are being translated, outermost first."""
+        self.emitter = _core.Emitter(
+            draft,
+            default_fp=config.default_fp.scalar,
+            default_ip=config.default_ip.scalar,
+            fast_math=config.fast_math,
+            short_circuit=config.short_circuit_operators,
+            debug=config.debug,
+            check_bounds=config.debug or config.check_out_of_bound,
+        )
+        self.distribution = _core.Distribution()
+        self.locations: dict[ast.AST, int] = {}
+        # By id, each with the field itself, so that the id stays its own.
+        self.fields: dict[int, tuple[Any, Any]] = {}
+        self.specializations: dict[Any, Specialization] = {}
+        self.next_loop_threads: int | None = None
+        """From `ti.loop_config`: 1 for a serial loop."""
+        self.next_block_size = 0
+        self.block_local: list[Any] = []
+        self.is_for_gpu = config.arch in gpu
+        self.call_depth = 0
+        self.static_depth = 0
+        """Positive within `ti.static(...)` and the like, where code is plain Python."""
+        self.condition_depth = 0
+        """How many `if`s that are not static lie around this point, in any function."""
+        self.serial_depth = 0
+        """Positive where no loop may be parallel, although it is outermost."""
+        self.warnings: dict[tuple[str, str, int], type[Warning]] = {}
+        self._expansions = 0
+        self._unrollings: list[_Unrolling] = []
+
+    def warn(self, category: type[Warning], text: str, source: Source, node: Any) -> None:
+        self.warnings[text, source.file, node.lineno] = category
+
+    def issue_warnings(self) -> None:
+        for text, file, line in self.emitter.warnings():
+            log.warn(f"{file}:{line}: {text}")
+        for (text, file, line), category in self.warnings.items():
+            warnings.warn_explicit(text, category, file, line)
+
+    def unroll(self, items: Iterable[Any], source: Source, node: Any) -> Iterator[Any]:
+        """The items of a compile-time loop, each counted against the kernel's limits."""
+        unrolling = _Unrolling(source, node)
+        self._unrollings.append(unrolling)
+        try:
+            for item in items:
+                unrolling.count += 1
+                self.expand()
+                yield item
+        finally:
+            self._unrollings.remove(unrolling)
+
+    def progress(self) -> tuple[int, int]:
+        """Changes whenever code has been added to the kernel, or a function translated."""
+        return self.emitter.size(), self._expansions
+
+    def expand(self) -> None:
+        """Counts one unrolled iteration or inlined call."""
+        self._expansions += 1
+        if self._expansions > MAX_EXPANSIONS:
+            self._give_up(f"{MAX_EXPANSIONS:,} unrolled iterations and inlined calls")
+        if self.emitter.size() > MAX_INSTRUCTIONS:
+            self._give_up(f"{MAX_INSTRUCTIONS:,} instructions")
+
+    def _give_up(self, limit: str) -> None:
+        text = f"the kernel has grown past the limit of {limit}"
+        if not self._unrollings:
+            raise TaichiCompilationError(f"{text}; call large functions through ti.real_func")
+        worst = max(self._unrollings, key=lambda unrolling: unrolling.count)
+        raise TaichiCompilationError(
+            f"{text}. This loop has been unrolled {worst.count:,} times; make it a run-time loop:\n"
+            + worst.source.excerpt(worst.node)
+        )
+
+
+# Kernel scope is only ever entered with a whole `Translation`.
+current_translation = cast(Callable[[], Translation | None], scope.current_scope)
+translation_for = cast(Callable[[str], Translation], scope.kernel_scope)

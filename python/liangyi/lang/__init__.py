@@ -1,1 +1,0 @@
-"""The kernel language: from Python source to frontend IR."""
