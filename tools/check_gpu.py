@@ -140,7 +140,7 @@ def stop(child: subprocess.Popen[bytes]) -> bytes:
 def parse_options() -> argparse.Namespace:
     peers = ",".join(name for name in ("taichi", "quadrants") if find_spec(name))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arch", choices=("cuda", "vulkan", "opengl"), default="cuda")
+    parser.add_argument("--arch", choices=("cuda", "metal", "vulkan", "opengl"), default="cuda")
     parser.add_argument("--vs", metavar="PEER[=PYTHON],...", default=peers, help="measure these")
     parser.add_argument("--only", nargs="+", choices=SHARES, default=SHARES, metavar="STEP")
     parser.add_argument("--minutes", type=float, default=7.5, help="for all steps together")

@@ -11,7 +11,7 @@ from liangyi.bench.process import WorkerError
 from liangyi.bench.progress import note
 
 HOST = "x64" if os.uname().machine == "x86_64" else "arm64"
-GPUS = ("cuda", "vulkan", "opengl")
+GPUS = ("cuda", "metal", "vulkan", "opengl")
 ALL = (HOST, *GPUS, "cc")
 
 
