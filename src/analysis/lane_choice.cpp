@@ -81,19 +81,13 @@ class Chooser {
     });
   }
 
-  Value search_in(const Block& body) const {
-    Value found;
-    walk(k_, body, [&](Value v, const Inst& inst) { found = inst.op == Op::lanes ? v : found; });
-    return found;
-  }
-
   bool has_fit_shape(Value v) const {
     const Inst& loop = k_[v];
     if (!k_.is_integer(loop.regions[0].yields[0], 1) || !k_.is_integer(loop.args[2], 1) ||
         trip_count(k_, loop).value_or(kShortestInnerLoop) < kShortestInnerLoop) {
       return false;
     }
-    bool fit = !search_in(loop.regions[0]);
+    bool fit = true;
     walk(k_, loop.regions[0], [&](Value, const Inst& inst) {
       if (inst.op == Op::set) fit &= facts_.positions.is_inside(inst.args[0], v);
     });
@@ -217,10 +211,7 @@ class Chooser {
     }
     find_orderly_scatters(loop, loop.indices[choice.axis], choice.plan);
     choose_width(loop, choice);
-    choice.search = search_in(k_[v].regions[0]);
-    if (choice.search) {
-      choice.lanes = 1;
-    } else if (choice.plan.tier == Tier::sequential) {
+    if (choice.plan.tier == Tier::sequential) {
       choice.why_scalar = choice.plan.reason;
     } else if (choice.lanes == 1) {
       choice.why_scalar = unit_.forced_lanes == 1 ? "one lane was asked for" : "it is too short";
@@ -229,8 +220,7 @@ class Chooser {
     }
     find_inner_loops(k_[v].regions[0]);
     if (unit_.forced_lanes == 0) weed_ragged_loops(loop, !choice.why_scalar.empty());
-    if (choice.search || !choice.why_scalar.empty() ||
-        inner_loops_win(loop, loop.indices[choice.axis])) {
+    if (!choice.why_scalar.empty() || inner_loops_win(loop, loop.indices[choice.axis])) {
       choice.lanes = 1;
     } else {
       choices_.clear();

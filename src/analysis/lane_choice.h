@@ -30,7 +30,6 @@ struct LoopChoice {
   std::optional<std::set<Test>> group_tests;
   /// For a `for`: how each carried value is combined.
   std::vector<Combine> reductions;
-  ir::Value search;  ///< A `lanes` loop that the body has already.
 };
 
 using LoopChoices = std::map<ir::Value, LoopChoice>;

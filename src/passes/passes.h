@@ -76,10 +76,6 @@ void total_updates(ir::Kernel& kernel);
 /// `a[i] = f(a[i - 1])`.
 void carry_stored_values(ir::Kernel& kernel);
 
-/// Before a loop that only searches, adds a `lanes` loop that finds its last pass. Needs:
-/// offloaded.
-void skip_ahead(ir::Kernel& kernel, const Target& target);
-
 /// Decides for each task which loops get lanes and how atomics and dependences are handled, and
 /// turns each parallel loop into a nest over a range of work units. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);

@@ -38,7 +38,6 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("total_updates", total_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);
-  run("skip_ahead", skip_ahead, target);
   run("schedule_loops", schedule_loops, target);
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);  // Most atomics are now loads and stores.

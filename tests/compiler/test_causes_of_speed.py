@@ -432,24 +432,6 @@ def test_a_recurrence_does_not_reload_what_it_has_stored(compiled):
     assert "read" not in compiled.innermost_loop()
 
 
-def test_a_search_that_divides_takes_the_lanes_along_its_own_passes(compiled):
-    @ti.kernel
-    def count_primes(n: ti.i32) -> ti.i32:
-        count = 0
-        for number in range(2, n):
-            is_prime = True
-            for divisor in range(2, int(number**0.5) + 1):
-                if number % divisor == 0:
-                    is_prime = False
-                    break
-            count += is_prime
-        return count
-
-    assert count_primes(100_000) == 9592
-    assert compiled.loop.lanes > 1
-    assert compiled.loop.lane_loop.line == compiled.loop.where.line + 2
-
-
 @pytest.mark.parametrize(("side", "is_proved"), [(64, True), (63, False)])
 def test_a_periodic_chequerboard_is_independent_when_its_side_is_even(compiled, side, is_proved):
     spin = ti.field(ti.i32, (side, side))

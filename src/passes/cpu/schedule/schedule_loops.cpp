@@ -65,10 +65,7 @@ class Scheduler : public LaneOrderer {
     LoopReport& report = out.reports[task_];
     report.lanes = choice.lanes;
     report.lane_loop = report.where;
-    if (choice.search) {
-      report.lanes = static_cast<int>(old[choice.search].imm);
-      report.lane_loop = old.where(old[choice.search]);
-    }
+
     report.tier = plan.tier;
     report.reason = choice.why_scalar.empty() ? plan.reason : choice.why_scalar;
   }
