@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -15,9 +17,9 @@ constexpr double kLongestEstimate = 1e12;
 
 std::optional<std::int64_t> trip_count(const Kernel& kernel, const Inst& loop) {
   if (loop.op != Op::for_) return std::nullopt;
-  const auto begin = kernel.integer(loop.args[0]);
-  const auto end = kernel.integer(loop.args[1]);
-  const auto step = kernel.integer(loop.args[2]);
+  const auto begin = kernel.integer(For{loop}.begin());
+  const auto end = kernel.integer(For{loop}.end());
+  const auto step = kernel.integer(For{loop}.step());
   std::int64_t length = 0;
   if (!begin || !end || !step || __builtin_sub_overflow(*end, *begin, &length)) return std::nullopt;
   return length <= 0 ? 0 : (length - 1) / *step + 1;

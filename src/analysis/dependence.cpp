@@ -4,6 +4,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -144,8 +146,9 @@ class PairTest {
   std::optional<std::pair<Value, Value>> equation(const Guard& guard, bool& asserted) const {
     const Inst& compare = loop_.facts.kernel[guard.condition];
     asserted = (compare.op == Op::eq) == guard.holds;
-    if (loop_.is_invariant(compare.args[1])) return std::pair{compare.args[0], compare.args[1]};
-    if (loop_.is_invariant(compare.args[0])) return std::pair{compare.args[1], compare.args[0]};
+    const Binary sides{compare};
+    if (loop_.is_invariant(sides.rhs())) return std::pair{sides.lhs(), sides.rhs()};
+    if (loop_.is_invariant(sides.lhs())) return std::pair{sides.rhs(), sides.lhs()};
     return std::nullopt;
   }
 
@@ -181,7 +184,7 @@ class PairTest {
     const Inst& counter = loop_.facts.kernel[form.strides.begin()->first];
     const std::int64_t period = modulus_of(counter);
     if (period == 0 || period % modulus != 0) return form;
-    const std::optional<IndexForm> inner = loop_.form_of(counter.args[0]);
+    const std::optional<IndexForm> inner = loop_.form_of(Binary{counter}.lhs());
     if (!inner || inner->strides.size() != 1 || inner->strides.begin()->second != Polynomial(1)) {
       return form;
     }
@@ -204,7 +207,7 @@ class PairTest {
 
   std::int64_t modulus_of(const Inst& remainder) const {
     if (remainder.op != Op::mod && remainder.op != Op::bit_and) return 0;
-    const std::int64_t operand = loop_.facts.kernel.integer(remainder.args[1]).value_or(0);
+    const std::int64_t operand = loop_.facts.kernel.integer(Binary{remainder}.rhs()).value_or(0);
     if (operand <= 0 || operand > INT32_MAX) return 0;
     return remainder.op == Op::mod ? operand : (operand & (operand + 1)) == 0 ? operand + 1 : 0;
   }
@@ -220,7 +223,7 @@ class PairTest {
       if (!sides || modulus == 0) return false;
       const bool other_of_two =
           modulus == 2 && (k.is_integer(sides->second, 0) || k.is_integer(sides->second, 1));
-      const auto form = loop_.form_of(k[sides->first].args[0]);
+      const auto form = loop_.form_of(Binary{k[sides->first]}.lhs());
       if (!form || !(asserted || other_of_two)) return false;
       std::int64_t change = 0;
       for (const auto& [counter, stride] : form->strides) {

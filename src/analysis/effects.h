@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/kernel.h"
+#include "ir/views.h"
 
 namespace ly::analysis {
 
@@ -39,9 +40,7 @@ class EffectTable {
   std::vector<Effects> functions_;
 };
 
-inline bool is_array_access(const ir::Inst& inst) {
-  return ir::info(inst.op).immediate == ir::Immediate::array;
-}
+using ir::is_array_access;
 
 /// How often each value is an operand or is yielded.
 ir::ValueMap<std::uint32_t> count_uses(const ir::Kernel& kernel);

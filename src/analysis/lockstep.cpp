@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::analysis {
@@ -198,9 +199,9 @@ class Planner {
   }
 
   bool store_one_value(const std::set<const Site*>& sites) const {
-    const Value stored = inst(*sites.begin()).args.back();
+    const Value stored = ElementAccess{inst(*sites.begin())}.value();
     return std::ranges::all_of(sites, [&](const Site* site) {
-      return inst(site).op == Op::store && inst(site).args.back() == stored &&
+      return inst(site).op == Op::store && ElementAccess{inst(site)}.value() == stored &&
              loop_.is_invariant(stored);
     });
   }

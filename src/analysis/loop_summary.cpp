@@ -5,6 +5,7 @@
 #include <span>
 
 #include "analysis/cost.h"
+#include "ir/views.h"
 
 namespace ly::analysis {
 
@@ -19,7 +20,7 @@ void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<G
   const Inst& inst = kernel[condition];
   if (guards.size() >= kMostGuards || depth > 8) return;
   if (inst.op == Op::bit_not) {
-    add_guards(kernel, inst.args[0], !holds, guards, depth + 1);
+    add_guards(kernel, Unary{inst}.operand(), !holds, guards, depth + 1);
   } else if (inst.op == (holds ? Op::bit_and : Op::bit_or)) {
     for (const Value part : inst.args) add_guards(kernel, part, holds, guards, depth + 1);
   } else if (inst.op == Op::eq || inst.op == Op::ne) {
@@ -31,32 +32,32 @@ void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<G
 
 LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
   const Inst& inst = facts.kernel[loop];
-  indices = inst.regions[0].params;
-  if (inst.op == Op::for_) indices.resize(1);
+  const CountedLoop ranges{inst};
+  indices = to_values(ranges.indices());
   for (std::size_t k = 0; k < indices.size(); ++k) {
-    add_counter(indices[k], inst.args[2 * k], inst.args[2 * k + 1]);
+    add_counter(indices[k], ranges.begin(k), ranges.end(k));
   }
   identity = indices;
-  for (const Value v : inst.regions[0].body) {
+  for (const Value v : inst.body().body) {
     const Inst& cell = facts.kernel[v];
     if (cell.op != Op::cell) continue;
     identity = cell.results;
     for (std::size_t k = 0; k < identity.size(); ++k) {
-      const auto operands = std::span(cell.args).subspan(k * kCellOperands, kCellOperands);
-      ranges_[identity[k]] = {Polynomial(), facts.expand(operands.back()) - Polynomial(1)};
-      cell_parts_[identity[k]] = {operands[0], operands[1]};
+      const CellAxis axis(cell, k);
+      ranges_[identity[k]] = {Polynomial(), facts.expand(axis.extent) - Polynomial(1)};
+      cell_parts_[identity[k]] = {axis.tile, axis.place};
     }
   }
-  collect(inst.regions[0], {});
+  collect(inst.body(), {});
 }
 
 LoopSummary::LoopSummary(Facts& facts, Value loop, Value index, int lanes)
     : facts(facts), loop(loop), indices{index}, identity{index} {
   const Inst& inst = facts.kernel[loop];
-  if (inst.op == Op::parallel) fixed_ = inst.regions[0].params;
+  if (inst.op == Op::parallel) fixed_ = inst.body().params;
   std::erase(fixed_, index);
   ranges_[index] = {Polynomial(loop), Polynomial(loop) + Polynomial(lanes - 1)};
-  collect(inst.regions[0], {});
+  collect(inst.body(), {});
 }
 
 bool LoopSummary::is_in_identity(Value v) const { return std::ranges::count(identity, v) != 0; }
@@ -105,7 +106,7 @@ std::optional<IndexForm> LoopSummary::form_of(Value index) {
 
 bool LoopSummary::is_ragged(const Inst& inner_loop) {
   return std::ranges::any_of(indices, [&](Value index) {
-    return !usual_step(inner_loop.args[0], index) || !usual_step(inner_loop.args[1], index);
+    return !usual_step(For{inner_loop}.begin(), index) || !usual_step(For{inner_loop}.end(), index);
   });
 }
 
@@ -113,7 +114,7 @@ std::optional<double> LoopSummary::step_of(const Inst& inst, Value index, int de
   if (inst.op == Op::result || inst.op == Op::param) return std::nullopt;
   std::vector<double> steps;
   for (const Value arg : inst.args) {
-    const bool is_condition = inst.op == Op::select && arg == inst.args[0];
+    const bool is_condition = inst.op == Op::select && arg == Select{inst}.condition();
     const auto step = is_condition ? 0 : usual_step(arg, index, depth + 1);
     if (!step) return std::nullopt;
     steps.push_back(*step);
@@ -173,7 +174,7 @@ void LoopSummary::collect(const Block& block, Site context) {
     if (is_array_access(inst)) {
       Site& site = accesses.emplace_back(context);
       site.writes = has(inst.op, Writes);
-      site.indices.assign(inst.args.begin(), inst.args.begin() + std::ssize(k.array_of(inst).axes));
+      site.indices = to_values(ElementAccess{inst}.indices());
       for (const Value index : site.indices) site.forms.push_back(form_of(index));
     } else if (inst.op == Op::print) {
       prints.push_back(context);
@@ -184,14 +185,15 @@ void LoopSummary::collect(const Block& block, Site context) {
       Site inner = context;
       inner.repeats *= assumed_passes(k, inst);
       if (inst.op == Op::if_) {
-        add_guards(k, inst.args[0], arm == 0, inner.guards);
+        add_guards(k, If{inst}.condition(), arm == 0, inner.guards);
       } else {
         if (!context.in_inner_loop) inner_loops_.push_back(v);
         inner.in_inner_loop = true;
       }
       if (inst.op == Op::for_) {
-        add_counter(inst.regions[0].params[0], inst.args[0], inst.args[1]);
-        begins_[inst.regions[0].params[0]] = inst.args[0];
+        const For counted{inst};
+        add_counter(counted.index(), counted.begin(), counted.end());
+        begins_[counted.index()] = counted.begin();
         inner.in_ragged_loop |= is_ragged(inst);
       }
       collect(inst.regions[arm], std::move(inner));

@@ -1,5 +1,7 @@
 #include "analysis/positions.h"
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -15,8 +17,8 @@ void Positions::number(const Kernel& kernel, const Block& block) {
   for (const Value v : block.body) {
     const Inst& inst = kernel[v];
     const std::uint32_t here = next_++;
-    if (!inst.args.empty() && kernel[inst.args[0]].op == Op::var) {
-      Span& uses = spans_[inst.args[0]];
+    if (is_variable_access(inst) || inst.op == Op::accumulate) {
+      Span& uses = spans_[VariableAccess{inst}.variable()];
       uses = {uses.first == 0 ? here : uses.first, here};
     }
     for (const Block& region : inst.regions) number(kernel, region);

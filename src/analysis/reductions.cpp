@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -24,7 +26,7 @@ class Follower {
   }
 
  private:
-  std::ptrdiff_t totals_among(const Values& values) const {
+  std::ptrdiff_t totals_among(ValueSpan values) const {
     return std::ranges::count_if(values, [&](Value v) { return holds_total(v); });
   }
 
@@ -35,39 +37,38 @@ class Follower {
   }
 
   bool follow_branch(const Inst& branch) {
-    const auto& arms = branch.regions;
-    bool fits = !holds_total(branch.args[0]) && follow(arms[0]) && follow(arms[1]);
+    const If arms{branch};
+    bool fits = !holds_total(arms.condition()) && follow(arms.then()) && follow(arms.otherwise());
     for (std::size_t i = 0; fits && i < branch.results.size(); ++i) {
-      fits = merge(branch.results[i], arms[0].yields[i], arms[1].yields[i]);
+      fits = merge(branch.results[i], arms.then().yields[i], arms.otherwise().yields[i]);
     }
     return fits;
   }
 
-  bool follow_loop(const Inst& loop) {
-    const Block& body = loop.regions[0];
-    const auto carried = std::ssize(loop.results);
-    const Values initial(loop.args.end() - carried, loop.args.end());
-    for (std::ptrdiff_t i = 0; i < carried; ++i) {
-      if (holds_total(initial[i])) totals_.insert(body.params.end()[i - carried]);
+  bool follow_loop(const Inst& inst) {
+    const Loop loop{inst};
+    for (std::size_t i = 0; i < inst.results.size(); ++i) {
+      if (holds_total(loop.initial()[i])) totals_.insert(loop.carried()[i]);
     }
-    bool fits = totals_among({loop.args.begin(), loop.args.end() - carried}) == 0 && follow(body) &&
-                !holds_total(body.yields[0]);
-    for (std::ptrdiff_t i = 0; fits && i < carried; ++i) {
-      fits = merge(loop.results[i], initial[i], body.yields[i + 1]);
+    bool fits =
+        totals_among(loop.bounds()) == 0 && follow(inst.body()) && !holds_total(loop.continues());
+    for (std::size_t i = 0; fits && i < inst.results.size(); ++i) {
+      fits = merge(inst.results[i], loop.initial()[i], loop.next()[i]);
     }
     return fits;
   }
 
   bool follow(Value v, const Inst& inst) {
     if (inst.op == Op::if_) return follow_branch(inst);
-    if (inst.op == Op::for_ || inst.op == Op::while_) return follow_loop(inst);
+    if (is_serial_loop(inst)) return follow_loop(inst);
     if (!inst.regions.empty()) return false;
     const std::ptrdiff_t used = totals_among(inst.args);
     if (used == 0) return true;
     if (inst.op == Op::select) {
-      return !holds_total(inst.args[0]) && merge(v, inst.args[1], inst.args[2]);
+      const Select select{inst};
+      return !holds_total(select.condition()) && merge(v, select.if_true(), select.if_false());
     }
-    const bool subtracts = inst.op == Op::sub && holds_total(inst.args[0]);
+    const bool subtracts = inst.op == Op::sub && holds_total(Binary{inst}.lhs());
     const Combine own = subtracts ? Combine::add : combine_of(inst.op);
     const Combine before = std::exchange(combine, own);
     totals_.insert(v);
@@ -82,7 +83,7 @@ class Follower {
 }  // namespace
 
 std::optional<std::vector<Combine>> reductions_of(const Kernel& kernel, const Inst& loop) {
-  const Block& body = loop.regions[0];
+  const Block& body = loop.body();
   std::vector<Combine> combines;
   for (std::size_t i = 1; i < body.params.size(); ++i) {
     Follower follower(kernel, body.params[i]);

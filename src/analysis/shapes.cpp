@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -32,13 +34,13 @@ Shapes::Shapes(const Kernel& kernel) : k_(kernel), shapes_(kernel), seen_(kernel
   walk(k_, k_.body, [&](Value v, const Inst& inst) {
     if (inst.op != Op::lanes) return;
     loops.push_back(v);
-    widen(inst.regions[0].params[0], {1, false});
+    widen(Lanes{inst}.index(), {1, false});
   });
   // Copies of one body share their variables, so what is learnt of one bears on the others.
   while (std::exchange(changed_, false)) {
     for (const Value loop : loops) {
       loop_ = loop;
-      infer(k_[loop].regions[0]);
+      infer(k_[loop].body());
     }
   }
 }
@@ -51,20 +53,19 @@ void Shapes::widen(Value v, Shape shape) {
   changed_ |= std::exchange(known, shape) != shape;
 }
 
-bool Shapes::all_uniform(const Values& values) const {
+bool Shapes::all_uniform(ValueSpan values) const {
   return std::ranges::all_of(values, [&](Value v) { return shapes_[v].is_uniform(); });
 }
 
 bool Shapes::diverges(const Inst& loop) const {
-  return !shapes_[loop.regions[0].yields[0]].is_uniform() ||
-         (loop.op == Op::for_ && !all_uniform({loop.args[0], loop.args[1], loop.args[2]}));
+  return !shapes_[Loop{loop}.continues()].is_uniform() || !all_uniform(Loop{loop}.bounds());
 }
 
 Shape Shapes::of_integer_operation(const Inst& inst) const {
-  const Shape x = shapes_[inst.args[0]];
+  const Shape x = shapes_[inst.args.front()];
   const Shape y = shapes_[inst.args.back()];
   if (inst.op == Op::select) {
-    const Shape chosen = shapes_[inst.args[1]];
+    const Shape chosen = shapes_[Select{inst}.if_true()];
     return x.is_uniform() && chosen == y ? y : either(chosen, y);
   }
   if (!has_pattern(x) || !has_pattern(y)) return Shape::unrelated();
@@ -82,7 +83,7 @@ Shape Shapes::of_integer_operation(const Inst& inst) const {
       if (constant < 0 || constant > 24) return Shape::unrelated();
       return with_stride(x.stride * (std::int64_t{1} << constant), varying);
     case Op::cast: {
-      const Scalar from = k_.type(inst.args[0]).scalar;
+      const Scalar from = k_.type(Unary{inst}.operand()).scalar;
       if (!is_integer(from) || bit_width(from) < 32) return Shape::unrelated();
       const bool exact =
           bit_width(inst.type.scalar) <= bit_width(from) || (inst.flags & NoWrap) != 0;
@@ -118,8 +119,8 @@ Shape Shapes::of_operation(const Inst& inst) const {
 void Shapes::infer_branch(const Inst& branch) {
   for (const Block& arm : branch.regions) infer(arm);
   for (std::size_t i = 0; i < branch.results.size(); ++i) {
-    const Value x = branch.regions[0].yields[i];
-    const Value y = branch.regions[1].yields[i];
+    const Value x = If{branch}.then().yields[i];
+    const Value y = If{branch}.otherwise().yields[i];
     if (k_[x].op == Op::undef || k_[y].op == Op::undef) {
       widen(branch.results[i], shapes_[k_[x].op == Op::undef ? y : x]);
     } else {
@@ -130,27 +131,27 @@ void Shapes::infer_branch(const Inst& branch) {
 }
 
 // The lanes still in a loop have made equally many passes, so a counter keeps its shape inside.
-void Shapes::infer_loop(const Inst& loop) {
-  const Block& body = loop.regions[0];
-  const std::size_t carried = loop.results.size();
-  if (loop.op == Op::for_) {
-    widen(body.params[0], all_uniform({loop.args[2]}) ? shapes_[loop.args[0]] : Shape::unrelated());
+void Shapes::infer_loop(const Inst& inst) {
+  if (inst.op == Op::for_) {
+    const For counted{inst};
+    widen(counted.index(),
+          shapes_[counted.step()].is_uniform() ? shapes_[counted.begin()] : Shape::unrelated());
   }
-  const auto param = [&](std::size_t i) { return body.params[body.params.size() - carried + i]; };
-  for (std::size_t i = 0; i < carried; ++i) {
-    widen(param(i), shapes_[loop.args[loop.args.size() - carried + i]]);
+  const Loop loop{inst};
+  for (std::size_t i = 0; i < inst.results.size(); ++i) {
+    widen(loop.carried()[i], shapes_[loop.initial()[i]]);
   }
-  infer(body);
-  for (std::size_t i = 0; i < carried; ++i) {
-    widen(param(i), shapes_[body.yields[i + 1]]);
-    widen(loop.results[i], diverges(loop) ? Shape::unrelated() : shapes_[param(i)]);
+  infer(inst.body());
+  for (std::size_t i = 0; i < inst.results.size(); ++i) {
+    widen(loop.carried()[i], shapes_[loop.next()[i]]);
+    widen(inst.results[i], diverges(inst) ? Shape::unrelated() : shapes_[loop.carried()[i]]);
   }
 }
 
 // A variable stays one for all lanes if a single block fills it with uniform values and it is read
 // only within that block, as a table of constants is.
 void Shapes::infer_variable(const Inst& access, const Block& block) {
-  const Value var = access.args[0];
+  const Value var = VariableAccess{access}.variable();
   const Block*& home = filled_in_[{loop_, var}];
   if (access.op == Op::set) {
     const bool alike = all_uniform(access.args) && (home == nullptr || home == &block);
@@ -168,11 +169,11 @@ void Shapes::infer(const Block& block) {
     const Inst& inst = k_[v];
     if (inst.op == Op::if_) {
       infer_branch(inst);
-    } else if (inst.op == Op::for_ || inst.op == Op::while_) {
+    } else if (is_serial_loop(inst)) {
       infer_loop(inst);
     } else {
       if (inst.op == Op::get || inst.op == Op::set) infer_variable(inst, block);
-      if (inst.op == Op::exclusive) infer(inst.regions[0]);
+      if (inst.op == Op::exclusive) infer(inst.body());
       const Shape shape = of_operation(inst);
       widen(v, shape);
       for (const Value result : inst.results) {

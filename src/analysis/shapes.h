@@ -40,7 +40,7 @@ class Shapes {
   void infer_variable(const ir::Inst& access, const ir::Block& block);
   Shape of_operation(const ir::Inst& inst) const;
   Shape of_integer_operation(const ir::Inst& inst) const;
-  bool all_uniform(const ir::Values& values) const;
+  bool all_uniform(ir::ValueSpan values) const;
   void widen(ir::Value v, Shape shape);
 
   const ir::Kernel& k_;

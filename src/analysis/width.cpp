@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/cost.h"
+#include "ir/views.h"
 
 namespace ly::analysis {
 
@@ -26,7 +27,7 @@ constexpr int kLanesThatShareASet = 8;
 /// The cycles of one pass through a block, for one register a value.
 class Timing {
  public:
-  Timing(LoopSummary& loop, Value index, const Block& block, const Values& carried)
+  Timing(LoopSummary& loop, Value index, const Block& block, ValueSpan carried)
       : loop_(loop), k_(loop.facts.kernel), index_(index) {
     for (const Value v : carried) ready_[v.id] = {0, 0};
     visit(block);
@@ -124,7 +125,7 @@ class Sizer {
       : loop_(loop),
         plan_(plan),
         k_(loop.facts.kernel),
-        body_(k_[loop.loop].regions[0]),
+        body_(k_[loop.loop].body()),
         index_(index),
         vector_bits_(vector_bits),
         hottest_(hottest_loop(k_, body_)) {}
@@ -188,10 +189,10 @@ class Sizer {
     bool is_regular = k_[loop_.loop].op == Op::parallel && plan_.tier <= Tier::tested &&
                       plan_.keys.empty() && irregular == 0;
     walk(k_, body_, [&](Value, const Inst& inst) {
-      if (inst.op != Op::for_ && inst.op != Op::while_) return;
+      if (!is_serial_loop(inst)) return;
       const auto is_uniform = [&](Value v) { return loop_.usual_step(v, index_) == 0; };
-      is_regular &= inst.op == Op::for_ && is_uniform(inst.regions[0].yields[0]) &&
-                    is_uniform(inst.args[0]) && is_uniform(inst.args[1]);
+      is_regular &= inst.op == Op::for_ && is_uniform(For{inst}.continues()) &&
+                    is_uniform(For{inst}.begin()) && is_uniform(For{inst}.end());
     });
     if (!is_regular) return 2;
     const std::int64_t free_registers = vector_bits_ == 512 ? 28 : 12;
@@ -204,10 +205,9 @@ class Sizer {
   }
 
   std::int64_t registers() {
-    const Block& hot = hottest_ ? k_[hottest_].regions[0] : body_;
-    const auto carried = hottest_ ? std::ssize(k_[hottest_].results) : 0;
-    double wanted =
-        Timing(loop_, index_, hot, {hot.params.end() - carried, hot.params.end()}).idleness();
+    const Block& hot = hottest_ ? k_[hottest_].body() : body_;
+    const ValueSpan carried = hottest_ ? Loop{k_[hottest_]}.carried() : ValueSpan{};
+    double wanted = Timing(loop_, index_, hot, carried).idleness();
     // A large body with little waiting would only spill a second register.
     if (code_size(k_, hot) > kSmallBody && wanted < 2) return 1;
     wanted = std::max(wanted, 2.0);

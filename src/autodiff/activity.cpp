@@ -7,6 +7,7 @@
 
 #include "autodiff/prepare.h"
 #include "autodiff/rules.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::autodiff {
@@ -31,7 +32,8 @@ void Activity::find_owners(const Block& block, Value owner) {
     owners_[v] = owner;
     for (const Value result : inst.results) owners_[result] = v;
     for (const Block& region : inst.regions) find_owners(region, v);
-    if (inst.op == Op::set || inst.op == Op::update) writers_.emplace(inst.args[0], v);
+    if (inst.op == Op::set || inst.op == Op::update)
+      writers_.emplace(VariableAccess{inst}.variable(), v);
   }
 }
 
@@ -42,19 +44,19 @@ const Companion* Activity::companion_of(const Inst& inst) const {
 }
 
 bool Activity::reaches_derivative(const Inst& inst) const {
-  return is_variable_access(inst) ? active_[inst.args[0]] : companion_of(inst) != nullptr;
+  return is_variable_access(inst) ? active_[VariableAccess{inst}.variable()]
+                                  : companion_of(inst) != nullptr;
 }
 
 Values Activity::merged_from(Value v) const {
   const Inst& construct = kernel[owners_[v]];
   auto position = static_cast<std::size_t>(kernel[v].imm);
   if (construct.op == Op::if_) {
-    return {construct.regions[0].yields[position], construct.regions[1].yields[position]};
+    return {If{construct}.then().yields[position], If{construct}.otherwise().yields[position]};
   }
-  if (!carries_values(construct)) return {};
+  if (!is_serial_loop(construct)) return {};
   if (kernel[v].op == Op::param && construct.op == Op::for_ && position-- == 0) return {};
-  return {construct.args[construct.args.size() - construct.results.size() + position],
-          construct.regions[0].yields[position + 1]};
+  return {Loop{construct}.initial()[position], Loop{construct}.next()[position]};
 }
 
 bool Activity::is_fixed_in(Value v, Value loop, int depth) const {
@@ -74,12 +76,13 @@ Values Activity::sources_of(Value v) const {
   const Inst& inst = kernel[v];
   Values sources;
   if (inst.op == Op::var) {
-    for (const Value writer : writers_of(v)) sources.push_back(kernel[writer].args[2]);
+    for (const Value writer : writers_of(v))
+      sources.push_back(VariableAccess{kernel[writer]}.value());
   } else if (inst.op == Op::param || inst.op == Op::result) {
     const Inst& owner = kernel[owners_[v]];
     sources = owner.regions.empty() ? owner.args : merged_from(v);
   } else if (is_variable_access(inst)) {
-    sources = {inst.args[0]};
+    sources = {VariableAccess{inst}.variable()};
   } else {
     for (std::size_t k = 0; k < inst.args.size(); ++k) {
       if (has_partial(inst, k)) sources.push_back(inst.args[k]);
@@ -101,12 +104,12 @@ void Activity::find_active() {
     if (inst.op == Op::call && any_has_companion(effects.of_callee(inst).writes)) {
       refuse(inst, kRecursion);
     }
-    if (has(inst.op, Convergent) ||
-        (analysis::is_array_access(inst) && kernel.array_of(inst).shared)) {
+    if (has(inst.op, Convergent) || (is_array_access(inst) && kernel.array_of(inst).shared)) {
       refuse(inst,
              "the threads of a block work together here; supply the gradient with ti.ad.grad_for");
     }
-    if (inst.op != Op::load && companion_of(inst) != nullptr) pending.push_back(inst.args.back());
+    if (inst.op != Op::load && companion_of(inst) != nullptr)
+      pending.push_back(ElementAccess{inst}.value());
   });
 
   // Back from what is written, and then forward over the same edges from what is read.
@@ -138,8 +141,8 @@ void Activity::find_active() {
 
   // A carried value is active as a parameter if it is as a result, since the two share a slot.
   walk(kernel, kernel.body, [&](Value, const Inst& inst) {
-    if (!carries_values(inst)) return;
-    const Values params = carried_in(inst, inst.regions[0].params);
+    if (!is_serial_loop(inst)) return;
+    const ValueSpan params = Loop{inst}.carried();
     for (std::size_t k = 0; k < params.size(); ++k) active_[params[k]] |= active_[inst.results[k]];
   });
 }

@@ -48,18 +48,4 @@ class Activity {
   std::multimap<ir::Value, ir::Value> writers_;
 };
 
-inline bool carries_values(const ir::Inst& inst) {
-  return inst.op == ir::Op::for_ || inst.op == ir::Op::while_;
-}
-
-inline bool visits_active_cells(const ir::Kernel& kernel, const ir::Inst& inst) {
-  return inst.op == ir::Op::parallel && !inst.args.empty() &&
-         kernel[inst.args[1]].op == ir::Op::active_end;
-}
-
-/// The last of a loop's operands or parameters, one for each value that it carries.
-inline ir::Values carried_in(const ir::Inst& loop, const ir::Values& values) {
-  return {values.end() - std::ssize(loop.results), values.end()};
-}
-
 }  // namespace ly::autodiff

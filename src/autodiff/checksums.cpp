@@ -12,6 +12,7 @@
 #include "autodiff/autodiff.h"
 #include "autodiff/prepare.h"
 #include "autodiff/reverse_plan.h"
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::autodiff {
@@ -30,7 +31,7 @@ class Summer : public Replayer {
       const std::int64_t array = old[v].op == Op::load ? old[v].imm : -1;
       const auto [entry, is_new] = by_line.try_emplace({array, where.file, where.line});
       if (is_new) entry->second = add_result(old[v]);
-      sums_[array >= 0 ? v : old[v].regions[0].params[0]] = entry->second;
+      sums_[array >= 0 ? v : old[v].body().params[0]] = entry->second;
     }
   }
 

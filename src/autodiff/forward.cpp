@@ -8,6 +8,7 @@
 #include "autodiff/prepare.h"
 #include "autodiff/rules.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 
 namespace ly::autodiff {
 namespace {
@@ -27,7 +28,7 @@ class Forward : public Rewriter {
 
   Place companion_place(const Inst& access, const Place& place) {
     if (!is_variable_access(access)) return place.in(*active_.companion_of(access));
-    const Value var = access.args[0];
+    const Value var = VariableAccess{access}.variable();
     if (!tangents_[var]) tangents_[var] = b.variable(old.type(var), old[var].imm);
     return place.in(tangents_[var]);
   }
@@ -98,8 +99,8 @@ class Forward : public Rewriter {
 
   void rewrite_construct(Value v) {
     const Inst& source = old[v];
-    const bool is_loop = carries_values(source);
-    const Values slots = is_loop ? carried_in(source, source.regions[0].params) : source.results;
+    const bool is_loop = is_serial_loop(source);
+    const ValueSpan slots = is_loop ? Loop{source}.carried() : source.results;
     std::vector<std::size_t> carried;
     for (std::size_t k = 0; k < slots.size(); ++k) {
       if (active_(slots[k])) carried.push_back(k);
@@ -111,7 +112,7 @@ class Forward : public Rewriter {
       for (const Value param : region.params) types.push_back(old.type(param));
       for (std::size_t n = 0; is_loop && n < carried.size(); ++n) {
         types.push_back(old.type(slots[carried[n]]));
-        inst.args.push_back(tangent(carried_in(source, source.args)[carried[n]]));
+        inst.args.push_back(tangent(Loop{source}.initial()[carried[n]]));
       }
       const Values params = b.open(types);
       bind(region.params, params);
@@ -122,8 +123,8 @@ class Forward : public Rewriter {
       for (const std::size_t k : carried) yields.push_back(tangent(region.yields[k + is_loop]));
       inst.regions.push_back(b.close(std::move(yields)));
     }
-    const Values& yields = inst.regions[0].yields;
-    const std::vector<Type> types = b.types({yields.begin() + is_loop, yields.end()});
+    const Values& yields = inst.regions.front().yields;
+    const std::vector<Type> types = b.types(ValueSpan(yields).subspan(is_loop ? 1 : 0));
     const Values results = b.emit(std::move(inst), types);
     bind(source.results, results);
     for (std::size_t n = 0; n < carried.size(); ++n) {
@@ -134,17 +135,17 @@ class Forward : public Rewriter {
   /// Whether another thread could come between an update and that of its companion, and matter.
   bool needs_one_thread(Value loop) const {
     bool needs = false;
-    walk(old, old[loop].regions[0], [&](Value v, const Inst& inst) {
-      const bool is_shared =
-          inst.op == Op::atomic ||
-          (inst.op == Op::update && !active_.positions.is_inside(inst.args[0], loop));
+    walk(old, old[loop].body(), [&](Value v, const Inst& inst) {
+      const bool is_shared = inst.op == Op::atomic ||
+                             (inst.op == Op::update &&
+                              !active_.positions.is_inside(VariableAccess{inst}.variable(), loop));
       needs |= is_shared && active_.reaches_derivative(inst) && !commutes(v);
     });
     return needs;
   }
 
   void run_in_order(const Inst& loop, std::size_t axis) {
-    const Block& body = loop.regions[0];
+    const Block& body = loop.body();
     if (axis == body.params.size()) {
       rewrite_body(body);
       return;
@@ -154,10 +155,11 @@ class Forward : public Rewriter {
                      "in forward mode a loop over a sparse field may only add to what its "
                      "iterations share, and may not use the old value");
     }
-    const Type type = old.type(body.params[axis]);
-    bind(body.params[axis], b.open({type})[0]);
+    const CountedLoop ranges{loop};
+    const Type type = old.type(ranges.index(axis));
+    bind(ranges.index(axis), b.open({type})[0]);
     run_in_order(loop, axis + 1);
-    b.for_({map(loop.args[2 * axis]), map(loop.args[2 * axis + 1]), b.integer(type, 1)},
+    b.for_({map(ranges.begin(axis)), map(ranges.end(axis)), b.integer(type, 1)},
            b.close({b.boolean(true)}));
   }
 
@@ -174,7 +176,7 @@ class Forward : public Rewriter {
       copy(v);
     } else if (inst.op == Op::parallel && needs_one_thread(v)) {
       run_in_order(inst, 0);
-    } else if (inst.op == Op::if_ || carries_values(inst)) {
+    } else if (inst.op == Op::if_ || is_serial_loop(inst)) {
       rewrite_construct(v);
     } else {
       copy(v);

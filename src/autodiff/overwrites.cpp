@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "autodiff/reverse_plan.h"
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::autodiff {
@@ -24,7 +25,8 @@ class Finder {
   bool overwrites(Value write, Value read) const {
     const Values& indices = k_[read].args;
     for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-      if (!are_alike(indices[axis], k_[write].args[axis], kDeepestIndex)) return false;
+      if (!are_alike(indices[axis], ElementAccess{k_[write]}.index(axis), kDeepestIndex))
+        return false;
     }
     return follows(write, read) || comes_round(write, read);
   }
@@ -33,11 +35,11 @@ class Finder {
   /// The first value of a loop's index and its end. Empty for any other value.
   Values bounds_of(Value v) const {
     const Inst& loop = k_[flow_.owner(v)];
-    const std::ptrdiff_t axis = k_[v].imm;
+    const auto axis = static_cast<std::size_t>(k_[v].imm);
     if (k_[v].op != Op::param || (loop.op != Op::parallel && (loop.op != Op::for_ || axis != 0))) {
       return {};
     }
-    return {loop.args.begin() + 2 * axis, loop.args.begin() + 2 * axis + 2};
+    return {CountedLoop{loop}.begin(axis), CountedLoop{loop}.end(axis)};
   }
 
   /// Whether two indices are equal, or would be in matching passes of two loops of one range.
@@ -63,7 +65,7 @@ class Finder {
     }
     const Inst& both = k_[flow_.owner(inner)];
     if (both.op != Op::if_) return true;
-    const Values& then = both.regions[0].body;
+    const Values& then = If{both}.then().body;
     const auto is_in_then = [&](Value v) {
       return !then.empty() && flow_.positions[v].first <= flow_.positions[then.back()].last;
     };
@@ -73,7 +75,7 @@ class Finder {
   /// Whether each pass of a serial loop around both writes the element again.
   bool comes_round(Value write, Value read) const {
     const Value loop = flow_.owner(write);
-    return carries_values(k_[loop]) && flow_.positions.is_inside(read, loop) &&
+    return is_serial_loop(k_[loop]) && flow_.positions.is_inside(read, loop) &&
            std::ranges::all_of(k_[read].args,
                                [&](Value index) { return flow_.is_fixed_in(index, loop); });
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "autodiff/prepare.h"
+#include "ir/views.h"
 
 namespace ly::autodiff {
 
@@ -11,11 +12,11 @@ using namespace ir;
 
 Place::Place(Builder& b, const Inst& access) : b_(b) {
   if (is_variable_access(access)) {
-    variable_ = access.args[0];
-    indices_ = {access.args[1]};
+    variable_ = VariableAccess{access}.variable();
+    indices_ = {VariableAccess{access}.index()};
   } else {
     array_ = static_cast<int>(access.imm);
-    indices_.assign(access.args.begin(), access.args.end() - (access.op == Op::load ? 0 : 1));
+    indices_ = to_values(ElementAccess{access}.indices());
   }
 }
 

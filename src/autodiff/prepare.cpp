@@ -9,6 +9,7 @@
 
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "math/math.h"
 #include "passes/passes.h"
 
@@ -58,9 +59,9 @@ class Localizer : public Rewriter {
   }
 
   void rewrite_parallel(Value v) {
-    walk(old, old[v].regions[0], [&](Value, const Inst& inst) {
+    walk(old, old[v].body(), [&](Value, const Inst& inst) {
       if (!is_variable_access(inst) || inst.op == Op::get) return;
-      const Value var = inst.args[0];
+      const Value var = VariableAccess{inst}.variable();
       if (!positions_.is_inside(var, v)) shared_[var] = map(var);
     });
     for (const auto& [var, outer] : shared_) {
@@ -76,9 +77,10 @@ class Localizer : public Rewriter {
 
   void select_cell(Value v) {
     const Inst access = mapped(v);
-    const Value var = access.args[0];
+    const Value var = VariableAccess{access}.variable();
     const std::int64_t last = out[var].imm - 1;
-    const Value index = b.min(b.cast(Scalar::u32, access.args[1]), b.integer(Scalar::u32, last));
+    const Value index =
+        b.min(b.cast(Scalar::u32, VariableAccess{access}.index()), b.integer(Scalar::u32, last));
     const auto is_cell = [&](std::int64_t k) { return b.eq(index, b.integer(Scalar::u32, k)); };
 
     Value before = b.get(var, b.i32(last));
@@ -87,7 +89,7 @@ class Localizer : public Rewriter {
     }
     bind(v, before);
     if (access.op == Op::get) return;
-    Value after = access.args[2];
+    Value after = VariableAccess{access}.value();
     if (access.op == Op::update) {
       after = b.emit({.op = op_of(access.combine),
                       .type = access.type,
@@ -103,8 +105,8 @@ class Localizer : public Rewriter {
     const Inst& inst = old[v];
     if (inst.op == Op::parallel) {
       rewrite_parallel(v);
-    } else if (is_variable_access(inst) && !old.integer(inst.args[1]) &&
-               !shared_.contains(inst.args[0])) {
+    } else if (is_variable_access(inst) && !old.integer(VariableAccess{inst}.index()) &&
+               !shared_.contains(VariableAccess{inst}.variable())) {
       select_cell(v);
     } else {
       copy(v);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "autodiff/autodiff.h"
+#include "ir/views.h"
 
 namespace ly::autodiff {
 
@@ -18,11 +19,7 @@ void drop_known_reads(ir::Kernel& kernel);
 
 /// `ti.stop_grad` becomes `copysign(x, x)`, which is `x` but which no pass sees through.
 inline bool stops_gradient(const ir::Inst& inst) {
-  return inst.op == ir::Op::copysign && inst.args[0] == inst.args[1];
-}
-
-inline bool is_variable_access(const ir::Inst& inst) {
-  return inst.op == ir::Op::get || inst.op == ir::Op::set || inst.op == ir::Op::update;
+  return inst.op == ir::Op::copysign && ir::Binary{inst}.lhs() == ir::Binary{inst}.rhs();
 }
 
 }  // namespace ly::autodiff

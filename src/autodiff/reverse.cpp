@@ -14,6 +14,7 @@
 #include "autodiff/prepare.h"
 #include "autodiff/reverse_plan.h"
 #include "autodiff/rules.h"
+#include "ir/views.h"
 
 namespace ly::autodiff {
 namespace {
@@ -144,8 +145,9 @@ class Reverse : public Replayer {
   void undo_access(Value v) {
     const Inst& inst = old[v];
     const Place place(b, mapped(v));
-    const Place gradient = is_variable_access(inst) ? place.in(variables_.at(inst.args[0]))
-                                                    : place.in(*active_.companion_of(inst));
+    const Place gradient = is_variable_access(inst)
+                               ? place.in(variables_.at(VariableAccess{inst}.variable()))
+                               : place.in(*active_.companion_of(inst));
     if (has(inst.op, Writes)) {
       undo_write(v, place, gradient);
     } else if (const auto sum = read_sums_.find(v); sum != read_sums_.end()) {
@@ -182,10 +184,10 @@ class Reverse : public Replayer {
       frame_ = std::move(outer);
       return totals;
     };
-    const Value condition = map(branch.args[0]);
+    const Value condition = map(If{branch}.condition());
     const Values totals = b.if_(
-        condition, [&] { return arm(branch.regions[0]); }, [&] { return arm(branch.regions[1]); },
-        branch.flags);
+        condition, [&] { return arm(If{branch}.then()); },
+        [&] { return arm(If{branch}.otherwise()); }, branch.flags);
     for (std::size_t k = 0; k < inputs.size(); ++k) give(inputs[k], {totals[k]});
   }
 
@@ -195,7 +197,7 @@ class Reverse : public Replayer {
     LoopGradients(Reverse& pass, Value loop)
         : pass_(pass),
           loop_(pass.old[loop]),
-          params_(carried_in(loop_, loop_.regions[0].params)),
+          params_(is_serial_loop(loop_) ? Loop{loop_}.carried() : ValueSpan{}),
           inputs_(pass.inputs_of(loop)) {
       for (const Value input : inputs_) sums_.push_back(pass.cell(pass.zero(input)));
       for (std::size_t k = 0; k < params_.size(); ++k) {
@@ -207,11 +209,11 @@ class Reverse : public Replayer {
     /// Undoes one pass, whose parameters have been bound.
     void undo_pass() const {
       Builder& b = pass_.b;
-      const Block& body = loop_.regions[0];
+      const Block& body = loop_.body();
       Frame outer = std::exchange(pass_.frame_, {});
       std::vector<Adjoint> seeds;
       for (const Value cell : carried_) seeds.push_back({cell ? b.get(cell) : Value{}});
-      pass_.undo_block(body, carried_in(loop_, body.yields), seeds);
+      pass_.undo_block(body, params_.empty() ? Values{} : to_values(Loop{loop_}.next()), seeds);
       for (std::size_t k = 0; k < params_.size(); ++k) {
         if (carried_[k]) b.set(carried_[k], pass_.total(params_[k]));
       }
@@ -222,9 +224,8 @@ class Reverse : public Replayer {
     }
 
     void deliver() const {
-      const Values initial = carried_in(loop_, loop_.args);
       for (std::size_t k = 0; k < params_.size(); ++k) {
-        if (carried_[k]) pass_.give(initial[k], {pass_.b.get(carried_[k])});
+        if (carried_[k]) pass_.give(Loop{loop_}.initial()[k], {pass_.b.get(carried_[k])});
       }
       for (std::size_t k = 0; k < inputs_.size(); ++k) {
         pass_.give(inputs_[k], {pass_.b.get(sums_[k])});
@@ -234,7 +235,7 @@ class Reverse : public Replayer {
    private:
     Reverse& pass_;
     const Inst& loop_;
-    Values params_;
+    ValueSpan params_;
     Values inputs_;
     Values sums_;     // One for each input.
     Values carried_;  // One for each parameter that is active.
@@ -242,12 +243,12 @@ class Reverse : public Replayer {
 
   void undo_parallel(Value v, const LoopGradients& gradients) {
     Inst loop = mapped(v);
-    const Values& indices = old[v].regions[0].params;
-    open_like(old[v].regions[0]);
+    const Values& indices = old[v].body().params;
+    open_like(old[v].body());
     const bool goes_backwards = plan_.leans_on_order(v);
     for (std::size_t axis = 0; goes_backwards && axis < indices.size(); ++axis) {
-      const Value last = b.sub(loop.args[2 * axis + 1], b.integer(old.type(indices[axis]), 1));
-      bind(indices[axis], b.sub(last, b.sub(map(indices[axis]), loop.args[2 * axis])));
+      const Value last = b.sub(CountedLoop{loop}.end(axis), b.integer(old.type(indices[axis]), 1));
+      bind(indices[axis], b.sub(last, b.sub(map(indices[axis]), CountedLoop{loop}.begin(axis))));
     }
     gradients.undo_pass();
     loop.regions.push_back(b.close());
@@ -256,19 +257,20 @@ class Reverse : public Replayer {
 
   Value passes_of(Value v) {
     if (plan_.must_count(v)) return counts_.at(v);
-    const Values bounds = map(old[v].args);
-    const Type type = b.type(bounds[0]);
-    const Value further = b.div(b.sub(b.sub(bounds[1], bounds[0]), b.integer(type, 1)), bounds[2]);
-    return b.select(b.lt(bounds[0], bounds[1]), b.add(further, b.integer(type, 1)),
-                    b.integer(type, 0));
+    const For loop{old[v]};
+    const Value begin = map(loop.begin());
+    const Value end = map(loop.end());
+    const Type type = b.type(begin);
+    const Value further = b.div(b.sub(b.sub(end, begin), b.integer(type, 1)), map(loop.step()));
+    return b.select(b.lt(begin, end), b.add(further, b.integer(type, 1)), b.integer(type, 0));
   }
 
   void undo_serial(Value v, const LoopGradients& gradients) {
     const Inst& loop = old[v];
-    const Block& body = loop.regions[0];
-    const Values params = carried_in(loop, body.params);
-    const Values initial = carried_in(loop, loop.args);
-    const Values yields = carried_in(loop, body.yields);
+    const Block& body = loop.body();
+    const ValueSpan params = Loop{loop}.carried();
+    const ValueSpan initial = Loop{loop}.initial();
+    const ValueSpan yields = Loop{loop}.next();
     Values state_before;
     Values state_after;
     Recurrence recurrence;
@@ -283,7 +285,8 @@ class Reverse : public Replayer {
     const auto enter = [&](Value pass, const Values& state) {
       bind(state_before, state);
       if (loop.op != Op::for_) return;
-      bind(body.params[0], b.add(map(loop.args[0]), b.mul(pass, map(loop.args[2]))));
+      const For range{loop};
+      bind(range.index(), b.add(map(range.begin()), b.mul(pass, map(range.step()))));
     };
     recurrence.advance = [&](Value pass, const Values& state) {
       enter(pass, state);
@@ -372,13 +375,13 @@ class Reverse : public Replayer {
 
   void copy_and_count(Value v) {
     const Inst& source = old[v];
-    const Type type = source.op == Op::for_ ? old.type(source.args[0]) : Type(Scalar::i32);
+    const Type type = source.op == Op::for_ ? old.type(For{source}.index()) : Type(Scalar::i32);
     const Value count = cell(b.integer(type, 0));
     Inst loop = mapped(v);
-    open_like(source.regions[0]);
+    open_like(source.body());
     b.update(Combine::add, count, b.i32(0), b.integer(type, 1));
-    loop.regions.push_back(b.close(rewrite_body(source.regions[0])));
-    const std::vector<Type> types = b.types(carried_in(source, loop.args));
+    loop.regions.push_back(b.close(rewrite_body(source.body())));
+    const std::vector<Type> types = b.types(Loop{loop}.initial());
     bind(source.results, b.emit(std::move(loop), types));
     counts_[v] = b.get(count);
   }

@@ -8,6 +8,7 @@
 #include "analysis/lockstep.h"
 #include "autodiff/prepare.h"
 #include "autodiff/rules.h"
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::autodiff {
@@ -18,13 +19,12 @@ namespace {
 
 /// The operands of a construct that decide how often its regions run.
 Values controls_of(const Inst& construct) {
-  const std::ptrdiff_t carried = carries_values(construct) ? std::ssize(construct.results) : 0;
-  return {construct.args.begin(), construct.args.end() - carried};
+  return is_serial_loop(construct) ? to_values(Loop{construct}.bounds()) : construct.args;
 }
 
 std::string name_of_place(const Kernel& kernel, const Inst& access) {
-  return analysis::is_array_access(access) ? strf("'{}'", kernel.array_of(access).name)
-                                           : "a variable that iterations share";
+  return is_array_access(access) ? strf("'{}'", kernel.array_of(access).name)
+                                 : "a variable that iterations share";
 }
 
 }  // namespace
@@ -58,23 +58,23 @@ bool ReversePlan::find_work(const Block& block) {
 
 bool ReversePlan::must_count(Value v) const {
   const Inst& loop = k_[v];
-  return has_work_[v] && carries_values(loop) &&
-         (loop.op == Op::while_ || !k_.is_integer(loop.regions[0].yields[0], 1));
+  return has_work_[v] && is_serial_loop(loop) &&
+         (loop.op == Op::while_ || !k_.is_integer(Loop{loop}.continues(), 1));
 }
 
 // True if the index of each loop around the store is one of its own, give or take a constant.
 bool ReversePlan::stores_once(Value store) const {
-  const Values& args = k_[store].args;
+  const ValueSpan indices = ElementAccess{k_[store]}.indices();
   const auto is_indexed_by = [&](Value counter) {
-    return std::any_of(args.begin(), args.end() - 1, [&](Value index) {
+    return std::ranges::any_of(indices, [&](Value index) {
       const Inst& inst = k_[index];
-      return index == counter ||
-             (inst.op == Op::add && inst.args[0] == counter && k_.integer(inst.args[1]));
+      return index == counter || (inst.op == Op::add && Binary{inst}.lhs() == counter &&
+                                  k_.integer(Binary{inst}.rhs()));
     });
   };
   for (Value around = active.owner(store); around; around = active.owner(around)) {
     const Inst& construct = k_[around];
-    const Values& params = construct.regions[0].params;
+    const Values& params = construct.body().params;
     if (construct.op == Op::while_ || (construct.op == Op::for_ && !is_indexed_by(params[0])) ||
         (construct.op == Op::parallel && !std::ranges::all_of(params, is_indexed_by))) {
       return false;
@@ -90,9 +90,9 @@ void ReversePlan::find_entangled_arrays() {
   });
   const auto only_adds = [&](Value v) { return k_[v].combine == Combine::add; };
   const auto are_apart = [&](const Inst& a, const Inst& b) {
-    for (std::size_t axis = 0; axis + 1 < a.args.size(); ++axis) {
-      const auto first = k_.integer(a.args[axis]);
-      const auto second = k_.integer(b.args[axis]);
+    for (std::size_t axis = 0; axis < ElementAccess{a}.indices().size(); ++axis) {
+      const auto first = k_.integer(ElementAccess{a}.index(axis));
+      const auto second = k_.integer(ElementAccess{b}.index(axis));
       if (first && second && *first != *second) return true;
     }
     return false;
@@ -112,8 +112,8 @@ bool ReversePlan::is_sum(const Block& body, Value param, Value yielded) const {
   Value link = param;
   for (const Value v : body.body) {
     const Inst& inst = k_[v];
-    const bool adds = (inst.op == Op::add && (inst.args[0] == link || inst.args[1] == link)) ||
-                      (inst.op == Op::sub && inst.args[0] == link);
+    const bool adds = (inst.op == Op::add && Binary{inst}.other(link)) ||
+                      (inst.op == Op::sub && Binary{inst}.lhs() == link);
     if (adds && uses_[link] == 1) link = v;
   }
   return link == yielded && uses_[link] == 1;
@@ -128,11 +128,11 @@ bool ReversePlan::may_be_written(const Inst& read, const std::set<std::int64_t>&
 }
 
 bool ReversePlan::order_is_free(Value loop) const {
-  const Block& body = k_[loop].regions[0];
-  const Values params = carried_in(k_[loop], body.params);
+  const Block& body = k_[loop].body();
+  const ValueSpan params = is_serial_loop(k_[loop]) ? Loop{k_[loop]}.carried() : ValueSpan{};
   bool free = true;
   for (std::size_t k = 0; k < params.size(); ++k) {
-    free &= !active(params[k]) || is_sum(body, params[k], body.yields[k + 1]);
+    free &= !active(params[k]) || is_sum(body, params[k], Loop{k_[loop]}.next()[k]);
   }
   const std::set<std::int64_t> written = active.effects.of(body).writes;
   walk(k_, body, [&](Value v, const Inst& inst) {
@@ -145,7 +145,7 @@ bool ReversePlan::order_is_free(Value loop) const {
 
 bool ReversePlan::leans_on_order(Value loop) const {
   bool may = false;
-  walk(k_, k_[loop].regions[0], [&](Value, const Inst& inst) {
+  walk(k_, k_[loop].body(), [&](Value, const Inst& inst) {
     may |=
         has(inst.op, Writes) && active.companion_of(inst) != nullptr && !is_plain_output(inst.imm);
   });
@@ -158,13 +158,13 @@ bool ReversePlan::leans_on_order(Value loop) const {
 bool ReversePlan::is_contended(Value store) const {
   Value loop = store;
   while (loop && k_[loop].op != Op::parallel) loop = active.owner(loop);
-  const Values& args = k_[store].args;
-  return loop && std::all_of(args.begin(), args.end() - 1,
-                             [&](Value index) { return active.is_fixed_in(index, loop); });
+  const ValueSpan indices = ElementAccess{k_[store]}.indices();
+  return loop &&
+         std::ranges::all_of(indices, [&](Value index) { return active.is_fixed_in(index, loop); });
 }
 
 Values ReversePlan::fixed_reads(Value loop) const {
-  const Block& body = k_[loop].regions[0];
+  const Block& body = k_[loop].body();
   const std::set<std::int64_t> written = active.effects.of(body).writes;
   const auto is_fixed = [&](Value index) { return active.is_fixed_in(index, loop); };
   Values reads;
@@ -235,7 +235,7 @@ Needs ReversePlan::needs(Value loop, bool in_place) const {
     for (Value around = active.owner(v); around; around = active.owner(around)) run(around);
   };
 
-  walk(k_, loop ? k_[loop].regions[0] : k_.body, [&](Value v, const Inst& inst) {
+  walk(k_, loop ? k_[loop].body() : k_.body, [&](Value v, const Inst& inst) {
     if (!has_work_[v]) return;
     read(read_by_undoing(v));
     if (!in_place || !visits_active_cells(k_, inst)) return;
@@ -253,7 +253,7 @@ Needs ReversePlan::needs(Value loop, bool in_place) const {
       if (inst.op == Op::result) run(active.owner(v));
     } else {
       read(controls_of(inst));
-      if (carries_values(inst)) read({inst.regions[0].yields[0]});
+      if (is_serial_loop(inst)) read({Loop{inst}.continues()});
       if (has(inst.op, Writes) || (in_place && has(inst.op, Reads))) run_constructs_around(v);
     }
   }

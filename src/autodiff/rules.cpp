@@ -1,6 +1,7 @@
 #include "autodiff/rules.h"
 
 #include "autodiff/prepare.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::autodiff {
@@ -29,16 +30,17 @@ Values read_by_partial(const Inst& inst, Value result, std::size_t k) {
     case Op::cast: return {};
     case Op::mul:
     case Op::fma: return k < 2 ? Values{inst.args[1 - k]} : Values{};
-    case Op::div: return {k == 0 ? inst.args[1] : result};
-    case Op::select: return {inst.args[0]};
+    case Op::div: return {k == 0 ? Binary{inst}.rhs() : result};
+    case Op::select: return {Select{inst}.condition()};
     default: return {result};  // Which is computed from all operands.
   }
 }
 
 Value is_chosen(Builder& b, const Inst& inst, Value result, std::size_t k) {
-  if (inst.op == Op::select) return k == 1 ? inst.args[0] : b.bit_not(inst.args[0]);
+  if (inst.op == Op::select)
+    return k == 1 ? Select{inst}.condition() : b.bit_not(Select{inst}.condition());
   if (!is_extremum(combine_of(inst.op))) return {};
-  const Value second_wins = b.eq(result, inst.args[1]);  // Also in a tie.
+  const Value second_wins = b.eq(result, Binary{inst}.rhs());  // Also in a tie.
   return k == 1 ? second_wins : b.bit_not(second_wins);
 }
 

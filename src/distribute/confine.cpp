@@ -10,6 +10,7 @@
 #include "distribute/staleness.h"
 #include "distribute/territory.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 
 namespace ly::distribute {
 namespace {
@@ -112,9 +113,10 @@ class Confiner : public ir::Rewriter {
   }
 
   void rewrite_loop(Value v) {
-    const ir::Block& body = old[v].regions[0];
+    const ir::Block& body = old[v].body();
     const Demand& demand = demands_.of_pass(v);
     ir::Inst loop = mapped(v);
+    const ir::CountedLoop ranges{loop};
     const auto is_sparse = [&](Value bound) { return old[bound].op == Op::active_end; };
     const bool is_box = std::ranges::none_of(old[v].args, is_sparse);
     // Streams of random numbers start from the loop's own indices.
@@ -122,14 +124,14 @@ class Confiner : public ir::Rewriter {
     std::map<Value, Territory::Span> periods;
     for (std::size_t k = 0; is_box && k < body.params.size(); ++k) {
       const Value index = body.params[k];
-      const Territory::Span whole{loop.args[2 * k], loop.args[2 * k + 1]};
+      const Territory::Span whole{ranges.begin(k), ranges.end(k)};
       const auto wrapping =
           may_renumber ? territory_.across_the_seam(demand, index, whole) : std::nullopt;
       if (wrapping) periods[index] = whole;
-      std::tie(loop.args[2 * k], loop.args[2 * k + 1]) =
+      std::tie(ranges.begin(k), ranges.end(k)) =
           wrapping ? *wrapping : territory_.narrowed(demand, index, whole);
     }
-    if (is_box) loop.args[1] = b.select(is_needed(demands_.of(v)), loop.args[1], loop.args[0]);
+    if (is_box) ranges.end(0) = b.select(is_needed(demands_.of(v)), ranges.end(0), ranges.begin(0));
 
     open_like(body);
     for (const auto& [index, period] : periods) {
@@ -150,7 +152,8 @@ class Confiner : public ir::Rewriter {
     const Subdomain& subdomain = outline_.field_of(v)->subdomain;
     ir::Inst access = mapped(v);
     for (std::size_t k = 0; k < subdomain.axes.size(); ++k) {
-      access.args[k] = subdomain.axes[k].held_index(b, access.args[k]);
+      Value& index = ir::ElementAccess{access}.index(k);
+      index = subdomain.axes[k].held_index(b, index);
     }
     const std::string why = demands_.explain(v);
     const bool is_checked = checks_all_ || subdomain.is_checked || !why.empty();
@@ -225,7 +228,7 @@ class Confiner : public ir::Rewriter {
     };
     Value all = b.boolean(true);
     for (std::size_t k = 0; k < cells.spans.size(); ++k) {
-      Value index = map(old[access].args[k]);
+      Value index = map(ir::ElementAccess{old[access]}.index(k));
       if (k < axes.size() && axes[k].is_periodic) {
         index = b.binary(Op::mod, index, like(index, axes[k].extent));
       }
@@ -243,7 +246,7 @@ class Confiner : public ir::Rewriter {
     Message message{.is_failure = true, .pieces = {}, .where = old.where(old[access])};
     ir::Values indices;
     for (std::size_t k = 0; k < field.subdomain.axes.size(); ++k) {
-      indices.push_back(map(old[access].args[k]));
+      indices.push_back(map(ir::ElementAccess{old[access]}.index(k)));
       message.pieces.push_back({k == 0 ? field.name + "[" : ", ", b.type(indices[k]).scalar, "%d"});
     }
     message.pieces.push_back({"] " + complaint, Scalar::none, {}});

@@ -19,7 +19,7 @@ Flow::Flow(const Outline& outline)
 }
 
 Flow::Node Flow::pass_of(Value loop) const {
-  const ir::Values& indices = kernel_[loop].regions[0].params;
+  const ir::Values& indices = kernel_[loop].body().params;
   return indices.empty() ? loop.id : indices[0].id;
 }
 
@@ -43,7 +43,7 @@ void Flow::connect(Value v) {
     for (const ir::Block& arm : inst.regions) needs(inst.results[k].id, arm.yields[k].id);
   }
   if (ir::is_loop(inst.op)) {
-    for (const Value index : inst.regions[0].params) needs(index.id, v.id);
+    for (const Value index : inst.body().params) needs(index.id, v.id);
   }
   if (inst.op == Op::break_) needs(outline_.target_of(v).id, v.id);
   if (inst.op == Op::continue_) needs(pass_of(outline_.target_of(v)), v.id);

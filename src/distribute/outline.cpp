@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::distribute {
 namespace {
 
@@ -17,8 +19,9 @@ using Object = std::pair<Value, std::int64_t>;
 
 std::optional<std::pair<Object, ir::Values>> reached_by(const ir::Kernel& kernel,
                                                         const ir::Inst& inst) {
-  if (inst.op == Op::get || inst.op == Op::set || inst.op == Op::update) {
-    return {{{inst.args[0], 0}, {inst.args[1]}}};
+  if (ir::is_variable_access(inst)) {
+    const ir::VariableAccess access{inst};
+    return {{{access.variable(), 0}, {access.index()}}};
   }
   if (ir::info(inst.op).immediate != ir::Immediate::array) return std::nullopt;
   const auto rank = std::ssize(kernel.array_of(inst).axes);
@@ -121,7 +124,7 @@ bool Outline::is_placed_by_hand(Value v) const {
 
 bool Outline::is_over_field(Value loop) const {
   if (!ir::is_loop(kernel[loop].op)) return false;
-  return std::ranges::any_of(kernel[loop].regions[0].params, [&](Value index) {
+  return std::ranges::any_of(kernel[loop].body().params, [&](Value index) {
     const auto found = distribution.own_loops.find(index);
     return found != distribution.own_loops.end() &&
            found->second == Distribution::OwnLoop::over_field;

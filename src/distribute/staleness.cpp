@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ir/views.h"
+
 namespace ly::distribute {
 namespace {
 
@@ -72,7 +74,7 @@ class History {
  private:
   bool may_be_skipped(Value write, Value loop) const {
     bool is_found = false;
-    ir::walk(kernel_, kernel_[loop].regions[0], [&](Value v, const ir::Inst& inst) {
+    ir::walk(kernel_, kernel_[loop].body(), [&](Value v, const ir::Inst& inst) {
       if (!ir::is_exit(inst.op) || !outline_.precedes(v, write)) return;
       const Value target = inst.op == Op::return_ ? loop : outline_.target_of(v);
       for (Value outer = write; outer; outer = outline_.parent(outer)) is_found |= outer == target;
@@ -87,7 +89,7 @@ class History {
     bool may_skip = may_be_skipped(write, loop);
     for (std::size_t k = 0; k < rank_; ++k) {
       const std::optional<Form> index = forms_.index_of(write, k);
-      const Value given = forms_.resolved(kernel_[write].args[k]);
+      const Value given = forms_.resolved(ir::ElementAccess{kernel_[write]}.index(k));
       const bool is_plain = kernel_[given].op == Op::param;
       may_skip |= !index || (!is_plain && !forms_.is_fixed_in(*index, {}));
     }
@@ -124,10 +126,10 @@ class History {
     if (has_one_parity(colour)) return true;
     for (Value branch = outline_.parent(write); branch; branch = outline_.parent(branch)) {
       if (!is_in_first_arm(write, branch) || !is_in_first_arm(read_, branch)) continue;
-      const ir::Inst& test = kernel_[forms_.resolved(kernel_[branch].args[0])];
-      if (test.op != Op::eq || kernel_.type(test.args[0]) != Scalar::i32) continue;
-      const std::optional<Form> left = forms_.of(test.args[0]);
-      const std::optional<Form> right = forms_.of(test.args[1]);
+      const ir::Inst& test = kernel_[forms_.resolved(ir::If{kernel_[branch]}.condition())];
+      if (test.op != Op::eq || kernel_.type(ir::Binary{test}.lhs()) != Scalar::i32) continue;
+      const std::optional<Form> left = forms_.of(ir::Binary{test}.lhs());
+      const std::optional<Form> right = forms_.of(ir::Binary{test}.rhs());
       if (left && right && has_one_parity(colour.plus(*left).plus(*right))) return true;
     }
     return false;
@@ -138,13 +140,13 @@ class History {
     const auto takes_parity = [&](const auto& term) {
       const ir::Inst& inst = kernel_[term.first];
       if (inst.op != Op::mod && inst.op != Op::bit_and) return false;
-      return kernel_.is_integer(inst.args[1], inst.op == Op::mod ? 2 : 1);
+      return kernel_.is_integer(ir::Binary{inst}.rhs(), inst.op == Op::mod ? 2 : 1);
     };
     for (;;) {
       std::erase_if(form.terms, [](const auto& term) { return term.second % 2 == 0; });
       const auto term = std::ranges::find_if(form.terms, takes_parity);
       if (term == form.terms.end()) return forms_.is_fixed_in(form, {});
-      const std::optional<Form> operand = forms_.of(kernel_[term->first].args[0]);
+      const std::optional<Form> operand = forms_.of(ir::Binary{kernel_[term->first]}.lhs());
       if (!operand) return false;
       form.terms.erase(term);
       form = form.plus(*operand);
@@ -154,7 +156,7 @@ class History {
   bool is_in_first_arm(Value v, Value branch) const {
     while (v && outline_.parent(v) != branch) v = outline_.parent(v);
     const ir::Inst& inst = kernel_[branch];
-    return inst.op == Op::if_ && std::ranges::count(inst.regions[0].body, v) != 0;
+    return inst.op == Op::if_ && std::ranges::count(ir::If{inst}.then().body, v) != 0;
   }
 
   Value read_;

@@ -45,8 +45,8 @@ auto members_of(Record& record) {
     auto& [text, type, format] = record;
     return std::tie(text, type, format);
   } else if constexpr (std::is_same_v<T, ir::LoopReport>) {
-    auto& [where, lanes, lane_loop, tier, reason, remarks] = record;
-    return std::tie(where, lanes, lane_loop, tier, reason, remarks);
+    auto& [where, lanes, lane_loop, tier, reason, remarks, schedule] = record;
+    return std::tie(where, lanes, lane_loop, tier, reason, remarks, schedule);
   } else if constexpr (std::is_same_v<T, ir::Remark>) {
     auto& [kind, subject, where] = record;
     return std::tie(kind, subject, where);

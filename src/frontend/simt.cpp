@@ -5,6 +5,7 @@
 #include "frontend/arithmetic.h"
 #include "ir/range_hint.h"
 #include "ir/shared_array.h"
+#include "ir/views.h"
 #include "layout/layout.h"
 
 namespace ly::frontend {
@@ -35,7 +36,7 @@ Tensor exchange(Emitter& e, ir::Inst inst, Tensor x) {
   }
   inst.type = exchanged_as(x.type);
   for (Value& entry : x.entries) {
-    inst.args[1] = e.ir().cast(inst.type.scalar, entry);
+    ir::SubgroupOp{inst}.value() = e.ir().cast(inst.type.scalar, entry);
     entry = e.ir().cast(x.type, e.ir().emit(inst));
   }
   return x;

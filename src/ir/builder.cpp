@@ -5,6 +5,7 @@
 
 #include "ir/fold.h"
 #include "ir/verify.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::ir {
@@ -20,7 +21,7 @@ std::uint64_t hash_of(const Inst& inst) {
                                static_cast<std::uint64_t>(inst.type.scalar) << 8U | inst.type.lanes,
                            mix(1, static_cast<std::uint64_t>(inst.imm)));
   if (may_swap_operands(inst)) {
-    const auto [low, high] = std::minmax(inst.args[0].id, inst.args[1].id);
+    const auto [low, high] = std::minmax(Binary{inst}.lhs().id, Binary{inst}.rhs().id);
     return mix(mix(hash, low), high);
   }
   for (const Value arg : inst.args) hash = mix(hash, arg.id);
@@ -33,7 +34,7 @@ bool compute_the_same(const Inst& a, const Inst& b) {
     return false;
   }
   return a.args == b.args ||
-         (may_swap_operands(a) && a.args[0] == b.args[1] && a.args[1] == b.args[0]);
+         (may_swap_operands(a) && std::equal(a.args.begin(), a.args.end(), b.args.rbegin()));
 }
 
 void check(const Kernel& kernel, const Inst& inst) {
@@ -94,7 +95,7 @@ Values Builder::emit(Inst inst, const std::vector<Type>& result_types) {
   return kernel_[append(std::move(inst))].results;
 }
 
-std::vector<Type> Builder::types(const Values& values) const {
+std::vector<Type> Builder::types(ValueSpan values) const {
   std::vector<Type> result;
   result.reserve(values.size());
   for (const Value v : values) result.push_back(type(v));

@@ -107,7 +107,7 @@ class Builder {
   /// Adds an instruction that gives several values, and returns them.
   Values emit(Inst inst, const std::vector<Type>& result_types);
 
-  std::vector<Type> types(const Values& values) const;
+  std::vector<Type> types(ValueSpan values) const;
 
  private:
   struct OpenBlock {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/evaluate.h"
+#include "ir/views.h"
 
 namespace ly::ir {
 namespace {
@@ -22,8 +23,8 @@ Value fold_constants(Builder& b, const Inst& inst) {
 }
 
 bool is_complement(const Builder& b, Value x, Value y) {
-  return (b[x].op == Op::bit_not && b[x].args[0] == y) ||
-         (b[y].op == Op::bit_not && b[y].args[0] == x);
+  return (b[x].op == Op::bit_not && Unary{b[x]}.operand() == y) ||
+         (b[y].op == Op::bit_not && Unary{b[y]}.operand() == x);
 }
 
 // Later stages then see only not, and, or and xor on u1.
@@ -57,7 +58,7 @@ Value fold_equal_operands(Builder& b, const Inst& inst) {
     case Op::min:
     case Op::max:
     case Op::bit_and:
-    case Op::bit_or: return inst.args[0];
+    case Op::bit_or: return Binary{inst}.lhs();
     case Op::sub:
     case Op::bit_xor:
     case Op::ne:
@@ -69,23 +70,27 @@ Value fold_equal_operands(Builder& b, const Inst& inst) {
 }
 
 Value fold_integer(Builder& b, const Inst& inst) {
-  const Value x = inst.args[0];
-  const Value y = inst.args[1];
+  const Value x = Binary{inst}.lhs();
+  const Value y = Binary{inst}.rhs();
   const Type type = b.type(x);
   if (x == y) return fold_equal_operands(b, inst);
   if (inst.op == Op::bit_and && is_complement(b, x, y)) return b.integer(type, 0);
   if (inst.op == Op::bit_or && is_complement(b, x, y)) return b.integer(type, -1);
-  if (inst.op == Op::sub && b[x].op == Op::add && b[x].args[0] == y) return b[x].args[1];
+  if (inst.op == Op::sub && b[x].op == Op::add && Binary{b[x]}.lhs() == y) {
+    return Binary{b[x]}.rhs();
+  }
   if (b[y].op != Op::constant) return {};
 
   const bool zero = b[y].imm == 0;
   const bool one = b[y].imm == 1;
   const bool ones = static_cast<Bits>(b[y].imm) == bits_of_integer(type.scalar, -1);
-  const bool chained = b[x].op == inst.op && b[b[x].args[1]].op == Op::constant;
+  const bool chained = b[x].op == inst.op && b[Binary{b[x]}.rhs()].op == Op::constant;
   if (chained && combine_of(inst.op) != Combine::none) {
-    return b.binary(inst.op, b[x].args[0], b.binary(inst.op, b[x].args[1], y));
+    const Binary inner{b[x]};
+    return b.binary(inst.op, inner.lhs(), b.binary(inst.op, inner.rhs(), y));
   }
-  const bool widened_flag = b[x].op == Op::cast && b.type(b[x].args[0]).scalar == Scalar::u1;
+  const bool widened_flag =
+      b[x].op == Op::cast && b.type(Unary{b[x]}.operand()).scalar == Scalar::u1;
   switch (inst.op) {
     case Op::add:
     case Op::shl:
@@ -99,16 +104,16 @@ Value fold_integer(Builder& b, const Inst& inst) {
     case Op::bit_and: return zero ? y : ones ? x : Value{};
     case Op::bit_or: return zero ? x : ones ? y : Value{};
     case Op::bit_xor: return zero ? x : ones ? b.bit_not(x) : Value{};
-    case Op::ne: return zero && widened_flag ? b[x].args[0] : Value{};
-    case Op::eq: return zero && widened_flag ? b.bit_not(b[x].args[0]) : Value{};
+    case Op::ne: return zero && widened_flag ? Unary{b[x]}.operand() : Value{};
+    case Op::eq: return zero && widened_flag ? b.bit_not(Unary{b[x]}.operand()) : Value{};
     default: return {};
   }
 }
 
 // No rule assumes that an operand is finite: `x * 0` and `x - x` stay.
 Value fold_real(Builder& b, const Inst& inst) {
-  const Value x = inst.args[0];
-  const auto constant = b.kernel().real(inst.args[1]);
+  const Value x = Binary{inst}.lhs();
+  const auto constant = b.kernel().real(Binary{inst}.rhs());
   if (!constant) return {};
   const double c = *constant;
   const bool fast = (inst.flags & Fast) != 0;
@@ -131,26 +136,24 @@ Value fold_real(Builder& b, const Inst& inst) {
 }
 
 Value fold_select(Builder& b, const Inst& inst) {
-  const Value condition = inst.args[0];
-  const Value x = inst.args[1];
-  const Value y = inst.args[2];
+  const Value condition = Select{inst}.condition();
+  const Value x = Select{inst}.if_true();
+  const Value y = Select{inst}.if_false();
   if (b[condition].op == Op::constant) return b[condition].imm != 0 ? x : y;
   if (x == y || b[y].op == Op::undef) return x;
   if (b[x].op == Op::undef) return y;
-  if (b[condition].op == Op::bit_not) return b.select(b[condition].args[0], y, x);
-  if (b[x].op == Op::select && b[x].args[0] == condition) {
-    return b.select(condition, b[x].args[1], y);
-  }
-  if (b[y].op == Op::select && b[y].args[0] == condition) {
-    return b.select(condition, x, b[y].args[2]);
-  }
-  if (b[x].op == Op::select && b[x].args[2] == y) {
-    const Inst& inner = b[b[x].args[0]];
-    const bool implied =
-        inner.op == Op::bit_and && (inner.args[0] == condition || inner.args[1] == condition);
-    if (implied) return x;
-    if (inner.type == b.type(condition) && inner.type.is_vector()) {
-      return b.select(b.bit_and(condition, b[x].args[0]), b[x].args[1], y);
+  if (b[condition].op == Op::bit_not) return b.select(Unary{b[condition]}.operand(), y, x);
+  const auto tests_the_same = [&](Value arm) {
+    return b[arm].op == Op::select && Select{b[arm]}.condition() == condition;
+  };
+  if (tests_the_same(x)) return b.select(condition, Select{b[x]}.if_true(), y);
+  if (tests_the_same(y)) return b.select(condition, x, Select{b[y]}.if_false());
+  if (b[x].op == Op::select && Select{b[x]}.if_false() == y) {
+    const Select inner{b[x]};
+    const Inst& test = b[inner.condition()];
+    if (test.op == Op::bit_and && Binary{test}.other(condition)) return x;
+    if (test.type == b.type(condition) && test.type.is_vector()) {
+      return b.select(b.bit_and(condition, inner.condition()), inner.if_true(), y);
     }
   }
   if (inst.type != b.type(condition)) return {};
@@ -166,10 +169,10 @@ Value fold_select(Builder& b, const Inst& inst) {
 bool is_widened_arithmetic(const Builder& b, Value v, Scalar narrow, int depth) {
   const Inst& inst = b[v];
   if (inst.op == Op::constant) return true;
-  if (inst.op == Op::cast) return b.type(inst.args[0]).scalar == narrow;
+  if (inst.op == Op::cast) return b.type(Unary{inst}.operand()).scalar == narrow;
   return depth > 0 && (inst.op == Op::add || inst.op == Op::sub || inst.op == Op::mul) &&
-         is_widened_arithmetic(b, inst.args[0], narrow, depth - 1) &&
-         is_widened_arithmetic(b, inst.args[1], narrow, depth - 1);
+         is_widened_arithmetic(b, Binary{inst}.lhs(), narrow, depth - 1) &&
+         is_widened_arithmetic(b, Binary{inst}.rhs(), narrow, depth - 1);
 }
 
 // Narrowing keeps `x[i + 1]` an affine index when literals are 64 bits wide.
@@ -183,16 +186,15 @@ Value fold_cast(Builder& b, Scalar to, Value x) {
       !is_widened_arithmetic(b, x, to, kDeepestExpression)) {
     return {};
   }
-  if (source.op == Op::cast) return source.args[0];
-  const Value left = b.cast(to, source.args[0]);
-  return b.binary(source.op, left, b.cast(to, source.args[1]));
+  if (source.op == Op::cast) return Unary{source}.operand();
+  const Value left = b.cast(to, Binary{source}.lhs());
+  return b.binary(source.op, left, b.cast(to, Binary{source}.rhs()));
 }
 
-Value fold_across_lanes(Builder& b, const Inst& inst) {
-  const Inst& x = b[inst.args[0]];
+Value fold_across_lanes(Builder& b, const Inst& inst, const Inst& x) {
   if (x.op == Op::undef) return b.undef(inst.type);
   if (x.op == Op::constant) return b.constant(inst.type, static_cast<Bits>(x.imm));
-  if (x.op == Op::splat && inst.op != Op::splat) return x.args[0];
+  if (x.op == Op::splat && inst.op != Op::splat) return Unary{x}.operand();
   return {};
 }
 
@@ -207,24 +209,24 @@ bool may_swap_operands(const Inst& inst) {
 Value fold(Builder& b, Inst& inst) {
   if (inst.args.empty() || inst.op == Op::active_end) return {};
   if (const Value constant = fold_constants(b, inst)) return constant;
-  if (may_swap_operands(inst) && b[inst.args[0]].op == Op::constant) {
-    std::swap(inst.args[0], inst.args[1]);
+  if (may_swap_operands(inst) && b[Binary{inst}.lhs()].op == Op::constant) {
+    std::swap(Binary{inst}.lhs(), Binary{inst}.rhs());
   }
-  const Value x = inst.args[0];
+  const Value x = inst.args.front();
   const Type operand = b.type(x);
   switch (inst.op) {
     case Op::select: return fold_select(b, inst);
     case Op::splat:
     case Op::extract:
-    case Op::any: return fold_across_lanes(b, inst);
+    case Op::any: return fold_across_lanes(b, inst, b[x]);
     case Op::first_lane: return b[x].op == Op::constant ? b.i32(0) : Value{};
     case Op::cast: return fold_cast(b, inst.type.scalar, x);
     case Op::bitcast:
       if (operand == inst.type) return x;
-      return b[x].op == Op::bitcast ? b.bitcast(inst.type.scalar, b[x].args[0]) : Value{};
+      return b[x].op == Op::bitcast ? b.bitcast(inst.type.scalar, Unary{b[x]}.operand()) : Value{};
     case Op::neg:
     case Op::bit_not:
-      if (b[x].op == inst.op) return b[x].args[0];
+      if (b[x].op == inst.op) return Unary{b[x]}.operand();
       break;
     default: break;
   }

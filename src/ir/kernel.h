@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ struct Value {
 };
 
 using Values = std::vector<Value>;
+using ValueSpan = std::span<const Value>;
+
+inline Values to_values(ValueSpan values) { return {values.begin(), values.end()}; }
 
 struct Block {
   Values params;
@@ -61,6 +65,7 @@ enum Flag : std::uint8_t {
   Indivisible = 1U << 7U,
 };
 
+/// Any instruction. views.h names its operands.
 struct Inst {
   Op op = Op::undef;
   Type type{};  ///< `none` when it gives nothing, or gives `results`.
@@ -71,6 +76,10 @@ struct Inst {
   Values args{};
   Values results{};
   std::vector<Block> regions{};
+
+  /// The region of a loop, a scope or a task.
+  Block& body() { return regions.back(); }
+  const Block& body() const { return regions.back(); }
 };
 
 /// Whether the steps of a reduction, of which `step` is one, may be taken in any order.

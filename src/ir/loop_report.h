@@ -44,6 +44,7 @@ struct LoopReport {
   Tier tier = Tier::independent;
   std::string reason;  ///< Why the loop has this tier, or why it stayed scalar.
   std::vector<Remark> remarks;
+  std::string schedule;  ///< On a CPU, the task's `TaskSchedule` as text.
 };
 
 }  // namespace ly::ir

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ir/builder.h"
+#include "ir/views.h"
 
 namespace ly::ir {
 
@@ -25,13 +26,11 @@ inline std::optional<RangeHint> hint_of(const Kernel& kernel, Value v) {
   const Inst& choice = kernel[v];
   if (choice.op != Op::select || !is_integer(choice.type.scalar)) return std::nullopt;
   const auto other_operand = [&](Value result, Op op, Value known) {
-    const Inst& inst = kernel[result];
-    if (inst.op != op) return Value{};
-    return inst.args[0] == known ? inst.args[1] : inst.args[1] == known ? inst.args[0] : Value{};
+    return kernel[result].op == op ? Binary{kernel[result]}.other(known) : Value{};
   };
-  const Value clamped = choice.args[1];
-  const Value value = choice.args[2];
-  if (other_operand(choice.args[0], Op::eq, value) != clamped) return std::nullopt;
+  const Value clamped = Select{choice}.if_true();
+  const Value value = Select{choice}.if_false();
+  if (other_operand(Select{choice}.condition(), Op::eq, value) != clamped) return std::nullopt;
   for (const Value raised : kernel[clamped].args) {
     const RangeHint hint{value, other_operand(raised, Op::max, value),
                          other_operand(clamped, Op::min, raised)};

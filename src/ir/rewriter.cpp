@@ -1,5 +1,6 @@
 #include "ir/rewriter.h"
 
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::ir {
@@ -59,8 +60,8 @@ void Rewriter::copy(Value v) {
   const Inst& source = old[v];
   Inst inst = mapped(v);
   if (source.op == Op::if_) {
-    if (const auto taken = out.integer(inst.args[0])) {
-      bind(source.results, rewrite_body(source.regions[*taken != 0 ? 0 : 1]));
+    if (const auto taken = out.integer(If{inst}.condition())) {
+      bind(source.results, rewrite_body(If{source}.arm(*taken != 0)));
       return;
     }
   }
@@ -90,14 +91,14 @@ Value Rewriter::map(Value old_value) {
   }
 }
 
-Values Rewriter::map(const Values& old_values) {
+Values Rewriter::map(ValueSpan old_values) {
   Values result;
   result.reserve(old_values.size());
   for (const Value v : old_values) result.push_back(map(v));
   return result;
 }
 
-void Rewriter::bind(const Values& old_values, const Values& new_values) {
+void Rewriter::bind(ValueSpan old_values, const Values& new_values) {
   LY_ASSERT(old_values.size() <= new_values.size());
   for (std::size_t i = 0; i < old_values.size(); ++i) bind(old_values[i], new_values[i]);
 }

@@ -41,9 +41,9 @@ class Rewriter {
   void visit(Value v);
 
   Value map(Value old_value);
-  Values map(const Values& old_values);
+  Values map(ValueSpan old_values);
   void bind(Value old_value, Value new_value) { map_[old_value] = new_value; }
-  void bind(const Values& old_values, const Values& new_values);
+  void bind(ValueSpan old_values, const Values& new_values);
 
   const Kernel& old;
   Kernel out;

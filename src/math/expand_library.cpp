@@ -74,7 +74,7 @@ class Expander : public ir::Rewriter {
   void rewrite(ir::Value v) override {
     const ir::Inst& inst = old[v];
     if (!needs_expanding(inst, hardware_)) return copy(v);
-    const Scalar type = old.type(inst.args[0]).scalar;
+    const Scalar type = old.type(inst.args.front()).scalar;
     Terms args = terms_of(context_, map(inst.args));
     for (Term& arg : args) arg = arg.to(std::max(type, Scalar::f32));
     if (inst.results.empty()) return bind(v, expand(inst, args).to(type).value());

@@ -105,7 +105,7 @@ class Expander : public ir::Rewriter {
       const ir::Values results = b.call(static_cast<int>(inst.imm), with_counter(map(inst.args)));
       bind(inst.results, results);
       set_counter(last_two(results));
-    } else if (inst.op == Op::parallel && draws(inst.regions[0])) {
+    } else if (inst.op == Op::parallel && draws(inst.body())) {
       rewrite_parallel(v);
     } else {
       copy(v);
@@ -113,7 +113,7 @@ class Expander : public ir::Rewriter {
   }
 
   void rewrite_parallel(ir::Value v) {
-    const ir::Block& body = old[v].regions[0];
+    const ir::Block& body = old[v].body();
     const Stream outer = stream_;
     ir::Inst loop = mapped(v);
     open_like(body);

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 
 #include "codegen/llvm/emitter.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -212,7 +213,7 @@ Emitter::Value Emitter::convert(Value x, ir::Type from, ir::Type to) {
 }
 
 Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& args) {
-  const ir::Type source = args.empty() ? inst.type : k_.type(inst.args[0]);
+  const ir::Type source = args.empty() ? inst.type : k_.type(inst.args.front());
   const int lanes = source.lanes;
   switch (inst.op) {
     case Op::splat: {
@@ -235,7 +236,7 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
       return b_.CreateShuffleVector(args[0], order);
     }
     case Op::extract: {
-      const auto room = spilled_.find(inst.args[0]);
+      const auto room = spilled_.find(ir::Extract{inst}.vector());
       if (room == spilled_.end()) {
         return b_.CreateExtractElement(inst.type == Scalar::u1 ? as_bits(args[0]) : args[0],
                                        args[1]);
@@ -276,16 +277,20 @@ Emitter::Value Emitter::emit_operation(const ir::Inst& inst) {
   const Values args = values(inst.args);
   if (ir::has(inst.op, ir::Deep)) return emit_across_lanes(inst, args);
   LY_ASSERT(ir::has(inst.op, ir::Pure));
-  const ir::Type operand = k_.type(inst.args[0]);
+  const ir::Type operand = k_.type(inst.args.front());
   switch (inst.op) {
     case Op::select: {
       // A count under a mask, whose set lanes are -1.
-      const ir::Inst& chosen = k_[inst.args[1]];
-      if (chosen.op == Op::add && chosen.args[0] == inst.args[2] && inst.type.is_vector() &&
-          k_.is_integer(chosen.args[1], 1) && args[0]->getType() == args[2]->getType()) {
-        return b_.CreateSub(args[2], args[0]);
+      const ir::Select select{inst};
+      const Value condition = args.front();
+      const Value otherwise = args.back();
+      const ir::Inst& chosen = k_[select.if_true()];
+      if (chosen.op == Op::add && ir::Binary{chosen}.lhs() == select.if_false() &&
+          inst.type.is_vector() && k_.is_integer(ir::Binary{chosen}.rhs(), 1) &&
+          condition->getType() == otherwise->getType()) {
+        return b_.CreateSub(otherwise, condition);
       }
-      return b_.CreateSelect(as_bits(args[0]), args[1], args[2]);
+      return b_.CreateSelect(as_bits(condition), args[1], otherwise);
     }
     case Op::cast: return convert(args[0], operand, inst.type);
     case Op::bitcast: return b_.CreateBitCast(args[0], type_of(inst.type));

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/llvm/emitter.h"
+#include "ir/views.h"
 
 namespace ly::codegen {
 
@@ -35,13 +36,14 @@ void Emitter::emit_instruction(ir::Value v) {
     case Op::if_:
       bind(inst.results,
            branch(
-               value(inst.args[0]), [&] { return emit_block(inst.regions[0]); },
-               [&] { return emit_block(inst.regions[1]); }, (inst.flags & ir::Unlikely) != 0));
+               value(ir::If{inst}.condition()), [&] { return emit_block(ir::If{inst}.then()); },
+               [&] { return emit_block(ir::If{inst}.otherwise()); },
+               (inst.flags & ir::Unlikely) != 0));
       break;
     case Op::while_:
       bind(inst.results, repeat(values(inst.args), [&](const Values& state) {
-             bind(inst.regions[0].params, state);
-             return emit_block(inst.regions[0]);
+             bind(inst.body().params, state);
+             return emit_block(inst.body());
            }));
       break;
     case Op::for_: emit_for(inst); break;
@@ -128,30 +130,31 @@ Emitter::Values Emitter::repeat(const Values& initial,
 }
 
 void Emitter::emit_for(const ir::Inst& loop) {
-  const Value begin = value(loop.args[0]);
-  const Value end = value(loop.args[1]);
-  const Value step = value(loop.args[2]);
+  const ir::For range{loop};
+  const Value begin = value(range.begin());
+  const Value end = value(range.end());
+  const Value step = value(range.step());
   const auto pass = [&](const Values& state) {
-    bind(loop.regions[0].params, state);
-    Values next = emit_block(loop.regions[0]);
+    bind(loop.body().params, state);
+    Values next = emit_block(loop.body());
     const Value index = b_.CreateAdd(state[0], step);
     // Past the last pass the index may overflow, so a longer step compares what is left.
-    const Value more = k_.is_integer(loop.args[2], 1)
+    const Value more = k_.is_integer(range.step(), 1)
                            ? b_.CreateICmpNE(index, end)
                            : b_.CreateICmpUGT(b_.CreateSub(end, state[0]), step);
-    next[0] = k_.is_integer(loop.regions[0].yields[0], 1) ? more : b_.CreateAnd(next[0], more);
+    next[0] = k_.is_integer(range.continues(), 1) ? more : b_.CreateAnd(next[0], more);
     next.insert(next.begin() + 1, index);
     return next;
   };
   const auto run = [&] {
-    Values state = values(loop.args, 2);
-    state[0] = begin;
+    Values state = values(range.initial());
+    state.insert(state.begin(), begin);
     state = repeat(state, pass);
     state.erase(state.begin());
     return state;
   };
   bind(loop.results,
-       branch(b_.CreateICmpSLT(begin, end), run, [&] { return values(loop.args, 3); }));
+       branch(b_.CreateICmpSLT(begin, end), run, [&] { return values(range.initial()); }));
 }
 
 void Emitter::for_active_lanes(Value mask, const std::function<void(Value lane)>& body) {
@@ -195,23 +198,25 @@ void Emitter::release_spills() {
 }
 
 void Emitter::emit_each_lane(const ir::Inst& loop) {
-  const ir::Block& body = loop.regions[0];
+  const ir::Block& body = loop.body();
   ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
-    if (inst.op != Op::extract || spilled_.contains(inst.args[0])) return;
-    spilled_[inst.args[0]] = spill(to_storage(value(inst.args[0]), k_.type(inst.args[0])));
+    if (inst.op != Op::extract) return;
+    const ir::Value vector = ir::Extract{inst}.vector();
+    if (!spilled_.contains(vector))
+      spilled_[vector] = spill(to_storage(value(vector), k_.type(vector)));
   });
   Values rooms;
   for (const ir::Value result : loop.results)
     rooms.push_back(spill_room(storage_type(k_.type(result))));
   const auto run_lane = [&](Value lane) {
-    made_[body.params[0]] = b_.CreateTrunc(lane, b_.getInt32Ty());
+    made_[ir::EachLane{loop}.lane()] = b_.CreateTrunc(lane, b_.getInt32Ty());
     const Values yields = emit_block(body);
     for (std::size_t i = 0; i < yields.size(); ++i) {
       const Value stored = to_storage(yields[i], k_.type(body.yields[i]));
       store(stored, b_.CreateGEP(stored->getType(), rooms[i], lane));
     }
   };
-  for_active_lanes(value(loop.args[0]), run_lane);
+  for_active_lanes(value(ir::EachLane{loop}.mask()), run_lane);
   for (std::size_t i = 0; i < rooms.size(); ++i) {
     const ir::Type type = k_.type(loop.results[i]);
     made_[loop.results[i]] = from_storage(load(storage_type(type), rooms[i]), type);

@@ -53,7 +53,7 @@ class Emitter {
   Value to_storage(Value v, ir::Type type);
   Value from_storage(Value v, ir::Type type);
   Value value(ir::Value v);
-  Values values(const ir::Values& list, std::size_t first = 0);
+  Values values(ir::ValueSpan list);
   void bind(const ir::Values& list, const Values& made);
   Value floating(const ir::Inst& inst);
   Value slot(int number, llvm::Type* type);

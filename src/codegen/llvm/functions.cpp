@@ -9,6 +9,7 @@
 #include "analysis/effects.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/symbols.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -74,7 +75,7 @@ void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
     const bool meets_mask =
         inst.op == Op::select || ir::info(inst.op).signature == ir::Signature::compare;
     if (!meets_mask || !inst.type.is_vector()) return;
-    wide_minus_narrow += bit_width(k_.type(inst.args[1]).scalar) == 64 ? 1 : -1;
+    wide_minus_narrow += bit_width(k_.type(inst.args.back()).scalar) == 64 ? 1 : -1;
   });
   mask_bits_ = machine_.has_mask_registers ? 1 : wide_minus_narrow > 0 ? 64 : 32;
 }
@@ -99,15 +100,15 @@ void Emitter::close_function() {
 void Emitter::emit_task(const ir::Inst& task, std::size_t number) {
   if (task.op == Op::range_for) {
     llvm::Function* measure = declare(measure_symbol(number), b_.getVoidTy(), {b_.getPtrTy()});
-    begin_function(measure, task.regions[0]);
+    begin_function(measure, ir::RangeFor{task}.measure());
     std::uint64_t position = 0;
-    for (const Value measured : emit_block(task.regions[0])) {
+    for (const Value measured : emit_block(ir::RangeFor{task}.measure())) {
       store(measured, b_.CreateConstGEP1_64(b_.getInt64Ty(), measure->getArg(2), position++));
     }
     b_.CreateRetVoid();
     end_function();
   }
-  const ir::Block& body = task.regions.back();
+  const ir::Block& body = task.body();
   llvm::Function* run =
       declare(run_symbol(number), b_.getVoidTy(), {b_.getInt64Ty(), b_.getInt64Ty()});
   begin_function(run, body);
@@ -248,9 +249,9 @@ Emitter::Value Emitter::value(ir::Value v) {
   return known;
 }
 
-Emitter::Values Emitter::values(const ir::Values& list, std::size_t first) {
+Emitter::Values Emitter::values(ir::ValueSpan list) {
   Values result;
-  for (std::size_t i = first; i < list.size(); ++i) result.push_back(value(list[i]));
+  for (const ir::Value v : list) result.push_back(value(v));
   return result;
 }
 

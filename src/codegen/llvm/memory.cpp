@@ -1,6 +1,7 @@
 // Scalar accesses, atomics and variables.
 
 #include "codegen/llvm/emitter.h"
+#include "ir/views.h"
 
 namespace ly::codegen {
 
@@ -45,7 +46,8 @@ Emitter::Value Emitter::element_address(const ir::Inst& access, Value offset,
   llvm::Type* element = storage_type(array.element);
   const Value at =
       b_.CreateGEP(element, array_address(access), b_.CreateSExt(offset, b_.getInt64Ty()));
-  const std::int64_t displacement = array.offset + k_.integer(access.args[1]).value_or(0) + further;
+  const std::int64_t displacement =
+      array.offset + k_.integer(ir::OffsetAccess{access}.displacement()).value_or(0) + further;
   if (displacement == 0) return at;
   return b_.CreateConstGEP1_64(element, at, static_cast<std::uint64_t>(displacement));
 }
@@ -86,14 +88,15 @@ Emitter::Value Emitter::emit_atomic(const ir::Inst& modify, Value address, Value
 Emitter::Value Emitter::emit_compare_exchange(const ir::Inst& exchange) {
   llvm::Type* stored = storage_type(exchange.type);
   llvm::Type* bits = b_.getIntNTy(stored->getScalarSizeInBits());
-  const auto operand = [&](std::size_t k) {
-    return b_.CreateBitCast(to_storage(value(exchange.args[k]), exchange.type), bits);
+  const ir::OffsetAccess access{exchange};
+  const auto bits_of = [&](ir::Value v) {
+    return b_.CreateBitCast(to_storage(value(v), exchange.type), bits);
   };
-  const Value expected = operand(2);
-  const Value desired = operand(3);
+  const Value expected = bits_of(access.expected());
+  const Value desired = bits_of(access.desired());
   const Value outcome = b_.CreateAtomicCmpXchg(
-      element_address(exchange, value(exchange.args[0])), expected, desired,
-      element_alignment(bits), llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+      element_address(exchange, value(access.offset())), expected, desired, element_alignment(bits),
+      llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
   return from_storage(b_.CreateBitCast(b_.CreateExtractValue(outcome, 0), stored), exchange.type);
 }
 
@@ -104,17 +107,18 @@ std::size_t Emitter::update_as_vectors(const ir::Inst& update) {
       spilled_.empty() || byte_size(type) < 4) {
     return 0;
   }
-  const std::size_t count = update.args.size() - 2;
+  const ir::OffsetAccess access{update};
+  const std::size_t count = access.count();
   std::size_t done = 0;
   for (std::size_t width = 16 / byte_size(type); width > 1; width /= 2) {
     for (; done + width <= count; done += width) {
       llvm::Type* vector = type_of({type, static_cast<int>(width)});
       Value amounts = llvm::PoisonValue::get(vector);
       for (std::size_t i = 0; i < width; ++i) {
-        amounts = b_.CreateInsertElement(amounts, value(update.args[2 + done + i]), i);
+        amounts = b_.CreateInsertElement(amounts, value(access.values()[done + i]), i);
       }
       const Value address =
-          element_address(update, value(update.args[0]), static_cast<std::int64_t>(done));
+          element_address(update, value(access.offset()), static_cast<std::int64_t>(done));
       store(combine(update.combine, type, load(vector, address), amounts), address);
     }
   }
@@ -123,34 +127,36 @@ std::size_t Emitter::update_as_vectors(const ir::Inst& update) {
 
 void Emitter::emit_scalar_access(const ir::Inst& access) {
   const Scalar type = k_.array_of(access).element;
-  const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
-  for (std::size_t i = update_as_vectors(access); i < count; ++i) {
+  const ir::OffsetAccess elements{access};
+  for (std::size_t i = update_as_vectors(access); i < elements.count(); ++i) {
     const Value address =
-        element_address(access, value(access.args[0]), static_cast<std::int64_t>(i));
+        element_address(access, value(elements.offset()), static_cast<std::int64_t>(i));
     if (access.op == Op::read) {
       made_[access.results[i]] = from_storage(load(storage_type(type), address), type);
     } else if (access.op == Op::write) {
-      store(to_storage(value(access.args[i + 2]), type), address);
+      store(to_storage(value(elements.values()[i]), type), address);
     } else {
-      const Value before = emit_atomic(access, address, value(access.args[i + 2]));
+      const Value before = emit_atomic(access, address, value(elements.values()[i]));
       if (!access.results.empty()) made_[access.results[i]] = before;
     }
   }
 }
 
 Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
-  const ir::Inst& var = k_[access.args[0]];
+  const ir::VariableAccess operands{access};
+  const ir::Inst& var = k_[operands.variable()];
   llvm::Type* stored = storage_type(var.type);
-  Value address = value(access.args[0]);
+  Value address = value(operands.variable());
   if (access.op == Op::accumulate) {
-    const Value amount = to_storage(value(access.args[1]), var.type);
+    const Value amount = to_storage(value(operands.value()), var.type);
     store(combine(access.combine, var.type.scalar, load(stored, address), amount), address);
     return nullptr;
   }
-  const Value given = access.op == Op::set ? to_storage(value(access.args[2]), var.type) : nullptr;
-  const Value mask = access.args.size() == 4 ? value(access.args[3]) : nullptr;
+  const Value given =
+      access.op == Op::set ? to_storage(value(operands.value()), var.type) : nullptr;
+  const Value mask = operands.mask() ? value(operands.mask()) : nullptr;
   if (var.imm > 1) {
-    Value index = value(access.args[1]);
+    Value index = value(operands.index());
     const Value last =
         llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));
     index = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, index, last);

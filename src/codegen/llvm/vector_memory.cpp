@@ -10,9 +10,11 @@
 #include <algorithm>
 
 #include "codegen/llvm/emitter.h"
+#include "ir/views.h"
 
 namespace ly::codegen {
 
+using ir::OffsetAccess;
 using ir::Op;
 
 namespace {
@@ -41,26 +43,29 @@ bool is_readable(const ir::Array& array, std::int64_t first, std::int64_t count)
 }  // namespace
 
 Emitter::Value Emitter::lane_offsets(const ir::Inst& access) {
-  const Value offset = value(access.args[0]);
+  const Value offset = value(OffsetAccess{access}.offset());
   if (offset->getType()->isVectorTy()) return offset;
-  const ir::Type type(k_.type(access.args[0]).scalar, k_.type(access.args[3]).lanes);
-  const ir::Inst steps{.op = Op::iota, .type = type, .imm = k_.integer(access.args[2]).value_or(0)};
+  const ir::Type type(k_.type(OffsetAccess{access}.offset()).scalar,
+                      k_.type(OffsetAccess{access}.mask()).lanes);
+  const ir::Inst steps{
+      .op = Op::iota, .type = type, .imm = k_.integer(OffsetAccess{access}.stride()).value_or(0)};
   return b_.CreateAdd(b_.CreateVectorSplat(type.lanes, offset), emit_across_lanes(steps, {}));
 }
 
 // What inactive lanes read in place of their own elements.
 Emitter::Value Emitter::safe_offsets(const ir::Inst& access) {
-  const Value offset = value(access.args[0]);
+  const Value offset = value(OffsetAccess{access}.offset());
   if (access.op == Op::gather) {
     // The array's first elements will do. If offset 0 is as safe, neighbours can share theirs.
-    const std::int64_t displacement = k_.integer(access.args[1]).value_or(0);
+    const std::int64_t displacement = k_.integer(OffsetAccess{access}.displacement()).value_or(0);
     const bool shares = is_readable(k_.array_of(access), displacement, std::ssize(access.results));
     return llvm::ConstantInt::getSigned(offset->getType(), shares ? 0 : -displacement);
   }
   // This may be a private copy, which lacks the array's first elements.
-  const ir::Inst lowest{.op = Op::first_lane, .type = Scalar::i32, .args = {access.args[3]}};
-  const Value steps = b_.CreateMul(emit_operation(lowest), value(access.args[2]));
-  return b_.CreateVectorSplat(k_.type(access.args[3]).lanes,
+  const ir::Inst lowest{
+      .op = Op::first_lane, .type = Scalar::i32, .args = {OffsetAccess{access}.mask()}};
+  const Value steps = b_.CreateMul(emit_operation(lowest), value(OffsetAccess{access}.stride()));
+  return b_.CreateVectorSplat(k_.type(OffsetAccess{access}.mask()).lanes,
                               b_.CreateAdd(offset, b_.CreateSExt(steps, offset->getType())));
 }
 
@@ -94,8 +99,8 @@ Emitter::Values Emitter::lane_addresses(const ir::Inst& access, Value offsets) {
       addresses.push_back(element_address(access, offset));
     return addresses;
   }
-  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
-  for (int lane = 0; lane < k_.type(access.args[3]).lanes; ++lane) {
+  const std::int64_t stride = k_.integer(OffsetAccess{access}.stride()).value_or(0);
+  for (int lane = 0; lane < k_.type(OffsetAccess{access}.mask()).lanes; ++lane) {
     addresses.push_back(element_address(access, offsets, lane * stride));
   }
   return addresses;
@@ -180,13 +185,14 @@ Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addr
 // One wide load from the first element that any lane wants to the last, and a shuffle a column.
 Emitter::Values Emitter::read_interleaved(const ir::Inst& access, std::int64_t stride) {
   const ir::Array& array = k_.array_of(access);
-  const int lanes = k_.type(access.args[3]).lanes;
+  const int lanes = k_.type(OffsetAccess{access}.mask()).lanes;
   const std::int64_t count = std::ssize(access.results);
   const std::int64_t lowest = std::min<std::int64_t>(0, stride * (lanes - 1));
   std::int64_t span = std::abs(stride) * (lanes - 1) + count;
   if (array.padded) span = (span + lanes - 1) / lanes * lanes;
   auto* type = llvm::FixedVectorType::get(storage_type(array.element), static_cast<unsigned>(span));
-  const Value whole = load(type, element_address(access, value(access.args[0]), lowest));
+  const Value whole =
+      load(type, element_address(access, value(OffsetAccess{access}.offset()), lowest));
   Values columns;
   for (std::int64_t column = 0; column < count; ++column) {
     std::vector<int> picks(static_cast<std::size_t>(lanes));
@@ -200,9 +206,9 @@ Emitter::Values Emitter::read_interleaved(const ir::Inst& access, std::int64_t s
 void Emitter::emit_vector_read(const ir::Inst& access) {
   const ir::Array& array = k_.array_of(access);
   const ir::Type type = k_.type(access.results[0]);
-  const Value offset = value(access.args[0]);
-  const Value mask = value(access.args[3]);
-  const std::int64_t stride = k_.integer(access.args[2]).value_or(0);
+  const Value offset = value(OffsetAccess{access}.offset());
+  const Value mask = value(OffsetAccess{access}.mask());
+  const std::int64_t stride = k_.integer(OffsetAccess{access}.stride()).value_or(0);
   const std::int64_t count = std::ssize(access.results);
   const int size = byte_size(array.element);
   const bool linear = access.op == Op::vread;
@@ -242,12 +248,13 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
 }
 
 void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
-  const Value offset = value(access.args[0]);
+  const Value offset = value(OffsetAccess{access}.offset());
   const unsigned lanes = lanes_of(columns[0]);
   const auto count = static_cast<unsigned>(columns.size());
   llvm::Type* element = columns[0]->getType()->getScalarType();
   const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
-  const bool is_dense = access.op == Op::vwrite && k_.is_integer(access.args[2], count);
+  const bool is_dense =
+      access.op == Op::vwrite && k_.is_integer(OffsetAccess{access}.stride(), count);
   const bool streams = (access.flags & ir::Streaming) != 0;
   if (is_dense && (streams || count <= 3 || (count == 4 && !by_fours))) {
     const Value joined = count == 1
@@ -287,7 +294,7 @@ void Emitter::write_active_lanes(const ir::Inst& access, const Values& columns) 
     llvm::Type* element = vector->getType()->getScalarType();
     return load(element, b_.CreateGEP(element, room, lane));
   };
-  for_active_lanes(value(access.args[3]), [&](Value lane) {
+  for_active_lanes(value(OffsetAccess{access}.mask()), [&](Value lane) {
     const Value offset = lane_of(offsets, offset_room, lane);
     for (std::size_t i = 0; i < columns.size(); ++i) {
       store(lane_of(columns[i], rooms[i], lane),
@@ -298,14 +305,15 @@ void Emitter::write_active_lanes(const ir::Inst& access, const Values& columns) 
 }
 
 void Emitter::emit_vector_write(const ir::Inst& access) {
-  const Value mask = value(access.args[3]);
+  const Value mask = value(OffsetAccess{access}.mask());
   const int size = byte_size(k_.array_of(access).element);
   Values columns;
-  for (std::size_t i = 4; i < access.args.size(); ++i) {
-    columns.push_back(to_storage(value(access.args[i]), k_.type(access.args[i])));
+  for (const ir::Value column : OffsetAccess{access}.values()) {
+    columns.push_back(to_storage(value(column), k_.type(column)));
   }
   const bool linear = access.op == Op::vwrite;
-  const bool can_mask = linear && columns.size() == 1 && k_.is_integer(access.args[2], 1) &&
+  const bool can_mask = linear && columns.size() == 1 &&
+                        k_.is_integer(OffsetAccess{access}.stride(), 1) &&
                         machine_.has_masked_moves && size >= 4;
   const auto write_all = [&] {
     write_all_lanes(access, columns);
@@ -313,7 +321,8 @@ void Emitter::emit_vector_write(const ir::Inst& access) {
   };
   const auto write_active = [&] {
     if (can_mask) {
-      b_.CreateMaskedStore(columns[0], element_address(access, value(access.args[0])),
+      b_.CreateMaskedStore(columns[0],
+                           element_address(access, value(OffsetAccess{access}.offset())),
                            llvm::Align(size), as_bits(mask));
     } else {
       write_active_lanes(access, columns);

@@ -3,6 +3,7 @@
 
 #include "analysis/effects.h"
 #include "ir/builder.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -22,12 +23,12 @@ class Forgetter {
       for (const Value result : inst.results)
         branch_of_[result] = inst.op == Op::if_ ? &inst : nullptr;
     });
-    walk(k_, [&](Value, Inst& loop) {
-      if (loop.op != Op::for_ && loop.op != Op::while_) return;
-      Values& yields = loop.regions[0].yields;
-      if (k_[yields[0]].op == Op::constant) return;
-      for (std::size_t i = 0; i < loop.results.size(); ++i) {
-        if (uses_[loop.results[i]] == 0) forget(yields[i + 1], yields[0]);
+    walk(k_, [&](Value, Inst& inst) {
+      if (!is_serial_loop(inst)) return;
+      const Loop loop{inst};
+      if (k_[loop.continues()].op == Op::constant) return;
+      for (std::size_t i = 0; i < inst.results.size(); ++i) {
+        if (uses_[inst.results[i]] == 0) forget(loop.next()[i], loop.continues());
       }
     });
   }
@@ -41,12 +42,16 @@ class Forgetter {
 
   std::optional<Choice> as_choice(Value v) {
     Inst& inst = k_[v];
-    if (inst.op == Op::select) return Choice{inst.args[0], &inst.args[1], &inst.args[2]};
+    if (inst.op == Op::select) {
+      const Select select{inst};
+      return Choice{select.condition(), &select.if_true(), &select.if_false()};
+    }
     Inst* branch = inst.op == Op::result ? branch_of_[v] : nullptr;
     if (branch == nullptr) return std::nullopt;
     const auto position = static_cast<std::size_t>(inst.imm);
-    return Choice{branch->args[0], &branch->regions[0].yields[position],
-                  &branch->regions[1].yields[position]};
+    const If arms{*branch};
+    return Choice{arms.condition(), &arms.then().yields[position],
+                  &arms.otherwise().yields[position]};
   }
 
   /// Whether the assumptions force a condition to be `wanted`.
@@ -57,9 +62,10 @@ class Forgetter {
     const Inst& inst = k_[v];
     if (inst.op == Op::constant) return (inst.imm != 0) == wanted;
     if (++depth > kDeepestCondition) return false;
-    if (inst.op == Op::bit_not) return must_be(inst.args[0], !wanted, depth);
+    if (inst.op == Op::bit_not) return must_be(Unary{inst}.operand(), !wanted, depth);
     if (inst.op == (wanted ? Op::bit_or : Op::bit_and)) {
-      return must_be(inst.args[0], wanted, depth) || must_be(inst.args[1], wanted, depth);
+      return must_be(Binary{inst}.lhs(), wanted, depth) ||
+             must_be(Binary{inst}.rhs(), wanted, depth);
     }
     const auto choice = as_choice(v);
     return choice &&

@@ -4,6 +4,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -41,8 +42,8 @@ class Forwarder : public Rewriter {
   std::pair<Value, std::int64_t> base_and_offset(Value index) const {
     if (const auto constant = out.integer(index)) return {Value{}, *constant};
     const Inst& inst = out[index];
-    const auto offset = inst.op == Op::add ? out.integer(inst.args[1]) : std::nullopt;
-    return offset ? std::pair{inst.args[0], *offset} : std::pair{index, std::int64_t{0}};
+    const auto offset = inst.op == Op::add ? out.integer(Binary{inst}.rhs()) : std::nullopt;
+    return offset ? std::pair{Binary{inst}.lhs(), *offset} : std::pair{index, std::int64_t{0}};
   }
 
   bool may_coincide(const Values& first, const Values& second) const {
@@ -63,8 +64,8 @@ class Forwarder : public Rewriter {
     Inst inst = mapped(v);
     const Op op = inst.op;
     std::vector<Fact>& facts = facts_[inst.imm];
-    const Value stored = op == Op::load ? Value{} : inst.args.back();
-    const Values indices(inst.args.begin(), inst.args.end() - (stored ? 1 : 0));
+    const Value stored = op == Op::load ? Value{} : ElementAccess{inst}.value();
+    const Values indices = to_values(ElementAccess{inst}.indices());
     const auto same = std::ranges::find(facts, indices, &Fact::indices);
     // Such an update may have to be tried again, with other values.
     const bool is_indivisible = (inst.flags & Indivisible) != 0;
@@ -101,7 +102,7 @@ class Forwarder : public Rewriter {
 
   void rewrite(Value v) override {
     const Inst& inst = old[v];
-    const Array* array = analysis::is_array_access(inst) ? &old.array_of(inst) : nullptr;
+    const Array* array = is_array_access(inst) ? &old.array_of(inst) : nullptr;
     // Activity depends on stores to other arrays, and changes what those hold.
     const bool is_special =
         array != nullptr && (array->role != Role::data || inst.op == Op::atomic_swap);

@@ -3,7 +3,10 @@
 // and so could what stands under the root of `r2 - d * d`. Differences are therefore left alone,
 // and so is a sum of two products, which may be a difference in disguise.
 
+#include <algorithm>
+
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -12,17 +15,18 @@ namespace {
 using namespace ir;
 
 bool is_product(const Kernel& k, Value v) {
-  return k[v].op == Op::mul || (k[v].op == Op::neg && is_product(k, k[v].args[0]));
+  return k[v].op == Op::mul || (k[v].op == Op::neg && is_product(k, Unary{k[v]}.operand()));
 }
 
 /// The operand of a sum that could fuse with it, if there is one.
 Value product_in(const Kernel& k, const Inst& sum) {
   if (sum.op != Op::add || (sum.flags & Fast) == 0 || sum.type == Scalar::f16) return {};
-  if (is_product(k, sum.args[0]) == is_product(k, sum.args[1])) return {};
-  const Value term = sum.args[is_product(k, sum.args[0]) ? 0 : 1];
+  const Binary terms{sum};
+  if (is_product(k, terms.lhs()) == is_product(k, terms.rhs())) return {};
+  const Value term = is_product(k, terms.lhs()) ? terms.lhs() : terms.rhs();
   const Inst& product = k[term];
-  const bool is_subtracted =
-      product.op == Op::neg || k[product.args[0]].op == Op::neg || k[product.args[1]].op == Op::neg;
+  const auto is_negated = [&](Value v) { return k[v].op == Op::neg; };
+  const bool is_subtracted = is_negated(term) || std::ranges::any_of(product.args, is_negated);
   return is_subtracted || (product.flags & Fast) == 0 ? Value{} : term;
 }
 
@@ -41,9 +45,9 @@ void fuse_products(Kernel& kernel) {
   for (const auto& [v, product] : candidates) {
     if (other_uses[product] != 0) continue;
     Inst& sum = kernel[v];
-    const Value rest = sum.args[sum.args[0] == product ? 1 : 0];
+    const Binary factors{kernel[product]};
+    sum.args = {factors.lhs(), factors.rhs(), Binary{sum}.other(product)};
     sum.op = Op::fma;
-    sum.args = {kernel[product].args[0], kernel[product].args[1], rest};
   }
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -27,7 +28,7 @@ class Grouper {
                                    (inst.flags & Plain) != 0 && inst.results.empty();
       if (inst.op == Op::read || inst.op == Op::write || is_plain_update) {
         if (k_.array_of(inst).alias_group < 0) add(v, inst);
-      } else if (analysis::is_array_access(inst)) {
+      } else if (is_array_access(inst)) {
         close(inst.imm);
       } else if (meets_threads(inst)) {
         close_all();
@@ -53,16 +54,17 @@ class Grouper {
 
   void add(Value v, const Inst& access) {
     const bool writes = access.op != Op::read;
-    const std::int64_t displacement = k_.integer(access.args[1]).value_or(0);
+    const Value offset = OffsetAccess{access}.offset();
+    const std::int64_t displacement = k_.integer(OffsetAccess{access}.displacement()).value_or(0);
     const Open& before = open_[access.imm];
-    const auto run = before.by_offset.find(access.args[0]);
+    const auto run = before.by_offset.find(offset);
     const bool extends = run != before.by_offset.end() && !run->second.contains(displacement);
     if (before.writes != writes || before.combine != access.combine || (writes && !extends))
       close(access.imm);
     Open& open = open_[access.imm];
     open.writes = writes;
     open.combine = access.combine;
-    open.by_offset[access.args[0]].emplace(displacement, v);
+    open.by_offset[offset].emplace(displacement, v);
     order_[v] = order_.size();
   }
 
@@ -117,11 +119,12 @@ class Grouper {
     const bool writes = k_[group[0]].op != Op::read;
     const Value host =
         writes ? std::ranges::max(group, {}, order) : std::ranges::min(group, {}, order);
-    Values args = {k_[group[0]].args[0], k_[group[0]].args[1]};
+    const OffsetAccess lowest{k_[group[0]]};
+    Values args = {lowest.offset(), lowest.displacement()};
     Values results;
     for (const Value v : group) {
       if (writes) {
-        args.push_back(k_[v].args[2]);
+        args.push_back(OffsetAccess{k_[v]}.values()[0]);
       } else {
         k_[k_[v].results[0]].imm = std::ssize(results);
         results.push_back(k_[v].results[0]);
@@ -146,7 +149,7 @@ void group_accesses(Kernel& kernel) {
   const analysis::EffectTable effects(kernel);
   walk(kernel, kernel.body, [&](Value, Inst& inst) {
     if (inst.op != Op::lanes && inst.op != Op::grid) return;
-    Grouper(kernel, effects, /*joins_updates=*/inst.op == Op::lanes).run(inst.regions[0]);
+    Grouper(kernel, effects, /*joins_updates=*/inst.op == Op::lanes).run(inst.body());
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/cost.h"
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -41,7 +42,8 @@ class Hoister {
     const auto counter = bounds_.find(index);
     if (counter == bounds_.end()) return false;
     auto [begin, end] = counter->second;
-    if (k_[end].op == Op::select && k_[end].args[2] == begin) end = k_[end].args[1];  // A guard.
+    const bool is_guarded = k_[end].op == Op::select && Select{k_[end]}.if_false() == begin;
+    if (is_guarded) end = Select{k_[end]}.if_true();
     const auto first = k_.integer(begin);
     if (!first || *first < axis.first) return false;
     if (const auto stop = k_.integer(end)) return is_inside(*stop - 1);
@@ -70,14 +72,15 @@ class Hoister {
       for (Block& region : inst.regions) hoist(region, rare ? before_loop_.size() : lowest);
       return;
     }
-    if (before_loop_.empty()) written_ = effects_.of(inst.regions[0]).writes;
-    const std::size_t counters =
-        inst.op == Op::parallel ? inst.args.size() / 2 : inst.op == Op::for_;
-    for (std::size_t k = 0; k < counters; ++k) {
-      bounds_[inst.regions[0].params[k]] = {inst.args[2 * k], inst.args[2 * k + 1]};
+    if (before_loop_.empty()) written_ = effects_.of(inst.body()).writes;
+    if (inst.op == Op::parallel || inst.op == Op::for_) {
+      const CountedLoop loop{inst};
+      for (std::size_t k = 0; k < loop.axes(); ++k) {
+        bounds_[loop.index(k)] = {loop.begin(k), loop.end(k)};
+      }
     }
     before_loop_.emplace_back();
-    hoist(inst.regions[0], lowest);
+    hoist(inst.body(), lowest);
     body.insert(body.end(), before_loop_.back().begin(), before_loop_.back().end());
     before_loop_.pop_back();
   }

@@ -2,6 +2,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/emit/axis_offset.h"
 #include "passes/passes.h"
 
@@ -29,11 +30,11 @@ class AddressLowering : public Rewriter {
     const Inst& inst = out[v];
     if (const auto constant = out.integer(v)) {
       sum.constant += times * static_cast<std::uint64_t>(*constant);
-    } else if (inst.op == Op::add && (depth < kDeepestSum || out.integer(inst.args[1]))) {
+    } else if (inst.op == Op::add && (depth < kDeepestSum || out.integer(Binary{inst}.rhs()))) {
       for (const Value arg : inst.args) add(sum, arg, times, depth + 1);
-    } else if (inst.op == Op::mul && out.integer(inst.args[1])) {
-      const auto factor = static_cast<std::uint64_t>(out.integer(inst.args[1]).value_or(0));
-      add(sum, inst.args[0], times * factor, depth + 1);
+    } else if (inst.op == Op::mul && out.integer(Binary{inst}.rhs())) {
+      const auto factor = static_cast<std::uint64_t>(out.integer(Binary{inst}.rhs()).value_or(0));
+      add(sum, Binary{inst}.lhs(), times * factor, depth + 1);
     } else {
       sum.terms[{!has(inst.op, Floating), v}] += times;
     }
@@ -41,16 +42,16 @@ class AddressLowering : public Rewriter {
 
   Value widen(Value index) {
     const Inst& inst = out[index];
-    const auto step = inst.op == Op::add ? out.integer(inst.args[1]) : std::nullopt;
+    const auto step = inst.op == Op::add ? out.integer(Binary{inst}.rhs()) : std::nullopt;
     if (out.type(index) == Scalar::i32 && step && std::abs(*step) <= 1024) {
-      return b.add(b.cast(Scalar::i64, inst.args[0], NoWrap), b.i64(*step));
+      return b.add(b.cast(Scalar::i64, Binary{inst}.lhs(), NoWrap), b.i64(*step));
     }
-    const bool is_widened = inst.op == Op::cast && out.type(inst.args[0]) == Scalar::i32;
-    return is_widened ? widen(inst.args[0]) : b.cast(Scalar::i64, index, NoWrap);
+    const bool is_widened = inst.op == Op::cast && out.type(Unary{inst}.operand()) == Scalar::i32;
+    return is_widened ? widen(Unary{inst}.operand()) : b.cast(Scalar::i64, index, NoWrap);
   }
 
   /// The offset and the displacement of an element.
-  Values address(const Array& array, const Values& indices) {
+  Values address(const Array& array, ValueSpan indices) {
     const Scalar type = array.wide ? Scalar::i64 : Scalar::i32;
     Sum sum;
     for (std::size_t i = 0; i < array.axes.size(); ++i) {
@@ -70,15 +71,15 @@ class AddressLowering : public Rewriter {
   }
 
   void rewrite(Value v) override {
-    if (!analysis::is_array_access(old[v])) {
+    if (!is_array_access(old[v])) {
       copy(v);
       return;
     }
     Inst access = mapped(v);
     const Type type = std::exchange(access.type, {});
-    Values args = address(old.array_of(access), access.args);
-    const auto values = access.args.begin() + std::ssize(old.array_of(access).axes);
-    args.insert(args.end(), values, access.args.end());
+    const ElementAccess element{access};
+    Values args = address(old.array_of(access), element.indices());
+    args.insert(args.end(), element.values().begin(), element.values().end());
     access.args = std::move(args);
     if (access.op == Op::atomic_swap) {
       access.op = Op::compare_exchange;

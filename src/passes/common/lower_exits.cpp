@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "support/error.h"
 
@@ -130,8 +131,8 @@ class ExitLowering : public Rewriter {
       return Values{};
     };
     b.if_(
-        map(branch.args[0]), [&] { return arm(branch.regions[0]); },
-        [&] { return arm(branch.regions[1]); }, branch.flags);
+        map(If{branch}.condition()), [&] { return arm(If{branch}.then()); },
+        [&] { return arm(If{branch}.otherwise()); }, branch.flags);
     return true;
   }
 
@@ -170,7 +171,7 @@ class ExitLowering : public Rewriter {
   }
 
   void rewrite_loop(Value v) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     std::set<Destination> leaving = block_exits_.at(&body).possible;
     Inst loop = mapped(v);
     open_like(body);
@@ -195,7 +196,7 @@ class ExitLowering : public Rewriter {
       rewrite_loop(v);
     } else if (inst.op == Op::scope) {
       b.set(taken({v, false}), b.boolean(false));
-      rewrite_body(inst.regions[0]);
+      rewrite_body(inst.body());
     } else if (is_exit(inst.op)) {
       deliver(map(inst.args));
       b.set(taken(*exits_.at(v).possible.begin()), b.boolean(true));

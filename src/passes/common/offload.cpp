@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/sparse/upkeep.h"
 
@@ -31,16 +32,16 @@ class Flattener : public Rewriter {
   }
 
   void flatten_if(const Inst& branch, Value guard) {
-    const Value condition = map(branch.args[0]);
-    const Values first = flatten(branch.regions[0], b.bit_and(guard, condition));
-    const Values second = flatten(branch.regions[1], b.bit_and(guard, b.bit_not(condition)));
+    const Value condition = map(If{branch}.condition());
+    const Values first = flatten(If{branch}.then(), b.bit_and(guard, condition));
+    const Values second = flatten(If{branch}.otherwise(), b.bit_and(guard, b.bit_not(condition)));
     for (std::size_t i = 0; i < first.size(); ++i) {
       bind(branch.results[i], b.select(condition, first[i], second[i]));
     }
   }
 
   void guard_loop(Value v, Value guard) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     Inst loop = mapped(v);
     if (body.params.empty()) {
       loop.args = {b.i32(0), b.i32(1)};
@@ -49,7 +50,8 @@ class Flattener : public Rewriter {
       open_like(body);
     }
     loop.regions.push_back(b.close(rewrite_body(body)));
-    loop.args[1] = b.select(guard, loop.args[1], loop.args[0]);
+    const CountedLoop ranges{loop};
+    ranges.end(0) = b.select(guard, ranges.end(0), ranges.begin(0));
     b.emit(std::move(loop));
   }
 

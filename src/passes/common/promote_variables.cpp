@@ -4,6 +4,7 @@
 
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -21,17 +22,15 @@ struct Cell {
 
 using Assignments = std::map<Cell, Value>;
 
-bool is_variable_access(const Inst& inst) {
-  return inst.op == Op::get || inst.op == Op::set || inst.op == Op::update;
-}
-
 class Promoter : public Rewriter {
  public:
   explicit Promoter(const Kernel& kernel)
       : Rewriter(kernel), positions_(kernel), stays_(kernel), first_cell_(kernel, -1) {
     walk(old, [&](Value v, const Inst& inst) {
-      if (inst.op == Op::accumulate) stays_[inst.args[0]] = true;
-      if (is_variable_access(inst) && !old.integer(inst.args[1])) stays_[inst.args[0]] = true;
+      if (inst.op == Op::accumulate ||
+          (is_variable_access(inst) && !old.integer(VariableAccess{inst}.index()))) {
+        stays_[VariableAccess{inst}.variable()] = true;
+      }
       if (inst.op == Op::parallel || inst.op == Op::lanes) {
         for (const Cell cell : carried_by(v)) stays_[cell.var] = true;
       }
@@ -43,20 +42,21 @@ class Promoter : public Rewriter {
 
  private:
   bool is_promoted(const Inst& inst) const {
-    return is_variable_access(inst) && !stays_[inst.args[0]];
+    return is_variable_access(inst) && !stays_[VariableAccess{inst}.variable()];
   }
 
-  Cell cell_of(const Inst& access) const {
-    const auto index = static_cast<std::uint32_t>(old.integer(access.args[1]).value_or(0));
-    return {access.args[0], std::min<std::int64_t>(index, old[access.args[0]].imm - 1)};
+  Cell cell_of(const Inst& inst) const {
+    const VariableAccess access{inst};
+    const auto index = static_cast<std::uint32_t>(old.integer(access.index()).value_or(0));
+    return {access.variable(), std::min<std::int64_t>(index, old[access.variable()].imm - 1)};
   }
 
   /// The cells that a construct changes and that are used outside it.
   std::set<Cell> carried_by(Value construct) const {
     std::set<Cell> cells;
-    walk(old, old[construct].regions[0], [&](Value, const Inst& inst) {
+    walk(old, old[construct].body(), [&](Value, const Inst& inst) {
       if (is_promoted(inst) && inst.op != Op::get &&
-          !positions_.is_inside(inst.args[0], construct)) {
+          !positions_.is_inside(VariableAccess{inst}.variable(), construct)) {
         cells.insert(cell_of(inst));
       }
     });
@@ -113,12 +113,12 @@ class Promoter : public Rewriter {
                                                                         : slot(cell));
       }
     }
-    const Values yielded = inst.regions[0].yields;
+    const Values yielded = inst.regions.front().yields;
     finish(v, std::move(inst), yielded, cells);
   }
 
   void rewrite_loop(Value v) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     const std::set<Cell> cells = carried_by(v);
     Inst inst = mapped(v);
     std::vector<Type> types;
@@ -144,12 +144,12 @@ class Promoter : public Rewriter {
     const Inst& inst = old[v];
     const Cell cell = cell_of(inst);
     bind(v, slot(cell));
-    if (inst.op == Op::set) assign(cell, map(inst.args[2]));
+    if (inst.op == Op::set) assign(cell, map(VariableAccess{inst}.value()));
     if (inst.op == Op::update) {
       assign(cell, b.emit({.op = op_of(inst.combine),
                            .type = inst.type,
                            .flags = inst.flags,
-                           .args = {slot(cell), map(inst.args[2])}}));
+                           .args = {slot(cell), map(VariableAccess{inst}.value())}}));
     }
   }
 
@@ -157,10 +157,10 @@ class Promoter : public Rewriter {
     const Inst& inst = old[v];
     if (is_promoted(inst)) {
       rewrite_access(v);
-    } else if (inst.op == Op::for_ || inst.op == Op::while_) {
+    } else if (is_serial_loop(inst)) {
       rewrite_loop(v);
     } else if (inst.op == Op::exclusive ||
-               (inst.op == Op::if_ && !out.integer(map(inst.args[0])))) {
+               (inst.op == Op::if_ && !out.integer(map(If{inst}.condition())))) {
       rewrite_branch(v);
     } else if (inst.regions.empty() || inst.op == Op::if_) {
       copy(v);

@@ -6,6 +6,7 @@
 
 #include "analysis/lockstep.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "support/error.h"
 
@@ -23,7 +24,7 @@ Values steps_before(const Kernel& k, const Block& block, std::size_t position) {
   const auto before = std::span(block.body).first(position);
   const auto load = std::find_if(before.rbegin(), before.rend(), [&](Value v) {
     return k[v].op == Op::load && is_indivisible(k[v]) && k[v].imm == store.imm &&
-           std::equal(k[v].args.begin(), k[v].args.end(), store.args.begin());
+           std::ranges::equal(ElementAccess{k[v]}.indices(), ElementAccess{store}.indices());
   });
   if (load == before.rend()) return {};
   Values steps = {*load};
@@ -47,7 +48,7 @@ class Finder {
     walk(kernel, kernel.body, [&](Value v, const Inst& inst) {
       if (inst.op != Op::parallel || (on_cpu && inst.imm == 1)) return;
       plan_.reset();
-      search(inst.regions[0], v);
+      search(inst.body(), v);
     });
   }
 
@@ -107,7 +108,7 @@ class Protector : public Rewriter {
     store.type = product.type;
     store.flags = product.flags;
     store.combine = Combine::mul;
-    store.args.back() = map(product.args[product.args[0] == load ? 1 : 0]);
+    ElementAccess{store}.value() = map(Binary{product}.other(load));
     b.emit(std::move(store));
     return true;
   }
@@ -127,8 +128,8 @@ class Protector : public Rewriter {
     const Value expected = b.open({old.type(steps[0])})[0];
     bind(steps[0], expected);
     for (const Value v : steps.subspan(1)) visit(v);
-    Values args = map(store.args);
-    args.insert(args.end() - 1, expected);
+    Values args = map(ElementAccess{store}.indices());
+    args.insert(args.end(), {expected, map(ElementAccess{store}.value())});
     const Value seen =
         b.emit({.op = Op::atomic_swap, .type = b.type(expected), .imm = store.imm, .args = args});
     b.while_({outside[0]}, b.close({b.ne(bits_of(seen), bits_of(expected)), seen}));
@@ -139,7 +140,8 @@ class Protector : public Rewriter {
     const auto update = found_.contested.find(v);
     if (update == found_.contested.end()) return copy(v);
     const Values& steps = update->second;
-    if (!multiply(mapped(v), old[v].args.back(), steps[0])) swap_until_stored(old[v], steps);
+    if (!multiply(mapped(v), ElementAccess{old[v]}.value(), steps[0]))
+      swap_until_stored(old[v], steps);
   }
 
   const Finder& found_;

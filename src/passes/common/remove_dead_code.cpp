@@ -2,14 +2,13 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
 namespace {
 
 using namespace ir;
-
-bool carries_values(const Inst& inst) { return inst.op == Op::for_ || inst.op == Op::while_; }
 
 /// Marks what effects depend on, then sweeps the rest.
 class DeadCode {
@@ -52,23 +51,22 @@ class DeadCode {
       for (const Block& region : inst.regions) {
         find_roots(region, v, in_while || inst.op == Op::while_);
       }
-      if (has(inst.op, Writes) && !analysis::is_array_access(inst)) {
-        writers_.emplace(inst.args[0], v);
+      if (has(inst.op, Writes) && !is_array_access(inst)) {
+        writers_.emplace(VariableAccess{inst}.variable(), v);
       } else if (has(inst.op, Writes | Effect) || inst.op == Op::range_for ||
                  (inst.op == Op::call && effects_.of_callee(inst).changes_anything())) {
         mark(v);
-      } else if (in_while && analysis::is_array_access(inst)) {
+      } else if (in_while && is_array_access(inst)) {
         mark(owner);  // The loop may be waiting for another thread.
       }
     }
   }
 
-  void mark_carried(const Inst& loop, std::size_t position) {
-    const Block& body = loop.regions[0];
-    const std::size_t from_end = loop.results.size() - position;
-    mark(loop.args[loop.args.size() - from_end]);
-    mark(body.params[body.params.size() - from_end]);
-    mark(body.yields[position + 1]);
+  void mark_carried(const Inst& inst, std::size_t position) {
+    const Loop loop{inst};
+    mark(loop.initial()[position]);
+    mark(loop.carried()[position]);
+    mark(loop.next()[position]);
   }
 
   void mark_inputs(Value v) {
@@ -78,8 +76,8 @@ class DeadCode {
     mark(owner_[v]);
     if (inst.op == Op::param) {
       const std::size_t skipped = owner.op == Op::for_ ? 1 : 0;
-      if (carries_values(owner) && position >= skipped) mark_carried(owner, position - skipped);
-    } else if (inst.op == Op::result && carries_values(owner)) {
+      if (is_serial_loop(owner) && position >= skipped) mark_carried(owner, position - skipped);
+    } else if (inst.op == Op::result && is_serial_loop(owner)) {
       mark_carried(owner, position);
     } else if (inst.op == Op::result) {
       for (const Block& region : owner.regions) mark(region.yields[position]);
@@ -92,11 +90,10 @@ class DeadCode {
   }
 
   void mark_operands(const Inst& inst) {
-    const std::size_t carried = carries_values(inst) ? inst.results.size() : 0;
-    for (std::size_t i = 0; i + carried < inst.args.size(); ++i) mark(inst.args[i]);
-    if (carries_values(inst)) mark(inst.regions[0].yields[0]);
+    for (const Value arg : is_serial_loop(inst) ? Loop{inst}.bounds() : inst.args) mark(arg);
+    if (is_serial_loop(inst)) mark(Loop{inst}.continues());
     if (inst.op == Op::range_for) {
-      for (const Value measured : inst.regions[0].yields) mark(measured);
+      for (const Value measured : RangeFor{inst}.measure().yields) mark(measured);
     }
     const auto callee = static_cast<std::size_t>(inst.imm);
     if (inst.op == Op::call && !called_[callee]) {
@@ -120,15 +117,13 @@ class DeadCode {
   void drop_dead_results(Inst& inst) {
     std::vector<bool> keep;
     for (std::size_t i = 0; i < inst.results.size(); ++i) {
-      const Values& params = inst.regions[0].params;
-      keep.push_back(live_[carries_values(inst) ? params[params.size() - inst.results.size() + i]
-                                                : inst.results[i]]);
+      keep.push_back(live_[is_serial_loop(inst) ? Loop{inst}.carried()[i] : inst.results[i]]);
     }
     filter(inst.results, keep, true);
     for (Block& region : inst.regions) filter(region.yields, keep, false);
-    if (carries_values(inst)) {
+    if (is_serial_loop(inst)) {
       filter(inst.args, keep, false);
-      filter(inst.regions[0].params, keep, true);
+      filter(inst.body().params, keep, true);
     }
   }
 

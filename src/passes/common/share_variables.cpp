@@ -3,6 +3,7 @@
 
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -27,32 +28,35 @@ class Sharer : public Rewriter {
 
   void access_scratch(Value v) {
     const Inst& inst = old[v];
-    const Inst& var = old[inst.args[0]];
-    auto [entry, is_new] = arrays_.try_emplace(inst.args[0]);
+    const Value variable = VariableAccess{inst}.variable();
+    const Inst& var = old[variable];
+    auto [entry, is_new] = arrays_.try_emplace(variable);
     if (is_new) entry->second = out.add_scratch_array("local variable", var.type.scalar, var.imm);
     Inst access = mapped(v);
     access.op = inst.op == Op::get ? Op::load : inst.op == Op::set ? Op::store : Op::atomic;
     access.imm = entry->second;
     access.args.erase(access.args.begin());
     const Value last = b.integer(Scalar::u32, var.imm - 1);
-    access.args[0] = b.cast(Scalar::i32, b.min(b.cast(Scalar::u32, access.args[0]), last));
+    Value& index = ElementAccess{access}.index(0);
+    index = b.cast(Scalar::i32, b.min(b.cast(Scalar::u32, index), last));
     bind(v, b.emit(std::move(access)));
   }
 
   void update_privately(Value v) {
     const Inst update = mapped(v);
-    const Value before = b.get(update.args[0], update.args[1]);
+    const VariableAccess access{update};
+    const Value before = b.get(access.variable(), access.index());
     const Value after = b.emit({.op = op_of(update.combine),
                                 .type = update.type,
                                 .flags = update.flags,
-                                .args = {before, update.args[2]}});
-    b.set(update.args[0], update.args[1], after);
+                                .args = {before, access.value()}});
+    b.set(access.variable(), access.index(), after);
     bind(v, before);
   }
 
   void rewrite(Value v) override {
     const Inst& inst = old[v];
-    if (!inst.args.empty() && old[inst.args[0]].op == Op::var && is_shared(inst.args[0])) {
+    if (is_variable_access(inst) && is_shared(VariableAccess{inst}.variable())) {
       access_scratch(v);
     } else if (inst.op == Op::update) {
       update_privately(v);

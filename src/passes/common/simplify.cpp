@@ -3,6 +3,7 @@
 
 #include "analysis/cost.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -31,39 +32,39 @@ class Simplifier : public Rewriter {
   }
 
   // In `while a and b`, only the last pass skips `b`. Computing it always lets the body reuse it.
-  void find_loop_tests(const Block& body) {
-    std::set<Value> needed = {body.yields[0]};
-    for (const Value v : body.body | std::views::reverse) {
+  void find_loop_tests(const Inst& loop) {
+    std::set<Value> needed = {Loop{loop}.continues()};
+    for (const Value v : loop.body().body | std::views::reverse) {
       const Inst& inst = old[v];
       if (inst.op == Op::bit_and && needed.contains(v)) {
         needed.insert(inst.args.begin(), inst.args.end());
       } else if (inst.op == Op::if_ && inst.results.size() == 1 &&
-                 needed.contains(inst.results[0]) && inst.regions[1].body.empty() &&
-                 old.is_integer(inst.regions[1].yields[0], 0)) {
-        needed.insert(inst.args[0]);
-        if (only_computes(old, inst.regions[0])) loop_tests_.insert(v);
+                 needed.contains(inst.results[0]) && If{inst}.otherwise().body.empty() &&
+                 old.is_integer(If{inst}.otherwise().yields[0], 0)) {
+        needed.insert(If{inst}.condition());
+        if (only_computes(old, If{inst}.then())) loop_tests_.insert(v);
       }
     }
   }
 
-  Block rewrite_arm(const Inst& branch, std::size_t arm) {
-    const Value condition = map(branch.args[0]);
-    bind(branch.args[0], b.boolean(arm == 0));
-    Block block = rewrite_block(branch.regions[arm]);
-    bind(branch.args[0], condition);
+  Block rewrite_arm(const Inst& branch, bool holds) {
+    const Value condition = map(If{branch}.condition());
+    bind(If{branch}.condition(), b.boolean(holds));
+    Block block = rewrite_block(If{branch}.arm(holds));
+    bind(If{branch}.condition(), condition);
     return block;
   }
 
   void rewrite_if(Value v) {
     const Inst& branch = old[v];
-    const Value condition = map(branch.args[0]);
+    const Value condition = map(If{branch}.condition());
     if (out.integer(condition)) {
       copy(v);
       return;
     }
     const std::size_t start = out.insts.size();
-    Block then = rewrite_arm(branch, 0);
-    Block otherwise = rewrite_arm(branch, 1);
+    Block then = rewrite_arm(branch, true);
+    Block otherwise = rewrite_arm(branch, false);
     const Values first = then.yields;
     const Values second = otherwise.yields;
     const bool is_cheap = analysis::is_cheap_and_pure(out, then, kCheapArm) &&
@@ -84,21 +85,19 @@ class Simplifier : public Rewriter {
 
   void rewrite_loop(Value v) {
     const Inst& source = old[v];
-    const Block& body = source.regions[0];
+    const Block& body = source.body();
     Inst loop = mapped(v);
-    const Values initial(loop.args.end() - std::ssize(source.results), loop.args.end());
+    const Values initial = map(Loop{source}.initial());
     if (analysis::trip_count(out, loop) == 0) {
       bind(source.results, initial);
       return;
     }
-    const std::size_t first_carried = body.params.size() - initial.size();
-    const auto is_fixed = [&](std::size_t i) {
-      return body.yields[i + 1] == body.params[first_carried + i];
-    };
-    find_loop_tests(body);
+    const ValueSpan carried = Loop{source}.carried();
+    const auto is_fixed = [&](std::size_t i) { return Loop{source}.next()[i] == carried[i]; };
+    find_loop_tests(source);
     open_like(body);
     for (std::size_t i = 0; i < initial.size(); ++i) {
-      if (is_fixed(i)) bind(body.params[first_carried + i], initial[i]);
+      if (is_fixed(i)) bind(carried[i], initial[i]);
     }
     loop.regions.push_back(b.close(rewrite_body(body)));
     const Values results = b.emit(std::move(loop), b.types(initial));

@@ -1,5 +1,6 @@
 #include "analysis/cost.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -33,14 +34,13 @@ class Unroller : public Rewriter {
     for (const Value v : block.body) {
       const Inst& inst = old[v];
       Measure own{.size = has(inst.op, Library) ? info(inst.op).cost : 1};
-      own.indexes_variable = (inst.op == Op::get || inst.op == Op::set || inst.op == Op::update) &&
-                             !old.integer(inst.args[1]);
+      own.indexes_variable = is_variable_access(inst) && !old.integer(VariableAccess{inst}.index());
       for (const Block& region : inst.regions) {
         const Measure inner = measure(region);
         own = {own.size + inner.size, own.indexes_variable || inner.indexes_variable};
       }
       const auto passes = analysis::trip_count(old, inst);
-      if (passes && old.is_integer(inst.regions[0].yields[0], 1) && pays(*passes, own)) {
+      if (passes && old.is_integer(For{inst}.continues(), 1) && pays(*passes, own)) {
         any_ = unrolled_[v] = true;
         own.size *= *passes;
       }
@@ -60,18 +60,17 @@ class Unroller : public Rewriter {
       copy(v);
       return;
     }
-    const Inst& loop = old[v];
-    const Block& body = loop.regions[0];
-    Values state = map(loop.args);
-    const Value step = state[2];
-    state.erase(state.begin() + 1, state.begin() + 3);
-    for (auto passes = analysis::trip_count(old, loop).value_or(0); passes > 0; --passes) {
-      const Value index = state[0];
-      bind(body.params, state);
-      state = rewrite_body(body);
-      state[0] = b.add(index, step);
+    const For loop{old[v]};
+    Value index = map(loop.begin());
+    Values carried = map(loop.initial());
+    for (auto trips = analysis::trip_count(old, old[v]).value_or(0); trips > 0; --trips) {
+      bind(loop.index(), index);
+      bind(loop.carried(), carried);
+      rewrite_body(old[v].body());
+      carried = map(loop.next());
+      index = b.add(index, map(loop.step()));
     }
-    bind(loop.results, {state.begin() + 1, state.end()});
+    bind(old[v].results, carried);
   }
 
   ValueMap<bool> unrolled_;

@@ -3,6 +3,7 @@
 
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/emit/polynomial_value.h"
 #include "passes/passes.h"
 
@@ -45,7 +46,7 @@ class Finder {
 
  private:
   bool runs_on_each_pass(const Site& site) const {
-    return std::ranges::count(k_[loop_.loop].regions[0].body, site.value) != 0;
+    return std::ranges::count(k_[loop_.loop].body().body, site.value) != 0;
   }
 
   bool are_other_components(const Site& a, const Site& b) const {
@@ -95,31 +96,34 @@ class Carrier : public Rewriter {
   Value load_first(const Inst& loop, const Link& link) {
     const Inst& load = old[link.load];
     const auto at_start = [&](Value v) {
-      return map(v == loop.regions[0].params[0] ? loop.args[0] : v);
+      return map(v == For{loop}.index() ? For{loop}.begin() : v);
     };
     const auto read = [&] {
       Values indices;
       for (std::size_t axis = 0; axis < link.indices.size(); ++axis) {
-        const Scalar type = old.type(load.args[axis]).scalar;
+        const Scalar type = old.type(ElementAccess{load}.index(axis)).scalar;
         indices.push_back(b.cast(type, value_of(b, link.indices[axis], at_start)));
       }
       return Values{b.load(static_cast<int>(load.imm), indices)};
     };
-    return b.if_(b.lt(map(loop.args[0]), map(loop.args[1])), read,
+    return b.if_(b.lt(map(For{loop}.begin()), map(For{loop}.end())), read,
                  [&] { return Values{b.undef(load.type)}; })[0];
   }
 
   void rewrite_loop(Value v, const std::vector<Link>& links) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     Values args = map(old[v].args);
     for (const Link& link : links) args.push_back(load_first(old[v], link));
-    const Values params = b.open(b.types({args.begin() + 2, args.end()}));
+    std::vector<Type> types;
+    for (const Value param : body.params) types.push_back(old.type(param));
+    for (const Link& link : links) types.push_back(old.type(link.load));
+    const Values params = b.open(types);
     bind(body.params, params);
     for (std::size_t i = 0; i < links.size(); ++i) {
       carried_[links[i].load] = params[body.params.size() + i];
     }
     Values yields = rewrite_body(body);
-    for (const Link& link : links) yields.push_back(map(old[link.store].args.back()));
+    for (const Link& link : links) yields.push_back(map(ElementAccess{old[link.store]}.value()));
     bind(old[v].results, b.for_(args, b.close(yields)));
   }
 
@@ -144,9 +148,9 @@ void carry_stored_values(Kernel& kernel) {
   analysis::Facts facts(kernel);
   Plan plan;
   walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
-    if (loop.op != Op::for_ || !kernel.is_integer(loop.args[2], 1)) return;
+    if (loop.op != Op::for_ || !kernel.is_integer(For{loop}.step(), 1)) return;
     const auto is_store = [&](Value inner) { return kernel[inner].op == Op::store; };
-    if (std::ranges::none_of(loop.regions[0].body, is_store)) return;
+    if (std::ranges::none_of(loop.body().body, is_store)) return;
     if (auto links = Finder(facts, v).run(); !links.empty()) plan[v] = std::move(links);
   });
   if (!plan.empty()) kernel = Carrier(kernel, plan).run();

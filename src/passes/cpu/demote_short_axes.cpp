@@ -1,4 +1,5 @@
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -10,17 +11,18 @@ constexpr std::int64_t kShortAxis = 4;
 
 /// How many leading axes of a parallel loop stay parallel.
 std::size_t axes_kept(const Kernel& kernel, const Inst& loop) {
-  std::size_t kept = loop.args.size() / 2;
+  const CountedLoop ranges{loop};
+  std::size_t kept = ranges.axes();
   for (; kept > 1; --kept) {
-    const auto begin = kernel.integer(loop.args[2 * kept - 2]);
-    const auto end = kernel.integer(loop.args[2 * kept - 1]);
+    const auto begin = kernel.integer(ranges.begin(kept - 1));
+    const auto end = kernel.integer(ranges.end(kept - 1));
     if (!begin || !end || *end > *begin + kShortAxis) break;
   }
   return kept;
 }
 
 bool has_short_axis(const Kernel& kernel, const Inst& inst) {
-  return inst.op == Op::parallel && 2 * axes_kept(kernel, inst) < inst.args.size();
+  return inst.op == Op::parallel && axes_kept(kernel, inst) < CountedLoop{inst}.axes();
 }
 
 class Demoter : public Rewriter {
@@ -29,15 +31,16 @@ class Demoter : public Rewriter {
 
  private:
   void emit_inner(const Inst& loop, std::size_t axis) {
-    const Block& body = loop.regions[0];
+    const Block& body = loop.body();
     if (axis == body.params.size()) {
       rewrite_body(body);
       return;
     }
-    const Type type = old.type(body.params[axis]);
-    bind(body.params[axis], b.open({type})[0]);
+    const CountedLoop ranges{loop};
+    const Type type = old.type(ranges.index(axis));
+    bind(ranges.index(axis), b.open({type})[0]);
     emit_inner(loop, axis + 1);
-    b.for_({map(loop.args[2 * axis]), map(loop.args[2 * axis + 1]), b.integer(type, 1)},
+    b.for_({map(ranges.begin(axis)), map(ranges.end(axis)), b.integer(type, 1)},
            b.close({b.boolean(true)}));
   }
 
@@ -47,7 +50,7 @@ class Demoter : public Rewriter {
       copy(v);
       return;
     }
-    Block outer{.params = loop.regions[0].params, .body = {}, .yields = {}};
+    Block outer{.params = loop.body().params, .body = {}, .yields = {}};
     outer.params.resize(axes_kept(old, loop));
     Inst inst = mapped(v);
     inst.args.resize(2 * outer.params.size());

@@ -10,6 +10,7 @@
 
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "math/term.h"
 #include "passes/passes.h"
 
@@ -33,10 +34,11 @@ bool is_division(const Inst& inst) {
 bool is_never_negative(const Kernel& k, Value v, int depth = 4) {
   const Inst& inst = k[v];
   if (inst.op == Op::sqrt || inst.op == Op::abs || k.real(v) > 0.0) return true;
-  if (inst.op == Op::mul && inst.args[0] == inst.args[1]) return true;
-  return depth > 0 && (inst.op == Op::mul || inst.op == Op::add) &&
-         is_never_negative(k, inst.args[0], depth - 1) &&
-         is_never_negative(k, inst.args[1], depth - 1);
+  if (inst.op != Op::mul && inst.op != Op::add) return false;
+  const Binary terms{inst};
+  if (inst.op == Op::mul && terms.lhs() == terms.rhs()) return true;
+  return depth > 0 && is_never_negative(k, terms.lhs(), depth - 1) &&
+         is_never_negative(k, terms.rhs(), depth - 1);
 }
 
 class Finder {
@@ -63,7 +65,7 @@ class Finder {
   void search_loop(Value loop) {
     std::int64_t divider_time = 0;
     std::int64_t other_time = 0;
-    each_block(k_[loop].regions[0], [&](const Block& block) {
+    each_block(k_[loop].body(), [&](const Block& block) {
       for (const Value v : block.body) {
         if (is_loop(k_[v].op)) search_loop(v);
         if (is_division(k_[v]) || k_[v].op == Op::sqrt) divider_time += kInstructionsPerDivision;
@@ -71,17 +73,17 @@ class Finder {
       }
     });
     if (divider_time <= other_time) return;
-    each_block(k_[loop].regions[0], [&](const Block& block) { search_block(block, loop); });
+    each_block(k_[loop].body(), [&](const Block& block) { search_block(block, loop); });
   }
 
   void search_block(const Block& block, Value loop) {
     std::map<Value, Values> open;  // By divisor.
     const auto close = [&](const Values& group) {
-      const Value divisor = k_[group[0]].args[1];
+      const Value divisor = Binary{k_[group[0]]}.rhs();
       if (group.size() > 2 || !positions_.is_inside(divisor, loop)) groups[group.back()] = group;
     };
     const auto note_use = [&](Value used) {
-      const auto group = is_division(k_[used]) ? open.find(k_[used].args[1]) : open.end();
+      const auto group = is_division(k_[used]) ? open.find(Binary{k_[used]}.rhs()) : open.end();
       if (group == open.end() || std::ranges::count(group->second, used) == 0) return;
       close(group->second);
       open.erase(group);
@@ -92,7 +94,7 @@ class Finder {
       for (const Block& region : inst.regions) for_each_use(k_, region, note_use);
       const auto varies = [&](Value arg) { return positions_.is_inside(arg, loop); };
       if (is_division(inst) && std::ranges::any_of(inst.args, varies)) {
-        open[inst.args[1]].push_back(v);
+        open[Binary{inst}.rhs()].push_back(v);
       }
     }
     for (const auto& entry : open) close(entry.second);
@@ -113,7 +115,7 @@ class Sharer : public Rewriter {
 
  private:
   void divide(const Values& group) {
-    const Term y(context_, map(old[group[0]].args[1]));
+    const Term y(context_, map(Binary{old[group[0]]}.rhs()));
     const math::Format format(y.type());
     // Scaled up, no remainder underflows. Whatever overflows gives NaN.
     const double scale = std::ldexp(1, 2 * format.fraction_bits + 2);
@@ -123,7 +125,7 @@ class Sharer : public Rewriter {
     Terms dividends;
     Terms quotients;
     for (const Value v : group) {
-      const Term x = dividends.emplace_back(context_, map(old[v].args[0])) * scale;
+      const Term x = dividends.emplace_back(context_, map(Binary{old[v]}.lhs())) * scale;
       const Term estimate = x * reciprocal;
       const Term corrected = mul_add(-mul_add(estimate, divisor, -x), reciprocal, estimate);
       quotients.push_back(is_positive ? corrected : copysign(corrected, estimate));  // For a zero.

@@ -5,6 +5,7 @@
 #include "analysis/cost.h"
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/emit/running_totals.h"
 #include "passes/passes.h"
 
@@ -27,7 +28,7 @@ class Finder {
  public:
   explicit Finder(const Kernel& kernel) : k_(kernel), facts_(kernel) {
     for (const Value task : k_.body.body) {
-      if (!may_wait(k_[task].regions[0])) search(k_[task].regions[0]);
+      if (!may_wait(k_[task].body())) search(k_[task].body());
     }
   }
 
@@ -41,8 +42,8 @@ class Finder {
     walk(k_, task, [&](Value, const Inst& inst) {
       waits |= inst.op == Op::call;
       if (inst.op != Op::while_) return;
-      walk(k_, inst.regions[0], [&](Value v, const Inst& inner) {
-        waits |= analysis::is_array_access(inner) && facts_.uses[v] != 0 &&
+      walk(k_, inst.body(), [&](Value v, const Inst& inner) {
+        waits |= is_array_access(inner) && facts_.uses[v] != 0 &&
                  facts_.effects.overlaps(all.writes, inner.imm);
       });
     });
@@ -50,8 +51,9 @@ class Finder {
   }
 
   bool stays_within(const Inst& update, Value construct) const {
-    return std::none_of(update.args.begin(), update.args.end() - 1,
-                        [&](Value index) { return facts_.positions.is_inside(index, construct); });
+    return std::ranges::none_of(ElementAccess{update}.indices(), [&](Value index) {
+      return facts_.positions.is_inside(index, construct);
+    });
   }
 
   bool may_total(const Inst& update) const {
@@ -64,7 +66,7 @@ class Finder {
   std::map<std::int64_t, Combine> combined_in(const Block& body) const {
     std::map<std::int64_t, Combine> arrays;
     walk(k_, body, [&](Value v, const Inst& inst) {
-      if (!analysis::is_array_access(inst)) return;
+      if (!is_array_access(inst)) return;
       const Combine own = inst.op == Op::atomic && facts_.uses[v] == 0 && may_total(inst)
                               ? inst.combine
                               : Combine::none;
@@ -75,7 +77,7 @@ class Finder {
   }
 
   void plan_loop(Value loop) {
-    const Block& body = k_[loop].regions[0];
+    const Block& body = k_[loop].body();
     const auto arrays = combined_in(body);
     std::size_t totals = 0;
     const auto plan_block = [&](const Block& block) {
@@ -102,7 +104,7 @@ class Finder {
     parallel_ = {};
     walk(k_, task, [&](Value v, const Inst& inst) {
       if (inst.op == Op::parallel) parallel_ = v;
-      if (inst.op == Op::for_ || inst.op == Op::while_) plan_loop(v);
+      if (is_serial_loop(inst)) plan_loop(v);
     });
   }
 
@@ -123,7 +125,7 @@ class Totaller : public Rewriter {
     Values distinct;
     for (const Value v : batch.updates) {
       const Inst& update = old[v];
-      Value& total = by_element[{update.args.begin(), update.args.end() - 1}];
+      Value& total = by_element[to_values(ElementAccess{update}.indices())];
       if (!total) {
         total = start_total(b, update);
         distinct.push_back(v);
@@ -152,10 +154,11 @@ class Totaller : public Rewriter {
   void rewrite(Value v) override {
     const Inst& inst = old[v];
     if (const auto total = totals_.find(v); total != totals_.end()) {
-      b.set(total->second, b.emit({.op = op_of(inst.combine),
-                                   .type = inst.type,
-                                   .flags = static_cast<std::uint8_t>(inst.flags & Fast),
-                                   .args = {b.get(total->second), map(inst.args.back())}}));
+      b.set(total->second,
+            b.emit({.op = op_of(inst.combine),
+                    .type = inst.type,
+                    .flags = static_cast<std::uint8_t>(inst.flags & Fast),
+                    .args = {b.get(total->second), map(ElementAccess{inst}.value())}}));
     } else if (const auto batches = plan_.find(v); batches != plan_.end()) {
       std::vector<Values> distinct;
       for (const Batch& batch : batches->second) distinct.push_back(start(batch));

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::passes {
 
 using namespace ir;
@@ -12,7 +14,7 @@ Inst without_amount(const Inst& atomic) {
           .flags = atomic.flags,
           .combine = atomic.combine,
           .imm = atomic.imm,
-          .args = {atomic.args.begin(), atomic.args.end() - 1}};
+          .args = to_values(ElementAccess{atomic}.indices())};
 }
 
 Value start_total(Builder& b, const Inst& atomic) {
@@ -29,7 +31,7 @@ Value has_changed(Builder& b, Value total, Combine combine) {
 }
 
 RunningTotals::Key RunningTotals::key_of(const Inst& atomic) {
-  return {atomic.imm, atomic.combine, Values(atomic.args.begin(), atomic.args.end() - 1)};
+  return {atomic.imm, atomic.combine, to_values(ElementAccess{atomic}.indices())};
 }
 
 void RunningTotals::add(Builder& b, const Inst& atomic, Inst update) {

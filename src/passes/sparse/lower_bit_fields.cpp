@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/sparse/bit_codec.h"
 #include "passes/sparse/lowering.h"
 
@@ -20,7 +21,7 @@ class BitFieldLowering : public Rewriter {
 
  private:
   bool is_packed(const Inst& inst) const {
-    return analysis::is_array_access(inst) && !old.array_of(inst).bits.empty();
+    return is_array_access(inst) && !old.array_of(inst).bits.empty();
   }
 
   const Array& words_of(const Array& array) const {
@@ -32,11 +33,11 @@ class BitFieldLowering : public Rewriter {
     std::map<int, std::set<Values>> written;
     std::set<int> crowded;
     bool calls = false;
-    walk(old, loop.regions[0], [&](Value, const Inst& inst) {
+    walk(old, loop.body(), [&](Value, const Inst& inst) {
       calls |= inst.op == Op::call;
       if (!is_packed(inst) || !has(inst.op, Writes)) return;
       const Array& array = old.array_of(inst);
-      written[array.words].emplace(inst.args.begin(), inst.args.begin() + std::ssize(array.axes));
+      written[array.words].insert(to_values(ElementAccess{inst}.indices()));
       if (array.size() != words_of(array).size()) crowded.insert(array.words);
     });
     std::set<int> owned;
@@ -45,7 +46,7 @@ class BitFieldLowering : public Rewriter {
         return std::ranges::count(*elements.begin(), param) != 0;
       };
       if (!calls && !crowded.contains(words) && elements.size() == 1 &&
-          std::ranges::all_of(loop.regions[0].params, is_index)) {
+          std::ranges::all_of(loop.body().params, is_index)) {
         owned.insert(words);
       }
     }
@@ -74,7 +75,7 @@ class BitFieldLowering : public Rewriter {
     Values indices;
     Term slot = term(b.i32(0));
     for (std::size_t k = 0; k < array.axes.size(); ++k) {
-      const Term index = term(map(access.args[k]));
+      const Term index = term(map(ElementAccess{access}.index(k)));
       const auto each = static_cast<int>(array.axes[k].extent.value / words.axes[k].extent.value);
       const Term position = index - index.term(b.integer(index.type(), array.axes[k].first));
       const Term word = math::apply(Op::floor_div, position, each);
@@ -86,7 +87,7 @@ class BitFieldLowering : public Rewriter {
       bind(v, codec.read(term(b.load(array.words, indices))).value());
       return;
     }
-    const Term given = term(map(access.args.back()));
+    const Term given = term(map(ElementAccess{access}.value()));
     Recent& recent = recent_[array.words];
     if (access.op != Op::store || recent.indices != indices) recent = {indices, {}};
     codec.exact = recent.values;
@@ -95,7 +96,7 @@ class BitFieldLowering : public Rewriter {
       if (access.op == Op::store) return codec.write(word, given);
       if (access.op == Op::atomic_swap) {
         const auto bits = [](Term x) { return is_float(x.type()) ? x.as_unsigned() : x; };
-        const Term expected = term(map(access.args.end()[-2]));
+        const Term expected = term(map(ElementAccess{access}.expected()));
         return select(equal(bits(codec.read(word)), bits(expected)), codec.write(word, given),
                       word);
       }

@@ -3,6 +3,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/sparse/lowering.h"
 #include "passes/sparse/structure.h"
@@ -26,7 +27,7 @@ class LoopLowering : public Rewriter {
     bool calls = false;
     const auto look = [&](Value, const Inst& inst) {
       calls |= inst.op == Op::call;
-      if (analysis::is_array_access(inst)) visit(inst);
+      if (is_array_access(inst)) visit(inst);
     };
     walk(old, Block{{}, {v}, {}}, look);
     for (std::size_t k = 0; calls && k < old.functions.size(); ++k) {
@@ -90,8 +91,9 @@ class LoopLowering : public Rewriter {
 
   void lower_loop(Value v) {
     const Inst& loop = old[v];
-    const Block& body = loop.regions[0];
-    const Array& domain = old.arrays[static_cast<std::size_t>(old[loop.args[1]].imm)];
+    const Block& body = loop.body();
+    const CountedLoop ranges{loop};
+    const Array& domain = old.array_of(old[ranges.end(0)]);
     const std::vector<std::size_t> axes = axes_of(domain);
     const bool tests_flag = s_.level(domain.level).kind == Kind::bitmasked && is_last_level(domain);
     const int listed = tests_flag ? s_.level(domain.level).parent : domain.level;
@@ -108,7 +110,7 @@ class LoopLowering : public Rewriter {
     Values indices(axes.size());
     std::vector<std::size_t> looped;
     for (std::size_t p = 0; p < body.params.size(); ++p) {
-      const auto k = static_cast<std::size_t>(*old.integer(old[loop.args[2 * p + 1]].args[1]));
+      const auto k = static_cast<std::size_t>(*old.integer(ActiveEnd{old[ranges.end(p)]}.axis()));
       indices[k] = body.params[p];
       if (listed >= 0 && tile_size(axes[k]) == 1) continue;
       looped.push_back(axes[k]);
@@ -151,9 +153,8 @@ class LoopLowering : public Rewriter {
   void rewrite(Value v) override {
     const Inst& inst = old[v];
     if (inst.op == Op::active_end) {
-      bind(v, map(inst.args[0]));
-    } else if (inst.op == Op::parallel && !inst.args.empty() &&
-               old[inst.args[1]].op == Op::active_end) {
+      bind(v, map(ActiveEnd{inst}.end()));
+    } else if (visits_active_cells(old, inst)) {
       lower_loop(v);
     } else {
       copy(v);

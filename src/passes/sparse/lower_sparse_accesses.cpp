@@ -5,6 +5,7 @@
 
 #include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/sparse/activation.h"
 #include "passes/sparse/lowering.h"
@@ -48,35 +49,32 @@ class AccessLowering : public Rewriter {
     std::int64_t step = 0;
     while (!cell_of_[index]) {
       const Inst& inst = old[index];
-      const auto constant = inst.op == Op::add ? old.integer(inst.args[1]) : std::nullopt;
-      const bool widens =
-          inst.op == Op::cast && old.type(inst.args[0]) == Scalar::i32 && inst.type == Scalar::i64;
+      const auto constant = inst.op == Op::add ? old.integer(Binary{inst}.rhs()) : std::nullopt;
+      const bool widens = inst.op == Op::cast && old.type(Unary{inst}.operand()) == Scalar::i32 &&
+                          inst.type == Scalar::i64;
       if (!widens && !(constant && std::abs(*constant) < kFarthest)) return std::nullopt;
       step += constant.value_or(0);
-      index = inst.args[0];
+      index = widens ? Unary{inst}.operand() : Binary{inst}.lhs();
     }
     return std::pair{index, step};
   }
 
-  Value cell_operand(Value result, std::size_t which) const {
-    const auto first = kCellOperands * static_cast<std::size_t>(old[result].imm);
-    return old[cell_of_[result]].args[first + which];
+  CellAxis axis_of(Value coordinate) const {
+    return {old[cell_of_[coordinate]], static_cast<std::size_t>(old[coordinate].imm)};
   }
 
-  std::int64_t cell_constant(Value result, std::size_t which) const {
-    return old.integer(cell_operand(result, which)).value_or(0);
-  }
+  std::int64_t constant(Value v) const { return old.integer(v).value_or(0); }
 
   bool is_own(const Inst& access) const {
     const Array& array = old.array_of(access);
     const unsigned deciding = s_.cells_of(array.level).axis_set;
     for (std::size_t k = 0; const std::size_t axis : axes_of(array)) {
-      const auto found = from_cell(access.args[k]);
+      const auto found = from_cell(ElementAccess{access}.index(k));
       const std::int64_t first = array.axes[k++].first;
       if ((deciding >> axis & 1U) == 0) continue;
       if (!found || found->second != first ||
-          cell_constant(found->first, 3) != std::int64_t(axis) ||
-          cell_constant(found->first, 4) != s_.stored_extent(array, axis) ||
+          constant(axis_of(found->first).number) != std::int64_t(axis) ||
+          constant(axis_of(found->first).extent) != s_.stored_extent(array, axis) ||
           !s_.is_within(static_cast<int>(old[cell_of_[found->first]].imm), array.level)) {
         return false;
       }
@@ -88,28 +86,28 @@ class AccessLowering : public Rewriter {
     const Array& array = old.array_of(access);
     Target target{s_.point_at(array, map(access.args)), {}, is_own(access)};
     for (std::size_t k = 0; const std::size_t axis : axes_of(array)) {
-      const auto found = from_cell(access.args[k]);
+      const auto found = from_cell(ElementAccess{access}.index(k));
       const std::int64_t step = found ? found->second - array.axes[k].first : 0;
       ++k;
       if (!found) continue;
-      const std::int64_t tile = cell_constant(found->first, 2);
+      const std::int64_t tile = constant(axis_of(found->first).size);
       const std::int64_t rest = (step % tile + tile) % tile;
       Position& position = target.point[axis];
-      position.outer = b.add(map(cell_operand(found->first, 0)), b.i32((step - rest) / tile));
-      position.inner = b.add(map(cell_operand(found->first, 1)), b.i32(rest));
+      position.outer = b.add(map(axis_of(found->first).tile), b.i32((step - rest) / tile));
+      position.inner = b.add(map(axis_of(found->first).place), b.i32(rest));
       position.tile = tile;
-      position.is_inside = step == 0 && cell_constant(found->first, 4) <= position.extent;
+      position.is_inside = step == 0 && constant(axis_of(found->first).extent) <= position.extent;
       if (rest == 0) continue;
 
       Crossing crossing{axis, b.le(b.i32(tile), position.inner), position, position};
       crossing.far.outer = b.add(position.outer, b.i32(1));
       crossing.far.inner = b.sub(position.inner, b.i32(tile));
-      const bool fits = cell_constant(found->first, 4) <= position.extent;
+      const bool fits = constant(axis_of(found->first).extent) <= position.extent;
       crossing.near.is_inside = fits && step == rest;
       crossing.far.is_inside = fits && step == rest - tile;
       position.outer = b.select(crossing.crosses, crossing.far.outer, position.outer);
       position.inner = b.select(crossing.crosses, crossing.far.inner, position.inner);
-      const bool runs_along = cell_operand(found->first, 1) == lane_index_;
+      const bool runs_along = axis_of(found->first).place == lane_index_;
       if (s_.pool_of(array) < 0 || s_.span(array, axis) % tile != 0) continue;
       target.crossings.insert(runs_along ? target.crossings.begin() : target.crossings.end(),
                               crossing);
@@ -240,7 +238,8 @@ class AccessLowering : public Rewriter {
       result = activation_.append(number, point);
     } else {
       activation_.set_flags(number, point);
-      activation_.lengthen(number, point, b.min(map(access.args.back()), b.i32(level.longest)));
+      activation_.lengthen(number, point,
+                           b.min(map(ElementAccess{access}.value()), b.i32(level.longest)));
     }
     s_.forget_unsteady();
     return result;
@@ -265,7 +264,7 @@ class AccessLowering : public Rewriter {
 
   void survey(const Block& block) {
     walk(old, block, [&](Value, const Inst& inst) {
-      if (!analysis::is_array_access(inst) || !has(inst.op, Writes)) return;
+      if (!is_array_access(inst) || !has(inst.op, Writes)) return;
       const Array& array = old.array_of(inst);
       if (array.level < 0) return;
       deactivates_ |= deactivates(old, inst);
@@ -294,10 +293,10 @@ class AccessLowering : public Rewriter {
     if (b.depth() == 1 && !inst.regions.empty() && has(inst.op, Deep)) begin_task(inst);
     if (inst.op == Op::cell) {
       for (const Value result : inst.results) {
-        const Value start = b.mul(map(cell_operand(result, 0)), map(cell_operand(result, 2)));
-        bind(result, b.add(start, map(cell_operand(result, 1))));
+        const Value start = b.mul(map(axis_of(result).tile), map(axis_of(result).size));
+        bind(result, b.add(start, map(axis_of(result).place)));
       }
-    } else if (analysis::is_array_access(inst) && old.array_of(inst).level >= 0) {
+    } else if (is_array_access(inst) && old.array_of(inst).level >= 0) {
       switch (old.array_of(inst).role) {
         case Role::data: bind(v, lower_data(v)); break;
         case Role::activity: bind(v, lower_activity(inst)); break;
@@ -305,7 +304,7 @@ class AccessLowering : public Rewriter {
       }
     } else if (inst.op == Op::lanes || inst.op == Op::in_order) {
       const Value outer =
-          std::exchange(lane_index_, inst.op == Op::lanes ? inst.regions[0].params[0] : Value{});
+          std::exchange(lane_index_, inst.op == Op::lanes ? Lanes{inst}.index() : Value{});
       copy(v);
       lane_index_ = outer;
     } else {

@@ -10,6 +10,7 @@
 
 #include "analysis/effects.h"
 #include "analysis/polynomial.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/work/counters.h"
 
@@ -144,7 +145,7 @@ class Planner {
     for (const Value v : block.body) {
       const Inst& inst = k_[v];
       add_operations(v, operations);
-      if (analysis::is_array_access(inst)) add_access(inst, task);
+      if (is_array_access(inst)) add_access(inst, task);
       for (std::size_t region = 0; region < inst.regions.size(); ++region) {
         path_.push_back({v, region});
         visit(inst.regions[region], inst.op == Op::parallel ? add_task(runs()) : task);
@@ -195,7 +196,7 @@ class Planner {
     std::set<Value> movers;
     bool is_linear = true;
     for (std::size_t axis = 0; axis < array.axes.size(); ++axis) {
-      const SplitIndex index = split(access.args[axis], fixed_depth);
+      const SplitIndex index = split(ElementAccess{access}.index(axis), fixed_depth);
       slice.push_back(index.movers.empty() ? std::optional(index.fixed) : std::nullopt);
       pattern.push_back(index.without_shift());
       spelling.push_back(index.fixed + index.moving);
@@ -220,11 +221,10 @@ class Planner {
       const Inst& construct = k_[step.construct];
       draft.is_unconditional &= movers.empty() || counters_.is_known_at(step, fixed_depth);
       if (!is_loop(construct.op)) continue;
-      const Values& params = construct.regions[0].params;
-      const std::size_t indices = construct.op == Op::parallel ? params.size() : 1;
-      for (std::size_t k = 0; k < indices; ++k) {
-        draft.follows_every_loop &= construct.op != Op::while_ && movers.contains(params[k]);
-      }
+      draft.follows_every_loop &=
+          construct.op != Op::while_ &&
+          std::ranges::all_of(CountedLoop{construct}.indices(),
+                              [&](Value index) { return movers.contains(index); });
     }
   }
 

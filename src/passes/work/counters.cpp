@@ -7,6 +7,7 @@
 
 #include "analysis/cost.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 
 namespace ly::passes {
 
@@ -55,7 +56,7 @@ class Counters::Inserter : public Rewriter {
   /// The loop carries its count. Inside a parallel loop that has 32 bits, to fill no more lanes
   /// than the loop's other values.
   void count_passes(Value v, int counter) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     const Scalar type = in_parallel_ ? Scalar::u32 : Scalar::i64;
     std::vector<Type> types;
     for (const Value param : body.params) types.push_back(old.type(param));
@@ -132,25 +133,19 @@ std::optional<Step> Counters::as_index(Value v) const {
 
 bool Counters::may_leave_early(const Inst& construct) const {
   return construct.op == Op::while_ ||
-         (construct.op == Op::for_ && !k_.is_integer(construct.regions[0].yields[0], 1));
-}
-
-bool Counters::visits_active_cells(const Inst& construct) const {
-  return construct.op == Op::parallel &&
-         std::ranges::any_of(construct.args, [&](Value v) { return k_[v].op == Op::active_end; });
+         (construct.op == Op::for_ && !k_.is_integer(Loop{construct}.continues(), 1));
 }
 
 Values Counters::operands_of(const Step& step) const {
   const Inst& construct = k_[step.construct];
-  const auto first = construct.args.begin();
-  if (construct.op == Op::while_) return {};
-  if (construct.op == Op::for_) return {first, first + 3};
+  if (is_serial_loop(construct)) return to_values(Loop{construct}.bounds());
   if (step.axis == Step::kAllAxes) return construct.args;
-  return {first + 2 * step.axis, first + 2 * step.axis + 2};
+  const auto axis = static_cast<std::size_t>(step.axis);
+  return {CountedLoop{construct}.begin(axis), CountedLoop{construct}.end(axis)};
 }
 
 bool Counters::is_known_at(const Step& step, std::size_t depth) const {
-  return !may_leave_early(k_[step.construct]) && !visits_active_cells(k_[step.construct]) &&
+  return !may_leave_early(k_[step.construct]) && !visits_active_cells(k_, k_[step.construct]) &&
          std::ranges::all_of(operands_of(step), [&](Value v) { return depth_[v] <= depth; });
 }
 
@@ -204,13 +199,13 @@ Count Counters::runs_of(const Path& whole, std::optional<std::size_t> function) 
       inputs_.push_back(operand);
       if (!in_loop) sizes_.push_back(operand);
     }
-    if (may_leave_early(construct)) inputs_.push_back(construct.regions[0].yields[0]);
+    if (may_leave_early(construct)) inputs_.push_back(Loop{construct}.continues());
     in_loop |= is_loop(construct.op);
-    depends_on_data_ |= function || visits_active_cells(construct);
+    depends_on_data_ |= function || visits_active_cells(k_, construct);
   }
   const Inst& last = k_[path.back().construct];
   if (may_leave_early(last)) return counter_in(passes_, path.back().construct);
-  if (visits_active_cells(last)) return counter_in(entries_, &last.regions[0]);
+  if (visits_active_cells(k_, last)) return counter_in(entries_, &last.body());
 
   std::size_t depth = path.size() - 1;
   const auto is_known_further_out = [&](const Step& step) { return is_known_at(step, depth - 1); };
@@ -242,15 +237,16 @@ void Counters::trace_inputs(Values pending, std::vector<int>& slots, bool& depen
       pending.push_back(owner_[v]);
     } else if (owner.op == Op::if_) {
       const auto position = std::size_t(inst.imm);
-      follow({owner.args[0], owner.regions[0].yields[position], owner.regions[1].yields[position]});
+      const If branch{owner};
+      follow({branch.condition(), branch.then().yields[position],
+              branch.otherwise().yields[position]});
     } else {
       follow(operands_of({owner_[v]}));
       if (as_index(v)) continue;
-      const Block& body = owner.regions[0];
-      const std::size_t from_end =
-          (inst.op == Op::param ? body.params : owner.results).size() - std::size_t(inst.imm);
-      follow({body.yields[0], body.yields[body.yields.size() - from_end],
-              owner.args[owner.args.size() - from_end]});
+      const Loop loop{owner};
+      const ValueSpan defined = inst.op == Op::param ? loop.carried() : owner.results;
+      const auto position = std::size_t(std::ranges::find(defined, v) - defined.begin());
+      follow({loop.continues(), loop.next()[position], loop.initial()[position]});
     }
   }
 }

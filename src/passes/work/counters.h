@@ -57,7 +57,7 @@ class Counters {
 
   void note_depths(const ir::Block& block, ir::Value owner, std::size_t depth);
   bool may_leave_early(const ir::Inst& construct) const;
-  bool visits_active_cells(const ir::Inst& construct) const;
+
   ir::Values operands_of(const Step& step) const;
   std::optional<double> constant_of(const Step& step) const;
   Count tally(const Path& factors, ir::Value place);

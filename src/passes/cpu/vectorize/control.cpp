@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "analysis/cost.h"
+#include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
 
 namespace ly::passes {
@@ -34,8 +35,7 @@ int low_zeros(const Kernel& k, Value v, int depth = 0) {
 bool is_short_and_straight(const Kernel& k, const Block& body) {
   bool straight = true;
   walk(k, body, [&](Value, const Inst& inst) {
-    straight &= inst.op != Op::for_ && inst.op != Op::while_ && inst.op != Op::in_order &&
-                inst.op != Op::exclusive;
+    straight &= !is_serial_loop(inst) && inst.op != Op::in_order && inst.op != Op::exclusive;
   });
   return straight && analysis::code_size(k, body) <= kLargestWithTail;
 }
@@ -43,11 +43,12 @@ bool is_short_and_straight(const Kernel& k, const Block& body) {
 }  // namespace
 
 void Vectorizer::widen_lanes(const Inst& loop) {
-  lanes_ = static_cast<int>(loop.imm);
-  const Block& body = loop.regions[0];
+  const Lanes range{loop};
+  lanes_ = range.width();
+  const Block& body = loop.body();
   std::map<Value, Combine> totals;
   walk(old, body, [&](Value, const Inst& inst) {
-    if (inst.op == Op::accumulate) totals.emplace(inst.args[0], inst.combine);
+    if (inst.op == Op::accumulate) totals.emplace(VariableAccess{inst}.variable(), inst.combine);
   });
   for (const auto& [total, combine] : totals) {
     const Type type = vector_of(old.type(total).scalar);
@@ -55,10 +56,10 @@ void Vectorizer::widen_lanes(const Inst& loop) {
     b.set(variables_[total], b.constant(type, identity_of(combine, type.scalar)));
   }
 
-  Value begin = map(loop.args[0]);
-  const Value end = map(loop.args[1]);
-  const Value together = map(loop.args[2]);
-  streams_ = loop.args.size() > 3 ? map(loop.args[3]) : Value{};
+  Value begin = map(range.begin());
+  const Value end = map(range.end());
+  const Value together = map(range.in_lockstep());
+  streams_ = range.bypasses_caches() ? map(range.bypasses_caches()) : Value{};
   const Type index = b.type(begin);
   const Value width = b.integer(index, lanes_);
   const int aligned = std::min(low_zeros(out, begin), low_zeros(out, end));
@@ -89,14 +90,14 @@ void Vectorizer::emit_groups(const Inst& loop, Value begin, Value end, Value ste
   // A single group needs no loop, and its index and masks are then constants.
   const bool is_single = out.integer(begin) && out.is_integer(b.le(b.sub(end, begin), step), 1);
   const Value first = is_single ? begin : b.open({index})[0];
-  bind(loop.regions[0].params[0], first);
+  bind(Lanes{loop}.index(), first);
   Value mask = b.integer(vector_of(Scalar::u1), 1);
   if (masked) {
     const Scalar length = integer_type(bit_width(index), false);
     const Value count = b.min(b.cast(length, b.sub(end, first)), b.cast(length, step));
     mask = b.lt(iota(Scalar::i32, 1), splat(b.cast(Scalar::i32, count)));
   }
-  run_under(mask, loop.regions[0]);
+  run_under(mask, loop.body());
   if (!is_single) b.for_({begin, end, step}, b.close({b.boolean(true)}));
 }
 
@@ -106,8 +107,8 @@ void Vectorizer::run_under(Value mask, const Block& block) {
   mask_ = outer;
 }
 
-Values Vectorizer::run_arm(Value mask, const Inst& branch, std::size_t arm) {
-  const Block& block = branch.regions[arm];
+Values Vectorizer::run_arm(Value mask, const Inst& branch, bool holds) {
+  const Block& block = If{branch}.arm(holds);
   run_under(mask, block);
   Values yields;
   for (std::size_t i = 0; i < branch.results.size(); ++i) {
@@ -117,24 +118,26 @@ Values Vectorizer::run_arm(Value mask, const Inst& branch, std::size_t arm) {
 }
 
 void Vectorizer::widen_if(const Inst& branch) {
-  if (shapes_[branch.args[0]].is_uniform()) {
-    bind(branch.results, b.if_(
-                             map(branch.args[0]), [&] { return run_arm(mask_, branch, 0); },
-                             [&] { return run_arm(mask_, branch, 1); }, branch.flags));
+  if (shapes_[If{branch}.condition()].is_uniform()) {
+    bind(branch.results,
+         b.if_(
+             map(If{branch}.condition()), [&] { return run_arm(mask_, branch, true); },
+             [&] { return run_arm(mask_, branch, false); }, branch.flags));
     return;
   }
-  const Value condition = wide(branch.args[0]);
+  const Value condition = wide(If{branch}.condition());
   const auto shaped_type = [&](Value v) {
     return shapes_[v].varying ? vector_of(old.type(v).scalar) : old.type(v);
   };
   // An arm's results take the place of `otherwise`'s in its own lanes.
-  const auto run = [&](std::size_t arm, const Values& otherwise) {
-    const Value mask = b.bit_and(mask_, arm == 0 ? condition : b.bit_not(condition));
+  const auto run = [&](bool holds, const Values& otherwise) {
+    const Block& arm = If{branch}.arm(holds);
+    const Value mask = b.bit_and(mask_, holds ? condition : b.bit_not(condition));
     Values yields;
     const auto blended = [&] {
-      yields = run_arm(mask, branch, arm);
+      yields = run_arm(mask, branch, holds);
       for (std::size_t i = 0; i < yields.size(); ++i) {
-        const bool is_undefined = old[branch.regions[arm].yields[i]].op == Op::undef;
+        const bool is_undefined = old[arm.yields[i]].op == Op::undef;
         if (is_undefined) {
           yields[i] = otherwise[i];
         } else if (b.type(yields[i]).is_vector()) {
@@ -143,8 +146,8 @@ void Vectorizer::widen_if(const Inst& branch) {
       }
       return yields;
     };
-    const std::uint8_t flags = arm == 0 ? branch.flags : 0;
-    if (flags == 0 && analysis::is_cheap_and_pure(old, branch.regions[arm], kUncheckedArm)) {
+    const std::uint8_t flags = holds ? branch.flags : 0;
+    if (flags == 0 && analysis::is_cheap_and_pure(old, arm, kUncheckedArm)) {
       return blended();
     }
     const Values merged = b.if_(any(mask), blended, [&] { return otherwise; }, flags);
@@ -155,44 +158,43 @@ void Vectorizer::widen_if(const Inst& branch) {
   };
   Values results;
   for (const Value result : branch.results) results.push_back(b.undef(shaped_type(result)));
-  const std::size_t first = branch.regions[0].body.empty() ? 0 : 1;
-  bind(branch.results, run(1 - first, run(first, results)));
+  const bool first = If{branch}.then().body.empty();
+  bind(branch.results, run(!first, run(first, results)));
 }
 
 void Vectorizer::widen_loop(Value v) {
   const Inst& loop = old[v];
-  const Block& body = loop.regions[0];
-  const std::size_t bounds = loop.args.size() - loop.results.size();
+  const Block& body = loop.body();
+  const Loop source{loop};
   if (shapes_.diverges(loop)) {
     if (loop.op == Op::while_) {
       bind(loop.results, widen_divergent_loop(loop, mask_));
       return;
     }
-    const Value entering = b.bit_and(mask_, b.lt(wide(loop.args[0]), wide(loop.args[1])));
+    const Value entering = b.bit_and(mask_, b.lt(wide(For{loop}.begin()), wide(For{loop}.end())));
     const auto initial = [&] {
       Values values;
-      for (std::size_t i = bounds; i < loop.args.size(); ++i) values.push_back(wide(loop.args[i]));
+      for (const Value first : source.initial()) values.push_back(wide(first));
       return values;
     };
     bind(loop.results,
          b.if_(any(entering), [&] { return widen_divergent_loop(loop, entering); }, initial));
     return;
   }
-  Inst result{.op = loop.op,
-              .args = map(Values(loop.args.begin(), loop.args.end() - std::ssize(loop.results)))};
-  const Values carried(body.params.end() - std::ssize(loop.results), body.params.end());
+  Inst result{.op = loop.op, .args = map(source.bounds())};
+  const ValueSpan carried = source.carried();
   Values initial;
   for (std::size_t i = 0; i < carried.size(); ++i) {
-    initial.push_back(shaped_as(carried[i], loop.args[bounds + i]));
+    initial.push_back(shaped_as(carried[i], source.initial()[i]));
   }
   result.args.insert(result.args.end(), initial.begin(), initial.end());
   std::vector<Type> types = b.types(initial);
-  if (loop.op == Op::for_) types.insert(types.begin(), old.type(body.params[0]));
+  if (loop.op == Op::for_) types.insert(types.begin(), old.type(For{loop}.index()));
   bind(body.params, b.open(types));
   run_under(mask_, body);
-  Values yields = {map(body.yields[0])};
+  Values yields = {map(source.continues())};
   for (std::size_t i = 0; i < carried.size(); ++i) {
-    yields.push_back(shaped_as(carried[i], body.yields[i + 1]));
+    yields.push_back(shaped_as(carried[i], source.next()[i]));
   }
   result.regions.push_back(b.close(yields));
   const Values results = b.emit(std::move(result), b.types(initial));
@@ -206,20 +208,20 @@ void Vectorizer::widen_loop(Value v) {
 // The new loop carries the old parameters, the mask, and a vector for each used result whose
 // parameter is not one: each lane's value from when it left.
 Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
-  const Block& body = loop.regions[0];
+  const Block& body = loop.body();
   const std::size_t counters = body.params.size() - loop.results.size();
-  const std::size_t bounds = loop.args.size() - loop.results.size();
+  const Loop source{loop};
   Values initial;
-  if (counters != 0) initial.push_back(shaped_as(body.params[0], loop.args[0]));
+  if (counters != 0) initial.push_back(shaped_as(For{loop}.index(), For{loop}.begin()));
   for (std::size_t i = 0; i < loop.results.size(); ++i) {
-    initial.push_back(shaped_as(body.params[counters + i], loop.args[bounds + i]));
+    initial.push_back(shaped_as(source.carried()[i], source.initial()[i]));
   }
   initial.push_back(entering);
   std::vector<std::size_t> kept_in;
   for (std::size_t i = 0; i < loop.results.size(); ++i) {
-    const bool apart = uses_[loop.results[i]] != 0 && !shapes_[body.params[counters + i]].varying;
+    const bool apart = uses_[loop.results[i]] != 0 && !shapes_[source.carried()[i]].varying;
     kept_in.push_back(apart ? initial.size() : counters + i);
-    if (apart) initial.push_back(wide(loop.args[bounds + i]));
+    if (apart) initial.push_back(wide(source.initial()[i]));
   }
 
   const Values state = b.open(b.types(initial));
@@ -228,18 +230,19 @@ Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
   run_under(mask, body);
   Values next = state;
   for (std::size_t i = 0; i < loop.results.size(); ++i) {
-    next[counters + i] = shaped_as(body.params[counters + i], body.yields[i + 1]);
+    next[counters + i] = shaped_as(source.carried()[i], source.next()[i]);
     if (uses_[loop.results[i]] == 0) continue;
-    next[kept_in[i]] = blend(mask, wide(body.yields[i + 1]), state[kept_in[i]]);
+    next[kept_in[i]] = blend(mask, wide(source.next()[i]), state[kept_in[i]]);
   }
-  Value staying = b.bit_and(mask, wide(body.yields[0]));
+  Value staying = b.bit_and(mask, wide(source.continues()));
   if (counters != 0) {
-    const Value counter = body.params[0];
-    next[0] = b.add(state[0], shaped_as(counter, loop.args[2]));
+    const Value counter = For{loop}.index();
+    const Value end = For{loop}.end();
+    next[0] = b.add(state[0], shaped_as(counter, For{loop}.step()));
     bind(counter, next[0]);
-    const bool uniform = shapes_[counter].is_uniform() && shapes_[loop.args[1]].is_uniform();
-    staying = b.bit_and(staying, uniform ? splat(b.lt(next[0], map(loop.args[1])))
-                                         : b.lt(wide(counter), wide(loop.args[1])));
+    const bool uniform = shapes_[counter].is_uniform() && shapes_[end].is_uniform();
+    staying = b.bit_and(staying,
+                        uniform ? splat(b.lt(next[0], map(end))) : b.lt(wide(counter), wide(end)));
   }
   next[body.params.size()] = staying;
   next.insert(next.begin(), any(staying));
@@ -255,9 +258,9 @@ Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
 }
 
 void Vectorizer::widen_exclusive(const Inst& exclusive) {
-  const Block& body = exclusive.regions[0];
+  const Block& body = exclusive.body();
   const Value lane = iota(Scalar::i32, 1);
-  const Value key = b.select(mask_, wide(exclusive.args[0]), b.bit_not(lane));
+  const Value key = b.select(mask_, wide(Exclusive{exclusive}.key()), b.bit_not(lane));
   Value repeated = b.integer(vector_of(Scalar::u1), 0);
   for (int by = 1; by <= lanes_ / 2; ++by)
     repeated = b.bit_or(repeated, b.eq(key, rotate(key, by)));

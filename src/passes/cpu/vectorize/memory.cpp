@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
 #include "passes/emit/remarks.h"
 
@@ -24,8 +25,8 @@ Values Vectorizer::emit_access(const Inst& access, Value offset, std::int64_t st
   Inst vector{.op = b.type(offset).is_vector() ? irregular : linear,
               .flags = flags,
               .imm = access.imm,
-              .args = {offset, map(access.args[1]), b.i32(stride), mask_}};
-  for (std::size_t i = 2; i < access.args.size(); ++i) vector.args.push_back(wide(access.args[i]));
+              .args = {offset, map(OffsetAccess{access}.displacement()), b.i32(stride), mask_}};
+  for (const Value value : OffsetAccess{access}.values()) vector.args.push_back(wide(value));
   const Type element = vector_of(old.array_of(access).element);
   return b.emit(std::move(vector), std::vector(access.results.size(), element));
 }
@@ -37,8 +38,8 @@ void Vectorizer::widen_access(Value v) {
     return;
   }
   if (widen_streamed_write(access)) return;
-  const analysis::Shape shape = shapes_[access.args[0]];
-  const Value offset = map(access.args[0]);
+  const analysis::Shape shape = shapes_[OffsetAccess{access}.offset()];
+  const Value offset = map(OffsetAccess{access}.offset());
   const bool is_near =
       shape.stride >= -kLargestInterleaving && shape.stride <= kLargestInterleaving;
   if (!is_near || (shape.varying && shape.stride <= 0)) {
@@ -69,18 +70,19 @@ void Vectorizer::widen_access(Value v) {
 bool Vectorizer::widen_streamed_write(const Inst& write) {
   constexpr std::int64_t kLineBytes = 64;
   constexpr std::int64_t kNarrowest = 16;
-  const std::int64_t count = std::ssize(write.args) - 2;
+  const OffsetAccess target{write};
+  const std::int64_t count = std::ssize(target.values());
   const Array& array = old.array_of(write);
   const std::int64_t size = byte_size(array.element);
   const std::int64_t column = size * lanes_;
   if ((write.flags & Streaming) == 0 || !streams_ || column < kNarrowest ||
-      shapes_[write.args[0]] != analysis::Shape{count, false}) {
+      shapes_[target.offset()] != analysis::Shape{count, false}) {
     return false;
   }
   note(Remark::Kind::streamed, write);
-  const Value offset = map(write.args[0]);
+  const Value offset = map(target.offset());
   const Value first = b.add(b.cast(Scalar::i64, offset),
-                            b.i64(array.offset + old.integer(write.args[1]).value_or(0)));
+                            b.i64(array.offset + old.integer(target.displacement()).value_or(0)));
   const Value address = b.add(b.arg(Scalar::i64, array.slot), b.mul(first, b.i64(size)));
   const Value is_aligned =
       b.eq(b.bit_and(address, b.i64(std::min(column, kLineBytes) - 1)), b.i64(0));
@@ -99,20 +101,22 @@ bool Vectorizer::widen_streamed_write(const Inst& write) {
 // Lanes that take slots from one counter share one update, and are numbered in order.
 bool Vectorizer::widen_counter(Value v) {
   const Inst& update = old[v];
+  const OffsetAccess target{update};
   const Scalar type = old.array_of(update).element;
-  if (update.combine != Combine::add || !is_integer(type) || update.args.size() != 3 ||
-      !shapes_[update.args[0]].is_uniform()) {
+  if (update.combine != Combine::add || !is_integer(type) || target.count() != 1 ||
+      !shapes_[target.offset()].is_uniform()) {
     return false;
   }
   const Value zero = b.integer(vector_of(type), 0);
-  const Value amounts = b.select(mask_, wide(update.args[2]), zero);
+  const Value amounts = b.select(mask_, wide(target.values()[0]), zero);
   Value so_far = amounts;
   for (int by = 1; by < lanes_; by *= 2) {
     const Value has_source = b.le(b.integer(vector_of(Scalar::i32), by), iota(Scalar::i32, 1));
     so_far = b.add(so_far, b.select(has_source, rotate(so_far, lanes_ - by), zero));
   }
   Inst shared = mapped(v);
-  shared.args[2] = b.emit({.op = Op::extract, .type = type, .args = {so_far, b.i32(lanes_ - 1)}});
+  OffsetAccess{shared}.values()[0] =
+      b.emit({.op = Op::extract, .type = type, .args = {so_far, b.i32(lanes_ - 1)}});
   const Value before = b.emit(std::move(shared), {type})[0];
   bind(update.results, {b.add(splat(before), b.sub(so_far, amounts))});
   return true;
@@ -121,18 +125,20 @@ bool Vectorizer::widen_counter(Value v) {
 // Lanes that update one element, and want nothing back, combine their operands first.
 bool Vectorizer::widen_common_update(Value v) {
   const Inst& update = old[v];
+  const OffsetAccess target{update};
   const Scalar type = old.array_of(update).element;
-  if (!update.results.empty() || !shapes_[update.args[0]].is_uniform() || !is_float(type) ||
+  if (!update.results.empty() || !shapes_[target.offset()].is_uniform() || !is_float(type) ||
       (update.flags & (Fast | Ordered)) != Fast) {
     return false;
   }
   const Value nothing = b.constant(vector_of(type), identity_of(update.combine, type));
   Inst shared = mapped(v);
-  for (std::size_t k = 2; k < update.args.size(); ++k) {
-    shared.args[k] = b.emit({.op = Op::reduce,
-                             .type = type,
-                             .combine = update.combine,
-                             .args = {b.select(mask_, wide(update.args[k]), nothing)}});
+  for (std::size_t k = 0; k < target.count(); ++k) {
+    OffsetAccess{shared}.values()[k] =
+        b.emit({.op = Op::reduce,
+                .type = type,
+                .combine = update.combine,
+                .args = {b.select(mask_, wide(target.values()[k]), nothing)}});
   }
   b.emit(std::move(shared));
   return true;
@@ -140,33 +146,35 @@ bool Vectorizer::widen_common_update(Value v) {
 
 // No other thread reaches the elements, and no two lanes reach the same one.
 bool Vectorizer::widen_spread_update(const Inst& update) {
-  const analysis::Shape shape = shapes_[update.args[0]];
-  const std::size_t count = update.args.size() - 2;
+  const OffsetAccess target{update};
+  const analysis::Shape shape = shapes_[target.offset()];
+  const std::size_t count = target.count();
   if ((update.flags & Plain) == 0 || !update.results.empty() || shape.varying ||
       std::abs(shape.stride) < static_cast<std::int64_t>(count) ||
       std::abs(shape.stride) > kLargestInterleaving) {
     return false;
   }
   const Type type = vector_of(old.array_of(update).element);
-  Inst access{.op = Op::vread,
-              .imm = update.imm,
-              .args = {map(update.args[0]), map(update.args[1]), b.i32(shape.stride), mask_}};
+  Inst access{
+      .op = Op::vread,
+      .imm = update.imm,
+      .args = {map(target.offset()), map(target.displacement()), b.i32(shape.stride), mask_}};
   const Values before = b.emit(access, std::vector(count, type));
   access.op = Op::vwrite;
   for (std::size_t k = 0; k < count; ++k) {
     access.args.push_back(b.emit({.op = op_of(update.combine),
                                   .type = type,
                                   .flags = static_cast<std::uint8_t>(update.flags & Fast),
-                                  .args = {before[k], wide(update.args[2 + k])}}));
+                                  .args = {before[k], wide(target.values()[k])}}));
   }
   b.emit(std::move(access));
   return true;
 }
 
 void Vectorizer::widen_variable_access(Value v) {
-  const Inst& access = old[v];
-  const Value var = access.args[0];
-  const bool same_index = shapes_[access.args[1]].is_uniform();
+  const VariableAccess access{old[v]};
+  const Value var = access.variable();
+  const bool same_index = shapes_[access.index()].is_uniform();
   if (!shapes_[var].varying) {
     if (same_index) {
       copy(v);
@@ -177,21 +185,21 @@ void Vectorizer::widen_variable_access(Value v) {
   }
   Value& vector = variables_[var];
   if (!vector) vector = b.variable(vector_of(old.type(var).scalar), old[var].imm);
-  const Value index = same_index ? map(access.args[1]) : wide(access.args[1]);
-  if (access.op == Op::get) {
+  const Value index = same_index ? map(access.index()) : wide(access.index());
+  if (old[v].op == Op::get) {
     bind(v, b.get(vector, index));
   } else {
-    b.emit({.op = Op::set, .args = {vector, index, wide(access.args[2]), mask_}});
+    b.emit({.op = Op::set, .args = {vector, index, wide(access.value()), mask_}});
   }
 }
 
 void Vectorizer::widen_accumulate(const Inst& inst) {
-  const Value total = variables_.at(inst.args[0]);
+  const Value total = variables_.at(VariableAccess{inst}.variable());
   const Type type = b.type(total);
   const Value nothing = b.constant(type, identity_of(inst.combine, type.scalar));
   b.emit({.op = Op::accumulate,
           .combine = inst.combine,
-          .args = {total, b.select(mask_, wide(inst.args[1]), nothing)}});
+          .args = {total, b.select(mask_, wide(VariableAccess{inst}.value()), nothing)}});
 }
 
 }  // namespace ly::passes

@@ -1,4 +1,5 @@
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
 #include "passes/passes.h"
 
@@ -17,7 +18,7 @@ void Vectorizer::rewrite(Value v) {
   } else if (inst.op == Op::lanes) {
     widen_lanes(inst);
   } else if (inst.op == Op::in_order) {
-    rewrite_body(inst.regions[0]);
+    rewrite_body(inst.body());
   } else {
     copy(v);
   }
@@ -95,9 +96,10 @@ bool Vectorizer::keeps_outside(Value mask, Value chosen, Value rest, int depth) 
            keeps_outside(mask, arms->second.second, rest, depth + 1);
   }
   if (out[chosen].op != Op::select) return false;
-  Value part = out[chosen].args[0];
-  while (part != mask && out[part].op == Op::bit_and) part = out[part].args[0];
-  return part == mask && keeps_outside(mask, out[chosen].args[2], rest, depth + 1);
+  const Select select{out[chosen]};
+  Value part = select.condition();
+  while (part != mask && out[part].op == Op::bit_and) part = Binary{out[part]}.lhs();
+  return part == mask && keeps_outside(mask, select.if_false(), rest, depth + 1);
 }
 
 Value Vectorizer::rotate(Value vector, int by) {

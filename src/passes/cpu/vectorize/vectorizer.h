@@ -43,7 +43,7 @@ class Vectorizer : public ir::Rewriter {
   void widen_lanes(const ir::Inst& loop);
   void emit_groups(const ir::Inst& loop, Value begin, Value end, Value step, bool masked);
   void run_under(Value mask, const ir::Block& block);
-  Values run_arm(Value mask, const ir::Inst& branch, std::size_t arm);
+  Values run_arm(Value mask, const ir::Inst& branch, bool holds);
   void widen_if(const ir::Inst& branch);
   void widen_loop(Value v);
   Values widen_divergent_loop(const ir::Inst& loop, Value entering);
