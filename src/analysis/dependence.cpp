@@ -144,7 +144,7 @@ class PairTest {
 
   /// The two sides of a shared guard that says they are equal, the invariant one second.
   std::optional<std::pair<Value, Value>> equation(const Guard& guard, bool& asserted) const {
-    const Inst& compare = loop_.facts.kernel[guard.condition];
+    const Inst& compare = loop_.facts.kernel[guard.comparison];
     asserted = (compare.op == Op::eq) == guard.holds;
     const Binary sides{compare};
     if (loop_.is_invariant(sides.rhs())) return std::pair{sides.lhs(), sides.rhs()};

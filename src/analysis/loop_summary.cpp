@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "analysis/cost.h"
 #include "ir/views.h"
@@ -15,17 +14,11 @@ namespace {
 
 constexpr std::size_t kMostGuards = 16;
 
-void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<Guard>& guards,
-                int depth = 0) {
-  const Inst& inst = kernel[condition];
-  if (guards.size() >= kMostGuards || depth > 8) return;
-  if (inst.op == Op::bit_not) {
-    add_guards(kernel, Unary{inst}.operand(), !holds, guards, depth + 1);
-  } else if (inst.op == (holds ? Op::bit_and : Op::bit_or)) {
-    for (const Value part : inst.args) add_guards(kernel, part, holds, guards, depth + 1);
-  } else if (inst.op == Op::eq || inst.op == Op::ne) {
-    guards.push_back({condition, holds});
-  }
+void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<Guard>& guards) {
+  for_each_guard(kernel, condition, holds, [&](Guard guard) {
+    const Op op = kernel[guard.comparison].op;
+    if ((op == Op::eq || op == Op::ne) && guards.size() < kMostGuards) guards.push_back(guard);
+  });
 }
 
 }  // namespace
@@ -44,7 +37,7 @@ LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
     identity = cell.results;
     for (std::size_t k = 0; k < identity.size(); ++k) {
       const CellAxis axis(cell, k);
-      ranges_[identity[k]] = {Polynomial(), facts.expand(axis.extent) - Polynomial(1)};
+      ranges_[identity[k]] = {Polynomial(), facts.indices.polynomial(axis.extent) - Polynomial(1)};
       cell_parts_[identity[k]] = {axis.tile, axis.place};
     }
   }
@@ -71,25 +64,26 @@ bool LoopSummary::is_in_inner_loop(Value v) const {
 
 void LoopSummary::add_counter(Value counter, Value begin, Value end) {
   if (!is_invariant(begin) || !is_invariant(end)) return;
-  ranges_[counter] = {facts.expand(begin), facts.expand(end) - Polynomial(1)};
+  ranges_[counter] = {facts.indices.polynomial(begin),
+                      facts.indices.polynomial(end) - Polynomial(1)};
 }
 
 bool LoopSummary::find_range(Value v) {
   if (ranges_.contains(v)) return true;
   const Kernel& k = facts.kernel;
   const Inst& inst = k[v];
-  std::int64_t high = -1;
-  if (inst.op == Op::mod) high = std::max<std::int64_t>(k.integer(inst.args[1]).value_or(0), 0) - 1;
-  if (inst.op == Op::bit_and) high = k.integer(inst.args[1]).value_or(-1);
-  if (inst.op == Op::cast && k.type(inst.args[0]) == Scalar::u1) high = 1;
-  if (high < 0 || high > INT32_MAX) return false;
-  ranges_[v] = {Polynomial(), Polynomial(high)};
+  const bool is_flag = inst.op == Op::cast && k.type(Unary{inst}.operand()) == Scalar::u1;
+  if (inst.op != Op::mod && inst.op != Op::bit_and && !is_flag) return false;
+  const Interval range = facts.indices.range(v);
+  if (!Interval{0, INT32_MAX}.covers(range)) return false;
+  ranges_[v] = {Polynomial(static_cast<std::int64_t>(range.low)),
+                Polynomial(static_cast<std::int64_t>(range.high))};
   return true;
 }
 
 std::optional<IndexForm> LoopSummary::form_of(Value index) {
   IndexForm form;
-  for (const auto& [all_factors, coefficient] : facts.expand(index).terms()) {
+  for (const auto& [all_factors, coefficient] : facts.indices.polynomial(index).terms()) {
     Values factors;
     Values changing;
     for (const Value v : all_factors) (is_invariant(v) ? factors : changing).push_back(v);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/effects.h"
-#include "analysis/polynomial.h"
+#include "analysis/indices.h"
 #include "analysis/positions.h"
 #include "ir/kernel.h"
 
@@ -19,13 +19,13 @@ struct Facts {
         positions(kernel),
         effects(kernel),
         uses(count_uses(kernel)),
-        expand(kernel) {}
+        indices(kernel) {}
 
   const ir::Kernel& kernel;
   Positions positions;
   EffectTable effects;
   ir::ValueMap<std::uint32_t> uses;
-  IndexExpander expand;
+  IndexAnalysis indices;
 };
 
 /// The least and the greatest value of an integer, in values that the loop does not change.
@@ -43,20 +43,12 @@ struct IndexForm {
   bool operator==(const IndexForm&) const = default;
 };
 
-/// A condition that holds wherever an access runs.
-struct Guard {
-  ir::Value condition;
-  bool holds = true;
-
-  auto operator<=>(const Guard&) const = default;
-};
-
 /// An element access, or a `print`, in a loop's body.
 struct Site {
   ir::Value value;
   ir::Values indices;
   std::vector<std::optional<IndexForm>> forms;  ///< Empty where an index has no such form.
-  std::vector<Guard> guards;
+  std::vector<Guard> guards;  ///< The equations and inequations around it, within the loop.
   bool writes = false;
   bool in_inner_loop = false;
   bool in_ragged_loop = false;  ///< One whose length comes from memory, as a neighbour list's does.

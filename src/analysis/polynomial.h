@@ -33,20 +33,4 @@ class Polynomial {
   Terms terms_;
 };
 
-/// Reads index arithmetic as polynomials, assuming that it does not overflow. What is not a sum or
-/// a product, or grows too large, stays a factor.
-class IndexExpander {
- public:
-  explicit IndexExpander(const ir::Kernel& kernel) : kernel_(kernel) {}
-
-  const Polynomial& operator()(ir::Value v) { return expand(v, 0); }
-
- private:
-  const Polynomial& expand(ir::Value v, int depth);
-  std::optional<Polynomial> expand_operation(const ir::Inst& inst, int depth);
-
-  const ir::Kernel& kernel_;
-  std::map<ir::Value, Polynomial> known_;
-};
-
 }  // namespace ly::analysis

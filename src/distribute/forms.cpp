@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <vector>
+
+#include "ir/views.h"
 
 namespace ly::distribute {
 namespace {
@@ -14,34 +15,10 @@ constexpr int kDeepestExpression = 100;
 /// Sums and products of two numbers below this cannot overflow.
 constexpr std::int64_t kLargestNumber = std::int64_t{1} << 31;
 
-bool is_index_type(ir::Type type) { return type == Scalar::i32 || type == Scalar::i64; }
-
 bool is_modest(const Form& form) {
   const auto fits = [](std::int64_t n) { return -kLargestNumber < n && n < kLargestNumber; };
   return fits(form.constant) &&
          std::ranges::all_of(form.terms, [&](const auto& term) { return fits(term.second); });
-}
-
-/// The form of an operation that keeps its operands' terms apart.
-std::optional<Form> linear(const ir::Kernel& kernel, const ir::Inst& inst,
-                           const std::vector<Form>& x) {
-  if (!is_index_type(inst.type)) return std::nullopt;
-  switch (inst.op) {
-    case Op::add: return x[0].plus(x[1]);
-    case Op::sub: return x[0].plus(x[1], -1);
-    case Op::neg: return Form{}.plus(x[0], -1);
-    case Op::mul:
-      if (x[0].terms.empty()) return Form{}.plus(x[1], x[0].constant);
-      if (x[1].terms.empty()) return Form{}.plus(x[0], x[1].constant);
-      return std::nullopt;
-    case Op::shl:
-      if (!x[1].terms.empty() || x[1].constant < 0 || x[1].constant > 30) return std::nullopt;
-      return Form{}.plus(x[0], std::int64_t{1} << x[1].constant);
-    case Op::cast:
-      if (kernel.type(inst.args[0]) == Scalar::i32) return x[0];
-      return std::nullopt;
-    default: return std::nullopt;
-  }
 }
 
 }  // namespace
@@ -56,51 +33,61 @@ Form Form::plus(const Form& other, std::int64_t factor) const {
   return sum;
 }
 
+Forms::Forms(const Outline& outline)
+    : outline_(outline),
+      kernel_(outline.kernel),
+      indices_(kernel_, {.resolve = [this](Value v) { return resolved(v); }, .max_degree = 1}) {}
+
 Value Forms::resolved(Value v) const {
-  while (kernel_[v].op == Op::get && kernel_.integer(kernel_[v].args[1])) {
+  while (kernel_[v].op == Op::get) {
+    const Value index = ir::VariableAccess{kernel_[v]}.index();
+    if (!kernel_.integer(index)) break;
     const ir::Values& writes = outline_.store_of(v).writes;
     if (writes.size() != 1 || !outline_.precedes(writes[0], v)) break;
-    const ir::Inst& write = kernel_[writes[0]];
+    const ir::VariableAccess write{kernel_[writes[0]]};
     const bool is_same_pass = outline_.is_within(outline_.loop_of(v), outline_.loop_of(writes[0]));
-    if (write.op != Op::set || write.args[1] != kernel_[v].args[1] || !is_same_pass) break;
-    v = write.args[2];
+    if (kernel_[writes[0]].op != Op::set || write.index() != index || !is_same_pass) break;
+    v = write.value();
   }
   return v;
 }
 
 std::optional<Form> Forms::expand(Value v, int depth) {
-  v = resolved(v);
-  const ir::Inst& inst = kernel_[v];
-  if (const auto number = kernel_.integer(v); number && is_index_type(inst.type)) {
-    if (Form form{{}, *number}; is_modest(form)) return form;
+  Form form;
+  for (const auto& [factors, coefficient] : indices_.polynomial(v).terms()) {
+    if (factors.empty()) {
+      form.constant = coefficient;
+    } else if (is_term(factors[0], depth)) {
+      form.terms[factors[0]] = coefficient;
+    } else {
+      return std::nullopt;
+    }
   }
-  const bool is_index = inst.op == Op::param && outline_.parent(v);
-  if (is_index || inst.op == Op::arg || inst.op == Op::constant) return Form{{{v, 1}}};
-  if (!ir::has(inst.op, ir::Pure) || depth > kDeepestExpression) return std::nullopt;
-  if (const auto found = known_.find(v); found != known_.end()) return found->second;
-  return known_[v] = expand_operation(v, depth);
+  if (is_modest(form)) return form;
+  v = resolved(v);
+  return is_term(v, depth) ? std::optional(Form{{{v, 1}}}) : std::nullopt;
 }
 
-std::optional<Form> Forms::expand_operation(Value v, int depth) {
-  std::vector<Form> operands;
-  for (const Value arg : kernel_[v].args) {
-    std::optional<Form> operand = expand(arg, depth + 1);
-    if (!operand) return std::nullopt;
-    operands.push_back(std::move(*operand));
-  }
-  if (auto form = linear(kernel_, kernel_[v], operands); form && is_modest(*form)) return form;
+bool Forms::is_term(Value v, int depth) {
+  const ir::Inst& inst = kernel_[v];
+  const bool is_index = inst.op == Op::param && outline_.parent(v);
+  if (is_index || inst.op == Op::arg || inst.op == Op::constant) return true;
+  if (!ir::has(inst.op, ir::Pure) || depth > kDeepestExpression) return false;
+  if (const auto found = are_terms_.find(v); found != are_terms_.end()) return found->second;
   Value innermost;
-  for (const Form& operand : operands) {
-    for (const auto& term : operand.terms) {
+  for (const Value arg : inst.args) {
+    const std::optional<Form> operand = expand(arg, depth + 1);
+    if (!operand) return are_terms_[v] = false;
+    for (const auto& term : operand->terms) {
       if (outline_.is_within(loop_of(term.first), innermost)) innermost = loop_of(term.first);
     }
   }
   loops_[v] = innermost;
-  return Form{{{v, 1}}};
+  return are_terms_[v] = true;
 }
 
 std::optional<Form> Forms::index_of(Value access, std::size_t axis) {
-  std::optional<Form> form = of(kernel_[access].args[axis]);
+  std::optional<Form> form = of(ir::ElementAccess{kernel_[access]}.index(axis));
   const auto& axes = outline_.field_of(access)->subdomain.axes;
   if (!form || axis >= axes.size() || !axes[axis].is_periodic) return form;
   const std::int64_t period = axes[axis].extent;
@@ -108,9 +95,9 @@ std::optional<Form> Forms::index_of(Value access, std::size_t axis) {
     const ir::Inst& inst = kernel_[form->terms.begin()->first];
     const bool is_mask = inst.op == Op::bit_and && (period & (period - 1)) == 0;
     if (inst.op != Op::mod && !is_mask) break;
-    if (!kernel_.is_integer(resolved(inst.args[1]), is_mask ? period - 1 : period)) break;
+    if (!kernel_.is_integer(resolved(ir::Binary{inst}.rhs()), is_mask ? period - 1 : period)) break;
     const std::int64_t added = form->constant;
-    form = of(inst.args[0]);
+    form = of(ir::Binary{inst}.lhs());
     if (form) form->constant += added;
   }
   if (form) {
@@ -135,11 +122,11 @@ bool Forms::is_fixed_in(const Form& form, Value loop) const {
 std::pair<std::optional<Form>, std::optional<Form>> Forms::range_of(Value index) {
   // The bounds of a loop over this rank's cells say nothing of the other ranks.
   if (kernel_[index].op != Op::param || outline_.is_placed_by_hand(index)) return {};
-  const ir::Values& bounds = kernel_[outline_.parent(index)].args;
+  const ir::CountedLoop loop{kernel_[outline_.parent(index)]};
   const auto axis = static_cast<std::size_t>(kernel_[index].imm);
-  std::optional<Form> last = of(bounds[2 * axis + 1]);
+  std::optional<Form> last = of(loop.end(axis));
   if (last) --last->constant;
-  return {of(bounds[2 * axis]), last};
+  return {of(loop.begin(axis)), last};
 }
 
 std::optional<Form> Forms::extreme(const Form& form, bool is_greatest) {

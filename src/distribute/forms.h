@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/indices.h"
 #include "distribute/outline.h"
 
 namespace ly::distribute {
@@ -21,10 +22,10 @@ struct Form {
   auto operator<=>(const Form&) const = default;
 };
 
-/// Reads index arithmetic as forms, assuming that it does not overflow.
+/// Picks out the indices whose polynomials are forms.
 class Forms {
  public:
-  explicit Forms(const Outline& outline) : outline_(outline), kernel_(outline.kernel) {}
+  explicit Forms(const Outline& outline);
 
   std::optional<Form> of(ir::Value v) { return expand(v, 0); }
   /// The index of an access on one axis of its array, apart from whole periods.
@@ -43,11 +44,12 @@ class Forms {
 
  private:
   std::optional<Form> expand(ir::Value v, int depth);
-  std::optional<Form> expand_operation(ir::Value v, int depth);
+  bool is_term(ir::Value v, int depth);
 
   const Outline& outline_;
   const ir::Kernel& kernel_;
-  std::map<ir::Value, std::optional<Form>> known_;
+  analysis::IndexAnalysis indices_;
+  std::map<ir::Value, bool> are_terms_;
   std::map<ir::Value, ir::Value> loops_;  // Of the terms that are operations.
 };
 

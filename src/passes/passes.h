@@ -30,7 +30,8 @@ void demote_short_axes(ir::Kernel& kernel);
 /// Folds, merges equal values, turns small `if`s into selects and removes dead code.
 void simplify(ir::Kernel& kernel);
 
-/// Decides the tests, clamps and remainders that the constant bounds of loops leave no doubt about.
+/// Decides the tests, clamps and remainders that the bounds of loops and the conditions around them
+/// leave no doubt about.
 void fold_ranges(ir::Kernel& kernel);
 
 /// On the pass that ends a loop, makes `undef` of each carried value that nothing reads afterwards.

@@ -39,7 +39,8 @@ class Finder {
         continue;
       }
       Link& link = links.emplace_back(Link{load.value, store->value, {}});
-      for (const Value index : load.indices) link.indices.push_back(loop_.facts.expand(index));
+      for (const Value index : load.indices)
+        link.indices.push_back(loop_.facts.indices.polynomial(index));
     }
     return links;
   }

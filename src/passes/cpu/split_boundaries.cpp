@@ -1,12 +1,15 @@
 #include <algorithm>
-#include <bit>
+#include <array>
+
 #include <limits>
 #include <map>
 #include <optional>
 
 #include "analysis/cost.h"
+#include "analysis/indices.h"
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -19,8 +22,8 @@ constexpr std::int64_t kEdge = 32;           // How far from an end a boundary t
 
 /// `index + sum of terms + a number from low to high`, where the loop changes none of the terms.
 struct Sum {
-  int indices = 0;  ///< How often the loop's index counts.
-  std::map<Value, int> terms{};
+  std::int64_t indices = 0;  ///< How often the loop's index counts.
+  std::map<Value, std::int64_t> terms{};
   std::int64_t low = 0;
   std::int64_t high = 0;
 
@@ -37,31 +40,58 @@ struct Sum {
 Sum number(std::int64_t value) { return {.low = value, .high = value}; }
 
 /// The stretch of a loop in which its clamps and wraps change nothing, and its edge tests agree.
-class Interior {
- public:
-  Interior(const Kernel& kernel, const analysis::Positions& positions, Value loop)
-      : k_(kernel), positions_(positions), loop_(loop) {
-    const Block& body = k_[loop].regions[0];
-    sums_[body.params[0]] = {.indices = 1};
-    walk(k_, body, [&](Value v, const Inst& inst) { visit(v, inst); });
-  }
-
+struct Interior {
   /// Each must be zero or more. The index counts once, with either sign.
   std::vector<Sum> conditions;
-  std::map<Value, Value> identities;
+  std::map<Value, Value> identities;  ///< What each clamp or wrap equals there.
   std::map<Value, bool> outcomes;
+};
+
+class InteriorFinder {
+ public:
+  InteriorFinder(const Kernel& kernel, const analysis::Positions& positions, Value loop)
+      : k_(kernel),
+        positions_(positions),
+        loop_(loop),
+        indices_(kernel, {.resolve = [this](Value v) { return unclamped(v); },
+                          .is_opaque = [this](Value v) { return is_invariant(v); },
+                          .max_degree = 1}) {}
+
+  Interior run() {
+    walk(k_, k_[loop_].body(), [&](Value v, const Inst& inst) { visit(v, inst); });
+    return std::move(interior_);
+  }
 
  private:
-  std::optional<Sum> sum_of(Value v) const {
-    if (k_.type(v) != Scalar::i32) return std::nullopt;
-    if (const auto constant = k_.integer(v)) return number(*constant);
-    if (!positions_.is_inside(v, loop_)) return Sum{.terms = {{v, 1}}};
-    const auto known = sums_.find(v);
-    return known == sums_.end() ? std::nullopt : std::optional(known->second);
+  bool is_invariant(Value v) const { return !positions_.is_inside(v, loop_); }
+
+  Value unclamped(Value v) const {
+    while (interior_.identities.contains(v)) v = interior_.identities.at(v);
+    return v;
+  }
+
+  std::optional<Sum> sum_of(Value v) {
+    Sum sum;
+    for (const auto& [factors, times] : indices_.polynomial(v).terms()) {
+      if (factors.empty()) {
+        sum = sum.plus(number(times));
+      } else if (factors[0] == Lanes{k_[loop_]}.index()) {
+        sum.indices = times;
+      } else if (is_invariant(factors[0])) {
+        sum.terms[factors[0]] = times;
+      } else if (const auto counter = counters_.find(factors[0]); counter != counters_.end()) {
+        const auto [first, last] = counter->second;
+        sum.low += std::min(times * first, times * last);
+        sum.high += std::max(times * first, times * last);
+      } else {
+        return std::nullopt;
+      }
+    }
+    return sum;
   }
 
   void require_order(const Sum& lesser, const Sum& greater) {
-    conditions.push_back(greater.plus(lesser, -1));
+    interior_.conditions.push_back(greater.plus(lesser, -1));
   }
 
   void require_no_overflow(const Sum& x) {
@@ -78,33 +108,29 @@ class Interior {
     const Sum margin = number(holds == (inst.op == Op::lt) ? 1 : 0);
     is_first_edge ? require_order(fixed.plus(margin), moving)
                   : require_order(moving.plus(margin), fixed);
-    outcomes[v] = holds;
+    interior_.outcomes[v] = holds;
   }
 
   void visit(Value v, const Inst& inst) {
     if (const auto trips = analysis::trip_count(k_, inst); trips && *trips <= kEdge) {
-      const auto begin = sum_of(inst.args[0]);
-      const auto end = sum_of(inst.args[1]);
-      if (begin && end)
-        sums_[inst.regions[0].params[0]] = {.low = begin->low, .high = end->low - 1};
+      const For inner{inst};
+      if (k_.type(inner.index()) != Scalar::i32) return;
+      counters_[inner.index()] = {k_.integer(inner.begin()).value_or(0),
+                                  k_.integer(inner.end()).value_or(0) - 1};
     }
-    if (!has(inst.op, Pure) || inst.args.size() != 2) return;
-    const auto x = sum_of(inst.args[0]);
-    const auto y = sum_of(inst.args[1]);
+    constexpr std::array kTests = {Op::lt, Op::le, Op::min, Op::max, Op::bit_and, Op::mod, Op::rem};
+    if (std::ranges::count(kTests, inst.op) == 0) return;
+    const Binary operands{inst};
+    if (k_.type(operands.lhs()) != Scalar::i32) return;
+    const auto x = sum_of(operands.lhs());
+    const auto y = sum_of(operands.rhs());
     if (!x || !y) return;
-    if (inst.op == Op::add || inst.op == Op::sub) {
-      const Sum sum = x->plus(*y, inst.op == Op::add ? 1 : -1);
-      const bool is_small =
-          std::max(-sum.low, sum.high) < std::int64_t{1} << 32 && sum.terms.size() <= 4;
-      if (is_small && (sum.indices == 0 || sum.indices == 1)) sums_[v] = sum;
-      return;
-    }
     const bool swapped = y->indices == 1;
     const Sum& moving = swapped ? *y : *x;
     const Sum& fixed = swapped ? *x : *y;
     // A value of the loop's own with no index in it may have wrapped, so its sum proves nothing.
-    const Value limit = inst.args[swapped ? 0 : 1];
-    if (moving.indices != 1 || fixed.indices != 0 || positions_.is_inside(limit, loop_)) return;
+    const Value limit = swapped ? operands.lhs() : operands.rhs();
+    if (moving.indices != 1 || fixed.indices != 0 || !is_invariant(limit)) return;
     const auto mask = k_.integer(limit).value_or(0);
     const bool is_mask = inst.op == Op::bit_and && mask >= kEdge && (mask & (mask + 1)) == 0;
     const bool is_wrap = !swapped && (inst.op == Op::mod || inst.op == Op::rem) &&
@@ -122,15 +148,15 @@ class Interior {
       return;
     }
     require_no_overflow(moving);
-    if (outcomes.contains(v)) return;
-    identities[v] = inst.args[swapped ? 1 : 0];
-    sums_[v] = moving;
+    if (!interior_.outcomes.contains(v)) interior_.identities[v] = operands.other(limit);
   }
 
   const Kernel& k_;
   const analysis::Positions& positions_;
   Value loop_;
-  std::map<Value, Sum> sums_;
+  analysis::IndexAnalysis indices_;
+  std::map<Value, std::pair<std::int64_t, std::int64_t>> counters_;  // Of short inner loops.
+  Interior interior_;
 };
 
 class Splitter : public Rewriter {
@@ -141,16 +167,17 @@ class Splitter : public Rewriter {
  private:
   /// The first index of the interior and the number of its whole groups of lanes.
   std::pair<Value, Value> measure(const Inst& loop, const Interior& interior) {
-    const Value begin = b.cast(Scalar::i64, map(loop.args[0]));
-    const Value end = b.max(b.cast(Scalar::i64, map(loop.args[1])), begin);
+    const Lanes range{loop};
+    const Value begin = b.cast(Scalar::i64, map(range.begin()));
+    const Value end = b.max(b.cast(Scalar::i64, map(range.end())), begin);
     // The tightest of the conditions that differ only in their constant.
-    std::map<std::pair<int, std::map<Value, int>>, std::int64_t> tightest;
+    std::map<std::pair<std::int64_t, std::map<Value, std::int64_t>>, std::int64_t> tightest;
     for (const Sum& sum : interior.conditions) {
       std::int64_t& least = tightest.try_emplace({sum.indices, sum.terms}, sum.low).first->second;
       least = std::min(least, sum.low);
     }
     Value low = begin;
-    Value high = b.select(map(loop.args[2]), end, begin);
+    Value high = b.select(map(range.in_lockstep()), end, begin);
     for (const auto& [key, least] : tightest) {
       Value rest = b.i64(least);
       for (const auto& [term, times] : key.second) {
@@ -168,9 +195,9 @@ class Splitter : public Rewriter {
   }
 
   void emit_lanes(const Inst& loop, Value shift, Values args) {
-    bind(loop.regions[0].params[0], b.add(b.open({Scalar::i32})[0], shift));
-    rewrite_body(loop.regions[0]);
-    if (loop.args.size() > args.size()) args.push_back(map(loop.args.back()));
+    bind(Lanes{loop}.index(), b.add(b.open({Scalar::i32})[0], shift));
+    rewrite_body(loop.body());
+    if (const Value bypasses = Lanes{loop}.bypasses_caches()) args.push_back(map(bypasses));
     Inst lanes{.op = Op::lanes, .imm = loop.imm, .args = std::move(args)};
     lanes.regions.push_back(b.close());
     b.emit(std::move(lanes));
@@ -178,13 +205,16 @@ class Splitter : public Rewriter {
 
   // The two edges share their code, as two passes with the interior between them.
   void split(const Inst& loop, const Interior& interior) {
-    const Values args = map(loop.args);
+    const Lanes range{loop};
+    const Value begin = map(range.begin());
+    const Value end = map(range.end());
+    const Value in_lockstep = map(range.in_lockstep());
     const auto [first, groups] = measure(loop, interior);
     const Value count = b.mul(groups, b.i32(loop.imm));
     const Value last = b.add(first, count);
     const Value is_head = b.eq(b.open({Scalar::i32})[0], b.i32(0));
     emit_lanes(loop, b.i32(0),
-               {b.select(is_head, args[0], last), b.select(is_head, first, args[1]), args[2]});
+               {b.select(is_head, begin, last), b.select(is_head, first, end), in_lockstep});
     inside_ = &interior;
     emit_lanes(
         loop, first,
@@ -215,11 +245,11 @@ void split_boundaries(Kernel& kernel) {
   const analysis::Positions positions(kernel);
   std::map<Value, Interior> interiors;
   walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
-    if (loop.op != Op::lanes || kernel.type(loop.args[0]) != Scalar::i32 ||
-        analysis::code_size(kernel, loop.regions[0]) > kLargestBody) {
+    if (loop.op != Op::lanes || kernel.type(Lanes{loop}.index()) != Scalar::i32 ||
+        analysis::code_size(kernel, loop.body()) > kLargestBody) {
       return;
     }
-    Interior interior(kernel, positions, v);
+    Interior interior = InteriorFinder(kernel, positions, v).run();
     if (!interior.identities.empty()) interiors.emplace(v, std::move(interior));
   });
   if (!interiors.empty()) kernel = Splitter(kernel, interiors).run();

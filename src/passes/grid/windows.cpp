@@ -22,7 +22,7 @@ class WindowFinder {
   std::optional<Window> of_sum(Value index, int depth) {
     if (depth > kDeepestHint) return std::nullopt;
     Window sum;
-    for (const auto& [factors, weight] : loop_.facts.expand(index).terms()) {
+    for (const auto& [factors, weight] : loop_.facts.indices.polynomial(index).terms()) {
       if (factors.size() > 1 || std::abs(weight) > (factors.empty() ? INT32_MAX : kWidestWindow)) {
         return std::nullopt;
       }
@@ -54,7 +54,9 @@ class WindowFinder {
   }
 
   std::optional<Window> of_hint(Value v, const RangeHint& hint, int depth) {
-    const auto length = (loop_.facts.expand(hint.end) - loop_.facts.expand(hint.begin)).constant();
+    const auto length =
+        (loop_.facts.indices.polynomial(hint.end) - loop_.facts.indices.polynomial(hint.begin))
+            .constant();
     std::optional<Window> window = of_sum(hint.begin, depth + 1);
     if (!window || !length || *length < 1 || *length > kWidestWindow) return std::nullopt;
     window->high += *length - 1;

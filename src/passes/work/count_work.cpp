@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
-#include "analysis/polynomial.h"
+#include "analysis/indices.h"
 #include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/work/counters.h"
@@ -112,7 +112,7 @@ bool are_disjoint(const SliceKey& a, const SliceKey& b) {
 class Planner {
  public:
   explicit Planner(const Kernel& kernel)
-      : k_(kernel), counters_(kernel), expand_(kernel), payload_(find_payload(kernel)) {}
+      : k_(kernel), counters_(kernel), indices_(kernel), payload_(find_payload(kernel)) {}
 
   Kernel run(WorkPlan& plan) {
     visit(k_.body, add_task({}));
@@ -170,7 +170,7 @@ class Planner {
   /// In a function, everything differs from call to call.
   SplitIndex split(Value index, std::size_t fixed_depth) {
     SplitIndex parts;
-    for (const auto& [factors, coefficient] : expand_(index).terms()) {
+    for (const auto& [factors, coefficient] : indices_.polynomial(index).terms()) {
       bool moves = false;
       for (const Value factor : factors) {
         if (counters_.depth_of(factor) <= fixed_depth && !function_) continue;
@@ -270,7 +270,7 @@ class Planner {
 
   const Kernel& k_;
   Counters counters_;
-  analysis::IndexExpander expand_;
+  analysis::IndexAnalysis indices_;
   ValueMap<bool> payload_;
   std::deque<TaskDraft> tasks_;
   bool has_library_operation_ = false;

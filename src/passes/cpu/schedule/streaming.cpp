@@ -78,7 +78,7 @@ Value StreamedStores::iterations_before_line(Builder& b, const MapValue& map) {
     if (!covers(site.value) || !std::ranges::all_of(site.forms, is_known_at_start)) continue;
     Value offset = b.i64(array.offset);
     for (std::size_t axis = 0; axis < array.axes.size(); ++axis) {
-      const Value index = value_of(b, loop_.facts.expand(site.indices[axis]), map);
+      const Value index = value_of(b, loop_.facts.indices.polynomial(site.indices[axis]), map);
       offset = b.add(offset, offset_along(b, array.axes[axis], index));
     }
     const Value size = b.i64(byte_size(array.element));

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "analysis/cost.h"
+#include "analysis/indices.h"
 #include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
 
@@ -15,22 +16,6 @@ namespace {
 constexpr int kUncheckedArm = 24;
 /// A straight body up to this size is emitted twice: without a mask, and with one for the tail.
 constexpr std::int64_t kLargestWithTail = 64;
-
-/// How many of an integer's low bits are certainly zero.
-int low_zeros(const Kernel& k, Value v, int depth = 0) {
-  const Inst& inst = k[v];
-  if (inst.op == Op::constant) return std::countr_zero(static_cast<Bits>(inst.imm));
-  if (depth > 6 || inst.args.empty() || !is_integer(k.type(inst.args[0]).scalar)) return 0;
-  const auto operand = [&](std::size_t i) { return low_zeros(k, inst.args[i], depth + 1); };
-  switch (inst.op) {
-    case Op::cast: return operand(0);
-    case Op::mul: return operand(0) + operand(1);
-    case Op::add:
-    case Op::sub:
-    case Op::min: return std::min(operand(0), operand(1));
-    default: return 0;
-  }
-}
 
 bool is_short_and_straight(const Kernel& k, const Block& body) {
   bool straight = true;
@@ -62,7 +47,8 @@ void Vectorizer::widen_lanes(const Inst& loop) {
   streams_ = range.bypasses_caches() ? map(range.bypasses_caches()) : Value{};
   const Type index = b.type(begin);
   const Value width = b.integer(index, lanes_);
-  const int aligned = std::min(low_zeros(out, begin), low_zeros(out, end));
+  const analysis::IndexAnalysis indices(out);
+  const int aligned = std::min(indices.low_zeros(begin), indices.low_zeros(end));
   if (out.is_integer(together, 1) && aligned >= std::countr_zero(static_cast<unsigned>(lanes_))) {
     emit_groups(loop, begin, end, width, false);
   } else {
