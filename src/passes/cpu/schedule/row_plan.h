@@ -3,9 +3,9 @@
 #include <optional>
 #include <set>
 
-#include "analysis/lane_choice.h"
+#include "passes/cpu/schedule/lane_choice.h"
+#include "passes/cpu/schedule/non_temporal.h"
 #include "passes/cpu/schedule/row.h"
-#include "passes/cpu/schedule/streaming.h"
 #include "passes/target.h"
 
 namespace ly::passes {

@@ -3,8 +3,8 @@
 #include <span>
 
 #include "analysis/cost.h"
-#include "analysis/lane_choice.h"
 #include "passes/cpu/schedule/determinism.h"
+#include "passes/cpu/schedule/lane_choice.h"
 #include "passes/cpu/schedule/lane_order.h"
 #include "passes/cpu/schedule/loop_nest.h"
 #include "passes/cpu/schedule/private_copies.h"

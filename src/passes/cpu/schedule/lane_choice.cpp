@@ -1,10 +1,10 @@
-#include "analysis/lane_choice.h"
+#include "passes/cpu/schedule/lane_choice.h"
 
 #include <algorithm>
 
 #include "analysis/cost.h"
 #include "analysis/reductions.h"
-#include "analysis/width.h"
+#include "passes/cpu/schedule/width.h"
 
 namespace ly::analysis {
 

@@ -1,4 +1,4 @@
-#include "analysis/width.h"
+#include "passes/cpu/schedule/width.h"
 
 #include <algorithm>
 #include <bit>

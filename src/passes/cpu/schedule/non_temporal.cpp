@@ -1,4 +1,4 @@
-#include "passes/cpu/schedule/streaming.h"
+#include "passes/cpu/schedule/non_temporal.h"
 
 #include <algorithm>
 #include <map>
