@@ -70,6 +70,7 @@ def test_another_process_finds_it(entries, python):
         ({"fast_math": False}, [200] * 5),
         ({"debug": True}, [200] * 5),
         ({"lanes": 4}, [200] * 5),
+        ({"schedule_seed": 1}, [200] * 5),
         ({"cpu_max_num_threads": 1}, [200] * 5),
     ],
 )

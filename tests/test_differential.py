@@ -1,4 +1,4 @@
-"""Random kernels give the reference's answer at every width and number of threads.
+"""Random kernels give the reference's answer under every schedule and instruction set.
 
 `cd tests && python -m differential.hunt FIRST END` tries other seeds.
 """
@@ -19,6 +19,7 @@ from differential.shrinker import shrink
 # Each width once, and each number of threads at least once.
 QUICK = [runner.Configuration(*pair) for pair in ((1, 1), (0, 1), (8, 1), (4, 2), (16, 5), (0, 5))]
 QUICK[1] = QUICK[1]._replace(cache_bytes=1)
+DRAWN = [each for each in runner.CONFIGURATIONS if each.schedule_seed]
 
 
 def check_seeds(seeds, configurations):
@@ -37,6 +38,19 @@ def check_seeds(seeds, configurations):
 @pytest.mark.parametrize("first", range(0, 160, 20))
 def test_random_kernels(first):
     check_seeds(range(first, first + 20), QUICK)
+
+
+@pytest.mark.parametrize("first", range(200, 280, 20))
+def test_random_kernels_under_random_schedules(first):
+    check_seeds(range(first, first + 20), [QUICK[0], *DRAWN])
+
+
+@pytest.mark.parametrize("name", ["sse4", "avx2", "avx512"])
+def test_random_kernels_with_each_instruction_set(name):
+    limited = [each for each in runner.CONFIGURATIONS if each.instruction_set == name]
+    if not limited:
+        pytest.skip(f"this processor lacks {name}")
+    check_seeds(range(300, 330), [QUICK[0], *limited])
 
 
 @pytest.mark.long

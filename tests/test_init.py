@@ -38,6 +38,7 @@ def test_every_option_takes_its_own_default():
         ({"default_ip": ti.i8}, AssertionError, "default_ip"),
         ({"log_level": "loud"}, RuntimeError, "logging level"),
         ({"lanes": 3}, ValueError, "lanes"),
+        ({"cpu_instruction_set": "mmx"}, ValueError, "cpu_instruction_set.*avx2"),
         ({"offline_cache_file_path": "a\0b"}, ValueError, "null"),
         ({"require_version": "1.7.5"}, RuntimeError, "needs Taichi 1.7.5"),
         ({"require_version": "0.9"}, RuntimeError, "needs Taichi 0.9"),

@@ -1,4 +1,5 @@
 #include "driver/program.h"
+#include "support/os/fork.h"
 
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -36,13 +37,24 @@ void bind_options(nb::module_& module) {
       .def_rw("pool_fraction", &Options::pool_fraction)
       .def_rw("max_threads", &Options::max_threads)
       .def_rw("cache_bytes", &Options::cache_bytes)
+      .def("limit_instruction_set",
+           [](Options& options, const std::string& name) {
+             const ForkDelay delay;
+             codegen::Cpu::host_with(name);  // Refuses now, and not at the first launch.
+             options.instruction_set = name;
+           })
       .def_rw("always_share", &Options::always_share)
       .def_rw("deterministic", &Options::deterministic)
       .def_rw("random_seed", &Options::random_seed)
       .def_rw("fast_math", &Options::fast_math)
       .def_rw("lanes", &Options::lanes)
+      .def_rw("schedule_seed", &Options::schedule_seed)
       .def_rw("verify", &Options::verify)
       .def_rw("show_stages", &Options::show_stages);
+  module.def("instruction_sets", [] {
+    const ForkDelay delay;
+    return codegen::host_instruction_sets();
+  });
 }
 
 void bind_tree(nb::module_& module) {

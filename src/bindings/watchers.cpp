@@ -103,7 +103,8 @@ void bind_watchers(nb::module_& module) {
       .def_ro("lane_loop", &ir::LoopReport::lane_loop)
       .def_ro("tier", &ir::LoopReport::tier)
       .def_ro("reason", &ir::LoopReport::reason)
-      .def_ro("remarks", &ir::LoopReport::remarks);
+      .def_ro("remarks", &ir::LoopReport::remarks)
+      .def_ro("schedule", &ir::LoopReport::schedule);
   nb::class_<GridLoopReport, ir::LoopReport>(module, "GridLoopReport")
       .def_ro("block_size", &GridLoopReport::block_size)
       .def_ro("shared_bytes", &GridLoopReport::shared_bytes)

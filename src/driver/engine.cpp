@@ -22,7 +22,9 @@ namespace {
 codegen::CpuOptions cpu_options(const Options& options) {
   const ForkDelay delay;  // The first call asks LLVM about the processor.
   codegen::CpuOptions cpu;
+  cpu.cpu = codegen::Cpu::host_with(options.instruction_set);
   cpu.lanes = options.lanes;
+  cpu.schedule_seed = options.schedule_seed;
   cpu.verify = options.verify;
   if (options.cache_bytes > 0) cpu.cpu.cache_bytes = options.cache_bytes;
   if (options.backend == Backend::cc) cpu.c_compiler = codegen::find_c_compiler();
@@ -61,9 +63,9 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
-              options.cpu.features, options.cpu.cache_bytes, options.lanes, options.one_thread,
-              options.atomic_scatter, options.deterministic,
+  return strf("{} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+              options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
+              options.one_thread, options.atomic_scatter, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 

@@ -45,8 +45,10 @@ struct Options {
   bool fast_math = true;
   /// A launch on a GPU waits to see whether it fails, and does not leave that to the next wait.
   bool fails_at_once = false;
-  int lanes = 0;                 ///< 0 lets the compiler choose.
-  std::int64_t cache_bytes = 0;  ///< Of the processor's last level; 0 to ask the system.
+  int lanes = 0;                           ///< 0 lets the compiler choose.
+  std::uint64_t schedule_seed = 0;         ///< See `passes::Target`.
+  std::int64_t cache_bytes = 0;            ///< Of the processor's last level; 0 to ask the system.
+  std::string instruction_set = "native";  ///< See `codegen::Cpu::host_with`.
   bool verify = false;
   std::vector<std::string> show_stages;
   Hooks hooks;

@@ -77,8 +77,8 @@ void total_updates(ir::Kernel& kernel);
 /// `a[i] = f(a[i - 1])`.
 void carry_stored_values(ir::Kernel& kernel);
 
-/// Decides for each task which loops get lanes and how atomics and dependences are handled, and
-/// turns each parallel loop into a nest over a range of work units. Leaves variables to promote.
+/// Gives each task a `TaskSchedule` and applies it: a parallel loop becomes a nest over a range of
+/// work units, with `lanes` loops in it. Needs: offloaded. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);
 
 /// Gives a `lanes` loop that clamps or wraps its index a second version without those, for the
@@ -94,13 +94,13 @@ void fuse_products(ir::Kernel& kernel);
 
 /// Where vector code would wait for the divider, multiplies by the reciprocal of a shared or fixed
 /// divisor and corrects the product. The quotients keep their bits. Needs: a target with `fma`.
-void share_reciprocals(ir::Kernel& kernel);
+void share_reciprocals(ir::Kernel& kernel, const MachineModel& machine);
 
 /// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
 /// lowered.
 void group_accesses(ir::Kernel& kernel);
 
 /// Turns each `lanes` loop into vector code. Needs: addresses lowered, library expanded.
-void vectorize(ir::Kernel& kernel);
+void vectorize(ir::Kernel& kernel, const MachineModel& machine);
 
 }  // namespace ly::passes

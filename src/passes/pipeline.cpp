@@ -44,12 +44,12 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("split_boundaries", split_boundaries);
   run("lower_sparse_accesses", lower_sparse_accesses);
   run("lower_addresses", lower_addresses);
-  run("expand_library", math::expand_library, math::Hardware{target.has_fma});
+  run("expand_library", math::expand_library, math::Hardware{target.machine.has_fma});
   run("simplify", simplify);
-  if (target.has_fma) run("fuse_products", fuse_products);
+  if (target.machine.has_fma) run("fuse_products", fuse_products);
   run("group_accesses", group_accesses);
-  if (target.has_fma) run("share_reciprocals", share_reciprocals);
-  run("vectorize", vectorize);
+  if (target.machine.has_fma) run("share_reciprocals", share_reciprocals, target.machine);
+  run("vectorize", vectorize, target.machine);
   run("hoist_invariants", hoist_invariants);
   run("simplify", simplify);
   observe("deep", kernel);

@@ -2,17 +2,18 @@
 
 #include <cstdint>
 
+#include "support/machine.h"
+
 namespace ly::passes {
 
-/// What the passes know of the machine, and of the variant that is wanted.
+/// The processor to compile for, and the variant that is wanted.
 struct Target {
-  int vector_bits = 256;
-  bool has_fma = true;
-  /// The size of the last caches, which a loop must outgrow to store past them; 0 if none should.
-  std::int64_t cache_bytes = 0;
+  MachineModel machine = model_of(InstructionSet::avx2);
 
   /// Lanes for every loop that may have them (1, 2, 4, 8, 16, 32 or 64); 0 asks the cost model.
   int lanes = 0;
+  /// Unless it is 0, each task gets a random schedule, and not the fastest.
+  std::uint64_t schedule_seed = 0;
   /// No task will run on two threads, so no update needs an atomic or a private copy.
   bool one_thread = false;
   /// Scatter with atomics and not through private copies. Nothing else about the kernel changes,

@@ -10,12 +10,14 @@ import re
 import runpy
 import signal
 import tempfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import liangyi as ti
+from liangyi import _core
 
 from .reference import Outcome, evaluate
 
@@ -34,6 +36,8 @@ class Configuration(NamedTuple):
     arch: str = "cpu"
     checks_bounds: bool = False
     cache_bytes: int = 0  # At 1, every store that can bypasses the caches.
+    instruction_set: str = "native"
+    schedule_seed: int = 0  # Unless it is 0, schedules are drawn from it and the case's source.
 
 
 CONFIGURATIONS = (
@@ -44,6 +48,15 @@ CONFIGURATIONS = (
     Configuration(0, 2, cache_bytes=1),
     Configuration(4, 1, cache_bytes=1),
     Configuration(8, 1, checks_bounds=True),
+    *(Configuration(0, 2, instruction_set=name) for name in _core.instruction_sets()),
+    *(
+        Configuration(0, 1, cache_bytes=1, instruction_set=name)
+        for name in _core.instruction_sets()
+    ),
+    Configuration(0, 1, schedule_seed=1),
+    Configuration(0, 2, schedule_seed=2),
+    Configuration(0, 2, cache_bytes=1, schedule_seed=3),
+    Configuration(0, 5, schedule_seed=4),
 )
 
 
@@ -127,6 +140,7 @@ def module_source(case):
 
 
 def start(case, configuration):
+    seed = configuration.schedule_seed
     ti.init(
         arch=getattr(ti, configuration.arch),
         lanes=configuration.lanes,
@@ -135,6 +149,8 @@ def start(case, configuration):
         check_out_of_bound=configuration.checks_bounds,
         always_share=True,
         cpu_cache_bytes=configuration.cache_bytes,
+        cpu_instruction_set=configuration.instruction_set,
+        schedule_seed=seed and zlib.crc32(case.source.encode(), seed),
         verify=True,
         offline_cache=False,
         log_level="error",
@@ -227,6 +243,8 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
         if configuration.arch in GPUS:  # Its own functions differ from ours.
             found.arrays.update({name: expected.arrays[name] for name in opaque})
             wanted, found = _in_any_order(expected), _in_any_order(found)
+        elif configuration.instruction_set == "sse4":  # Without FMA, so do ours.
+            found.arrays.update({name: expected.arrays[name] for name in opaque})
         else:  # The first configuration sets these for the others.
             expected.arrays.update({name: found.arrays[name] for name in unknown})
             unknown = ()

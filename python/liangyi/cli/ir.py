@@ -9,7 +9,7 @@ from liangyi.cli import script
 from liangyi.runtime import arch
 from liangyi.runtime.inspection import Watcher, stage_text
 
-STAGES = ("frontend", "shallow", "deep", "llvm", "asm", "ptx", "glsl", "c")
+STAGES = ("frontend", "shallow", "deep", "schedule", "llvm", "asm", "ptx", "glsl", "c")
 ARCHS = ("cpu", "cuda", "vulkan", "metal", "opengl", "cc")
 _MAKERS = {"ptx": "cuda", "glsl": "vulkan", "c": "cc"}
 

@@ -46,8 +46,17 @@ _INERT: dict[str, Any] = {
 
 _RETIRED = ("dynamic_index", "packed")
 _SET_APART = ("arch", "default_fp", "default_ip", "default_up")
-_OUR_OWN = ("deterministic", "cpu_cache_bytes", "lanes", "always_share", "verify")
+_OUR_OWN = (
+    "deterministic",
+    "cpu_cache_bytes",
+    "cpu_instruction_set",
+    "lanes",
+    "schedule_seed",
+    "always_share",
+    "verify",
+)
 _CHOICES = {
+    "cpu_instruction_set": ("native", "sse4", "avx2", "avx512"),
     "lanes": (0, 1, 2, 4, 8, 16, 32, 64),
     "offline_cache_cleaning_policy": ("lru", "fifo", "never", "version"),
 }
@@ -89,7 +98,9 @@ class Config:
 
     deterministic: bool = False
     cpu_cache_bytes: int = 0
+    cpu_instruction_set: str = "native"
     lanes: int = 0
+    schedule_seed: int = 0
     always_share: bool = False
     verify: bool = False
 

@@ -108,7 +108,14 @@ def _native_options(new: Config) -> Any:
     native.random_seed = new.random_seed % 2**64
     native.fast_math = new.fast_math
     native.cache_bytes = min(max(new.cpu_cache_bytes, 0), 2**60)
+    if new.cpu_instruction_set != Config.cpu_instruction_set:
+        if new.arch is not cpu:
+            raise ValueError(
+                f"cpu_instruction_set needs arch=ti.cpu, but the arch is {new.arch.name}"
+            )
+        native.limit_instruction_set(new.cpu_instruction_set)
     native.lanes = new.lanes
+    native.schedule_seed = new.schedule_seed % 2**64
     native.verify = new.verify
     # A cached kernel passes through no stage that could be shown.
     if not inspection.attach(native, new) and new.offline_cache:

@@ -51,24 +51,36 @@ llvm::TargetMachine& machine_for(const Cpu& cpu) {
   return *machine;
 }
 
-std::pair<passes::Target, MachineTraits> describe(const Cpu& cpu) {
+bool has_features(const Cpu& cpu, const char* features) {
   const llvm::TargetMachine& machine = machine_for(cpu);
-  passes::Target target{.vector_bits = 128, .has_fma = true};
-  MachineTraits traits;
-  if (machine.getTargetTriple().isX86()) {
-    const auto has = [&](const char* feature) {
-      return machine.getMCSubtargetInfo()->checkFeatures(feature);
-    };
-    traits.has_mask_registers = has("+avx512f,+avx512vl,+avx512bw,+avx512dq");
-    traits.has_masked_moves = has("+avx");
-    target.vector_bits = traits.has_mask_registers ? 512 : has("+avx2") ? 256 : 128;
-    target.has_fma = has("+fma");
-    target.cache_bytes = cpu.cache_bytes;  // Arm's cores notice such stores by themselves.
-  }
-  traits.has_fma = target.has_fma;
-  traits.vector_bits = static_cast<unsigned>(target.vector_bits);
-  return {target, traits};
+  return machine.getTargetTriple().isX86() && machine.getMCSubtargetInfo()->checkFeatures(features);
 }
+
+MachineModel model_for(const Cpu& cpu) {
+  // Arm's cores notice by themselves when stores should bypass the caches.
+  if (!machine_for(cpu).getTargetTriple().isX86()) return model_of(InstructionSet::neon);
+  MachineModel model =
+      model_of(has_features(cpu, "+avx512f,+avx512vl,+avx512bw,+avx512dq") ? InstructionSet::avx512
+               : has_features(cpu, "+avx2")                                ? InstructionSet::avx2
+                                                                           : InstructionSet::sse4);
+  // Some processors lie between two sets.
+  model.has_masked_moves = has_features(cpu, "+avx");
+  model.has_fma = has_features(cpu, "+fma");
+  model.cache_bytes = cpu.cache_bytes;
+  return model;
+}
+
+/// An instruction set that code can be held to: a level of the x86-64 ABI.
+struct Level {
+  std::string_view name;
+  const char* cpu;
+  const char* features;
+};
+
+constexpr Level kLevels[] = {
+    {"sse4", "x86-64-v2", "+sse4.2,+popcnt"},
+    {"avx2", "x86-64-v3", "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"},
+    {"avx512", "x86-64-v4", "+avx512f,+avx512vl,+avx512bw,+avx512dq,+avx512cd"}};
 
 std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachine& machine,
                          const CpuOptions& options, llvm::CodeGenFileType kind, bool show_llvm) {
@@ -82,7 +94,7 @@ std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachin
 #endif
   for (const auto& [kernel, prefix] : kernels) {
     const auto earlier = static_cast<std::ptrdiff_t>(module.size());
-    Emitter(*kernel, module, describe(options.cpu).second).emit_kernel();
+    Emitter(*kernel, module, model_for(options.cpu)).emit_kernel();
     for (auto& made : llvm::make_range(std::next(module.begin(), earlier), module.end())) {
       if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
     }
@@ -114,6 +126,12 @@ KernelInfo info_of(const ir::Kernel& kernel) {
   return info;
 }
 
+std::string schedules_of(const ir::Kernel& kernel) {
+  std::string text;
+  for (const ir::LoopReport& report : kernel.reports) text += report.schedule;
+  return text;
+}
+
 std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, const passes::Target& target,
                                Bundle& bundle) {
   std::vector<CKernel> lowered;
@@ -143,19 +161,43 @@ const Cpu& Cpu::host() {
   return cpu;
 }
 
+Cpu Cpu::host_with(std::string_view instruction_set) {
+  if (instruction_set == "native") return host();
+  const auto* level = std::ranges::find(kLevels, instruction_set, &Level::name);
+  if (level == std::end(kLevels) || !has_features(host(), level->features)) {
+    std::string known = "native";
+    for (const std::string& name : host_instruction_sets()) known += ", " + name;
+    throw Error(ErrorKind::value,
+                strf("this processor has no instruction set '{}'; choose one of {}",
+                     instruction_set, known));
+  }
+  return {host().triple, level->cpu, "", host().cache_bytes};
+}
+
+std::vector<std::string> host_instruction_sets() {
+  std::vector<std::string> names;
+  for (const Level& level : kLevels) {
+    if (has_features(Cpu::host(), level.features)) names.emplace_back(level.name);
+  }
+  return names;
+}
+
 KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   const auto wanted = [&](std::string_view stage) {
     return options.show &&
            std::ranges::find(options.show_stages, stage) != options.show_stages.end();
   };
   llvm::TargetMachine& machine = machine_for(options.cpu);
-  passes::Target target = describe(options.cpu).first;
+  passes::Target target{.machine = model_for(options.cpu)};
   target.lanes = options.c_compiler.empty() ? options.lanes : 1;
+  target.schedule_seed = options.schedule_seed;
   target.one_thread = options.one_thread;
   target.atomic_scatter = options.atomic_scatter;
   target.deterministic = options.deterministic;
   passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
     if (wanted(step)) options.show(step, ir::print(lowered));
+    if (step == "schedule_loops" && wanted("schedule"))
+      options.show("schedule", schedules_of(lowered));
     if (options.verify) ir::verify(lowered);
   });
 
@@ -165,8 +207,8 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
     if (kernel[v].op == ir::Op::range_for) image.loops.push_back(kernel.reports[task]);
   }
   if (!options.c_compiler.empty()) {
-    const std::string source =
-        write_c({{&kernel, ""}}, {.has_fma = target.has_fma, .one_thread = options.one_thread});
+    const std::string source = write_c(
+        {{&kernel, ""}}, {.has_fma = target.machine.has_fma, .one_thread = options.one_thread});
     if (wanted("c")) options.show("c", source);
     image.object = compile_c(options.c_compiler, source);
     return image;
@@ -199,8 +241,7 @@ Cpu cpu_named(const std::string& name) {
 
 Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread) {
   llvm::TargetMachine& machine = machine_for(cpu);
-  passes::Target target = describe(cpu).first;
-  target.one_thread = one_thread;
+  const passes::Target target{.machine = model_for(cpu), .one_thread = one_thread};
   Bundle bundle;
   bundle.code = machine_code(lower_all(kernels, target, bundle), machine, {.cpu = cpu},
                              llvm::CodeGenFileType::ObjectFile, false);
@@ -221,7 +262,7 @@ Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool
 
 Bundle bundle_as_c(std::vector<BundledKernel> kernels, bool one_thread) {
   Bundle bundle;
-  const passes::Target target{.has_fma = false, .lanes = 1, .one_thread = one_thread};
+  const passes::Target target{.machine = {.has_fma = false}, .lanes = 1, .one_thread = one_thread};
   bundle.code = write_c(lower_all(kernels, target, bundle), {.one_thread = one_thread});
   return bundle;
 }

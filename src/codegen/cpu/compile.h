@@ -19,12 +19,19 @@ struct Cpu {
   std::int64_t cache_bytes = std::int64_t{32} << 20;  ///< Of the last level.
 
   static const Cpu& host();
+  /// The host, held to "sse4", "avx2" or "avx512", or as it is for "native". All machines then get
+  /// the same code. Throws if the host lacks that instruction set.
+  static Cpu host_with(std::string_view instruction_set);
 };
+
+/// Those of the names that `Cpu::host_with` takes for a limit, which this processor has.
+std::vector<std::string> host_instruction_sets();
 
 struct CpuOptions {
   Cpu cpu = Cpu::host();
-  // These four are those of `passes::Target`.
+  // These five are those of `passes::Target`.
   int lanes = 0;
+  std::uint64_t schedule_seed = 0;
   bool one_thread = false;
   bool atomic_scatter = false;
   bool deterministic = false;
@@ -32,7 +39,8 @@ struct CpuOptions {
   std::string c_compiler;
 
   bool verify = false;  ///< Verify the IR after every pass, and LLVM's module.
-  /// Stages to show: "frontend", "shallow", "deep", "llvm", "asm", "c", or the name of a pass.
+  /// Stages to show: "frontend", "shallow", "schedule", "deep", "llvm", "asm", "c", or the name of
+  /// a pass.
   std::vector<std::string> show_stages;
   std::function<void(std::string_view stage, const std::string& text)> show;
 };

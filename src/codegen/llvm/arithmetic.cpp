@@ -248,7 +248,8 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
     case Op::any: {
       Value mask = args[0];
       // Merging registers first is shorter than packing them.
-      for (unsigned half = source.lanes / 2; half * mask_bits_ >= machine_.vector_bits; half /= 2) {
+      for (unsigned half = source.lanes / 2;
+           static_cast<int>(half * mask_bits_) >= machine_.vector_bits; half /= 2) {
         mask = b_.CreateOr(b_.CreateShuffleVector(mask, llvm::createSequentialMask(0, half, 0)),
                            b_.CreateShuffleVector(mask, llvm::createSequentialMask(half, half, 0)));
       }

@@ -11,21 +11,15 @@
 #include <vector>
 
 #include "ir/kernel.h"
+#include "support/machine.h"
 
 namespace ly::codegen {
-
-struct MachineTraits {
-  bool has_fma = false;
-  unsigned vector_bits = 128;
-  bool has_mask_registers = false;
-  bool has_masked_moves = false;  ///< Of 32-bit and 64-bit elements.
-};
 
 /// Translates deep IR to LLVM's, one instruction at a time. All decisions were made before.
 /// It writes code for a CPU, and what is virtual is what differs on a GPU.
 class Emitter {
  public:
-  Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits machine);
+  Emitter(const ir::Kernel& kernel, llvm::Module& module, const MachineModel& machine);
   virtual ~Emitter() = default;
 
   /// Defines the run function, and any measure function, of each task in the kernel's body.
@@ -136,7 +130,7 @@ class Emitter {
 
   const ir::Kernel& k_;
   llvm::Module& module_;
-  MachineTraits machine_;
+  MachineModel machine_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Function*> functions_;
   ir::ValueMap<Value> made_;

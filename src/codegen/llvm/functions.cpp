@@ -16,7 +16,7 @@ namespace ly::codegen {
 
 using ir::Op;
 
-Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, MachineTraits machine)
+Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, const MachineModel& machine)
     : k_(kernel),
       module_(module),
       machine_(machine),

@@ -21,9 +21,6 @@ using namespace ir;
 using math::Term;
 using math::Terms;
 
-/// About how many other vector instructions run in the time of one division.
-constexpr int kInstructionsPerDivision = 20;
-
 /// Each division of a group has the same divisor, and none is used before the last.
 using Groups = std::map<Value, Values>;  // By the last.
 
@@ -43,7 +40,8 @@ bool is_never_negative(const Kernel& k, Value v, int depth = 4) {
 
 class Finder {
  public:
-  explicit Finder(const Kernel& kernel) : k_(kernel), positions_(kernel) {
+  Finder(const Kernel& kernel, const MachineModel& machine)
+      : k_(kernel), machine_(machine), positions_(kernel) {
     walk(k_, k_.body, [&](Value v, const Inst& inst) {
       if (inst.op == Op::lanes) search_loop(v);
     });
@@ -68,7 +66,8 @@ class Finder {
     each_block(k_[loop].body(), [&](const Block& block) {
       for (const Value v : block.body) {
         if (is_loop(k_[v].op)) search_loop(v);
-        if (is_division(k_[v]) || k_[v].op == Op::sqrt) divider_time += kInstructionsPerDivision;
+        if (is_division(k_[v]) || k_[v].op == Op::sqrt)
+          divider_time += machine_.instructions_per_division;
         ++other_time;
       }
     });
@@ -101,6 +100,7 @@ class Finder {
   }
 
   const Kernel& k_;
+  const MachineModel& machine_;
   analysis::Positions positions_;
 };
 
@@ -152,9 +152,9 @@ class Sharer : public Rewriter {
 
 }  // namespace
 
-void share_reciprocals(Kernel& kernel) {
+void share_reciprocals(Kernel& kernel, const MachineModel& machine) {
   if (std::ranges::none_of(kernel.insts, is_division)) return;
-  const Groups groups = Finder(kernel).groups;
+  const Groups groups = Finder(kernel, machine).groups;
   if (!groups.empty()) kernel = Sharer(kernel, groups).run();
 }
 

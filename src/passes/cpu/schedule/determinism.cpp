@@ -14,7 +14,7 @@ bool may_activate(const analysis::LoopSummary& loop, const analysis::Site& site)
   const Kernel& k = loop.facts.kernel;
   const Array& array = k.array_of(k[site.value]);
   if (array.level < 0 || !site.writes) return false;
-  const Values& body = k[loop.loop].regions[0].body;
+  const Values& body = k[loop.loop].body().body;
   const auto visits_level = [&](Value v) { return k[v].op == Op::cell && k[v].imm == array.level; };
   if (std::ranges::none_of(body, visits_level) || loop.identity.size() > site.forms.size()) {
     return true;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/reach.h"
 #include "passes/emit/axis_offset.h"
 #include "passes/sparse/structure.h"
 
@@ -11,22 +10,16 @@ namespace ly::passes {
 
 using namespace ir;
 
-PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                             bool covers_float_reductions, Builder& b, TaskInfo& task) {
+PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const TaskSchedule& schedule,
+                             Builder& b, TaskInfo& task) {
   Kernel& out = b.kernel();
   std::map<std::pair<std::int64_t, Combine>, std::size_t> numbers;
   for (const analysis::Site& site : loop.accesses) {
-    const auto contention = plan.contention.find(site.value);
-    if (contention == plan.contention.end()) continue;
+    const auto update = schedule.updates.find(site.value);
+    if (update == schedule.updates.end()) continue;
+    if (update->second.memory != UpdateSchedule::Memory::privatized) continue;
     const Inst& atomic = loop.facts.kernel[site.value];
-    const bool is_covered_reduction = contention->second == analysis::Contention::reduction &&
-                                      covers_float_reductions && is_float(atomic.type.scalar);
-    if (contention->second != analysis::Contention::scatter && !is_covered_reduction) continue;
     const bool is_pool = out.array_of(atomic).block_stride != 0;
-    const bool starts_at_zero = atomic.combine == Combine::add ||
-                                atomic.combine == Combine::bit_or ||
-                                atomic.combine == Combine::bit_xor;
-    if (is_pool && !starts_at_zero) continue;
     const auto [entry, is_new] = numbers.try_emplace({atomic.imm, atomic.combine}, targets_.size());
     if (is_new) {
       Array copy = out.array_of(atomic);
@@ -47,21 +40,6 @@ PrivateCopies::PrivateCopies(const analysis::LoopSummary& loop, const analysis::
       if (fixed[axis] != site.indices[axis] || !loop.is_invariant(fixed[axis])) fixed[axis] = {};
     }
   }
-}
-
-std::optional<std::int64_t> PrivateCopies::reach_along(const analysis::LoopSummary& loop,
-                                                       Value index) const {
-  std::vector<std::vector<const analysis::Site*>> sites(targets_.size());
-  for (const analysis::Site& site : loop.accesses) {
-    if (covers(site.value)) sites[target_of_.at(site.value)].push_back(&site);
-  }
-  std::optional<std::int64_t> longest;
-  for (const auto& of_target : sites) {
-    const auto reach = analysis::reach_along(loop, of_target, index);
-    if (!reach) return std::nullopt;
-    longest = std::max(longest, reach);
-  }
-  return longest;
 }
 
 Values PrivateCopies::footprints(Builder& b, const MapValue& map) const {

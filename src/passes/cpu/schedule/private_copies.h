@@ -1,31 +1,29 @@
 #pragma once
 
 #include <map>
-#include <optional>
+
 #include <vector>
 
-#include "analysis/lockstep.h"
+#include "analysis/loop_summary.h"
+#include "passes/cpu/schedule/schedule.h"
 #include "passes/emit/polynomial_value.h"
 
 namespace ly::passes {
 
-/// The scatters of one parallel loop, as targets that the runtime can give each thread a copy of.
+/// The privatized updates of one parallel loop, as targets that the runtime gives each thread a
+/// copy of.
 class PrivateCopies {
  public:
   /// Adds the targets to `task`, with their slots and arrays to the kernel.
-  PrivateCopies(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan,
-                bool covers_float_reductions, ir::Builder& b, TaskInfo& task);
+  PrivateCopies(const analysis::LoopSummary& loop, const TaskSchedule& schedule, ir::Builder& b,
+                TaskInfo& task);
 
-  bool covers(ir::Value atomic) const { return target_of_.contains(atomic); }
   /// The array that a scattering atomic should update.
   int array_for(ir::Value atomic) const { return targets_[target_of_.at(atomic)].copy; }
 
   /// The first byte and the end of each target. An axis with one index for the whole launch, such
   /// as the frame of `grid[f, i, j]`, adds only that slice.
   ir::Values footprints(ir::Builder& b, const MapValue& map) const;
-
-  /// The most that `index` differs between two iterations that update one element of any target.
-  std::optional<std::int64_t> reach_along(const analysis::LoopSummary& loop, ir::Value index) const;
 
  private:
   struct Target {

@@ -7,9 +7,11 @@
 
 #include "analysis/cost.h"
 #include "ir/views.h"
+#include "passes/cpu/schedule/schedule.h"
 
-namespace ly::analysis {
+namespace ly::passes {
 
+using namespace analysis;
 using namespace ir;
 
 namespace {
@@ -19,25 +21,24 @@ constexpr std::int64_t kSmallBody = 160;
 // The most that a body's size times its registers may come to, for two registers and for more.
 constexpr std::int64_t kSizeBudgetForTwo = 1700;
 constexpr std::int64_t kSizeBudgetForMore = 800;
-/// About how many instructions a processor looks ahead, and so overlaps between passes.
-constexpr double kWindow = 128;
-/// More lines than a set of the first cache has ways.
-constexpr int kLanesThatShareASet = 8;
 
 /// The cycles of one pass through a block, for one register a value.
 class Timing {
  public:
-  Timing(LoopSummary& loop, Value index, const Block& block, ValueSpan carried)
-      : loop_(loop), k_(loop.facts.kernel), index_(index) {
+  Timing(const MachineModel& machine, LoopSummary& loop, Value index, const Block& block,
+         ValueSpan carried)
+      : machine_(machine), loop_(loop), k_(loop.facts.kernel), index_(index) {
     for (const Value v : carried) ready_[v.id] = {0, 0};
     visit(block);
     for (const Value v : block.yields) recurrence_ = std::max(recurrence_, of(v).since_carried);
-    overlap_ = std::min(1.0, static_cast<double>(code_size(k_, block)) / kWindow);
+    overlap_ = std::min(1.0, static_cast<double>(code_size(k_, block)) / machine.reorder_window);
   }
 
   /// How many registers a value would keep the arithmetic units busy.
   double idleness() const {
-    const double busy = std::max({0.45 * arithmetic_, 0.5 * accesses_, 4.5 * divisions_, 0.5});
+    const double busy =
+        std::max({machine_.arithmetic.interval * arithmetic_, machine_.access.interval * accesses_,
+                  machine_.division.interval * divisions_, 0.5});
     return std::max(recurrence_, longest_ * overlap_) / busy;
   }
 
@@ -68,14 +69,15 @@ class Timing {
     if (fuses || !inst.regions.empty() || loop_.usual_step(v, index_) == 0) return 0;
     if (is_array_access(inst)) {
       ++accesses_;
-      return 6;
+      return machine_.access.latency;
     }
     if (inst.op == Op::div || inst.op == Op::sqrt || inst.op == Op::rsqrt) {
       ++divisions_;
-      return 12;
+      return machine_.division.latency;
     }
     arithmetic_ += cost;
-    return has(inst.op, Library) ? 2.5 * cost : is_real || inst.op == Op::mul ? 4 : cost;
+    if (has(inst.op, Library)) return machine_.library_latency * cost;
+    return is_real || inst.op == Op::mul ? machine_.arithmetic.latency : cost;
   }
 
   void visit(const Block& block) {
@@ -94,6 +96,7 @@ class Timing {
     }
   }
 
+  const MachineModel& machine_;
   LoopSummary& loop_;
   const Kernel& k_;
   Value index_;
@@ -121,13 +124,13 @@ Value hottest_loop(const Kernel& k, const Block& block) {
 
 class Sizer {
  public:
-  Sizer(LoopSummary& loop, const LockstepPlan& plan, Value index, int vector_bits)
+  Sizer(LoopSummary& loop, const LockstepPlan& plan, Value index, const MachineModel& machine)
       : loop_(loop),
         plan_(plan),
         k_(loop.facts.kernel),
         body_(k_[loop.loop].body()),
         index_(index),
-        vector_bits_(vector_bits),
+        machine_(machine),
         hottest_(hottest_loop(k_, body_)) {}
 
   int lanes() {
@@ -151,7 +154,7 @@ class Sizer {
       if (inst.type.scalar == Scalar::f64) ++wide;
       if (inst.type.scalar == Scalar::f32) ++narrow;
     });
-    return vector_bits_ / (wide > narrow ? 64 : 32);
+    return machine_.vector_bits / (wide > narrow ? 64 : 32);
   }
 
   std::int64_t most_lanes_for(const Site& site) {
@@ -166,9 +169,11 @@ class Sizer {
     }
     // When each lane has a row of its own, rows that lie a power of two apart evict each other.
     const auto stride = loop_.stride_of(site, index_);
-    const bool may_collide = !stride || (*stride > 0 && std::fmod(*stride, 256) == 0);
-    return (site.in_inner_loop || stride) && site.is_affine() && may_collide ? kLanesThatShareASet
-                                                                             : kMostLanes;
+    const bool may_collide =
+        !stride || (*stride > 0 && std::fmod(*stride, machine_.conflict_stride) == 0);
+    return (site.in_inner_loop || stride) && site.is_affine() && may_collide
+               ? machine_.first_cache_ways
+               : kMostLanes;
   }
 
   bool goes_lane_by_lane(const Site& site) {
@@ -195,11 +200,11 @@ class Sizer {
                     is_uniform(For{inst}.begin()) && is_uniform(For{inst}.end());
     });
     if (!is_regular) return 2;
-    const std::int64_t free_registers = vector_bits_ == 512 ? 28 : 12;
+
     const std::int64_t live =
         hottest_ ? std::max<std::int64_t>(std::ssize(k_[hottest_].results), 1) : 3;
-    const std::int64_t most =
-        std::min(kSizeBudgetForMore / std::max<std::int64_t>(size, 1), free_registers / live);
+    const std::int64_t most = std::min(kSizeBudgetForMore / std::max<std::int64_t>(size, 1),
+                                       machine_.free_registers / live);
     return static_cast<std::int64_t>(
         std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 2)));
   }
@@ -207,7 +212,7 @@ class Sizer {
   std::int64_t registers() {
     const Block& hot = hottest_ ? k_[hottest_].body() : body_;
     const ValueSpan carried = hottest_ ? Loop{k_[hottest_]}.carried() : ValueSpan{};
-    double wanted = Timing(loop_, index_, hot, carried).idleness();
+    double wanted = Timing(machine_, loop_, index_, hot, carried).idleness();
     // A large body with little waiting would only spill a second register.
     if (code_size(k_, hot) > kSmallBody && wanted < 2) return 1;
     wanted = std::max(wanted, 2.0);
@@ -222,14 +227,15 @@ class Sizer {
   const Kernel& k_;
   const Block& body_;
   Value index_;
-  int vector_bits_;
+  const MachineModel& machine_;
   Value hottest_;
 };
 
 }  // namespace
 
-int lanes_for(LoopSummary& loop, const LockstepPlan& plan, Value index, int vector_bits) {
-  return Sizer(loop, plan, index, vector_bits).lanes();
+int lanes_for(LoopSummary& loop, const LockstepPlan& plan, Value index,
+              const MachineModel& machine) {
+  return Sizer(loop, plan, index, machine).lanes();
 }
 
-}  // namespace ly::analysis
+}  // namespace ly::passes

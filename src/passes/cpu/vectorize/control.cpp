@@ -12,8 +12,6 @@ using namespace ir;
 
 namespace {
 
-/// A pure arm of up to this many cycles runs without asking whether any lane takes it.
-constexpr int kUncheckedArm = 24;
 /// A straight body up to this size is emitted twice: without a mask, and with one for the tail.
 constexpr std::int64_t kLargestWithTail = 64;
 
@@ -133,7 +131,7 @@ void Vectorizer::widen_if(const Inst& branch) {
       return yields;
     };
     const std::uint8_t flags = holds ? branch.flags : 0;
-    if (flags == 0 && analysis::is_cheap_and_pure(old, arm, kUncheckedArm)) {
+    if (flags == 0 && analysis::is_cheap_and_pure(old, arm, machine_.mask_test_cycles)) {
       return blended();
     }
     const Values merged = b.if_(any(mask), blended, [&] { return otherwise; }, flags);

@@ -8,13 +8,6 @@ namespace ly::passes {
 
 using namespace ir;
 
-namespace {
-
-/// Beyond this stride a vector's elements lie so far apart that the access counts as a gather.
-constexpr std::int64_t kLargestInterleaving = 16;
-
-}  // namespace
-
 void Vectorizer::note(Remark::Kind kind, const Inst& inst) { remark(out, task_, kind, inst); }
 
 Values Vectorizer::emit_access(const Inst& access, Value offset, std::int64_t stride,
@@ -40,8 +33,8 @@ void Vectorizer::widen_access(Value v) {
   if (widen_streamed_write(access)) return;
   const analysis::Shape shape = shapes_[OffsetAccess{access}.offset()];
   const Value offset = map(OffsetAccess{access}.offset());
-  const bool is_near =
-      shape.stride >= -kLargestInterleaving && shape.stride <= kLargestInterleaving;
+  const bool is_near = shape.stride >= -machine_.largest_interleaving &&
+                       shape.stride <= machine_.largest_interleaving;
   if (!is_near || (shape.varying && shape.stride <= 0)) {
     note(access.op == Op::read ? Remark::Kind::gather : Remark::Kind::scatter, access);
   }
@@ -68,7 +61,6 @@ void Vectorizer::widen_access(Value v) {
 
 // The stores that bypass the caches need whole, aligned registers.
 bool Vectorizer::widen_streamed_write(const Inst& write) {
-  constexpr std::int64_t kLineBytes = 64;
   constexpr std::int64_t kNarrowest = 16;
   const OffsetAccess target{write};
   const std::int64_t count = std::ssize(target.values());
@@ -84,8 +76,8 @@ bool Vectorizer::widen_streamed_write(const Inst& write) {
   const Value first = b.add(b.cast(Scalar::i64, offset),
                             b.i64(array.offset + old.integer(target.displacement()).value_or(0)));
   const Value address = b.add(b.arg(Scalar::i64, array.slot), b.mul(first, b.i64(size)));
-  const Value is_aligned =
-      b.eq(b.bit_and(address, b.i64(std::min(column, kLineBytes) - 1)), b.i64(0));
+  const Value is_aligned = b.eq(
+      b.bit_and(address, b.i64(std::min<std::int64_t>(column, machine_.line_bytes) - 1)), b.i64(0));
   const auto stream = [&] {
     const Value mask = std::exchange(mask_, b.integer(vector_of(Scalar::u1), 1));
     emit_access(write, offset, count, Streaming);
@@ -151,7 +143,7 @@ bool Vectorizer::widen_spread_update(const Inst& update) {
   const std::size_t count = target.count();
   if ((update.flags & Plain) == 0 || !update.results.empty() || shape.varying ||
       std::abs(shape.stride) < static_cast<std::int64_t>(count) ||
-      std::abs(shape.stride) > kLargestInterleaving) {
+      std::abs(shape.stride) > machine_.largest_interleaving) {
     return false;
   }
   const Type type = vector_of(old.array_of(update).element);

@@ -7,8 +7,8 @@ namespace ly::passes {
 
 using namespace ir;
 
-Vectorizer::Vectorizer(const Kernel& kernel)
-    : Rewriter(kernel), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
+Vectorizer::Vectorizer(const Kernel& kernel, const MachineModel& machine)
+    : Rewriter(kernel), machine_(machine), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
 
 void Vectorizer::rewrite(Value v) {
   const Inst& inst = old[v];
@@ -140,6 +140,8 @@ void Vectorizer::per_lane(Value v) {
   mask_ = mask;
 }
 
-void vectorize(Kernel& kernel) { kernel = Vectorizer(kernel).run(); }
+void vectorize(Kernel& kernel, const MachineModel& machine) {
+  kernel = Vectorizer(kernel, machine).run();
+}
 
 }  // namespace ly::passes

@@ -5,6 +5,7 @@
 
 #include "analysis/shapes.h"
 #include "ir/rewriter.h"
+#include "support/machine.h"
 
 namespace ly::passes {
 
@@ -14,7 +15,7 @@ namespace ly::passes {
 /// `mask_` says which lanes are active. Code that is not pure runs only when some lane is.
 class Vectorizer : public ir::Rewriter {
  public:
-  explicit Vectorizer(const ir::Kernel& kernel);
+  Vectorizer(const ir::Kernel& kernel, const MachineModel& machine);
 
  private:
   using Value = ir::Value;
@@ -61,6 +62,7 @@ class Vectorizer : public ir::Rewriter {
   void widen_accumulate(const ir::Inst& inst);
   void note(ir::Remark::Kind kind, const ir::Inst& inst);
 
+  const MachineModel& machine_;
   analysis::Shapes shapes_;
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;

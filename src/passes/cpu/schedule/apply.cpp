@@ -1,0 +1,305 @@
+// The rewrite that carries out a `TaskSchedule`. It decides nothing.
+
+#include <algorithm>
+#include <optional>
+
+#include "analysis/cost.h"
+#include "ir/views.h"
+#include "passes/cpu/schedule/lane_order.h"
+#include "passes/cpu/schedule/loop_nest.h"
+#include "passes/cpu/schedule/private_copies.h"
+#include "passes/cpu/schedule/rows.h"
+#include "passes/cpu/schedule/task_analysis.h"
+#include "passes/emit/remarks.h"
+#include "passes/emit/running_totals.h"
+#include "passes/emit/update_in_place.h"
+#include "support/error.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+using analysis::Contention;
+using Accumulator = UpdateSchedule::Accumulator;
+using Memory = UpdateSchedule::Memory;
+
+class Applier : public LaneOrderer {
+ public:
+  Applier(const Kernel& kernel, const Target& target,
+          const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for)
+      : LaneOrderer(kernel), target_(target), schedule_for_(schedule_for) {}
+
+ private:
+  /// The task that is being rewritten.
+  struct OpenTask {
+    std::size_t number;
+    TaskAnalysis& analysis;
+    const TaskSchedule& schedule;
+    Value iterations{};  // Of its parallel loop, as an i64.
+    std::optional<PrivateCopies> copies{};
+    std::map<Accumulator, RunningTotals> accumulators{};
+  };
+
+  /// The copy of a scheduled loop's body that is being emitted.
+  struct OpenBody {
+    const Rows* rows = nullptr;
+    bool has_lanes = false;
+  };
+
+  // Tasks.
+
+  void rewrite_task(Value v) {
+    TaskAnalysis analysis(facts_, v, target_);
+    const TaskSchedule schedule = schedule_for_(analysis);
+    if (const std::string problem = problem_with(schedule, analysis); !problem.empty()) {
+      throw Error(ErrorKind::value, "the schedule does not suit " + problem);
+    }
+    OpenTask task{static_cast<std::size_t>(old[v].imm), analysis, schedule};
+    task_ = &task;
+    describe_task();
+    if (analysis.parallel) {
+      task.copies.emplace(analysis.summary(analysis.parallel), schedule, b, out.tasks[task.number]);
+      Inst result{.op = Op::range_for, .imm = old[v].imm};
+      result.regions.push_back(emit_measure());
+      result.regions.push_back(emit_run());
+      b.emit(std::move(result));
+    } else {
+      task.iterations = b.i64(1);
+      copy(v);
+    }
+    task_ = nullptr;
+  }
+
+  /// Fills in what the runtime and the user are told.
+  void describe_task() {
+    TaskAnalysis& analysis = task_->analysis;
+    const TaskSchedule& schedule = task_->schedule;
+    const Value loop = analysis.parallel;
+    TaskInfo& info = out.tasks[task_->number];
+    info.schedule = schedule.threads;
+    info.max_threads = schedule.max_threads;
+    info.lanes = loop ? schedule.loops.at(loop).lanes : 1;
+    const analysis::Cycles cycles =
+        analysis::run_time(old, old[loop ? loop : analysis.task].body());
+    const int registers = std::max(1, info.lanes * 32 / target_.machine.vector_bits);
+    info.cost_per_unit = 1 + static_cast<std::int64_t>(cycles.count) * registers;
+    info.cost_is_guess = cycles.is_guess;
+
+    LoopReport& report = out.reports[task_->number];
+    report.schedule = print(schedule, analysis);
+    if (!loop) return;
+    report.lanes = info.lanes;
+    report.lane_loop = report.where;
+    report.tier = analysis.plan(loop).tier;
+    report.reason = schedule.why_scalar.empty() ? analysis.plan(loop).reason : schedule.why_scalar;
+  }
+
+  /// Emits what precedes the parallel loop, and the loop's extents with the innermost axis last.
+  LoopNest begin_nest() {
+    const Offloaded task{old[task_->analysis.task]};
+    for (const Value v : task.prologue()) visit(v);
+    const LoopSchedule& schedule = task_->schedule.loops.at(task.loop());
+    const Inst loop = mapped(task.loop());
+    const CountedLoop ranges{loop};
+    std::vector<std::pair<Value, Value>> bounds;
+    for (std::size_t axis = 0; axis < ranges.axes(); ++axis) {
+      if (axis != schedule.axis) bounds.emplace_back(ranges.begin(axis), ranges.end(axis));
+    }
+    bounds.emplace_back(ranges.begin(schedule.axis), ranges.end(schedule.axis));
+    const auto is_cell = [&](Value v) { return old[v].op == Op::cell; };
+    const bool is_sparse = std::ranges::any_of(old[task.loop()].body().body, is_cell);
+    LoopNest nest(b, std::move(bounds), schedule.lanes, is_sparse);
+    if (const auto axis = schedule.strip_axis) {
+      nest.cut_into_strips(*axis - (*axis > schedule.axis ? 1 : 0));
+    }
+    return nest;
+  }
+
+  /// The region that sizes a task for the runtime.
+  Block emit_measure() {
+    TaskAnalysis& analysis = task_->analysis;
+    TaskInfo& info = out.tasks[task_->number];
+    b.open();
+    LoopNest nest = begin_nest();
+    info.cost_per_unit *= nest.groups_per_unit();
+    Values measured = {nest.units(), nest.iterations()};
+    const Value passes = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
+    measured.push_back(b.cast(Scalar::i64, b.bit_not(passes)));
+    if (task_->copies && !info.scatters.empty()) {
+      const Values bytes = task_->copies->footprints(b, mapping());
+      measured.insert(measured.end(), bytes.begin(), bytes.end());
+      const auto band =
+          task_->schedule.is_banded ? analysis.band_width(task_->schedule) : std::nullopt;
+      // One more allows for an update just past the end of a row.
+      measured.push_back(band ? nest.units_beyond(*band + 1) : b.i64(0));
+    }
+    return b.close(measured);
+  }
+
+  /// The region that runs a range of a task's units.
+  Block emit_run() {
+    const Value loop = task_->analysis.parallel;
+    const LoopSchedule& schedule = task_->schedule.loops.at(loop);
+    const Values units = b.open({Scalar::i64, Scalar::i64});
+    LoopNest nest = begin_nest();
+    start_accumulators(Accumulator::chunk, loop);
+    task_->iterations = nest.iterations();
+    Rows rows(b, mapping(), task_->analysis, loop, schedule, task_->iterations);
+    Values outer_indices = old[loop].body().params;
+    const Value innermost = outer_indices[schedule.axis];
+    std::erase(outer_indices, innermost);
+    nest.run(units[0], units[1], [&](const Values& outer, Value begin, Value end) {
+      bind(outer_indices, outer);
+      start_accumulators(Accumulator::row, loop);
+      rows.emit(begin, end, [&](Value index, bool in_lanes) {
+        bind(innermost, index);
+        const OpenBody around = std::exchange(body_, {&rows, in_lanes});
+        if (in_lanes) {
+          rewrite_in_lanes(old[loop].body(), task_->analysis.plan(loop));
+        } else {
+          rewrite_body(old[loop].body());
+        }
+        body_ = around;
+      });
+      task_->accumulators[Accumulator::row].flush(b);
+    });
+    task_->accumulators[Accumulator::chunk].flush(b);
+    return b.close();
+  }
+
+  /// Each iteration starts its carried values from the identity, and accumulates its share.
+  void rewrite_inner_loop(Value v, const LoopSchedule& schedule) {
+    const For loop{old[v]};
+    LoopReport& report = out.reports[task_->number];
+    if (report.lanes == 1) {
+      report.lanes = schedule.lanes;
+      report.lane_loop = old.where(old[v]);
+    }
+    const std::vector<Combine> reductions =
+        task_->analysis.reductions(v).value_or(std::vector<Combine>{});
+    Values totals;
+    for (const Value initial : loop.initial()) {
+      totals.push_back(b.variable(old.type(initial)));
+      b.set(totals.back(), map(initial));
+    }
+    start_accumulators(Accumulator::inner_loop, v);
+    const Value begin = map(loop.begin());
+    const Value end = map(loop.end());
+    const Value length = b.sub(b.cast(Scalar::i64, end), b.cast(Scalar::i64, begin));
+    Rows rows(b, mapping(), task_->analysis, v, schedule, b.mul(task_->iterations, length));
+    const OpenBody around = std::exchange(body_, {&rows, true});
+    rows.emit(begin, end, [&](Value index, bool) {
+      bind(loop.index(), index);
+      for (std::size_t i = 0; i < totals.size(); ++i) {
+        const Type type = b.type(totals[i]);
+        bind(loop.carried()[i], b.constant(type, identity_of(reductions[i], type.scalar)));
+      }
+      rewrite_body(old[v].body());
+      for (std::size_t i = 0; i < totals.size(); ++i) {
+        accumulate(totals[i], reductions[i], map(loop.next()[i]));
+      }
+    });
+    body_ = around;
+    task_->accumulators[Accumulator::inner_loop].flush(b);
+    for (std::size_t i = 0; i < totals.size(); ++i) bind(old[v].results[i], b.get(totals[i]));
+  }
+
+  MapValue mapping() {
+    return [this](Value v) { return map(v); };
+  }
+
+  // Updates.
+
+  /// Sends `update`, which stands for an atomic of the old kernel, to the memory that is scheduled.
+  Inst redirect(Value atomic, Inst update) const {
+    const Memory memory = task_->schedule.updates.at(atomic).memory;
+    if (memory == Memory::privatized && task_->copies)
+      update.imm = task_->copies->array_for(atomic);
+    if (memory != Memory::atomic) update.flags |= Plain;
+    return update;
+  }
+
+  void start_accumulators(Accumulator kind, Value loop) {
+    for (const auto& [atomic, schedule] : task_->schedule.updates) {
+      if (schedule.accumulator != kind || !facts_.positions.is_inside(atomic, loop)) continue;
+      Inst update = without_amount(old[atomic]);
+      update.args = map(update.args);
+      task_->accumulators[kind].add(b, old[atomic], redirect(atomic, std::move(update)));
+    }
+  }
+
+  void accumulate(Value var, Combine combine, Value amount) {
+    b.emit({.op = Op::accumulate, .combine = combine, .args = {var, amount}});
+  }
+
+  void note(Remark::Kind kind, Value v) { remark(out, task_->number, kind, old[v]); }
+
+  void rewrite_update(Value v, const UpdateSchedule& schedule) {
+    const Inst& inst = old[v];
+    if (schedule.accumulator != Accumulator::none) {
+      note(Remark::Kind::reduction, v);
+      const Value total = task_->accumulators[schedule.accumulator].find(inst);
+      accumulate(total, inst.combine, map(ElementAccess{inst}.value()));
+      return;
+    }
+    if (schedule.memory == Memory::atomic) {
+      note(Remark::Kind::atomic, v);
+    } else if (task_->analysis.among_threads(v) == Contention::scatter) {
+      note(task_->schedule.is_banded ? Remark::Kind::banded : Remark::Kind::private_copy, v);
+    }
+    Inst update = redirect(v, mapped(v));
+    // Lanes, unlike threads, can collide in a copy of their own.
+    const bool lanes_may_collide =
+        body_.has_lanes && task_->analysis.among_lanes(v, task_->schedule) != Contention::none;
+    if (schedule.memory != Memory::atomic && !lanes_may_collide) {
+      bind(v, update_in_place(b, update));
+    } else if (schedule.is_batched && lanes_may_collide) {
+      update.location = inst.location;
+      scatter(std::move(update));
+    } else {
+      bind(v, b.emit(std::move(update)));
+    }
+  }
+
+  Inst commit(Value source, Inst effect) override {
+    if (effect.op == Op::atomic) {
+      effect = redirect(source, std::move(effect));
+      if (!task_->analysis.has_one_thread(task_->schedule)) note(Remark::Kind::atomic, source);
+    }
+    note(Remark::Kind::per_lane, source);
+    return effect;
+  }
+
+  void rewrite(Value v) override {
+    const Op op = old[v].op;
+    if (op == Op::serial || op == Op::offloaded) return rewrite_task(v);
+    if (task_ == nullptr) return copy(v);  // In a function.
+    if (defer(v)) return;
+    const TaskSchedule& schedule = task_->schedule;
+    if (op == Op::for_ && schedule.loops.contains(v)) {
+      rewrite_inner_loop(v, schedule.loops.at(v));
+    } else if (op == Op::atomic && schedule.updates.contains(v)) {
+      rewrite_update(v, schedule.updates.at(v));
+    } else if (body_.rows != nullptr && body_.rows->is_non_temporal(v)) {
+      Inst store = mapped(v);
+      store.flags |= Streaming;
+      b.emit(std::move(store));
+    } else {
+      copy(v);
+    }
+  }
+
+  const Target& target_;
+  const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for_;
+  OpenTask* task_ = nullptr;
+  OpenBody body_;
+};
+
+}  // namespace
+
+void apply_schedules(Kernel& kernel, const Target& target,
+                     const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for) {
+  kernel = Applier(kernel, target, schedule_for).run();
+}
+
+}  // namespace ly::passes

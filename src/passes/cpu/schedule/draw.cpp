@@ -1,0 +1,94 @@
+// Random schedules, which reach what the cost model would never pick. Every draw is made whether or
+// not it is used, so the variant with `atomic_scatter` gets the same loops.
+
+#include <algorithm>
+#include <map>
+#include <random>
+
+#include "ir/views.h"
+#include "passes/cpu/schedule/task_analysis.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+using Memory = UpdateSchedule::Memory;
+
+class Drawer {
+ public:
+  Drawer(TaskAnalysis& task, std::uint64_t seed)
+      : task_(task), random_(seed), schedule_(task.plainest_schedule()) {}
+
+  TaskSchedule run() {
+    if (task_.parallel) draw_threads();
+    for (const Value loop : task_.loops) draw_loop(loop);
+    for (const Value update : task_.updates) draw_update(update);
+    schedule_.is_banded = !one_in(4) && task_.band_width(schedule_);
+    return std::move(schedule_);
+  }
+
+ private:
+  /// The standard's distributions differ between libraries.
+  std::size_t below(std::size_t count) { return random_() % count; }
+  bool one_in(std::size_t count) { return below(count) == 0; }
+
+  void draw_threads() {
+    const Schedule stricter = one_in(2) ? Schedule::ordered_when_short : Schedule::blocks;
+    schedule_.threads =
+        std::max(task_.loosest_threads(), one_in(4) ? stricter : Schedule::balanced);
+    schedule_.max_threads = one_in(8) ? 1 : task_.thread_limit();
+  }
+
+  void draw_loop(Value loop) {
+    const bool is_parallel = loop == task_.parallel;
+    const std::size_t axes = CountedLoop{task_.kernel[loop]}.axes();
+    LoopSchedule own{.axis = is_parallel && task_.may_interchange() ? below(axes) : axes - 1};
+    if (!one_in(3) && !task_.lane_loop_of(loop, schedule_) && task_.may_have_lanes(loop)) {
+      own.lanes = task_.target.lanes != 0 ? task_.target.lanes : kMostLanes >> below(6);
+    }
+    if (own.lanes == 1 && !is_parallel) return;
+    if (own.lanes == 1 && one_in(3)) own.unroll = kMostUnrolled >> below(3);
+    if (const std::size_t axis = below(axes); axis != own.axis && task_.may_strip_mine()) {
+      own.strip_axis = axis;
+    }
+    own.tests_groups = one_in(2) && task_.group_tests(loop, own);
+    own.has_scalar_fallback = one_in(2) && own.lanes > 1;
+    own.is_non_temporal = !one_in(4) && task_.may_bypass_caches(loop, own);
+    schedule_.loops[loop] = own;
+  }
+
+  void draw_update(Value update) {
+    const Target& target = task_.target;
+    UpdateSchedule& own = schedule_.updates[update];
+    const bool wants_copy = privatizes_.emplace(task_.kernel[update].imm, !one_in(3)).first->second;
+    const bool wants_plain = !one_in(4);
+    if (task_.has_one_thread(schedule_) ||
+        task_.among_threads(update) == analysis::Contention::none) {
+      if (wants_plain) own.memory = Memory::plain;
+    } else if ((wants_copy || target.deterministic) && !target.atomic_scatter &&
+               task_.may_privatize(update)) {
+      own.memory = Memory::privatized;
+    }
+    using enum UpdateSchedule::Accumulator;
+    for (const auto accumulator : {chunk, row, inner_loop}) {
+      if (one_in(2) && task_.may_accumulate(update, accumulator, schedule_)) {
+        own.accumulator = accumulator;
+      }
+    }
+    own.is_batched = one_in(2) && own.accumulator == none &&
+                     task_.among_lanes(update, schedule_) == analysis::Contention::scatter;
+  }
+
+  TaskAnalysis& task_;
+  std::mt19937_64 random_;
+  TaskSchedule schedule_;
+  std::map<std::int64_t, bool> privatizes_;  // By array.
+};
+
+}  // namespace
+
+TaskSchedule draw_schedule(TaskAnalysis& task, std::uint64_t seed) {
+  return Drawer(task, seed).run();
+}
+
+}  // namespace ly::passes

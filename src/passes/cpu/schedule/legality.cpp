@@ -1,0 +1,114 @@
+#include <bit>
+#include <map>
+
+#include "ir/views.h"
+#include "passes/cpu/schedule/task_analysis.h"
+#include "support/format.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+using Memory = UpdateSchedule::Memory;
+
+bool is_power_of_two(int n, int most) {
+  return n >= 1 && n <= most && std::has_single_bit(static_cast<unsigned>(n));
+}
+
+const char* problem_with_threads(const TaskSchedule& schedule, TaskAnalysis& task) {
+  if ((schedule.threads == Schedule::serial) == static_cast<bool>(task.parallel)) {
+    return "only a task with no parallel loop is serial";
+  }
+  if (schedule.threads < task.loosest_threads()) return "its iterations need more order";
+  const int limit = task.thread_limit();
+  const bool exceeds = schedule.max_threads == 0 || schedule.max_threads > limit;
+  if (schedule.max_threads < 0 || (limit != 0 && exceeds)) return "it may not have so many threads";
+  return nullptr;
+}
+
+const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnalysis& task) {
+  const LoopSchedule& own = schedule.loops.at(loop);
+  const std::size_t axes = CountedLoop{task.kernel[loop]}.axes();
+  if (!is_power_of_two(own.lanes, kMostLanes)) return "lanes must be a power of two, up to 64";
+  if (!is_power_of_two(own.unroll, own.lanes == 1 ? kMostUnrolled : 1)) {
+    return "only scalar code is unrolled, by a power of two up to 8";
+  }
+  if (own.axis >= axes || own.strip_axis >= axes) return "it has no such axis";
+  if (own.lanes == 1 && loop != task.parallel) return "an inner loop is listed only for its lanes";
+  if (own.lanes > 1 && !task.may_have_lanes(loop)) return "its iterations cannot be lanes";
+  for (const auto& [outer, around] : schedule.loops) {
+    if (around.lanes > 1 && task.facts.positions.is_inside(loop, outer)) {
+      return "a loop around it has lanes already";
+    }
+  }
+  if (own.axis != axes - 1 && !task.may_interchange()) return "its axes must keep their order";
+  if (own.strip_axis && (own.strip_axis == own.axis || !task.may_strip_mine())) {
+    return "that axis cannot be strip-mined";
+  }
+  if (own.tests_groups && !task.group_tests(loop, own)) return "there is no test for a group";
+  if (own.is_non_temporal && !task.may_bypass_caches(loop, own)) {
+    return "none of its stores can bypass the caches";
+  }
+  return nullptr;
+}
+
+const char* problem_with_update(Value update, const TaskSchedule& schedule, TaskAnalysis& task) {
+  const UpdateSchedule& own = schedule.updates.at(update);
+  const bool is_alone = task.has_one_thread(schedule);
+  if (own.memory == Memory::plain && !is_alone &&
+      task.among_threads(update) != analysis::Contention::none) {
+    return "other threads may reach its element";
+  }
+  const bool may_privatize = !is_alone && !task.target.atomic_scatter && task.may_privatize(update);
+  if (own.memory == Memory::privatized && !may_privatize) return "it cannot be privatized";
+  if (own.memory != Memory::privatized && may_privatize && task.target.deterministic) {
+    return "a deterministic run needs it privatized";
+  }
+  if (!task.may_accumulate(update, own.accumulator, schedule)) {
+    return "its element changes, or is read, while the accumulator would stand for it";
+  }
+  if (own.is_batched && task.among_lanes(update, schedule) != analysis::Contention::scatter) {
+    return "only a scatter among lanes can wait for the end of its block";
+  }
+  return nullptr;
+}
+
+/// One thread makes its privatized updates in place, where an atomic of another could meet them.
+bool mixes_copies_and_atomics(const TaskSchedule& schedule, TaskAnalysis& task) {
+  std::map<std::int64_t, bool> is_privatized;  // By array.
+  for (const auto& [update, own] : schedule.updates) {
+    if (!task.may_privatize(update)) continue;
+    const bool is_own = own.memory == Memory::privatized;
+    if (is_privatized.emplace(task.kernel[update].imm, is_own).first->second != is_own) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::string problem_with(const TaskSchedule& schedule, TaskAnalysis& task) {
+  const auto at = [&](Value v, const char* what, const char* problem) {
+    return strf("the {} of line {}: {}", what, task.kernel.where(task.kernel[v]).line, problem);
+  };
+  if (const char* problem = problem_with_threads(schedule, task))
+    return at(task.task, "task", problem);
+  for (const auto& entry : schedule.loops) {
+    if (const char* problem = problem_with_loop(entry.first, schedule, task)) {
+      return at(entry.first, "loop", problem);
+    }
+  }
+  for (const Value update : task.updates) {
+    if (const char* problem = problem_with_update(update, schedule, task)) {
+      return at(update, "update", problem);
+    }
+  }
+  if (mixes_copies_and_atomics(schedule, task)) {
+    return at(task.task, "task", "the scatters to one array must all be privatized, or none");
+  }
+  if (schedule.is_banded && !task.band_width(schedule)) {
+    return at(task.task, "task", "its privatized updates lie in no band");
+  }
+  return {};
+}
+
+}  // namespace ly::passes

@@ -1,0 +1,95 @@
+#pragma once
+
+// How one task runs on a CPU, as a plain value. It holds choices only. The proofs that allow them
+// are in `TaskAnalysis`, so a schedule can come from the cost model, from text or from a random
+// draw, and `problem_with` decides whether it is legal.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ir/kernel.h"
+#include "passes/target.h"
+
+namespace ly::passes {
+
+class TaskAnalysis;
+
+constexpr int kMostLanes = 64;
+constexpr int kMostUnrolled = 8;
+
+struct LoopSchedule {
+  int lanes = 1;
+  std::size_t axis = 0;  ///< The innermost, along which lanes run. The others keep their order.
+  /// An outer axis that is strip-mined: 16 of its rows take turns at each group of lanes.
+  std::optional<std::size_t> strip_axis{};
+  int unroll = 1;  ///< Of a loop with one lane.
+
+  // For when the loop's tests of independence fail at launch.
+  bool tests_groups = false;  ///< Each group of lanes is then tested by itself.
+  /// What fails runs in a scalar copy of the body, and not in vector code with one live lane.
+  bool has_scalar_fallback = false;
+
+  /// Stores that fill an array bypass the caches, in a launch that outgrows them.
+  bool is_non_temporal = false;
+
+  bool operator==(const LoopSchedule&) const = default;
+};
+
+/// The treatment of one `atomic`.
+struct UpdateSchedule {
+  /// How threads are kept from one another.
+  enum class Memory : std::uint8_t {
+    atomic,
+    privatized,  ///< Each updates a copy of its own, and the runtime merges them.
+    plain,       ///< No other thread reaches the element.
+  };
+  /// For how long updates go to an accumulator, before one update of memory.
+  enum class Accumulator : std::uint8_t { none, chunk, row, inner_loop };
+
+  Memory memory = Memory::atomic;
+  Accumulator accumulator = Accumulator::none;
+  /// It waits for the end of its block, where the live lanes take turns at all such updates.
+  bool is_batched = false;
+
+  bool operator==(const UpdateSchedule&) const = default;
+};
+
+struct TaskSchedule {
+  Schedule threads = Schedule::serial;
+  int max_threads = 0;  ///< 0 for no limit.
+  /// Privatized updates stay near their own row, so the runtime may make them in place, with
+  /// threads that take the even chunks and then the odd ones.
+  bool is_banded = false;
+  std::map<ir::Value, LoopSchedule> loops;  ///< The parallel loop, and each `for` that has lanes.
+  std::map<ir::Value, UpdateSchedule> updates;
+
+  std::string why_scalar;  ///< For the user. It decides nothing, and is not printed.
+
+  bool operator==(const TaskSchedule&) const = default;
+};
+
+/// The schedule that the cost model expects to be fastest.
+TaskSchedule choose_schedule(TaskAnalysis& task);
+
+/// Any legal schedule, for tests. Equal seeds give equal ones.
+TaskSchedule draw_schedule(TaskAnalysis& task, std::uint64_t seed);
+
+/// Why a schedule could give a wrong answer or cannot be built; empty if it is legal.
+std::string problem_with(const TaskSchedule& schedule, TaskAnalysis& task);
+
+/// A line for the threads, each loop and each update. Those are numbered in program order.
+std::string print(const TaskSchedule& schedule, const TaskAnalysis& task);
+
+/// Reads what `print` writes. What the text leaves out is scalar or atomic. Throws `Error`.
+TaskSchedule parse_schedule(std::string_view text, const TaskAnalysis& task);
+
+/// Rewrites each task by the schedule that `schedule_for` gives. Throws if one is not legal.
+void apply_schedules(ir::Kernel& kernel, const Target& target,
+                     const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for);
+
+}  // namespace ly::passes

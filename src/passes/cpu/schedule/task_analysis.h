@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "analysis/lockstep.h"
+#include "passes/cpu/schedule/schedule.h"
+
+namespace ly::passes {
+
+/// What can be proved of one task, and so which schedules are legal for it. Choosing, drawing,
+/// checking and applying a schedule all ask here, and each proof is made once, on first need.
+class TaskAnalysis {
+ public:
+  /// `task` is a `serial` or an `offloaded`.
+  TaskAnalysis(analysis::Facts& facts, ir::Value task, const Target& target);
+
+  analysis::Facts& facts;
+  const ir::Kernel& kernel;
+  const Target& target;
+  const ir::Value task;
+  const ir::Value parallel;  ///< Nothing in a serial task.
+  const analysis::Effects effects;
+  ir::Values loops;    ///< Each `parallel` and `for`, in program order.
+  ir::Values updates;  ///< Each `atomic` on data, likewise.
+
+  /// One lane for each iteration, in the order of the source, and an atomic for each update.
+  TaskSchedule plainest_schedule() const;
+
+  // Loops.
+  analysis::LoopSummary& summary(ir::Value loop);
+  const analysis::LockstepPlan& plan(ir::Value loop);
+  /// How each value that a `for` carries is reduced. Nothing if its shape rules out lanes.
+  const std::optional<std::vector<Combine>>& reductions(ir::Value loop);
+  bool may_have_lanes(ir::Value loop);
+  /// Whether the axes of the parallel loop may be visited in another order.
+  bool may_interchange();
+  bool may_strip_mine();
+  /// Tests under which one group of lanes may run in lock step although the plan's own have failed.
+  /// In them the loop's value stands for the group's first index.
+  const std::optional<std::set<analysis::Test>>& group_tests(ir::Value loop,
+                                                             const LoopSchedule& schedule);
+  bool may_bypass_caches(ir::Value loop, const LoopSchedule& schedule);
+
+  // Threads.
+  /// Any later `Schedule` keeps more order, and is legal too.
+  Schedule loosest_threads();
+  /// 0 for none.
+  int thread_limit();
+  bool has_one_thread(const TaskSchedule& schedule) const {
+    return !parallel || target.one_thread || schedule.max_threads == 1;
+  }
+
+  // Updates.
+  analysis::Contention among_threads(ir::Value update);
+  /// The loop around an update that has lanes, if any.
+  ir::Value lane_loop_of(ir::Value update, const TaskSchedule& schedule) const;
+  analysis::Contention among_lanes(ir::Value update, const TaskSchedule& schedule);
+  bool may_privatize(ir::Value update);
+  bool may_accumulate(ir::Value update, UpdateSchedule::Accumulator accumulator,
+                      const TaskSchedule& schedule);
+  /// The most that the slowest index differs between two iterations whose privatized updates meet.
+  /// Nothing if the schedule cannot be banded.
+  std::optional<std::int64_t> band_width(const TaskSchedule& schedule);
+
+ private:
+  std::map<ir::Value, analysis::LoopSummary> summaries_;
+  std::map<ir::Value, analysis::LockstepPlan> plans_;
+  std::map<ir::Value, std::optional<std::vector<Combine>>> reductions_;
+  std::map<std::tuple<ir::Value, std::size_t, int>, std::optional<std::set<analysis::Test>>>
+      group_tests_;
+};
+
+}  // namespace ly::passes

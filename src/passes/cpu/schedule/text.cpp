@@ -1,0 +1,141 @@
+// A schedule as text:
+//
+//   threads balanced limit 4 banded
+//   loop 0 lanes 16 axis 1 strips 0 group_tests scalar_fallback non_temporal
+//   update 0 privatized accumulator row
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "ir/scanner.h"
+#include "ir/spelling.h"
+#include "passes/cpu/schedule/task_analysis.h"
+#include "support/format.h"
+
+namespace ly::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::array<std::string_view, 3> kMemoryNames = {"atomic", "privatized", "plain"};
+constexpr std::array<std::string_view, 4> kAccumulatorNames = {"none", "chunk", "row",
+                                                               "inner_loop"};
+
+std::string text_of(const LoopSchedule& loop) {
+  std::string text = strf("lanes {} axis {}", loop.lanes, loop.axis);
+  if (loop.strip_axis) text += strf(" strips {}", *loop.strip_axis);
+  if (loop.unroll != 1) text += strf(" unroll {}", loop.unroll);
+  if (loop.tests_groups) text += " group_tests";
+  if (loop.has_scalar_fallback) text += " scalar_fallback";
+  if (loop.is_non_temporal) text += " non_temporal";
+  return text;
+}
+
+std::string text_of(const UpdateSchedule& update) {
+  std::string text(kMemoryNames[static_cast<std::size_t>(update.memory)]);
+  if (update.accumulator != UpdateSchedule::Accumulator::none) {
+    text +=
+        strf(" accumulator {}", kAccumulatorNames[static_cast<std::size_t>(update.accumulator)]);
+  }
+  return update.is_batched ? text + " batched" : text;
+}
+
+class Reader {
+ public:
+  Reader(std::string_view text, const TaskAnalysis& task)
+      : in_(text), task_(task), schedule_(task.plainest_schedule()) {}
+
+  TaskSchedule run() {
+    in_.skip_blank_lines();
+    in_.expect("threads");
+    schedule_.threads = named<Schedule>(kScheduleNames);
+    if (in_.accept("limit")) schedule_.max_threads = number();
+    schedule_.is_banded = in_.accept("banded");
+    for (in_.skip_blank_lines(); !in_.at_end(); in_.skip_blank_lines()) {
+      if (in_.accept("loop")) {
+        read(schedule_.loops[numbered(task_.loops, "loop")]);
+      } else {
+        in_.expect("update");
+        read(schedule_.updates[numbered(task_.updates, "update")]);
+      }
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  int number() {
+    const std::int64_t value = in_.integer();
+    if (value < 0 || value > INT32_MAX) in_.fail(strf("{} is out of range", value));
+    return static_cast<int>(value);
+  }
+
+  Value numbered(const Values& all, const char* what) {
+    const auto position = static_cast<std::size_t>(number());
+    if (position >= all.size()) in_.fail(strf("the task has no {} {}", what, position));
+    return all[position];
+  }
+
+  template <class Enum>
+  Enum named(std::span<const std::string_view> names) {
+    const std::string_view word = in_.word();
+    const auto found = std::ranges::find(names, word);
+    if (found == names.end())
+      in_.fail(strf("expected a word such as '{}', not '{}'", names[1], word));
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  void read(LoopSchedule& loop) {
+    in_.expect("lanes");
+    loop.lanes = number();
+    if (in_.accept("axis")) loop.axis = static_cast<std::size_t>(number());
+    if (in_.accept("strips")) loop.strip_axis = static_cast<std::size_t>(number());
+    if (in_.accept("unroll")) loop.unroll = number();
+    loop.tests_groups = in_.accept("group_tests");
+    loop.has_scalar_fallback = in_.accept("scalar_fallback");
+    loop.is_non_temporal = in_.accept("non_temporal");
+  }
+
+  void read(UpdateSchedule& update) {
+    update.memory = named<UpdateSchedule::Memory>(kMemoryNames);
+    if (in_.accept("accumulator")) {
+      update.accumulator = named<UpdateSchedule::Accumulator>(kAccumulatorNames);
+    }
+    update.is_batched = in_.accept("batched");
+  }
+
+  Scanner in_;
+  const TaskAnalysis& task_;
+  TaskSchedule schedule_;
+};
+
+}  // namespace
+
+std::string print(const TaskSchedule& schedule, const TaskAnalysis& task) {
+  std::string text;
+  const auto end_line = [&](Value v) {
+    const int line = task.kernel.where(task.kernel[v]).line;
+    text += line == 0 ? "\n" : strf("  // line {}\n", line);
+  };
+  const auto list = [&](const char* what, const Values& all, const auto& entries) {
+    for (std::size_t n = 0; n < all.size(); ++n) {
+      const auto entry = entries.find(all[n]);
+      if (entry == entries.end()) continue;
+      text += strf("{} {} {}", what, n, text_of(entry->second));
+      end_line(all[n]);
+    }
+  };
+  text = strf("threads {}", kScheduleNames[static_cast<std::size_t>(schedule.threads)]);
+  if (schedule.max_threads != 0) text += strf(" limit {}", schedule.max_threads);
+  if (schedule.is_banded) text += " banded";
+  end_line(task.task);
+  list("loop", task.loops, schedule.loops);
+  list("update", task.updates, schedule.updates);
+  return text;
+}
+
+TaskSchedule parse_schedule(std::string_view text, const TaskAnalysis& task) {
+  return Reader(text, task).run();
+}
+
+}  // namespace ly::passes
