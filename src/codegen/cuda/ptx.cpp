@@ -23,6 +23,7 @@
 #include "analysis/waiting.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/targets.h"
+#include "ir/views.h"
 #include "runtime/devices/cuda/entry.h"
 #include "support/error.h"
 
@@ -57,7 +58,7 @@ class PtxEmitter final : public Emitter {
       : Emitter(kernel, module, {.has_fma = true}), grid_(grid), fast_math_(fast_math) {
     for (const ir::Function& function : kernel.functions) {
       ir::walk(kernel, function.body, [&](ir::Value, const ir::Inst& inst) {
-        functions_use_slots_ |= analysis::is_array_access(inst);
+        functions_use_slots_ |= is_array_access(inst);
       });
       ir::for_each_use(kernel, function.body,
                        [&](ir::Value v) { functions_use_slots_ |= kernel[v].op == Op::arg; });
@@ -113,11 +114,11 @@ class PtxEmitter final : public Emitter {
     shared_offsets_.clear();
     shared_bytes_ = 0;
     written_slots_.clear();
-    for (const std::int64_t array : analysis::EffectTable(k_).of(task.regions[0]).writes) {
+    for (const std::int64_t array : analysis::EffectTable(k_).of(task.body()).writes) {
       written_slots_.insert(k_.arrays[static_cast<std::size_t>(array)].slot);
     }
     open_function(entry);
-    emit_block(task.regions[0]);
+    emit_block(task.body());
     b_.CreateRetVoid();
     close_function();
   }
@@ -173,9 +174,11 @@ class PtxEmitter final : public Emitter {
       return b_.CreateFMul(x, llvm::ConstantFP::get(x->getType(), factor));
     };
     switch (inst.op) {
-      case Op::rsqrt: return approximate("rsqrt", value(inst.args[0]));
-      case Op::exp: return approximate("ex2", times(value(inst.args[0]), std::numbers::log2e));
-      case Op::log: return times(approximate("lg2", value(inst.args[0])), std::numbers::ln2);
+      case Op::rsqrt: return approximate("rsqrt", value(ir::Unary{inst}.operand()));
+      case Op::exp:
+        return approximate("ex2", times(value(ir::Unary{inst}.operand()), std::numbers::log2e));
+      case Op::log:
+        return times(approximate("lg2", value(ir::Unary{inst}.operand())), std::numbers::ln2);
       default: return nullptr;
     }
   }
@@ -209,8 +212,8 @@ class PtxEmitter final : public Emitter {
   void emit_move(const ir::Inst& access) {
     const ir::Array& array = k_.array_of(access);
     const bool reads = access.op == Op::read;
-    const auto count =
-        static_cast<unsigned>(reads ? access.results.size() : access.args.size() - 2);
+    const ir::OffsetAccess elements{access};
+    const auto count = static_cast<unsigned>(elements.count());
     const bool is_fixed =
         in_task_ && !array.shared && array.alias_group < 0 && !written_slots_.contains(array.slot);
     // A cached load would never see the write of the thread that is waited for.
@@ -220,11 +223,11 @@ class PtxEmitter final : public Emitter {
       llvm::Type* type = storage_type(array.element);
       if (length > 1) type = llvm::FixedVectorType::get(type, length);
       const llvm::Align alignment(std::uint64_t{length} * byte_size(array.element));
-      const Value address = element_address(access, value(access.args[0]), first);
+      const Value address = element_address(access, value(elements.offset()), first);
       if (!reads) {
         Value all = llvm::PoisonValue::get(type);
         for (unsigned k = 0; k < length; ++k) {
-          const Value one = to_storage(value(access.args[2 + first + k]), array.element);
+          const Value one = to_storage(value(elements.values()[first + k]), array.element);
           all = length > 1 ? b_.CreateInsertElement(all, one, k) : one;
         }
         b_.CreateAlignedStore(all, address, alignment, is_volatile);
@@ -302,9 +305,10 @@ class PtxEmitter final : public Emitter {
   }
 
   Value emit_compare_exchange(const ir::Inst& swap) override {
-    const Value address = element_address(swap, value(swap.args[0]));
-    const Value expected = value(swap.args[2]);
-    const Value desired = value(swap.args[3]);
+    const ir::OffsetAccess access{swap};
+    const Value address = element_address(swap, value(access.offset()));
+    const Value expected = value(access.expected());
+    const Value desired = value(access.desired());
     if (const int bits = bit_width(swap.type.scalar); bits >= 32) {
       return instruction(strf("atom.{}.cas.b{} $0, [$1], $2, $3", space_of(swap), bits),
                          expected->getType(), {address, expected, desired});

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::passes {
 
 using namespace ir;
@@ -28,12 +30,14 @@ class FormulaWriter {
         depth > kDeepestFormula) {
       return false;
     }
-    const auto operand = [&](std::size_t i) { return write(inst.args[i], empty, depth + 1); };
-    const auto binary = [&](Kind kind) { return operand(0) && operand(1) && (apply(kind), true); };
+    const auto operand = [&](Value arg) { return write(arg, empty, depth + 1); };
+    const auto binary = [&](Kind kind) {
+      return operand(Binary{inst}.lhs()) && operand(Binary{inst}.rhs()) && (apply(kind), true);
+    };
     switch (inst.op) {
       case Op::constant: constant(k_.integer(v).value_or(0)); return true;
       case Op::arg: steps.push_back({Kind::slot, inst.type.scalar, inst.imm}); return true;
-      case Op::cast: return operand(0);
+      case Op::cast: return operand(Unary{inst}.operand());
       case Op::add: return binary(Kind::add);
       case Op::sub: return binary(Kind::sub);
       case Op::mul: return binary(Kind::mul);
@@ -41,8 +45,11 @@ class FormulaWriter {
       case Op::floor_div: return binary(Kind::div);
       case Op::min: return binary(Kind::min);
       case Op::max: return binary(Kind::max);
-      case Op::select:
-        return inst.args[2] == empty ? operand(1) : inst.args[1] == empty && operand(2);
+      case Op::select: {
+        const Select select{inst};
+        if (select.if_false() == empty) return operand(select.if_true());
+        return select.if_true() == empty && operand(select.if_false());
+      }
       default: return false;
     }
   }

@@ -10,6 +10,7 @@
 #include "analysis/waiting.h"
 #include "ir/range_hint.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/emit/remarks.h"
 #include "passes/emit/update_in_place.h"
 #include "passes/grid/iteration_space.h"
@@ -26,7 +27,7 @@ using namespace ir;
 using analysis::Contention;
 
 bool is_shared_access(const Kernel& kernel, const Inst& inst) {
-  return analysis::is_array_access(inst) && kernel.array_of(inst).shared;
+  return is_array_access(inst) && kernel.array_of(inst).shared;
 }
 
 /// Whether an instruction shows which thread of which block runs it.
@@ -58,7 +59,6 @@ class Mapper : public Rewriter {
   Value global_thread() { return b.add(block_start(), position(Op::thread_index)); }
 
   void rewrite_task(Value v) {
-    const Block& body = old[v].regions[0];
     task_ = static_cast<std::size_t>(old[v].imm);
     if (old[v].op == Op::serial) {
       shapes[task_].threads = {{SizeStep::Kind::constant, Scalar::none, 1}};
@@ -69,9 +69,10 @@ class Mapper : public Rewriter {
     }
     out.tasks[task_].schedule = Schedule::balanced;
     b.open();
-    for (const Value before : std::span(body.body).first(body.body.size() - 1)) visit(before);
-    b.location = old[body.body.back()].location;
-    rewrite_loop(body.body.back());
+    const Offloaded task{old[v]};
+    for (const Value before : task.prologue()) visit(before);
+    b.location = old[task.loop()].location;
+    rewrite_loop(task.loop());
     Inst grid{.op = Op::grid, .imm = old[v].imm};
     grid.regions.push_back(b.close());
     walk(out, grid.regions[0], [&](Value, Inst& inst) {
@@ -98,8 +99,8 @@ class Mapper : public Rewriter {
   void rewrite_loop(Value v) {
     const Inst& loop = old[v];
     GridTask& shape = shapes[task_];
-    std::vector<std::int64_t> unit(loop.regions[0].params.size(), 1);
-    const bool cooperates = any_inst(old, loop.regions[0], sees_threads);
+    std::vector<std::int64_t> unit(loop.body().params.size(), 1);
+    const bool cooperates = any_inst(old, loop.body(), sees_threads);
     shape.block_size = block_size_for(loop, cooperates);
     out.reports[task_].lane_loop = out.reports[task_].where;
     if (cooperates) {
@@ -144,13 +145,13 @@ class Mapper : public Rewriter {
   }
 
   void run_iteration(const Inst& loop, const Values& indices) {
-    bind(loop.regions[0].params, indices);
-    rewrite_body(loop.regions[0]);
+    bind(loop.body().params, indices);
+    rewrite_body(loop.body());
   }
 
   /// Each instruction for all of the iterations in turn, so that their accesses can be joined.
   void run_side_by_side(const Inst& loop, const Values& first, std::size_t width) {
-    const Block& body = loop.regions[0];
+    const Block& body = loop.body();
     bind(body.params, first);
     std::map<Value, Values> copies;
     for (std::size_t k = 0; k < width; ++k) {
@@ -169,7 +170,7 @@ class Mapper : public Rewriter {
       const Inst& inst = old[v];
       // The loads of an update in place all come first, and forward_memory then reuses them.
       if (inst.op == Op::atomic && plan_.contention.at(v) == Contention::none) {
-        const Values indices(inst.args.begin(), inst.args.end() - 1);
+        const ValueSpan indices = ElementAccess{inst}.indices();
         for_copies(v, [&] { b.load(static_cast<int>(inst.imm), map(indices)); });
       }
       for_copies(v, [&] {
@@ -221,7 +222,7 @@ class Mapper : public Rewriter {
       b.when(is_whole ? b.boolean(true) : b.lt(thread, left),
              [&] { run_iteration(loop, space.indices(b.add(first, thread))); });
       // The next pass must not overwrite what a slower thread has yet to read.
-      if (any_inst(old, loop.regions[0], is_shared_access)) {
+      if (any_inst(old, loop.body(), is_shared_access)) {
         b.when(b.lt(b.cast(type, step), left), [&] { b.emit({.op = Op::barrier}); });
       }
     });
@@ -235,9 +236,9 @@ class Mapper : public Rewriter {
     for (const Value v : body.body) {
       const Inst& cell = old[v];
       for (std::size_t k = 0; cell.op == Op::cell && k < cell.results.size(); ++k) {
-        const auto operands = std::span(cell.args).subspan(k * kCellOperands);
-        if (old[operands[0]].op == Op::load) copy(operands[0]);  // From the list of tiles.
-        bind(cell.results[k], b.add(b.mul(map(operands[0]), map(operands[2])), map(operands[1])));
+        const CellAxis axis(cell, k);
+        if (old[axis.tile].op == Op::load) copy(axis.tile);  // From the list of tiles.
+        bind(cell.results[k], b.add(b.mul(map(axis.tile), map(axis.size)), map(axis.place)));
       }
     }
   }
@@ -253,7 +254,7 @@ class Mapper : public Rewriter {
     const Value block = position(Op::block_index);
     space.stride(block, position(Op::block_count), [&](Value number) {
       const Values origin = space.indices(number);
-      bind_coordinates(loop.regions[0], origin);
+      bind_coordinates(loop.body(), origin);
       tiles_->enter(thread);
       tiles_->share_out(tiles_->shape(), thread, [&](const Values& further) {
         Values indices;
@@ -321,7 +322,7 @@ class Mapper : public Rewriter {
                         .flags = inst.flags,
                         .combine = inst.combine,
                         .imm = inst.imm,
-                        .args = map(Values(inst.args.begin(), inst.args.end() - 1))});
+                        .args = map(ElementAccess{inst}.indices())});
     }
   }
 

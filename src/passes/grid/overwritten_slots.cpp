@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/grid/passes.h"
 
 namespace ly::passes {
@@ -19,19 +20,19 @@ bool is_extent(const Kernel& kernel, Value v, const Quantity& extent) {
 /// the constants, with -1 for the others.
 std::optional<std::vector<std::int64_t>> slice_of(const Kernel& kernel, const Inst& loop,
                                                   const Inst& store) {
-  Values unused = loop.regions[0].params;
+  Values unused = loop.body().params;
   std::vector<std::int64_t> slice;
   for (const Axis& axis : kernel.array_of(store).axes) {
-    const Value index = store.args[slice.size()];
+    const Value index = ElementAccess{store}.index(slice.size());
     if (const auto constant = kernel.integer(index)) {
       if (!axis.extent.is_known() || *constant < 0 || *constant >= axis.extent.value) return {};
       slice.push_back(*constant);
       continue;
     }
     if (std::erase(unused, index) == 0) return {};
-    const auto bound = 2 * static_cast<std::size_t>(kernel[index].imm);
-    if (!kernel.is_integer(loop.args[bound], axis.first) ||
-        !is_extent(kernel, loop.args[bound + 1], axis.extent)) {
+    const auto own = static_cast<std::size_t>(kernel[index].imm);
+    if (!kernel.is_integer(CountedLoop{loop}.begin(own), axis.first) ||
+        !is_extent(kernel, CountedLoop{loop}.end(own), axis.extent)) {
       return {};
     }
     slice.push_back(-1);
@@ -60,7 +61,7 @@ std::set<int> overwritten_slots(const Kernel& kernel) {
     const Inst& loop = kernel[v];
     if (loop.op != Op::parallel) continue;
     std::map<std::int64_t, std::set<std::vector<std::int64_t>>> slices;
-    for (const Value inner : loop.regions[0].body) {
+    for (const Value inner : loop.body().body) {
       const Inst& store = kernel[inner];
       if (store.op != Op::store || effects.reads.contains(store.imm)) continue;
       if (const auto slice = slice_of(kernel, loop, store)) slices[store.imm].insert(*slice);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "math/math.h"
 #include "passes/grid/passes.h"
 #include "passes/passes.h"
@@ -64,7 +65,7 @@ void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
 void note_reports(const Kernel& kernel, std::vector<GridTask>& tasks) {
   const analysis::EffectTable table(kernel);
   for (const Value v : kernel.body.body) {
-    const analysis::Effects effects = table.of(kernel[v].regions[0]);
+    const analysis::Effects effects = table.of(kernel[v].body());
     GridTask& task = tasks[static_cast<std::size_t>(kernel[v].imm)];
     task.may_print = effects.prints;
     task.may_fail = effects.fails;
@@ -74,8 +75,8 @@ void note_reports(const Kernel& kernel, std::vector<GridTask>& tasks) {
 std::int64_t shared_bytes_of(const Kernel& kernel, const Inst& task) {
   std::set<std::int64_t> seen;
   std::int64_t bytes = 0;
-  walk(kernel, task.regions[0], [&](Value, const Inst& inst) {
-    if (!analysis::is_array_access(inst)) return;
+  walk(kernel, task.body(), [&](Value, const Inst& inst) {
+    if (!is_array_access(inst)) return;
     const Array& array = kernel.array_of(inst);
     if (array.shared && seen.insert(inst.imm).second) {
       bytes += shared_room(array.size() * byte_size(array.element));
@@ -109,7 +110,7 @@ std::vector<GridTask> settle_tasks(Kernel& kernel, const std::vector<GridTask>& 
 std::vector<BufferUse> buffer_uses(const Kernel& kernel, const std::set<int>& overwritten) {
   std::map<int, BufferUse> by_slot;
   walk(kernel, [&](Value, const Inst& inst) {
-    if (!analysis::is_array_access(inst) || kernel.array_of(inst).shared) return;
+    if (!is_array_access(inst) || kernel.array_of(inst).shared) return;
     const int slot = kernel.array_of(inst).slot;
     BufferUse& use = by_slot[slot];
     use.slot = slot;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/shared_array.h"
+#include "ir/views.h"
 #include "passes/grid/iteration_space.h"
 #include "support/format.h"
 
@@ -171,9 +172,9 @@ void Tiles::choose_shape(const std::map<int, Request>& requests, int block_size)
   for (std::size_t axis = 0; axis < shape_.size() && !is_sparse; ++axis) {
     axis_of_[loop_.indices[axis]] = axis;
   }
-  for (const Value v : loop.regions[0].body) {
+  for (const Value v : loop.body().body) {
     for (std::size_t k = 0; kernel[v].op == Op::cell && k < kernel[v].results.size(); ++k) {
-      const Value place = kernel[v].args[k * kCellOperands + 1];
+      const Value place = CellAxis(kernel[v], k).place;
       if (!loop_.is_index(place)) continue;
       axis_of_[kernel[v].results[k]] = static_cast<std::size_t>(kernel[place].imm);
     }
@@ -189,8 +190,8 @@ void Tiles::choose_shape(const std::map<int, Request>& requests, int block_size)
   Sizes limits(shape_.size(), 1);
   Sizes free(shape_.size(), 1);
   for (const auto& [coordinate, axis] : axis_of_) {
-    const auto begin = kernel.integer(loop.args[2 * axis]);
-    const auto end = kernel.integer(loop.args[2 * axis + 1]);
+    const auto begin = kernel.integer(CountedLoop{loop}.begin(axis));
+    const auto end = kernel.integer(CountedLoop{loop}.end(axis));
     const std::int64_t length = begin && end ? *end - *begin : kLongestChunk;
     (is_sparse && !anchors.contains(coordinate) ? free : limits)[axis] =
         std::clamp<std::int64_t>(length, 1, kLongestChunk);

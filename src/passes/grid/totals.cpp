@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "ir/shared_array.h"
+#include "ir/views.h"
 #include "passes/emit/running_totals.h"
 
 namespace ly::passes {
@@ -20,7 +21,7 @@ void Totals::declare(const Inst& update) {
 }
 
 void Totals::add(Inst update) {
-  const Value amount = update.args.back();
+  const Value amount = ElementAccess{update}.value();
   update.args.pop_back();
   const Value var = totals_.at({update.imm, update.combine, update.args}).var;
   b_.set(var, combine(update, b_.get(var), amount));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/grid/passes.h"
 
 namespace ly::passes {
@@ -46,37 +47,40 @@ class LaneTracker : public Rewriter {
     const Value is_whole = rest == 0 ? b.boolean(true) : b.lt(thread, b.i32(block_size - rest));
     rewrite_under(
         b.select(is_whole, b.integer(Scalar::u32, -1), b.integer(Scalar::u32, (1LL << rest) - 1)),
-        task.regions[0]);
+        task.body());
     Inst result{.op = task.op, .imm = task.imm};
     result.regions.push_back(b.close());
     b.emit(std::move(result));
   }
 
   void rewrite_branch(const Inst& branch) {
-    const Value condition = map(branch.args[0]);
+    const Value condition = map(If{branch}.condition());
     const Value taking = those_where(condition);
-    const auto first = [&] { return rewrite_under(taking, branch.regions[0]); };
+    const auto first = [&] { return rewrite_under(taking, If{branch}.then()); };
     const auto second = [&] {
-      return rewrite_under(b.binary(Op::bit_xor, lanes_, taking), branch.regions[1]);
+      return rewrite_under(b.binary(Op::bit_xor, lanes_, taking), If{branch}.otherwise());
     };
     bind(branch.results, b.if_(condition, first, second, branch.flags));
   }
 
   /// The lanes become one more carried value.
   void rewrite_loop(Value v) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     Inst loop = mapped(v);
     const bool counts = loop.op == Op::for_;
-    loop.args.push_back(counts ? those_where(b.lt(loop.args[0], loop.args[1])) : lanes_);
-    const Values params = b.open(b.types({loop.args.begin() + (counts ? 2 : 0), loop.args.end()}));
+    loop.args.push_back(counts ? those_where(b.lt(For{loop}.begin(), For{loop}.end())) : lanes_);
+    std::vector<Type> types = b.types(Loop{loop}.initial());
+    if (counts) types.insert(types.begin(), b.type(For{loop}.begin()));
+    const Values params = b.open(types);
     bind(body.params, params);
     const Value outer = std::exchange(lanes_, params.back());
     Values yields = rewrite_body(body);
-    Value stays = yields[0];
+    Value stays = map(Loop{old[v]}.continues());
     if (counts) {
-      const Scalar length = integer_type(bit_width(b.type(params[0]).scalar), false);
-      const Value left = b.cast(length, b.sub(loop.args[1], params[0]));
-      stays = b.bit_and(stays, b.lt(b.cast(length, loop.args[2]), left));
+      const Value index = map(For{old[v]}.index());
+      const Scalar length = integer_type(bit_width(b.type(index).scalar), false);
+      const Value left = b.cast(length, b.sub(For{loop}.end(), index));
+      stays = b.bit_and(stays, b.lt(b.cast(length, For{loop}.step()), left));
     }
     yields.push_back(those_where(stays));
     lanes_ = outer;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/cost.h"
+#include "ir/views.h"
 
 namespace ly::passes {
 namespace {
@@ -67,7 +68,7 @@ int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::Loc
   const Kernel& kernel = loop.facts.kernel;
   const Inst& inst = kernel[loop.loop];
   if (loop.indices.empty() || plan.tier != Tier::independent || is_short(kernel, inst.args) ||
-      !is_straight(kernel, inst.regions[0])) {
+      !is_straight(kernel, inst.body())) {
     return 1;
   }
   std::vector<const analysis::Site*> moving;
@@ -81,8 +82,9 @@ int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::Loc
     moving.push_back(&site);
     width = std::min(width, kWidestAccess / byte_size(kernel.array_of(kernel[site.value]).element));
   }
-  const auto begin = kernel.integer(inst.args.end()[-2]);
-  const auto end = kernel.integer(inst.args.back());
+  const CountedLoop ranges{inst};
+  const auto begin = kernel.integer(ranges.begin(ranges.axes() - 1));
+  const auto end = kernel.integer(ranges.end(ranges.axes() - 1));
   if (moving.empty() || !begin) return 1;
   // A tail in every row would be a loop whose threads lie far apart.
   if (loop.indices.size() > 1 && end && (*end - *begin) % width != 0) return 1;

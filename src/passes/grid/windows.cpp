@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/range_hint.h"
+#include "ir/views.h"
 
 namespace ly::passes {
 namespace {
@@ -42,8 +43,8 @@ class WindowFinder {
     if (loop_.is_invariant(v) || loop_.is_in_identity(v)) return Window{.anchors = {{v, 1}}};
     if (const auto hint = hint_of(k_, v)) return of_hint(v, *hint, depth);
     if (k_[v].op == Op::cast && k_.type(v) == Scalar::i32 &&
-        k_.type(k_[v].args[0]) == Scalar::i64) {
-      return of_sum(k_[v].args[0], depth + 1);
+        k_.type(Unary{k_[v]}.operand()) == Scalar::i64) {
+      return of_sum(Unary{k_[v]}.operand(), depth + 1);
     }
     const auto form = loop_.form_of(v);
     if (!form || !form->strides.contains(v)) return std::nullopt;

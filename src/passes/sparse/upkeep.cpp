@@ -192,7 +192,7 @@ void repair(Builder& b, int level) {
 bool is_upkeep(const Kernel& kernel, const Inst& loop) {
   if (kernel.levels.empty() || loop.op != Op::parallel) return false;
   bool writes_state = false;
-  walk(kernel, loop.regions[0], [&](Value, const Inst& inst) {
+  walk(kernel, loop.body(), [&](Value, const Inst& inst) {
     if (inst.op != Op::atomic) return;
     writes_state |= std::ranges::count(kernel.levels, inst.imm, &Level::state) != 0;
   });
