@@ -7,8 +7,8 @@
 
 #include "probe/case.h"
 #include "probe/device/gpu.h"
-#include "probe/host.h"
 #include "probe/settings.h"
+#include "support/os/host.h"
 
 namespace ly::probe {
 

@@ -5,8 +5,8 @@
 
 #include "probe/device/gpu.h"
 #include "probe/findings.h"
-#include "probe/host.h"
 #include "probe/measure.h"
+#include "support/os/host.h"
 
 namespace ly::probe {
 

@@ -1,4 +1,4 @@
-#include "probe/host.h"
+#include "support/os/host.h"
 
 #include <sched.h>
 #include <sys/utsname.h>
