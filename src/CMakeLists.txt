@@ -1,8 +1,17 @@
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/support/os/${system})
+  message(FATAL_ERROR "Liangyi has no port to ${CMAKE_SYSTEM_NAME}: src/support/os/${system} is missing")
+endif()
+
 # Makes the folder `name` the library `ly_<name>`. It may include only the folders listed after it,
 # and what those may include; tests/test_layering.py holds it to that.
 function(liangyi_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/probe/(main|c_api)\\.cpp$")
+  # support/os has a folder for each system.
+  list(FILTER sources EXCLUDE REGEX "/support/os/[^/]+/")
+  file(GLOB for_system CONFIGURE_DEPENDS ${name}/os/${system}/*.cpp)
+  list(APPEND sources ${for_system})
   list(TRANSFORM ARGN PREPEND ly_ OUTPUT_VARIABLE below)
   if(sources)
     add_library(ly_${name} STATIC ${sources})

@@ -37,6 +37,39 @@ def test_includes_point_one_way():
     assert wrong == []
 
 
+def sources_outside(*folders):
+    files = [*SRC.rglob("*.h"), *SRC.rglob("*.cpp")]
+    by_name = {file.relative_to(SRC).as_posix(): file for file in files}
+    return {
+        name: file.read_text() for name, file in by_name.items() if not name.startswith(folders)
+    }
+
+
+def test_only_a_systems_own_folder_includes_its_headers():
+    """The headers of standard C++ have no suffix. The export runtime is C, for any system."""
+    libraries = (
+        "llvm nanobind Python structmember fmt xxhash nlohmann glslang vulkan EGL GL liangyi"
+    )
+    of_compilers = "std math cxxabi cpuid emmintrin"
+    wrong = [
+        f"{name} includes {path}"
+        for name, text in sources_outside("support/os/linux/", "export/runtime/").items()
+        for path in re.findall(r"^#include <(.*\.h)>", text, re.M)
+        if not path.startswith((*libraries.split(), *of_compilers.split()))
+    ]
+    assert wrong == []
+
+
+def test_operands_are_named_and_not_numbered():
+    """Only the views and the typing rules know their order."""
+    wrong = [
+        f"{name}: {found}"
+        for name, text in sources_outside("ir/views.h", "ir/check.cpp").items()
+        for found in re.findall(r"(?:\.|->)(?:args|regions)\[\d+\]", text)
+    ]
+    assert wrong == []
+
+
 def rows_under(heading):
     """The names in backquotes in each cell of each row of the table that has this first heading."""
     table = PAGE.partition(f"| {heading} |")[2].partition("\n\n")[0]

@@ -1,8 +1,6 @@
 #include "bindings/interpreter_lock.h"
 
 #include <nanobind/nanobind.h>
-#include <pthread.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,6 +9,7 @@
 
 #include "bindings/bindings.h"
 #include "driver/field_claim.h"
+#include "support/os/fork.h"
 
 namespace nb = nanobind;
 
@@ -75,7 +74,7 @@ void retake_interpreter() noexcept {
 }
 
 void sleep_for_ever() noexcept {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(std::chrono::hours(24));
 }
 
 InterpreterScope::InterpreterScope(Lock wanted) : before_(present_lock()) { switch_to(wanted); }
@@ -84,7 +83,7 @@ InterpreterScope::~InterpreterScope() { switch_to(before_); }
 
 void bind_threads(nb::module_& module) {
   Py_AtExit(wait_for_threads_at_work);
-  pthread_atfork(nullptr, nullptr, [] { threads_at_work = released_state != nullptr ? 1 : 0; });
+  on_fork(nullptr, nullptr, [] { threads_at_work = released_state != nullptr ? 1 : 0; });
   runtime::Claim::wait_through(wait_for_claim);
   // What nanobind catches when Python ends a thread is no exception of C++.
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "probe/session.h"
+#include "support/os/process.h"
 
 namespace {
 
@@ -17,7 +18,7 @@ void interrupt(int signal) {
 int main(int count, char** arguments) {
   std::signal(SIGINT, interrupt);
   std::signal(SIGTERM, interrupt);
-  std::signal(SIGPIPE, SIG_IGN);  // A reader of the table that leaves must not cost the files.
+  ly::ignore_broken_pipes();  // A reader of the table that leaves must not cost the files.
   return ly::probe::run_command({arguments + 1, arguments + count}, {},
                                 [] { return interrupted != 0; });
 }

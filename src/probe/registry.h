@@ -15,7 +15,7 @@ namespace ly::probe {
 /// What cases are made for. It outlives them.
 struct Context {
   const Settings& settings;
-  const Host& host;
+  const HostDescription& host;
   const Devices& devices;
 
   /// Where all threads run: physical cores first.

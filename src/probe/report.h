@@ -16,7 +16,7 @@ constexpr int kFormatVersion = 1;
 /// All that one run of the probe found.
 struct Report {
   std::string time;  ///< In UTC, as ISO 8601.
-  Host host;
+  HostDescription host;
   std::string instructions;  ///< The vector instructions that the CPU's cases use.
   Load load;
   std::vector<DeviceInfo> devices;

@@ -1,7 +1,5 @@
 #include "probe/session.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -11,6 +9,7 @@
 #include "probe/output/files.h"
 #include "probe/output/text.h"
 #include "support/format.h"
+#include "support/os/process.h"
 
 namespace ly::probe {
 namespace {
@@ -36,7 +35,7 @@ void print(std::FILE* stream, const std::string& text) {
 void show_progress(const std::vector<Case>& cases, std::size_t position) {
   const Label& label = cases[position].label;
   const std::string count = strf("[{}/{}]", position + 1, cases.size());
-  if (isatty(STDERR_FILENO) != 0) {
+  if (stderr_is_terminal()) {
     print(stderr, strf("\r\033[K{} {}", count, printable(label.name())));
   } else if (position == 0 || cases[position - 1].label.group != label.group) {
     print(stderr, strf("{} {}/{}\n", count, name_of(label.kind), printable(label.group)));
@@ -51,7 +50,7 @@ int run_session(Session& session, const std::function<bool()>& is_interrupted) {
     show_progress(session.cases(), position);
     return !is_interrupted();
   });
-  if (isatty(STDERR_FILENO) != 0) print(stderr, "\r\033[K");
+  if (stderr_is_terminal()) print(stderr, "\r\033[K");
   print(stdout, describe_results(report));
   session.save();
   if (!report.is_complete) return kInterrupted;

@@ -1,7 +1,5 @@
 #include "runtime/claim.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -9,6 +7,7 @@
 #include <mutex>
 
 #include "support/error.h"
+#include "support/os/fork.h"
 
 namespace ly::runtime {
 namespace {
@@ -28,8 +27,8 @@ Claim::Waiter waiter = [](FunctionRef<void()> wait) {
 
 }  // namespace
 
-const int Claim::fork_handlers_ =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, forget_other_threads);
+const bool Claim::fork_handlers_ =
+    on_fork([] { mutex.lock(); }, [] { mutex.unlock(); }, forget_other_threads);
 
 void Claim::wait_through(Waiter new_waiter) { waiter = new_waiter; }
 

@@ -47,7 +47,7 @@ class Claim {
   void leave();
   static void forget_other_threads();
 
-  static const int fork_handlers_;
+  static const bool fork_handlers_;
   static inline std::atomic<Claim*> latest_ = nullptr;
   Claim* earlier_ = nullptr;
   std::span<const Reach> reaches_;

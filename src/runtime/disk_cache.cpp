@@ -1,17 +1,15 @@
 #include "runtime/disk_cache.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
+#include <cstdio>
 #include <filesystem>
 #include <vector>
 
 #include "support/format.h"
+#include "support/os/file.h"
 
 namespace ly::runtime {
 namespace {
@@ -28,42 +26,6 @@ constexpr std::string_view kPartialPrefix = "partial-";
 // Appending to it is atomic, so writers need no lock.
 constexpr std::string_view kLedger = "/ledger";
 constexpr std::int64_t kLedgerUnit = 1024;
-
-class File {
- public:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
-  ~File() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-
-  int descriptor() const { return descriptor_; }
-
-  bool read_all(std::string& bytes) const {
-    return transfer(bytes.size(), [&](std::size_t done) {
-      return read(descriptor_, bytes.data() + done, bytes.size() - done);
-    });
-  }
-
-  bool write_all(std::string_view bytes) const {
-    return transfer(bytes.size(), [&](std::size_t done) {
-      return write(descriptor_, bytes.data() + done, bytes.size() - done);
-    });
-  }
-
- private:
-  static bool transfer(std::size_t size, const auto& step) {
-    for (std::size_t done = 0; done < size;) {
-      const ssize_t moved = step(done);
-      if (moved <= 0) return false;
-      done += moved;
-    }
-    return true;
-  }
-
-  int descriptor_;
-};
 
 std::string digest(std::string_view bytes, std::uint64_t seed = 0) {
   const XXH128_hash_t hash = XXH3_128bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -109,20 +71,17 @@ std::string DiskCache::path_of(std::string_view key) const {
 }
 
 std::optional<std::string> DiskCache::load(std::string_view key) const {
-  const File file(open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  const File file(path_of(key), File::kRead | File::kNoWait);
   // An entry is code that we will run, so another user's is not trusted.
-  if (status.st_uid != geteuid() && status.st_uid != 0) return std::nullopt;
-  if (status.st_size < static_cast<off_t>(kHeaderBytes) || status.st_size > off_t{1} << 30) {
+  const std::int64_t size = file.size_if_trusted().value_or(0);
+  if (size < static_cast<std::int64_t>(kHeaderBytes) || size > std::int64_t{1} << 30)
     return std::nullopt;
-  }
 
   std::string header(kHeaderBytes, '\0');
-  std::string value(status.st_size - kHeaderBytes, '\0');
+  std::string value(size - kHeaderBytes, '\0');
   if (!file.read_all(header) || !file.read_all(value)) return std::nullopt;
   if (header != header_for(key, value)) return std::nullopt;
-  if (policy_.renew_on_use) futimens(file.descriptor(), nullptr);
+  if (policy_.renew_on_use) file.touch();
   return value;
 }
 
@@ -131,16 +90,16 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
   if (bytes > policy_.max_bytes) return;
   std::error_code ignored;
   fs::create_directories(fs::path(folder_).parent_path(), ignored);
-  mkdir(folder_.c_str(), S_IRWXU);
+  make_private_folder(folder_);
 
-  std::string partial = strf("{}/{}XXXXXX", folder_, kPartialPrefix);
+  std::string partial = strf("{}/{}", folder_, kPartialPrefix);
   {
-    const File file(mkostemp(partial.data(), O_CLOEXEC));
-    if (file.descriptor() < 0) return;
+    const File file = File::create_unique(partial);
+    if (!file.is_open()) return;
     // No fsync: after a power cut, the checksum tells.
     if (!file.write_all(header_for(key, value)) || !file.write_all(value) ||
-        rename(partial.c_str(), path_of(key).c_str()) != 0) {
-      unlink(partial.c_str());
+        std::rename(partial.c_str(), path_of(key).c_str()) != 0) {
+      std::remove(partial.c_str());
       return;
     }
   }
@@ -154,9 +113,9 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
 /// Returns an upper bound on the size of the cache, which is huge if there is no ledger yet.
 std::int64_t DiskCache::note_growth(std::int64_t bytes) const {
   const std::string path = folder_ + std::string(kLedger);
-  const File ledger(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  const File ledger(path, File::kAppend | File::kNoLinks | File::kNoWait);
   if (!ledger.write_all(std::string(bytes / kLedgerUnit + 1, '\0'))) return INT64_MAX;
-  return lseek(ledger.descriptor(), 0, SEEK_END) * kLedgerUnit;
+  return ledger.seek_end() * kLedgerUnit;
 }
 
 DiskCache::Usage DiskCache::usage() const {
@@ -177,7 +136,7 @@ DiskCache::Usage DiskCache::trim_to(std::int64_t bytes) const {
   Usage removed;
   for (const Listed& file : files) {
     if (left <= bytes && bytes > 0) break;
-    if (unlink(file.path.c_str()) == 0) {
+    if (std::remove(file.path.c_str()) == 0) {
       removed.entries += file.is_partial ? 0 : 1;
       removed.bytes += file.bytes;
     }
@@ -185,9 +144,9 @@ DiskCache::Usage DiskCache::trim_to(std::int64_t bytes) const {
   }
 
   const std::string path = folder_ + std::string(kLedger);
-  const File ledger(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
-                         S_IRUSR | S_IWUSR));
-  if (ftruncate(ledger.descriptor(), left / kLedgerUnit + 1) != 0) unlink(path.c_str());
+  const File ledger(path,
+                    File::kWrite | File::kCreate | File::kPrivate | File::kNoLinks | File::kNoWait);
+  if (!ledger.resize(left / kLedgerUnit + 1)) std::remove(path.c_str());
   return removed;
 }
 

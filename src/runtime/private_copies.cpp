@@ -1,7 +1,5 @@
 #include "runtime/private_copies.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -35,11 +33,11 @@ class PrivateCopies::Buffer {
   static std::unique_ptr<Buffer> allocate(std::int64_t bytes, std::uint64_t pattern) {
     std::byte* memory = map_pages(bytes, /*only_reserve=*/pattern == 0);
     if (memory == nullptr) return nullptr;
-    madvise(memory, bytes, MADV_HUGEPAGE);
+    prefer_huge_pages(memory, bytes);
     return std::unique_ptr<Buffer>(new Buffer(memory, bytes, pattern));
   }
 
-  ~Buffer() { munmap(data_, bytes_); }
+  ~Buffer() { unmap_pages(data_, bytes_); }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 

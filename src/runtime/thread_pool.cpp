@@ -1,14 +1,12 @@
 #include "runtime/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
+
 #include <span>
 #include <thread>
 
 #include "support/os/futex.h"
-#include "support/os/ticker.h"
+#include "support/os/thread.h"
 
 namespace ly::runtime {
 namespace {
@@ -48,25 +46,6 @@ bool spin_until(const Ready& ready, Clock::duration patience) {
   }
 }
 
-/// Starts a thread that leaves asynchronous signals, such as Ctrl-C, to the program's own threads.
-bool start_thread(pthread_t& thread, void* (*main)(void*), void* argument) {
-  sigset_t blocked;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
-  sigdelset(&blocked, Ticker::kSignal);
-  sigset_t before;
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
-
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  const bool started = pthread_create(&thread, &attributes, main, argument) == 0;
-  pthread_attr_destroy(&attributes);
-
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
-}
-
 }  // namespace
 
 struct alignas(128) ThreadPool::Worker {
@@ -74,7 +53,7 @@ struct alignas(128) ThreadPool::Worker {
   const FunctionRef<void(int)>* job = nullptr;  ///< Written before an offer, read on taking it.
   int number = 0;
   ThreadPool* pool = nullptr;
-  pthread_t thread{};
+  ThreadHandle thread{};
 
   bool change(std::uint32_t from, std::uint32_t to) {
     return status.compare_exchange_strong(from, to);
@@ -86,7 +65,7 @@ ThreadPool::ThreadPool() = default;
 ThreadPool::~ThreadPool() {
   for (const auto& worker : workers_) worker->status = kDismissed;
   wake_sleepers();
-  for (const auto& worker : workers_) pthread_join(worker->thread, nullptr);
+  for (const auto& worker : workers_) join_thread(worker->thread);
 }
 
 void ThreadPool::run(int threads, FunctionRef<void(int)> job, FunctionRef<void()> waiting) {
@@ -127,14 +106,19 @@ void ThreadPool::grow(int workers) {
       self->pool->serve(*self);
       return nullptr;
     };
+    const auto thread = start_worker_thread(main, &worker, kStackBytes);
     // If the system allows no more threads, those that we have do the work.
-    can_grow_ = start_thread(worker.thread, main, &worker);
-    if (!can_grow_) workers_.pop_back();
+    can_grow_ = thread.has_value();
+    if (thread) {
+      worker.thread = *thread;
+    } else {
+      workers_.pop_back();
+    }
   }
 }
 
 void ThreadPool::serve(Worker& worker) {
-  pthread_setname_np(pthread_self(), "liangyi");
+  name_this_thread("liangyi");
   while (await_offer(worker)) {
     (*worker.job)(worker.number);
     if (worker.status.exchange(kSpinning) == kAwaited) futex_wake_all(worker.status);

@@ -1,4 +1,4 @@
-#include <dlfcn.h>
+
 #include <llvm/ExecutionEngine/RTDyldMemoryManager.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/Object/ObjectFile.h>
@@ -9,6 +9,7 @@
 #include "codegen/cpu/compile.h"
 #include "codegen/llvm/symbols.h"
 #include "support/error.h"
+#include "support/os/library.h"
 
 namespace ly::codegen {
 namespace {
@@ -58,7 +59,7 @@ class CodeMemory : public llvm::RTDyldMemoryManager {
     if (name == "__extendhfsf2") return reinterpret_cast<std::uintptr_t>(&extend_half);
     if (name == "__truncsfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_float);
     if (name == "__truncdfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_double);
-    void* address = dlsym(RTLD_DEFAULT, name.c_str());
+    void* address = find_symbol_in_process(name.c_str());
     if (address == nullptr) LY_BUG("generated code calls '{}', which does not exist", name);
     return reinterpret_cast<std::uintptr_t>(address);
   }

@@ -1,11 +1,5 @@
 #include "codegen/source/system_compiler.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -15,29 +9,13 @@
 #include <vector>
 
 #include "support/error.h"
+#include "support/os/file.h"
+#include "support/os/process.h"
 
 namespace ly::codegen {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_program(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
-}
-
-std::string locate(const std::string& program) {
-  if (program.find('/') != std::string::npos) {
-    return is_program(program) ? fs::absolute(program).string() : "";
-  }
-  const char* folders = std::getenv("PATH");
-  std::istringstream list(folders != nullptr ? folders : "");
-  for (std::string folder; std::getline(list, folder, ':');) {
-    const fs::path path = fs::path(folder) / program;
-    if (path.is_absolute() && is_program(path)) return path;
-  }
-  return {};
-}
 
 std::string contents_of(const fs::path& path) {
   std::ostringstream text;
@@ -47,10 +25,8 @@ std::string contents_of(const fs::path& path) {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() {
-    const char* parent = std::getenv("TMPDIR");
-    path_ = fs::absolute(parent != nullptr && *parent != 0 ? parent : "/tmp") / "liangyi-cc-XXXXXX";
-    if (mkdtemp(path_.data()) == nullptr) {
+  TemporaryFolder() : path_(fs::absolute(temporary_folder()) / "liangyi-cc-") {
+    if (!make_unique_folder(path_)) {
       throw Error(ErrorKind::state,
                   strf("cannot make a folder in {} for the C compiler: {}",
                        fs::path(path_).parent_path().string(), std::strerror(errno)));
@@ -69,38 +45,15 @@ class TemporaryFolder {
   std::string path_;
 };
 
-/// Runs a command, with no shell, and sends its output to the file `log`. False if it failed.
-bool run(std::vector<std::string> command, const std::string& log) {
-  std::vector<char*> words;
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int problem = posix_spawn(&child, words[0], &files, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (problem != 0) {
-    throw Error(ErrorKind::state,
-                strf("cannot start the C compiler {}: {}", command[0], std::strerror(problem)));
-  }
-  // A process that ignores SIGCHLD learns no status, and the missing output then tells.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status == 0;
-}
-
 }  // namespace
 
 std::string find_c_compiler() {
   if (const char* chosen = std::getenv("LIANGYI_CC"); chosen != nullptr && *chosen != 0) {
-    if (std::string path = locate(chosen); !path.empty()) return path;
+    if (std::string path = find_program(chosen); !path.empty()) return path;
     throw Error(ErrorKind::state, strf("LIANGYI_CC is '{}', which is not a program", chosen));
   }
   for (const char* name : {"cc", "gcc", "clang"}) {
-    if (std::string path = locate(name); !path.empty()) return path;
+    if (std::string path = find_program(name); !path.empty()) return path;
   }
   throw Error(ErrorKind::state,
               "none of cc, gcc and clang is on the PATH; install one, or name it in LIANGYI_CC");
@@ -116,9 +69,9 @@ std::string c_compiler_problem() {
 }
 
 std::string describe_c_compiler(const std::string& compiler) {
-  struct stat file{};
-  stat(compiler.c_str(), &file);
-  return strf("{} {} {}", compiler, file.st_size, file.st_mtime);
+  std::error_code ignored;
+  return strf("{} {} {}", compiler, fs::file_size(compiler, ignored),
+              fs::last_write_time(compiler, ignored).time_since_epoch().count());
 }
 
 std::string compile_c(const std::string& compiler, const std::string& source) {
@@ -140,7 +93,12 @@ std::string compile_c(const std::string& compiler, const std::string& source) {
 #else
   command.emplace_back("-march=native");
 #endif
-  std::string object = run(command, folder / "log") ? contents_of(output) : "";
+  const ProgramOutcome outcome = run_program(std::move(command), folder / "log");
+  if (outcome.start_error) {
+    throw Error(ErrorKind::state, strf("cannot start the C compiler {}: {}", compiler,
+                                       outcome.start_error.message()));
+  }
+  std::string object = outcome.has_failed ? "" : contents_of(output);
   if (!object.starts_with("\177ELF")) {
     constexpr std::size_t kLongestComplaint = 2000;
     throw Error(ErrorKind::compilation,

@@ -1,9 +1,7 @@
 #include "probe/cpu/team.h"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
+
 #include <atomic>
 #include <exception>
 #include <new>
@@ -12,14 +10,13 @@
 #include "probe/case.h"
 #include "support/format.h"
 #include "support/os/pages.h"
+#include "support/os/thread.h"
 
 namespace ly::probe {
 namespace {
 
 void pin_to(int cpu) {
-  std::array<cpu_set_t, 8> mask{};
-  CPU_SET_S(cpu, sizeof mask, mask.data());
-  if (sched_setaffinity(0, sizeof mask, mask.data()) != 0) {
+  if (!pin_this_thread(cpu)) {
     throw Skipped(strf("a thread cannot be pinned to CPU {}", cpu));
   }
 }

@@ -1,10 +1,5 @@
 #include "probe/output/files.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
@@ -15,6 +10,8 @@
 
 #include "probe/output/text.h"
 #include "support/format.h"
+#include "support/os/file.h"
+#include "support/os/process.h"
 
 namespace ly::probe {
 namespace {
@@ -30,45 +27,11 @@ constexpr std::string_view kColumns =
       strf("{} cannot write '{}': {}", flag, path, std::generic_category().message(error)));
 }
 
-class File {
- public:
-  File(const std::string& path, int mode) : number_(open(path.c_str(), mode | O_CLOEXEC, 0666)) {}
-  ~File() {
-    if (number_ >= 0) close(number_);
-  }
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-
-  int number() const { return number_; }
-
-  /// Takes the owner, if it may, and the permissions of a file that it is to replace.
-  bool take_over_from(const std::string& path) const {
-    struct stat old{};
-    if (number_ < 0 || stat(path.c_str(), &old) != 0) return number_ >= 0;
-    const bool has_group = fchown(number_, old.st_uid, old.st_gid) == 0 ||
-                           fchown(number_, static_cast<uid_t>(-1), old.st_gid) == 0;
-    return fchmod(number_, old.st_mode & (has_group ? ALLPERMS : S_IRWXU | S_IRWXO)) == 0;
-  }
-
-  /// On failure, errno says why.
-  bool write_all(std::string_view text) const {
-    while (number_ >= 0 && !text.empty()) {
-      const ssize_t written = write(number_, text.data(), text.size());
-      if (written < 0 && errno != EINTR) return false;
-      text.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
-    }
-    return number_ >= 0;
-  }
-
- private:
-  int number_;
-};
-
 void check_writable(std::string_view flag, const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) refuse_file(flag, path, EISDIR);
-  if (access(path.c_str(), W_OK) == 0) return;
-  if (errno != ENOENT || access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
+  if (is_writable(path)) return;
+  if (errno != ENOENT || !is_writable(fs::absolute(path).parent_path())) {
     refuse_file(flag, path, errno);
   }
 }
@@ -137,16 +100,16 @@ std::string row_of(const Result& result, const Report& report) {
 }
 
 void append_csv(const std::string& path, const Report& report) {
-  const File file(path, O_WRONLY | O_APPEND | O_CREAT);
-  if (file.number() < 0) refuse_file("--output", path, errno);
-  flock(file.number(), LOCK_EX);  // Probes of several machines may share one file.
+  const File file(path, File::kAppend | File::kCreate);
+  if (!file.is_open()) refuse_file("--output", path, errno);
+  file.lock();  // Probes of several machines may share one file.
   const Joint joint = joint_of(path);
   std::string text = joint.lead;
   for (const Result& result : report.results) text += row_of(result, report) + joint.newline;
-  const off_t length = lseek(file.number(), 0, SEEK_END);
+  const std::int64_t length = file.seek_end();
   if (file.write_all(text)) return;
   const int error = errno;
-  [[maybe_unused]] const int undone = ftruncate(file.number(), length);
+  file.resize(length);
   refuse_file("--output", path, error);
 }
 
@@ -154,12 +117,12 @@ void replace_json(const std::string& path, const Report& report) {
   const std::string text = to_json(report);
   std::error_code ignored;
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {  // Such as a pipe.
-    if (!File(path, O_WRONLY).write_all(text)) refuse_file("--json", path, errno);
+    if (!File(path, File::kWrite).write_all(text)) refuse_file("--json", path, errno);
     return;
   }
   const std::string target = fs::weakly_canonical(fs::absolute(path));
-  const std::string draft = strf("{}.{}.part", target, getpid());
-  const File file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  const std::string draft = strf("{}.{}.part", target, process_id());
+  const File file(draft, File::kWrite | File::kCreate | File::kTruncate);
   if (!file.take_over_from(target) || !file.write_all(text) ||
       std::rename(draft.c_str(), target.c_str()) != 0) {
     const int error = errno;

@@ -20,7 +20,7 @@ Json list_of(const std::vector<T>& items, const Convert& convert) {
 }
 
 Json host_json(const Report& report) {
-  const Host& host = report.host;
+  const HostDescription& host = report.host;
   return {{"name", host.name},
           {"system", host.system},
           {"processor", host.processor},

@@ -81,7 +81,7 @@ std::string printable(std::string_view text) {
 }
 
 std::string describe_conditions(const Report& report) {
-  const Host& host = report.host;
+  const HostDescription& host = report.host;
   std::string caches;
   for (const std::int64_t bytes : host.cache_bytes) {
     caches += (caches.empty() ? "" : ", ") + size_name(bytes);

@@ -9,6 +9,10 @@ namespace ly {
 /// so state that was tagged with another generation has lost them.
 std::uint32_t fork_generation();
 
+/// Has every later `fork` call `before`, and then one of the others on each side. Any may be null.
+/// Returns whether it will.
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
 /// A mutex that a forked child finds unlocked, even if a thread of its parent held it. What it
 /// guards is as that thread left it, so change the guarded data in small steps.
 class ForkSafeMutex {

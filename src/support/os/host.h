@@ -1,12 +1,14 @@
 #pragma once
 
+// The computer and its load, as the operating system describes them. The probe reports these.
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
-namespace ly::probe {
+namespace ly {
 
 /// What the system schedules threads on. Those of one `core` are hyper-thread siblings.
 struct LogicalCpu {
@@ -27,8 +29,7 @@ struct BusyProcess {
   double cpus = 0;  ///< How many CPUs it kept busy.
 };
 
-/// The computer, as the operating system describes it.
-struct Host {
+struct HostDescription {
   std::string name;
   std::string system;
   std::string processor;
@@ -50,8 +51,9 @@ struct Load {
 
 std::vector<int> allowed_cpus();
 /// `root` is where /proc and /sys are looked for.
-Host describe_host(const std::vector<int>& allowed, const std::filesystem::path& root = "/");
+HostDescription describe_host(const std::vector<int>& allowed,
+                              const std::filesystem::path& root = "/");
 /// Watches the system for a fifth of a second.
 Load observe_load();
 
-}  // namespace ly::probe
+}  // namespace ly

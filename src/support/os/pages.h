@@ -13,6 +13,7 @@ void unmap_pages(std::byte* start, std::size_t bytes);
 /// Asks for huge pages for the whole ones within a range. The system may decline.
 void prefer_huge_pages(std::byte* start, std::size_t bytes);
 
+std::int64_t physical_memory_bytes();
 /// Physical memory and swap together.
 std::int64_t machine_memory_bytes();
 

@@ -2,17 +2,14 @@
 
 #include <csignal>
 #include <cstdint>
-#include <ctime>
 
 namespace ly {
 
 /// Calls a function on one thread, from a signal, each time that the thread has computed for a
-/// while. It counts the thread's CPU time, so a thread that sleeps is left alone.
+/// while. It counts the thread's CPU time, so a thread that sleeps is left alone. If the program
+/// handles that signal itself, there are no ticks.
 class Ticker {
  public:
-  /// Ignored by default and by debuggers. If the program handles it, there are no ticks.
-  static constexpr int kSignal = SIGURG;
-
   using Action = void (*)(void* argument);
 
   /// Belongs to the calling thread. `action` runs on that thread's own stack, and may jump out.
@@ -26,13 +23,12 @@ class Ticker {
   void keep_ticking();
 
  private:
-  static bool take_signal();
-  static void on_signal(int signal, siginfo_t* info, void* context);
+  struct Handler;
   void wind() const;
 
   const Action action_;
   void* const argument_;
-  timer_t timer_{};
+  void* timer_ = nullptr;
   bool has_timer_ = false;
   std::uint32_t generation_ = 0;  ///< A forked child inherits no timer.
   volatile std::sig_atomic_t ticks_left_ = 0;

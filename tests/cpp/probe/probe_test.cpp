@@ -43,7 +43,7 @@ class MadeUpSystem {
     }
   }
 
-  Host host(const Numbers& allowed) const { return describe_host(allowed, root_); }
+  HostDescription host(const Numbers& allowed) const { return describe_host(allowed, root_); }
   Numbers order(const Numbers& allowed) const { return pinning_order(host(allowed).cpus); }
 
  private:
@@ -89,7 +89,7 @@ TEST(Topology, SlowCoresComeBetweenFastOnesAndTheirSiblings) {
 }
 
 TEST(Topology, WithNoFilesEachCpuIsACore) {
-  const Host host = MadeUpSystem().host({3, 7});
+  const HostDescription host = MadeUpSystem().host({3, 7});
   EXPECT_EQ(pinning_order(host.cpus), (Numbers{3, 7}));
   EXPECT_EQ(physical_cores(host.cpus), 2);
   EXPECT_FALSE(host.governor || host.megahertz);
@@ -116,7 +116,7 @@ TEST(Host, ReadsFrequencyCachesAndLimits) {
       system.put(cpu, cache + "shared_cpu_list", std::to_string(cpu));
     }
   }
-  const Host host = system.host({0, 1});
+  const HostDescription host = system.host({0, 1});
   EXPECT_EQ(host.processor, "Made up: 9000");
   EXPECT_EQ(host.megahertz, 3500);
   EXPECT_EQ(host.governor, "powersave");
@@ -332,7 +332,7 @@ class IdleGpu : public Gpu {
 std::vector<Result> results_on_idle_gpu(bool copies, SizeRange sizes, const std::string& filter) {
   const Settings settings{
       .sizes = sizes, .runs = 1, .warmup_ms = 0, .filters = {filter}, .overlap = true};
-  const Host host = describe_host(allowed_cpus());
+  const HostDescription host = describe_host(allowed_cpus());
   Devices devices;
   devices.found.push_back(std::make_unique<IdleGpu>(copies));
   const Context context{settings, host, devices};

@@ -1,11 +1,10 @@
 #include "runtime/devices/cuda/driver.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <string>
 
 #include "support/error.h"
+#include "support/os/library.h"
 
 namespace ly::runtime::cuda {
 namespace {
@@ -18,7 +17,7 @@ std::string describe(const Driver& api, Result result) {
 
 template <class Pointer>
 void find(void* library, const char* symbol, Pointer& function) {
-  function = reinterpret_cast<Pointer>(dlsym(library, symbol));
+  function = reinterpret_cast<Pointer>(find_symbol(library, symbol));
   if (function == nullptr) {
     throw Error(ErrorKind::state,
                 strf("the NVIDIA driver lacks {}; it needs version 450 or later", symbol));
@@ -28,10 +27,9 @@ void find(void* library, const char* symbol, Pointer& function) {
 Driver load() {
   const char* chosen = std::getenv("LIANGYI_CUDA_DRIVER");  // NOLINT(concurrency-mt-unsafe)
   const char* path = chosen != nullptr && *chosen != '\0' ? chosen : "libcuda.so.1";
-  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  void* library = open_library(path);
   if (library == nullptr) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe)
-    throw Error(ErrorKind::state, strf("no NVIDIA driver can be loaded ({})", dlerror()));
+    throw Error(ErrorKind::state, strf("no NVIDIA driver can be loaded ({})", library_error()));
   }
   Driver api;
 #define LY_CUDA(name, suffix, ...) find(library, "cu" #name #suffix, api.name);

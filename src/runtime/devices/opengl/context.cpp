@@ -1,8 +1,5 @@
 #include "runtime/devices/opengl/context.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
@@ -10,14 +7,17 @@
 
 #include "runtime/devices/shader_device.h"
 #include "support/error.h"
+#include "support/os/library.h"
+#include "support/os/pages.h"
 
 namespace ly::runtime::opengl {
 namespace {
 
 Api load() {
-  void* library = dlopen("libEGL.so.1", RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "eglGetProcAddress") : nullptr;
-  if (entry == nullptr) throw Error(ErrorKind::state, strf("EGL cannot be opened: {}", dlerror()));
+  void* library = open_library("libEGL.so.1");
+  void* entry = library != nullptr ? find_symbol(library, "eglGetProcAddress") : nullptr;
+  if (entry == nullptr)
+    throw Error(ErrorKind::state, strf("EGL cannot be opened: {}", library_error()));
   const auto find = [&](const char* name) {
     const auto function = reinterpret_cast<PFNEGLGETPROCADDRESSPROC>(entry)(name);
     if (function == nullptr) {
@@ -71,7 +71,7 @@ Adapter describe(EGLDisplay display) {
   constexpr GLenum kDedicatedKibibytes = 0x9047;
   device.memory_bytes = extensions.contains("GL_NVX_gpu_memory_info")
                             ? std::int64_t{1024} * number(kDedicatedKibibytes)
-                            : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+                            : physical_memory_bytes();
 
   GridTarget& target = device.target;
   target.backend = Backend::opengl;

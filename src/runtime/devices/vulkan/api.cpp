@@ -1,11 +1,10 @@
 #include "runtime/devices/vulkan/api.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <string>
 
 #include "support/error.h"
+#include "support/os/library.h"
 
 namespace ly::runtime::vulkan {
 namespace {
@@ -37,11 +36,11 @@ constexpr const char* kLibraries[] = {"libvulkan.so.1"};
 Api load() {
   void* library = nullptr;
   for (const char* name : kLibraries) {
-    if (library == nullptr) library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) library = open_library(name);
   }
-  void* entry = library != nullptr ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
+  void* entry = library != nullptr ? find_symbol(library, "vkGetInstanceProcAddr") : nullptr;
   if (entry == nullptr) {
-    throw Error(ErrorKind::state, strf("the Vulkan loader cannot be opened: {}", dlerror()));
+    throw Error(ErrorKind::state, strf("the Vulkan loader cannot be opened: {}", library_error()));
   }
   Api vk;
   const auto find = [&](const char* name) {

@@ -28,6 +28,10 @@ void enter_child() {
 
 std::uint32_t fork_generation() { return generation.load(std::memory_order_relaxed); }
 
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
 ForkDelay::ForkDelay() { pthread_rwlock_rdlock(&delays); }
 
 ForkDelay::~ForkDelay() { pthread_rwlock_unlock(&delays); }

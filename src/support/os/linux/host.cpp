@@ -6,22 +6,22 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <map>
-#include <set>
 #include <sstream>
 #include <thread>
-#include <tuple>
 
-#include "probe/case.h"
 #include "support/format.h"
 #include "support/os/cpu_limits.h"
 
-namespace ly::probe {
+namespace ly {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::int64_t kKB = 1024;
 
 /// What a file starts with, such as the 0 of "0-1" or the 32 of "32K".
 template <class T>
@@ -60,7 +60,7 @@ LogicalCpu describe_cpu(const fs::path& root, int number) {
           top_frequency.value_or(first_in<std::int64_t>(folder / "cpu_capacity").value_or(0))};
 }
 
-void describe_caches(Host& host, const fs::path& root) {
+void describe_caches(HostDescription& host, const fs::path& root) {
   std::map<int, std::map<int, std::int64_t>> sizes;  // By level, then by the first CPU to share it.
   const std::vector<int> order = pinning_order(host.cpus);
   for (const int cpu : order) {
@@ -130,27 +130,6 @@ Ticks read_ticks() {
 
 }  // namespace
 
-std::vector<int> pinning_order(const std::vector<LogicalCpu>& cpus) {
-  // The fastest few cores of an ordinary processor differ by a few percent, which is no class.
-  std::int64_t fastest = 0;
-  for (const LogicalCpu& cpu : cpus) fastest = std::max(fastest, cpu.speed);
-  std::map<int, int> siblings_seen;
-  std::set<std::tuple<int, bool, int, int>> ranked;
-  for (const LogicalCpu& cpu : cpus) {
-    ranked.emplace(siblings_seen[cpu.core]++, cpu.speed * 10 < fastest * 9, cpu.package,
-                   cpu.number);
-  }
-  std::vector<int> order;
-  for (const auto& rank : ranked) order.push_back(std::get<3>(rank));
-  return order;
-}
-
-int physical_cores(const std::vector<LogicalCpu>& cpus) {
-  std::set<int> cores;
-  for (const LogicalCpu& cpu : cpus) cores.insert(cpu.core);
-  return static_cast<int>(cores.size());
-}
-
 std::vector<int> allowed_cpus() {
   std::array<cpu_set_t, 8> mask{};
   if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return {std::max(sched_getcpu(), 0)};
@@ -161,8 +140,8 @@ std::vector<int> allowed_cpus() {
   return allowed;
 }
 
-Host describe_host(const std::vector<int>& allowed, const fs::path& root) {
-  Host host;
+HostDescription describe_host(const std::vector<int>& allowed, const fs::path& root) {
+  HostDescription host;
   utsname system{};
   uname(&system);
   host.name = system.nodename;
@@ -189,10 +168,11 @@ Host describe_host(const std::vector<int>& allowed, const fs::path& root) {
 
 Load observe_load() {
   constexpr double kWorthNaming = 0.1;
-  const Stopwatch watch;
+  const auto began = std::chrono::steady_clock::now();
   const Ticks before = read_ticks();
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  const double ticks_of_one_cpu = watch.seconds() * static_cast<double>(sysconf(_SC_CLK_TCK));
+  const std::chrono::duration<double> watched = std::chrono::steady_clock::now() - began;
+  const double ticks_of_one_cpu = watched.count() * static_cast<double>(sysconf(_SC_CLK_TCK));
   const Ticks after = read_ticks();
 
   Load load{static_cast<double>(after.busy - before.busy) / ticks_of_one_cpu, {}};
@@ -206,4 +186,4 @@ Load observe_load() {
   return load;
 }
 
-}  // namespace ly::probe
+}  // namespace ly

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <limits>
 #include <memory>
@@ -22,6 +23,8 @@ void prefer_huge_pages(std::byte* start, std::size_t bytes) {
     madvise(first, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   }
 }
+
+std::int64_t physical_memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 std::int64_t machine_memory_bytes() {
   static const std::int64_t bytes = [] {

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <ctime>
 
 #include "support/os/fork.h"
+#include "support/os/linux/signals.h"
 
 namespace ly {
 namespace {
@@ -13,6 +15,12 @@ constexpr long kNanosecondsPerTick = 25'000'000;
 constexpr int kTicksPerSecond = 1'000'000'000 / kNanosecondsPerTick;
 
 }  // namespace
+
+struct Ticker::Handler {
+  /// False if the program has one of its own.
+  static bool install();
+  static void on_signal(int signal, siginfo_t* info, void* context);
+};
 
 Ticker::~Ticker() {
   if (has_timer_ && generation_ == fork_generation()) timer_delete(timer_);
@@ -29,11 +37,11 @@ void Ticker::keep_ticking() {
     return;
   }
   is_wound_ = 1;  // Also if what follows fails, so that it is not tried at every launch.
-  if (!take_signal()) return;
+  if (!Handler::install()) return;
   if (!has_timer_) {
     sigevent event{};
     event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = kSignal;
+    event.sigev_signo = kTickSignal;
     event.sigev_value.sival_ptr = this;  // Thread-local storage is not safe to reach in a handler.
     event._sigev_un._tid = gettid();
     has_timer_ = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) == 0;
@@ -41,19 +49,19 @@ void Ticker::keep_ticking() {
   if (has_timer_) wind();
 }
 
-bool Ticker::take_signal() {
+bool Ticker::Handler::install() {
   struct sigaction action{};
-  sigaction(kSignal, nullptr, &action);
+  sigaction(kTickSignal, nullptr, &action);
   if (action.sa_sigaction == on_signal) return true;
   if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) return false;
   action = {};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;  // A jump out restores no mask.
-  return sigaction(kSignal, &action, nullptr) == 0;
+  return sigaction(kTickSignal, &action, nullptr) == 0;
 }
 
 // Each tick winds the next, so a handler that later replaces ours gets one at most.
-void Ticker::on_signal(int, siginfo_t* info, void*) {
+void Ticker::Handler::on_signal(int, siginfo_t* info, void*) {
   if (info->si_code != SI_TIMER) return;
   Ticker& ticker = *static_cast<Ticker*>(info->si_value.sival_ptr);
   const int error = errno;
