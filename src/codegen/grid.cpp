@@ -6,7 +6,7 @@
 #include "codegen/source/glsl.h"
 #include "ir/text.h"
 #include "ir/verify.h"
-#include "passes/grid/pipeline.h"
+#include "passes/grid_pipeline.h"
 #include "support/error.h"
 
 namespace ly::codegen {

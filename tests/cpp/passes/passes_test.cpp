@@ -21,7 +21,7 @@
 #include "math/math.h"
 #include "passes/cpu/schedule/schedule.h"
 #include "passes/grid/passes.h"
-#include "passes/grid/pipeline.h"
+#include "passes/grid_pipeline.h"
 #include "passes/work/count_work.h"
 
 namespace ly::passes {

@@ -1,4 +1,4 @@
-#include "passes/grid/pipeline.h"
+#include "passes/grid_pipeline.h"
 
 #include <map>
 #include <set>
