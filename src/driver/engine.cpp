@@ -91,13 +91,6 @@ std::string key_of(const ir::Kernel& kernel, const std::string& target) {
   return strf("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-/// The finaliser of SplitMix64.
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
-
 /// Code that no kernel uses is kept for an equal kernel to come, but not without bound.
 template <class Map, class List>
 void forget_idle(Map& known, List& forgotten) {
@@ -183,9 +176,8 @@ std::size_t Engine::executable_count() {
 }
 
 std::uint64_t Engine::next_seed() {
-  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
   const std::uint64_t launch = launches_.fetch_add(1, std::memory_order_relaxed) + 1;
-  return mix(mix(options_.random_seed) + launch * kGoldenRatio);
+  return ly_launch_seed(options_.random_seed, launch);
 }
 
 }  // namespace ly::driver

@@ -10,8 +10,6 @@
 
 namespace ly::driver {
 
-/// An array whose offsets reach this many elements is `wide`.
-constexpr std::int64_t kWideOffset = std::int64_t{1} << 30;
 /// A trailing extent up to this becomes a constant, so that `a[i, k]` has a constant stride.
 constexpr std::int64_t kSmallExtent = 4;
 

@@ -10,8 +10,12 @@
 namespace ly::exporting {
 namespace {
 
-/// That of liangyi_runtime.h. The tables also spell `Scalar`, `Schedule` and `Combine` by number.
-constexpr int kInterfaceVersion = 1;
+// The tables spell a `Scalar` by its number.
+static_assert(static_cast<int>(Scalar::u1) == LIANGYI_U1 &&
+              static_cast<int>(Scalar::i8) == LIANGYI_I8 &&
+              static_cast<int>(Scalar::u8) == LIANGYI_U8 &&
+              static_cast<int>(Scalar::f16) == LIANGYI_F16 &&
+              static_cast<int>(Scalar::f64) == LIANGYI_F64);
 
 using Texts = std::vector<std::string>;
 
@@ -130,7 +134,7 @@ class TableWriter {
       results.push_back(describe(result));
     }
 
-    const Texts members = {std::to_string(kInterfaceVersion),
+    const Texts members = {std::to_string(LIANGYI_INTERFACE_VERSION),
                            literal(options_.name + "_" + entry.name),
                            "ly_missing_feature",
                            options_.fast_math ? "true" : "false",
@@ -267,7 +271,7 @@ extern "C" {{
 
 #endif
 )";
-  return strf(kHeader, options.name, kInterfaceVersion,
+  return strf(kHeader, options.name, LIANGYI_INTERFACE_VERSION,
               options.as_source ? "as portable source" : "for " + compiled.cpu, functions);
 }
 

@@ -4,15 +4,13 @@
 #include <vector>
 
 #include "export/export.h"
+#include "export/runtime/liangyi_tables.h"
 #include "support/kernel_abi.h"
 
 namespace ly::exporting {
 
-/// What a call's arrays may need of a variant. liangyi_tables.h has the same bits.
-enum Need : std::uint8_t { kWide = 1, kStrided = 2, kOverlapping = 4 };
-
 struct Variant {
-  int allows = 0;
+  int allows = 0;      ///< Of `LY_WIDE`, `LY_STRIDED` and `LY_OVERLAPPING`.
   std::string prefix;  ///< Of the symbols of its tasks.
   KernelInfo info{};
 };
@@ -20,7 +18,7 @@ struct Variant {
 struct CompiledEntry {
   const Entry* entry = nullptr;
   std::vector<driver::ArrayParameter> arrays{};
-  std::vector<int> packed_axes{};  ///< For each array, unless a variant allows `kStrided`.
+  std::vector<int> packed_axes{};  ///< For each array, unless a variant allows `LY_STRIDED`.
   std::vector<Variant> variants{};
 };
 

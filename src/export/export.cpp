@@ -17,7 +17,7 @@
 namespace ly::exporting {
 namespace {
 
-constexpr int kMostAxes = 8;
+constexpr int kMostAxes = LIANGYI_MAX_AXES;
 
 constexpr std::string_view kSourcePreface =
     R"(/* Written by liangyi export. Build it without -ffast-math. */
@@ -103,9 +103,9 @@ driver::ArrayForm packed_form(const driver::ArrayParameter& array, const Paramet
 /// No compiler is at hand when a call comes, so a few variants must cover all arguments.
 std::vector<int> variants_for(const std::vector<driver::ArrayParameter>& arrays) {
   if (arrays.empty()) return {0};
-  std::vector<int> all = {0, kWide, kWide | kStrided};
+  std::vector<int> all = {0, LY_WIDE, LY_WIDE | LY_STRIDED};
   if (std::ranges::any_of(arrays, &driver::ArrayParameter::is_written)) {
-    all.push_back(kWide | kStrided | kOverlapping);
+    all.push_back(LY_WIDE | LY_STRIDED | LY_OVERLAPPING);
   }
   return all;
 }
@@ -129,9 +129,9 @@ CompiledEntry plan(const Entry& entry, const Options& options,
   for (const int allows : variants_for(planned.arrays)) {
     driver::VariantKey key = packed;
     for (driver::ArrayForm& form : key.arrays) {
-      if ((allows & kStrided) != 0) form = {};
-      form.wide = (allows & kWide) != 0;
-      form.aliased = (allows & kOverlapping) != 0;
+      if ((allows & LY_STRIDED) != 0) form = {};
+      form.wide = (allows & LY_WIDE) != 0;
+      form.aliased = (allows & LY_OVERLAPPING) != 0;
     }
     ir::Kernel kernel = entry.draft->ir();
     driver::specialize(kernel, entry.draft->signature(), key);

@@ -1,12 +1,14 @@
 #pragma once
 
-// The contract between generated code and the runtime. It mentions neither IR nor LLVM.
+// The contract between generated code and the runtime. It mentions neither IR nor LLVM. Its numbers
+// are in liangyi_contract.h, which the runtime of exported kernels shares.
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "support/liangyi_contract.h"
 #include "support/scalar.h"
 #include "support/source_location.h"
 
@@ -17,13 +19,15 @@ namespace ly {
 
 /// The address of the launch's scratch buffer. Result `k` is at byte `8 * k`; values that cross
 /// tasks follow. It is aligned to 8 bytes and need not be zeroed.
-constexpr int kScratchSlot = 0;
+constexpr int kScratchSlot = LY_SCRATCH_SLOT;
 /// 64 well-mixed bits, derived from the random seed and the number of the launch.
-constexpr int kSeedSlot = 1;
-constexpr int kFirstFreeSlot = 2;
+constexpr int kSeedSlot = LY_SEED_SLOT;
+constexpr int kFirstFreeSlot = LY_FIRST_FREE_SLOT;
 
 /// The least padding at both ends of a buffer that is called padded. Vector code may read it.
-constexpr std::int64_t kBufferPadding = 4096;
+constexpr std::int64_t kBufferPadding = LY_BUFFER_PADDING;
+/// An array whose offsets reach this many elements is `wide`.
+constexpr std::int64_t kWideOffset = LY_WIDE_OFFSET;
 
 /// What a `print` or a `fail` instruction says.
 struct Message {
@@ -56,12 +60,13 @@ using RunFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_
 /// Sizes a parallel task just before it runs, writing `measure_count(scatters)` numbers.
 using MeasureFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t* out);
 
-constexpr std::size_t kMeasureUnits = 0;       ///< Units of work; 0 when there is nothing to do.
-constexpr std::size_t kMeasureIterations = 1;  ///< Iterations of the source loop.
-constexpr std::size_t kMeasureOneThread = 2;   ///< Non-zero: run in order, on one thread.
+constexpr std::size_t kMeasureUnits = LY_UNITS;  ///< Units of work; 0 when there is nothing to do.
+constexpr std::size_t kMeasureIterations = LY_ITERATIONS;  ///< Iterations of the source loop.
+constexpr std::size_t kMeasureOneThread =
+    LY_ONE_THREAD;  ///< Non-zero: run in order, on one thread.
 /// Then, for each scatter target, the first byte that it may update and the end, both counted from
 /// the address in its `shared_slot`. The first is negative for a reversed array.
-constexpr std::size_t kMeasureHeader = 3;
+constexpr std::size_t kMeasureHeader = LY_SCATTER_RANGES;
 /// Last, if there are any targets: units that lie this far apart, or further, update no element in
 /// common. It is 0 when there is no such distance.
 constexpr std::size_t measure_reach(std::size_t scatters) { return kMeasureHeader + 2 * scatters; }
@@ -71,15 +76,15 @@ constexpr std::size_t measure_count(std::size_t scatters) {
 
 /// How a task's units may be shared among threads.
 enum class Schedule : std::uint8_t {
-  serial,    ///< One call.
-  balanced,  ///< Any chunks, in any order.
+  serial = LY_SERIAL,      ///< One call.
+  balanced = LY_BALANCED,  ///< Any chunks, in any order.
   /// As `balanced`, but a loop of `kOrderedIterations` or fewer runs in order on one thread.
-  ordered_when_short,
+  ordered_when_short = LY_ORDERED_WHEN_SHORT,
   /// One contiguous block a thread, each of `kOrderedIterations` or more and run in order.
-  blocks,
+  blocks = LY_BLOCKS,
 };
 
-constexpr std::int64_t kOrderedIterations = 512;
+constexpr std::int64_t kOrderedIterations = LY_ORDERED_ITERATIONS;
 
 /// Memory that a task updates with plain, non-atomic code through `private_slot`. The runtime puts
 /// the address from `shared_slot` there for one thread. Every other thread gets the (equally

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "support/liangyi_contract.h"
+
 namespace ly {
 
 /// The primitive types. `none` is the type of an instruction that has no value of its own.
@@ -44,7 +46,8 @@ double real_value(Scalar type, Bits bits);
 /// Exported kernels hold these by number.
 // clang-format off
 enum class Combine : std::uint8_t {
-  none, add, mul, min, max, bit_and, bit_or, bit_xor, minimum, maximum,
+  none, add = LY_ADD, mul = LY_MUL, min = LY_MIN, max = LY_MAX,
+  bit_and = LY_AND, bit_or = LY_OR, bit_xor = LY_XOR, minimum = LY_MINIMUM, maximum = LY_MAXIMUM,
 };
 // clang-format on
 

@@ -170,7 +170,8 @@ static int needs_of(const ly_kernel* kernel, const liangyi_array* arrays, int k)
   const liangyi_array* array = &arrays[k];
   if (is_empty(array)) return 0;
   const span own = span_of(array);
-  int needs = (own.end - own.begin) / (uintptr_t)type_bytes[array->type] >= 1U << 30 ? LY_WIDE : 0;
+  const uintptr_t elements = (own.end - own.begin) / (uintptr_t)type_bytes[array->type];
+  int needs = elements >= LY_WIDE_OFFSET ? LY_WIDE : 0;
   int64_t packed = 1;
   for (int axis = array->ndim - 1; axis >= array->ndim - parameter->packed_axes; --axis) {
     if (array->shape[axis] > 1 && array->strides[axis] != packed) needs |= LY_STRIDED;
@@ -207,12 +208,6 @@ static uint64_t bits_at(const char* scalar, int bytes) {
 
 /* ---- Calls ---- */
 
-static uint64_t mix(uint64_t x) {
-  x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-  x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-  return x ^ x >> 31;
-}
-
 static liangyi_status prepare(liangyi_context* context, const liangyi_array* arrays,
                               const void* const* values) {
   const ly_kernel* kernel = context->kernel;
@@ -247,15 +242,14 @@ static liangyi_status prepare(liangyi_context* context, const liangyi_array* arr
     }
   }
   slots[LY_SCRATCH_SLOT] = (uintptr_t)context->scratch.data;
-  slots[LY_SEED_SLOT] =
-      mix(mix(context->seed) + ++context->launches * UINT64_C(0x9e3779b97f4a7c15));
+  slots[LY_SEED_SLOT] = ly_launch_seed(context->seed, ++context->launches);
   return LIANGYI_OK;
 }
 
 static void run_task(liangyi_context* context, const ly_task* task) {
   uint64_t* slots = (uint64_t*)context->slots.data;
   int64_t* measured = (int64_t*)context->measured.data;
-  if (task->schedule == LY_SERIAL) {
+  if (task->policy == LY_SERIAL) {
     task->run(slots, &context->host, 0, 1);
     return;
   }

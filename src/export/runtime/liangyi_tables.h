@@ -5,26 +5,8 @@
 
 #include <stddef.h>
 
+#include "liangyi_contract.h"
 #include "liangyi_runtime.h"
-
-/* A launch passes one array of 8-byte slots. These two come first. */
-enum { LY_SCRATCH_SLOT, LY_SEED_SLOT };
-
-/* What a task's measure function writes. The range of each scatter target follows, in bytes. */
-enum { LY_UNITS, LY_ITERATIONS, LY_ONE_THREAD, LY_SCATTER_RANGES };
-
-typedef enum { LY_SERIAL, LY_BALANCED, LY_ORDERED_WHEN_SHORT, LY_BLOCKS } ly_schedule;
-typedef enum {
-  LY_ADD = 1,
-  LY_MUL,
-  LY_MIN,
-  LY_MAX,
-  LY_AND,
-  LY_OR,
-  LY_XOR,
-  LY_MINIMUM,
-  LY_MAXIMUM
-} ly_combine;
 
 /* What the arguments of a call need of a variant. Each variant says which of these it allows. */
 enum { LY_WIDE = 1, LY_STRIDED = 2, LY_OVERLAPPING = 4 };
@@ -41,14 +23,14 @@ typedef struct {
   int shared_slot;
   int private_slot;
   liangyi_type type;
-  ly_combine combine;
+  int combine; /* Such as LY_ADD. */
   uint64_t identity;
 } ly_scatter;
 
 typedef struct {
   ly_run* run;
   ly_measure* measure;
-  ly_schedule schedule;
+  int policy;            /* Such as LY_BALANCED. */
   int max_threads;       /* 0 for no limit. */
   int64_t cycles_a_unit; /* A lower bound, if `is_open_ended`. */
   bool is_open_ended;

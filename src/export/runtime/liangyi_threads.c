@@ -31,10 +31,8 @@ bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int
 
 enum {
   MOST_THREADS = 1024,
-  ORDERED_ITERATIONS = 512, /* A loop no longer than this runs in order, if order can matter. */
-  CYCLES_A_THREAD = 10000,  /* The least work that pays for another thread. */
+  CYCLES_A_THREAD = 10000, /* The least work that pays for another thread. */
   CHUNKS_A_THREAD = 32,
-  COPY_PADDING = 4096,
   COPY_BUDGET = 512 << 20,
   SPIN_NANOSECONDS = 150000
 };
@@ -97,9 +95,9 @@ static int64_t target_bytes(const int64_t* measured, int target) {
 
 /* Where a target's image starts in a member's copies. One past the last target gives their size. */
 static int64_t image_offset(const team* t, int target) {
-  int64_t offset = 8 * (int64_t)t->context->variant->slot_count + COPY_PADDING;
+  int64_t offset = 8 * (int64_t)t->context->variant->slot_count + LY_BUFFER_PADDING;
   for (int k = 0; k < target; ++k) {
-    offset += 8 * divide_up(target_bytes(t->measured, k), 8) + COPY_PADDING;
+    offset += 8 * divide_up(target_bytes(t->measured, k), 8) + LY_BUFFER_PADDING;
   }
   return offset;
 }
@@ -234,8 +232,8 @@ static void await_worker(member* m) {
 static int threads_worth_using(const team* t) {
   const ly_task* task = t->task;
   const int64_t* measured = t->measured;
-  const bool is_short = measured[LY_ITERATIONS] <= ORDERED_ITERATIONS;
-  if (measured[LY_ONE_THREAD] != 0 || (task->schedule != LY_BALANCED && is_short)) return 1;
+  const bool is_short = measured[LY_ITERATIONS] <= LY_ORDERED_ITERATIONS;
+  if (measured[LY_ONE_THREAD] != 0 || (task->policy != LY_BALANCED && is_short)) return 1;
   int64_t limit = least(t->size, measured[LY_UNITS]);
   if (task->max_threads > 0) limit = least(limit, task->max_threads);
 
@@ -277,8 +275,8 @@ bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int
 
   const int64_t units = measured[LY_UNITS];
   const int64_t ordered_units =
-      divide_up(ORDERED_ITERATIONS, most(measured[LY_ITERATIONS] / units, 1));
-  t->chunk = task->schedule == LY_BLOCKS ? most(divide_up(units, threads), ordered_units)
+      divide_up(LY_ORDERED_ITERATIONS, most(measured[LY_ITERATIONS] / units, 1));
+  t->chunk = task->policy == LY_BLOCKS ? most(divide_up(units, threads), ordered_units)
                                          : divide_up(units, threads * CHUNKS_A_THREAD);
   const int64_t chunks = divide_up(units, t->chunk);
   for (int k = 0; k < threads; ++k) {

@@ -11,8 +11,6 @@ using Kind = Level::Kind;
 
 namespace {
 
-constexpr std::int64_t kWideOffset = std::int64_t{1} << 30;
-
 /// Where the axis of a number is among an array's.
 std::size_t rank_of(const Array& array, std::size_t axis) {
   return static_cast<std::size_t>(std::popcount(array.axis_set & ((1U << axis) - 1)));
