@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "ir/kernel.h"
-#include "ir/views.h"
 
 namespace ly::analysis {
 
@@ -39,8 +38,6 @@ class EffectTable {
   const ir::Kernel& kernel_;
   std::vector<Effects> functions_;
 };
-
-using ir::is_array_access;
 
 /// How often each value is an operand or is yielded.
 ir::ValueMap<std::uint32_t> count_uses(const ir::Kernel& kernel);

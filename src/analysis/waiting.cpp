@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/dependence.h"
+#include "ir/views.h"
 
 namespace ly::analysis {
 namespace {
@@ -13,8 +14,7 @@ namespace {
 using namespace ir;
 
 bool may_end_by_data(const Kernel& kernel, const Inst& inst) {
-  return (inst.op == Op::while_ || inst.op == Op::for_) &&
-         kernel[inst.regions[0].yields[0]].op != Op::constant;
+  return is_serial_loop(inst) && kernel[Loop{inst}.continues()].op != Op::constant;
 }
 
 bool meets_others(const EffectTable& effects, const Inst& inst,
@@ -29,7 +29,7 @@ class Influence {
       : k_(kernel), effects_(effects), written_(written) {}
 
   bool reaches_exit_of(const Inst& loop) {
-    const Value goes_on = loop.regions[0].yields[0];
+    const Value goes_on = Loop{loop}.continues();
     for (std::size_t known = SIZE_MAX; known != count() && !reaches(goes_on);) {
       known = count();
       follow_loop(loop, false);
@@ -52,11 +52,9 @@ class Influence {
   }
 
   void follow_loop(const Inst& loop, bool is_steered) {
-    const Block& body = loop.regions[0];
-    follow(body, is_steered);
-    const std::size_t counters = body.params.size() - loop.results.size();
+    follow(loop.body(), is_steered);
     for (std::size_t k = 0; k < loop.results.size(); ++k) {
-      if (reaches(body.yields[k + 1])) values_.insert({body.params[counters + k], loop.results[k]});
+      if (reaches(Loop{loop}.next()[k])) values_.insert({Loop{loop}.carried()[k], loop.results[k]});
     }
   }
 
@@ -66,9 +64,9 @@ class Influence {
       const Inst& inst = k_[v];
       bool is_reached =
           reads_news(inst) || std::ranges::any_of(inst.args, [&](Value x) { return reaches(x); });
-      if (inst.op == Op::while_ || inst.op == Op::for_) {
-        const Block& body = inst.regions[0];
-        is_reached |= reaches(body.yields[0]);
+      if (is_serial_loop(inst)) {
+        const Block& body = inst.body();
+        is_reached |= reaches(Loop{inst}.continues());
         if (is_reached) values_.insert(body.params.begin(), body.params.end());
         follow_loop(inst, is_steered || is_reached);
       } else {
@@ -87,7 +85,7 @@ class Influence {
       if (is_array_access(inst)) {
         arrays_.insert(inst.imm);
       } else {
-        values_.insert(inst.args[0]);  // The variable.
+        values_.insert(VariableAccess{inst}.variable());
       }
     }
   }
@@ -142,7 +140,7 @@ std::set<const Inst*> accesses_while_waiting(const Kernel& kernel) {
 std::set<std::int64_t> unshared_arrays(LoopSummary& loop) {
   const Kernel& kernel = loop.facts.kernel;
   bool could_wait = false;
-  walk(kernel, kernel[loop.loop].regions[0],
+  walk(kernel, kernel[loop.loop].body(),
        [&](Value, const Inst& inst) { could_wait |= may_end_by_data(kernel, inst); });
   if (!could_wait) return {};
 

@@ -7,6 +7,7 @@
 #include "analysis/waiting.h"
 #include "codegen/llvm/symbols.h"
 #include "codegen/source/writer.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -128,9 +129,10 @@ class CWriter : public Writer {
                   kCommonParams, params);
     };
     if (task.op == Op::range_for) {
-      write_function(head(measure_symbol(number), "int64_t* out"), task.regions[0], "out[{}]");
+      write_function(head(measure_symbol(number), "int64_t* out"), ir::RangeFor{task}.measure(),
+                     "out[{}]");
     }
-    const ir::Block& body = task.regions.back();
+    const ir::Block& body = task.body();
     const Texts range = body.params.empty() ? Texts{"begin", "end"} : names(body.params);
     write_function(head(run_symbol(number), strf("int64_t {}, int64_t {}", range[0], range[1])),
                    body, "");
@@ -161,7 +163,7 @@ class CWriter : public Writer {
     });
     std::set<std::int64_t> arrays;
     ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
-      if (!analysis::is_array_access(inst) || !arrays.insert(inst.imm).second) return;
+      if (!is_array_access(inst) || !arrays.insert(inst.imm).second) return;
       const ir::Array& array = k_.array_of(inst);
       line(strf("{0}* const {1} = ({0}*)(uintptr_t)slots[{2}];", stored_type(array.element),
                 pointer(inst), array.slot));

@@ -12,6 +12,7 @@
 #include "codegen/source/glsl_pairs.h"
 #include "codegen/source/spirv.h"
 #include "codegen/source/writer.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -27,7 +28,7 @@ template <class Visit>
 std::set<std::size_t> walk_task(const ir::Kernel& kernel, const ir::Inst& task,
                                 const Visit& visit) {
   std::set<std::size_t> functions;
-  std::vector<const ir::Block*> pending = {&task.regions[0]};
+  std::vector<const ir::Block*> pending = {&task.body()};
   while (!pending.empty()) {
     const ir::Block* block = pending.back();
     pending.pop_back();
@@ -51,7 +52,7 @@ MemoryUse memory_use(const ir::Kernel& kernel, const ir::Inst& task, const GridT
     synchronizes |=
         inst.op == Op::fence || inst.op == Op::barrier || inst.op == Op::subgroup_barrier;
     synchronizes |= waiting.contains(&inst);
-    if (!analysis::is_array_access(inst)) return;
+    if (!is_array_access(inst)) return;
     const ir::Array& array = kernel.array_of(inst);
     if (array.shared && waiting.contains(&inst) && byte_size(array.element) == 4 &&
         runtime::has(target, runtime::kBecomesMetal)) {
@@ -157,7 +158,7 @@ class GlslWriter : public Writer {
       line("");
     }
     open("void main()");
-    write_body(task_.regions[0]);
+    write_body(task_.body());
     if (may_pass_loop_limit(loops)) write_loop_alarm();
     close();
   }
@@ -172,7 +173,7 @@ class GlslWriter : public Writer {
     // A grid's only loop is the one in which its threads stride. That has 65,535 threads or one for
     // each iteration, so a 32-bit count leaves few enough passes for each.
     return !loops.empty() && (task_.op != Op::grid || loops[0]->op != Op::for_ ||
-                              type_of(loops[0]->args[0]) != Scalar::i32);
+                              type_of(ir::For{*loops[0]}.index()) != Scalar::i32);
   }
 
   // Once the driver's allowance is spent, every loop ends after its first pass.
@@ -231,7 +232,7 @@ class GlslWriter : public Writer {
       Texts parts;
       for (std::size_t i = first; i < first + count; i += per_part) {
         const auto bits = [&](std::size_t k) {
-          return glsl_.to_bits(type, name(access.args[2 + k]));
+          return glsl_.to_bits(type, name(ir::OffsetAccess{access}.values()[k]));
         };
         parts.push_back(size == 8 ? bits(i)
                                   : strf("packUint2x32(uvec2({}, {}))", bits(i), bits(i + 1)));
@@ -300,14 +301,15 @@ return total;)",
                                   glsl_.combine(inst.combine, type, "total", "other"));
     const std::string function =
         glsl_.helper(strf("{}_{}", kind, name_of(inst.combine)), type, "$T", "$T x", body);
-    define(v, strf("{}({})", function, name(inst.args[1])));
+    define(v, strf("{}({})", function, name(ir::SubgroupOp{inst}.value())));
   }
 
   void write_subgroup_operation(ir::Value v) {
     const ir::Inst& inst = k_[v];
     const Scalar type = inst.type.scalar;
-    const std::string value = name(inst.args[1]);
-    if (inst.op == Op::shuffle) return define(v, shuffled(type, value, name(inst.args[2])));
+    const std::string value = name(ir::SubgroupOp{inst}.value());
+    if (inst.op == Op::shuffle)
+      return define(v, shuffled(type, value, name(ir::SubgroupOp{inst}.source_lane())));
     const bool is_wide_integer = is_integer(type) && bit_width(type) == 64;
     const bool is_rare_scan = inst.op == Op::subgroup_scan && inst.combine != Combine::add &&
                               inst.combine != Combine::mul;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "support/error.h"
 
 namespace ly::codegen {
@@ -57,9 +58,9 @@ std::string Writer::name(ir::Value v) {
   }
 }
 
-Texts Writer::names(const ir::Values& values, std::size_t first) {
+Texts Writer::names(ir::ValueSpan values) {
   Texts result;
-  for (std::size_t i = first; i < values.size(); ++i) result.push_back(name(values[i]));
+  for (const ir::Value v : values) result.push_back(name(v));
   return result;
 }
 
@@ -71,8 +72,9 @@ void Writer::define(ir::Value v, const std::string& expression) {
 void Writer::declare_variables(const ir::Block& body) {
   std::set<ir::Value> declared;
   ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
-    const ir::Value var = inst.args.empty() ? ir::Value{} : inst.args[0];
-    if (k_[var].op != Op::var || !declared.insert(var).second) return;
+    if (!is_variable_access(inst) && inst.op != Op::accumulate) return;
+    const ir::Value var = ir::VariableAccess{inst}.variable();
+    if (!declared.insert(var).second) return;
     location_ = inst.location;
     line(strf("{} {}[{}];", dialect_.type(type_of(var)), name(var), k_[var].imm));
   });
@@ -104,65 +106,69 @@ Texts Writer::write_block(const ir::Block& block) {
 }
 
 void Writer::write_if(const ir::Inst& branch) {
+  const ir::If arms{branch};
   declare_results(branch);
-  open(strf("if ({})", bare(name(branch.args[0]))));
-  assign(branch.results, write_block(branch.regions[0]));
-  if (!branch.regions[1].body.empty() || !branch.results.empty()) {
+  open(strf("if ({})", bare(name(arms.condition()))));
+  assign(branch.results, write_block(arms.then()));
+  if (!arms.otherwise().body.empty() || !branch.results.empty()) {
     --depth_;
     open("} else");
-    assign(branch.results, write_block(branch.regions[1]));
+    assign(branch.results, write_block(arms.otherwise()));
   }
   close();
 }
 
 // The results are variables, and each pass starts by copying them, so they change all at once.
 void Writer::write_loop(const ir::Inst& loop) {
-  const ir::Block& body = loop.regions[0];
+  const ir::Block& body = loop.body();
   const bool counts = loop.op == Op::for_;
-  declare_results(loop, names(loop.args, counts ? 3 : 0));
+  declare_results(loop, names(ir::Loop{loop}.initial()));
   if (counts) {
-    const Scalar type = type_of(body.params[0]);
-    const std::string index = name(body.params[0]);
-    open(strf("for ({0} {1} = {2}; {3}; {1} = {4})", dialect_.type(type), index, name(loop.args[0]),
-              bare(dialect_.in_range(Op::lt, type, index, name(loop.args[1]))),
-              bare(dialect_.in_range(Op::add, type, index, name(loop.args[2])))));
+    const ir::For range{loop};
+    const Scalar type = type_of(range.index());
+    const std::string index = name(range.index());
+    open(strf("for ({0} {1} = {2}; {3}; {1} = {4})", dialect_.type(type), index,
+              name(range.begin()), bare(dialect_.in_range(Op::lt, type, index, name(range.end()))),
+              bare(dialect_.in_range(Op::add, type, index, name(range.step())))));
   } else {
     open("for (;;)");
   }
   for (std::size_t i = 0; i < loop.results.size(); ++i) {
-    const ir::Value carried = body.params[i + (counts ? 1 : 0)];
+    const ir::Value carried = ir::Loop{loop}.carried()[i];
     if (is_used(carried)) define(carried, name(loop.results[i]));
   }
   const Texts yields = write_block(body);
   assign(loop.results, yields, 1);
-  if (!k_.is_integer(body.yields[0], 1)) line(strf("if (!{}) break;", yields[0]));
-  if (counts && !k_.is_integer(loop.args[2], 1)) {
+  if (!k_.is_integer(ir::Loop{loop}.continues(), 1)) line(strf("if (!{}) break;", yields[0]));
+  if (counts && !k_.is_integer(ir::For{loop}.step(), 1)) {
     // Past the last pass the index may overflow, so a longer step compares what is left.
-    const Scalar type = type_of(body.params[0]);
+    const ir::For range{loop};
+    const Scalar type = type_of(range.index());
     const auto bits = [&](ir::Value v) { return dialect_.to_bits(type, name(v)); };
     const std::string left =
-        dialect_.in_range(Op::sub, bits_type(type), bits(loop.args[1]), bits(body.params[0]));
+        dialect_.in_range(Op::sub, bits_type(type), bits(range.end()), bits(range.index()));
     line(strf("if ({}) break;",
-              bare(dialect_.in_range(Op::le, bits_type(type), left, bits(loop.args[2])))));
+              bare(dialect_.in_range(Op::le, bits_type(type), left, bits(range.step())))));
   }
   close();
 }
 
 std::string Writer::element_index(const ir::Inst& access, std::int64_t further) {
+  const ir::OffsetAccess elements{access};
   const std::int64_t constant =
-      k_.array_of(access).offset + k_.integer(access.args[1]).value_or(0) + further;
-  const Scalar given = type_of(access.args[0]);
+      k_.array_of(access).offset + k_.integer(elements.displacement()).value_or(0) + further;
+  const Scalar given = type_of(elements.offset());
   const Scalar type = std::abs(constant) < (std::int64_t{1} << 30) ? given : Scalar::i64;
-  if (const auto offset = k_.integer(access.args[0]))
+  if (const auto offset = k_.integer(elements.offset()))
     return as_index(type, dialect_.integer(type, *offset + constant));
-  const std::string offset = dialect_.cast(type, given, name(access.args[0]));
+  const std::string offset = dialect_.cast(type, given, name(elements.offset()));
   if (constant == 0) return as_index(type, offset);
   return as_index(type, dialect_.in_range(Op::add, type, offset, dialect_.integer(type, constant)));
 }
 
 void Writer::write_access(const ir::Inst& access) {
   const ir::Array& array = k_.array_of(access);
-  const std::size_t count = access.op == Op::read ? access.results.size() : access.args.size() - 2;
+  const std::size_t count = ir::OffsetAccess{access}.count();
   const bool fresh = waiting_.contains(&access);
   for (std::size_t i = 0; i < count; ++i) {
     if (const std::size_t moved = access.op == Op::modify || fresh ? 0 : move_together(access, i)) {
@@ -174,7 +180,7 @@ void Writer::write_access(const ir::Inst& access) {
       if (is_used(access.results[i])) define(access.results[i], load(access, index, fresh));
       continue;
     }
-    const std::string value = name(access.args[i + 2]);
+    const std::string value = name(ir::OffsetAccess{access}.values()[i]);
     if (access.op == Op::write) {
       store(access, index, value);
       continue;
@@ -194,7 +200,7 @@ void Writer::write_access(const ir::Inst& access) {
 void Writer::write_compare_exchange(ir::Value v) {
   const ir::Inst& access = k_[v];
   const std::string index = element_index(access);
-  const Texts values = names(access.args, 2);
+  const Texts values = names(ir::OffsetAccess{access}.values());
   if (!is_alone()) return define(v, compare_exchange(access, index, values[0], values[1]));
   define(v, load(access, index, false));
   const auto bits = [&](const std::string& x) { return dialect_.to_bits(type_of(v), x); };
@@ -205,19 +211,20 @@ void Writer::write_compare_exchange(ir::Value v) {
 
 void Writer::write_variable_access(ir::Value v) {
   const ir::Inst& access = k_[v];
-  const ir::Inst& var = k_[access.args[0]];
+  const ir::VariableAccess operands{access};
+  const ir::Inst& var = k_[operands.variable()];
   std::string index = "0";
   if (var.imm > 1 && access.op != Op::accumulate) {
-    const auto known = k_.integer(access.args[1]);
+    const auto known = k_.integer(operands.index());
     index = known && *known >= 0 && *known < var.imm
-                ? name(access.args[1])
+                ? name(operands.index())
                 : dialect_.apply(Op::min, Scalar::u32,
-                                 {dialect_.to_bits(Scalar::i32, name(access.args[1])),
+                                 {dialect_.to_bits(Scalar::i32, name(operands.index())),
                                   dialect_.integer(Scalar::u32, var.imm - 1)});
   }
-  const std::string cell = strf("{}[{}]", name(access.args[0]), bare(index));
+  const std::string cell = strf("{}[{}]", name(operands.variable()), bare(index));
   if (access.op == Op::get) return define(v, cell);
-  std::string value = name(access.args.back());
+  std::string value = name(operands.value());
   if (access.op == Op::accumulate) {
     value = dialect_.combine(access.combine, var.type.scalar, cell, value);
   }
@@ -237,7 +244,8 @@ std::string Writer::operation(const ir::Inst& inst) {
     case Op::rem:
     case Op::floor_div:
     case Op::mod:
-      if (const std::int64_t divisor = k_.integer(inst.args[1]).value_or(0); divisor > 0) {
+      if (const std::int64_t divisor = k_.integer(ir::Binary{inst}.rhs()).value_or(0);
+          divisor > 0) {
         return dialect_.divide_by(inst.op, from, args[0], divisor);
       }
       [[fallthrough]];

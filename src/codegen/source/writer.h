@@ -58,7 +58,7 @@ class Writer {
   Texts write_block(const ir::Block& block);
   void define(ir::Value v, const std::string& expression);
   std::string name(ir::Value v);
-  Texts names(const ir::Values& values, std::size_t first = 0);
+  Texts names(ir::ValueSpan values);
   Scalar type_of(ir::Value v) const { return k_.type(v).scalar; }
   bool is_used(ir::Value v) const { return uses_[v] != 0; }
   /// The index into its buffer of an access's element number `further`.

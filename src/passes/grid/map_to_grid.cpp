@@ -75,7 +75,7 @@ class Mapper : public Rewriter {
     rewrite_loop(task.loop());
     Inst grid{.op = Op::grid, .imm = old[v].imm};
     grid.regions.push_back(b.close());
-    walk(out, grid.regions[0], [&](Value, Inst& inst) {
+    walk(out, grid.body(), [&](Value, Inst& inst) {
       const bool moves = inst.op == Op::load || inst.op == Op::store;
       if (moves && unshared_.contains(inst.imm)) inst.flags |= Plain;
     });
