@@ -6,7 +6,7 @@
 
 #include "ir/shared_array.h"
 #include "ir/views.h"
-#include "passes/emit/running_totals.h"
+#include "passes/emit/accumulators.h"
 
 namespace ly::passes {
 

@@ -10,8 +10,8 @@
 #include "passes/cpu/schedule/private_copies.h"
 #include "passes/cpu/schedule/rows.h"
 #include "passes/cpu/schedule/task_analysis.h"
+#include "passes/emit/accumulators.h"
 #include "passes/emit/remarks.h"
-#include "passes/emit/running_totals.h"
 #include "passes/emit/update_in_place.h"
 #include "support/error.h"
 

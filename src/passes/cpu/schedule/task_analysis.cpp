@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/reach.h"
+#include "analysis/dependence_distance.h"
 #include "analysis/reductions.h"
 #include "ir/views.h"
 #include "passes/cpu/schedule/determinism.h"

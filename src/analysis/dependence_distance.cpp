@@ -1,4 +1,4 @@
-#include "analysis/reach.h"
+#include "analysis/dependence_distance.h"
 
 #include <algorithm>
 

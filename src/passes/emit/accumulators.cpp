@@ -1,4 +1,4 @@
-#include "passes/emit/running_totals.h"
+#include "passes/emit/accumulators.h"
 
 #include <utility>
 

@@ -6,7 +6,7 @@
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
 #include "ir/views.h"
-#include "passes/emit/running_totals.h"
+#include "passes/emit/accumulators.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
