@@ -32,7 +32,7 @@ std::int64_t code_size(const Kernel& kernel, const Block& block) {
   return size;
 }
 
-double assumed_passes(const Kernel& kernel, const Inst& construct) {
+double assumed_trip_count(const Kernel& kernel, const Inst& construct) {
   if (construct.op == Op::if_) return (construct.flags & Unlikely) != 0 ? 0.01 : 1;
   if (construct.op != Op::for_ && construct.op != Op::while_) return 1;
   const auto trips = trip_count(kernel, construct);
@@ -48,7 +48,7 @@ Cycles run_time(const Kernel& kernel, const Block& block) {
                       (inst.op == Op::for_ && !trip_count(kernel, inst));
     for (const Block& region : inst.regions) {
       const Cycles inner = run_time(kernel, region);
-      total.count += inner.count * assumed_passes(kernel, inst);
+      total.count += inner.count * assumed_trip_count(kernel, inst);
       total.is_guess |= inner.is_guess;
     }
   }

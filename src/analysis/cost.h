@@ -1,5 +1,7 @@
 #pragma once
 
+// Rough sizes and times of code, from the costs in ops.def, for passes that must decide what pays.
+
 #include <cstdint>
 #include <optional>
 
@@ -7,14 +9,14 @@
 
 namespace ly::analysis {
 
-/// The passes that a `for` makes unless it is left early, when its bounds are constants.
+/// The iterations that a `for` makes unless it is left early, when its bounds are constants.
 std::optional<std::int64_t> trip_count(const ir::Kernel& kernel, const ir::Inst& loop);
 
 /// Roughly how many machine instructions a block becomes, with library operations expanded.
 std::int64_t code_size(const ir::Kernel& kernel, const ir::Block& block);
 
 /// How often a construct is assumed to run its regions.
-double assumed_passes(const ir::Kernel& kernel, const ir::Inst& construct);
+double assumed_trip_count(const ir::Kernel& kernel, const ir::Inst& construct);
 
 struct Cycles {
   double count = 0;

@@ -53,21 +53,21 @@ class PairTest {
 
   Dependence run() {
     using Kind = Dependence::Kind;
-    Dependence result{.kind = Kind::unless_test, .test = {}, .test_is_doubtful = true};
+    Dependence result{.kind = Kind::unless_test, .test = {}, .test_may_fail = true};
     for (const auto& [x, y] : axes_) {
       if (differ_by_divisibility(*x, *y)) return {Kind::never, {}, false};
       for (const Conditions& apart : {lies_below(*x, *y), lies_below(*y, *x)}) {
         if (apart.proved()) return {Kind::never, {}, false};
         if (apart.failed) continue;
         result.test.insert(apart.open);
-        result.test_is_doubtful &= !x->strides.empty() && !y->strides.empty();
+        result.test_may_fail &= !x->strides.empty() && !y->strides.empty();
       }
     }
     const Conditions equal = equal_iterations();
     if (equal.proved() || differ_by_parity()) return {Kind::same_iteration, {}, false};
     if (!equal.failed) {
       result.test.insert(equal.open);
-      result.test_is_doubtful = false;
+      result.test_may_fail = false;
     }
     return result.test.empty() ? Dependence{} : result;
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+// The test of dependence between two accesses in one loop. A loop's iterations may be lanes, or run
+// on different threads, as far as it finds none between them.
+
 #include <cstdint>
 #include <set>
 
@@ -23,7 +26,7 @@ struct Dependence {
   Test test;
   /// The test asks that two stretches which move with the loop lie apart, as with `a[i]` and
   /// `a[i + k]`. Unlike a test of two frames or of a row's length, it may well fail.
-  bool test_is_doubtful = false;
+  bool test_may_fail = false;
 };
 
 Dependence dependence(LoopSummary& loop, const Site& first, const Site& second);

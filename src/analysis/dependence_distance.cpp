@@ -41,9 +41,9 @@ std::optional<Band> band_of(const LoopSummary& loop, const IndexForm& form,
   return band.step != 0 ? std::optional(band) : std::nullopt;
 }
 
-std::optional<std::int64_t> reach_by_axis(const LoopSummary& loop,
-                                          const std::vector<const Site*>& sites, std::size_t axis,
-                                          ir::Value index) {
+std::optional<std::int64_t> distance_by_axis(const LoopSummary& loop,
+                                             const std::vector<const Site*>& sites,
+                                             std::size_t axis, ir::Value index) {
   const std::optional<IndexForm>& first = sites[0]->forms[axis];
   std::optional<Band> all;
   for (const Site* site : sites) {
@@ -59,11 +59,12 @@ std::optional<std::int64_t> reach_by_axis(const LoopSummary& loop,
 
 }  // namespace
 
-std::optional<std::int64_t> reach_along(const LoopSummary& loop,
-                                        const std::vector<const Site*>& sites, ir::Value index) {
+std::optional<std::int64_t> max_dependence_distance(const LoopSummary& loop,
+                                                    const std::vector<const Site*>& sites,
+                                                    ir::Value index) {
   std::optional<std::int64_t> least;
   for (std::size_t axis = 0; axis < sites[0]->forms.size(); ++axis) {
-    const auto reach = reach_by_axis(loop, sites, axis, index);
+    const auto reach = distance_by_axis(loop, sites, axis, index);
     if (reach && *reach <= least.value_or(kLargest)) least = reach;
   }
   return least;

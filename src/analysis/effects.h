@@ -1,5 +1,7 @@
 #pragma once
 
+// What code reads, writes and prints, for passes that move or remove it.
+
 #include <cstdint>
 #include <set>
 #include <vector>

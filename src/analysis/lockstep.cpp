@@ -168,8 +168,7 @@ class Planner {
         if (found.kind == Dependence::Kind::same_iteration) continue;
         groups[i].writers_may_meet |= both_write;
         // Writes alone can be ordered, which is better than a test that may fail.
-        if (found.kind == Dependence::Kind::unless_test &&
-            !(found.test_is_doubtful && both_write)) {
+        if (found.kind == Dependence::Kind::unless_test && !(found.test_may_fail && both_write)) {
           groups[i].tests.insert(std::move(found.test));
           continue;
         }
@@ -283,7 +282,7 @@ class Planner {
     const bool is_independent = group.conflicting.empty() && adopt_tests(group);
     for (const Site* site : group.sites) {
       if (site->writes && (is_independent || !group.writers_may_meet)) {
-        plan_.unrivalled.insert(site->value);
+        plan_.uncontended.insert(site->value);
       }
     }
     if (is_independent) {
@@ -295,7 +294,7 @@ class Planner {
       set_contention(group.sites, fixed ? Contention::reduction : Contention::scatter);
       for (const Site* site : group.sites) {
         if (dependence(loop_, *site, *site).kind == Dependence::Kind::same_iteration) {
-          plan_.spread.insert(site->value);
+          plan_.conflict_free.insert(site->value);
         }
       }
     } else if (group.conflicting.empty() || !(order_writes(group) || find_key(group))) {

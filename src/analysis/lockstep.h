@@ -1,5 +1,8 @@
 #pragma once
 
+// Whether the iterations of a loop may run in lock step, as the lanes of a vector, and what must be
+// tested or kept in order for that. It sums up the dependences between all of the loop's accesses.
+
 #include <cstdint>
 #include <map>
 #include <set>
@@ -31,9 +34,9 @@ struct LockstepPlan {
   /// For each atomic. These hold even when the loop is left scalar, as long as `tests` are heeded.
   std::map<ir::Value, Contention> contention;
   /// Scatters whose lanes need not take turns: each has an element of its own, or all share one.
-  std::set<ir::Value> spread;
+  std::set<ir::Value> conflict_free;
   /// The writes whose elements no other iteration writes, as long as `tests` are heeded.
-  std::set<ir::Value> unrivalled;
+  std::set<ir::Value> uncontended;
 };
 
 /// Takes the first tier that applies to each set of accesses that can meet; the loop gets the last.

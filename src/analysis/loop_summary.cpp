@@ -177,7 +177,7 @@ void LoopSummary::collect(const Block& block, Site context) {
     }
     for (std::size_t arm = 0; arm < inst.regions.size(); ++arm) {
       Site inner = context;
-      inner.repeats *= assumed_passes(k, inst);
+      inner.repeats *= assumed_trip_count(k, inst);
       if (inst.op == Op::if_) {
         add_guards(k, If{inst}.condition(), arm == 0, inner.guards);
       } else {

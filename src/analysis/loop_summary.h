@@ -1,5 +1,8 @@
 #pragma once
 
+// The accesses of one loop, with each index as an affine form in the loop's counters. The test of
+// dependence and the cost model both start from these.
+
 #include <algorithm>
 #include <map>
 #include <optional>

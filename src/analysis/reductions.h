@@ -8,7 +8,7 @@
 namespace ly::analysis {
 
 /// For each value that a loop carries, the one commutative operation that its body folds other
-/// values in with, perhaps under conditions or in inner loops. A pass that starts from that
+/// values in with, perhaps under conditions or in inner loops. An iteration that starts from that
 /// operation's identity then yields its own share. Nothing if the body uses one in any other way,
 /// or if regrouping would change a float that fast maths does not cover.
 std::optional<std::vector<Combine>> reductions_of(const ir::Kernel& kernel, const ir::Inst& loop);

@@ -130,7 +130,7 @@ void Shapes::infer_branch(const Inst& branch) {
   }
 }
 
-// The lanes still in a loop have made equally many passes, so a counter keeps its shape inside.
+// The lanes still in a loop have made equally many iterations, so a counter keeps its shape inside.
 void Shapes::infer_loop(const Inst& inst) {
   if (inst.op == Op::for_) {
     const For counted{inst};

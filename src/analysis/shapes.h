@@ -1,5 +1,8 @@
 #pragma once
 
+// The analysis of divergence: which values are uniform, linear or varying across lanes. The
+// vectoriser keeps the first two kinds scalar.
+
 #include <cstdint>
 #include <map>
 #include <utility>

@@ -1,6 +1,6 @@
 #pragma once
 
-// A thread that waits for another must go to memory on each pass, past registers and caches.
+// A thread that waits for another must go to memory on each iteration, past registers and caches.
 
 #include <cstdint>
 #include <set>

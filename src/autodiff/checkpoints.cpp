@@ -1,6 +1,6 @@
-// Binomial checkpointing (Griewank, 1992). With s checkpoints, and no pass repeated more than r
-// times, C(s + r, r) passes can be undone: 64 checkpoints serve 2,145 passes with r = 2, and 11
-// million with r = 5. The checkpoints stay in the nearest cache, and nothing is allocated.
+// Binomial checkpointing (Griewank, 1992). With s checkpoints, and no iteration repeated more than
+// r times, C(s + r, r) iterations can be undone: 64 checkpoints serve 2,145 iterations with r = 2,
+// and 11 million with r = 5. The checkpoints stay in the nearest cache, and nothing is allocated.
 
 #include "autodiff/checkpoints.h"
 
@@ -62,33 +62,33 @@ class Store {
   Values variables_;
 };
 
-/// `body(pass, carried)` for each pass from the last to the first.
+/// `body(iteration, carried)` for each iteration from the last to the first.
 template <class Body>
-void count_down(Builder& b, Value passes, const Values& initial, const Body& body) {
-  const Value last = b.sub(passes, b.integer(b.type(passes), 1));
-  repeat(b, b.integer(b.type(passes), 0), passes, initial,
+void count_down(Builder& b, Value iterations, const Values& initial, const Body& body) {
+  const Value last = b.sub(iterations, b.integer(b.type(iterations), 1));
+  repeat(b, b.integer(b.type(iterations), 0), iterations, initial,
          [&](Value done, const Values& carried) { return body(b.sub(last, done), carried); });
 }
 
-void keep_every_state(Builder& b, const Recurrence& loop, std::int64_t passes) {
-  const Type type = b.type(loop.passes);
-  const Store store(b, loop.initial, passes);
+void keep_every_state(Builder& b, const Recurrence& loop, std::int64_t iterations) {
+  const Type type = b.type(loop.iterations);
+  const Store store(b, loop.initial, iterations);
   store.put(b.i32(0), loop.initial);
-  repeat(b, b.integer(type, 0), b.integer(type, passes - 1), loop.initial,
-         [&](Value pass, const Values& state) {
-           Values next = loop.advance(pass, state);
-           store.put(b.add(b.cast(Scalar::i32, pass), b.i32(1)), next);
+  repeat(b, b.integer(type, 0), b.integer(type, iterations - 1), loop.initial,
+         [&](Value iteration, const Values& state) {
+           Values next = loop.advance(iteration, state);
+           store.put(b.add(b.cast(Scalar::i32, iteration), b.i32(1)), next);
            return next;
          });
-  count_down(b, loop.passes, {}, [&](Value pass, const Values&) {
-    loop.undo(pass, store.get(b.cast(Scalar::i32, pass)));
+  count_down(b, loop.iterations, {}, [&](Value iteration, const Values&) {
+    loop.undo(iteration, store.get(b.cast(Scalar::i32, iteration)));
     return Values{};
   });
 }
 
-/// How far to go from a checkpoint before making the next, when `ahead` passes follow its own and
-/// `spare` more checkpoints can be made. Any answer from 1 to `ahead` is right, so floats will do,
-/// as long as the last checkpoint goes all the way.
+/// How far to go from a checkpoint before making the next, when `ahead` iterations follow its own
+/// and `spare` more checkpoints can be made. Any answer from 1 to `ahead` is right, so floats will
+/// do, as long as the last checkpoint goes all the way.
 Value stride(Builder& b, Value ahead, Value spare) {
   const Type type = b.type(ahead);
   const Value one = b.integer(type, 1);
@@ -112,13 +112,13 @@ Value stride(Builder& b, Value ahead, Value spare) {
   return b.if_(all_fit, [&] { return Values{one}; }, binomial)[0];
 }
 
-// The checkpoints are a stack, each with the number of the pass that it comes before.
+// The checkpoints are a stack, each with the number of the iteration that it comes before.
 void keep_checkpoints(Builder& b, const Recurrence& loop, std::int64_t checkpoints) {
   const Store states(b, loop.initial, checkpoints + 1);
-  const Store numbers(b, {loop.passes}, checkpoints + 1);
+  const Store numbers(b, {loop.iterations}, checkpoints + 1);
   states.put(b.i32(0), loop.initial);
-  numbers.put(b.i32(0), {b.integer(b.type(loop.passes), 0)});
-  count_down(b, loop.passes, {b.i32(0)}, [&](Value wanted, const Values& stack) {
+  numbers.put(b.i32(0), {b.integer(b.type(loop.iterations), 0)});
+  count_down(b, loop.iterations, {b.i32(0)}, [&](Value wanted, const Values& stack) {
     const Value reached = numbers.get(stack[0])[0];
     const auto push = [&](const Values& carried) {
       const Value top = carried[0];
@@ -137,12 +137,12 @@ void keep_checkpoints(Builder& b, const Recurrence& loop, std::int64_t checkpoin
 
 }  // namespace
 
-void undo_passes(Builder& b, const Recurrence& loop) {
-  const auto known = b.kernel().integer(loop.passes);
+void undo_iterations(Builder& b, const Recurrence& loop) {
+  const auto known = b.kernel().integer(loop.iterations);
   if (known == 0) return;
   if (loop.initial.empty()) {
-    count_down(b, loop.passes, {}, [&](Value pass, const Values&) {
-      loop.undo(pass, {});
+    count_down(b, loop.iterations, {}, [&](Value iteration, const Values&) {
+      loop.undo(iteration, {});
       return Values{};
     });
     return;

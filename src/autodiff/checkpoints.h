@@ -6,18 +6,18 @@
 
 namespace ly::autodiff {
 
-/// A loop, as far as running it backwards is concerned. Passes are numbered from 0.
+/// A loop, as far as running it backwards is concerned. Iterations are numbered from 0.
 struct Recurrence {
-  ir::Value passes;    ///< An i32 or i64 that is not negative.
-  ir::Values initial;  ///< The state before the first pass.
-  /// Emits a pass, and returns the state after it.
-  std::function<ir::Values(ir::Value pass, const ir::Values& state)> advance;
-  /// Emits what is to be done for a pass, given the state before it.
-  std::function<void(ir::Value pass, const ir::Values& state)> undo;
+  ir::Value iterations;  ///< An i32 or i64 that is not negative.
+  ir::Values initial;    ///< The state before the first iteration.
+  /// Emits an iteration, and returns the state after it.
+  std::function<ir::Values(ir::Value iteration, const ir::Values& state)> advance;
+  /// Emits what is to be done for an iteration, given the state before it.
+  std::function<void(ir::Value iteration, const ir::Values& state)> undo;
 };
 
-/// Emits code that undoes each pass, last to first, in a fixed amount of memory. It keeps some
+/// Emits code that undoes each iteration, last to first, in a fixed amount of memory. It keeps some
 /// states in variables and computes the others again. Each function is called at most once.
-void undo_passes(ir::Builder& b, const Recurrence& loop);
+void undo_iterations(ir::Builder& b, const Recurrence& loop);
 
 }  // namespace ly::autodiff

@@ -42,7 +42,7 @@ class Finder {
     return {CountedLoop{loop}.begin(axis), CountedLoop{loop}.end(axis)};
   }
 
-  /// Whether two indices are equal, or would be in matching passes of two loops of one range.
+  /// Whether two indices are equal, or would be in matching iterations of two loops of one range.
   bool are_alike(Value a, Value b, int depth) const {
     if (a == b) return true;
     const Inst& first = k_[a];
@@ -72,7 +72,7 @@ class Finder {
     return is_in_then(read) == is_in_then(write);
   }
 
-  /// Whether each pass of a serial loop around both writes the element again.
+  /// Whether each iteration of a serial loop around both writes the element again.
   bool comes_round(Value write, Value read) const {
     const Value loop = flow_.owner(write);
     return is_serial_loop(k_[loop]) && flow_.positions.is_inside(read, loop) &&

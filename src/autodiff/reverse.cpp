@@ -194,46 +194,46 @@ class Reverse : public Replayer {
   /// The gradients that cross the boundary of a loop's body, in variables that are promoted later.
   class LoopGradients {
    public:
-    LoopGradients(Reverse& pass, Value loop)
-        : pass_(pass),
-          loop_(pass.old[loop]),
+    LoopGradients(Reverse& reverse, Value loop)
+        : reverse_(reverse),
+          loop_(reverse.old[loop]),
           params_(is_serial_loop(loop_) ? Loop{loop_}.carried() : ValueSpan{}),
-          inputs_(pass.inputs_of(loop)) {
-      for (const Value input : inputs_) sums_.push_back(pass.cell(pass.zero(input)));
+          inputs_(reverse.inputs_of(loop)) {
+      for (const Value input : inputs_) sums_.push_back(reverse.cell(reverse.zero(input)));
       for (std::size_t k = 0; k < params_.size(); ++k) {
-        carried_.push_back(pass.active_(params_[k]) ? pass.cell(pass.total(loop_.results[k]))
-                                                    : Value{});
+        carried_.push_back(
+            reverse.active_(params_[k]) ? reverse.cell(reverse.total(loop_.results[k])) : Value{});
       }
     }
 
-    /// Undoes one pass, whose parameters have been bound.
-    void undo_pass() const {
-      Builder& b = pass_.b;
+    /// Undoes one iteration, whose parameters have been bound.
+    void undo_iteration() const {
+      Builder& b = reverse_.b;
       const Block& body = loop_.body();
-      Frame outer = std::exchange(pass_.frame_, {});
+      Frame outer = std::exchange(reverse_.frame_, {});
       std::vector<Adjoint> seeds;
       for (const Value cell : carried_) seeds.push_back({cell ? b.get(cell) : Value{}});
-      pass_.undo_block(body, params_.empty() ? Values{} : to_values(Loop{loop_}.next()), seeds);
+      reverse_.undo_block(body, params_.empty() ? Values{} : to_values(Loop{loop_}.next()), seeds);
       for (std::size_t k = 0; k < params_.size(); ++k) {
-        if (carried_[k]) b.set(carried_[k], pass_.total(params_[k]));
+        if (carried_[k]) b.set(carried_[k], reverse_.total(params_[k]));
       }
       for (std::size_t k = 0; k < inputs_.size(); ++k) {
-        b.update(Combine::add, sums_[k], b.i32(0), pass_.total(inputs_[k]));
+        b.update(Combine::add, sums_[k], b.i32(0), reverse_.total(inputs_[k]));
       }
-      pass_.frame_ = std::move(outer);
+      reverse_.frame_ = std::move(outer);
     }
 
     void deliver() const {
       for (std::size_t k = 0; k < params_.size(); ++k) {
-        if (carried_[k]) pass_.give(Loop{loop_}.initial()[k], {pass_.b.get(carried_[k])});
+        if (carried_[k]) reverse_.give(Loop{loop_}.initial()[k], {reverse_.b.get(carried_[k])});
       }
       for (std::size_t k = 0; k < inputs_.size(); ++k) {
-        pass_.give(inputs_[k], {pass_.b.get(sums_[k])});
+        reverse_.give(inputs_[k], {reverse_.b.get(sums_[k])});
       }
     }
 
    private:
-    Reverse& pass_;
+    Reverse& reverse_;
     const Inst& loop_;
     ValueSpan params_;
     Values inputs_;
@@ -250,12 +250,12 @@ class Reverse : public Replayer {
       const Value last = b.sub(CountedLoop{loop}.end(axis), b.integer(old.type(indices[axis]), 1));
       bind(indices[axis], b.sub(last, b.sub(map(indices[axis]), CountedLoop{loop}.begin(axis))));
     }
-    gradients.undo_pass();
+    gradients.undo_iteration();
     loop.regions.push_back(b.close());
     b.emit(std::move(loop));
   }
 
-  Value passes_of(Value v) {
+  Value trip_count_of(Value v) {
     if (plan_.must_count(v)) return counts_.at(v);
     const For loop{old[v]};
     const Value begin = map(loop.begin());
@@ -274,7 +274,7 @@ class Reverse : public Replayer {
     Values state_before;
     Values state_after;
     Recurrence recurrence;
-    recurrence.passes = passes_of(v);
+    recurrence.iterations = trip_count_of(v);
     for (std::size_t k = 0; k < params.size(); ++k) {
       bind(params[k], b.undef(old.type(params[k])));
       if (!is_needed(params[k])) continue;
@@ -282,32 +282,33 @@ class Reverse : public Replayer {
       state_after.push_back(yields[k]);
       recurrence.initial.push_back(map(initial[k]));
     }
-    const auto enter = [&](Value pass, const Values& state) {
+    const auto enter = [&](Value iteration, const Values& state) {
       bind(state_before, state);
       if (loop.op != Op::for_) return;
       const For range{loop};
-      bind(range.index(), b.add(map(range.begin()), b.mul(pass, map(range.step()))));
+      bind(range.index(), b.add(map(range.begin()), b.mul(iteration, map(range.step()))));
     };
-    recurrence.advance = [&](Value pass, const Values& state) {
-      enter(pass, state);
+    recurrence.advance = [&](Value iteration, const Values& state) {
+      enter(iteration, state);
       rewrite_body(body);
       return map(state_after);
     };
-    recurrence.undo = [&](Value pass, const Values& state) {
-      enter(pass, state);
-      gradients.undo_pass();
+    recurrence.undo = [&](Value iteration, const Values& state) {
+      enter(iteration, state);
+      gradients.undo_iteration();
     };
 
     if (!state_before.empty() || !plan_.order_is_free(v)) {
-      undo_passes(b, recurrence);
+      undo_iterations(b, recurrence);
       return;
     }
-    const Type type = b.type(recurrence.passes);
+    const Type type = b.type(recurrence.iterations);
     recurrence.undo(b.open({type})[0], {});
-    b.for_({b.integer(type, 0), recurrence.passes, b.integer(type, 1)}, b.close({b.boolean(true)}));
+    b.for_({b.integer(type, 0), recurrence.iterations, b.integer(type, 1)},
+           b.close({b.boolean(true)}));
   }
 
-  // What a loop gives to one element in every pass is summed in a register.
+  // What a loop gives to one element in every iteration is summed in a register.
   Values start_read_sums(Value loop) {
     Values reads = plan_.fixed_reads(loop);
     std::erase_if(reads, [&](Value read) { return read_sums_.contains(read); });
@@ -410,7 +411,7 @@ class Reverse : public Replayer {
   Frame frame_;
   std::map<Value, Value> variables_;  // The gradients of those that parallel loops share.
   std::map<Value, Value> read_sums_;  // For the reads that an open loop repeats.
-  std::map<Value, Value> counts_;     // The passes that loops made when they last ran.
+  std::map<Value, Value> counts_;     // The iterations that loops made when they last ran.
 };
 
 }  // namespace

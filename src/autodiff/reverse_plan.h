@@ -22,11 +22,12 @@ class ReversePlan {
 
   /// Whether an instruction, or any in its regions, takes part in the gradient.
   bool has_work(ir::Value v) const { return has_work_[v]; }
-  /// Whether a loop must run again for its number of passes to be known.
+  /// Whether a loop must run again for its number of iterations to be known.
   bool must_count(ir::Value v) const;
   /// Whether an array is never read, and has each element either stored once or only added to.
   bool is_plain_output(std::int64_t array) const { return !entangled_.contains(array); }
-  /// Whether the passes of a loop may be undone first to last, which suits memory and vector code.
+  /// Whether the iterations of a loop may be undone first to last, which suits memory and vector
+  /// code.
   bool order_is_free(ir::Value loop) const;
 
   /// Whether the iterations of a parallel loop lean on running in order, as short ones do.
@@ -34,7 +35,7 @@ class ReversePlan {
   /// Whether every iteration of the parallel loop around a store, if any, has the same element.
   bool is_contended(ir::Value store) const;
 
-  /// The active reads in a serial loop that give one value in all its passes.
+  /// The active reads in a serial loop that give one value in all its iterations.
   ir::Values fixed_reads(ir::Value loop) const;
 
   /// What undoing the body of a loop needs from within it, or for no loop the whole kernel. With

@@ -51,7 +51,7 @@ void for_each_loop(const codegen::KernelImage& image, const Visit& visit) {
   auto report = image.loops.begin();
   for (std::size_t number = 0; number < image.info.tasks.size(); ++number) {
     const TaskInfo& task = image.info.tasks[number];
-    if (task.schedule == Schedule::serial) continue;
+    if (task.policy == ThreadPolicy::serial) continue;
     if (report->where.line != 0 || task.where.line == 0) visit(*report, number);
     ++report;
   }

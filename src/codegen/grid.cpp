@@ -38,7 +38,7 @@ KernelImage compile_for_grid(ir::Kernel kernel, const GridOptions& options) {
                                       });
   image.info = kernel;  // NOLINT(cppcoreguidelines-slicing)
   for (std::size_t task = 0; task < kernel.tasks.size(); ++task) {
-    if (kernel.tasks[task].schedule != Schedule::serial)
+    if (kernel.tasks[task].policy != ThreadPolicy::serial)
       image.loops.push_back(kernel.reports[task]);
   }
   image.object = emit(kernel, image.grid, options);

@@ -114,7 +114,7 @@ class Confiner : public ir::Rewriter {
 
   void rewrite_loop(Value v) {
     const ir::Block& body = old[v].body();
-    const Demand& demand = demands_.of_pass(v);
+    const Demand& demand = demands_.of_iteration(v);
     ir::Inst loop = mapped(v);
     const ir::CountedLoop ranges{loop};
     const auto is_sparse = [&](Value bound) { return old[bound].op == Op::active_end; };

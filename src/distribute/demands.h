@@ -27,7 +27,7 @@ class Demands {
   Demands(const Outline& outline, Forms& forms);
 
   const Demand& of(ir::Value v) const { return demands_[v.id]; }
-  const Demand& of_pass(ir::Value loop) const { return demands_[flow_.pass_of(loop)]; }
+  const Demand& of_iteration(ir::Value loop) const { return demands_[flow_.iteration_of(loop)]; }
   const Owner& owner(int number) const { return *numbered_[static_cast<std::size_t>(number)]; }
   const Sums& sums() const { return sums_; }
 

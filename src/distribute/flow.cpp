@@ -18,7 +18,7 @@ Flow::Flow(const Outline& outline)
   }
 }
 
-Flow::Node Flow::pass_of(Value loop) const {
+Flow::Node Flow::iteration_of(Value loop) const {
   const ir::Values& indices = kernel_[loop].body().params;
   return indices.empty() ? loop.id : indices[0].id;
 }
@@ -37,7 +37,7 @@ void Flow::connect(Value v) {
   const ir::Inst& inst = kernel_[v];
   const auto needs = [&](Node user, Node input) { inputs_[user].push_back(input); };
   for (const Value arg : inst.args) needs(v.id, arg.id);
-  if (const Value parent = outline_.parent(v)) needs(v.id, pass_of(parent));
+  if (const Value parent = outline_.parent(v)) needs(v.id, iteration_of(parent));
   for (std::size_t k = 0; k < inst.results.size(); ++k) {
     needs(inst.results[k].id, v.id);
     for (const ir::Block& arm : inst.regions) needs(inst.results[k].id, arm.yields[k].id);
@@ -46,7 +46,7 @@ void Flow::connect(Value v) {
     for (const Value index : inst.body().params) needs(index.id, v.id);
   }
   if (inst.op == Op::break_) needs(outline_.target_of(v).id, v.id);
-  if (inst.op == Op::continue_) needs(pass_of(outline_.target_of(v)), v.id);
+  if (inst.op == Op::continue_) needs(iteration_of(outline_.target_of(v)), v.id);
 
   if (inst.op == Op::get || inst.op == Op::set || inst.op == Op::update) {
     const auto [variable, is_new] = variables_.try_emplace(outline_.store_number(v));

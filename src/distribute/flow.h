@@ -18,10 +18,10 @@ class Flow {
 
   std::size_t size() const { return inputs_.size(); }
   const std::vector<Node>& inputs(Node node) const { return inputs_[node]; }
-  /// The loop in each pass of which a node starts afresh.
+  /// The loop in each iteration of which a node starts afresh.
   ir::Value loop_of(Node node) const { return loops_[node]; }
-  /// Stands for one pass of a loop, where the loop itself stands for all of them.
-  Node pass_of(ir::Value loop) const;
+  /// Stands for one iteration of a loop, where the loop itself stands for all of them.
+  Node iteration_of(ir::Value loop) const;
   /// The value that a node is, or nothing.
   ir::Value value_of(Node node) const;
 

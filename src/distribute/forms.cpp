@@ -45,8 +45,9 @@ Value Forms::resolved(Value v) const {
     const ir::Values& writes = outline_.store_of(v).writes;
     if (writes.size() != 1 || !outline_.precedes(writes[0], v)) break;
     const ir::VariableAccess write{kernel_[writes[0]]};
-    const bool is_same_pass = outline_.is_within(outline_.loop_of(v), outline_.loop_of(writes[0]));
-    if (kernel_[writes[0]].op != Op::set || write.index() != index || !is_same_pass) break;
+    const bool is_same_iteration =
+        outline_.is_within(outline_.loop_of(v), outline_.loop_of(writes[0]));
+    if (kernel_[writes[0]].op != Op::set || write.index() != index || !is_same_iteration) break;
     v = write.value();
   }
   return v;

@@ -35,7 +35,8 @@ class Forms {
 
   /// The innermost loop on whose indices a term depends.
   ir::Value loop_of(ir::Value term) const;
-  /// Whether a form has one value throughout a pass of `loop`, or for none throughout the kernel.
+  /// Whether a form has one value throughout an iteration of `loop`, or for none throughout the
+  /// kernel.
   bool is_fixed_in(const Form& form, ir::Value loop) const;
   /// The first value of a loop's index, and the last.
   std::pair<std::optional<Form>, std::optional<Form>> range_of(ir::Value index);

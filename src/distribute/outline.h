@@ -27,7 +27,7 @@ class Outline {
 
   /// The construct around an instruction, or the one that has a parameter or gives a result.
   ir::Value parent(ir::Value v) const { return facts_[v].parent; }
-  /// The innermost loop in each pass of which `v` is made anew.
+  /// The innermost loop in each iteration of which `v` is made anew.
   ir::Value loop_of(ir::Value v) const { return facts_[v].loop; }
   /// The outermost loop around `v`, or else `v`.
   ir::Value nest_of(ir::Value v) const;

@@ -27,10 +27,10 @@ class Territory {
   ir::Value compute(const Form& form);
   /// Whether this rank is among those of a demand.
   ir::Value has(const Demand& demand);
-  /// The least part of the range of a loop's index that holds all passes which this rank needs.
+  /// The least part of the range of a loop's index that holds all iterations which this rank needs.
   Span narrowed(const Demand& demand, ir::Value index, Span range);
-  /// Where those passes lie at both ends of a loop over one period: a short range that holds them,
-  /// modulo the period.
+  /// Where those iterations lie at both ends of a loop over one period: a short range that holds
+  /// them, modulo the period.
   std::optional<Span> across_the_seam(const Demand& demand, ir::Value index, Span range);
 
  private:

@@ -207,7 +207,7 @@ class TableWriter {
 
   std::string describe(const TaskInfo& task, const std::string& prefix, std::size_t number) {
     const std::string run = strf("{}run{}", prefix, number);
-    const bool is_serial = task.schedule == Schedule::serial;
+    const bool is_serial = task.policy == ThreadPolicy::serial;
     const std::string measure = is_serial ? "NULL" : strf("{}measure{}", prefix, number);
     text += strf("ly_run {};\n", run) + (is_serial ? "" : strf("ly_measure {};\n", measure));
 
@@ -220,7 +220,7 @@ class TableWriter {
                               static_cast<int>(target.combine),
                               identity_of(target.combine, target.element)));
     }
-    return strf("{{{}, {}, {}, {}, {}, {}, {}}}", run, measure, static_cast<int>(task.schedule),
+    return strf("{{{}, {}, {}, {}, {}, {}, {}}}", run, measure, static_cast<int>(task.policy),
                 is_alone ? 1 : task.max_threads, task.cost_per_unit, task.cost_is_guess,
                 counted("ly_scatter", scatters));
   }

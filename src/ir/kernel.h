@@ -56,9 +56,10 @@ enum Flag : std::uint8_t {
   Unlikely = 1U << 1U,  ///< On an `if`: the first arm is rare.
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
   Plain = 1U << 3U,     ///< On an `atomic` or a `modify`: no other thread reaches the element.
-  Steady = 1U << 4U,    ///< On a `load` or a `read`: it cannot fault, and may be made earlier.
+  /// On a `load` or a `read`: it cannot fault, and may be made earlier.
+  Speculatable = 1U << 4U,
   /// On a store: it may bypass the caches. A `vwrite` does, and has whole, aligned registers.
-  Streaming = 1U << 5U,
+  NonTemporal = 1U << 5U,
   Ordered = 1U << 6U,  ///< Beside `Fast`: the reduction that this is a step of keeps its order.
   /// On the two accesses of an update such as `x[i] /= 2`, until `protect_updates`: no other write
   /// to the element may come between them.

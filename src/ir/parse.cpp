@@ -226,7 +226,7 @@ class Parser {
 
   void task() {
     TaskInfo& result = k_.tasks.emplace_back();
-    result.schedule = static_cast<Schedule>(one_of(kScheduleNames));
+    result.policy = static_cast<ThreadPolicy>(one_of(kThreadPolicyNames));
     if (in_.accept("lanes")) result.lanes = small();
     if (in_.accept("threads")) result.max_threads = small();
     while (in_.accept("scatter")) {

@@ -140,7 +140,7 @@ class Printer {
   }
 
   void declare(const TaskInfo& task) {
-    out_ += strf("task {}", kScheduleNames.at(static_cast<std::size_t>(task.schedule)));
+    out_ += strf("task {}", kThreadPolicyNames.at(static_cast<std::size_t>(task.policy)));
     if (task.lanes != 1) out_ += strf(" lanes {}", task.lanes);
     if (task.max_threads != 0) out_ += strf(" threads {}", task.max_threads);
     for (const ScatterTarget& target : task.scatters) {

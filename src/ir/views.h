@@ -1,8 +1,8 @@
 #pragma once
 
-// Names for the operands that ops.def lists by position: `For{inst}.begin()`, `Select{inst}.
-// condition()`. A view is a reference to one instruction, and checks that it is of the right kind.
-// A view of a mutable instruction gives references that can be assigned to.
+// Names for the operands that ops.def lists by position, such as `For{inst}.begin()`. A view is a
+// reference to one instruction, and checks that it is of the right kind. A view of a mutable
+// instruction gives references that can be assigned to.
 
 #include <cstddef>
 #include <span>

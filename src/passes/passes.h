@@ -1,11 +1,14 @@
 #pragma once
 
-// Each pass is one function in a file of the same name. pipeline.cpp gives their order.
+// Each pass is one function, in a file or a folder of its name. pipeline.cpp and grid_pipeline.cpp
+// give their order. emit/ has the helpers that several passes emit IR with.
 
 #include "ir/kernel.h"
 #include "passes/target.h"
 
 namespace ly::passes {
+
+// common/: for every back end.
 
 /// Turns `break`, `continue` and `return` into flags and nesting, and a kernel's results into
 /// stores. Takes frontend IR and leaves shallow IR that still has its variables.
@@ -24,9 +27,6 @@ void share_variables(ir::Kernel& kernel);
 /// Unrolls short loops of constant length, which gives their bodies constant indices.
 void unroll_loops(ir::Kernel& kernel);
 
-/// Makes a parallel loop's last axis an inner loop when it is too short to fill lanes.
-void demote_short_axes(ir::Kernel& kernel);
-
 /// Folds, merges equal values, turns small `if`s into selects and removes dead code.
 void simplify(ir::Kernel& kernel);
 
@@ -34,9 +34,9 @@ void simplify(ir::Kernel& kernel);
 /// leave no doubt about.
 void fold_ranges(ir::Kernel& kernel);
 
-/// On the pass that ends a loop, makes `undef` of each carried value that nothing reads afterwards.
-/// Vector code then needs no blend for it, and a counter after a varying `break` stays uniform.
-/// Needs: dead code removed.
+/// On the iteration that ends a loop, makes `undef` of each carried value that nothing reads
+/// afterwards. Vector code then needs no blend for it, and a counter after a varying `break` stays
+/// uniform. Needs: dead code removed.
 void forget_last_values(ir::Kernel& kernel);
 
 /// Removes what has no effect: instructions, results, carried values and functions.
@@ -48,14 +48,6 @@ void forward_memory(ir::Kernel& kernel);
 
 /// Moves pure instructions, and loads that cannot fault or change, out of loops.
 void hoist_invariants(ir::Kernel& kernel);
-
-/// Turns quantised accesses into accesses to words, and loops over active cells into loops over
-/// lists. Adds the loops that build those lists and that collect freed blocks. Needs: shallow IR.
-void lower_layouts(ir::Kernel& kernel, bool on_cpu);
-
-/// Turns accesses to sparse arrays into plain accesses to tables and pools. It runs late, so that
-/// dependences are decided on the program's own indices. Needs: layouts lowered.
-void lower_sparse_accesses(ir::Kernel& kernel);
 
 /// Splits the kernel into serial and parallel tasks. Takes shallow IR and leaves deep IR.
 /// Needs: variables shared.
@@ -69,11 +61,37 @@ void protect_updates(ir::Kernel& kernel, bool on_cpu);
 /// Removes the flag and does no more, for code that is not to run as it is.
 void ignore_indivisibility(ir::Kernel& kernel);
 
-/// Keeps a running total for an element that an inner loop updates on each pass, and updates the
-/// element once afterwards. Needs: offloaded, invariants hoisted.
-void total_updates(ir::Kernel& kernel);
+/// Turns accesses by index into accesses by offset, with the constant part kept apart.
+void lower_addresses(ir::Kernel& kernel);
 
-/// Carries what a pass of a loop stores to the next pass, in place of loading it, as for
+/// Under fast maths, makes an `fma` of a product that is only added. No back end fuses by itself.
+/// Needs: dead code removed.
+void fuse_products(ir::Kernel& kernel);
+
+/// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
+/// lowered.
+void group_accesses(ir::Kernel& kernel);
+
+// sparse/: sparse and quantised fields, for every back end.
+
+/// Turns quantised accesses into accesses to words, and loops over active cells into loops over
+/// lists. Adds the loops that build those lists and that collect freed blocks. Needs: shallow IR.
+void lower_layouts(ir::Kernel& kernel, bool on_cpu);
+
+/// Turns accesses to sparse arrays into plain accesses to tables and pools. It runs late, so that
+/// dependences are decided on the program's own indices. Needs: layouts lowered.
+void lower_sparse_accesses(ir::Kernel& kernel);
+
+// cpu/: for CPUs only. grid/passes.h has those for GPUs.
+
+/// Makes a parallel loop's last axis an inner loop when it is too short to fill lanes.
+void demote_short_axes(ir::Kernel& kernel);
+
+/// Keeps an accumulator for an element that an inner loop updates on each iteration, and updates
+/// the element once afterwards. Needs: offloaded, invariants hoisted.
+void accumulate_updates(ir::Kernel& kernel);
+
+/// Carries what an iteration stores to the next one, in place of loading it, as for
 /// `a[i] = f(a[i - 1])`.
 void carry_stored_values(ir::Kernel& kernel);
 
@@ -85,20 +103,9 @@ void schedule_loops(ir::Kernel& kernel, const Target& target);
 /// interior of its range. Needs: loops scheduled.
 void split_boundaries(ir::Kernel& kernel);
 
-/// Turns accesses by index into accesses by offset, with the constant part kept apart.
-void lower_addresses(ir::Kernel& kernel);
-
-/// Under fast maths, makes an `fma` of a product that is only added. No back end fuses by itself.
-/// Needs: dead code removed.
-void fuse_products(ir::Kernel& kernel);
-
 /// Where vector code would wait for the divider, multiplies by the reciprocal of a shared or fixed
 /// divisor and corrects the product. The quotients keep their bits. Needs: a target with `fma`.
 void share_reciprocals(ir::Kernel& kernel, const MachineModel& machine);
-
-/// Inside `lanes` loops and grids, joins accesses to neighbouring elements. Needs: addresses
-/// lowered.
-void group_accesses(ir::Kernel& kernel);
 
 /// Turns each `lanes` loop into vector code. Needs: addresses lowered, library expanded.
 void vectorize(ir::Kernel& kernel, const MachineModel& machine);

@@ -35,7 +35,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
   run("protect_updates", protect_updates, /*on_cpu=*/true);
-  run("total_updates", total_updates);
+  run("accumulate_updates", accumulate_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);
   run("schedule_loops", schedule_loops, target);

@@ -130,7 +130,7 @@ CompiledKernel copy_kernel(const Plan& plan) {
   kernel.info.name = "(copy)";  // No query of the profiler for a kernel of the user's matches it.
   kernel.info.slot_count = kPlanSlot + 1;
   TaskInfo& task = kernel.info.tasks.emplace_back();
-  task.schedule = Schedule::balanced;
+  task.policy = ThreadPolicy::balanced;
   task.cost_per_unit = plan.tile_scalars();
   kernel.entries.push_back({
       .run = [](const std::uint64_t* slots, Host*, std::int64_t begin,

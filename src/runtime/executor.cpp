@@ -80,7 +80,7 @@ void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& call
 
   const auto run_task = [&](std::size_t number) {
     TaskHistory& history = executable.history_[number];
-    if (info.tasks[number].schedule == Schedule::serial) {
+    if (info.tasks[number].policy == ThreadPolicy::serial) {
       run_serial(launch, info.tasks[number], kernel.entries[number].run, history, slots);
     } else {
       ParallelTask(*this, launch, kernel, number, history, std::span(slots, info.slot_count)).run();

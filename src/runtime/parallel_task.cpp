@@ -188,7 +188,7 @@ void ParallelTask::switch_to_atomic_variant() {
 
 std::int64_t ParallelTask::chunk_units(const Sharing& sharing) const {
   const Workload work = workload();
-  if (info_->schedule == Schedule::blocks) {
+  if (info_->policy == ThreadPolicy::blocks) {
     return block_units(units_, measured_[kMeasureIterations], work.max_threads);
   }
   const auto balanced = sharing.in_turns ? turn_chunk_units : balanced_chunk_units;

@@ -26,7 +26,7 @@ std::int64_t clamp_to_integer(double value, std::int64_t low, std::int64_t high)
 
 int thread_limit(const TaskInfo& task, const std::int64_t* measured, int available) {
   if (measured[kMeasureOneThread] != 0) return 1;
-  if (task.schedule != Schedule::balanced && measured[kMeasureIterations] <= kOrderedIterations) {
+  if (task.policy != ThreadPolicy::balanced && measured[kMeasureIterations] <= kOrderedIterations) {
     return 1;
   }
   return task.max_threads > 0 ? std::min(task.max_threads, available) : available;

@@ -62,7 +62,7 @@ std::int64_t balanced_chunk_units(const Workload& work, int threads);
 /// The size of the chunks of `Sharing::in_turns`.
 std::int64_t turn_chunk_units(const Workload& work, int threads);
 
-/// The size of the blocks of `Schedule::blocks`.
+/// The size of the blocks of `ThreadPolicy::blocks`.
 std::int64_t block_units(std::int64_t units, std::int64_t iterations, int max_threads);
 
 /// How many units take about `kSlice`; at least one.

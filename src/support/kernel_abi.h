@@ -75,7 +75,7 @@ constexpr std::size_t measure_count(std::size_t scatters) {
 }
 
 /// How a task's units may be shared among threads.
-enum class Schedule : std::uint8_t {
+enum class ThreadPolicy : std::uint8_t {
   serial = LY_SERIAL,      ///< One call.
   balanced = LY_BALANCED,  ///< Any chunks, in any order.
   /// As `balanced`, but a loop of `kOrderedIterations` or fewer runs in order on one thread.
@@ -105,7 +105,7 @@ struct ScatterTarget {
 };
 
 struct TaskInfo {
-  Schedule schedule = Schedule::serial;
+  ThreadPolicy policy = ThreadPolicy::serial;
   int lanes = 1;
   int max_threads = 0;  ///< From `loop_config(parallelize=...)`; 0 for no limit.
   /// A rough count of cycles for one unit. Inner loops of unknown length make it a guess.

@@ -134,11 +134,11 @@ void Emitter::emit_for(const ir::Inst& loop) {
   const Value begin = value(range.begin());
   const Value end = value(range.end());
   const Value step = value(range.step());
-  const auto pass = [&](const Values& state) {
+  const auto iteration = [&](const Values& state) {
     bind(loop.body().params, state);
     Values next = emit_block(loop.body());
     const Value index = b_.CreateAdd(state[0], step);
-    // Past the last pass the index may overflow, so a longer step compares what is left.
+    // Past the last iteration the index may overflow, so a longer step compares what is left.
     const Value more = k_.is_integer(range.step(), 1)
                            ? b_.CreateICmpNE(index, end)
                            : b_.CreateICmpUGT(b_.CreateSub(end, state[0]), step);
@@ -149,7 +149,7 @@ void Emitter::emit_for(const ir::Inst& loop) {
   const auto run = [&] {
     Values state = values(range.initial());
     state.insert(state.begin(), begin);
-    state = repeat(state, pass);
+    state = repeat(state, iteration);
     state.erase(state.begin());
     return state;
   };

@@ -116,7 +116,7 @@ void Emitter::emit_task(const ir::Inst& task, std::size_t number) {
   emit_block(body);
   bool streams = false;
   ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
-    streams |= inst.op == Op::vwrite && (inst.flags & ir::Streaming) != 0;
+    streams |= inst.op == Op::vwrite && (inst.flags & ir::NonTemporal) != 0;
   });
   // Nothing else orders those stores before the one that tells another thread of the task's end.
   if (streams) b_.CreateIntrinsic(b_.getVoidTy(), llvm::Intrinsic::x86_sse_sfence, {});

@@ -1,5 +1,7 @@
 #pragma once
 
+// The names under which an object file holds the functions of each task.
+
 #include <string>
 
 #include "support/format.h"

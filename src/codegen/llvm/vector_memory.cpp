@@ -255,7 +255,7 @@ void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
   const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
   const bool is_dense =
       access.op == Op::vwrite && k_.is_integer(OffsetAccess{access}.stride(), count);
-  const bool streams = (access.flags & ir::Streaming) != 0;
+  const bool streams = (access.flags & ir::NonTemporal) != 0;
   if (is_dense && (streams || count <= 3 || (count == 4 && !by_fours))) {
     const Value joined = count == 1
                              ? columns[0]

@@ -171,12 +171,12 @@ class GlslWriter : public Writer {
       return true;
     }
     // A grid's only loop is the one in which its threads stride. That has 65,535 threads or one for
-    // each iteration, so a 32-bit count leaves few enough passes for each.
+    // each iteration, so a 32-bit count leaves few enough iterations for each.
     return !loops.empty() && (task_.op != Op::grid || loops[0]->op != Op::for_ ||
                               type_of(ir::For{*loops[0]}.index()) != Scalar::i32);
   }
 
-  // Once the driver's allowance is spent, every loop ends after its first pass.
+  // Once the driver's allowance is spent, every loop ends after its first iteration.
   void write_loop_alarm() {
     const auto added = [&](int slot) {
       return memory_.argument(Scalar::u32, k_.slot_count + slot);

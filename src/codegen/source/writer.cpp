@@ -118,7 +118,7 @@ void Writer::write_if(const ir::Inst& branch) {
   close();
 }
 
-// The results are variables, and each pass starts by copying them, so they change all at once.
+// The results are variables, and each iteration starts by copying them, so they change all at once.
 void Writer::write_loop(const ir::Inst& loop) {
   const ir::Block& body = loop.body();
   const bool counts = loop.op == Op::for_;
@@ -141,7 +141,7 @@ void Writer::write_loop(const ir::Inst& loop) {
   assign(loop.results, yields, 1);
   if (!k_.is_integer(ir::Loop{loop}.continues(), 1)) line(strf("if (!{}) break;", yields[0]));
   if (counts && !k_.is_integer(ir::For{loop}.step(), 1)) {
-    // Past the last pass the index may overflow, so a longer step compares what is left.
+    // Past the last iteration the index may overflow, so a longer step compares what is left.
     const ir::For range{loop};
     const Scalar type = type_of(range.index());
     const auto bits = [&](ir::Value v) { return dialect_.to_bits(type, name(v)); };

@@ -52,7 +52,7 @@ class Hoister {
 
   /// The outermost loop depth at which an instruction may run without harm, if there is one.
   std::optional<std::size_t> harmless_from(const Inst& inst) const {
-    if (has(inst.op, Pure) || (inst.flags & Steady) != 0) return 0;
+    if (has(inst.op, Pure) || (inst.flags & Speculatable) != 0) return 0;
     if (!is_fixed_load(inst)) return std::nullopt;
     const auto fits = [&](Value index, const Axis& axis) { return is_in_range(index, axis); };
     return std::ranges::equal(inst.args, k_.array_of(inst).axes, fits) ? 0 : certain_from_;

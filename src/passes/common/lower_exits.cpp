@@ -16,10 +16,11 @@ using namespace ir;
 // The code after an exit nests one level deeper, and passes recurse on nesting.
 constexpr std::size_t kDeepestNesting = 1000;
 
-/// Where an exit leads: out of a construct, to the next pass of a loop, or (for none) to the end.
+/// Where an exit leads: out of a construct, to the next iteration of a loop, or (for none) to the
+/// end.
 struct Destination {
   Value construct;
-  bool next_pass = false;
+  bool next_iteration = false;
 
   auto operator<=>(const Destination&) const = default;
 };

@@ -57,20 +57,20 @@ class Finder {
   bool is_used_once(Value v) const { return facts_.uses[v] == 1; }
 
  private:
-  bool has_rival(Value store, Value loop) {
+  bool is_contended(Value store, Value loop) {
     if (!loop) return true;
     if (!plan_) {
       analysis::LoopSummary summary(facts_, loop);
       plan_ = analysis::plan_lockstep(summary);
     }
-    return !plan_->unrivalled.contains(store) || !(on_cpu_ || plan_->tests.empty());
+    return !plan_->uncontended.contains(store) || !(on_cpu_ || plan_->tests.empty());
   }
 
   void search(const Block& block, Value loop) {
     for (std::size_t position = 0; position < block.body.size(); ++position) {
       const Value v = block.body[position];
       for (const Block& region : k_[v].regions) search(region, loop);
-      if (k_[v].op != Op::store || !is_indivisible(k_[v]) || !has_rival(v, loop)) continue;
+      if (k_[v].op != Op::store || !is_indivisible(k_[v]) || !is_contended(v, loop)) continue;
       if (Values steps = steps_before(k_, block, position); !steps.empty()) {
         contested[v] = std::move(steps);
       } else if (on_cpu_ && loop) {

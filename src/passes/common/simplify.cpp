@@ -31,7 +31,8 @@ class Simplifier : public Rewriter {
     return v.id < start || has(out[v].op, Floating);
   }
 
-  // In `while a and b`, only the last pass skips `b`. Computing it always lets the body reuse it.
+  // In `while a and b`, only the last iteration skips `b`. Computing it always lets the body reuse
+  // it.
   void find_loop_tests(const Inst& loop) {
     std::set<Value> needed = {Loop{loop}.continues()};
     for (const Value v : loop.body().body | std::views::reverse) {

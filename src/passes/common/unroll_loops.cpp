@@ -8,8 +8,8 @@ namespace {
 
 using namespace ir;
 
-constexpr std::int64_t kMostPasses = 32;
-constexpr std::int64_t kFewPasses = 4;
+constexpr std::int64_t kMostIterations = 32;
+constexpr std::int64_t kFewIterations = 4;
 // Budgets for the unrolled size. Constant indices keep variables in registers, which is worth more.
 constexpr std::int64_t kSizeBudget = 128;
 constexpr std::int64_t kSizeBudgetForVariables = 512;
@@ -39,20 +39,21 @@ class Unroller : public Rewriter {
         const Measure inner = measure(region);
         own = {own.size + inner.size, own.indexes_variable || inner.indexes_variable};
       }
-      const auto passes = analysis::trip_count(old, inst);
-      if (passes && old.is_integer(For{inst}.continues(), 1) && pays(*passes, own)) {
+      const auto iterations = analysis::trip_count(old, inst);
+      if (iterations && old.is_integer(For{inst}.continues(), 1) && pays(*iterations, own)) {
         any_ = unrolled_[v] = true;
-        own.size *= *passes;
+        own.size *= *iterations;
       }
       total = {total.size + own.size, total.indexes_variable || own.indexes_variable};
     }
     return total;
   }
 
-  static bool pays(std::int64_t passes, const Measure& body) {
-    if (passes <= 1) return true;
-    if (!body.indexes_variable) return passes <= kFewPasses && passes * body.size <= kSizeBudget;
-    return passes <= kMostPasses && passes * body.size <= kSizeBudgetForVariables;
+  static bool pays(std::int64_t iterations, const Measure& body) {
+    if (iterations <= 1) return true;
+    if (!body.indexes_variable)
+      return iterations <= kFewIterations && iterations * body.size <= kSizeBudget;
+    return iterations <= kMostIterations && iterations * body.size <= kSizeBudgetForVariables;
   }
 
   void rewrite(Value v) override {

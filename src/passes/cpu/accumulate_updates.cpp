@@ -114,9 +114,9 @@ class Finder {
   std::set<Value> taken_;
 };
 
-class Totaller : public Rewriter {
+class UpdateAccumulator : public Rewriter {
  public:
-  Totaller(const Kernel& kernel, const Plan& plan) : Rewriter(kernel), plan_(plan) {}
+  UpdateAccumulator(const Kernel& kernel, const Plan& plan) : Rewriter(kernel), plan_(plan) {}
 
  private:
   /// Returns the first update of each element, whose variable the others share.
@@ -127,7 +127,7 @@ class Totaller : public Rewriter {
       const Inst& update = old[v];
       Value& total = by_element[to_values(ElementAccess{update}.indices())];
       if (!total) {
-        total = start_total(b, update);
+        total = start_accumulator(b, update);
         distinct.push_back(v);
       }
       totals_[v] = total;
@@ -177,12 +177,12 @@ class Totaller : public Rewriter {
 
 }  // namespace
 
-void total_updates(Kernel& kernel) {
+void accumulate_updates(Kernel& kernel) {
   const auto has_any = [&](Op op) { return std::ranges::count(kernel.insts, op, &Inst::op) != 0; };
   if (!has_any(Op::atomic) || !(has_any(Op::for_) || has_any(Op::while_))) return;
   const Plan plan = Finder(kernel).plan;
   if (plan.empty()) return;
-  kernel = Totaller(kernel, plan).run();
+  kernel = UpdateAccumulator(kernel, plan).run();
   promote_variables(kernel);
 }
 

@@ -14,7 +14,7 @@ using namespace ir;
 using analysis::Polynomial;
 using analysis::Site;
 
-/// A load of the element that `store` wrote on the pass before.
+/// A load of the element that `store` wrote on the iteration before.
 struct Link {
   Value load;
   Value store;
@@ -32,9 +32,9 @@ class Finder {
     std::vector<Link> links;
     if (loop_.accesses.size() > kMostAccesses || !loop_.through_calls.writes.empty()) return links;
     for (const Site& load : loop_.accesses) {
-      if (k_[load.value].op != Op::load || !runs_on_each_pass(load)) continue;
+      if (k_[load.value].op != Op::load || !runs_on_each_iteration(load)) continue;
       const Site* store = only_writer(load);
-      if (store == nullptr || k_[store->value].op != Op::store || !runs_on_each_pass(*store) ||
+      if (store == nullptr || k_[store->value].op != Op::store || !runs_on_each_iteration(*store) ||
           !trails(load, *store)) {
         continue;
       }
@@ -46,7 +46,7 @@ class Finder {
   }
 
  private:
-  bool runs_on_each_pass(const Site& site) const {
+  bool runs_on_each_iteration(const Site& site) const {
     return std::ranges::count(k_[loop_.loop].body().body, site.value) != 0;
   }
 
@@ -69,7 +69,8 @@ class Finder {
     return found;
   }
 
-  /// Whether the load is one step behind the store, which moves and so does not meet it in a pass.
+  /// Whether the load is one step behind the store, which moves and so does not meet it in an
+  /// iteration.
   bool trails(const Site& load, const Site& store) const {
     const Value index = loop_.indices[0];
     bool moves = false;

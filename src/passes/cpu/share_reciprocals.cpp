@@ -50,7 +50,7 @@ class Finder {
   Groups groups;
 
  private:
-  /// Calls `visit` on the blocks that a loop's body runs at most once a pass.
+  /// Calls `visit` on the blocks that a loop's body runs at most once an iteration.
   template <class Visit>
   void each_block(const Block& block, const Visit& visit) const {
     visit(block);

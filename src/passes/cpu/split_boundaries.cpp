@@ -203,7 +203,7 @@ class Splitter : public Rewriter {
     b.emit(std::move(lanes));
   }
 
-  // The two edges share their code, as two passes with the interior between them.
+  // The two edges share their code, as two iterations with the interior between them.
   void split(const Inst& loop, const Interior& interior) {
     const Lanes range{loop};
     const Value begin = map(range.begin());

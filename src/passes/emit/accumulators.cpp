@@ -17,7 +17,7 @@ Inst without_amount(const Inst& atomic) {
           .args = to_values(ElementAccess{atomic}.indices())};
 }
 
-Value start_total(Builder& b, const Inst& atomic) {
+Value start_accumulator(Builder& b, const Inst& atomic) {
   const Value total = b.variable(atomic.type);
   b.set(total, b.constant(atomic.type, identity_of(atomic.combine, atomic.type.scalar)));
   return total;
@@ -30,21 +30,21 @@ Value has_changed(Builder& b, Value total, Combine combine) {
   return b.ne(b.bitcast(bits, total), b.constant(bits, identity_of(combine, type)));
 }
 
-RunningTotals::Key RunningTotals::key_of(const Inst& atomic) {
+Accumulators::Key Accumulators::key_of(const Inst& atomic) {
   return {atomic.imm, atomic.combine, to_values(ElementAccess{atomic}.indices())};
 }
 
-void RunningTotals::add(Builder& b, const Inst& atomic, Inst update) {
+void Accumulators::add(Builder& b, const Inst& atomic, Inst update) {
   const auto [entry, is_new] = entries_.try_emplace(key_of(atomic));
-  if (is_new) entry->second = {std::move(update), start_total(b, atomic)};
+  if (is_new) entry->second = {std::move(update), start_accumulator(b, atomic)};
 }
 
-Value RunningTotals::find(const Inst& atomic) const {
+Value Accumulators::find(const Inst& atomic) const {
   const auto entry = entries_.find(key_of(atomic));
   return entry == entries_.end() ? Value{} : entry->second.total;
 }
 
-void RunningTotals::flush(Builder& b) {
+void Accumulators::flush(Builder& b) {
   for (auto& keyed : std::exchange(entries_, {})) {
     Entry& entry = keyed.second;
     const Value total = entry.update.args.emplace_back(b.get(entry.total));

@@ -12,13 +12,13 @@ namespace ly::passes {
 ir::Inst without_amount(const ir::Inst& atomic);
 
 /// A new variable that holds the identity of an atomic's operation.
-ir::Value start_total(ir::Builder& b, const ir::Inst& atomic);
+ir::Value start_accumulator(ir::Builder& b, const ir::Inst& atomic);
 
 /// Whether the value of such a variable has left the identity. If not, its element may not exist.
 ir::Value has_changed(ir::Builder& b, ir::Value total, Combine combine);
 
 /// Variables that take the place of a loop's atomics, one for each element and operation.
-class RunningTotals {
+class Accumulators {
  public:
   /// Gives a total to an atomic of the old kernel, and to all that are alike. `update` will add it
   /// to memory, and lacks its last operand.

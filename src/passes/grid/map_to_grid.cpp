@@ -67,7 +67,7 @@ class Mapper : public Rewriter {
       alone_ = false;
       return;
     }
-    out.tasks[task_].schedule = Schedule::balanced;
+    out.tasks[task_].policy = ThreadPolicy::balanced;
     b.open();
     const Offloaded task{old[v]};
     for (const Value before : task.prologue()) visit(before);
@@ -221,7 +221,7 @@ class Mapper : public Rewriter {
       const Value left = b.sub(space.count(), first);
       b.when(is_whole ? b.boolean(true) : b.lt(thread, left),
              [&] { run_iteration(loop, space.indices(b.add(first, thread))); });
-      // The next pass must not overwrite what a slower thread has yet to read.
+      // The next iteration must not overwrite what a slower thread has yet to read.
       if (any_inst(old, loop.body(), is_shared_access)) {
         b.when(b.lt(b.cast(type, step), left), [&] { b.emit({.op = Op::barrier}); });
       }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes that only GPUs need, each in a file of its name. pipeline.cpp gives their order.
+// The passes that only GPUs need, each in a file of its name. grid_pipeline.cpp gives their order.
 
 #include <set>
 #include <vector>

@@ -1,6 +1,6 @@
 // Since Volta, the lanes of a warp that have parted need not meet again where their paths do, so
 // asking the hardware which are active gives any subset of those that the source implies. They are
-// counted by a ballot at each branch and each pass of a loop, which also makes them meet.
+// counted by a ballot at each branch and each iteration of a loop, which also makes them meet.
 
 #include <algorithm>
 

@@ -122,7 +122,7 @@ class LoopLowering : public Rewriter {
     const auto next_column = [&] {
       return b.emit({.op = Op::load,
                      .type = Scalar::i32,
-                     .flags = Steady,
+                     .flags = Speculatable,
                      .imm = s_.level(listed).list,
                      .args = {params[0], b.i32(column++)}});
     };

@@ -133,15 +133,15 @@ class AccessLowering : public Rewriter {
     const int pool = s_.pool_of(array);
     const bool writes = has(access.op, Writes);
     const bool activates = writes && !(target.is_own && !deactivates_);
-    const bool is_steady = !deactivates_ && (writes || target.is_own || !is_activated(array));
+    const bool is_invariant = !deactivates_ && (writes || target.is_own || !is_activated(array));
     Value block;
     if (pool >= 0) {
-      block = is_steady ? choose_block(pool, target.point, target.crossings)
-                        : s_.find_block(pool, target.point, false);
+      block = is_invariant ? choose_block(pool, target.point, target.crossings)
+                           : s_.find_block(pool, target.point, false);
       if (activates) block = activation_.claim(pool, target.point, block);
     }
     if (activates) activation_.set_flags(array.level, target.point);
-    if (activates) s_.forget_unsteady();
+    if (activates) s_.forget_changing_loads();
 
     Inst plain = mapped(v);
     const Values rest(plain.args.begin() + std::ssize(axes_of(array)), plain.args.end());
@@ -185,7 +185,7 @@ class AccessLowering : public Rewriter {
     const Value index = s_.whole(target.point[axes_of(old.array_of(access)).back()]);
     const auto write = [&] {
       activation_.lengthen(list, target.point, b.add(index, b.i32(1)));
-      s_.forget_unsteady();
+      s_.forget_changing_loads();
       const Value result = reach(v, target);
       return access.op == Op::store ? Values{} : Values{result};
     };
@@ -241,7 +241,7 @@ class AccessLowering : public Rewriter {
       activation_.lengthen(number, point,
                            b.min(map(ElementAccess{access}.value()), b.i32(level.longest)));
     }
-    s_.forget_unsteady();
+    s_.forget_changing_loads();
     return result;
   }
 
@@ -282,9 +282,9 @@ class AccessLowering : public Rewriter {
   }
 
   Values rewrite_body(const Block& block) override {
-    s_.forget_unsteady();
+    s_.forget_changing_loads();
     Values yields = s_.scoped([&] { return Rewriter::rewrite_body(block); });
-    s_.forget_unsteady();
+    s_.forget_changing_loads();
     return yields;
   }
 
@@ -309,7 +309,7 @@ class AccessLowering : public Rewriter {
       lane_index_ = outer;
     } else {
       copy(v);
-      if (inst.op == Op::call || has(inst.op, Convergent)) s_.forget_unsteady();
+      if (inst.op == Op::call || has(inst.op, Convergent)) s_.forget_changing_loads();
     }
   }
 

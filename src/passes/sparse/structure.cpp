@@ -156,27 +156,27 @@ Values Structure::place(const Array& array, Value block, const Point& point) {
   return indices;
 }
 
-Value Structure::load(int number, Values indices, bool is_steady) {
-  return reuse(number, indices, is_steady, [&] {
+Value Structure::load(int number, Values indices, bool is_invariant) {
+  return reuse(number, indices, is_invariant, [&] {
     return b_.emit({.op = Op::load,
                     .type = array(number).element,
-                    .flags = static_cast<std::uint8_t>(is_steady ? Steady : 0),
+                    .flags = static_cast<std::uint8_t>(is_invariant ? Speculatable : 0),
                     .imm = number,
                     .args = indices});
   });
 }
 
-Value Structure::find_block(int pool, const Point& point, bool is_steady) {
-  return pool < 0 ? Value{} : read_cell(pool, owner_of(point, pool), is_steady);
+Value Structure::find_block(int pool, const Point& point, bool is_invariant) {
+  return pool < 0 ? Value{} : read_cell(pool, owner_of(point, pool), is_invariant);
 }
 
-Value Structure::read_cell(int number, const Point& point, bool is_steady) {
+Value Structure::read_cell(int number, const Point& point, bool is_invariant) {
   const Array cells = cells_of(number);
-  const Value block = find_block(pool_of(cells), point, is_steady);
+  const Value block = find_block(pool_of(cells), point, is_invariant);
   // Only a pointer's coordinates have been brought into range.
   const bool is_safe = level(number).kind == Kind::pointer;
   const Values indices = place(cells, block, coarsen(point, cells));
-  return b_.cast(Scalar::i32, load(stored(level(number).cells), indices, is_steady && is_safe));
+  return b_.cast(Scalar::i32, load(stored(level(number).cells), indices, is_invariant && is_safe));
 }
 
 Value Structure::flags_are_set(int start, const Point& point) {
@@ -219,9 +219,9 @@ void Structure::when(Value condition, const std::function<void()>& then, std::ui
   branch(condition, arm, [] { return Values{}; }, flags);
 }
 
-Value Structure::reuse(int kind, const Values& key, bool is_steady,
+Value Structure::reuse(int kind, const Values& key, bool is_invariant,
                        const std::function<Value()>& make) {
-  const Known::key_type whole_key{kind, is_steady ? 0 : epoch_, key};
+  const Known::key_type whole_key{kind, is_invariant ? 0 : epoch_, key};
   if (const auto found = known_.find(whole_key); found != known_.end()) return found->second;
   const Value made = make();
   learnt_.push_back(known_.emplace(whole_key, made).first);
@@ -229,7 +229,7 @@ Value Structure::reuse(int kind, const Values& key, bool is_steady,
 }
 
 void Structure::for_each(const Values& bounds, const std::function<void(const Values&)>& body) {
-  forget_unsteady();
+  forget_changing_loads();
   const Values indices = b_.open(std::vector<Type>(bounds.size() / 2, Scalar::i32));
   scoped([&] {
     body(indices);

@@ -70,12 +70,12 @@ class Structure {
   Values place(const ir::Array& array, Value block, const Point& point);
 
   /// What a pointer's table holds for the cell around `point`. Nothing for the pool -1.
-  Value find_block(int pool, const Point& point, bool is_steady);
+  Value find_block(int pool, const Point& point, bool is_invariant);
   /// The entry of a level's `cells` around `point`, as an i32.
-  Value read_cell(int number, const Point& point, bool is_steady);
+  Value read_cell(int number, const Point& point, bool is_invariant);
   /// Whether every bitmasked level from `start` upwards is active around `point`.
   Value flags_are_set(int start, const Point& point);
-  Value load(int number, Values indices, bool is_steady);
+  Value load(int number, Values indices, bool is_invariant);
 
   Value state(int number, pool::State word) { return b_.load(level(number).state, {b_.i32(word)}); }
   void set_state(int number, pool::State word, Value value);
@@ -83,14 +83,15 @@ class Structure {
   void raise(int number, int word);
   void note_change(int number) { raise(level(number).shared, pool::kChanged); }
 
-  // Loads are reused until the block that made them closes, and unsteady ones until memory changes.
+  // Loads are reused until the block that made them closes, and those that may change until memory
+  // changes.
   Values scoped(const std::function<Values()>& emit);
   Values branch(Value condition, const std::function<Values()>& then,
                 const std::function<Values()>& otherwise, std::uint8_t flags = 0);
   void when(Value condition, const std::function<void()>& then, std::uint8_t flags = 0);
-  void forget_unsteady() { ++epoch_; }
+  void forget_changing_loads() { ++epoch_; }
   /// `make()`, or what it gave for the same key. A negative `kind` is free for callers.
-  Value reuse(int kind, const Values& key, bool is_steady, const std::function<Value()>& make);
+  Value reuse(int kind, const Values& key, bool is_invariant, const std::function<Value()>& make);
 
   /// A parallel loop over a box.
   void for_each(const Values& bounds, const std::function<void(const Values&)>& body);

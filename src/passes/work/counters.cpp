@@ -55,7 +55,7 @@ class Counters::Inserter : public Rewriter {
 
   /// The loop carries its count. Inside a parallel loop that has 32 bits, to fill no more lanes
   /// than the loop's other values.
-  void count_passes(Value v, int counter) {
+  void count_iterations(Value v, int counter) {
     const Block& body = old[v].body();
     const Scalar type = in_parallel_ ? Scalar::u32 : Scalar::i64;
     std::vector<Type> types;
@@ -81,8 +81,8 @@ class Counters::Inserter : public Rewriter {
         add(tally.counter, product);
       }
     }
-    if (const auto own = c_.passes_.find(v); own != c_.passes_.end()) {
-      return count_passes(v, own->second);
+    if (const auto own = c_.iterations_.find(v); own != c_.iterations_.end()) {
+      return count_iterations(v, own->second);
     }
     const bool outer = std::exchange(in_parallel_, in_parallel_ || old[v].op == Op::parallel);
     copy(v);
@@ -204,7 +204,7 @@ Count Counters::runs_of(const Path& whole, std::optional<std::size_t> function) 
     depends_on_data_ |= function || visits_active_cells(k_, construct);
   }
   const Inst& last = k_[path.back().construct];
-  if (may_leave_early(last)) return counter_in(passes_, path.back().construct);
+  if (may_leave_early(last)) return counter_in(iterations_, path.back().construct);
   if (visits_active_cells(k_, last)) return counter_in(entries_, &last.body());
 
   std::size_t depth = path.size() - 1;

@@ -69,7 +69,7 @@ class Counters {
 
   int count_ = 0;
   std::map<ir::Value, std::vector<Tally>> before_;
-  std::map<ir::Value, int> passes_;          ///< For loops that count their own passes.
+  std::map<ir::Value, int> iterations_;      ///< For loops that count their own iterations.
   std::map<const ir::Block*, int> entries_;  ///< For functions and sparse loops.
   ir::Values inputs_;
   ir::Values sizes_;

@@ -110,7 +110,7 @@ class Comparison {
       return array;
     };
     const auto task = [](const TaskInfo& t) {
-      return std::tie(t.schedule, t.lanes, t.max_threads, t.scatters);
+      return std::tie(t.policy, t.lanes, t.max_threads, t.scatters);
     };
     const auto tables = [](const Kernel& k) {
       return std::tie(k.stage, k.slot_count, k.scratch_bytes, k.results, k.levels, k.messages);

@@ -87,7 +87,8 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"share_variables", share_variables},
       {"simplify", simplify},
       {"split_boundaries", split_boundaries},
-      {"total_updates", total_updates},
+      {"accumulate_updates", accumulate_updates},
+      {"track_lanes", [](ir::Kernel& k) { track_lanes(k, {{.block_size = 48}}, 32); }},
       {"unroll_loops", unroll_loops},
       {"vectorize", [](ir::Kernel& k) { vectorize(k, kTarget.machine); }}};
   passes.at(name)(kernel);

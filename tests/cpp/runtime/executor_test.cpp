@@ -64,12 +64,12 @@ TEST(Executor, RunsEveryUnitOnce) {
   for (const int threads : {1, 2, 5}) {
     for (const bool always_share : {false, true}) {
       Executor executor({.max_threads = threads, .always_share = always_share});
-      for (const auto schedule :
-           {Schedule::balanced, Schedule::ordered_when_short, Schedule::blocks}) {
+      for (const auto policy :
+           {ThreadPolicy::balanced, ThreadPolicy::ordered_when_short, ThreadPolicy::blocks}) {
         for (const std::int64_t units : {0, 1, 2, 7, 512, 513, 4099}) {
           for (const bool guess : {false, true}) {
             Visits visits;
-            FakeKernel kernel({visits.task({.schedule = schedule, .cost_is_guess = guess}, units)});
+            FakeKernel kernel({visits.task({.policy = policy, .cost_is_guess = guess}, units)});
             for (int launch = 0; launch < 3; ++launch) {
               kernel.launch(executor);
               visits.expect_each_once(units);
@@ -95,7 +95,7 @@ TEST(Executor, CountsUnitsPastTwoToTheThirtyTwo) {
 TEST(Executor, ShortWorkStaysOnTheCallerAndKeepsItsLock) {
   Executor executor({.max_threads = 4});
   Visits visits;
-  FakeKernel kernel({visits.task({.schedule = Schedule::balanced}, 16)});
+  FakeKernel kernel({visits.task({.policy = ThreadPolicy::balanced}, 16)});
   kernel.launch(executor);
   visits.expect_in_order_here();
   EXPECT_EQ(kernel.unlocks, 0);
@@ -105,7 +105,7 @@ TEST(Executor, LongWorkUsesEveryThreadAndUnlocks) {
   Executor executor({.max_threads = 4});
   Rendezvous meeting(4);
   Visits visits;
-  const TaskInfo costly{.schedule = Schedule::balanced, .cost_per_unit = 100000};
+  const TaskInfo costly{.policy = ThreadPolicy::balanced, .cost_per_unit = 100000};
   FakeKernel kernel({meeting_at(meeting, visits.task(costly, 1000))});
   kernel.launch(executor);
   EXPECT_EQ(visits.by_thread.size(), 4U);
@@ -127,7 +127,7 @@ TEST(Executor, LearnsThatATaskIsLongerThanTheCompilerThought) {
 
 TEST(Executor, SharesTheRestWhenAGuessProvesLongInMidLaunch) {
   Executor executor({.max_threads = 2});
-  FakeKernel kernel({{.info = {.schedule = Schedule::balanced, .cost_is_guess = true},
+  FakeKernel kernel({{.info = {.policy = ThreadPolicy::balanced, .cost_is_guess = true},
                       .units = 90,
                       .body = [](auto...) {}}});
   for (int launch = 0; launch < 10; ++launch) kernel.launch(executor);
@@ -165,17 +165,17 @@ TEST(Executor, KeepsOrderWhereTheTaskAsksForIt) {
     kernel.launch(executor);
     visits.expect_in_order_here();
   };
-  check({.schedule = Schedule::ordered_when_short}, 512, false);
-  check({.schedule = Schedule::blocks}, 512, false);
-  check({.schedule = Schedule::balanced}, 5000, true);
-  check({.schedule = Schedule::balanced, .max_threads = 1}, 5000, false);
+  check({.policy = ThreadPolicy::ordered_when_short}, 512, false);
+  check({.policy = ThreadPolicy::blocks}, 512, false);
+  check({.policy = ThreadPolicy::balanced}, 5000, true);
+  check({.policy = ThreadPolicy::balanced, .max_threads = 1}, 5000, false);
 }
 
 TEST(Executor, GivesEachThreadOneBlockInOrder) {
   Executor executor({.max_threads = 3, .always_share = true});
   Rendezvous meeting(3);
   Visits visits;
-  FakeKernel kernel({meeting_at(meeting, visits.task({.schedule = Schedule::blocks}, 1200))});
+  FakeKernel kernel({meeting_at(meeting, visits.task({.policy = ThreadPolicy::blocks}, 1200))});
   kernel.launch(executor);
 
   std::set<std::pair<std::int64_t, std::size_t>> blocks;
@@ -206,7 +206,7 @@ TEST(Executor, AllThreadsTreatDenormalsAlikeAndTheCallerKeepsItsMode) {
 TEST(Executor, AnInterruptStopsALongTask) {
   struct Interrupt {};
   for (const int threads : {1, 2}) {
-    for (const auto schedule : {Schedule::balanced, Schedule::blocks}) {
+    for (const auto policy : {ThreadPolicy::balanced, ThreadPolicy::blocks}) {
       Executor executor({.max_threads = threads});
       std::atomic<std::int64_t> ran = 0;
       const auto body = [&](auto, auto, auto begin, auto end) {
@@ -214,7 +214,7 @@ TEST(Executor, AnInterruptStopsALongTask) {
         ran += end - begin;
       };
       FakeKernel kernel(
-          {{.info = {.schedule = schedule, .cost_per_unit = 3000000}, .units = 60000, .body = body},
+          {{.info = {.policy = policy, .cost_per_unit = 3000000}, .units = 60000, .body = body},
            {.body = [](auto...) { ADD_FAILURE() << "the next task started"; }}});
       kernel.on_check = [] { throw Interrupt(); };
       EXPECT_THROW(kernel.launch(executor), Interrupt);
@@ -245,7 +245,7 @@ TEST(Executor, AForkedChildGetsWorkersOfItsOwn) {
   const auto threads_used = [&] {
     Rendezvous meeting(2);
     Visits visits;
-    FakeKernel({meeting_at(meeting, visits.task({.schedule = Schedule::balanced}, 100))})
+    FakeKernel({meeting_at(meeting, visits.task({.policy = ThreadPolicy::balanced}, 100))})
         .launch(*executor);
     return visits.by_thread.size();
   };

@@ -14,7 +14,7 @@ struct FakeTask {
   using Body = std::function<void(const std::uint64_t* slots, Host* host, std::int64_t begin,
                                   std::int64_t end)>;
 
-  TaskInfo info{.schedule = Schedule::balanced};
+  TaskInfo info{.policy = ThreadPolicy::balanced};
   std::int64_t units = 1;
   bool one_thread = false;
   std::vector<std::int64_t> scatter_ranges;

@@ -32,7 +32,7 @@ void scatter(Executor& executor, T* origin, std::int64_t first, std::int64_t cou
       update(pointer_in<T>(slots, kPrivate) + first + i % count, i);
   };
   constexpr std::int64_t kSize = sizeof(T);
-  FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+  FakeKernel kernel({{.info = {.policy = ThreadPolicy::balanced,
                                .scatters = {{kShared, kPrivate, element, combine}}},
                       .units = 6 * count,
                       .scatter_ranges = {first * kSize, (first + count) * kSize},
@@ -91,7 +91,7 @@ TEST(Scatter, UnitsWithinReachOfEachOtherNeverRunAtOnce) {
     lock.lock();
     running.erase(begin);
   };
-  FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+  FakeKernel kernel({{.info = {.policy = ThreadPolicy::balanced,
                                .scatters = {{kShared, kPrivate, Scalar::i32, Combine::add}}},
                       .units = kUnits,
                       .scatter_ranges = {0, 4 * std::ssize(counts)},
@@ -124,7 +124,7 @@ TEST(Scatter, CopiesStayWithinTheBudgetAt64Threads) {
 
 TEST(Scatter, UsesTheAtomicVariantWhenCopiesAreOverBudget) {
   Executor executor({.max_threads = 2, .always_share = true, .copy_budget = 1000});
-  FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+  FakeKernel kernel({{.info = {.policy = ThreadPolicy::balanced,
                                .scatters = {{kShared, kPrivate, Scalar::i32, Combine::add}}},
                       .units = 100,
                       .scatter_ranges = {0, 4000},
@@ -142,7 +142,7 @@ TEST(Scatter, BlocksThatAPoolGainsDuringTheTaskAreMerged) {
   std::vector<float> pool(kGrown, 1);
   Rendezvous meeting(3);
   FakeKernel kernel(
-      {{.info = {.schedule = Schedule::balanced,
+      {{.info = {.policy = ThreadPolicy::balanced,
                  .scatters = {{kShared, kPrivate, Scalar::f32, Combine::add, 1, 1 << 30}}},
         .units = 4 * kGrown,
         .scatter_ranges = {0, 64}}});
@@ -163,7 +163,7 @@ TEST(Scatter, ADeterministicSumIsTheSameOnAnyNumberOfThreads) {
     const auto body = [](const std::uint64_t* slots, auto, auto begin, auto end) {
       for (auto i = begin; i < end; ++i) *pointer_in<float>(slots, kPrivate) += 1.0F / float(i + 1);
     };
-    FakeKernel kernel({{.info = {.schedule = Schedule::balanced,
+    FakeKernel kernel({{.info = {.policy = ThreadPolicy::balanced,
                                  .cost_per_unit = 100,
                                  .scatters = {{kShared, kPrivate, Scalar::f32, Combine::add}}},
                         .units = 100000,

@@ -37,7 +37,7 @@ class Applier : public LaneOrderer {
     const TaskSchedule& schedule;
     Value iterations{};  // Of its parallel loop, as an i64.
     std::optional<PrivateCopies> copies{};
-    std::map<Accumulator, RunningTotals> accumulators{};
+    std::map<Accumulator, Accumulators> accumulators{};
   };
 
   /// The copy of a scheduled loop's body that is being emitted.
@@ -76,7 +76,7 @@ class Applier : public LaneOrderer {
     const TaskSchedule& schedule = task_->schedule;
     const Value loop = analysis.parallel;
     TaskInfo& info = out.tasks[task_->number];
-    info.schedule = schedule.threads;
+    info.policy = schedule.threads;
     info.max_threads = schedule.max_threads;
     info.lanes = loop ? schedule.loops.at(loop).lanes : 1;
     const analysis::Cycles cycles =
@@ -123,8 +123,8 @@ class Applier : public LaneOrderer {
     LoopNest nest = begin_nest();
     info.cost_per_unit *= nest.groups_per_unit();
     Values measured = {nest.units(), nest.iterations()};
-    const Value passes = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
-    measured.push_back(b.cast(Scalar::i64, b.bit_not(passes)));
+    const Value independent = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
+    measured.push_back(b.cast(Scalar::i64, b.bit_not(independent)));
     if (task_->copies && !info.scatters.empty()) {
       const Values bytes = task_->copies->footprints(b, mapping());
       measured.insert(measured.end(), bytes.begin(), bytes.end());
@@ -282,7 +282,7 @@ class Applier : public LaneOrderer {
       rewrite_update(v, schedule.updates.at(v));
     } else if (body_.rows != nullptr && body_.rows->is_non_temporal(v)) {
       Inst store = mapped(v);
-      store.flags |= Streaming;
+      store.flags |= NonTemporal;
       b.emit(std::move(store));
     } else {
       copy(v);

@@ -149,7 +149,7 @@ class Chooser {
                                    access_cost(site, lane_index, loop) < kGather;
         is_regular &= follows_lanes || loop.usual_step(site.indices[axis], lane_index) == 0;
       }
-      if (is_regular) outer_.spread.insert(site.value);
+      if (is_regular) outer_.conflict_free.insert(site.value);
     }
   }
 
@@ -161,7 +161,7 @@ class Chooser {
       const bool scatters =
           contention != outer_.contention.end() && contention->second == Contention::scatter;
       if (outer_.deferred.contains(site.value) ||
-          (scatters && !outer_.spread.contains(site.value))) {
+          (scatters && !outer_.conflict_free.contains(site.value))) {
         saved -= site.repeats * (info(k_[site.value].op).cost + machine_.per_lane_cycles);
       } else if (site.in_ragged_loop && !loop.stride_of(site, lane_index)) {
         saved -= site.repeats * machine_.divergent_gather_cycles;
@@ -248,7 +248,7 @@ class Chooser {
     if (task_.among_lanes(update, schedule_) == Contention::scatter) {
       const Value loop = task_.lane_loop_of(update, schedule_);
       const LockstepPlan& plan = loop == task_.parallel ? outer_ : task_.plan(loop);
-      own.is_batched = own.memory == Memory::atomic || !plan.spread.contains(update);
+      own.is_batched = own.memory == Memory::atomic || !plan.conflict_free.contains(update);
     }
     return own;
   }

@@ -33,9 +33,10 @@ class Drawer {
   bool one_in(std::size_t count) { return below(count) == 0; }
 
   void draw_threads() {
-    const Schedule stricter = one_in(2) ? Schedule::ordered_when_short : Schedule::blocks;
+    const ThreadPolicy stricter =
+        one_in(2) ? ThreadPolicy::ordered_when_short : ThreadPolicy::blocks;
     schedule_.threads =
-        std::max(task_.loosest_threads(), one_in(4) ? stricter : Schedule::balanced);
+        std::max(task_.loosest_threads(), one_in(4) ? stricter : ThreadPolicy::balanced);
     schedule_.max_threads = one_in(8) ? 1 : task_.thread_limit();
   }
 

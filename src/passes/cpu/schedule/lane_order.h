@@ -11,7 +11,8 @@
 
 namespace ly::passes {
 
-/// A rewriter that keeps the order which a `LockstepPlan` asks for among lanes.
+/// A rewriter that makes the effects of lanes happen in the order of their iterations, wherever a
+/// `LockstepPlan` says that the order could be seen.
 class LaneOrderer : public ir::Rewriter {
  protected:
   explicit LaneOrderer(const ir::Kernel& kernel) : Rewriter(kernel), facts_(kernel) {}

@@ -16,7 +16,7 @@ bool is_power_of_two(int n, int most) {
 }
 
 const char* problem_with_threads(const TaskSchedule& schedule, TaskAnalysis& task) {
-  if ((schedule.threads == Schedule::serial) == static_cast<bool>(task.parallel)) {
+  if ((schedule.threads == ThreadPolicy::serial) == static_cast<bool>(task.parallel)) {
     return "only a task with no parallel loop is serial";
   }
   if (schedule.threads < task.loosest_threads()) return "its iterations need more order";

@@ -60,7 +60,7 @@ struct UpdateSchedule {
 };
 
 struct TaskSchedule {
-  Schedule threads = Schedule::serial;
+  ThreadPolicy threads = ThreadPolicy::serial;
   int max_threads = 0;  ///< 0 for no limit.
   /// Privatized updates stay near their own row, so the runtime may make them in place, with
   /// threads that take the even chunks and then the odd ones.

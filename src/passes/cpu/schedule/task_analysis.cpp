@@ -103,12 +103,12 @@ bool TaskAnalysis::may_bypass_caches(Value loop, const LoopSchedule& schedule) {
   return NonTemporalStores(summary(loop), schedule.axis, effects, target.machine).may_pay();
 }
 
-Schedule TaskAnalysis::loosest_threads() {
-  if (!parallel) return Schedule::serial;
+ThreadPolicy TaskAnalysis::loosest_threads() {
+  if (!parallel) return ThreadPolicy::serial;
   const LockstepPlan& proved = plan(parallel);
-  if (proved.tier == Tier::sequential || !proved.deferred.empty()) return Schedule::blocks;
+  if (proved.tier == Tier::sequential || !proved.deferred.empty()) return ThreadPolicy::blocks;
   const bool has_order = proved.tier == Tier::ordered || !proved.keys.empty();
-  return has_order ? Schedule::ordered_when_short : Schedule::balanced;
+  return has_order ? ThreadPolicy::ordered_when_short : ThreadPolicy::balanced;
 }
 
 int TaskAnalysis::thread_limit() {
@@ -167,7 +167,7 @@ bool TaskAnalysis::may_accumulate(Value update, UpdateSchedule::Accumulator accu
 }
 
 std::optional<std::int64_t> TaskAnalysis::band_width(const TaskSchedule& schedule) {
-  if (schedule.threads != Schedule::balanced || target.deterministic) return std::nullopt;
+  if (schedule.threads != ThreadPolicy::balanced || target.deterministic) return std::nullopt;
   const LoopSchedule& nest = schedule.loops.at(parallel);
   if (nest.strip_axis) return std::nullopt;
   const LoopSummary& loop = summary(parallel);
@@ -181,7 +181,7 @@ std::optional<std::int64_t> TaskAnalysis::band_width(const TaskSchedule& schedul
   const Value slowest = loop.indices[nest.axis == 0 && loop.indices.size() > 1 ? 1 : 0];
   std::optional<std::int64_t> widest;
   for (const auto& entry : by_copy) {
-    const auto distance = analysis::reach_along(loop, entry.second, slowest);
+    const auto distance = analysis::max_dependence_distance(loop, entry.second, slowest);
     if (!distance) return std::nullopt;
     widest = std::max(widest, distance);
   }

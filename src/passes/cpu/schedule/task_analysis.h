@@ -46,8 +46,8 @@ class TaskAnalysis {
   bool may_bypass_caches(ir::Value loop, const LoopSchedule& schedule);
 
   // Threads.
-  /// Any later `Schedule` keeps more order, and is legal too.
-  Schedule loosest_threads();
+  /// Any later `ThreadPolicy` keeps more order, and is legal too.
+  ThreadPolicy loosest_threads();
   /// 0 for none.
   int thread_limit();
   bool has_one_thread(const TaskSchedule& schedule) const {

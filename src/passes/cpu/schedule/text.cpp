@@ -49,7 +49,7 @@ class Reader {
   TaskSchedule run() {
     in_.skip_blank_lines();
     in_.expect("threads");
-    schedule_.threads = named<Schedule>(kScheduleNames);
+    schedule_.threads = named<ThreadPolicy>(kThreadPolicyNames);
     if (in_.accept("limit")) schedule_.max_threads = number();
     schedule_.is_banded = in_.accept("banded");
     for (in_.skip_blank_lines(); !in_.at_end(); in_.skip_blank_lines()) {
@@ -125,7 +125,7 @@ std::string print(const TaskSchedule& schedule, const TaskAnalysis& task) {
       end_line(all[n]);
     }
   };
-  text = strf("threads {}", kScheduleNames[static_cast<std::size_t>(schedule.threads)]);
+  text = strf("threads {}", kThreadPolicyNames[static_cast<std::size_t>(schedule.threads)]);
   if (schedule.max_threads != 0) text += strf(" limit {}", schedule.max_threads);
   if (schedule.is_banded) text += " banded";
   end_line(task.task);

@@ -22,7 +22,7 @@ constexpr std::int64_t kSmallBody = 160;
 constexpr std::int64_t kSizeBudgetForTwo = 1700;
 constexpr std::int64_t kSizeBudgetForMore = 800;
 
-/// The cycles of one pass through a block, for one register a value.
+/// The cycles of one iteration through a block, for one register a value.
 class Timing {
  public:
   Timing(const MachineModel& machine, LoopSummary& loop, Value index, const Block& block,
@@ -114,7 +114,7 @@ Value hottest_loop(const Kernel& k, const Block& block) {
   const double half = run_time(k, block).count / 2;
   for (const Value v : block.body) {
     for (const Block& region : k[v].regions) {
-      if (run_time(k, region).count * assumed_passes(k, k[v]) <= half) continue;
+      if (run_time(k, region).count * assumed_trip_count(k, k[v]) <= half) continue;
       const Value inner = hottest_loop(k, region);
       return inner || k[v].op == Op::if_ ? inner : v;
     }
@@ -180,7 +180,7 @@ class Sizer {
     const auto contention = plan_.contention.find(site.value);
     const bool collides = contention != plan_.contention.end() &&
                           contention->second >= Contention::scatter &&
-                          !plan_.spread.contains(site.value);
+                          !plan_.conflict_free.contains(site.value);
     return collides || loop_.stride_of(site, index_).value_or(HUGE_VAL) > 4;
   }
 
@@ -217,7 +217,7 @@ class Sizer {
     if (code_size(k_, hot) > kSmallBody && wanted < 2) return 1;
     wanted = std::max(wanted, 2.0);
     // Updates of overlapping elements wait for each other's stores.
-    if (plan_.spread.size() > 1) wanted = std::max(wanted, 4.0);
+    if (plan_.conflict_free.size() > 1) wanted = std::max(wanted, 4.0);
     const auto whole = static_cast<std::uint64_t>(std::ceil(0.85 * std::min(wanted, 8.0)));
     return std::min(static_cast<std::int64_t>(std::bit_ceil(whole)), most_registers());
   }

@@ -41,22 +41,23 @@ void Vectorizer::widen_lanes(const Inst& loop) {
 
   Value begin = map(range.begin());
   const Value end = map(range.end());
-  const Value together = map(range.in_lockstep());
-  streams_ = range.bypasses_caches() ? map(range.bypasses_caches()) : Value{};
+  const Value in_lockstep = map(range.in_lockstep());
+  bypasses_caches_ = range.bypasses_caches() ? map(range.bypasses_caches()) : Value{};
   const Type index = b.type(begin);
   const Value width = b.integer(index, lanes_);
   const analysis::IndexAnalysis indices(out);
   const int aligned = std::min(indices.low_zeros(begin), indices.low_zeros(end));
-  if (out.is_integer(together, 1) && aligned >= std::countr_zero(static_cast<unsigned>(lanes_))) {
+  if (out.is_integer(in_lockstep, 1) &&
+      aligned >= std::countr_zero(static_cast<unsigned>(lanes_))) {
     emit_groups(loop, begin, end, width, false);
   } else {
     if (is_short_and_straight(old, body)) {
       const Value whole = b.bit_and(b.sub(b.max(end, begin), begin), b.integer(index, -lanes_));
-      const Value split = b.select(together, b.add(begin, whole), begin);
+      const Value split = b.select(in_lockstep, b.add(begin, whole), begin);
       emit_groups(loop, std::exchange(begin, split), split, width, false);
     }
     // When the run-time test fails, the same code runs with one lane at a time.
-    emit_groups(loop, begin, end, b.select(together, width, b.integer(index, 1)), true);
+    emit_groups(loop, begin, end, b.select(in_lockstep, width, b.integer(index, 1)), true);
   }
 
   for (const auto& [total, combine] : totals) {

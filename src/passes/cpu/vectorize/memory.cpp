@@ -30,7 +30,7 @@ void Vectorizer::widen_access(Value v) {
     copy(v);
     return;
   }
-  if (widen_streamed_write(access)) return;
+  if (widen_non_temporal_write(access)) return;
   const analysis::Shape shape = shapes_[OffsetAccess{access}.offset()];
   const Value offset = map(OffsetAccess{access}.offset());
   const bool is_near = shape.stride >= -machine_.largest_interleaving &&
@@ -60,14 +60,14 @@ void Vectorizer::widen_access(Value v) {
 }
 
 // The stores that bypass the caches need whole, aligned registers.
-bool Vectorizer::widen_streamed_write(const Inst& write) {
+bool Vectorizer::widen_non_temporal_write(const Inst& write) {
   constexpr std::int64_t kNarrowest = 16;
   const OffsetAccess target{write};
   const std::int64_t count = std::ssize(target.values());
   const Array& array = old.array_of(write);
   const std::int64_t size = byte_size(array.element);
   const std::int64_t column = size * lanes_;
-  if ((write.flags & Streaming) == 0 || !streams_ || column < kNarrowest ||
+  if ((write.flags & NonTemporal) == 0 || !bypasses_caches_ || column < kNarrowest ||
       shapes_[target.offset()] != analysis::Shape{count, false}) {
     return false;
   }
@@ -80,12 +80,12 @@ bool Vectorizer::widen_streamed_write(const Inst& write) {
       b.bit_and(address, b.i64(std::min<std::int64_t>(column, machine_.line_bytes) - 1)), b.i64(0));
   const auto stream = [&] {
     const Value mask = std::exchange(mask_, b.integer(vector_of(Scalar::u1), 1));
-    emit_access(write, offset, count, Streaming);
+    emit_access(write, offset, count, NonTemporal);
     mask_ = mask;
     return Values{};
   };
   const Value is_whole = b.bit_not(any(b.bit_not(mask_)));
-  b.if_(b.bit_and(streams_, b.bit_and(is_aligned, is_whole)), stream,
+  b.if_(b.bit_and(bypasses_caches_, b.bit_and(is_aligned, is_whole)), stream,
         [&] { return emit_access(write, offset, count); });
   return true;
 }
@@ -137,7 +137,7 @@ bool Vectorizer::widen_common_update(Value v) {
 }
 
 // No other thread reaches the elements, and no two lanes reach the same one.
-bool Vectorizer::widen_spread_update(const Inst& update) {
+bool Vectorizer::widen_conflict_free_update(const Inst& update) {
   const OffsetAccess target{update};
   const analysis::Shape shape = shapes_[target.offset()];
   const std::size_t count = target.count();

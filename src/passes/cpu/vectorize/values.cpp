@@ -37,7 +37,8 @@ void Vectorizer::widen(Value v) {
     case Op::set: widen_variable_access(v); break;
     case Op::accumulate: widen_accumulate(inst); break;
     case Op::modify:
-      if (!widen_common_update(v) && !widen_counter(v) && !widen_spread_update(inst)) per_lane(v);
+      if (!widen_common_update(v) && !widen_counter(v) && !widen_conflict_free_update(inst))
+        per_lane(v);
       break;
     default:
       if (has(inst.op, Pure) && inst.results.empty()) {

@@ -54,9 +54,9 @@ class Vectorizer : public ir::Rewriter {
   void widen_access(Value v);
   Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride,
                      std::uint8_t flags = 0);
-  bool widen_streamed_write(const ir::Inst& write);
+  bool widen_non_temporal_write(const ir::Inst& write);
   bool widen_counter(Value v);
-  bool widen_spread_update(const ir::Inst& update);
+  bool widen_conflict_free_update(const ir::Inst& update);
   bool widen_common_update(Value v);
   void widen_variable_access(Value v);
   void widen_accumulate(const ir::Inst& inst);
@@ -67,8 +67,8 @@ class Vectorizer : public ir::Rewriter {
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;
   int lanes_ = 1;
-  Value streams_;                                  // Whether the loop's `Streaming` writes should.
-  Value mask_;                                     // Nothing while scalar code is emitted.
+  Value bypasses_caches_;  // Whether the loop's `NonTemporal` writes should.
+  Value mask_;             // Nothing while scalar code is emitted.
   std::map<Value, std::pair<Value, Value>> arms_;  // What each new result of an `if` may be.
   std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
 };
