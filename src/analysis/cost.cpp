@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/views.h"
+
 namespace ly::analysis {
 
 using namespace ir;
@@ -15,9 +17,9 @@ constexpr double kLongestEstimate = 1e12;
 
 std::optional<std::int64_t> trip_count(const Kernel& kernel, const Inst& loop) {
   if (loop.op != Op::for_) return std::nullopt;
-  const auto begin = kernel.integer(loop.args[0]);
-  const auto end = kernel.integer(loop.args[1]);
-  const auto step = kernel.integer(loop.args[2]);
+  const auto begin = kernel.integer(For{loop}.begin());
+  const auto end = kernel.integer(For{loop}.end());
+  const auto step = kernel.integer(For{loop}.step());
   std::int64_t length = 0;
   if (!begin || !end || !step || __builtin_sub_overflow(*end, *begin, &length)) return std::nullopt;
   return length <= 0 ? 0 : (length - 1) / *step + 1;
@@ -30,7 +32,7 @@ std::int64_t code_size(const Kernel& kernel, const Block& block) {
   return size;
 }
 
-double assumed_passes(const Kernel& kernel, const Inst& construct) {
+double assumed_trip_count(const Kernel& kernel, const Inst& construct) {
   if (construct.op == Op::if_) return (construct.flags & Unlikely) != 0 ? 0.01 : 1;
   if (construct.op != Op::for_ && construct.op != Op::while_) return 1;
   const auto trips = trip_count(kernel, construct);
@@ -46,7 +48,7 @@ Cycles run_time(const Kernel& kernel, const Block& block) {
                       (inst.op == Op::for_ && !trip_count(kernel, inst));
     for (const Block& region : inst.regions) {
       const Cycles inner = run_time(kernel, region);
-      total.count += inner.count * assumed_passes(kernel, inst);
+      total.count += inner.count * assumed_trip_count(kernel, inst);
       total.is_guess |= inner.is_guess;
     }
   }

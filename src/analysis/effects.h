@@ -1,5 +1,7 @@
 #pragma once
 
+// What code reads, writes and prints, for passes that move or remove it.
+
 #include <cstdint>
 #include <set>
 #include <vector>
@@ -38,10 +40,6 @@ class EffectTable {
   const ir::Kernel& kernel_;
   std::vector<Effects> functions_;
 };
-
-inline bool is_array_access(const ir::Inst& inst) {
-  return ir::info(inst.op).immediate == ir::Immediate::array;
-}
 
 /// How often each value is an operand or is yielded.
 ir::ValueMap<std::uint32_t> count_uses(const ir::Kernel& kernel);

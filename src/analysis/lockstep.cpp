@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::analysis {
@@ -167,8 +168,7 @@ class Planner {
         if (found.kind == Dependence::Kind::same_iteration) continue;
         groups[i].writers_may_meet |= both_write;
         // Writes alone can be ordered, which is better than a test that may fail.
-        if (found.kind == Dependence::Kind::unless_test &&
-            !(found.test_is_doubtful && both_write)) {
+        if (found.kind == Dependence::Kind::unless_test && !(found.test_may_fail && both_write)) {
           groups[i].tests.insert(std::move(found.test));
           continue;
         }
@@ -198,9 +198,9 @@ class Planner {
   }
 
   bool store_one_value(const std::set<const Site*>& sites) const {
-    const Value stored = inst(*sites.begin()).args.back();
+    const Value stored = ElementAccess{inst(*sites.begin())}.value();
     return std::ranges::all_of(sites, [&](const Site* site) {
-      return inst(site).op == Op::store && inst(site).args.back() == stored &&
+      return inst(site).op == Op::store && ElementAccess{inst(site)}.value() == stored &&
              loop_.is_invariant(stored);
     });
   }
@@ -282,7 +282,7 @@ class Planner {
     const bool is_independent = group.conflicting.empty() && adopt_tests(group);
     for (const Site* site : group.sites) {
       if (site->writes && (is_independent || !group.writers_may_meet)) {
-        plan_.unrivalled.insert(site->value);
+        plan_.uncontended.insert(site->value);
       }
     }
     if (is_independent) {
@@ -294,7 +294,7 @@ class Planner {
       set_contention(group.sites, fixed ? Contention::reduction : Contention::scatter);
       for (const Site* site : group.sites) {
         if (dependence(loop_, *site, *site).kind == Dependence::Kind::same_iteration) {
-          plan_.spread.insert(site->value);
+          plan_.conflict_free.insert(site->value);
         }
       }
     } else if (group.conflicting.empty() || !(order_writes(group) || find_key(group))) {

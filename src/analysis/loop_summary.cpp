@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "analysis/cost.h"
+#include "ir/views.h"
 
 namespace ly::analysis {
 
@@ -14,49 +14,43 @@ namespace {
 
 constexpr std::size_t kMostGuards = 16;
 
-void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<Guard>& guards,
-                int depth = 0) {
-  const Inst& inst = kernel[condition];
-  if (guards.size() >= kMostGuards || depth > 8) return;
-  if (inst.op == Op::bit_not) {
-    add_guards(kernel, inst.args[0], !holds, guards, depth + 1);
-  } else if (inst.op == (holds ? Op::bit_and : Op::bit_or)) {
-    for (const Value part : inst.args) add_guards(kernel, part, holds, guards, depth + 1);
-  } else if (inst.op == Op::eq || inst.op == Op::ne) {
-    guards.push_back({condition, holds});
-  }
+void add_guards(const Kernel& kernel, Value condition, bool holds, std::vector<Guard>& guards) {
+  for_each_guard(kernel, condition, holds, [&](Guard guard) {
+    const Op op = kernel[guard.comparison].op;
+    if ((op == Op::eq || op == Op::ne) && guards.size() < kMostGuards) guards.push_back(guard);
+  });
 }
 
 }  // namespace
 
 LoopSummary::LoopSummary(Facts& facts, Value loop) : facts(facts), loop(loop) {
   const Inst& inst = facts.kernel[loop];
-  indices = inst.regions[0].params;
-  if (inst.op == Op::for_) indices.resize(1);
+  const CountedLoop ranges{inst};
+  indices = to_values(ranges.indices());
   for (std::size_t k = 0; k < indices.size(); ++k) {
-    add_counter(indices[k], inst.args[2 * k], inst.args[2 * k + 1]);
+    add_counter(indices[k], ranges.begin(k), ranges.end(k));
   }
   identity = indices;
-  for (const Value v : inst.regions[0].body) {
+  for (const Value v : inst.body().body) {
     const Inst& cell = facts.kernel[v];
     if (cell.op != Op::cell) continue;
     identity = cell.results;
     for (std::size_t k = 0; k < identity.size(); ++k) {
-      const auto operands = std::span(cell.args).subspan(k * kCellOperands, kCellOperands);
-      ranges_[identity[k]] = {Polynomial(), facts.expand(operands.back()) - Polynomial(1)};
-      cell_parts_[identity[k]] = {operands[0], operands[1]};
+      const CellAxis axis(cell, k);
+      ranges_[identity[k]] = {Polynomial(), facts.indices.polynomial(axis.extent) - Polynomial(1)};
+      cell_parts_[identity[k]] = {axis.tile, axis.place};
     }
   }
-  collect(inst.regions[0], {});
+  collect(inst.body(), {});
 }
 
 LoopSummary::LoopSummary(Facts& facts, Value loop, Value index, int lanes)
     : facts(facts), loop(loop), indices{index}, identity{index} {
   const Inst& inst = facts.kernel[loop];
-  if (inst.op == Op::parallel) fixed_ = inst.regions[0].params;
+  if (inst.op == Op::parallel) fixed_ = inst.body().params;
   std::erase(fixed_, index);
   ranges_[index] = {Polynomial(loop), Polynomial(loop) + Polynomial(lanes - 1)};
-  collect(inst.regions[0], {});
+  collect(inst.body(), {});
 }
 
 bool LoopSummary::is_in_identity(Value v) const { return std::ranges::count(identity, v) != 0; }
@@ -70,25 +64,26 @@ bool LoopSummary::is_in_inner_loop(Value v) const {
 
 void LoopSummary::add_counter(Value counter, Value begin, Value end) {
   if (!is_invariant(begin) || !is_invariant(end)) return;
-  ranges_[counter] = {facts.expand(begin), facts.expand(end) - Polynomial(1)};
+  ranges_[counter] = {facts.indices.polynomial(begin),
+                      facts.indices.polynomial(end) - Polynomial(1)};
 }
 
 bool LoopSummary::find_range(Value v) {
   if (ranges_.contains(v)) return true;
   const Kernel& k = facts.kernel;
   const Inst& inst = k[v];
-  std::int64_t high = -1;
-  if (inst.op == Op::mod) high = std::max<std::int64_t>(k.integer(inst.args[1]).value_or(0), 0) - 1;
-  if (inst.op == Op::bit_and) high = k.integer(inst.args[1]).value_or(-1);
-  if (inst.op == Op::cast && k.type(inst.args[0]) == Scalar::u1) high = 1;
-  if (high < 0 || high > INT32_MAX) return false;
-  ranges_[v] = {Polynomial(), Polynomial(high)};
+  const bool is_flag = inst.op == Op::cast && k.type(Unary{inst}.operand()) == Scalar::u1;
+  if (inst.op != Op::mod && inst.op != Op::bit_and && !is_flag) return false;
+  const Interval range = facts.indices.range(v);
+  if (!Interval{0, INT32_MAX}.covers(range)) return false;
+  ranges_[v] = {Polynomial(static_cast<std::int64_t>(range.low)),
+                Polynomial(static_cast<std::int64_t>(range.high))};
   return true;
 }
 
 std::optional<IndexForm> LoopSummary::form_of(Value index) {
   IndexForm form;
-  for (const auto& [all_factors, coefficient] : facts.expand(index).terms()) {
+  for (const auto& [all_factors, coefficient] : facts.indices.polynomial(index).terms()) {
     Values factors;
     Values changing;
     for (const Value v : all_factors) (is_invariant(v) ? factors : changing).push_back(v);
@@ -105,7 +100,7 @@ std::optional<IndexForm> LoopSummary::form_of(Value index) {
 
 bool LoopSummary::is_ragged(const Inst& inner_loop) {
   return std::ranges::any_of(indices, [&](Value index) {
-    return !usual_step(inner_loop.args[0], index) || !usual_step(inner_loop.args[1], index);
+    return !usual_step(For{inner_loop}.begin(), index) || !usual_step(For{inner_loop}.end(), index);
   });
 }
 
@@ -113,7 +108,7 @@ std::optional<double> LoopSummary::step_of(const Inst& inst, Value index, int de
   if (inst.op == Op::result || inst.op == Op::param) return std::nullopt;
   std::vector<double> steps;
   for (const Value arg : inst.args) {
-    const bool is_condition = inst.op == Op::select && arg == inst.args[0];
+    const bool is_condition = inst.op == Op::select && arg == Select{inst}.condition();
     const auto step = is_condition ? 0 : usual_step(arg, index, depth + 1);
     if (!step) return std::nullopt;
     steps.push_back(*step);
@@ -173,7 +168,7 @@ void LoopSummary::collect(const Block& block, Site context) {
     if (is_array_access(inst)) {
       Site& site = accesses.emplace_back(context);
       site.writes = has(inst.op, Writes);
-      site.indices.assign(inst.args.begin(), inst.args.begin() + std::ssize(k.array_of(inst).axes));
+      site.indices = to_values(ElementAccess{inst}.indices());
       for (const Value index : site.indices) site.forms.push_back(form_of(index));
     } else if (inst.op == Op::print) {
       prints.push_back(context);
@@ -182,16 +177,17 @@ void LoopSummary::collect(const Block& block, Site context) {
     }
     for (std::size_t arm = 0; arm < inst.regions.size(); ++arm) {
       Site inner = context;
-      inner.repeats *= assumed_passes(k, inst);
+      inner.repeats *= assumed_trip_count(k, inst);
       if (inst.op == Op::if_) {
-        add_guards(k, inst.args[0], arm == 0, inner.guards);
+        add_guards(k, If{inst}.condition(), arm == 0, inner.guards);
       } else {
         if (!context.in_inner_loop) inner_loops_.push_back(v);
         inner.in_inner_loop = true;
       }
       if (inst.op == Op::for_) {
-        add_counter(inst.regions[0].params[0], inst.args[0], inst.args[1]);
-        begins_[inst.regions[0].params[0]] = inst.args[0];
+        const For counted{inst};
+        add_counter(counted.index(), counted.begin(), counted.end());
+        begins_[counted.index()] = counted.begin();
         inner.in_ragged_loop |= is_ragged(inst);
       }
       collect(inst.regions[arm], std::move(inner));

@@ -51,7 +51,7 @@ void for_each_loop(const codegen::KernelImage& image, const Visit& visit) {
   auto report = image.loops.begin();
   for (std::size_t number = 0; number < image.info.tasks.size(); ++number) {
     const TaskInfo& task = image.info.tasks[number];
-    if (task.schedule == Schedule::serial) continue;
+    if (task.policy == ThreadPolicy::serial) continue;
     if (report->where.line != 0 || task.where.line == 0) visit(*report, number);
     ++report;
   }
@@ -103,7 +103,8 @@ void bind_watchers(nb::module_& module) {
       .def_ro("lane_loop", &ir::LoopReport::lane_loop)
       .def_ro("tier", &ir::LoopReport::tier)
       .def_ro("reason", &ir::LoopReport::reason)
-      .def_ro("remarks", &ir::LoopReport::remarks);
+      .def_ro("remarks", &ir::LoopReport::remarks)
+      .def_ro("schedule", &ir::LoopReport::schedule);
   nb::class_<GridLoopReport, ir::LoopReport>(module, "GridLoopReport")
       .def_ro("block_size", &GridLoopReport::block_size)
       .def_ro("shared_bytes", &GridLoopReport::shared_bytes)

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/indices.h"
 #include "distribute/outline.h"
 
 namespace ly::distribute {
@@ -21,10 +22,10 @@ struct Form {
   auto operator<=>(const Form&) const = default;
 };
 
-/// Reads index arithmetic as forms, assuming that it does not overflow.
+/// Picks out the indices whose polynomials are forms.
 class Forms {
  public:
-  explicit Forms(const Outline& outline) : outline_(outline), kernel_(outline.kernel) {}
+  explicit Forms(const Outline& outline);
 
   std::optional<Form> of(ir::Value v) { return expand(v, 0); }
   /// The index of an access on one axis of its array, apart from whole periods.
@@ -34,7 +35,8 @@ class Forms {
 
   /// The innermost loop on whose indices a term depends.
   ir::Value loop_of(ir::Value term) const;
-  /// Whether a form has one value throughout a pass of `loop`, or for none throughout the kernel.
+  /// Whether a form has one value throughout an iteration of `loop`, or for none throughout the
+  /// kernel.
   bool is_fixed_in(const Form& form, ir::Value loop) const;
   /// The first value of a loop's index, and the last.
   std::pair<std::optional<Form>, std::optional<Form>> range_of(ir::Value index);
@@ -43,11 +45,12 @@ class Forms {
 
  private:
   std::optional<Form> expand(ir::Value v, int depth);
-  std::optional<Form> expand_operation(ir::Value v, int depth);
+  bool is_term(ir::Value v, int depth);
 
   const Outline& outline_;
   const ir::Kernel& kernel_;
-  std::map<ir::Value, std::optional<Form>> known_;
+  analysis::IndexAnalysis indices_;
+  std::map<ir::Value, bool> are_terms_;
   std::map<ir::Value, ir::Value> loops_;  // Of the terms that are operations.
 };
 

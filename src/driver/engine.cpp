@@ -22,7 +22,9 @@ namespace {
 codegen::CpuOptions cpu_options(const Options& options) {
   const ForkDelay delay;  // The first call asks LLVM about the processor.
   codegen::CpuOptions cpu;
+  cpu.cpu = codegen::Cpu::host_with(options.instruction_set);
   cpu.lanes = options.lanes;
+  cpu.schedule_seed = options.schedule_seed;
   cpu.verify = options.verify;
   if (options.cache_bytes > 0) cpu.cpu.cache_bytes = options.cache_bytes;
   if (options.backend == Backend::cc) cpu.c_compiler = codegen::find_c_compiler();
@@ -61,9 +63,9 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
-              options.cpu.features, options.cpu.cache_bytes, options.lanes, options.one_thread,
-              options.atomic_scatter, options.deterministic,
+  return strf("{} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+              options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
+              options.one_thread, options.atomic_scatter, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 
@@ -87,13 +89,6 @@ std::string key_of(const ir::Kernel& kernel, const std::string& target) {
   text += target;
   const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
   return strf("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
-/// The finaliser of SplitMix64.
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
 }
 
 /// Code that no kernel uses is kept for an equal kernel to come, but not without bound.
@@ -181,9 +176,8 @@ std::size_t Engine::executable_count() {
 }
 
 std::uint64_t Engine::next_seed() {
-  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
   const std::uint64_t launch = launches_.fetch_add(1, std::memory_order_relaxed) + 1;
-  return mix(mix(options_.random_seed) + launch * kGoldenRatio);
+  return ly_launch_seed(options_.random_seed, launch);
 }
 
 }  // namespace ly::driver

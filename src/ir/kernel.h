@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,9 @@ struct Value {
 };
 
 using Values = std::vector<Value>;
+using ValueSpan = std::span<const Value>;
+
+inline Values to_values(ValueSpan values) { return {values.begin(), values.end()}; }
 
 struct Block {
   Values params;
@@ -52,15 +56,17 @@ enum Flag : std::uint8_t {
   Unlikely = 1U << 1U,  ///< On an `if`: the first arm is rare.
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
   Plain = 1U << 3U,     ///< On an `atomic` or a `modify`: no other thread reaches the element.
-  Steady = 1U << 4U,    ///< On a `load` or a `read`: it cannot fault, and may be made earlier.
+  /// On a `load` or a `read`: it cannot fault, and may be made earlier.
+  Speculatable = 1U << 4U,
   /// On a store: it may bypass the caches. A `vwrite` does, and has whole, aligned registers.
-  Streaming = 1U << 5U,
+  NonTemporal = 1U << 5U,
   Ordered = 1U << 6U,  ///< Beside `Fast`: the reduction that this is a step of keeps its order.
   /// On the two accesses of an update such as `x[i] /= 2`, until `protect_updates`: no other write
   /// to the element may come between them.
   Indivisible = 1U << 7U,
 };
 
+/// Any instruction. views.h names its operands.
 struct Inst {
   Op op = Op::undef;
   Type type{};  ///< `none` when it gives nothing, or gives `results`.
@@ -71,6 +77,10 @@ struct Inst {
   Values args{};
   Values results{};
   std::vector<Block> regions{};
+
+  /// The region of a loop, a scope or a task.
+  Block& body() { return regions.back(); }
+  const Block& body() const { return regions.back(); }
 };
 
 /// Whether the steps of a reduction, of which `step` is one, may be taken in any order.

@@ -7,15 +7,15 @@
 
 #include "probe/case.h"
 #include "probe/device/gpu.h"
-#include "probe/host.h"
 #include "probe/settings.h"
+#include "support/os/host.h"
 
 namespace ly::probe {
 
 /// What cases are made for. It outlives them.
 struct Context {
   const Settings& settings;
-  const Host& host;
+  const HostDescription& host;
   const Devices& devices;
 
   /// Where all threads run: physical cores first.

@@ -5,8 +5,8 @@
 
 #include "probe/device/gpu.h"
 #include "probe/findings.h"
-#include "probe/host.h"
 #include "probe/measure.h"
+#include "support/os/host.h"
 
 namespace ly::probe {
 
@@ -16,7 +16,7 @@ constexpr int kFormatVersion = 1;
 /// All that one run of the probe found.
 struct Report {
   std::string time;  ///< In UTC, as ISO 8601.
-  Host host;
+  HostDescription host;
   std::string instructions;  ///< The vector instructions that the CPU's cases use.
   Load load;
   std::vector<DeviceInfo> devices;

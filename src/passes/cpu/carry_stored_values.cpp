@@ -3,6 +3,7 @@
 
 #include "analysis/loop_summary.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
 #include "passes/emit/polynomial_value.h"
 #include "passes/passes.h"
 
@@ -13,7 +14,7 @@ using namespace ir;
 using analysis::Polynomial;
 using analysis::Site;
 
-/// A load of the element that `store` wrote on the pass before.
+/// A load of the element that `store` wrote on the iteration before.
 struct Link {
   Value load;
   Value store;
@@ -31,21 +32,22 @@ class Finder {
     std::vector<Link> links;
     if (loop_.accesses.size() > kMostAccesses || !loop_.through_calls.writes.empty()) return links;
     for (const Site& load : loop_.accesses) {
-      if (k_[load.value].op != Op::load || !runs_on_each_pass(load)) continue;
+      if (k_[load.value].op != Op::load || !runs_on_each_iteration(load)) continue;
       const Site* store = only_writer(load);
-      if (store == nullptr || k_[store->value].op != Op::store || !runs_on_each_pass(*store) ||
+      if (store == nullptr || k_[store->value].op != Op::store || !runs_on_each_iteration(*store) ||
           !trails(load, *store)) {
         continue;
       }
       Link& link = links.emplace_back(Link{load.value, store->value, {}});
-      for (const Value index : load.indices) link.indices.push_back(loop_.facts.expand(index));
+      for (const Value index : load.indices)
+        link.indices.push_back(loop_.facts.indices.polynomial(index));
     }
     return links;
   }
 
  private:
-  bool runs_on_each_pass(const Site& site) const {
-    return std::ranges::count(k_[loop_.loop].regions[0].body, site.value) != 0;
+  bool runs_on_each_iteration(const Site& site) const {
+    return std::ranges::count(k_[loop_.loop].body().body, site.value) != 0;
   }
 
   bool are_other_components(const Site& a, const Site& b) const {
@@ -67,7 +69,8 @@ class Finder {
     return found;
   }
 
-  /// Whether the load is one step behind the store, which moves and so does not meet it in a pass.
+  /// Whether the load is one step behind the store, which moves and so does not meet it in an
+  /// iteration.
   bool trails(const Site& load, const Site& store) const {
     const Value index = loop_.indices[0];
     bool moves = false;
@@ -95,31 +98,34 @@ class Carrier : public Rewriter {
   Value load_first(const Inst& loop, const Link& link) {
     const Inst& load = old[link.load];
     const auto at_start = [&](Value v) {
-      return map(v == loop.regions[0].params[0] ? loop.args[0] : v);
+      return map(v == For{loop}.index() ? For{loop}.begin() : v);
     };
     const auto read = [&] {
       Values indices;
       for (std::size_t axis = 0; axis < link.indices.size(); ++axis) {
-        const Scalar type = old.type(load.args[axis]).scalar;
+        const Scalar type = old.type(ElementAccess{load}.index(axis)).scalar;
         indices.push_back(b.cast(type, value_of(b, link.indices[axis], at_start)));
       }
       return Values{b.load(static_cast<int>(load.imm), indices)};
     };
-    return b.if_(b.lt(map(loop.args[0]), map(loop.args[1])), read,
+    return b.if_(b.lt(map(For{loop}.begin()), map(For{loop}.end())), read,
                  [&] { return Values{b.undef(load.type)}; })[0];
   }
 
   void rewrite_loop(Value v, const std::vector<Link>& links) {
-    const Block& body = old[v].regions[0];
+    const Block& body = old[v].body();
     Values args = map(old[v].args);
     for (const Link& link : links) args.push_back(load_first(old[v], link));
-    const Values params = b.open(b.types({args.begin() + 2, args.end()}));
+    std::vector<Type> types;
+    for (const Value param : body.params) types.push_back(old.type(param));
+    for (const Link& link : links) types.push_back(old.type(link.load));
+    const Values params = b.open(types);
     bind(body.params, params);
     for (std::size_t i = 0; i < links.size(); ++i) {
       carried_[links[i].load] = params[body.params.size() + i];
     }
     Values yields = rewrite_body(body);
-    for (const Link& link : links) yields.push_back(map(old[link.store].args.back()));
+    for (const Link& link : links) yields.push_back(map(ElementAccess{old[link.store]}.value()));
     bind(old[v].results, b.for_(args, b.close(yields)));
   }
 
@@ -144,9 +150,9 @@ void carry_stored_values(Kernel& kernel) {
   analysis::Facts facts(kernel);
   Plan plan;
   walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
-    if (loop.op != Op::for_ || !kernel.is_integer(loop.args[2], 1)) return;
+    if (loop.op != Op::for_ || !kernel.is_integer(For{loop}.step(), 1)) return;
     const auto is_store = [&](Value inner) { return kernel[inner].op == Op::store; };
-    if (std::ranges::none_of(loop.regions[0].body, is_store)) return;
+    if (std::ranges::none_of(loop.body().body, is_store)) return;
     if (auto links = Finder(facts, v).run(); !links.empty()) plan[v] = std::move(links);
   });
   if (!plan.empty()) kernel = Carrier(kernel, plan).run();

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/range_hint.h"
+#include "ir/views.h"
 
 namespace ly::passes {
 namespace {
@@ -22,7 +23,7 @@ class WindowFinder {
   std::optional<Window> of_sum(Value index, int depth) {
     if (depth > kDeepestHint) return std::nullopt;
     Window sum;
-    for (const auto& [factors, weight] : loop_.facts.expand(index).terms()) {
+    for (const auto& [factors, weight] : loop_.facts.indices.polynomial(index).terms()) {
       if (factors.size() > 1 || std::abs(weight) > (factors.empty() ? INT32_MAX : kWidestWindow)) {
         return std::nullopt;
       }
@@ -42,8 +43,8 @@ class WindowFinder {
     if (loop_.is_invariant(v) || loop_.is_in_identity(v)) return Window{.anchors = {{v, 1}}};
     if (const auto hint = hint_of(k_, v)) return of_hint(v, *hint, depth);
     if (k_[v].op == Op::cast && k_.type(v) == Scalar::i32 &&
-        k_.type(k_[v].args[0]) == Scalar::i64) {
-      return of_sum(k_[v].args[0], depth + 1);
+        k_.type(Unary{k_[v]}.operand()) == Scalar::i64) {
+      return of_sum(Unary{k_[v]}.operand(), depth + 1);
     }
     const auto form = loop_.form_of(v);
     if (!form || !form->strides.contains(v)) return std::nullopt;
@@ -54,7 +55,9 @@ class WindowFinder {
   }
 
   std::optional<Window> of_hint(Value v, const RangeHint& hint, int depth) {
-    const auto length = (loop_.facts.expand(hint.end) - loop_.facts.expand(hint.begin)).constant();
+    const auto length =
+        (loop_.facts.indices.polynomial(hint.end) - loop_.facts.indices.polynomial(hint.begin))
+            .constant();
     std::optional<Window> window = of_sum(hint.begin, depth + 1);
     if (!window || !length || *length < 1 || *length > kWidestWindow) return std::nullopt;
     window->high += *length - 1;

@@ -9,7 +9,8 @@
 #include <utility>
 
 #include "analysis/effects.h"
-#include "analysis/polynomial.h"
+#include "analysis/indices.h"
+#include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/work/counters.h"
 
@@ -111,7 +112,7 @@ bool are_disjoint(const SliceKey& a, const SliceKey& b) {
 class Planner {
  public:
   explicit Planner(const Kernel& kernel)
-      : k_(kernel), counters_(kernel), expand_(kernel), payload_(find_payload(kernel)) {}
+      : k_(kernel), counters_(kernel), indices_(kernel), payload_(find_payload(kernel)) {}
 
   Kernel run(WorkPlan& plan) {
     visit(k_.body, add_task({}));
@@ -144,7 +145,7 @@ class Planner {
     for (const Value v : block.body) {
       const Inst& inst = k_[v];
       add_operations(v, operations);
-      if (analysis::is_array_access(inst)) add_access(inst, task);
+      if (is_array_access(inst)) add_access(inst, task);
       for (std::size_t region = 0; region < inst.regions.size(); ++region) {
         path_.push_back({v, region});
         visit(inst.regions[region], inst.op == Op::parallel ? add_task(runs()) : task);
@@ -169,7 +170,7 @@ class Planner {
   /// In a function, everything differs from call to call.
   SplitIndex split(Value index, std::size_t fixed_depth) {
     SplitIndex parts;
-    for (const auto& [factors, coefficient] : expand_(index).terms()) {
+    for (const auto& [factors, coefficient] : indices_.polynomial(index).terms()) {
       bool moves = false;
       for (const Value factor : factors) {
         if (counters_.depth_of(factor) <= fixed_depth && !function_) continue;
@@ -195,7 +196,7 @@ class Planner {
     std::set<Value> movers;
     bool is_linear = true;
     for (std::size_t axis = 0; axis < array.axes.size(); ++axis) {
-      const SplitIndex index = split(access.args[axis], fixed_depth);
+      const SplitIndex index = split(ElementAccess{access}.index(axis), fixed_depth);
       slice.push_back(index.movers.empty() ? std::optional(index.fixed) : std::nullopt);
       pattern.push_back(index.without_shift());
       spelling.push_back(index.fixed + index.moving);
@@ -220,11 +221,10 @@ class Planner {
       const Inst& construct = k_[step.construct];
       draft.is_unconditional &= movers.empty() || counters_.is_known_at(step, fixed_depth);
       if (!is_loop(construct.op)) continue;
-      const Values& params = construct.regions[0].params;
-      const std::size_t indices = construct.op == Op::parallel ? params.size() : 1;
-      for (std::size_t k = 0; k < indices; ++k) {
-        draft.follows_every_loop &= construct.op != Op::while_ && movers.contains(params[k]);
-      }
+      draft.follows_every_loop &=
+          construct.op != Op::while_ &&
+          std::ranges::all_of(CountedLoop{construct}.indices(),
+                              [&](Value index) { return movers.contains(index); });
     }
   }
 
@@ -270,7 +270,7 @@ class Planner {
 
   const Kernel& k_;
   Counters counters_;
-  analysis::IndexExpander expand_;
+  analysis::IndexAnalysis indices_;
   ValueMap<bool> payload_;
   std::deque<TaskDraft> tasks_;
   bool has_library_operation_ = false;

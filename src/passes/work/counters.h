@@ -57,7 +57,7 @@ class Counters {
 
   void note_depths(const ir::Block& block, ir::Value owner, std::size_t depth);
   bool may_leave_early(const ir::Inst& construct) const;
-  bool visits_active_cells(const ir::Inst& construct) const;
+
   ir::Values operands_of(const Step& step) const;
   std::optional<double> constant_of(const Step& step) const;
   Count tally(const Path& factors, ir::Value place);
@@ -69,7 +69,7 @@ class Counters {
 
   int count_ = 0;
   std::map<ir::Value, std::vector<Tally>> before_;
-  std::map<ir::Value, int> passes_;          ///< For loops that count their own passes.
+  std::map<ir::Value, int> iterations_;      ///< For loops that count their own iterations.
   std::map<const ir::Block*, int> entries_;  ///< For functions and sparse loops.
   ir::Values inputs_;
   ir::Values sizes_;

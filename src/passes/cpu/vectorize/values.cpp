@@ -1,4 +1,5 @@
 #include "analysis/effects.h"
+#include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
 #include "passes/passes.h"
 
@@ -6,8 +7,8 @@ namespace ly::passes {
 
 using namespace ir;
 
-Vectorizer::Vectorizer(const Kernel& kernel)
-    : Rewriter(kernel), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
+Vectorizer::Vectorizer(const Kernel& kernel, const MachineModel& machine)
+    : Rewriter(kernel), machine_(machine), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
 
 void Vectorizer::rewrite(Value v) {
   const Inst& inst = old[v];
@@ -17,7 +18,7 @@ void Vectorizer::rewrite(Value v) {
   } else if (inst.op == Op::lanes) {
     widen_lanes(inst);
   } else if (inst.op == Op::in_order) {
-    rewrite_body(inst.regions[0]);
+    rewrite_body(inst.body());
   } else {
     copy(v);
   }
@@ -36,7 +37,8 @@ void Vectorizer::widen(Value v) {
     case Op::set: widen_variable_access(v); break;
     case Op::accumulate: widen_accumulate(inst); break;
     case Op::modify:
-      if (!widen_common_update(v) && !widen_counter(v) && !widen_spread_update(inst)) per_lane(v);
+      if (!widen_common_update(v) && !widen_counter(v) && !widen_conflict_free_update(inst))
+        per_lane(v);
       break;
     default:
       if (has(inst.op, Pure) && inst.results.empty()) {
@@ -95,9 +97,10 @@ bool Vectorizer::keeps_outside(Value mask, Value chosen, Value rest, int depth) 
            keeps_outside(mask, arms->second.second, rest, depth + 1);
   }
   if (out[chosen].op != Op::select) return false;
-  Value part = out[chosen].args[0];
-  while (part != mask && out[part].op == Op::bit_and) part = out[part].args[0];
-  return part == mask && keeps_outside(mask, out[chosen].args[2], rest, depth + 1);
+  const Select select{out[chosen]};
+  Value part = select.condition();
+  while (part != mask && out[part].op == Op::bit_and) part = Binary{out[part]}.lhs();
+  return part == mask && keeps_outside(mask, select.if_false(), rest, depth + 1);
 }
 
 Value Vectorizer::rotate(Value vector, int by) {
@@ -138,6 +141,8 @@ void Vectorizer::per_lane(Value v) {
   mask_ = mask;
 }
 
-void vectorize(Kernel& kernel) { kernel = Vectorizer(kernel).run(); }
+void vectorize(Kernel& kernel, const MachineModel& machine) {
+  kernel = Vectorizer(kernel, machine).run();
+}
 
 }  // namespace ly::passes

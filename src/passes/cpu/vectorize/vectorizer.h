@@ -5,6 +5,7 @@
 
 #include "analysis/shapes.h"
 #include "ir/rewriter.h"
+#include "support/machine.h"
 
 namespace ly::passes {
 
@@ -14,7 +15,7 @@ namespace ly::passes {
 /// `mask_` says which lanes are active. Code that is not pure runs only when some lane is.
 class Vectorizer : public ir::Rewriter {
  public:
-  explicit Vectorizer(const ir::Kernel& kernel);
+  Vectorizer(const ir::Kernel& kernel, const MachineModel& machine);
 
  private:
   using Value = ir::Value;
@@ -43,7 +44,7 @@ class Vectorizer : public ir::Rewriter {
   void widen_lanes(const ir::Inst& loop);
   void emit_groups(const ir::Inst& loop, Value begin, Value end, Value step, bool masked);
   void run_under(Value mask, const ir::Block& block);
-  Values run_arm(Value mask, const ir::Inst& branch, std::size_t arm);
+  Values run_arm(Value mask, const ir::Inst& branch, bool holds);
   void widen_if(const ir::Inst& branch);
   void widen_loop(Value v);
   Values widen_divergent_loop(const ir::Inst& loop, Value entering);
@@ -53,20 +54,21 @@ class Vectorizer : public ir::Rewriter {
   void widen_access(Value v);
   Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride,
                      std::uint8_t flags = 0);
-  bool widen_streamed_write(const ir::Inst& write);
+  bool widen_non_temporal_write(const ir::Inst& write);
   bool widen_counter(Value v);
-  bool widen_spread_update(const ir::Inst& update);
+  bool widen_conflict_free_update(const ir::Inst& update);
   bool widen_common_update(Value v);
   void widen_variable_access(Value v);
   void widen_accumulate(const ir::Inst& inst);
   void note(ir::Remark::Kind kind, const ir::Inst& inst);
 
+  const MachineModel& machine_;
   analysis::Shapes shapes_;
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;
   int lanes_ = 1;
-  Value streams_;                                  // Whether the loop's `Streaming` writes should.
-  Value mask_;                                     // Nothing while scalar code is emitted.
+  Value bypasses_caches_;  // Whether the loop's `NonTemporal` writes should.
+  Value mask_;             // Nothing while scalar code is emitted.
   std::map<Value, std::pair<Value, Value>> arms_;  // What each new result of an `if` may be.
   std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
 };

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "analysis/lockstep.h"
+#include "analysis/loop_summary.h"
+#include "support/machine.h"
+
+namespace ly::passes {
+
+/// How many lanes a loop should run along `index`. Each value then takes several registers, whose
+/// instructions fill the time that a chain of dependent ones would spend waiting. Against that
+/// stand the registers that there are, lanes that idle, and the time to compile.
+int lanes_for(analysis::LoopSummary& loop, const analysis::LockstepPlan& plan, ir::Value index,
+              const MachineModel& machine);
+
+}  // namespace ly::passes
