@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -170,3 +172,11 @@ def test_native_code_reaches_the_package_only_through_its_hooks():
     python = "".join(file.read_text() for file in PACKAGE.rglob("*.py"))
     offered = re.findall(r"^@native_hook\n(?:def|class) (\w+)", python, re.M)
     assert sorted(offered) == sorted(set(re.findall(r'\bhook\("(\w+)"\)', native)))
+
+
+def test_the_stub_is_that_of_the_native_module(tmp_path):
+    fresh = tmp_path / "_core.pyi"
+    script, patterns = ROOT / "cmake/generate_stub.py", SRC / "bindings/stub_patterns.txt"
+    subprocess.run([sys.executable, script, liangyi._core.__file__, patterns, fresh], check=True)
+    assert "class Emitter:" in fresh.read_text()
+    assert (PACKAGE / "_core.pyi").read_text() == fresh.read_text(), "run ./dev build"

@@ -61,6 +61,7 @@ def test_the_wheel_stands_alone(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         (module,) = [name for name in archive.namelist() if name.endswith(".so")]
         module = archive.extract(module, tmp_path)
+        assert {"liangyi/_core.pyi", "liangyi/py.typed"} <= set(archive.namelist())
     needed = [line for line in run("readelf", "-d", module).splitlines() if "(NEEDED)" in line]
     system = ("[libc.", "[libm.", "[libstdc++.", "[libgcc_s.", "[libz.", "[ld-linux")
     assert [line for line in needed if not any(name in line for name in system)] == []

@@ -7,6 +7,7 @@ from functools import partial
 from math import e, inf, nan, pi
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
 from liangyi._base.scope import kernel_scope
 from liangyi._core import Unary
@@ -29,7 +30,7 @@ from liangyi._translate.ops import (
     tan,
     tanh,
 )
-from liangyi._values.matrix import Matrix, Vector
+from liangyi._values.matrix import Matrix, Operand, Vector
 from liangyi.types.compound import MatrixType, VectorType
 
 __all__ = [
@@ -136,7 +137,7 @@ uvec2, uvec3, uvec4 = (_DefaultVectorType(n, default_unsigned) for n in (2, 3, 4
 mat2, mat3, mat4 = (_DefaultMatrixType(n) for n in (2, 3, 4))
 
 
-def _tensor(x: Any) -> Any:
+def _tensor(x: Operand) -> Any:
     return Vector(x) if isinstance(x, list | tuple) else x
 
 
@@ -145,12 +146,12 @@ def mix(x: Any, y: Any, a: Any) -> Any:
     return _tensor(x) * (1.0 - a) + _tensor(y) * a
 
 
-def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
+def clamp(x: Operand, xmin: Operand, xmax: Operand) -> Any:
     """Where the bounds cross, the upper one wins, as in GLSL."""
     return min(xmax, max(xmin, x))
 
 
-def step(edge: Any, x: Any) -> Any:
+def step(edge: Operand, x: Operand) -> Any:
     """1.0 where `x >= edge`, and 0.0 elsewhere."""
     return ops.cast(_tensor(x) >= edge, float)
 
@@ -161,78 +162,78 @@ def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
     return t * t * (3.0 - 2.0 * t)
 
 
-def fract(x: Any) -> Any:
+def fract(x: Operand) -> Any:
     """`x - floor(x)`."""
     return x - floor(x)
 
 
-def sign(x: Any) -> Any:
+def sign(x: Operand) -> Any:
     """1.0, 0.0 or -1.0."""
     return step(0, x) - step(x, 0)
 
 
-def mod(x: Any, y: Any) -> Any:
+def mod(x: Operand, y: Operand) -> Any:
     """The remainder as a float, with the sign of `y`."""
     return (_tensor(x) * 1.0) % y
 
 
-def log2(x: Any) -> Any:
+def log2(x: Operand) -> Any:
     return log(x) / ops.exact(_LN_2, x)
 
 
-def degrees(x: Any) -> Any:
+def degrees(x: Operand) -> Any:
     return _tensor(x) * ops.exact(180 / pi, x)
 
 
-def radians(x: Any) -> Any:
+def radians(x: Operand) -> Any:
     return _tensor(x) * ops.exact(pi / 180, x)
 
 
-def isinf(x: Any) -> Any:
+def isinf(x: Operand) -> Any:
     return ops.abs(x) == inf
 
 
-def isnan(x: Any) -> Any:
+def isnan(x: Operand) -> Any:
     x = _tensor(x)
     return x != x
 
 
-def popcnt(x: Any) -> Any:
+def popcnt(x: Operand) -> _core.Expr:
     """How many bits are set."""
     return kernel_scope("ti.math.popcnt").emitter.unary(Unary.popcnt, x)
 
 
-def clz(x: Any) -> Any:
+def clz(x: Operand) -> _core.Expr:
     """How many zero bits come before the highest one."""
     return kernel_scope("ti.math.clz").emitter.unary(Unary.clz, x)
 
 
-def dot(x: Any, y: Any) -> Any:
+def dot(x: Operand, y: Operand) -> Any:
     return _tensor(x).dot(y)
 
 
-def cross(x: Any, y: Any) -> Any:
+def cross(x: Operand, y: Operand) -> Any:
     return _tensor(x).cross(y)
 
 
-def length(x: Any) -> Any:
+def length(x: Operand) -> Any:
     return _tensor(x).norm()
 
 
-def distance(x: Any, y: Any) -> Any:
+def distance(x: Operand, y: Operand) -> Any:
     return length(_tensor(x) - y)
 
 
-def normalize(v: Any) -> Any:
+def normalize(v: Operand) -> Any:
     return _tensor(v).normalized()
 
 
-def reflect(x: Any, n: Any) -> Any:
+def reflect(x: Operand, n: Operand) -> Any:
     """The direction `x`, after bouncing off a surface whose unit normal is `n`."""
     return x - 2.0 * dot(x, n) * _tensor(n)
 
 
-def refract(x: Any, n: Any, eta: Any) -> Any:
+def refract(x: Operand, n: Operand, eta: Any) -> Any:
     """The unit direction `x`, bent by the ratio of indices `eta`; zero if it is all reflected."""
     cosine = dot(x, n)
     k = 1.0 - eta * eta * (1.0 - cosine * cosine)
@@ -240,11 +241,11 @@ def refract(x: Any, n: Any, eta: Any) -> Any:
     return ops.select(k >= 0.0, bent, 0.0)
 
 
-def determinant(m: Any) -> Any:
+def determinant(m: Operand) -> Any:
     return _tensor(m).determinant()
 
 
-def inverse(mat: Any) -> Any:
+def inverse(mat: Operand) -> Any:
     return _tensor(mat).inverse()
 
 
@@ -252,26 +253,26 @@ def eye(n: int) -> Any:
     return Matrix.identity(float, n)
 
 
-def vdir(ang: Any) -> Any:
+def vdir(ang: Operand) -> Any:
     """The unit vector at an angle from the x axis."""
     return vec2(cos(ang), sin(ang))
 
 
-def rotation2d(ang: Any) -> Any:
+def rotation2d(ang: Operand) -> Any:
     """The 2x2 matrix that turns a column vector anticlockwise."""
     c, s = cos(ang), sin(ang)
     return mat2(c, -s, s, c)
 
 
-def translate(dx: Any, dy: Any, dz: Any) -> Any:
+def translate(dx: Operand, dy: Operand, dz: Operand) -> Any:
     return mat4([1, 0, 0, dx], [0, 1, 0, dy], [0, 0, 1, dz], [0, 0, 0, 1])
 
 
-def scale(sx: Any, sy: Any, sz: Any) -> Any:
+def scale(sx: Operand, sy: Operand, sz: Operand) -> Any:
     return mat4([sx, 0, 0, 0], [0, sy, 0, 0], [0, 0, sz, 0], [0, 0, 0, 1])
 
 
-def rot_by_axis(axis: Any, ang: Any) -> Any:
+def rot_by_axis(axis: Operand, ang: Operand) -> Any:
     """The 4x4 matrix that turns a row vector about an axis."""
     x, y, z = normalize(axis)
     c, s = cos(ang), sin(ang)
@@ -284,7 +285,7 @@ def rot_by_axis(axis: Any, ang: Any) -> Any:
     )
 
 
-def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
+def rot_yaw_pitch_roll(yaw: Operand, pitch: Operand, roll: Operand) -> Any:
     """The 4x4 matrix that turns a row vector by `roll` about z, `pitch` about x, `yaw` about y."""
     (cy, sy), (cp, sp), (cr, sr) = ((cos(angle), sin(angle)) for angle in (yaw, pitch, roll))
     return mat4(
@@ -295,7 +296,7 @@ def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
     )
 
 
-def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
+def rotation3d(ang_x: Operand, ang_y: Operand, ang_z: Operand) -> Any:
     """`rot_yaw_pitch_roll(ang_z, ang_x, ang_y)`."""
     return rot_yaw_pitch_roll(ang_z, ang_x, ang_y)
 
@@ -311,15 +312,15 @@ def cmul(z1: Any, z2: Any) -> Any:
     return Vector([z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0]])
 
 
-def cdiv(z1: Any, z2: Any) -> Any:
+def cdiv(z1: Operand, z2: Operand) -> Any:
     return cmul(z1, cconj(z2)) / dot(z2, z2)
 
 
-def cinv(z: Any) -> Any:
+def cinv(z: Operand) -> Any:
     return cconj(z) / dot(z, z)
 
 
-def _polar(radius: Any, angle: Any) -> Any:
+def _polar(radius: Operand, angle: Operand) -> Any:
     return Vector([radius * cos(angle), radius * sin(angle)])
 
 

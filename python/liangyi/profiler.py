@@ -63,7 +63,7 @@ def _profiler() -> Any:
     return profiler
 
 
-def _tasks(profiler: Any) -> list[_Task]:
+def _tasks(profiler: _core.Profiler) -> list[_Task]:
     return [_Task(*row) for row in profiler.tasks()]
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from liangyi._translate.kernel import kernel
 from liangyi._translate.static import grouped
-from liangyi.data import StructField, axes, root, struct_field
+from liangyi.data import Field, StructField, axes, root, struct_field
 from liangyi.types import i64, template
 
 __all__ = ["grid", "usage"]
 
 
-def grid(field_dict: Mapping[str, Any], shape: Sequence[int]) -> StructField:
+def grid(field_dict: Mapping[str, object], shape: Sequence[int]) -> StructField:
     """A 2-D or 3-D field of structs, each of whose cells is active once it is written."""
     if len(shape) not in (2, 3):
         raise ValueError(f"a sparse grid has 2 or 3 axes, but the shape is {tuple(shape)}")
@@ -23,7 +22,7 @@ def grid(field_dict: Mapping[str, Any], shape: Sequence[int]) -> StructField:
     return cells
 
 
-def usage(x: Any) -> float:
+def usage(x: Field) -> float:
     """The share of a field's cells that are active, from 0 to 1."""
     return _count_active(x) / math.prod(x.shape)
 

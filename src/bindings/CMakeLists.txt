@@ -17,8 +17,19 @@ target_link_options(_core PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--as-needed LINKER:--build-id)
 
+# Each link writes the module's type stub beside it. That takes loading the module.
+if(NOT LIANGYI_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  set(stub_script ${PROJECT_SOURCE_DIR}/cmake/generate_stub.py)
+  set(stub_patterns ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt)
+  set(stub $<TARGET_FILE_DIR:_core>/_core.pyi)
+  add_custom_command(TARGET _core POST_BUILD VERBATIM
+    COMMAND ${Python_EXECUTABLE} ${stub_script} $<TARGET_FILE:_core> ${stub_patterns} ${stub})
+  set_property(TARGET _core APPEND PROPERTY LINK_DEPENDS ${stub_script} ${stub_patterns})
+endif()
+
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION liangyi)
+  install(FILES ${stub} DESTINATION liangyi)
 elseif(NOT LIANGYI_SANITIZE)
   set_target_properties(_core PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/liangyi)

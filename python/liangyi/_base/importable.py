@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 
-def is_importable(thing: Any, module: str, name: str) -> bool:
+def is_importable(thing: object, module: str, name: str) -> bool:
     """Whether any process can find it by name."""
     return module not in ("__main__", "__mp_main__") and find(module, name) is thing
 

@@ -59,12 +59,12 @@ class Reader:
             problem = "it is nested too deeply, or holds an endless number"
         raise self.damaged(path, problem)
 
-    def expect(self, value: Any, kind: type, path: Path, what: str) -> Any:
+    def expect(self, value: object, kind: type, path: Path, what: str) -> Any:
         if not isinstance(value, kind):
             self.refuse(value, _KINDS[kind], path, what)
         return value
 
-    def expect_texts(self, value: Any, path: Path, what: str) -> list[str]:
+    def expect_texts(self, value: object, path: Path, what: str) -> list[str]:
         items = self.expect(value, list, path, what)
         return [self.expect(each, str, path, f"each of {what}") for each in items]
 
@@ -73,6 +73,6 @@ class Reader:
             self.refuse(value, "a number that is not negative", path, what)
         return float(value)
 
-    def refuse(self, value: Any, wanted: str, path: Path, what: str) -> NoReturn:
+    def refuse(self, value: object, wanted: str, path: Path, what: str) -> NoReturn:
         state = "is missing" if value is None else f"must be {wanted}, not {value!r:.60}"
         raise self.damaged(path, f"{what} {state}")

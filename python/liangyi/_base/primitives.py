@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -26,31 +26,38 @@ class DataType:
         self.is_integral = not self.is_real
         self.is_signed = name[0] != "u"
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> _core.Expr:
         return kernel_scope(f"calling ti.{self.name}").emitter.typed(self.scalar, value)
 
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> str | tuple[object, ...]:
         return self.name
 
     def to_string(self) -> str:
         return self.name
 
 
-u1 = uint1 = DataType("u1", np.bool_)
-i8 = int8 = DataType("i8", np.int8)
-i16 = int16 = DataType("i16", np.int16)
-i32 = int32 = DataType("i32", np.int32)
-i64 = int64 = DataType("i64", np.int64)
-u8 = uint8 = DataType("u8", np.uint8)
-u16 = uint16 = DataType("u16", np.uint16)
-u32 = uint32 = DataType("u32", np.uint32)
-u64 = uint64 = DataType("u64", np.uint64)
-f16 = float16 = DataType("f16", np.float16)
-f32 = float32 = DataType("f32", np.float32)
-f64 = float64 = DataType("f64", np.float64)
+#: What names a primitive type. `int`, `float` and `bool` follow the options of `ti.init`.
+PrimitiveLike = DataType | type[int] | type[float] | type[bool]
+
+u1: DataType = DataType("u1", np.bool_)
+i8: DataType = DataType("i8", np.int8)
+i16: DataType = DataType("i16", np.int16)
+i32: DataType = DataType("i32", np.int32)
+i64: DataType = DataType("i64", np.int64)
+u8: DataType = DataType("u8", np.uint8)
+u16: DataType = DataType("u16", np.uint16)
+u32: DataType = DataType("u32", np.uint32)
+u64: DataType = DataType("u64", np.uint64)
+f16: DataType = DataType("f16", np.float16)
+f32: DataType = DataType("f32", np.float32)
+f64: DataType = DataType("f64", np.float64)
+
+uint1, uint8, uint16, uint32, uint64 = u1, u8, u16, u32, u64
+int8, int16, int32, int64 = i8, i16, i32, i64
+float16, float32, float64 = f16, f32, f64
 
 ALL_TYPES = (u1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64)
 
@@ -70,13 +77,13 @@ def default_unsigned() -> DataType:
     return u64 if _defaults[int] is i64 else u32
 
 
-def is_primitive(candidate: object) -> bool:
+def is_primitive(candidate: object) -> TypeGuard[PrimitiveLike]:
     """Whether `resolve_dtype` accepts it."""
     return isinstance(candidate, DataType) or (type(candidate) is type and candidate in _defaults)
 
 
 @native_hook
-def resolve_dtype(dtype: Any) -> DataType:
+def resolve_dtype(dtype: object) -> DataType:
     """The primitive type that `dtype` names, with `int`, `float` and `bool` as they are now."""
     if isinstance(dtype, DataType):
         return dtype
@@ -86,7 +93,7 @@ def resolve_dtype(dtype: Any) -> DataType:
 
 
 @native_hook
-def dtype_of_scalar(scalar: Any) -> DataType:
+def dtype_of_scalar(scalar: _core.Scalar) -> DataType:
     return _BY_SCALAR[scalar]
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import atexit
 import threading
-from typing import Any
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError
 
-_active: Any = None
+_active: _core.Program | None = None
 
 
-def start(options: Any) -> None:
+def start(options: _core.ProgramOptions) -> None:
     global _active
     stop()
     _active = _core.Program(options)
@@ -32,12 +31,12 @@ def _stop_at_exit() -> None:
         stop()
 
 
-def active() -> Any:
+def active() -> _core.Program | None:
     """The program, or None before `ti.init` and after `ti.reset`."""
     return _active
 
 
-def current() -> Any:
+def current() -> _core.Program:
     if _active is None:
         raise TaichiRuntimeError("call ti.init() before making a field or calling a kernel")
     return _active

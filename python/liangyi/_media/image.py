@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi._media import deep_png, deep_tiff
 from liangyi._media.common import BadDataError, FileError, Path, array_of, replacing, suffix_of
@@ -16,7 +17,7 @@ _DEEP_ENCODERS = {"PNG": deep_png.encode, "TIFF": deep_tiff.encode}
 _GREY_WEIGHTS = np.array([77, 150, 29], np.uint32)  # Of red, green and blue, in 256ths.
 
 
-def imwrite(img: Any, filename: Path, *, bits: int | None = None) -> None:
+def imwrite(img: ArrayLike, filename: Path, *, bits: int | None = None) -> None:
     """Saves an image in the format that the suffix names. PNG and TIFF can have `bits=16`.
 
     Floats run from 0 to 1, and unsigned integers over their whole range. One to four channels are
@@ -59,7 +60,7 @@ def imread(filename: Path, channels: int = 0, *, bits: int = 8) -> np.ndarray:
     return np.array(rows[::-1].swapaxes(0, 1), order="C")
 
 
-def imresize(img: Any, w: int, h: int | None = None) -> np.ndarray:
+def imresize(img: ArrayLike, w: int, h: int | None = None) -> np.ndarray:
     """Scales to `w` by `h`, or to a square, by repeating or skipping pixels."""
     pixels = array_of(img)
     size = operator.index(w), operator.index(w if h is None else h)
@@ -70,7 +71,7 @@ def imresize(img: Any, w: int, h: int | None = None) -> np.ndarray:
     return pixels
 
 
-def to_pillow(img: Any) -> Any:
+def to_pillow(img: ArrayLike) -> Any:
     """An image as Pillow's, upright and with 8 bits a channel."""
     return _pillow_of(_quantised(_rows(img), np.uint8))
 
@@ -113,7 +114,7 @@ def _sample_type(bits: int) -> Any:
     return np.uint8 if bits == 8 else np.uint16
 
 
-def _rows(img: Any) -> np.ndarray:
+def _rows(img: ArrayLike) -> np.ndarray:
     """An image in the order of a file: [row from the top, column, channel]."""
     pixels = array_of(img)
     shape = pixels.shape

@@ -9,6 +9,8 @@ import os
 import weakref
 from typing import IO, Any
 
+from numpy.typing import ArrayLike
+
 from liangyi._media import ffmpeg
 from liangyi._media.common import FileError, Path, replacing, suffix_of
 from liangyi._media.image import format_of, save, to_pillow
@@ -40,7 +42,7 @@ class Recorder:
         self._finish: weakref.finalize | None = None
         self.frames = 0
 
-    def add(self, img: Any) -> None:
+    def add(self, img: ArrayLike) -> None:
         """Takes what `imwrite` takes. Alpha is dropped, and all frames get the first one's size."""
         self._add_pillow(to_pillow(img))
 

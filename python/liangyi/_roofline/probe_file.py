@@ -106,7 +106,7 @@ class Result:
 class _Entry:
     """An object of the file, whose members are checked as they are taken."""
 
-    def __init__(self, members: Any, path: Path, place: str) -> None:
+    def __init__(self, members: object, path: Path, place: str) -> None:
         self.members = _reader.expect(members, dict, path, place)
         self._path, self._place = path, place
 
@@ -232,7 +232,7 @@ class Probe:
         """Whether other work may have lowered the results."""
         return self.busy_cpus >= _BUSY_CPUS
 
-    def select(self, kind: str, group: str, **wanted: Any) -> list[Result]:
+    def select(self, kind: str, group: str, **wanted: object) -> list[Result]:
         """The cases that succeeded, and have the `wanted` values."""
         return [
             result

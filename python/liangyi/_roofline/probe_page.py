@@ -6,7 +6,6 @@ import contextlib
 import math
 import statistics
 from collections.abc import Iterator
-from typing import Any
 
 from liangyi._roofline import figures
 from liangyi._roofline.charts import Axis, Point, Series, chart, roofline
@@ -51,7 +50,7 @@ def _conditions(probe: Probe) -> Markup:
     return table([], rows)
 
 
-def _curve(probe: Probe, kind: str, group: str, **wanted: Any) -> list[Point]:
+def _curve(probe: Probe, kind: str, group: str, **wanted: object) -> list[Point]:
     return sorted((r.bytes, r.median) for r in probe.select(kind, group, **wanted))
 
 

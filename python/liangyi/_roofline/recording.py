@@ -135,7 +135,7 @@ class Recorder:
         self._programs: list[tuple[Any, Place]] = []
         self._last_round: dict[str, tuple[int, int]] = {}
 
-    def note_program(self, program: Any, config: Config) -> None:
+    def note_program(self, program: _core.Program, config: Config) -> None:
         native = _core.start_recording(program)
         if native.device is None:
             self._place = Place("cpu", threads=program.threads)
@@ -182,7 +182,7 @@ class Recorder:
 
     # Wrapping these methods for the length of a profile leaves their fast paths alone otherwise.
     def _watch_containers(self, undo: contextlib.ExitStack) -> None:
-        def wrap(name: str, around: Callable[..., Any]) -> None:
+        def wrap(name: str, around: Callable[..., object]) -> None:
             inner = getattr(Container, name)
             if name in vars(Container):
                 undo.callback(setattr, Container, name, inner)
@@ -190,20 +190,20 @@ class Recorder:
                 undo.callback(delattr, Container, name)
             setattr(Container, name, lambda *given, **named: around(inner, *given, **named))
 
-        def exporting(inner: Any, leaf: Any, dtype: Any, keep_dims: bool, copy: bool) -> Any:
+        def exporting(inner: Any, leaf: object, dtype: Any, keep_dims: bool, copy: bool) -> Any:
             start = time.perf_counter()
             array = inner(leaf, dtype, keep_dims, copy)
             if copy:
                 self._add_traffic("to_host", [leaf], start)
             return array
 
-        def importing(inner: Any, container: Any, *given: Any, **named: Any) -> None:
+        def importing(inner: Any, container: Any, *given: object, **named: object) -> None:
             start = time.perf_counter()
             inner(container, *given, **named)
             self._add_traffic("to_device", list(container._leaves()), start)
 
         def indexing(direction: str) -> Callable[..., Any]:
-            def around(inner: Any, *given: Any) -> Any:
+            def around(inner: Any, *given: object) -> Any:
                 self._add_round(direction)
                 return inner(*given)
 

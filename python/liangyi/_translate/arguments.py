@@ -11,11 +11,15 @@ import numpy as np
 from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
-from liangyi._translate.parameters import ByReference, ByValue, Pack, Static
+from liangyi._translate.parameters import Binding, ByReference, ByValue, Pack, Static
 from liangyi._translate.signature import Kind, Parameter
 from liangyi.data.arrays import Ndarray, StructNdarray
-from liangyi.types.compound import MatrixType, StructType, scalars_of
+from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
 from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
+
+#: An array argument's scalar type or structured dtype, its whole shape, and how many of those axes
+#: make an element.
+ArrayInfo = tuple[_core.Scalar | np.dtype, tuple[int, ...], int]
 
 
 class ElementTypeError(TypeError, ValueError):
@@ -27,18 +31,17 @@ class Planner:
 
     Args:
         leaves: The arguments, with each argpack replaced by its members.
-        arrays: For each array among them: its scalar type or structured dtype, its whole shape, and
-            how many of those axes make an element.
+        arrays: One for each array among them.
     """
 
-    def __init__(self, name: str, leaves: Sequence[Any], arrays: Sequence[Any]) -> None:
+    def __init__(self, name: str, leaves: Sequence[object], arrays: Sequence[ArrayInfo]) -> None:
         self.draft = _core.KernelDraft(name)
         self.plan = _core.CallPlan()
         self._name = name
         self._leaves = enumerate(leaves)
         self._arrays = enumerate(arrays)
 
-    def declare(self, parameter: Parameter) -> Static | ByValue | ByReference | Pack:
+    def declare(self, parameter: Parameter) -> Binding:
         if parameter.kind is Kind.pack:
             members = {member.keyword: self.declare(member) for member in parameter.members}
             return Pack(members, parameter.annotation)
@@ -69,8 +72,8 @@ class Planner:
         structured = stored if isinstance(stored, np.dtype) else None
         if isinstance(argument, StructNdarray):
             element = argument.element_type
-        elif structured is not None:
-            element = type_of_numpy(structured, parameter.name)
+        elif isinstance(stored, np.dtype):
+            element = type_of_numpy(stored, parameter.name)
         else:
             element = value_type_of(dtype_of_scalar(stored), shape[rank:])
         _check_array(parameter.name, annotation, argument, element, shape[:rank])
@@ -103,7 +106,7 @@ class Planner:
 
 
 def _check_array(
-    name: str, annotation: NdarrayType, argument: Any, element: Any, shape: tuple[int, ...]
+    name: str, annotation: NdarrayType, argument: Any, element: ValueType, shape: tuple[int, ...]
 ) -> None:
     got = f"{type(argument).__name__} of {element} and the shape {shape}"
     wanted = annotation.dtype
@@ -123,7 +126,7 @@ def _check_array(
         raise ValueError(f"the argument '{name}' must be an ndarray made with needs_grad=True")
 
 
-def _matches(wanted: Any, element: Any) -> bool:
+def _matches(wanted: object, element: ValueType) -> bool:
     if isinstance(wanted, StructType):
         return (
             isinstance(element, StructType)
@@ -140,7 +143,9 @@ def _matches(wanted: Any, element: Any) -> bool:
     return resolve_dtype(wanted) is element
 
 
-def _members(element: Any, structured: Any, path: str, offset: int) -> Iterator[tuple[Any, int]]:
+def _members(
+    element: ValueType, structured: Any, path: str, offset: int
+) -> Iterator[tuple[Any, int]]:
     """Each part of an element that is not a struct, as `add_array` takes it, and its offset."""
     if isinstance(element, StructType):
         for key, member in element.members.items():
@@ -151,13 +156,13 @@ def _members(element: Any, structured: Any, path: str, offset: int) -> Iterator[
         yield (path, scalars_of(element)[0].scalar, shape), offset
 
 
-def _nested(element: Any, accesses: Iterator[Any]) -> Any:
+def _nested(element: ValueType, accesses: Iterator[Any]) -> Any:
     if isinstance(element, StructType):
         return {key: _nested(member, accesses) for key, member in element.members.items()}
     return next(accesses)
 
 
-def _value_layout(name: str, value_type: Any) -> tuple[Any, ...]:
+def _value_layout(name: str, value_type: ValueType) -> tuple[Any, ...]:
     """As `CallPlan.add_value` takes it."""
     if isinstance(value_type, StructType):
         members = {key: _value_layout(f"{name}.{key}", t) for key, t in value_type.members.items()}

@@ -106,7 +106,7 @@ def _keywords(frame: Frame, node: ast.Call) -> _Keywords:
 
 
 def _container_method(
-    frame: Frame, node: Any, method: Any, args: list[Any], keywords: _Keywords
+    frame: Frame, node: ast.Call, method: Any, args: list[Any], keywords: _Keywords
 ) -> Any:
     values = [*args, *keywords.values()]
     if method.__name__ in ("append", "length", "deactivate"):
@@ -126,7 +126,12 @@ def _container_method(
 
 
 def _call_python(
-    frame: Frame, node: ast.Call, callee: Any, args: list[Any], keywords: _Keywords, run: _Builtin
+    frame: Frame,
+    node: ast.Call,
+    callee: object,
+    args: list[Any],
+    keywords: _Keywords,
+    run: _Builtin,
 ) -> Any:
     package = _module_of(callee).partition(".")[0]
     is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
@@ -161,7 +166,7 @@ def _call_python(
     return result
 
 
-def _module_of(callee: Any) -> str:
+def _module_of(callee: object) -> str:
     # A dataclass has the user's module as its own, but calling it is part of the language.
     maker = StructType if isinstance(callee, StructType) else callee
     return getattr(maker, "__module__", None) or type(maker).__module__
@@ -222,25 +227,27 @@ def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywo
     return result
 
 
-def _with_keywords(function: Any, names: tuple[str, ...], *values: Any) -> Any:
+def _with_keywords(function: Any, names: tuple[str, ...], *values: object) -> Any:
     count = len(values) - len(names)
     return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
 
-def _get_attribute(captures: Captures, _: Any, owner: Any, name: str, *default: Any) -> Any:
+def _get_attribute(
+    captures: Captures, _: object, owner: object, name: str, *default: object
+) -> Any:
     if default and not captures.read_by(hasattr, owner, name):
         return default[0]
     return captures.attribute(owner, name)
 
 
-def _is_instance(captures: Captures, _: Any, value: Any, kinds: Any) -> bool:
+def _is_instance(captures: Captures, _: object, value: object, kinds: Any) -> bool:
     # Every capture keeps its class, but a struct type looks at the members.
     return isinstance(
         captures.unfold(value) if isinstance(value, Struct) else value, captures.fix(kinds)
     )
 
 
-def _print(frame: Frame, _: Any, args: list[Any], keywords: _Keywords) -> None:
+def _print(frame: Frame, _: object, args: list[Any], keywords: _Keywords) -> None:
     formatting.print_in_kernel(frame.emitter, args, keywords)
 
 
@@ -271,7 +278,7 @@ def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords)
 
 
 def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
-    def construct(arr: Any, dt: Any = None, **_: Any) -> Any:
+    def construct(arr: Any, dt: Any = None, **_: object) -> Any:
         scalar = None if dt is None else resolve_dtype(dt).scalar
         if isinstance(arr, list | tuple):
             arr = [row.tolist() if isinstance(row, np.ndarray) else row for row in arr]

@@ -15,7 +15,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable, Mapping
-from types import FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -108,7 +108,9 @@ class Captures:
         for step in self._steps:
             step.result = step.whole = None
 
-    def finish(self, plan: Any, program: Any, draft: Any) -> Record:
+    def finish(
+        self, plan: _core.CallPlan, program: _core.Program, draft: _core.KernelDraft
+    ) -> Record:
         """Makes the plan's kernel, whose fields that nothing has fixed are bound at each call."""
         fields = [x for x in self._steps if not x.is_fixed and issubclass(type(x.value), Field)]
         open_ones = {id(step.value) for step in fields}
@@ -119,7 +121,7 @@ class Captures:
 
     # Where reading starts.
 
-    def argument(self, position: int, value: Any) -> Any:
+    def argument(self, position: int, value: object) -> Any:
         """A template argument, which itself is part of the key."""
         if is_number(value) or isinstance(value, _BY_EQUALITY) or self.tracks(value):
             return value
@@ -127,7 +129,7 @@ class Captures:
         step.is_fixed = step.is_fixed or isinstance(value, Field)
         return step.result
 
-    def global_(self, function: Any, name: str) -> Any:
+    def global_(self, function: Callable[..., object], name: str) -> Any:
         """`ABSENT` if the function's module has no such name."""
         names = function.__globals__
         step = self._known.get((id(names), name))
@@ -140,7 +142,7 @@ class Captures:
                 step.check, step.result = Check.absent, ABSENT
         return step.result
 
-    def cell(self, function: Any, cell: Any) -> Any:
+    def cell(self, function: Callable[..., object], cell: CellType) -> Any:
         """Raises ValueError if it is empty."""
         step = self._known.get((id(cell),))
         if step is None:
@@ -148,7 +150,7 @@ class Captures:
             step = self._known[(id(cell),)] = self._add(Read.cell, (cell,), cell.cell_contents)
         return step.result
 
-    def held_by(self, owner: Any, value: Any) -> Any:
+    def held_by(self, owner: object, value: object) -> Any:
         """Something that `owner` keeps for as long as it lives, such as a default argument."""
         if is_number(value) or isinstance(value, _BY_EQUALITY):
             return value
@@ -157,10 +159,10 @@ class Captures:
 
     # Reading on. Each of these takes any value, captured or not.
 
-    def tracks(self, value: Any) -> bool:
+    def tracks(self, value: object) -> bool:
         return id(value) in self.objects
 
-    def attribute(self, owner: Any, name: str) -> Any:
+    def attribute(self, owner: object, name: str) -> Any:
         step = self.objects.get(id(owner))
         if step is None or step in self._constants:
             return getattr(owner, name)
@@ -203,11 +205,11 @@ class Captures:
                 return owner[key]
         return self._computed(Read.item, step, self._operand(key))
 
-    def read_by(self, function: Callable[..., Any], *args: Any) -> Any:
+    def read_by(self, function: Callable[..., object], *args: object) -> Any:
         """The result of a function that only looks at its arguments, such as `len`."""
         return self._computed(Read.call, function, *map(self._operand, args))
 
-    def derive(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    def derive(self, function: Callable[..., object], /, *args: object, **keywords: object) -> Any:
         """The result of a function of Python values, which changes if an argument does."""
         if keywords:
             function = functools.partial(function, **self.fix(keywords))
@@ -236,7 +238,7 @@ class Captures:
 
     # Relying on what has been read.
 
-    def unfold(self, value: Any) -> Any:
+    def unfold(self, value: object) -> Any:
         """A container as a whole, with stand-ins for those of its numbers that change."""
         step = self.objects.get(id(value))
         if step is None or not isinstance(value, _CONTAINERS):
@@ -246,7 +248,7 @@ class Captures:
             step.whole = self._unfolded(step)
         return step.whole
 
-    def use(self, value: Any) -> Any:
+    def use(self, value: object) -> Any:
         """A value for any use but that of leading to another. A field stays open to rebinding."""
         step = self.objects.get(id(value))
         if step is None or step.is_fixed or isinstance(value, Field):
@@ -258,7 +260,7 @@ class Captures:
             Reach(self, value).fix()
         return value
 
-    def fix(self, value: Any, keeps_changing: bool = False) -> Any:
+    def fix(self, value: object, keeps_changing: bool = False) -> Any:
         """A value for code that cannot be followed. The translation serves no other."""
         if type(value) in _PLAIN:
             return value
@@ -279,12 +281,12 @@ class Captures:
             return value
         return self._fix_parts(value, keeps_changing)
 
-    def pin(self, value: Any) -> None:
+    def pin(self, value: object) -> None:
         """Requires this very object."""
         if (step := self.objects.get(id(value))) is not None and not step.is_fixed:
             self._pin(step)
 
-    def pass_as_argument(self, step: Step, scalar: Any) -> Any:
+    def pass_as_argument(self, step: Step, scalar: _core.Scalar | None) -> _core.Expr:
         value = step.value
         kind: type = bool if isinstance(value, bool | np.bool_) else float
         kind = int if kind is float and isinstance(value, int | np.integer) else kind
@@ -302,7 +304,7 @@ class Captures:
     def mark(self) -> int:
         return len(self._steps)
 
-    def read_again(self, container: Any) -> None:
+    def read_again(self, container: object) -> None:
         """Makes later reads of a container that has been changed new steps."""
         if (step := self.objects.get(id(container))) is not None:
             step.whole = None
@@ -331,17 +333,17 @@ class Captures:
                 step.result = None
         return dropped
 
-    def _get(self, mapping: Any, key: Any, default: Any = None) -> Any:
+    def _get(self, mapping: Any, key: object, default: object = None) -> Any:
         """`mapping.get`, which relies on no other item."""
         return self.item(mapping, key) if self.read_by(operator.contains, mapping, key) else default
 
-    def _step(self, read: Any, *operands: Any) -> Step:
+    def _step(self, read: _core.CaptureRead, *operands: Any) -> Step:
         key = (read, *map(token, operands))
         if key not in self._known:
             self._known[key] = self._add(read, operands, take(read, operands))
         return self._known[key]
 
-    def _computed(self, read: Any, *operands: Any) -> Any:
+    def _computed(self, read: _core.CaptureRead, *operands: Any) -> Any:
         """As `_step`, where a property or the like may turn out to be code of the kernel's."""
         key = (read, *map(token, operands))
         if key not in self._known:
@@ -356,7 +358,9 @@ class Captures:
             self._known[key] = self._add(read, operands, value)
         return self._known[key].result
 
-    def _add(self, read: Any, operands: tuple[Any, ...], value: Any, varies: bool = False) -> Step:
+    def _add(
+        self, read: _core.CaptureRead, operands: tuple[Any, ...], value: Any, varies: bool = False
+    ) -> Step:
         step = Step(read, operands, value)
         step.varies |= varies
         self._steps.append(step)
@@ -413,7 +417,7 @@ class Captures:
             self.pin(self._step(Read.attribute, step, "__func__").value)
             self._step(Read.attribute, step, "__self__")
 
-    def _require(self, read: Any, *operands: Any) -> Any:
+    def _require(self, read: _core.CaptureRead, *operands: Any) -> Any:
         step = Step(read, operands, take(read, operands))
         step.require(Check.equal, step.value)
         self._steps.append(step)
@@ -424,7 +428,7 @@ class Captures:
         if not step.is_fixed:
             step.require(Check.equal, snapshot(step.value))
 
-    def _fix_parts(self, value: Any, keeps_changing: bool) -> Any:
+    def _fix_parts(self, value: object, keeps_changing: bool) -> Any:
         if type(value) is slice:
             return slice(*self.fix([value.start, value.stop, value.step]))
         parts = _parts_of(value)
@@ -506,15 +510,15 @@ class Captures:
         return snapshot(self.fix(value))
 
 
-def _list_of(*items: Any) -> list[Any]:
+def _list_of(*items: object) -> list[Any]:
     return list(items)
 
 
-def _tuple_of(*items: Any) -> tuple[Any, ...]:
+def _tuple_of(*items: object) -> tuple[Any, ...]:
     return items
 
 
-def _parts_of(value: Any) -> list[Any]:
+def _parts_of(value: object) -> list[Any]:
     if isinstance(value, Struct):
         value = value.__entries__
     if isinstance(value, dict):
@@ -522,7 +526,7 @@ def _parts_of(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else []
 
 
-def _can_be_rebuilt(value: Any) -> bool:
+def _can_be_rebuilt(value: object) -> bool:
     return type(value) in (list, tuple, dict, collections.OrderedDict) or hasattr(value, "_make")
 
 
@@ -543,7 +547,7 @@ def _is_data(value: Any) -> bool:
     return is_number(value) or is_numeric_array(value) or isinstance(value, Matrix | str | range)
 
 
-def _is_kernels(value: Any) -> bool:
+def _is_kernels(value: object) -> bool:
     """Whether a property has made kernel values. It would not put them deep in a container."""
     return any(isinstance(each, _core.Expr | Changing) for each in (value, *_parts_of(value)[:8]))
 
@@ -552,7 +556,7 @@ def _can_be_rebound(field: Field) -> bool:
     return all(leaf._storage.is_plain and leaf._subdomain is None for leaf in field._leaves())
 
 
-def _slots_of(value: Any) -> list[str]:
+def _slots_of(value: object) -> list[str]:
     names = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
     return [name for name in names if not name.startswith("__") and hasattr(value, name)]
 

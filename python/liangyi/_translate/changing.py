@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.primitives import i32, i64
 from liangyi._base.scope import kernel_scope
 from liangyi._values.matrix import Matrix, holds_kernel_value
@@ -36,11 +37,11 @@ class Changing:
     def __class__(self) -> type:
         return type(self._step.value)
 
-    def as_kernel_value(self, scalar: Any = None) -> Any:
+    def as_kernel_value(self, scalar: _core.Scalar | None = None) -> _core.Expr:
         """An argument, of the type that a constant would have unless one is given."""
         return self._captures.pass_as_argument(self._step, scalar)
 
-    def as_whole_number(self) -> Any:
+    def as_whole_number(self) -> _core.Expr:
         """An argument that holds an integer, whatever the default type is."""
         return self.as_kernel_value((i32 if -(2**31) <= self._step.value < 2**31 else i64).scalar)
 
@@ -57,7 +58,7 @@ class Changing:
         if not callable(method):
             return self._captures.derive(getattr, self, name)
 
-        def call(*args: Any, **keywords: Any) -> Any:
+        def call(*args: object, **keywords: object) -> Any:
             is_kernel_code = name == "cast" or holds_kernel_value((args, tuple(keywords.values())))
             if is_kernel_code and isinstance(value, Matrix):
                 whole = kernel_scope(name).emitter.value(self)
@@ -66,7 +67,7 @@ class Changing:
 
         return call
 
-    def __array_ufunc__(self, function: Any, method: str, *args: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, function: Any, method: str, *args: object, **keywords: object) -> Any:
         if holds_kernel_value(args):
             return NotImplemented
         function = function if method == "__call__" else getattr(function, method)
@@ -115,7 +116,7 @@ class ChangingArray(Changing):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._captures.derive(list, self))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._captures.derive(operator.getitem, self, key)
 
 
@@ -129,7 +130,7 @@ def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
-    def method(self: Changing, other: Any) -> Any:
+    def method(self: Changing, other: object) -> Any:
         if not holds_kernel_value(other):
             return operate(function, *((other, self) if is_reflected else (self, other)))
         if isinstance(other, list | tuple) and isinstance(self, Matrix):
@@ -153,7 +154,7 @@ for _name in ("neg", "pos", "abs", "invert"):
     setattr(Changing, f"__{_name}__", _unary(getattr(operator, _name)))
 
 
-def holds_changing(value: Any) -> bool:
+def holds_changing(value: object) -> bool:
     """Whether it is changing, or is a list, a tuple or a slice that has such a thing."""
     if isinstance(value, list | tuple):
         return any(map(holds_changing, value))

@@ -11,6 +11,7 @@ from liangyi._base.primitives import dtype_of_scalar
 from liangyi._translate.parameters import ByReference
 from liangyi._translate.sparse_nodes import DynamicList, list_node, scalars_of
 from liangyi._translate.translation import Translation, translation_for
+from liangyi._values.matrix import Operand
 from liangyi._values.struct import struct_of
 from liangyi.data import Field, Layout, SNode, StructField
 from liangyi.data.arrays import NdarrayMetadata
@@ -27,7 +28,9 @@ class _ElementShape(tuple[int, ...]):
 class KernelArray:
     """A field or an array parameter: one native container, or one for each member of a struct."""
 
-    def __init__(self, emitter: Any, members: Any, struct_type: StructType | None = None) -> None:
+    def __init__(
+        self, emitter: _core.Emitter, members: Any, struct_type: StructType | None = None
+    ) -> None:
         self._emitter = emitter
         self._members = members
         self._struct_type = struct_type
@@ -93,14 +96,16 @@ class KernelPack:
         return vars(self)[name]
 
 
-def array_parameter(emitter: Any, name: str, parameter: ByReference) -> KernelArray:
+def array_parameter(emitter: _core.Emitter, name: str, parameter: ByReference) -> KernelArray:
     array = _members_of(emitter, name, parameter.members, parameter.struct_type, parameter.clamp)
     if gradient := parameter.gradient:
         array._gradient = lambda: array_parameter(emitter, f"{name}.grad", gradient())
     return array
 
 
-def _members_of(emitter: Any, name: str, members: Any, of_type: Any, clamps: bool) -> KernelArray:
+def _members_of(
+    emitter: _core.Emitter, name: str, members: Any, of_type: Any, clamps: bool
+) -> KernelArray:
     if not isinstance(members, dict):
         return KernelArray(emitter, _core.KernelContainer(members, name, False, clamps))
     parts = {
@@ -119,7 +124,7 @@ def field_in_kernel(translation: Translation, field: Field, name: Callable[[], s
     return known[1]
 
 
-def get_addr(f: Field | SNode, indices: Any) -> Any:
+def get_addr(f: Field | SNode, indices: Operand | None) -> _core.Expr:
     """The address of a field's element, as a u64."""
     current = translation_for("ti.get_addr")
     f = f._field if isinstance(f, SNode) else f
@@ -130,7 +135,7 @@ def get_addr(f: Field | SNode, indices: Any) -> Any:
     return current.emitter.address_of(field_in_kernel(current, f, lambda: "field")[indices])
 
 
-def note_block_local(translation: Translation, target: Any) -> None:
+def note_block_local(translation: Translation, target: object) -> None:
     if not isinstance(target, Field | KernelArray):
         raise TaichiTypeError(f"ti.block_local takes fields, not {type(target).__name__}")
     for leaf in target._leaves() if isinstance(target, Field) else ():
@@ -149,7 +154,7 @@ def mark_block_local(translation: Translation, target: Field | KernelArray) -> N
         mark_block_local(translation, member)
 
 
-def _declare(translation: Translation, field: Any, name: str) -> KernelArray:
+def _declare(translation: Translation, field: Field, name: str) -> KernelArray:
     if field._members:
         members = {
             key: _declare(translation, member, f"{name}.{key}")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.errors import TaichiTypeError
 from liangyi._base.hooks import native_hook
 from liangyi._translate.changing import Changing
@@ -45,7 +46,7 @@ def counterpart(name: str) -> str:
 
 
 @native_hook
-def plain_data(value: Any, scalar: Any = None) -> Any:
+def plain_data(value: object, scalar: _core.Scalar | None = None) -> Any:
     """A NumPy scalar as a number, or a Python vector or matrix as lists.
 
     A captured number that changes becomes a kernel value, of the type `scalar` if there is one.
@@ -61,7 +62,7 @@ def plain_data(value: Any, scalar: Any = None) -> Any:
     raise TaichiTypeError(f"expected a number, a vector or a matrix, but got {_describe(value)}")
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if value is None:
         return "None; does a function lack a 'return'?"
     if isinstance(value, np.ndarray):

@@ -60,7 +60,7 @@ def is_static_call(frame: Frame, node: ast.AST) -> bool:
     return type(node) is ast.Call and named_by(frame, node.func) is static
 
 
-def is_known(frame: Frame, node: ast.AST, condition: Any) -> bool:
+def is_known(frame: Frame, node: ast.AST, condition: object) -> bool:
     """Whether Python can test a condition. It would take a field or a struct for true."""
     if isinstance(condition, _AGGREGATES) and not frame.translation.static_depth:
         return is_static_call(frame, node)
@@ -173,7 +173,7 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     return frame.captures.item(owner, key)
 
 
-def _entry(frame: Frame, owner: Any, key: Any) -> Any:
+def _entry(frame: Frame, owner: Any, key: object) -> Any:
     """An index that changes is fixed while it is out of range, to be refused as a constant is."""
     indices = key if isinstance(key, tuple) else (key,)
     for index, size in zip(indices, owner.get_shape(), strict=False):
@@ -186,7 +186,9 @@ def _is_below(index: Any, size: int) -> bool:
     return 0 <= index < size
 
 
-def _operated(frame: Frame, function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _operated(
+    frame: Frame, function: Callable[[Any, Any], Any], left: object, right: object
+) -> Any:
     if not frame.captures.has_changing or holds_kernel_value((left, right)):
         return function(left, right)
     if isinstance(left, Changing) or isinstance(right, Changing):
@@ -219,7 +221,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     return frame.emitter.unary(Unary.logical_not, operand)
 
 
-def _logical(frame: Frame, op: Any, operands: Iterator[Any], count: int) -> Any:
+def _logical(frame: Frame, op: Binary, operands: Iterator[Any], count: int) -> Any:
     """Joins operands with `and` or `or`. Asking for the next one translates it."""
     emitter = frame.emitter
     result = next(operands)
@@ -253,7 +255,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Any:
     return _chain(frame, frame.evaluate(node.left), node.ops, node.comparators)
 
 
-def _chain(frame: Frame, left: Any, ops: list[ast.cmpop], nodes: list[ast.expr]) -> Any:
+def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.expr]) -> Any:
     def operands() -> Iterator[Any]:
         right = frame.evaluate(nodes[0])
         right = frame.emitter.value(right) if type(right) is Expr else right
@@ -263,7 +265,7 @@ def _chain(frame: Frame, left: Any, ops: list[ast.cmpop], nodes: list[ast.expr])
     return _logical(frame, Binary.logical_and, operands(), min(len(ops), 2))
 
 
-def _compared(frame: Frame, op: ast.cmpop, left: Any, right: Any) -> Any:
+def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> Any:
     captures = frame.captures
     if type(op) in OPERATORS:
         for whole, other in ((left, right), (right, left)):
@@ -327,16 +329,16 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     return emitter.end_conditional(tested, first, second)
 
 
-def _chosen(condition: Any, first: Any, second: Any) -> Any:
+def _chosen(condition: object, first: object, second: object) -> Any:
     return first if condition else second
 
 
-def _are_alike(first: Any, second: Any) -> bool:
+def _are_alike(first: object, second: object) -> bool:
     """Whether they are Python numbers of one type."""
     return first.__class__ is second.__class__ and first.__class__ in (bool, int, float)
 
 
-def _are_mixable(first: Any, second: Any) -> bool:
+def _are_mixable(first: object, second: object) -> bool:
     """Whether they are kernel values, or one is and the other can become one."""
     return Expr in (type(first), type(second)) and is_numeric(first) and is_numeric(second)
 

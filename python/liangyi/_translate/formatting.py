@@ -7,6 +7,7 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar, f64, i64
 from liangyi._core import Expr
@@ -28,7 +29,7 @@ class Text:
         self.pieces = pieces
 
 
-def has_kernel_value(value: Any) -> bool:
+def has_kernel_value(value: object) -> bool:
     return any(isinstance(leaf, Expr | Text) for leaf in leaves_of(value))
 
 
@@ -37,7 +38,7 @@ def join(pieces: list[Piece]) -> Text | str:
     return "".join(literals) if len(literals) == len(pieces) else Text(pieces)
 
 
-def pieces_of(value: Any, spec: str = "") -> Iterator[Piece]:
+def pieces_of(value: object, spec: str = "") -> Iterator[Piece]:
     """How `print` shows a value."""
     if isinstance(value, Text):
         yield from value.pieces
@@ -60,7 +61,7 @@ def pieces_of(value: Any, spec: str = "") -> Iterator[Piece]:
         yield str(value)
 
 
-def field(value: Any, conversion: str | None, spec: Any) -> Iterator[Piece]:
+def field(value: object, conversion: str | None, spec: Any) -> Iterator[Piece]:
     """One replacement field. Python formats the values that are its own."""
     if not isinstance(spec, str):
         raise TaichiCompilationError("a format must be known at compile time")
@@ -104,7 +105,7 @@ def format_method(pattern: str, args: list[Any], keywords: dict[str, Any]) -> Te
     return join(pieces)
 
 
-def percent_operator(emitter: Any, pattern: str, operand: Any) -> Text | str:
+def percent_operator(emitter: _core.Emitter, pattern: str, operand: object) -> Text | str:
     """`pattern % operand`."""
     if not has_kernel_value(operand):
         return pattern % operand
@@ -126,7 +127,7 @@ def percent_operator(emitter: Any, pattern: str, operand: Any) -> Text | str:
     return join(pieces)
 
 
-def _as_python_would(emitter: Any, value: Any, conversion: str) -> Any:
+def _as_python_would(emitter: _core.Emitter, value: Any, conversion: str) -> Any:
     """`%d` takes a float, and `%f` an integer."""
     is_real = dtype_of_scalar(value._scalar).is_real
     if is_real and conversion in "di":
@@ -134,7 +135,7 @@ def _as_python_would(emitter: Any, value: Any, conversion: str) -> Any:
     return emitter.cast(value, f64.scalar) if not is_real and conversion in "fFeEgG" else value
 
 
-def print_in_kernel(emitter: Any, args: list[Any], keywords: dict[str, Any]) -> None:
+def print_in_kernel(emitter: _core.Emitter, args: list[Any], keywords: dict[str, Any]) -> None:
     if unknown := keywords.keys() - {"sep", "end", "flush"}:
         raise TaichiCompilationError(f"print in a kernel has no option '{min(unknown)}'")
     separator, end = keywords.get("sep"), keywords.get("end")

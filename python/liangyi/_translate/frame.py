@@ -16,7 +16,7 @@ from liangyi._base.errors import TaichiNameError, TaichiSyntaxError
 from liangyi._translate.captures import ABSENT
 from liangyi._translate.diagnostics import add_frame, suggestion
 from liangyi._translate.mutation import CONTAINERS
-from liangyi._translate.source import Source
+from liangyi._translate.source import Located, Source
 from liangyi._translate.translation import Translation
 from liangyi._values.matrix import Matrix
 
@@ -105,7 +105,7 @@ class Frame:
         """As `depth`, with the blocks around the calls that led here."""
         return self.outer_depth + self.depth
 
-    def return_(self, value: Any) -> None:
+    def return_(self, value: object) -> None:
         raise NotImplementedError
 
     def fall_off_end(self) -> None:
@@ -128,7 +128,7 @@ class Frame:
         finally:
             self.translation.frames.pop()
 
-    def evaluate(self, node: Any) -> Any:
+    def evaluate(self, node: ast.AST) -> Any:
         try:
             value = _VISITORS.get(type(node), _unsupported)(self, node)
             return self.captures.use(value) if id(value) in self.captures.objects else value
@@ -136,7 +136,7 @@ class Frame:
             self.blame(node)
             raise
 
-    def reach(self, node: Any) -> Any:
+    def reach(self, node: ast.AST) -> Any:
         """As `evaluate`, for what only leads to other values, and so may be replaced later."""
         try:
             return _VISITORS.get(type(node), _unsupported)(self, node)
@@ -144,7 +144,7 @@ class Frame:
             self.blame(node)
             raise
 
-    def evaluate_statically(self, node: Any) -> Any:
+    def evaluate_statically(self, node: ast.AST) -> Any:
         self.translation.static_depth += 1
         try:
             return self.evaluate(node)
@@ -170,7 +170,7 @@ class Frame:
         if self._culprit is None:
             self._culprit = node
 
-    def check(self, node: ast.AST, action: Callable[..., Any], *args: Any) -> Any:
+    def check(self, node: ast.AST, action: Callable[..., object], *args: object) -> Any:
         """Calls `action`, and underlines `node` if it fails."""
         try:
             return action(*args)
@@ -178,7 +178,7 @@ class Frame:
             self.blame(node)
             raise
 
-    def locate(self, node: Any) -> None:
+    def locate(self, node: Located) -> None:
         """Makes the node's line that of the instructions which follow."""
         locations = self.translation.locations
         location = locations.get(node)
@@ -201,7 +201,7 @@ class Frame:
                 self.names[name] = earlier
         self._shadowed = outer
 
-    def bind(self, name: str, value: Any) -> None:
+    def bind(self, name: str, value: object) -> None:
         """Gives a name a meaning until the end of this block."""
         if name not in self._shadowed:
             self._shadowed[name] = self.names.get(name, ABSENT)

@@ -32,7 +32,7 @@ class Func(_core.Method):
 
     decorator = "ti.func"
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.source = source = Source(function)
         functools.update_wrapper(self, function, updated=())
         code = source.code
@@ -81,16 +81,16 @@ class Func(_core.Method):
                     f"{annotation!r}; give it a type or ti.template()"
                 )
 
-    def accepts(self, annotation: Any) -> bool:
+    def accepts(self, annotation: object) -> bool:
         return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
 
     def __reduce__(self) -> Reduction:
         return reduce_definition(self, type(self), self.source, "source", self.annotations)
 
-    def __deepcopy__(self, memo: Any) -> Func:
+    def __deepcopy__(self, memo: object) -> Func:
         return self
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         current = current_translation()
         if current is None:
             raise TaichiSyntaxError(
@@ -152,7 +152,9 @@ class Func(_core.Method):
             raise TaichiSyntaxError(f"{self.source.name}({', '.join(self.names)}) {problem}")
         return ((name, given[name]) for name in self.names)
 
-    def parameter(self, emitter: Any, name: str, annotation: Any, value: Any) -> Any:
+    def parameter(
+        self, emitter: _core.Emitter, name: str, annotation: object, value: object
+    ) -> Any:
         """What a parameter stands for in the body."""
         if annotation is None or isinstance(annotation, StructType):
             return pass_by_value(emitter, value)
@@ -169,7 +171,7 @@ class Func(_core.Method):
             self._check_array(name, annotation, value)
         return value
 
-    def _check_array(self, name: str, annotation: Any, value: Any) -> None:
+    def _check_array(self, name: str, annotation: object, value: object) -> None:
         start = f"'{name}' of '{self.source.name}' takes an array"
         if not isinstance(value, KernelArray):
             raise TaichiTypeError(f"{start} that is an argument of the kernel")
@@ -190,13 +192,13 @@ class PyFunc(Func):
 
     decorator = "ti.pyfunc"
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         if current_translation() is None:
             return self.source.function(*args, **keywords)
         return super().__call__(*args, **keywords)
 
 
-def result_types(annotation: Any) -> list[Any] | None:
+def result_types(annotation: object) -> list[Any] | None:
     """The types in a return annotation that has several, or None if it has not."""
     if typing.get_origin(annotation) is tuple:
         return list(typing.get_args(annotation))
@@ -206,7 +208,7 @@ def result_types(annotation: Any) -> list[Any] | None:
 class InlinedFrame(Frame):
     """A call that is replaced by the function's body."""
 
-    def __init__(self, translation: Translation, source: Source, annotation: Any) -> None:
+    def __init__(self, translation: Translation, source: Source, annotation: object) -> None:
         super().__init__(translation, source)
         self._annotation = annotation
         self._result: Any = None
@@ -222,7 +224,7 @@ class InlinedFrame(Frame):
             return self._result
         return map_leaves(lambda leaf: next(leaves) if is_numeric(leaf) else leaf, self._result)
 
-    def return_(self, value: Any) -> None:
+    def return_(self, value: object) -> None:
         value = self._converted(self._annotation, value)
         if self.depth == 0 and not self.has_left_early:
             self._result = value
@@ -243,7 +245,7 @@ class InlinedFrame(Frame):
                 f"'{self.source.name}' must return a value, but can end without a 'return'"
             )
 
-    def _converted(self, annotation: Any, value: Any) -> Any:
+    def _converted(self, annotation: object, value: object) -> Any:
         if is_primitive(annotation):
             return self.emitter.cast(value, resolve_dtype(annotation).scalar)
         if isinstance(annotation, MatrixType) and isinstance(value, list):
@@ -254,7 +256,7 @@ class InlinedFrame(Frame):
         return value
 
 
-def _outline(value: Any) -> Any:
+def _outline(value: object) -> Any:
     """What two results must have in common to be stored in the same variables."""
     if isinstance(value, Struct):
         return Struct, _outline(dict(value.__entries__))

@@ -13,7 +13,7 @@ from liangyi._base.errors import TaichiSyntaxError
 from liangyi._base.hooks import native_hook
 from liangyi._base.primitives import is_primitive
 from liangyi._base.scope import current_scope
-from liangyi._translate.arguments import Planner
+from liangyi._translate.arguments import ArrayInfo, Planner
 from liangyi._translate.captures import Captures, Freedom
 from liangyi._translate.kernel_body import translate_kernel
 from liangyi._translate.pickling import reduce_definition
@@ -34,7 +34,7 @@ _MANY_TRANSLATIONS = 20
 class Definition:
     """The Python half of a kernel. The native half calls it only for what is not routine."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         signature = Signature(function)
         self.name = function.__name__
         self.parameters = signature.parameters
@@ -44,7 +44,7 @@ class Definition:
         self.source = Source(function)
 
     def specialize(
-        self, leaves: Sequence[Any], arrays: Sequence[Any], history: dict[Any, Any]
+        self, leaves: Sequence[object], arrays: Sequence[ArrayInfo], history: dict[Any, Any]
     ) -> tuple[Any, Any, Record]:
         """Translates the body for a call.
 
@@ -74,8 +74,8 @@ class Definition:
     def _translate(
         self,
         label: str,
-        leaves: Sequence[Any],
-        arrays: Sequence[Any],
+        leaves: Sequence[object],
+        arrays: Sequence[ArrayInfo],
         history: dict[Any, Any],
         freedom: Freedom,
     ) -> tuple[Planner, Captures]:
@@ -116,7 +116,7 @@ def kernel(fn: _Function) -> _Function:
 
 
 @native_hook
-def reduce_kernel(native: Any) -> Reduction:
+def reduce_kernel(native: _core.Kernel) -> Reduction:
     source, annotations = native._definition.source, native._definition.annotations
     return reduce_definition(native, kernel, source, "_definition.source", annotations)
 
@@ -133,5 +133,5 @@ def data_oriented(cls: _Class) -> _Class:
 class _ClassKernel(classmethod):
     """A class method that, as in Taichi, receives the instance when it is called through one."""
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         return self.__func__.__get__(owner if instance is None else instance)

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.primitives import is_primitive
 from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
 from liangyi._translate.captures import Captures, Freedom
 from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
 from liangyi._translate.diagnostics import located
-from liangyi._translate.parameters import ByReference, ByValue, Static
+from liangyi._translate.parameters import Binding, ByReference, ByValue, Static
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
@@ -29,7 +30,7 @@ _FRAMES_PER_CALL = 25
 
 def translate_kernel(
     source: Source,
-    draft: Any,
+    draft: _core.KernelDraft,
     parameters: list[tuple[str, Any]],
     results: Any,
     captures: Captures | None = None,
@@ -84,7 +85,7 @@ def _translate(
     translation.distribution.confine(emitter, translation.draft)
 
 
-def _parameter(translation: Translation, name: str, parameter: Any) -> Any:
+def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:
     emitter = translation.emitter
     if isinstance(parameter, Static):
         return translation.captures.argument(parameter.position, parameter.value)

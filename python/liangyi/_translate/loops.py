@@ -115,7 +115,7 @@ def _body(frame: Frame, node: ast.For | ast.While) -> Loop:
     return frame.loops.pop()
 
 
-def _unrolled(frame: Frame, node: ast.For, items: Iterable[Any]) -> Flow | None:
+def _unrolled(frame: Frame, node: ast.For, items: Iterable[object]) -> Flow | None:
     translation = frame.translation
     limit = translation.config.unrolling_limit
     frame.loops.append(Loop(True, frame.depth))
@@ -173,7 +173,7 @@ def _domain(frame: Frame, header: ast.expr) -> Any:
     return _Range([domain.start, domain.stop, domain.step]) if type(domain) is range else domain
 
 
-def _range_bound(frame: Frame, header: ast.expr, bound: Any) -> Any:
+def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
     if isinstance(bound, int | np.integer):
         return as_integer(bound)
     bound = frame.emitter.value(bound)
@@ -184,7 +184,7 @@ def _range_bound(frame: Frame, header: ast.expr, bound: Any) -> Any:
     return bound
 
 
-def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: int) -> list[Any]:
+def _begin(frame: Frame, header: Any, domain: object, is_parallel: bool, threads: int) -> list[Any]:
     if isinstance(domain, Field):
         spelling = header.args[0] if getattr(header, "args", None) else header
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
@@ -213,7 +213,7 @@ def _begin(frame: Frame, header: Any, domain: Any, is_parallel: bool, threads: i
 
 
 def _bind_indices(
-    frame: Frame, target: Any, values: list[Any], domain: Any, is_grouped: bool
+    frame: Frame, target: ast.expr, values: list[Any], domain: object, is_grouped: bool
 ) -> None:
     names = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
     if not values and len(names) == 1:  # A field of no axes has one element.

@@ -24,17 +24,17 @@ class Births:
         # By id: the container, the number of calls around it, and that of run-time blocks.
         self._places: dict[int, tuple[Any, int, int]] = {}
 
-    def note(self, frame: Frame, value: Any) -> None:
+    def note(self, frame: Frame, value: object) -> None:
         if not frame.captures.tracks(value):
             for container in containers_in([value], self._places):
                 self._places[id(container)] = container, frame.call_level, frame.control_depth
 
-    def note_captured(self, value: Any) -> None:
+    def note_captured(self, value: object) -> None:
         for container in containers_in([value]):
             self._places[id(container)] = container, -1, 0
 
     @contextlib.contextmanager
-    def guard(self, frame: Frame, containers: Iterable[Any]) -> Iterator[None]:
+    def guard(self, frame: Frame, containers: Iterable[object]) -> Iterator[None]:
         """Around a call of Python code that may change these. Undoes a change that it refuses."""
         before = [
             (each, _contents(each))
@@ -57,7 +57,7 @@ class Births:
                 "says; use a field or a variable, or make that loop or condition ti.static"
             )
 
-    def _is_older(self, frame: Frame, container: Any) -> bool:
+    def _is_older(self, frame: Frame, container: object) -> bool:
         if frame.captures.tracks(container):
             level, depth = -1, 0
         elif id(container) in self._places:
@@ -69,7 +69,7 @@ class Births:
         return depth < frame.control_depth or any(each.has_left_early for each in callees)
 
 
-def containers_in(values: Iterable[Any], known: Container[int] = ()) -> Iterator[Any]:
+def containers_in(values: Iterable[object], known: Container[int] = ()) -> Iterator[Any]:
     """Those that can change, at any depth, except within the ones whose ids are `known`."""
     seen: set[int] = set()
     pending = list(values)
@@ -87,7 +87,7 @@ def _contents(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-def _differs(container: Any, before: tuple[Any, ...]) -> bool:
+def _differs(container: object, before: tuple[Any, ...]) -> bool:
     now = _contents(container)
     return len(now) != len(before) or not all(map(operator.is_, now, before))
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from liangyi._base.errors import TaichiTypeError
-from liangyi._base.primitives import DataType, dtype_of_scalar, resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, dtype_of_scalar, resolve_dtype
 from liangyi._base.scope import current_scope, kernel_scope
 from liangyi._core import Binary, Expr, Unary
 from liangyi._translate.conversion import plain_data
-from liangyi._values.matrix import Matrix, holds_kernel_value, matrix_of
+from liangyi._values.matrix import Matrix, Operand, holds_kernel_value, matrix_of
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, int | float | np.number | np.bool_)
 
 
@@ -33,104 +33,106 @@ def _in_numpy(function: Callable[..., Any], *operands: Any) -> Any:
     return result if any(isinstance(x, np.ndarray) for x in operands) else matrix_of(result)
 
 
-def _unary(op: Any, function: Callable[..., Any], x: Any) -> Any:
+def _unary(op: Unary, function: Callable[..., object], x: Operand) -> Any:
     if type(x) is Expr or holds_kernel_value(x):
         return kernel_scope("a kernel value").emitter.unary(op, x)
     return _in_numpy(function, x)
 
 
-def _binary(op: Any, function: Callable[..., Any], x: Any, y: Any) -> Any:
+def _binary(op: Binary, function: Callable[..., object], x: Operand, y: Operand) -> Any:
     if type(x) is Expr or type(y) is Expr or holds_kernel_value((x, y)):
         return kernel_scope("a kernel value").emitter.binary(op, x, y)
     return _in_numpy(function, x, y)
 
 
-def abs(x: Any) -> Any:
+def abs(x: Operand) -> Any:
     return _unary(Unary.abs, np.abs, x)
 
 
-def sqrt(x: Any) -> Any:
+def sqrt(x: Operand) -> Any:
     return _unary(Unary.sqrt, np.sqrt, x)
 
 
-def rsqrt(x: Any) -> Any:
+def rsqrt(x: Operand) -> Any:
     """`1 / sqrt(x)`."""
     return _unary(Unary.rsqrt, lambda x: 1 / np.sqrt(x), x)
 
 
-def exp(x: Any) -> Any:
+def exp(x: Operand) -> Any:
     return _unary(Unary.exp, np.exp, x)
 
 
-def log(x: Any) -> Any:
+def log(x: Operand) -> Any:
     """The natural logarithm."""
     return _unary(Unary.log, np.log, x)
 
 
-def sin(x: Any) -> Any:
+def sin(x: Operand) -> Any:
     return _unary(Unary.sin, np.sin, x)
 
 
-def cos(x: Any) -> Any:
+def cos(x: Operand) -> Any:
     return _unary(Unary.cos, np.cos, x)
 
 
-def tan(x: Any) -> Any:
+def tan(x: Operand) -> Any:
     return _unary(Unary.tan, np.tan, x)
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: Operand) -> Any:
     return _unary(Unary.tanh, np.tanh, x)
 
 
-def asin(x: Any) -> Any:
+def asin(x: Operand) -> Any:
     return _unary(Unary.asin, np.arcsin, x)
 
 
-def acos(x: Any) -> Any:
+def acos(x: Operand) -> Any:
     return _unary(Unary.acos, np.arccos, x)
 
 
-def atan2(x1: Any, x2: Any) -> Any:
+def atan2(x1: Operand, x2: Operand) -> Any:
     """The angle of the point whose y is `x1` and whose x is `x2`."""
     return _binary(Binary.atan2, np.arctan2, x1, x2)
 
 
-def _rounded(op: Any, function: Callable[..., Any], x: Any, dtype: Any) -> Any:
+def _rounded(
+    op: Unary, function: Callable[..., object], x: Operand, dtype: PrimitiveLike | None
+) -> Any:
     result = _unary(op, function, x)
     return result if dtype is None else cast(result, dtype)
 
 
-def floor(x: Any, dtype: Any = None) -> Any:
+def floor(x: Operand, dtype: PrimitiveLike | None = None) -> Any:
     """Rounds down. The result is a float unless `dtype` says otherwise."""
     return _rounded(Unary.floor, np.floor, x, dtype)
 
 
-def ceil(x: Any, dtype: Any = None) -> Any:
+def ceil(x: Operand, dtype: PrimitiveLike | None = None) -> Any:
     """Rounds up. The result is a float unless `dtype` says otherwise."""
     return _rounded(Unary.ceil, np.ceil, x, dtype)
 
 
-def round(x: Any, dtype: Any = None) -> Any:
+def round(x: Operand, dtype: PrimitiveLike | None = None) -> Any:
     """Rounds halves away from zero, or to even if `x` is a Python value."""
     return _rounded(Unary.round, np.round, x, dtype)
 
 
-def pow(base: Any, exponent: Any) -> Any:
+def pow(base: Operand, exponent: Operand) -> Any:
     return _binary(Binary.pow, lambda x, y: x**y, base, exponent)
 
 
-def min(*args: Any) -> Any:
+def min(*args: Operand) -> Any:
     """The least of the arguments, entry by entry. A NaN is ignored."""
     return functools.reduce(functools.partial(_binary, Binary.min, np.fmin), args)
 
 
-def max(*args: Any) -> Any:
+def max(*args: Operand) -> Any:
     """The greatest of the arguments, entry by entry. A NaN is ignored."""
     return functools.reduce(functools.partial(_binary, Binary.max, np.fmax), args)
 
 
-def raw_div(x1: Any, x2: Any) -> Any:
+def raw_div(x1: Operand, x2: Operand) -> Any:
     """Division as in C: for integers it rounds towards zero."""
 
     def divide(x: Any, y: Any) -> Any:
@@ -139,17 +141,17 @@ def raw_div(x1: Any, x2: Any) -> Any:
     return _binary(Binary.raw_div, divide, x1, x2)
 
 
-def raw_mod(x1: Any, x2: Any) -> Any:
+def raw_mod(x1: Operand, x2: Operand) -> Any:
     """The remainder as in C, which has the sign of `x1`."""
     return _binary(Binary.raw_mod, np.fmod, x1, x2)
 
 
-def bit_shr(x1: Any, x2: Any) -> Any:
+def bit_shr(x1: Operand, x2: Operand) -> Expr:
     """Shifts right, bringing in zeros even if `x1` is negative."""
     return kernel_scope("ti.bit_shr").emitter.binary(Binary.bit_shr, x1, x2)
 
 
-def frexp(x: Any) -> tuple[Any, Any]:
+def frexp(x: Operand) -> tuple[Any, Any]:
     """The mantissa, from 0.5 up to 1 in magnitude, and the exponent of 2."""
     if not holds_kernel_value(x):
         return _in_numpy(lambda x: np.frexp(x)[0], x), _in_numpy(lambda x: np.frexp(x)[1], x)
@@ -157,14 +159,14 @@ def frexp(x: Any) -> tuple[Any, Any]:
     return tuple(emitter.frexp(emitter.value(x)))
 
 
-def select(cond: Any, x1: Any, x2: Any) -> Any:
+def select(cond: Operand, x1: Operand, x2: Operand) -> Any:
     """`x1` where `cond` is not zero and `x2` elsewhere. Both are always evaluated."""
     if holds_kernel_value((cond, x1, x2)):
         return kernel_scope("a kernel value").emitter.select((cond, x1, x2))
     return _in_numpy(np.where, cond, x1, x2)
 
 
-def cast(obj: Any, dtype: Any) -> Any:
+def cast(obj: Operand, dtype: PrimitiveLike) -> Any:
     """Converts each entry. Floats are truncated, and integers wrap."""
     to = resolve_dtype(dtype)
     current = current_scope()
@@ -173,33 +175,33 @@ def cast(obj: Any, dtype: Any) -> Any:
     return _in_numpy(lambda x: np.asarray(x).astype(to.numpy), obj)
 
 
-def bit_cast(obj: Any, dtype: Any) -> Any:
+def bit_cast(obj: Operand, dtype: PrimitiveLike) -> Expr:
     """The same bits, as another type of the same size."""
     return kernel_scope("ti.bit_cast").emitter.bit_cast(obj, resolve_dtype(dtype).scalar)
 
 
-def zero(x: Any) -> Any:
+def zero(x: Operand) -> Any:
     """Zeros in the shape of `x`, and in the type of `x * 0`."""
     return (x._zero() if isinstance(x, Expr) else _in_numpy(np.zeros_like, x)) + 0
 
 
-def one(x: Any) -> Any:
+def one(x: Operand) -> Any:
     """Ones in the shape of `x`, and in the type of `x * 0`."""
     return zero(x) + 1
 
 
-def exact(number: float, like: Any) -> Any:
+def exact(number: float, like: Operand) -> Any:
     """A constant with all the precision of `like`, where a literal has that of `float`."""
     dtype = dtype_of_scalar(like._scalar) if isinstance(like, Expr) else None
     return dtype(number) if dtype and dtype.is_real else number
 
 
-def random(dtype: Any = float) -> Any:
+def random(dtype: PrimitiveLike = float) -> Expr:
     """A float from 0 up to 1, or any value of an integer type, all equally likely."""
     return kernel_scope("ti.random").emitter.random(resolve_dtype(dtype).scalar)
 
 
-def randn(dt: Any = None) -> Any:
+def randn(dt: PrimitiveLike | None = None) -> Any:
     """A float from the standard normal distribution."""
     dtype: DataType = resolve_dtype(float if dt is None else dt)
     if not dtype.is_real:
@@ -208,45 +210,45 @@ def randn(dt: Any = None) -> Any:
     return radius * cos(dtype(2 * math.pi) * random(dtype))
 
 
-def _atomic(op: Any, x: Any, y: Any) -> Any:
+def _atomic(op: Binary, x: Operand, y: Operand) -> Expr:
     return kernel_scope("an atomic operation").emitter.atomic(op, x, y)
 
 
-def atomic_add(x: Any, y: Any) -> Any:
+def atomic_add(x: Operand, y: Operand) -> Expr:
     """Does `x += y` in one step, and returns what `x` was."""
     return _atomic(Binary.add, x, y)
 
 
-def atomic_sub(x: Any, y: Any) -> Any:
+def atomic_sub(x: Operand, y: Operand) -> Expr:
     """Does `x -= y` in one step, and returns what `x` was."""
     return _atomic(Binary.sub, x, y)
 
 
-def atomic_mul(x: Any, y: Any) -> Any:
+def atomic_mul(x: Operand, y: Operand) -> Expr:
     """Does `x *= y` in one step, and returns what `x` was."""
     return _atomic(Binary.mul, x, y)
 
 
-def atomic_min(x: Any, y: Any) -> Any:
+def atomic_min(x: Operand, y: Operand) -> Expr:
     """Does `x = min(x, y)` in one step, and returns what `x` was."""
     return _atomic(Binary.min, x, y)
 
 
-def atomic_max(x: Any, y: Any) -> Any:
+def atomic_max(x: Operand, y: Operand) -> Expr:
     """Does `x = max(x, y)` in one step, and returns what `x` was."""
     return _atomic(Binary.max, x, y)
 
 
-def atomic_and(x: Any, y: Any) -> Any:
+def atomic_and(x: Operand, y: Operand) -> Expr:
     """Does `x &= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_and, x, y)
 
 
-def atomic_or(x: Any, y: Any) -> Any:
+def atomic_or(x: Operand, y: Operand) -> Expr:
     """Does `x |= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_or, x, y)
 
 
-def atomic_xor(x: Any, y: Any) -> Any:
+def atomic_xor(x: Operand, y: Operand) -> Expr:
     """Does `x ^= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_xor, x, y)

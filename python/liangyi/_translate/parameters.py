@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from liangyi.types.compound import StructType, ValueType
+from liangyi.types.packs import ArgPackType
+
 
 @dataclass(frozen=True)
 class Static:
@@ -19,7 +22,7 @@ class Static:
 class ByValue:
     """A scalar, vector, matrix or struct, whose scalars are in consecutive slots from `slot`."""
 
-    type: Any
+    type: ValueType
     slot: int
 
 
@@ -29,7 +32,7 @@ class ByReference:
 
     members: Any
     clamp: bool
-    struct_type: Any
+    struct_type: StructType | None
     #: Declares the array's `.grad`, once, and gives it. None for a gradient itself.
     gradient: Callable[[], ByReference] | None = None
 
@@ -38,5 +41,8 @@ class ByReference:
 class Pack:
     """An argpack, or a sparse matrix builder."""
 
-    members: dict[str, Static | ByValue | ByReference | Pack]
-    type: Any
+    members: dict[str, Binding]
+    type: ArgPackType
+
+
+Binding = Static | ByValue | ByReference | Pack

@@ -32,14 +32,14 @@ _SPECIAL_METHODS = (
 )
 
 
-def is_language_function(value: Any) -> bool:
+def is_language_function(value: object) -> bool:
     """Whether it is a `ti.func` or the like."""
     return type(value).__module__.startswith("liangyi._translate.") and isinstance(
         getattr(value, "source", None), Source
     )
 
 
-def has_users_code(value: Any, package: str) -> bool:
+def has_users_code(value: object, package: str) -> bool:
     """Whether calling it, or applying an operator, runs Python that is not a library's."""
     if type(value) is MethodType:
         value = value.__func__
@@ -55,7 +55,7 @@ def has_users_code(value: Any, package: str) -> bool:
     return any(has_users_code(method, package) for method in _special_methods(type(value)))
 
 
-def constructor_of(value: Any) -> Any:
+def constructor_of(value: object) -> Any:
     """None unless it is a class."""
     return value.__init__ if isinstance(value, type) else None  # type: ignore[misc]
 
@@ -114,7 +114,7 @@ class Reach:
     def fix(self) -> None:
         self._captures.fix(self.changing)
 
-    def _visit(self, value: Any) -> None:
+    def _visit(self, value: object) -> None:
         captures = self._captures
         if id(value) in self._seen:
             return
@@ -147,7 +147,7 @@ class Reach:
                 self._owners.append(value)
                 self._pending += _special_methods(type(value))
 
-    def _may_lead_on(self, value: Any) -> bool:
+    def _may_lead_on(self, value: object) -> bool:
         if isinstance(value, ModuleType):
             file = getattr(value, "__file__", None)
             return file is not None and _is_users(value.__name__, file, self._captures.package)
@@ -165,7 +165,7 @@ class Reach:
             except ValueError:  # It has not been assigned yet.
                 continue
 
-    def _follow(self, owner: Any, name: str) -> None:
+    def _follow(self, owner: object, name: str) -> None:
         """Runs no code of the user's: a property is followed as a function."""
         found = inspect.getattr_static(owner, name, self)
         if isinstance(found, property):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import itertools
-from typing import Any
+from collections.abc import Callable
 
 from liangyi._values.struct import is_private
 
 _NAMED_BY: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}
 
 
-def mangle_private_names(tree: ast.FunctionDef, function: Any) -> ast.FunctionDef:
+def mangle_private_names(tree: ast.FunctionDef, function: Callable[..., object]) -> ast.FunctionDef:
     """Respells the names in a function's tree as its parameters and its object have them."""
     scopes = itertools.pairwise(function.__qualname__.split("."))
     classes = [outer for outer, inner in scopes if "<locals>" not in (outer, inner)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._core import Expr
 from liangyi._translate.changing import Changing
@@ -18,7 +19,7 @@ from liangyi.types.compound import MatrixType, from_scalars, is_value_type
 class RealFunc(Func):
     decorator = "ti.real_func"
 
-    def accepts(self, annotation: Any) -> bool:
+    def accepts(self, annotation: object) -> bool:
         return isinstance(annotation, Reference) or super().accepts(annotation)
 
     def stand_ins(self) -> dict[str, Any]:
@@ -59,7 +60,7 @@ class RealFunc(Func):
             translation.specializations[key] = Specialization(translation, self, types, static)
         return translation.specializations[key].call(arguments)
 
-    def _needs_inlining(self, emitter: Any, name: str, value: Any) -> bool:
+    def _needs_inlining(self, emitter: _core.Emitter, name: str, value: object) -> bool:
         """Whether the argument is a reference that copying in and out would not honour."""
         annotation = self.annotations.get(name)
         places = [leaf for leaf in leaves_of(value) if type(leaf) is Expr]
@@ -135,14 +136,14 @@ class Specialization:
         emitter.end_body()
 
 
-def _passed_as(annotation: Any) -> Any:
+def _passed_as(annotation: object) -> Any:
     """The type of a run-time parameter, or None for a compile-time one."""
     if isinstance(annotation, Reference):
         return annotation.target
     return annotation if is_value_type(annotation) else None
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_key, value))
     is_constant = isinstance(value, int | float | str) and not isinstance(value, Changing)

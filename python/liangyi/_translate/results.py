@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar, resolve_dtype
 from liangyi._core import Expr
@@ -19,7 +20,7 @@ def native_scalars(types: list[Any]) -> list[Any]:
     return [dtype.scalar for each in types for dtype in scalars_of(each)]
 
 
-def flatten(emitter: Any, value_type: Any, value: Any) -> list[Any]:
+def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Any]:
     """The scalars of a value that should have a type, converted to it."""
     if isinstance(value_type, StructType):
         if not isinstance(value, Struct) or list(value.__entries__) != list(value_type.members):
@@ -44,11 +45,13 @@ def _scalars(value: Expr) -> list[Any]:
 class OutermostFrame(Frame):
     """The body of a kernel or of a `real_func`, whose results have declared types."""
 
-    def __init__(self, translation: Translation, source: Source, annotation: Any) -> None:
+    def __init__(self, translation: Translation, source: Source, annotation: object) -> None:
         super().__init__(translation, source)
         several = result_types(annotation)
         self.returns_several = several is not None
-        self.types = several if several is not None else [] if annotation is None else [annotation]
+        self.types: list[Any] = (
+            several if several is not None else [] if annotation is None else [annotation]
+        )
         self.references: list[tuple[Any, Any]] = []
         """The types and variables of parameters whose last values are further results."""
 

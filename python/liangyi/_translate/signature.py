@@ -23,7 +23,7 @@ Kind = _core.ParameterKind
 class Parameter:
     """Native code reads all of this but the annotation."""
 
-    kind: Any
+    kind: _core.ParameterKind
     keyword: str
     name: str  # With the packs that hold it, such as "settings.gain".
     annotation: Any = None
@@ -33,7 +33,7 @@ class Parameter:
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
         self.annotations = annotations = annotations_of(function)
         declared = list(inspect.signature(function).parameters.values())
@@ -58,7 +58,7 @@ class Signature:
             f"{name}: ti.types.ndarray() or {name}: ti.template()"
         )
 
-    def _parameter(self, keyword: str, name: str, annotation: Any) -> Parameter:
+    def _parameter(self, keyword: str, name: str, annotation: object) -> Parameter:
         keyword = sys.intern(keyword)
         if annotation is NdarrayType:
             annotation = NdarrayType()
@@ -78,7 +78,7 @@ class Signature:
         self._require_value_type(annotation, f"the parameter '{name}'")
         return Parameter(Kind.value, keyword, name, annotation)
 
-    def _read_results(self, annotation: Any) -> Any:
+    def _read_results(self, annotation: object) -> Any:
         if annotation is None or annotation is type(None):
             return None
         if typing.get_origin(annotation) is tuple:
@@ -90,7 +90,7 @@ class Signature:
             self._require_value_type(result, "each result")
         return tuple(annotation)
 
-    def _require_value_type(self, annotation: Any, what: str) -> None:
+    def _require_value_type(self, annotation: object, what: str) -> None:
         is_open = isinstance(annotation, MatrixType) and None in (
             annotation.dtype,
             *annotation.shape,

@@ -13,11 +13,14 @@ from liangyi._translate.private_names import mangle_private_names
 from liangyi._translate.source_files import lines_of
 from liangyi.types.annotations import closure_of
 
+#: A node of a syntax tree that has a place in the text.
+Located = ast.expr | ast.stmt
+
 
 class Source:
     """Takes the text when the function is decorated, and parses it once, on first use."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         while hasattr(function, "__wrapped__"):
             function = function.__wrapped__
         if not hasattr(function, "__code__") or function.__name__ == "<lambda>":
@@ -90,7 +93,7 @@ class Source:
             for inner in statements_within(statement)
         )
 
-    def text(self, node: Any) -> str:
+    def text(self, node: Located) -> str:
         """How the source spells a node."""
         if node.lineno != node.end_lineno:
             return ast.unparse(node)

@@ -9,19 +9,19 @@ from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.errors import TaichiTypeError
 from liangyi._translate.translation import Translation, current_translation, translation_for
-from liangyi._values.matrix import Vector
+from liangyi._values.matrix import Operand, Vector
 from liangyi._values.struct import Struct
 from liangyi.data import Field, SNode, root
 
 _Kind = _core.NodeKind
 
 
-def is_active(node: SNode, indices: Any) -> Any:
+def is_active(node: SNode, indices: Operand | None) -> _core.Expr:
     """Whether a cell of a pointer or bitmasked node is active, whatever those above it are."""
     return _state("is_active", node, indices, _Kind.pointer, _Kind.bitmasked) != 0
 
 
-def activate(node: SNode, indices: Any) -> None:
+def activate(node: SNode, indices: Operand | None) -> None:
     """Activates a cell, and those above it. A dense node's always are."""
     emitter = translation_for("ti.activate").emitter
     kind = _kind_of("activate", node)
@@ -32,7 +32,7 @@ def activate(node: SNode, indices: Any) -> None:
         emitter.store(_state("activate", node, indices, kind), 1)
 
 
-def deactivate(node: SNode, indices: Any) -> None:
+def deactivate(node: SNode, indices: Operand | None) -> None:
     """Deactivates a cell. For a dynamic node, empties the list in its parent's cell `indices`."""
     emitter = translation_for("ti.deactivate").emitter
     kind = _kind_of("deactivate", node)
@@ -40,14 +40,14 @@ def deactivate(node: SNode, indices: Any) -> None:
         emitter.store(_state("deactivate", node, indices, kind), 0)
 
 
-def length(node: SNode, indices: Any) -> Any:
+def length(node: SNode, indices: Operand | None) -> _core.Expr:
     """The length of the list of a dynamic node in its parent's cell `indices`."""
     return translation_for("ti.length").emitter.value(
         _state("length", node, indices, _Kind.dynamic)
     )
 
 
-def append(node: SNode, indices: Any, val: Any) -> Any:
+def append(node: SNode, indices: Operand | None, val: object) -> _core.Expr:
     """Adds a cell to the list in the parent's cell `indices`, and returns the old length."""
     current = translation_for("ti.append")
     lengths = _states("append", node, _Kind.dynamic)
@@ -57,7 +57,7 @@ def append(node: SNode, indices: Any, val: Any) -> Any:
     )
 
 
-def no_activate(*nodes: Any) -> None:
+def no_activate(*nodes: object) -> None:
     """Promises that this kernel writes only to cells of these nodes that are active already."""
     current = translation_for("ti.no_activate")
     for node in nodes:
@@ -66,7 +66,7 @@ def no_activate(*nodes: Any) -> None:
             current.draft.forbid_activation(node._tree, node._node)
 
 
-def rescale_index(a: Any, b: Any, I: Any) -> Any:  # noqa: E741
+def rescale_index(a: Field | SNode, b: Field | SNode, I: Operand | None) -> Any:  # noqa: E741
     """Turns an index of the field or node `a` into that of the same place in `b`."""
     if not isinstance(a, Field | SNode) or not isinstance(b, Field | SNode):
         raise TaichiTypeError("ti.rescale_index takes two fields or SNodes, and then an index")
@@ -84,10 +84,10 @@ class DynamicList:
         self._node = node
         self._indices = indices
 
-    def append(self, val: Any) -> Any:
+    def append(self, val: object) -> _core.Expr:
         return append(self._node, self._indices, val)
 
-    def length(self) -> Any:
+    def length(self) -> _core.Expr:
         return length(self._node, self._indices)
 
     def deactivate(self) -> None:
@@ -102,7 +102,7 @@ def list_node(field: Field) -> SNode | None:
     return node if node is not None and node._kind is _Kind.dynamic else None
 
 
-def cells_of(current: Translation, node: SNode) -> Any:
+def cells_of(current: Translation, node: SNode) -> _core.KernelContainer:
     """A node as a container to loop over."""
     if node is root:
         raise TaichiTypeError("ti.root has no axes to loop over; loop over a field or a node in it")
@@ -121,7 +121,7 @@ def scalars_of(indices: Any) -> list[Any]:
     return [scalar for part in indices for scalar in scalars_of(part)]
 
 
-def _members(value: Any) -> Iterator[Any]:
+def _members(value: object) -> Iterator[Any]:
     if isinstance(value, Struct):
         for member in value:
             yield from _members(member)
@@ -132,14 +132,14 @@ def _members(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _kind_of(name: str, node: Any) -> Any:
+def _kind_of(name: str, node: object) -> _core.NodeKind:
     if not isinstance(node, SNode):
         repair = "; pass its parent()" if isinstance(node, Field) else ""
         raise TaichiTypeError(f"ti.{name} takes an SNode, not a {type(node).__name__}{repair}")
     return node._kind
 
 
-def _states(name: str, node: Any, *kinds: Any) -> Any:
+def _states(name: str, node: SNode, *kinds: _core.NodeKind) -> _core.KernelContainer:
     kind = _kind_of(name, node)
     if kind not in kinds:
         wanted = " or ".join(each.name for each in kinds)
@@ -150,6 +150,6 @@ def _states(name: str, node: Any, *kinds: Any) -> Any:
     return _core.KernelContainer(access, called, True, False)
 
 
-def _state(name: str, node: Any, indices: Any, *kinds: Any) -> Any:
+def _state(name: str, node: SNode, indices: Operand | None, *kinds: _core.NodeKind) -> _core.Expr:
     emitter = translation_for(f"ti.{name}").emitter
     return emitter.element(_states(name, node, *kinds), tuple(scalars_of(indices)))

@@ -14,10 +14,10 @@ from liangyi._core import Expr
 from liangyi._translate.changing import as_integer
 from liangyi._translate.containers import note_block_local
 from liangyi._translate.translation import current_translation, translation_for
-from liangyi._values.matrix import Vector
+from liangyi._values.matrix import Operand, Vector
 
 
-def static(x: Any, *xs: Any) -> Any:
+def static(x: Any, *xs: object) -> Any:
     """Evaluates at compile time: unrolls a `for`, decides an `if`, or makes aliases."""
     if xs:
         return [static(value) for value in (x, *xs)]
@@ -29,7 +29,7 @@ def static(x: Any, *xs: Any) -> Any:
     return x
 
 
-def static_assert(cond: Any, msg: Any = None) -> None:
+def static_assert(cond: object, msg: object = None) -> None:
     """Stops compilation unless a compile-time condition holds."""
     if isinstance(cond, Expr):
         raise TaichiTypeError("ti.static_assert needs a compile-time condition; use 'assert'")
@@ -63,7 +63,7 @@ class NdRange:
 class Grouped:
     """The indices of something, as one vector for each point."""
 
-    def __init__(self, target: Any) -> None:
+    def __init__(self, target: object) -> None:
         self.target = target
 
     def __iter__(self) -> Iterator[Vector]:
@@ -79,7 +79,7 @@ def _points(axes: list[range]) -> Iterator[tuple[int, ...]]:
     return ((*outer, k) for outer in _points(axes[:-1]) for k in axes[-1])
 
 
-def ndrange(*args: Any) -> NdRange:
+def ndrange(*args: Operand) -> NdRange:
     """A box to loop over. Each argument is an extent `n` or a pair `(begin, end)`."""
     return NdRange(args)
 
@@ -118,7 +118,7 @@ def loop_config(
         current.next_loop_threads = min(max(int(parallelize), 0), 2**31 - 1)
 
 
-def global_thread_idx() -> Any:
+def global_thread_idx() -> Expr:
     """The number of the thread. On the CPU a loop that asks runs on one thread, so it is 0."""
     current = translation_for("ti.global_thread_idx")
     if current.is_for_gpu:
@@ -126,7 +126,7 @@ def global_thread_idx() -> Any:
     return current.emitter.thread_index()
 
 
-def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
+def assume_in_range(val: object, base: Operand, low: int, high: int) -> Any:
     """Returns `val`. That it lies from `base + low` up to `base + high` is a hint for GPUs."""
     current = current_translation()
     are_known = all(isinstance(n, int | np.integer) and abs(n) < 2**30 for n in (low, high))
@@ -135,7 +135,7 @@ def assume_in_range(val: Any, base: Any, low: int, high: int) -> Any:
     return _core.assume_in_range(current.emitter, val, base, int(low), int(high))
 
 
-def block_local(*args: Any) -> None:
+def block_local(*args: object) -> None:
     """Asks a GPU to run the kernel's stencils over these fields on block-local copies."""
     current = current_translation()
     if current is not None and current.is_for_gpu:
@@ -143,7 +143,7 @@ def block_local(*args: Any) -> None:
             note_block_local(current, each)
 
 
-def cache_read_only(*args: Any) -> None:
+def cache_read_only(*args: object) -> None:
     """A hint that the next loop only reads these fields, which the compiler sees for itself."""
 
 
@@ -158,7 +158,7 @@ def _bounds(axis: Any) -> tuple[Any, Any]:
     return _bound(bounds[0]), _bound(bounds[1])
 
 
-def _bound(bound: Any) -> Any:
+def _bound(bound: object) -> Any:
     current = current_translation()
     if isinstance(bound, int | np.integer):
         return as_integer(bound)

@@ -43,11 +43,11 @@ class Step:
         "whole",
     )
 
-    def __init__(self, read: Any, operands: tuple[Any, ...], value: Any) -> None:
+    def __init__(self, read: _core.CaptureRead, operands: tuple[Any, ...], value: Any) -> None:
         self.read = read
         self.operands = operands
         self.value = value
-        self.check: Any = Check.type
+        self.check: _core.CaptureCheck = Check.type
         self.expected: Any = type(value)
         self.is_fixed = False
         """Whether the check covers more than the type."""
@@ -57,7 +57,7 @@ class Step:
         self.whole: Any = None
         """Of a container that has been read to the end: itself, or a copy with stand-ins."""
 
-    def require(self, check: Any, expected: Any) -> None:
+    def require(self, check: _core.CaptureCheck, expected: Any) -> None:
         self.check, self.expected, self.is_fixed = check, expected, True
 
     def path(self) -> tuple[Any, ...]:
@@ -72,7 +72,7 @@ class Step:
         )
 
 
-def take(read: Any, operands: Iterable[Any]) -> Any:
+def take(read: _core.CaptureRead, operands: Iterable[object]) -> Any:
     return _TAKE[read](*[each.value if type(each) is Step else each for each in operands])
 
 
@@ -86,7 +86,7 @@ def token(operand: Any) -> Any:
     return kind, repr(operand) if is_number(operand) or kind is slice else id(operand)
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     kind = type(value)
     return kind in (float, int, bool) or issubclass(kind, np.integer | np.floating | np.bool_)
 
@@ -139,7 +139,7 @@ def record_of(
     steps = [step for step in steps if step.read is not Read.argument or step in needed]
     numbers = {step: number for number, step in enumerate(steps)}
 
-    def encoded(operand: Any) -> Any:
+    def encoded(operand: object) -> Any:
         return numbers[operand] if type(operand) is Step else (operand,)
 
     def described(step: Step) -> tuple[Any, ...]:
@@ -168,7 +168,7 @@ def _storages_if_alike(kinds: list[Any], fields: Sequence[Field]) -> list[Any] |
     return storages_of(fields) if [_kind_of(field, []) for field in fields] == kinds else None
 
 
-def _kind_of(field: Any, anchors: list[Any]) -> Any:
+def _kind_of(field: Field, anchors: list[Any]) -> Any:
     """What a translation can see of a field, apart from how it lies in memory."""
     if not field._members:
         return field._storage.shape, field._element_shape, field._dtype, field._subdomain is None

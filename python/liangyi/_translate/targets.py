@@ -15,7 +15,7 @@ from liangyi._translate.variables import declare, snapshot, store
 from liangyi._values.matrix import Matrix
 
 
-def assign(frame: Frame, target: Any, value: Any) -> None:
+def assign(frame: Frame, target: ast.expr, value: object) -> None:
     """`target = value`. The first assignment to a name declares it."""
     if type(target) is ast.Name and target.id not in frame.names:
         frame.bind(target.id, declare(frame.emitter, value))
@@ -29,7 +29,7 @@ def assign(frame: Frame, target: Any, value: Any) -> None:
         store(frame.emitter, place_of(frame, target), value)
 
 
-def place_of(frame: Frame, target: Any) -> Any:
+def place_of(frame: Frame, target: ast.expr) -> Any:
     """What a target that exists already stands for."""
     place = frame.evaluate(target)
     if type(target) is ast.Name and frame.read_only.get(target.id, target) is place:
@@ -40,7 +40,7 @@ def place_of(frame: Frame, target: Any) -> Any:
     return place
 
 
-def bind_alias(frame: Frame, target: Any, value: Any) -> None:
+def bind_alias(frame: Frame, target: ast.expr, value: object) -> None:
     """Makes the names in `target` stand for `value` itself, with no copy."""
     if type(target) is ast.Name:
         frame.bind(target.id, value)
@@ -52,13 +52,15 @@ def bind_alias(frame: Frame, target: Any, value: Any) -> None:
         raise TaichiSyntaxError("only a name can stand for a compile-time value")
 
 
-def names_in(target: Any) -> Iterator[ast.Name]:
+def names_in(target: ast.expr) -> Iterator[ast.Name]:
     for node in ast.walk(target):
         if isinstance(node, ast.Name):
             yield node
 
 
-def _unpacked(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> Iterator[tuple[Any, Any]]:
+def _unpacked(
+    frame: Frame, target: ast.Tuple | ast.List, value: object
+) -> Iterator[tuple[Any, Any]]:
     value = frame.captures.use(value)
     rank = len(value.get_shape()) if isinstance(value, Expr | Matrix) else int(np.iterable(value))
     if rank == 2:

@@ -11,7 +11,7 @@ from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.errors import TaichiCompilationError
 from liangyi._translate.mutation import Births
-from liangyi._translate.source import Source
+from liangyi._translate.source import Located, Source
 from liangyi.runtime import log
 from liangyi.runtime.arch import gpu
 from liangyi.runtime.config import Config
@@ -28,7 +28,7 @@ MAX_CALL_DEPTH = 200
 
 
 class _Unrolling:
-    def __init__(self, source: Source, node: Any) -> None:
+    def __init__(self, source: Source, node: Located) -> None:
         self.source = source
         self.node = node
         self.count = 0
@@ -37,7 +37,7 @@ class _Unrolling:
 class Translation:
     """One kernel on its way to frontend IR."""
 
-    def __init__(self, draft: Any, config: Config, captures: Captures) -> None:
+    def __init__(self, draft: _core.KernelDraft, config: Config, captures: Captures) -> None:
         self.draft = draft
         self.config = config
         self.captures = captures
@@ -74,7 +74,7 @@ class Translation:
         self._expansions = 0
         self._unrollings: list[_Unrolling] = []
 
-    def warn(self, category: type[Warning], text: str, source: Source, node: Any) -> None:
+    def warn(self, category: type[Warning], text: str, source: Source, node: Located) -> None:
         self.warnings[text, source.file, node.lineno] = category
 
     def issue_warnings(self) -> None:
@@ -83,7 +83,7 @@ class Translation:
         for (text, file, line), category in self.warnings.items():
             warnings.warn_explicit(text, category, file, line)
 
-    def unroll(self, items: Iterable[Any], source: Source, node: Any) -> Iterator[Any]:
+    def unroll(self, items: Iterable[object], source: Source, node: Located) -> Iterator[Any]:
         """The items of a compile-time loop, each counted against the kernel's limits."""
         unrolling = _Unrolling(source, node)
         self._unrollings.append(unrolling)

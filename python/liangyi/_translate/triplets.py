@@ -6,6 +6,7 @@ import ast
 import zlib
 from typing import Any, NoReturn
 
+from liangyi import _core
 from liangyi._base.errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import dtype_of_scalar, i32, u32
 from liangyi._core import Binary, Expr
@@ -26,7 +27,7 @@ class KernelBuilder(KernelPack):
     places: KernelArray
     values: KernelArray
 
-    def __getitem__(self, key: Any) -> NoReturn:
+    def __getitem__(self, key: object) -> NoReturn:
         raise TaichiSyntaxError(_ONLY_USE)
 
 
@@ -60,7 +61,7 @@ def try_to_append(frame: Frame, node: ast.AugAssign) -> bool:
     return True
 
 
-def _indices(emitter: Any, key: Any) -> list[Any]:
+def _indices(emitter: _core.Emitter, key: Any) -> list[Any]:
     is_sequence = isinstance(key, tuple | list) or emitter.value(key).get_shape()
     indices = [emitter.value(index) for index in (key if is_sequence else [key])]
     if len(indices) != 2 or any(index.get_shape() for index in indices):
@@ -68,7 +69,7 @@ def _indices(emitter: Any, key: Any) -> list[Any]:
     return [_narrowed(index) for index in indices]
 
 
-def _narrowed(index: Expr) -> Any:
+def _narrowed(index: Expr) -> Expr:
     """An index as an i32, which is out of range if the index is."""
     dtype = dtype_of_scalar(index._scalar)
     if not dtype.is_integral:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
 from liangyi._core import Expr
 from liangyi._translate.containers import KernelArray, KernelPack
@@ -20,12 +21,12 @@ _NUMERIC = (Expr, int, float, Matrix, np.number, np.bool_)
 _COMPILE_TIME = (NdRange, Grouped, KernelArray, KernelPack, enum.Enum, type(None))
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: object) -> bool:
     """Whether it is, or can become, one kernel value."""
     return isinstance(value, _NUMERIC) or (isinstance(value, np.ndarray) and value.ndim == 0)
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], value: object) -> Any:
     """A copy of the structs, lists, tuples and dicts in `value`, with `function` of all else."""
     if type(value) is Expr:
         return function(value)
@@ -43,16 +44,16 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
-def leaves_of(value: Any) -> list[Any]:
+def leaves_of(value: object) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, value)
     return found
 
 
-def declare(emitter: Any, value: Any) -> Any:
+def declare(emitter: _core.Emitter, value: object) -> Any:
     """New variables that hold a copy of `value`, as in the first assignment to a name."""
 
-    def declare_leaf(leaf: Any) -> Any:
+    def declare_leaf(leaf: object) -> Any:
         is_object = (
             isinstance(leaf, _COMPILE_TIME)
             or is_value_type(leaf)
@@ -63,26 +64,26 @@ def declare(emitter: Any, value: Any) -> Any:
     return emitter.declare(value) if type(value) is Expr else map_leaves(declare_leaf, value)
 
 
-def pass_by_value(emitter: Any, value: Any) -> Any:
+def pass_by_value(emitter: _core.Emitter, value: object) -> Any:
     """As `declare`, except that whatever is not numeric, such as a field, passes as it is."""
     if type(value) is Expr:
         return emitter.declare(value)
     return map_leaves(lambda leaf: emitter.declare(leaf) if is_numeric(leaf) else leaf, value)
 
 
-def snapshot(emitter: Any, value: Any) -> Any:
+def snapshot(emitter: _core.Emitter, value: object) -> Any:
     """`value` as it is now, which later stores do not change."""
     return map_leaves(lambda leaf: emitter.value(leaf) if type(leaf) is Expr else leaf, value)
 
 
-def store(emitter: Any, target: Any, value: Any) -> None:
+def store(emitter: _core.Emitter, target: object, value: object) -> None:
     if type(target) is Expr:
         emitter.store(target, value)
     else:
         _store_parts(emitter, target, snapshot(emitter, value))
 
 
-def _store_parts(emitter: Any, target: Any, value: Any) -> None:
+def _store_parts(emitter: _core.Emitter, target: object, value: object) -> None:
     if isinstance(target, Struct):
         members = value.__entries__ if isinstance(value, Struct) else value
         if not isinstance(members, dict) or members.keys() != target.__entries__.keys():
@@ -103,7 +104,7 @@ def _store_parts(emitter: Any, target: Any, value: Any) -> None:
         raise not_assignable(target)
 
 
-def not_assignable(target: Any) -> TaichiSyntaxError:
+def not_assignable(target: object) -> TaichiSyntaxError:
     repair = "; keep a value that changes in a variable or a field" if is_numeric(target) else ""
     return TaichiSyntaxError(
         f"this is a Python {type(target).__name__}, fixed at compile time, so it cannot be "

@@ -9,27 +9,31 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.errors import (
     TaichiCompilationError,
     TaichiRuntimeError,
     TaichiSyntaxError,
     TaichiTypeError,
 )
-from liangyi._base.primitives import resolve_dtype
+from liangyi._base.primitives import PrimitiveLike, resolve_dtype
 from liangyi._base.scope import current_scope
 from liangyi._core import Expr, swizzle_indices
 from liangyi._values import factories
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _MOST_ENTRIES = 1 << 20  # As in the native front end, which checks what it makes itself.
 
 
 def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
-    def method(self: Matrix, other: Any) -> Any:
+    def method(self: Matrix, other: object) -> Any:
         if isinstance(other, Matrix):
             other = other.entries
         elif not isinstance(other, int | float | list | tuple | np.ndarray | np.generic):
@@ -47,7 +51,7 @@ def _in_either_scope(method: _Method) -> _Method:
     """Makes the method that of a kernel value when one of its arguments is a kernel value."""
 
     @functools.wraps(method)
-    def dispatch(self: Any, *args: Any, **keywords: Any) -> Any:
+    def dispatch(self: Any, *args: object, **keywords: object) -> Any:
         current = current_scope()
         if current is not None and holds_kernel_value((self, args, tuple(keywords.values()))):
             return getattr(current.emitter.value(self), method.__name__)(*args, **keywords)
@@ -63,13 +67,13 @@ class Matrix:
     __array_priority__ = 100
     entries: np.ndarray
 
-    def __new__(cls, arr: Any = None, dt: Any = None, **_: Any) -> Any:
+    def __new__(cls, arr: Any = None, dt: PrimitiveLike | None = None, **_: object) -> Any:
         current = current_scope()
         if current is not None and (isinstance(arr, Expr) or holds_kernel_value(arr)):
             return current.emitter.tensor(arr, resolve_dtype(dt).scalar if dt else None)
         return object.__new__(cls)
 
-    def __init__(self, arr: Any, dt: Any = None, **_: Any) -> None:
+    def __init__(self, arr: Any, dt: PrimitiveLike | None = None, **_: object) -> None:
         if not isinstance(arr, list | tuple | np.ndarray | Matrix):
             raise TaichiTypeError(
                 f"a vector or a matrix is made from a list or an array, not {type(arr).__name__}"
@@ -100,7 +104,7 @@ class Matrix:
     def to_numpy(self) -> np.ndarray:
         return self.entries
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.entries, dtype) if copy else np.asarray(self.entries, dtype)
 
     def __repr__(self) -> str:
@@ -115,20 +119,20 @@ class Matrix:
     def __reduce__(self) -> tuple[Any, ...]:
         return matrix_of, (self.entries.copy(),)
 
-    def _checked(self, key: Any) -> Any:
+    def _checked(self, key: object) -> Any:
         key = tuple(key) if isinstance(key, tuple | list | Matrix) else (key,)
         if len(key) != self.ndim:
             form = "a vector takes one index" if self.ndim == 1 else "a matrix takes two indices"
             raise AssertionError(f"{form}, but got {len(key)}")
         return key
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self.entries[self._checked(key)]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self.entries[self._checked(key)] = value
 
-    def _assign(self, value: Any) -> None:
+    def _assign(self, value: object) -> None:
         self[(slice(None),) * self.ndim] = value
 
     def _swizzle(self, name: str) -> list[int]:
@@ -228,20 +232,20 @@ class Matrix:
         return matrix_of(_vector(self, "normalized") / (self.norm() + eps))
 
     @_in_either_scope
-    def dot(self, other: Any) -> Any:
+    def dot(self, other: Operand) -> Any:
         left, right = _vector(self, "dot"), _vector(other, "dot")
         _require(left.shape == right.shape, "dot needs vectors of the same length")
         return np.dot(left, right)
 
     @_in_either_scope
-    def cross(self, other: Any) -> Any:
+    def cross(self, other: Operand) -> Any:
         """A scalar for vectors of two entries, and a vector for those of three."""
         a, b = _vector(self, "cross"), _vector(other, "cross")
         _require(len(a) == len(b) in (2, 3), "cross needs two vectors of length 2 or of length 3")
         return (a[0] * b[1] - a[1] * b[0]) if len(a) == 2 else matrix_of(np.cross(a, b))
 
     @_in_either_scope
-    def outer_product(self, other: Any) -> Any:
+    def outer_product(self, other: Operand) -> Any:
         return matrix_of(np.outer(_vector(self, "outer_product"), _vector(other, "outer_product")))
 
     @_in_either_scope
@@ -267,37 +271,37 @@ class Matrix:
         except np.linalg.LinAlgError:  # As in a kernel, a singular matrix gives no numbers.
             return matrix_of(np.full(entries.shape, np.nan))
 
-    def cast(self, dtype: Any) -> Any:
+    def cast(self, dtype: PrimitiveLike) -> Any:
         current = current_scope()
         if current is not None:
             return current.emitter.value(self).cast(dtype)
         return Vector(self, dtype) if self.ndim == 1 else Matrix(self, dtype)
 
     @_in_either_scope
-    def fill(self, val: Any) -> None:
+    def fill(self, val: Operand) -> None:
         self._assign(val)
 
     @staticmethod
-    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+    def zero(dt: PrimitiveLike, n: int, m: int | None = None) -> Any:
         return _filled(0, dt, _shape(n, m))
 
     @staticmethod
-    def one(dt: Any, n: int, m: int | None = None) -> Any:
+    def one(dt: PrimitiveLike, n: int, m: int | None = None) -> Any:
         return _filled(1, dt, _shape(n, m))
 
     @staticmethod
-    def identity(dt: Any, n: int) -> Any:
+    def identity(dt: PrimitiveLike, n: int) -> Any:
         return _made(np.eye(*_shape(n, n), dtype=int), dt)
 
     @staticmethod
-    def unit(n: int, i: Any, dt: Any = None) -> Any:
+    def unit(n: int, i: Any, dt: PrimitiveLike | None = None) -> Any:
         """The vector of length `n` whose entry `i` is 1."""
         (n,) = _shape(n, None)
         _require(isinstance(i, Expr) or 0 <= i < n, f"a vector of length {n} has no entry {i}")
         return _made([i == k for k in range(n)], dt or int)
 
     @staticmethod
-    def diag(dim: int, val: Any) -> Any:
+    def diag(dim: int, val: Operand) -> Any:
         dim, _ = _shape(dim, dim)
         zero = 0 if not isinstance(val, Expr) else val._zero()
         return _made([[val if i == j else zero for j in range(dim)] for i in range(dim)], None)
@@ -310,11 +314,11 @@ class Matrix:
         return _made(entries, None)
 
     @staticmethod
-    def cols(cols: Sequence[Any]) -> Any:
+    def cols(cols: Sequence[object]) -> Any:
         return Matrix.rows(cols).transpose()
 
     @classmethod
-    def field(cls, *args: Any, **options: Any) -> Any:
+    def field(cls, *args: object, **options: object) -> Any:
         """`Matrix.field(n, m, dtype, shape, order, name, offset, needs_grad, needs_dual, layout)`.
 
         `Vector.field` is the same without `m`.
@@ -323,7 +327,7 @@ class Matrix:
         return make(*args, **options)
 
     @classmethod
-    def ndarray(cls, n: int, *args: Any, **options: Any) -> Any:
+    def ndarray(cls, n: int, *args: object, **options: object) -> Any:
         """`Matrix.ndarray(n, m, dtype, shape)`, or `Vector.ndarray(n, dtype, shape)`."""
         make = factories.vector_ndarray if cls is Vector else factories.matrix_ndarray
         return make(n, *args, **options)
@@ -335,11 +339,15 @@ class Vector(Matrix):
     __slots__ = ()
 
 
+#: A number, a vector or a matrix: a kernel's, or anything of Python's that can become one.
+Operand = Expr | Matrix | float | np.generic | np.ndarray | Sequence["Operand"]
+
+
 class MatrixView(Matrix):
     """An element of a field or an ndarray, which reads and writes the container itself."""
 
     __slots__ = ("_element",)
-    _element: Any  # A `_core.Element`.
+    _element: _core.Element  # A `_core.Element`.
 
     @property
     def entries(self) -> np.ndarray:  # type: ignore[override]
@@ -353,11 +361,11 @@ class MatrixView(Matrix):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.to_list())
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         position = self._element.position(key)
         return super().__getitem__(key) if position < 0 else self._element.get(position)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Any) -> None:
         if (position := self._element.position(key)) >= 0:
             self._element.set(position, value)
             return
@@ -388,21 +396,21 @@ def matrix_of(entries: np.ndarray) -> Matrix:
     return result
 
 
-def holds_kernel_value(value: Any) -> bool:
+def holds_kernel_value(value: object) -> bool:
     """Whether it is a kernel value, or a list or tuple that has one at any depth."""
     if isinstance(value, list | tuple):
         return any(map(holds_kernel_value, value))
     return isinstance(value, Expr)
 
 
-def _made(entries: Any, dt: Any) -> Any:
+def _made(entries: Any, dt: PrimitiveLike | None) -> Any:
     current = current_scope()
     if current is not None:
         return current.emitter.tensor(entries, resolve_dtype(dt).scalar if dt else None)
     return matrix_of(Matrix(entries, dt).entries)
 
 
-def _filled(value: int, dt: Any, shape: tuple[int, ...]) -> Any:
+def _filled(value: int, dt: PrimitiveLike, shape: tuple[int, ...]) -> Any:
     current = current_scope()
     if current is not None:
         return current.emitter.assemble(resolve_dtype(dt).scalar, shape, (value,))
@@ -433,7 +441,7 @@ def _require(condition: bool, message: str) -> None:
         raise TaichiCompilationError(message)
 
 
-def _vector(value: Any, method: str) -> np.ndarray:
+def _vector(value: Operand, method: str) -> np.ndarray:
     entries = np.asarray(value)
     _require(entries.ndim == 1, f"{method} needs a vector, but got shape {entries.shape}")
     return entries

@@ -30,7 +30,7 @@ class Struct:
     __methods__: Mapping[str, Any]
     __type__: StructDefinition | None
 
-    def __init__(self, /, *args: Any, **members: Any) -> None:
+    def __init__(self, /, *args: object, **members: object) -> None:
         if len(args) == 1 and not members and isinstance(args[0], dict):
             members = dict(args[0])
         elif args:
@@ -59,7 +59,7 @@ class Struct:
             return self.__methods__[name].__get__(self, type(self))
         return self.__entries__[_member_called(self, name)]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self[_member_called(self, name)] = value
 
     def __getitem__(self, name: str) -> Any:
@@ -98,7 +98,7 @@ class Struct:
         )
 
     @property
-    def keys(self) -> Any:
+    def keys(self) -> list[str]:
         """The names of the members."""
         return list(self.__entries__)
 
@@ -132,7 +132,9 @@ class Struct:
         return result
 
     @staticmethod
-    def field(members: dict[str, Any], methods: Any = None, *args: Any, **options: Any) -> Any:
+    def field(
+        members: dict[str, Any], methods: Any = None, *args: object, **options: object
+    ) -> Any:
         """A field of structs. Then come shape, name, offset, needs_grad, needs_dual and layout."""
         return factories.struct_field(members, methods or {}, *args, **options)
 
@@ -143,13 +145,13 @@ class StructView(Struct):
     __slots__ = ()
 
     def __init__(
-        self, struct_type: StructDefinition, member_fields: Mapping[str, Any], key: Any
+        self, struct_type: StructDefinition, member_fields: Mapping[str, object], key: object
     ) -> None:
         _initialize(self, _Element(member_fields, key), struct_type.methods, struct_type)
 
 
 class _Element(MutableMapping[str, Any]):
-    def __init__(self, fields: Mapping[str, Any], key: Any) -> None:
+    def __init__(self, fields: Mapping[str, Any], key: object) -> None:
         self._fields = fields
         self._key = key
 
@@ -176,7 +178,7 @@ class _Element(MutableMapping[str, Any]):
 
 
 def struct_of(
-    entries: dict[str, Any], methods: Mapping[str, Any], struct_type: StructDefinition | None
+    entries: dict[str, Any], methods: Mapping[str, object], struct_type: StructDefinition | None
 ) -> Struct:
     """A struct that holds exactly these entries."""
     result = object.__new__(Struct)
@@ -192,7 +194,7 @@ def is_private(name: str) -> bool:
     return name.startswith("__") and not name.endswith("__")
 
 
-def check_member_names(names: Iterable[Any]) -> None:
+def check_member_names(names: Iterable[object]) -> None:
     for name in names:
         if isinstance(name, str) and is_reserved(name):
             raise TaichiSyntaxError(
@@ -214,13 +216,15 @@ def _lacks(struct: Struct, name: str) -> str:
     return f"the struct has no member '{name}'; it has {', '.join(struct.__entries__)}"
 
 
-def _initialize(struct: Struct, entries: Any, methods: Any, struct_type: Any) -> None:
+def _initialize(
+    struct: Struct, entries: Any, methods: Any, struct_type: StructDefinition | None
+) -> None:
     object.__setattr__(struct, "__entries__", entries)
     object.__setattr__(struct, "__methods__", methods)
     object.__setattr__(struct, "__type__", struct_type)
 
 
-def _member(value: Any) -> Any:
+def _member(value: object) -> Any:
     if isinstance(value, list | tuple):
         return Vector(value)
     return Struct(value) if isinstance(value, dict) else value

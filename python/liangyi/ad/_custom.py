@@ -15,16 +15,16 @@ from liangyi.ad._recording import UsageError, is_forward, recording_to
 class _Replaced:
     """A function or a method that a tape records as one call."""
 
-    def __init__(self, function: Callable[..., Any], is_constant: bool) -> None:
+    def __init__(self, function: Callable[..., object], is_constant: bool) -> None:
         functools.update_wrapper(self, function)
         self._function = function
         self._is_constant = is_constant
         self.grad: Callable[..., Any] | None = _do_nothing if is_constant else None
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else _BoundReplaced(self, instance)
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: object, **keywords: object) -> Any:
         recorder = _core.recorder()
         call = functools.partial(self._function, *args, **keywords)
         if recorder is None or (is_forward(recorder) and not self._is_constant):
@@ -49,12 +49,12 @@ class _BoundReplaced(functools.partial[Any]):
         return backward and MethodType(backward, self.args[0])
 
 
-def grad_replaced(func: Callable[..., Any]) -> Any:
+def grad_replaced(func: Callable[..., object]) -> Any:
     """Hides a function's kernels from a tape, which calls its `grad_for` function instead."""
     return _Replaced(func, is_constant=False)
 
 
-def no_grad(func: Callable[..., Any]) -> Any:
+def no_grad(func: Callable[..., object]) -> Any:
     """Makes a function or a kernel run without derivatives, in both modes."""
     return _Replaced(func, is_constant=True)
 
@@ -62,7 +62,7 @@ def no_grad(func: Callable[..., Any]) -> Any:
 def grad_for(primal: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes a function the gradient of `primal`, whose arguments it receives."""
 
-    def decorate(backward: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(backward: Callable[..., object]) -> Callable[..., Any]:
         name = getattr(primal, "__name__", repr(primal))
         if not isinstance(primal, _Replaced):
             raise UsageError(f"to have a gradient of its own, {name} needs @ti.ad.grad_replaced")
@@ -74,11 +74,11 @@ def grad_for(primal: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return decorate
 
 
-def _do_nothing(*args: Any, **keywords: Any) -> None:
+def _do_nothing(*args: object, **keywords: object) -> None:
     pass
 
 
-def _accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+def _accepted(function: Callable[..., object], keywords: dict[str, Any]) -> dict[str, Any]:
     """Taichi passes no keyword on, so gradients that were written for it may lack some."""
     if not keywords:
         return keywords

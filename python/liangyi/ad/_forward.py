@@ -60,7 +60,7 @@ class FwdMode:
         self.recover_kernels()
         self.clear_seed()
 
-    def insert(self, func: Callable[..., Any]) -> None:
+    def insert(self, func: Callable[..., object]) -> None:
         """Has nothing to do: unlike in Taichi, a kernel needs no changing for forward mode."""
 
     def recover_kernels(self) -> None:

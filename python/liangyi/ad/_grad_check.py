@@ -20,7 +20,7 @@ _TOLERANCE = 0.01
 class GradientCheck:
     """Runs a tape's calls again from the state at its start, with one input changed a little."""
 
-    def __init__(self, loss: Any, inputs: Sequence[Any]) -> None:
+    def __init__(self, loss: Any, inputs: Sequence[object]) -> None:
         self._loss = loss
         self._inputs = list(inputs)
         self._start: dict[int, tuple[Any, np.ndarray]] = {}
@@ -38,7 +38,7 @@ class GradientCheck:
         for each in [*living_fields(), self._loss, *self._inputs]:
             self.watch(each)
 
-    def watch(self, source: Any) -> None:
+    def watch(self, source: object) -> None:
         """Keeps what a field or an array holds, unless it has been seen before."""
         for leaf in source._leaves() if isinstance(source, Container) else [source]:
             if id(leaf) not in self._start:
@@ -87,7 +87,7 @@ def _gradient(source: Any) -> np.ndarray:
     return _read(source.grad if is_field else companion_of(source, "grad", "grad_check"))
 
 
-def _read(source: Any) -> np.ndarray:
+def _read(source: object) -> np.ndarray:
     if isinstance(source, Container):
         return source.to_numpy()
     return np.array(source if isinstance(source, np.ndarray) else interop.as_numpy(source))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from liangyi import _core
 
@@ -14,7 +13,7 @@ class UsageError(AssertionError, RuntimeError):
 
 
 @contextlib.contextmanager
-def recording_to(recorder: Any) -> Iterator[None]:
+def recording_to(recorder: _core.CallRecorder | None) -> Iterator[None]:
     """With None, kernels run plainly."""
     outer = _core.swap_recorder(recorder)
     try:
@@ -28,5 +27,5 @@ def require_no_recorder(what: str) -> None:
         raise UsageError(f"{what} cannot be opened inside a ti.ad.Tape or a ti.ad.FwdMode")
 
 
-def is_forward(recorder: Any) -> bool:
+def is_forward(recorder: _core.CallRecorder | None) -> bool:
     return recorder is not None and recorder.mode is _core.CallRecorderMode.forward

@@ -33,7 +33,7 @@ class Tape:
         loss: Any = None,
         clear_gradients: bool = True,
         validation: bool = False,
-        grad_check: Sequence[Any] | None = None,
+        grad_check: Sequence[object] | None = None,
     ) -> None:
         self.loss = loss
         self.clear_gradients = clear_gradients
@@ -76,7 +76,7 @@ class Tape:
         else:
             self._stop().clear()
 
-    def insert(self, func: Callable[..., Any], args: Sequence[Any]) -> None:
+    def insert(self, func: Callable[..., object], args: Sequence[object]) -> None:
         """Records a call that was made elsewhere: the reverse pass calls `func.grad(*args)`."""
         self._require_recording()
         backward = func.grad  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ from liangyi.ad._transfers import Recorder
 from liangyi.data.companions import is_tensor
 
 
-def torch_function(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def torch_function(kernel: Callable[..., object]) -> Callable[..., Any]:
     """Makes a kernel differentiable by `torch.autograd`.
 
     The function takes the kernel's arguments, and works on its tensors in place. It returns the
@@ -35,7 +35,7 @@ def torch_function(kernel: Callable[..., Any]) -> Callable[..., Any]:
 class _Launch:
     """What a backward pass must know of a call. It holds no tensor that is part of the graph."""
 
-    def __init__(self, run: Callable[[], Any], tensors: tuple[Any, ...]) -> None:
+    def __init__(self, run: Callable[[], object], tensors: tuple[Any, ...]) -> None:
         recorder = Recorder(_core.CallRecorderMode.tape, None)
         with recording_to(recorder):
             run()
@@ -91,7 +91,7 @@ class _Launch:
 def _function_class() -> Any:
     import torch
 
-    def forward(context: Any, run: Callable[[], Any], *tensors: Any) -> tuple[Any, ...]:
+    def forward(context: Any, run: Callable[[], object], *tensors: Any) -> tuple[Any, ...]:
         context.launch = launch = _Launch(run, tensors)
         written = tuple(tensors[number] for number in launch.written)
         context.mark_dirty(*written)

@@ -11,12 +11,15 @@ import numpy as np
 from liangyi import _core
 from liangyi.ad._recording import is_forward, recording_to
 from liangyi.data.companions import dual_of, has_companion
+from liangyi.data.container import Container
 
 
 class Recorder(_core.CallRecorder):
     """Records writes from Python too, which containers report to it."""
 
-    def record_write(self, target: Any, source: Any, cells: Any) -> None:
+    def record_write(
+        self, target: Container, source: Container | np.ndarray, cells: _core.Cells
+    ) -> None:
         """Notes that a container has been given the values of an array or another container."""
         with recording_to(None):
             if not is_forward(self):
@@ -28,7 +31,7 @@ class Recorder(_core.CallRecorder):
                     dual_of(target).fill(0)
 
 
-def _redo(target: Any, source: Any, cells: Any) -> Callable[[], None]:
+def _redo(target: Any, source: Any, cells: _core.Cells) -> Callable[[], None]:
     if not isinstance(source, np.ndarray):
         return functools.partial(target.copy_from, source)
     # A fill's values are one element, broadcast.

@@ -47,7 +47,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def ask(self, request: str, **arguments: Any) -> Any:
+    def ask(self, request: str, **arguments: object) -> Any:
         """Calls the method `request` of the worker's `Session`."""
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies

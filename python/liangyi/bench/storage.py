@@ -32,5 +32,5 @@ def write_text(path: Path, text: str) -> None:
         raise BenchError(f"cannot write {path}: {error.strerror}") from None
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=4) + "\n")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import liangyi as ti
+from liangyi import _core
 from liangyi._base import files
 from liangyi.cli.script import CommandError
 from liangyi.runtime import inspection, state
@@ -46,7 +47,7 @@ def main(options: argparse.Namespace) -> None:
 
     lanes: dict[str, list[int]] = {}
 
-    def note_lanes(kernel: str, loops: list[Any]) -> None:
+    def note_lanes(kernel: str, loops: list[_core.LoopReport]) -> None:
         lanes[kernel] = [loop.lanes for loop in loops]
 
     inspection.watch_all_programs(inspection.Watcher([], show_loops=note_lanes))

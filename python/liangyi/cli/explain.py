@@ -41,18 +41,18 @@ def main(options: argparse.Namespace) -> None:
     watch.run(Watcher([], show_loops=watch.showing(describe_kernel)))
 
 
-def describe_kernel(kernel: str, loops: list[Any]) -> str:
+def describe_kernel(kernel: str, loops: list[_core.LoopReport]) -> str:
     """The report on one kernel, given its `_core.LoopReport`s. A built-in one gets none."""
     if loops and not any(loop.where.line for loop in loops):
         return ""
     return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in describe_loops(loops)) + "\n"
 
 
-def describe_loops(loops: list[Any]) -> list[str]:
+def describe_loops(loops: list[_core.LoopReport]) -> list[str]:
     return [line for loop in loops for line in _describe_loop(loop)] or ["no parallel loop"]
 
 
-def _describe_loop(loop: Any) -> Iterator[str]:
+def _describe_loop(loop: _core.LoopReport) -> Iterator[str]:
     yield f"{_place(loop.where)}: {linecache.getline(loop.where.file, loop.where.line).strip()}"
 
     is_grid = isinstance(loop, _core.GridLoopReport)
@@ -66,7 +66,7 @@ def _describe_loop(loop: Any) -> Iterator[str]:
     )
 
 
-def _describe_lanes(loop: Any) -> Iterator[str]:
+def _describe_lanes(loop: _core.LoopReport) -> Iterator[str]:
     width = f"{loop.lanes} lanes" if loop.lanes > 1 else "scalar"
     if loop.lanes > 1 and loop.lane_loop.line and _place(loop.lane_loop) != _place(loop.where):
         width += f", along the inner loop at {_place(loop.lane_loop)}"
@@ -87,5 +87,5 @@ def _describe_grid(loop: Any) -> Iterator[str]:
     yield from dict.fromkeys(loop.reason.splitlines())
 
 
-def _place(where: Any) -> str:
+def _place(where: _core.ReportedLine) -> str:
     return f"{os.path.basename(where.file)}:{where.line}"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from liangyi import _core
 from liangyi.cli import explain, run, script
 from liangyi.cli.probe import require_writable, save
 from liangyi.cli.script import CommandError
@@ -46,7 +47,7 @@ def main(options: argparse.Namespace) -> None:
     recorder = Recorder()
     watch = script.Watch(options)
 
-    def keep_findings(label: str, loops: list[Any]) -> None:
+    def keep_findings(label: str, loops: list[_core.LoopReport]) -> None:
         watch.note(name_in(label))
         recorder.note_findings(label, "\n".join(explain.describe_loops(loops)))
 

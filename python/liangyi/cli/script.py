@@ -62,7 +62,7 @@ class Watch:
     def showing(self, describe: Callable[..., str]) -> Callable[..., None]:
         """A hook that prints `describe(kernel, ...)` for the kernels that were asked for."""
 
-        def show(kernel: str, *details: Any) -> None:
+        def show(kernel: str, *details: object) -> None:
             self.note(kernel)
             if self._options.kernel in (None, kernel):
                 self._output.write(describe(kernel, *details))

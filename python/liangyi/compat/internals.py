@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from liangyi._base import programs
-from liangyi._base.primitives import resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, resolve_dtype
 from liangyi.runtime import arch, inspection, state
 from liangyi.runtime.config import Config
 
@@ -20,11 +20,11 @@ class Runtime:
         return None if programs.active() is None else self
 
     @property
-    def default_fp(self) -> Any:
+    def default_fp(self) -> DataType:
         return state.config().default_fp
 
     @property
-    def default_ip(self) -> Any:
+    def default_ip(self) -> DataType:
         return state.config().default_ip
 
     def config(self) -> Config:
@@ -65,11 +65,11 @@ def _is_usable(package: str, switch: str) -> bool:
     return os.environ.get(switch) != "0" and importlib.util.find_spec(package) is not None
 
 
-def to_numpy_type(dtype: Any) -> type:
+def to_numpy_type(dtype: PrimitiveLike) -> type:
     return resolve_dtype(dtype).numpy.type
 
 
-def to_pytorch_type(dtype: Any) -> Any:
+def to_pytorch_type(dtype: PrimitiveLike) -> Any:
     import torch
 
     return getattr(torch, resolve_dtype(dtype).numpy.name)

@@ -32,7 +32,7 @@ class Missing:
     def __getattr__(self, attribute: str) -> Missing:
         return _member(self, attribute)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise NotImplementedError(f"{self._name} cannot be used: {self._reason}")
 
     __mro_entries__ = __getitem__ = __iter__ = __call__

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import warnings
 from types import ModuleType
-from typing import Any
 
 from liangyi._translate.static import loop_config
 
@@ -19,7 +18,7 @@ _RENAMED = {
 }
 
 
-def look_up(package: ModuleType, name: str) -> Any:
+def look_up(package: ModuleType, name: str) -> object:
     """What `ti.<name>` once was. Meant to be called by the package's `__getattr__`."""
     if name in _RENAMED:
         _warn(name, _RENAMED[name])

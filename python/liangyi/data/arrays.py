@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 import math
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError, TaichiTypeError
-from liangyi._base.primitives import DataType, resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, resolve_dtype
 from liangyi._values.matrix import matrix_element
 from liangyi.data.container import (
     Container,
@@ -23,11 +23,14 @@ from liangyi.data.container import (
 )
 from liangyi.data.declare import Layout, element_shape_of
 from liangyi.data.pickling import element_type_of, reduce_part
-from liangyi.data.snode import integers
+from liangyi.data.snode import Integers, integers
 from liangyi.runtime.pickling import Reduction, SenderOptions
-from liangyi.types.compound import MatrixType, StructType, VectorType, scalars_of
+from liangyi.types.compound import MatrixType, StructType, ValueType, VectorType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
 from liangyi.types.quant import QuantType
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Ndarray(Container):
     grad: Ndarray | None = None
     layout = Layout.AOS
 
-    def __init__(self, dtype: Any, shape: Any) -> None:
+    def __init__(self, dtype: Any, shape: Integers) -> None:
         program = programs.current()
         try:
             extents = integers(shape, "a shape")
@@ -75,7 +78,7 @@ class Ndarray(Container):
             raise ShapeError(f"copy_from takes an ndarray, not {type(other).__name__}")
         self._copy_from(other)
 
-    def __deepcopy__(self, memo: Any = None) -> Ndarray:
+    def __deepcopy__(self, memo: object = None) -> Ndarray:
         result = ndarray(self._value_type, self.shape)
         result.copy_from(self)
         return result
@@ -90,11 +93,13 @@ class Ndarray(Container):
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self._value_type}, shape {self.shape}>"
 
-    def _place(self, element: Any, tree: Any, node: int) -> None:
+    def _place(self, element: Any, tree: _core.FieldTree, node: int) -> None:
         self._place_scalars(resolve_dtype(element), (), tree, node)
         self._value_type = self._dtype
 
-    def _place_scalars(self, dtype: DataType, shape: tuple[int, ...], tree: Any, node: int) -> None:
+    def _place_scalars(
+        self, dtype: DataType, shape: tuple[int, ...], tree: _core.FieldTree, node: int
+    ) -> None:
         if isinstance(dtype, QuantType):
             raise TaichiTypeError(f"only a field can hold the quantised type {dtype}")
         scalars = [dtype.scalar] * math.prod(shape)
@@ -107,14 +112,14 @@ class Ndarray(Container):
 class ScalarNdarray(Ndarray):
     """An ndarray of numbers."""
 
-    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+    def __init__(self, dtype: Any, arr_shape: Integers) -> None:
         super().__init__(dtype, arr_shape)
 
 
 class _CompoundNdarray(Ndarray):
     __getitem__ = matrix_element
 
-    def _place(self, element: Any, tree: Any, node: int) -> None:
+    def _place(self, element: Any, tree: _core.FieldTree, node: int) -> None:
         shape = element_shape_of(element.shape)
         self._place_scalars(resolve_dtype(element.dtype), shape, tree, node)
         self._value_type = element
@@ -124,7 +129,7 @@ class _CompoundNdarray(Ndarray):
 class VectorNdarray(_CompoundNdarray):
     """An ndarray of vectors."""
 
-    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+    def __init__(self, n: int, dtype: Any, shape: Integers) -> None:
         super().__init__(VectorType(n, dtype), shape)
 
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
@@ -134,7 +139,7 @@ class VectorNdarray(_CompoundNdarray):
 class MatrixNdarray(_CompoundNdarray):
     """An ndarray of matrices."""
 
-    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+    def __init__(self, n: int, m: int, dtype: Any, shape: Integers) -> None:
         super().__init__(MatrixType(n, m, 2, dtype), shape)
 
 
@@ -153,7 +158,7 @@ class StructNdarray(Ndarray):
             raise ValueError(f"converting to {dtype} needs a copy")
         return self._first._view(self.shape, self._structured)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is None:
             copy = dtype is not None or self._first._storage.is_on_device
         return self.to_numpy(dtype, copy=copy)
@@ -161,7 +166,7 @@ class StructNdarray(Ndarray):
     def _as_argument(self, name: str) -> np.ndarray:
         return self._first._host_memory(self.shape, self._structured)
 
-    def _place(self, element: Any, tree: Any, node: int) -> None:
+    def _place(self, element: Any, tree: _core.FieldTree, node: int) -> None:
         if not element.members:
             raise ValueError("an ndarray of structs needs at least one member")
         _core.Container.__init__(self, None, True)
@@ -173,7 +178,7 @@ class StructNdarray(Ndarray):
         self._structured = numpy_dtype_of(element)
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+def ndarray(dtype: Any, shape: Integers, needs_grad: bool = False) -> Any:
     """An ndarray of zeros, whose `dtype` is a primitive, vector, matrix or struct type."""
     if needs_grad and not all(scalar.is_real for scalar in scalars_of(dtype)):
         raise TaichiRuntimeError("needs_grad is only for real numbers")
@@ -185,17 +190,19 @@ def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
     return result
 
 
-def vector_ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+def vector_ndarray(n: int, dtype: PrimitiveLike, shape: Integers, needs_grad: bool = False) -> Any:
     """`ti.Vector.ndarray`."""
     return ndarray(VectorType(n, dtype), shape, needs_grad)
 
 
-def matrix_ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+def matrix_ndarray(
+    n: int, m: int, dtype: PrimitiveLike, shape: Integers, needs_grad: bool = False
+) -> Any:
     """`ti.Matrix.ndarray`."""
     return ndarray(MatrixType(n, m, 2, dtype), shape, needs_grad)
 
 
-def _blank(element: Any) -> Ndarray:
+def _blank(element: ValueType) -> Ndarray:
     """An ndarray of the class that holds such elements, which is yet to be placed."""
     kind: type[Ndarray] = ScalarNdarray
     if isinstance(element, StructType):

@@ -11,7 +11,9 @@ from liangyi import _core
 _NOTHING = contextlib.nullcontext()
 
 
-def claim(reads: Iterable[Any] = (), writes: Iterable[Any] = ()) -> Any:
+def claim(
+    reads: Iterable[Any] = (), writes: Iterable[Any] = ()
+) -> contextlib.AbstractContextManager[None]:
     """A context in which no other thread writes to these leaves, or reads those in `writes`."""
     uses = [(leaf, False) for leaf in reads] + [(leaf, True) for leaf in writes]
     if len(uses) == 1:  # Its own copy is one step.

@@ -16,7 +16,7 @@ from liangyi.data.fields import Field
 array_duals: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -44,7 +44,7 @@ def has_companion(source: Any, kind: str) -> bool:
 
 
 @native_hook
-def companion_of(source: Any, kind: str, name: str) -> Any:
+def companion_of(source: object, kind: str, name: str) -> Any:
     return interop.gradient_of(source, name) if kind == "grad" else dual_of(source)
 
 

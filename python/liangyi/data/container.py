@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from liangyi._values.struct import Struct, StructView
 from liangyi.data import cuda_copies, cuda_memory, interop
 from liangyi.data.claims import claim
 from liangyi.data.fitting import require_fit
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+_Self = TypeVar("_Self", bound="Container")
 
 _DECLARING_MODULES = ("liangyi.data.", "liangyi._values.", "liangyi.types.", "liangyi._translate.")
 
@@ -54,14 +59,14 @@ class Container(_core.Container):
         """The type of a scalar, or of an element's first one."""
         return self._first._dtype
 
-    def fill(self, val: Any) -> None:
+    def fill(self, val: ArrayLike) -> None:
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
         require_python_scope("fill")
         writes = [(leaf, leaf._repeated(val)) for leaf in self._leaves()]
         _write_all(writes, _core.Cells.active)
         _record(writes, _core.Cells.active)
 
-    def from_numpy(self, arr: Any) -> None:
+    def from_numpy(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Copies an array in, converting its scalars. Structs take a dict of arrays.
 
         Of a sparse field, this activates the cells that are given anything but zero.
@@ -73,15 +78,21 @@ class Container(_core.Container):
         _write_all(writes, _core.Cells.any)
         _record(writes, _core.Cells.any)
 
-    def from_torch(self, arr: Any) -> None:
+    def from_torch(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Copies a PyTorch tensor in, as `from_numpy` does."""
         self.from_numpy(arr)
 
-    def from_paddle(self, arr: Any) -> None:
+    def from_paddle(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Copies a Paddle tensor in, as `from_numpy` does."""
         self.from_numpy(arr)
 
-    def to_numpy(self, dtype: Any = None, *, keep_dims: bool = False, copy: bool = True) -> Any:
+    def to_numpy(
+        self,
+        dtype: DTypeLike | DataType | None = None,
+        *,
+        keep_dims: bool = False,
+        copy: bool = True,
+    ) -> Any:
         """A copy in logical index order, or with `copy=False` a view. Structs give a dict."""
         return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
 
@@ -98,7 +109,9 @@ class Container(_core.Container):
 
         return self._each(convert)
 
-    def to_paddle(self, place: Any = None, keep_dims: bool = False, *, device: Any = None) -> Any:
+    def to_paddle(
+        self, place: object = None, keep_dims: bool = False, *, device: Any = None
+    ) -> Any:
         """As `to_numpy`, but Paddle tensors. `device` is another name for `place`."""
         place = device if place is None else place
         return self._each(
@@ -107,7 +120,7 @@ class Container(_core.Container):
             )
         )
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         require_python_scope("exporting an array")
         if self._members:
             raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
@@ -174,18 +187,18 @@ class Container(_core.Container):
             part._part_of = weakref.ref(self), way
         return part
 
-    def _leaves(self) -> Iterator[Container]:
+    def _leaves(self: _Self) -> Iterator[_Self]:
         if not self._members:
             yield self
         for member in self._members.values():
-            yield from member._leaves()
+            yield from cast(_Self, member)._leaves()
 
-    def _each(self, convert: Callable[[Container], Any]) -> Any:
+    def _each(self: _Self, convert: Callable[[_Self], object]) -> Any:
         require_python_scope("exporting an array")
         if not self._members:
             return convert(self)
         with claim(reads=self._leaves()):
-            return {name: member._each(convert) for name, member in self._members.items()}
+            return {name: cast(_Self, each)._each(convert) for name, each in self._members.items()}
 
     def _full_shape(self) -> tuple[int, ...]:
         self._storage.require_memory()
@@ -232,7 +245,7 @@ class Container(_core.Container):
         owner, address, strides = self._export()
         return np.asarray(_Memory(owner, address, shape, strides[: len(shape)], dtype)).view(dtype)
 
-    def _repeated(self, value: Any) -> np.ndarray:
+    def _repeated(self, value: ArrayLike) -> np.ndarray:
         array = interop.as_numpy(value)
         if array.shape != () and _without_ones(array.shape) != _without_ones(self._element_shape):
             raise ShapeError(
@@ -274,7 +287,7 @@ class Container(_core.Container):
             )
         return array.reshape(shape)
 
-    def _write_cells(self, array: np.ndarray, cells: Any) -> None:
+    def _write_cells(self, array: np.ndarray, cells: _core.Cells) -> None:
         """`cells` says which to write, should the field be sparse."""
         if self._storage.is_plain:
             self._storage.write(array)
@@ -322,7 +335,12 @@ class _Memory:
     """Describes native memory to NumPy, whose array then keeps the owner alive."""
 
     def __init__(
-        self, owner: Any, address: int, shape: Any, strides: Any, dtype: np.dtype[Any]
+        self,
+        owner: object,
+        address: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        dtype: np.dtype[Any],
     ) -> None:
         self.owner = owner
         self.__array_interface__ = {
@@ -334,13 +352,13 @@ class _Memory:
         }
 
 
-def struct_element(container: Container, key: Any) -> StructView:
+def struct_element(container: Container, key: object) -> StructView:
     """`container[key]`, as a live view of a struct."""
     container._first._element(key)  # Checks the key.
     return StructView(container._value_type, container._members, key)
 
 
-def assign_struct(container: Container, key: Any, value: Any) -> None:
+def assign_struct(container: Container, key: object, value: object) -> None:
     """`container[key] = value`, which changes nothing unless every member fits."""
     # A view may be of this very element, so all is read before anything is written.
     values = list(
@@ -361,7 +379,7 @@ def describe_caller(kind: str) -> str:
     return f"the {kind} made at {frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def _member_values(container: Container, value: Any) -> Iterator[tuple[Container, Any]]:
+def _member_values(container: Container, value: object) -> Iterator[tuple[Container, Any]]:
     if not container._members:
         yield container, value
         return
@@ -371,7 +389,7 @@ def _member_values(container: Container, value: Any) -> Iterator[tuple[Container
         yield from _member_values(member, value[name])
 
 
-def _write_all(writes: list[tuple[Container, np.ndarray]], cells: Any) -> None:
+def _write_all(writes: list[tuple[Container, np.ndarray]], cells: _core.Cells) -> None:
     # One member's source may be a view of another member, which is written first.
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
@@ -381,7 +399,7 @@ def _write_all(writes: list[tuple[Container, np.ndarray]], cells: Any) -> None:
             leaf._write_cells(array, cells)
 
 
-def _record(writes: Iterable[tuple[Container, Container | np.ndarray]], cells: Any) -> None:
+def _record(writes: Iterable[tuple[Container, Container | np.ndarray]], cells: _core.Cells) -> None:
     if (recorder := cast("_WriteRecorder | None", _core.recorder())) is not None:
         for target, source in writes:
             recorder.record_write(target, source, cells)

@@ -14,7 +14,7 @@ _TYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 1
 }
 
 
-def load(container: Any, source: Any) -> bool:
+def load(container: object, source: object) -> bool:
     """Returns false if the copy must go through the host, which also finds faults."""
     if cuda_device() is None or (writes := _device_writes(container, source)) is None:
         return False

@@ -24,7 +24,7 @@ def cuda_device() -> int | None:
     return device.ordinal if device and device.backend == _core.Backend.cuda else None
 
 
-def is_foreign(stream: Any) -> bool:
+def is_foreign(stream: object) -> bool:
     """Whether a stream, as DLPack numbers it, must be put in order with ours."""
     if stream is None:
         return False
@@ -61,7 +61,7 @@ def hand_to(stream: int) -> None:
 
 
 class _AsIfOnHost:
-    def __init__(self, interface: dict[str, Any], owner: Any) -> None:
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
         self.owner = owner
         self.__array_interface__ = {
             "version": 3,
@@ -69,7 +69,7 @@ class _AsIfOnHost:
         }
 
 
-def capsule_of(interface: dict[str, Any], owner: Any, device: int, versioned: bool) -> Any:
+def capsule_of(interface: dict[str, Any], owner: object, device: int, versioned: bool) -> Any:
     """A DLPack capsule for a CUDA array interface. It keeps `owner` alive."""
     options: dict[str, Any] = {}
     if versioned and np.lib.NumpyVersion(np.__version__) >= "2.1.0":

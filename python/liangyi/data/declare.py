@@ -5,18 +5,18 @@ from __future__ import annotations
 import enum
 import math
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
-from liangyi._base.primitives import DataType, is_primitive, resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, is_primitive, resolve_dtype
 from liangyi._values.matrix import within_limit
 from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
-from liangyi.data.snode import integers
-from liangyi.types.compound import MatrixType, StructType
+from liangyi.data.snode import Integers, integers
+from liangyi.types.compound import MatrixType, StructType, ValueType
 from liangyi.types.quant import QuantType
 
 
@@ -33,11 +33,11 @@ ALL_FIELDS: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def field(
-    dtype: Any,
-    shape: Any = None,
+    dtype: ValueType,
+    shape: Integers | None = None,
     order: str | None = None,
     name: str = "",
-    offset: Any = None,
+    offset: Integers | None = None,
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
@@ -59,11 +59,11 @@ def field(
 
 def vector_field(
     n: int,
-    dtype: Any,
-    shape: Any = None,
+    dtype: PrimitiveLike | Sequence[object],
+    shape: Integers | None = None,
     order: str | None = None,
     name: str = "",
-    offset: Any = None,
+    offset: Integers | None = None,
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
@@ -76,11 +76,11 @@ def vector_field(
 def matrix_field(
     n: int,
     m: int,
-    dtype: Any,
-    shape: Any = None,
+    dtype: PrimitiveLike | Sequence[object],
+    shape: Integers | None = None,
     order: str | None = None,
     name: str = "",
-    offset: Any = None,
+    offset: Integers | None = None,
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
@@ -92,11 +92,11 @@ def matrix_field(
 
 
 def struct_field(
-    members: Mapping[str, Any],
-    methods: Mapping[str, Any],
-    shape: Any = None,
+    members: Mapping[str, object],
+    methods: Mapping[str, object],
+    shape: Integers | None = None,
     name: str = "",
-    offset: Any = None,
+    offset: Integers | None = None,
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
@@ -134,7 +134,9 @@ def _of_type(element: Any, name: str) -> Field:
     return ScalarField(_new_storage([dtype], (), name), dtype)
 
 
-def _of_matrices(sizes: tuple[Any, ...], dtype: Any, name: str) -> MatrixField:
+def _of_matrices(
+    sizes: tuple[Any, ...], dtype: PrimitiveLike | Sequence[object], name: str
+) -> MatrixField:
     shape = element_shape_of(sizes)
     count = math.prod(shape)
     given = list(_flattened(dtype)) if isinstance(dtype, list | tuple) else [dtype] * count
@@ -149,7 +151,7 @@ def _flattened(items: Any) -> Iterator[Any]:
         yield from _flattened(item) if isinstance(item, list | tuple) else [item]
 
 
-def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> Any:
+def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> _core.Storage:
     scalars = [dtype.scalar for dtype in dtypes]
     storage = programs.current().new_field(name, scalars, shape, describe_caller("field"))
     for component, dtype in enumerate(dtypes):
@@ -162,9 +164,9 @@ def _new_storage(dtypes: list[DataType], shape: tuple[int, ...], name: str) -> A
 
 def placed(
     made: Field,
-    shape: Any,
+    shape: Integers | None,
     order: str | None,
-    offset: Any,
+    offset: Integers | None,
     needs_grad: bool,
     needs_dual: bool,
     layout: Layout,

@@ -79,7 +79,8 @@ def _order(strides: list[int]) -> str | None:
 
 def _layout(source: Field) -> Layout:
     parts = _components(source) if isinstance(source, MatrixField) else source._leaves()
-    cells = {(s.tree.serial, s.tree.parent(s.node)) for s in (part._storage for part in parts)}
+    storages = [part._storage for part in parts]
+    cells = {(s.tree.serial, s.tree.parent(s.node)) for s in storages if s.tree is not None}
     return Layout.SOA if len(cells) > 1 else Layout.AOS
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from operator import methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeTypeError
 from liangyi._base.primitives import DataType
 from liangyi._base.scope import kernel_scope
@@ -17,9 +18,14 @@ from liangyi.data.container import Container, assign_struct, struct_element
 from liangyi.data.snode import SNode, node_of
 from liangyi.types.compound import StructType
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
 
 class Field(Container):
     """An array of fixed shape that kernels reach by name, laid out by an SNode tree."""
+
+    _members: Mapping[str, Field]
 
     @property
     def snode(self) -> SNode:
@@ -51,7 +57,7 @@ class Field(Container):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
         self._copy_from(other)
 
-    def append(self, val: Any) -> Any:
+    def append(self, val: object) -> Any:
         """In a kernel: adds to a field that is one dynamic list, and returns its old length."""
         kernel_scope("append")
 
@@ -100,7 +106,7 @@ class Field(Container):
 class ScalarField(Field):
     """A field of numbers."""
 
-    def __init__(self, storage: Any, dtype: DataType) -> None:
+    def __init__(self, storage: _core.Storage, dtype: DataType) -> None:
         super().__init__(storage, False)
         self._dtype = dtype
 
@@ -115,7 +121,9 @@ class ScalarField(Field):
 class MatrixField(Field):
     """A field of vectors or matrices."""
 
-    def __init__(self, storage: Any, dtypes: Sequence[DataType], shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, storage: _core.Storage, dtypes: Sequence[DataType], shape: tuple[int, ...]
+    ) -> None:
         super().__init__(storage, False)
         self._dtypes = dtypes
         self._dtype = dtypes[0]
@@ -137,7 +145,11 @@ class MatrixField(Field):
         return self._components[k]
 
     def to_numpy(  # type: ignore[override]
-        self, keep_dims: bool = False, dtype: Any = None, *, copy: bool = True
+        self,
+        keep_dims: bool = False,
+        dtype: DTypeLike | DataType | None = None,
+        *,
+        copy: bool = True,
     ) -> np.ndarray:
         """An array of `shape + (n, m)`, where an `m` of 1 is dropped unless `keep_dims`."""
         return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
@@ -155,8 +167,6 @@ class MatrixField(Field):
 
 class StructField(Field):
     """A field of structs. Each member is a field too, and an attribute of this one."""
-
-    _members: Mapping[str, Field]
 
     def __init__(
         self, members: Mapping[str, Field], struct_type: StructType, name: str = ""
@@ -185,15 +195,15 @@ class StructField(Field):
     def get_member_field(self, key: str) -> Field:
         return self._members[key]
 
-    def from_numpy(self, array_dict: Any) -> None:
+    def from_numpy(self, array_dict: ArrayLike | Mapping[str, object]) -> None:
         """Copies in a dict of arrays by member, or a structured array."""
         super().from_numpy(array_dict)
 
-    def from_torch(self, array_dict: Any) -> None:
+    def from_torch(self, array_dict: ArrayLike | Mapping[str, object]) -> None:
         """Copies in a dict of PyTorch tensors by member."""
         super().from_numpy(array_dict)
 
-    def from_paddle(self, array_dict: Any) -> None:
+    def from_paddle(self, array_dict: ArrayLike | Mapping[str, object]) -> None:
         """Copies in a dict of Paddle tensors by member."""
         super().from_numpy(array_dict)
 

@@ -23,7 +23,7 @@ _Exporter = Callable[[Any, str, Staged], Any]
 
 
 @native_hook
-def export_array(source: Any, name: str, staged: Staged) -> Any:
+def export_array(source: object, name: str, staged: Staged) -> Any:
     """The memory of a kernel's argument, in place, as a NumPy array or a DLPack capsule."""
     try:
         kind: Any = type(source)
@@ -202,7 +202,7 @@ def _export_dlpack(source: Any, name: str, staged: Staged) -> Any:
         return source.__dlpack__(**order)
 
 
-def _export_cuda_array(source: Any, interface: dict[str, Any], name: str, staged: Staged) -> Any:
+def _export_cuda_array(source: object, interface: dict[str, Any], name: str, staged: Staged) -> Any:
     if (device := cuda_device()) is None:
         raise ValueError(f"the array for '{name}' is in a CUDA device's memory; use arch=ti.cuda")
     if interface.get("mask") is not None:

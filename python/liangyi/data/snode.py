@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, SupportsIndex
 
 from liangyi import _core
 from liangyi._base import programs
@@ -31,6 +31,10 @@ ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
 ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
+#: A shape, an offset or an index: one integer, or one for each axis.
+Integers = SupportsIndex | Iterable[SupportsIndex]
+
+
 def integers(value: Any, what: str) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
     try:
@@ -50,20 +54,43 @@ class _Branch:
     _tree: Any
     _node: int
 
-    def dense(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+    def dense(
+        self,
+        axes: Sequence[Axis] | None = None,
+        dimensions: Integers | None = None,
+        *,
+        indices: Sequence[Axis] | None = None,
+    ) -> SNode:
         """A child whose cells all exist, with a size for each axis or one size for all."""
         return self._branch("dense", indices if axes is None else axes, dimensions)
 
-    def pointer(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+    def pointer(
+        self,
+        axes: Sequence[Axis] | None = None,
+        dimensions: Integers | None = None,
+        *,
+        indices: Sequence[Axis] | None = None,
+    ) -> SNode:
         """A child whose cells get memory one by one, when they are first written."""
         return self._branch("pointer", indices if axes is None else axes, dimensions)
 
-    def bitmasked(self, axes: Any = None, dimensions: Any = None, *, indices: Any = None) -> SNode:
+    def bitmasked(
+        self,
+        axes: Sequence[Axis] | None = None,
+        dimensions: Integers | None = None,
+        *,
+        indices: Sequence[Axis] | None = None,
+    ) -> SNode:
         """A child whose cells all have memory, but of which loops visit only the active ones."""
         return self._branch("bitmasked", indices if axes is None else axes, dimensions)
 
     def dynamic(
-        self, axis: Any = None, dimension: Any = None, chunk_size: Any = None, *, index: Any = None
+        self,
+        axis: Sequence[Axis] | None = None,
+        dimension: Integers | None = None,
+        chunk_size: Integers | None = None,
+        *,
+        index: Sequence[Axis] | None = None,
     ) -> SNode:
         """A list of up to `dimension` cells. `chunk_size` is a hint of how many to add at once."""
         (chunk,) = integers(dimension if chunk_size is None else chunk_size, "a size")
@@ -71,11 +98,11 @@ class _Branch:
 
     def quant_array(
         self,
-        axes: Any = None,
-        dimensions: Any = None,
+        axes: Sequence[Axis] | None = None,
+        dimensions: Integers | None = None,
         max_num_bits: int = 32,
         *,
-        indices: Any = None,
+        indices: Sequence[Axis] | None = None,
     ) -> SNode:
         """A child whose cells, of one quantised number each, share a word of `max_num_bits`."""
         return self._branch("packed", indices if axes is None else axes, dimensions, max_num_bits)
@@ -93,14 +120,16 @@ class _Branch:
         require_python_scope("deactivate_all")
         _core.deactivate_all(programs.current(), self._tree, self._node)
 
-    def _branch(self, kind: str, axes: Any, dimensions: Any, detail: int = 0) -> SNode:
+    def _branch(
+        self, kind: str, axes: Sequence[Axis] | None, dimensions: Integers | None, detail: int = 0
+    ) -> SNode:
         if not isinstance(axes, Sequence) or not all(isinstance(axis, Axis) for axis in axes):
             raise TypeError(f"a node takes axes such as ti.i or ti.ij first, not {axes!r}")
         tree, numbers = self._tree, [axis.number for axis in axes]
         sizes = integers(dimensions, "a size")
         return SNode(tree, tree.branch(_core.NodeKind[kind], self._node, numbers, sizes, detail))
 
-    def _place(self, fields: Sequence[Any], offset: Any) -> None:
+    def _place(self, fields: Sequence[object], offset: Integers | None) -> None:
         first = () if offset is None else integers(offset, "an offset")
         tree = self._tree
         for storage in list(_storages(fields)):
@@ -117,7 +146,7 @@ class SNode(_Branch):
 
     _field: Any = None  # Of a leaf, for ti.get_addr.
 
-    def __init__(self, tree: Any, node: int) -> None:
+    def __init__(self, tree: _core.FieldTree, node: int) -> None:
         self._tree = tree
         self._node = node
 
@@ -127,7 +156,7 @@ class SNode(_Branch):
         return tuple(self._tree.shape(self._node))
 
     @property
-    def _kind(self) -> Any:
+    def _kind(self) -> _core.NodeKind:
         return self._tree.kind(self._node)
 
     def parent(self, n: int = 1) -> SNode | None:
@@ -139,7 +168,7 @@ class SNode(_Branch):
             node = self._tree.parent(node)
         return node_of(self._tree, node)
 
-    def place(self, *fields: Any, offset: Any = None) -> SNode:
+    def place(self, *fields: Any, offset: Integers | None = None) -> SNode:
         """Puts one element of each field in every cell. `offset` is the lowest index."""
         self._place(fields, offset)
         return self
@@ -161,7 +190,7 @@ class _Root(SNode):
         self._node = _ROOT
 
     @property
-    def _tree(self) -> Any:
+    def _tree(self) -> _core.FieldTree:
         return programs.current().root()
 
     def deactivate_all(self) -> None:
@@ -178,7 +207,7 @@ class _Root(SNode):
 root: SNode = _Root()
 
 
-def node_of(tree: Any, node: int) -> SNode:
+def node_of(tree: _core.FieldTree, node: int) -> SNode:
     return root if node == _ROOT else SNode(tree, node)
 
 
@@ -190,7 +219,7 @@ class FieldsBuilder(_Branch):
         self._tree = self._program.new_tree(True)
         self._node = _ROOT
 
-    def place(self, *fields: Any, offset: Any = None) -> None:
+    def place(self, *fields: Any, offset: Integers | None = None) -> None:
         """Places fields of no axes."""
         self._place(fields, offset)
 
@@ -205,9 +234,9 @@ class FieldsBuilder(_Branch):
 class SNodeTree:
     """A tree that `FieldsBuilder.finalize` has allocated."""
 
-    def __init__(self, program: Any, tree: Any) -> None:
+    def __init__(self, program: _core.Program, tree: _core.FieldTree) -> None:
         self._program = program
-        self._tree = tree
+        self._tree: _core.FieldTree | None = tree
 
     @property
     def id(self) -> int:
@@ -219,13 +248,13 @@ class SNodeTree:
             self._program.destroy(self._living())
             self._tree = None
 
-    def _living(self) -> Any:
+    def _living(self) -> _core.FieldTree:
         if self._tree is None:
             raise TaichiRuntimeError("this SNode tree has been destroyed")
         return self._tree
 
 
-def _storages(fields: Sequence[Any]) -> Iterator[Any]:
+def _storages(fields: Sequence[object]) -> Iterator[Any]:
     for field in fields:
         if isinstance(field, list | tuple):
             yield from _storages(field)
@@ -254,7 +283,7 @@ class BitpackedFields:
         self._used = 0
         self._storages: list[Any] = []
 
-    def place(self, *args: Any, shared_exponent: bool = False) -> None:
+    def place(self, *args: object, shared_exponent: bool = False) -> None:
         """Adds fields, from the lowest free bit. Floats may share one exponent."""
         storages = list(_storages(args))
         if any(isinstance(storage, BitpackedFields) for storage in storages):

@@ -20,7 +20,7 @@ class NoWindowError(RuntimeError):
     """The display, or a window on it, could not be opened."""
 
 
-def _attempt(action: Callable[[], Any]) -> Any:
+def _attempt(action: Callable[[], object]) -> Any:
     """GLFW's binding reports a failure as a warning and a false result."""
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
@@ -106,24 +106,24 @@ class DesktopWindow:
             self.presenter.close()
         glfw.destroy_window(self.handle)
 
-    def _on_key(self, _: Any, key: int, scancode: int, action: int, modifiers: int) -> None:
+    def _on_key(self, _: object, key: int, scancode: int, action: int, modifiers: int) -> None:
         if action != glfw.REPEAT or self._repeats_keys:
             self._input.post(_kind(action), x11.key_name(self._display, scancode))
 
-    def _on_button(self, _: Any, button: int, action: int, modifiers: int) -> None:
+    def _on_button(self, _: object, button: int, action: int, modifiers: int) -> None:
         if button < len(BUTTONS):
             self._input.post(_kind(action), BUTTONS[button])
 
-    def _on_move(self, _: Any, x: float, y: float) -> None:
+    def _on_move(self, _: object, x: float, y: float) -> None:
         width, height = self._picture_size or self.size
         left, top = (self.size[0] - width) // 2, (self.size[1] - height) // 2
         self._input.cursor = (x - left) / width, 1 - (y - top) / height
         self._input.post(EventType.Move, MOVE)
 
-    def _on_scroll(self, _: Any, x: float, y: float) -> None:
+    def _on_scroll(self, _: object, x: float, y: float) -> None:
         self._input.post(EventType.Move, WHEEL, (round(x * WHEEL_NOTCH), round(y * WHEEL_NOTCH)))
 
-    def _on_resize(self, _: Any, width: int, height: int) -> None:
+    def _on_resize(self, _: object, width: int, height: int) -> None:
         self.size = max(width, 1), max(height, 1)
 
 

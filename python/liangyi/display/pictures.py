@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from liangyi._base import files
 from liangyi._base.extras import require
 from liangyi.data.container import Container, ShapeError
 
 
-def host_array(data: Any, what: str) -> np.ndarray:
+def host_array(data: ArrayLike, what: str) -> np.ndarray:
     """A field, ndarray, tensor or list as an array, which may share its memory."""
     if not isinstance(data, Container | np.ndarray) and hasattr(data, "to_numpy"):
         data = data.to_numpy()
@@ -24,7 +26,7 @@ def host_array(data: Any, what: str) -> np.ndarray:
     return array
 
 
-def image_array(img: Any) -> np.ndarray:
+def image_array(img: ArrayLike) -> np.ndarray:
     """An image as [x, y, channel], of f32, f64 or u8."""
     image = host_array(img, "an image")
     if image.ndim == 2:
@@ -46,7 +48,7 @@ def image_array(img: Any) -> np.ndarray:
     return image.astype(np.float32) / np.float32(white)
 
 
-def false_colors(field: Any, colormap: str, normalize: bool, size: Any = None) -> np.ndarray:
+def false_colors(field: ArrayLike, colormap: str, normalize: bool, size: Any = None) -> np.ndarray:
     """A grid of numbers as an image, after resampling it to `size` if that is given."""
     values = host_array(field, "a contour plot").astype(np.float32)
     if values.ndim != 2 or values.size == 0:
@@ -67,7 +69,7 @@ def false_colors(field: Any, colormap: str, normalize: bool, size: Any = None) -
     return colormaps[colormap](values, bytes=True)
 
 
-def sampled_arrows(field: Any, spacing: int, longest: float) -> tuple[np.ndarray, np.ndarray]:
+def sampled_arrows(field: ArrayLike, spacing: int, longest: float) -> tuple[np.ndarray, np.ndarray]:
     """The origins and directions of every `spacing`th vector of a grid that fills the window."""
     vectors = host_array(field, "a vector field")
     if vectors.ndim != 3 or vectors.shape[2] != 2:
@@ -96,7 +98,7 @@ def arrow_segments(
     return [(origins, tips), *((tips, tips - barb) for barb in barbs)]
 
 
-def save_rgb(rgb: np.ndarray, filename: Any) -> None:
+def save_rgb(rgb: np.ndarray, filename: files.Path) -> None:
     """Saves rows of pixels, given from the top down."""
     from liangyi._media.image import imwrite
 

@@ -38,7 +38,7 @@ def window_size(res: Any) -> tuple[int, int]:
 class Screen:
     """All of a window but its drawing. `options` are those of `DesktopWindow`."""
 
-    def __init__(self, title: str, size: tuple[int, int], visible: bool, **options: Any) -> None:
+    def __init__(self, title: str, size: tuple[int, int], visible: bool, **options: object) -> None:
         self.input = Input()
         self.desktop: DesktopWindow | None = None
         self.fps_limit: float | None = None

@@ -62,7 +62,7 @@ def _function(name: str) -> Any:
     return function
 
 
-def _call(name: str, *arguments: Any) -> Any:
+def _call(name: str, *arguments: object) -> Any:
     return _function(name)(*arguments)
 
 

@@ -30,7 +30,7 @@ class CheckpointError(ValueError):
     """A file is no intact checkpoint, or does not fit the fields that it should fill."""
 
 
-def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) -> None:
+def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, object]) -> None:
     arrays, values = team.together(lambda: _sorted_out(contents))
     mine = {name: array for name, array in arrays.items() if array.is_split or team.rank == 0}
     size = sum(array.bytes for array in mine.values())
@@ -85,7 +85,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, Any]) 
         raise
 
 
-def load(team: Team, path: str | os.PathLike[str], targets: Mapping[str, Any]) -> dict[str, Any]:
+def load(team: Team, path: str | os.PathLike[str], targets: Mapping[str, object]) -> dict[str, Any]:
     def read() -> tuple[list[tuple[_Array, np.ndarray]], dict[str, Any]]:
         for name, target in targets.items():
             if not isinstance(target, Container):
@@ -148,7 +148,7 @@ class _Array:
             self._source.from_numpy(block)
 
 
-def _sorted_out(contents: Mapping[str, Any]) -> tuple[dict[str, _Array], dict[str, Any]]:
+def _sorted_out(contents: Mapping[str, object]) -> tuple[dict[str, _Array], dict[str, Any]]:
     arrays, values = {}, {}
     for name, item in _flattened(contents, ""):
         if name in arrays or name in values:
@@ -162,7 +162,7 @@ def _sorted_out(contents: Mapping[str, Any]) -> tuple[dict[str, _Array], dict[st
     return arrays, values
 
 
-def _flattened(contents: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _flattened(contents: Mapping[str, object], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, item in contents.items():
         if isinstance(item, Container) and item._members:
             yield from _flattened(item._members, f"{prefix}{name}.")
@@ -170,7 +170,7 @@ def _flattened(contents: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, 
             yield prefix + name, item
 
 
-def _plain(name: str, value: Any) -> Any:
+def _plain(name: str, value: object) -> Any:
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if value is None or isinstance(value, str | int | float):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from liangyi.data import Field, MatrixField
 from liangyi.data.container import require_python_scope
@@ -87,12 +88,12 @@ class DistributedField(Field):
         """This rank's block as an array, or with `copy=False` as a view. Structs give a dict."""
         return self._each(lambda leaf: leaf._block(copy))
 
-    def fill(self, val: Any) -> None:
+    def fill(self, val: ArrayLike) -> None:
         """Sets the cells and their ghosts, apart from those beyond a wall."""
         require_python_scope("fill")
         self._take_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
 
-    def from_numpy(self, arr: Any) -> None:
+    def from_numpy(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Takes this rank's cells and ghosts from an array of the whole, which each rank has."""
         require_python_scope("loading an array")
         self._take_all(list(self._matched(arr, "")))
@@ -106,7 +107,7 @@ class DistributedField(Field):
         else:
             DistributedField.from_numpy(self, type(other).to_numpy(other))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         index = self._index(key)
         if not _contains(self._split.held, index):
             raise IndexError(
@@ -115,12 +116,12 @@ class DistributedField(Field):
             )
         return self._held[index]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         """Every rank may make the same assignment, and those that hold the cell carry it out."""
         for index in self._split.copies_of(self._index(key)):
             self._held[index] = value
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return super().__array__(dtype, copy is not False)
 
     def __reduce__(self) -> NoReturn:
@@ -138,7 +139,7 @@ class DistributedField(Field):
     def _companion(self, which: str) -> None:
         """Like a field of integers, it has no derivatives and is a constant to them."""
 
-    def _index(self, key: Any) -> tuple[int, ...]:
+    def _index(self, key: object) -> tuple[int, ...]:
         index = integers(key, "an index")
         whole = self._split.partition
         walls = [0 if wraps else g for g, wraps in zip(whole.ghosts, whole.periodic, strict=True)]

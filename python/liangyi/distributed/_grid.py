@@ -11,13 +11,14 @@ import numpy as np
 from liangyi._base import programs
 from liangyi.data import Layout, field
 from liangyi.data.container import require_python_scope
-from liangyi.data.snode import integers
+from liangyi.data.snode import Integers, integers
 from liangyi.distributed import _checkpoint, _job, _reduction
 from liangyi.distributed._cells import Cells, peel
 from liangyi.distributed._field import DistributedField, Split
 from liangyi.distributed._halo import Exchange
 from liangyi.distributed._partition import Partition, choose_ranks
 from liangyi.runtime import log
+from liangyi.types.compound import ValueType
 
 
 class Grid:
@@ -79,7 +80,7 @@ class Grid:
 
     def field(
         self,
-        dtype: Any,
+        dtype: ValueType,
         shape: Sequence[int] | None = None,
         *,
         axes: Sequence[int] | None = None,
@@ -120,7 +121,7 @@ class Grid:
             yield self._core
         yield from self._rim
 
-    def all_reduce(self, value: Any, op: str = "sum") -> Any:
+    def all_reduce(self, value: object, op: str = "sum") -> Any:
         """The "sum", "product", "min" or "max" of each rank's value, entry by entry, on all ranks.
 
         It takes a number, a vector, a matrix or a NumPy array. An ordinary field or an ndarray is
@@ -157,7 +158,7 @@ class Grid:
         whole = source._each(lambda leaf: leaf._gathered(root))
         return whole if self.rank == root else None
 
-    def save(self, path: str | os.PathLike[str], /, **contents: Any) -> None:
+    def save(self, path: str | os.PathLike[str], /, **contents: object) -> None:
         """Writes a checkpoint, which replaces the file at `path` whole or not at all.
 
         Distributed fields are written by their owners. Ordinary fields, arrays, and values that
@@ -199,7 +200,7 @@ class Grid:
                 f"shape {self.shape}"
             )
 
-        def spread(values: tuple[Any, ...], other: Any) -> tuple[Any, ...]:
+        def spread(values: tuple[Any, ...], other: object) -> tuple[Any, ...]:
             return tuple(values[own.index(k)] if k in own else other for k in range(len(extents)))
 
         return Partition(
@@ -217,7 +218,7 @@ class Grid:
             raise ValueError(f"root must be a rank, from 0 to {self.size - 1}, not {root!r}")
 
 
-def _partition(shape: Any, ghosts: Any, periodic: Any, ranks: Any, count: int) -> Partition:
+def _partition(shape: Integers, ghosts: Any, periodic: Any, ranks: Any, count: int) -> Partition:
     extents = integers(shape, "the shape of a grid")
     if not extents or min(extents) < 1:
         raise ValueError(

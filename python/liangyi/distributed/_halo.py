@@ -36,7 +36,7 @@ class Halo:
         # Memory that has no view is exchanged through copies of the whole block.
         parts = list(_viewable_parts(field))
         self._staged = None if parts else field.to_numpy()
-        arrays = [_memory_of(part) for part in parts] or [self._staged]
+        arrays: list[Any] = [_memory_of(part) for part in parts] or [self._staged]
         self._copy = _copy_by_kernel if parts and field._storage.is_on_device else np.copyto
 
         outgoing: dict[int, list[np.ndarray]] = {}
@@ -123,7 +123,7 @@ class Exchange:
     def __enter__(self) -> Exchange:
         return self
 
-    def __exit__(self, kind: Any, *details: Any) -> None:
+    def __exit__(self, kind: object, *details: object) -> None:
         if kind in (None, GeneratorExit):  # After an error, waiting could hide it.
             self.wait()
 

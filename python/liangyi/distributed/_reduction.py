@@ -15,7 +15,7 @@ from liangyi.distributed._team import Team
 _OPERATIONS = {"sum": "SUM", "product": "PROD", "min": "MIN", "max": "MAX"}
 
 
-def all_reduce(team: Team, value: Any, op: str) -> Any:
+def all_reduce(team: Team, value: object, op: str) -> Any:
     if op not in _OPERATIONS:
         raise ValueError(f"op must be one of {', '.join(_OPERATIONS)}, not {op!r}")
     if isinstance(value, DistributedField):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi import _core
 from liangyi.data.container import ShapeError
@@ -27,7 +28,7 @@ class Drawing:
         """Fills the canvas with `color`, or with the background."""
         self._canvas.clear(_color(self.background_color if color is None else color))
 
-    def set_image(self, img: Any) -> None:
+    def set_image(self, img: ArrayLike) -> None:
         """Replaces the canvas with a field or an array of its size, of 1 to 4 channels."""
         self._canvas.set_image(self._fitting_image(img))
 
@@ -35,24 +36,24 @@ class Drawing:
         """A copy of the canvas, as f32 of the shape (width, height, 4)."""
         return self._canvas.pixels().copy()
 
-    def cook_image(self, img: Any) -> np.ndarray:
+    def cook_image(self, img: ArrayLike) -> np.ndarray:
         """An image of any size and type as f32 with four channels."""
         image = pictures.image_array(img)
         canvas = _core.Canvas(*image.shape[:2])
         canvas.set_image(image)
         return canvas.pixels().copy()
 
-    def circle(self, pos: Any, color: int = WHITE, radius: float = 1) -> None:
+    def circle(self, pos: ArrayLike, color: int = WHITE, radius: float = 1) -> None:
         """Draws one disc."""
         self._canvas.circle(*_point(pos), float(radius), _color(color))
 
     def circles(
         self,
-        pos: Any,
-        radius: Any = 1,
-        color: Any = WHITE,
-        palette: Any = None,
-        palette_indices: Any = None,
+        pos: ArrayLike,
+        radius: ArrayLike = 1,
+        color: ArrayLike = WHITE,
+        palette: ArrayLike | None = None,
+        palette_indices: ArrayLike | None = None,
     ) -> None:
         """Draws a disc at each of n positions. With a palette, each has an index into it."""
         (centers,) = _point_arrays(pos=pos)
@@ -61,25 +62,29 @@ class Drawing:
             color = _from_palette(palette, palette_indices, n)
         self._canvas.circles(centers, _radii(radius, n), _colors(color, n))
 
-    def line(self, begin: Any, end: Any, radius: float = 1, color: int = WHITE) -> None:
+    def line(self, begin: ArrayLike, end: ArrayLike, radius: float = 1, color: int = WHITE) -> None:
         """Draws one line with round ends. `radius` is half its width."""
         self._canvas.line(*_point(begin), *_point(end), float(radius), _color(color))
 
-    def lines(self, begin: Any, end: Any, radius: Any = 1, color: Any = WHITE) -> None:
+    def lines(
+        self, begin: ArrayLike, end: ArrayLike, radius: ArrayLike = 1, color: ArrayLike = WHITE
+    ) -> None:
         """Draws n lines."""
         begin, end = _point_arrays(begin=begin, end=end)
         self._canvas.lines(begin, end, _radii(radius, len(end)), _colors(color, len(end)))
 
-    def triangle(self, a: Any, b: Any, c: Any, color: int = WHITE) -> None:
+    def triangle(self, a: ArrayLike, b: ArrayLike, c: ArrayLike, color: int = WHITE) -> None:
         """Fills one triangle."""
         self._canvas.triangle(*_point(a), *_point(b), *_point(c), _color(color))
 
-    def triangles(self, a: Any, b: Any, c: Any, color: Any = WHITE) -> None:
+    def triangles(self, a: ArrayLike, b: ArrayLike, c: ArrayLike, color: ArrayLike = WHITE) -> None:
         """Fills n triangles."""
         a, b, c = _point_arrays(a=a, b=b, c=c)
         self._canvas.triangles(a, b, c, _colors(color, len(a)))
 
-    def rect(self, topleft: Any, bottomright: Any, radius: float = 1, color: int = WHITE) -> None:
+    def rect(
+        self, topleft: ArrayLike, bottomright: ArrayLike, radius: float = 1, color: int = WHITE
+    ) -> None:
         """Draws the outline of a rectangle."""
         (left, top), (right, bottom) = _point(topleft), _point(bottomright)
         corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
@@ -87,25 +92,37 @@ class Drawing:
             self.line(corners[k], corners[(k + 1) % 4], radius, color)
 
     def arrow(
-        self, orig: Any, direction: Any, radius: float = 1, color: int = WHITE, **kwargs: float
+        self,
+        orig: ArrayLike,
+        direction: ArrayLike,
+        radius: float = 1,
+        color: int = WHITE,
+        **kwargs: float,
     ) -> None:
         """Draws one arrow. The keywords are `tip_scale` (0.2) and `angle` (45 degrees)."""
         self.arrows([_point(orig)], [_point(direction)], radius, color, **kwargs)
 
     def arrows(
-        self, orig: Any, direction: Any, radius: Any = 1, color: Any = WHITE, **kwargs: float
+        self,
+        orig: ArrayLike,
+        direction: ArrayLike,
+        radius: ArrayLike = 1,
+        color: ArrayLike = WHITE,
+        **kwargs: float,
     ) -> None:
         """Draws n arrows, with the keywords of `arrow`."""
         origins, directions = _point_arrays(orig=orig, direction=direction)
         for begin, end in pictures.arrow_segments(origins, directions, **kwargs):
             self.lines(begin, end, radius, color)
 
-    def text(self, content: Any, pos: Any, font_size: float = 15, color: int = WHITE) -> None:
+    def text(
+        self, content: object, pos: ArrayLike, font_size: float = 15, color: int = WHITE
+    ) -> None:
         """Draws text whose top left corner is at `pos`."""
         (x, y), (width, height) = _point(pos), self.res
         draw_text(self._canvas, str(content), x * width, y * height, font_size, _color(color))
 
-    def point_field(self, radius: Any, color: Any = WHITE, bound: float = 0.5) -> None:
+    def point_field(self, radius: ArrayLike, color: ArrayLike = WHITE, bound: float = 0.5) -> None:
         """Draws a grid of discs with these radii, `bound` cells in from the edges."""
         radii = pictures.host_array(radius, "radius")
         if radii.ndim != 2:
@@ -114,9 +131,9 @@ class Drawing:
 
     def arrow_field(
         self,
-        direction: Any,
-        radius: Any = 1,
-        color: Any = WHITE,
+        direction: ArrayLike,
+        radius: ArrayLike = 1,
+        color: ArrayLike = WHITE,
         bound: float = 0.5,
         **kwargs: float,
     ) -> None:
@@ -128,15 +145,17 @@ class Drawing:
             _even_grid(vectors.shape, bound), vectors.reshape(-1, 2), radius, color, **kwargs
         )
 
-    def vector_field(self, vector_field: Any, arrow_spacing: int = 5, color: int = WHITE) -> None:
+    def vector_field(
+        self, vector_field: ArrayLike, arrow_spacing: int = 5, color: int = WHITE
+    ) -> None:
         """Draws every `arrow_spacing`th vector, with the longest at a tenth of the window."""
         self.arrows(*pictures.sampled_arrows(vector_field, arrow_spacing, 0.1), color=color)
 
-    def contour(self, scalar_field: Any, normalize: bool = False) -> None:
+    def contour(self, scalar_field: ArrayLike, normalize: bool = False) -> None:
         """Replaces the canvas with a grid of numbers from 0 to 1, in false colours."""
         self.set_image(pictures.false_colors(scalar_field, "plasma", normalize, self.res))
 
-    def _fitting_image(self, img: Any) -> np.ndarray:
+    def _fitting_image(self, img: ArrayLike) -> np.ndarray:
         image = pictures.image_array(img)
         if image.shape[:2] != self.res:
             raise ShapeError(
@@ -162,7 +181,7 @@ def _color(color: Any) -> int:
         ) from None
 
 
-def _point_arrays(**named: Any) -> list[np.ndarray]:
+def _point_arrays(**named: ArrayLike) -> list[np.ndarray]:
     arrays: list[np.ndarray] = []
     for name, data in named.items():
         array = pictures.host_array(data, name)
@@ -175,7 +194,7 @@ def _point_arrays(**named: Any) -> list[np.ndarray]:
     return arrays
 
 
-def _one_or_each(data: Any, name: str, n: int) -> np.ndarray:
+def _one_or_each(data: ArrayLike, name: str, n: int) -> np.ndarray:
     if isinstance(data, tuple):  # Three fractions are a colour in ti.ui, and a mistake here.
         raise ValueError(f"{name} must be one number or an array of {n}, not the tuple {data}")
     array = pictures.host_array(data, name)
@@ -184,15 +203,15 @@ def _one_or_each(data: Any, name: str, n: int) -> np.ndarray:
     return array
 
 
-def _radii(radius: Any, n: int) -> np.ndarray:
+def _radii(radius: ArrayLike, n: int) -> np.ndarray:
     return np.ascontiguousarray(_one_or_each(radius, "radius", n), np.float32)
 
 
-def _colors(color: Any, n: int) -> np.ndarray:
+def _colors(color: ArrayLike, n: int) -> np.ndarray:
     return np.ascontiguousarray(_one_or_each(color, "color", n), np.uint32)
 
 
-def _from_palette(palette: Any, palette_indices: Any, n: int) -> np.ndarray:
+def _from_palette(palette: Any, palette_indices: ArrayLike | None, n: int) -> np.ndarray:
     if palette_indices is None:
         raise ShapeError("a palette needs palette_indices, one for each circle")
     colors = pictures.host_array(palette, "palette")

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
+
 _EM = 0.87  # Of the font size, which is the height of a line.
 _BASELINE = 0.82
 
@@ -35,7 +37,7 @@ def _coverage(line: str, size: float) -> tuple[np.ndarray, int, int]:
     return np.asarray(image), left, top
 
 
-def draw_text(canvas: Any, text: str, x: float, y: float, size: float, color: int) -> None:
+def draw_text(canvas: _core.Canvas, text: str, x: float, y: float, size: float, color: int) -> None:
     """Draws lines of text whose top left corner is at (x, y) in pixels."""
     if size * _EM < 1 or not (abs(x) < 1e9 and abs(y) < 1e9):
         return

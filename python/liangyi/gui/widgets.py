@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from liangyi import _core
 from liangyi.display.events import MOVE, Event, EventType
 from liangyi.gui.text import draw_text
 
@@ -32,7 +31,7 @@ class WidgetValue:
 class _Painter:
     """Draws in pixels from the top left corner of one widget."""
 
-    def __init__(self, canvas: Any, res: tuple[int, int], top: int) -> None:
+    def __init__(self, canvas: _core.Canvas, res: tuple[int, int], top: int) -> None:
         self._canvas, self._res = canvas, res
         self._left, self._top = res[0] - _WIDTH, res[1] - top
 
@@ -98,7 +97,7 @@ class Panel:
     def add(self, widget: Label | Button) -> None:
         self._tops[widget] = sum(each.height for each in self._tops)
 
-    def draw(self, canvas: Any, cursor: tuple[float, float]) -> None:
+    def draw(self, canvas: _core.Canvas, cursor: tuple[float, float]) -> None:
         under_pointer = self._widget_at(cursor)
         for widget, top in self._tops.items():
             painter = _Painter(canvas, self._res, top)

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi import _core
+from liangyi._base import files
 from liangyi.display import events, pictures
 from liangyi.display.events import Event, EventType
 from liangyi.display.screen import Screen, window_size
@@ -107,7 +109,7 @@ class GUI(Drawing):
             raise ValueError(f"fps_limit must be positive, or None for no limit, not {value!r}")
         self._screen.fps_limit = value
 
-    def set_image(self, img: Any) -> None:
+    def set_image(self, img: ArrayLike) -> None:
         """Replaces the canvas with a field or an array of its size, of 1 to 4 channels."""
         if self.fast_gui:
             _core.pack_rows(self._fitting_image(img), self._rows)
@@ -120,7 +122,7 @@ class GUI(Drawing):
             return self.cook_image(_rgb_of(self._rows)[::-1].swapaxes(0, 1))
         return super().get_image()
 
-    def show(self, file: Any = None) -> None:
+    def show(self, file: files.Path | None = None) -> None:
         """Shows the canvas, saves it to `file` if given, takes in events and clears the canvas."""
         self._screen.begin_frame()
         self._require_attention_to_closing()

@@ -9,7 +9,15 @@ import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeError, TaichiRuntimeTypeError
 from liangyi._base.extras import require
-from liangyi._base.primitives import DataType, dtype_of_numpy, f32, f64, is_primitive, resolve_dtype
+from liangyi._base.primitives import (
+    DataType,
+    PrimitiveLike,
+    dtype_of_numpy,
+    f32,
+    f64,
+    is_primitive,
+    resolve_dtype,
+)
 from liangyi.data import Ndarray, interop, ndarray
 
 MAX_EXTENT = 2**31 - 2
@@ -24,7 +32,7 @@ def scipy(module: str) -> Any:
     return require(f"scipy.{module}", extra="linalg", purpose="A sparse matrix")
 
 
-def real_type(dtype: Any) -> DataType:
+def real_type(dtype: PrimitiveLike) -> DataType:
     if not is_primitive(dtype) or resolve_dtype(dtype) not in (f32, f64):
         raise TaichiRuntimeTypeError(f"a sparse matrix holds ti.f32 or ti.f64, not {dtype}")
     return resolve_dtype(dtype)
@@ -58,7 +66,7 @@ def read_array(operand: Any, what: str) -> np.ndarray:
     return array
 
 
-def read_vectors(operand: Any, length: int, dtype: DataType, what: str) -> np.ndarray:
+def read_vectors(operand: object, length: int, dtype: DataType, what: str) -> np.ndarray:
     """One vector, from an array of any shape with `length` numbers, or else one in each column."""
     array = read_array(operand, what)
     if array.size == length:
@@ -68,7 +76,7 @@ def read_vectors(operand: Any, length: int, dtype: DataType, what: str) -> np.nd
     return array.astype(dtype.numpy, copy=False)
 
 
-def in_kind(result: np.ndarray, operand: Any) -> Any:
+def in_kind(result: np.ndarray, operand: object) -> Any:
     """A result for the caller: an ndarray for an ndarray, and otherwise NumPy's."""
     if not isinstance(operand, Ndarray):
         return result

@@ -8,6 +8,7 @@ from typing import Any
 
 from liangyi import _language as ti
 from liangyi._base.errors import TaichiTypeError
+from liangyi.data import Field
 from liangyi.linalg import _krylov
 from liangyi.linalg._operands import SizeError
 
@@ -25,7 +26,12 @@ class LinearOperator:
 
 
 def MatrixFreeCG(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
+    A: LinearOperator,
+    b: Field,
+    x: Field,
+    tol: float = 1e-6,
+    maxiter: int = 5000,
+    quiet: bool = True,
 ) -> bool:
     """Solves A x = b by conjugate gradients, for a positive definite A, starting from `x`.
 
@@ -36,7 +42,12 @@ def MatrixFreeCG(
 
 
 def MatrixFreeBICGSTAB(
-    A: LinearOperator, b: Any, x: Any, tol: float = 1e-6, maxiter: int = 5000, quiet: bool = True
+    A: LinearOperator,
+    b: Field,
+    x: Field,
+    tol: float = 1e-6,
+    maxiter: int = 5000,
+    quiet: bool = True,
 ) -> bool:
     """As `MatrixFreeCG`, for an A that need not be symmetric."""
     method = _krylov.bicgstab(A.matvec, b, x, _spare_fields(b, x, 5))

@@ -9,7 +9,7 @@ import numpy as np
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
-from liangyi._base.primitives import f32, i32
+from liangyi._base.primitives import PrimitiveLike, f32, i32
 from liangyi._translate import triplets
 from liangyi.data import VectorNdarray, ndarray
 from liangyi.linalg import _operands
@@ -24,7 +24,7 @@ class SparseMatrixBuilder:
         num_rows: int | None = None,
         num_cols: int | None = None,
         max_num_triplets: int = 0,
-        dtype: Any = f32,
+        dtype: PrimitiveLike = f32,
         storage_format: str = "col_major",
     ) -> None:
         self.num_rows, self.num_cols = _operands.shape_of(num_rows, num_cols)
@@ -72,7 +72,7 @@ class SparseMatrixBuilder:
         for (row, column, _), value in zip(places.tolist(), values, strict=True):
             print(f"[{row}, {column}] = {str(value).removesuffix('.0')}")
 
-    def __getitem__(self, key: Any) -> NoReturn:
+    def __getitem__(self, key: object) -> NoReturn:
         raise TaichiSyntaxError(
             "a builder is filled by a kernel that takes it as an argument annotated with "
             "ti.types.sparse_matrix_builder()"

@@ -13,7 +13,7 @@ import numpy as np
 from liangyi import _core
 from liangyi._base import files
 from liangyi._base.errors import TaichiRuntimeTypeError
-from liangyi._base.primitives import DataType, f32, f64
+from liangyi._base.primitives import DataType, PrimitiveLike, f32, f64
 from liangyi.linalg import _operands
 from liangyi.linalg._operands import SizeError
 
@@ -30,7 +30,7 @@ class SparseMatrix:
         n: int | None = None,
         m: int | None = None,
         sm: Any = None,
-        dtype: Any = f32,
+        dtype: PrimitiveLike = f32,
         storage_format: str = "col_major",
     ) -> None:
         """Makes `n` by `m` zeros, or a copy of `sm`, which is a sparse matrix or a 2-D array."""
@@ -112,7 +112,7 @@ class SparseMatrix:
     def __neg__(self) -> SparseMatrix:
         return self._like(-self._matrix)
 
-    def __mul__(self, other: Any) -> SparseMatrix:
+    def __mul__(self, other: object) -> SparseMatrix:
         """The product with a number, or entry by entry with another sparse matrix."""
         if isinstance(other, numbers.Real):
             return self._like(self._matrix * float(other))
@@ -120,7 +120,7 @@ class SparseMatrix:
 
     __rmul__ = __mul__
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: object) -> Any:
         if not isinstance(other, SparseMatrix):
             vectors = _operands.read_vectors(other, self.m, self.dtype, "the right side of @")
             return _operands.in_kind(self._matrix @ vectors, other)
@@ -162,7 +162,7 @@ class SparseMatrix:
         result._matrix = matrix.asformat(self._matrix.format)
         return result
 
-    def _same_shape(self, other: Any, symbol: str) -> Any:
+    def _same_shape(self, other: object, symbol: str) -> Any:
         if not isinstance(other, SparseMatrix):
             raise TaichiRuntimeTypeError(
                 f"there is no {symbol} of a sparse matrix and a {type(other).__name__}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeError
-from liangyi._base.primitives import f32, f64
+from liangyi._base.primitives import PrimitiveLike, f32, f64
 from liangyi.linalg import _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
 
@@ -28,7 +28,9 @@ class SparseSolver:
     of the matrix, whichever is wider.
     """
 
-    def __init__(self, dtype: Any = f32, solver_type: str = "LLT", ordering: str = "AMD") -> None:
+    def __init__(
+        self, dtype: PrimitiveLike = f32, solver_type: str = "LLT", ordering: str = "AMD"
+    ) -> None:
         for given, choices in (solver_type, _SOLVER_TYPES), (ordering, _ORDERINGS):
             if given not in choices:
                 raise TaichiRuntimeError(f"{given!r} is none of {', '.join(choices)}")

@@ -104,7 +104,7 @@ _DEFAULTS = _INERT | {
 }
 
 
-def read_options(keywords: Mapping[str, Any]) -> tuple[Config, list[str]]:
+def read_options(keywords: Mapping[str, object]) -> tuple[Config, list[str]]:
     """The options that keywords and the environment give, and warnings for the log."""
     for name in keywords:
         if name in _RETIRED:
@@ -144,7 +144,7 @@ def _describe_unknown(name: str) -> str:
     return f"ti.init has no option {name}" + (f"; did you mean {close[0]}?" if close else "")
 
 
-def _converted(name: str, value: Any, kind: type) -> Any:
+def _converted(name: str, value: object, kind: type) -> Any:
     accepted: dict[type, Any] = {
         bool: (numbers.Real, np.bool_, type(None)),
         int: numbers.Integral,

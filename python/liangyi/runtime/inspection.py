@@ -62,19 +62,19 @@ def stage_text(kernel: str, stage: str, text: str) -> str:
     return f"=== {kernel}: {stage} ===\n{text.rstrip()}\n\n"
 
 
-def attach(native: Any, config: Config) -> bool:
+def attach(native: _core.ProgramOptions, config: Config) -> bool:
     """Adds the wanted hooks to `_core.ProgramOptions`. Returns whether stages are shown."""
     watcher = _override or Watcher(_stages_of(config), _print_stage)
     native.show_stages = watcher.stages
     _core.watch_times(native, _add_compile_time)
-    if watcher.stages:
+    if watcher.stages and watcher.show_stage:
         _core.watch_stages(native, watcher.show_stage)
     if watcher.show_loops:
         _core.watch_loops(native, watcher.show_loops)
     return bool(watcher.stages)
 
 
-def announce(program: Any, config: Config) -> None:
+def announce(program: _core.Program, config: Config) -> None:
     """Tells the watcher of a program that has just started."""
     if _override and _override.note_program:
         _override.note_program(program, config)

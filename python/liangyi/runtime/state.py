@@ -35,7 +35,7 @@ def init(
     default_ip: DataType | None = None,
     enable_fallback: bool = True,
     require_version: str | None = None,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Starts a program, after ending the present one as `reset` does.
 
@@ -91,7 +91,7 @@ def _adopt(new: Config) -> None:
     new.default_up = primitives.default_unsigned()
 
 
-def _native_options(new: Config) -> Any:
+def _native_options(new: Config) -> _core.ProgramOptions:
     native = _core.ProgramOptions()
     native.backend = BACKENDS[new.arch]
     if new.default_gpu_block_dim != Config.default_gpu_block_dim:  # Else the device chooses.
@@ -116,7 +116,7 @@ def _native_options(new: Config) -> Any:
     return native
 
 
-def disk_cache(options: Config) -> Any:
+def disk_cache(options: Config) -> _core.DiskCache:
     """The store of compiled kernels that `options` describe."""
     if "\0" in options.offline_cache_file_path:
         raise ValueError("offline_cache_file_path has a null character in it")

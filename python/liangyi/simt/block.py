@@ -12,6 +12,7 @@ from liangyi._base.errors import TaichiTypeError
 from liangyi._base.primitives import resolve_dtype
 from liangyi._translate.containers import KernelArray
 from liangyi._translate.static import global_thread_idx
+from liangyi._values.matrix import Operand
 from liangyi.simt._threads import BLOCK_FENCE, Threads
 from liangyi.types.compound import MatrixType
 
@@ -33,24 +34,24 @@ def mem_sync() -> None:
     Threads("block.mem_sync")("fence", number=BLOCK_FENCE)
 
 
-def sync_count_nonzero(predicate: Any) -> Any:
+def sync_count_nonzero(predicate: Operand) -> _core.Expr:
     """As `sync`, and gives the number of threads whose predicate holds."""
     return Threads("block.sync_count_nonzero", cuda_only=True)("count_barrier", predicate)
 
 
-def sync_any_nonzero(predicate: Any) -> Any:
+def sync_any_nonzero(predicate: Operand) -> _core.Expr:
     """As `sync`, and gives 1 if the predicate holds for any thread."""
     threads = Threads("block.sync_any_nonzero", cuda_only=True)
     return threads.i32(threads("count_barrier", predicate) != 0)
 
 
-def sync_all_nonzero(predicate: Any) -> Any:
+def sync_all_nonzero(predicate: Operand) -> _core.Expr:
     """As `sync`, and gives 1 if the predicate holds for all threads."""
     threads = Threads("block.sync_all_nonzero", cuda_only=True)
     return threads.i32(threads("count_barrier", predicate == 0) == 0)
 
 
-def thread_idx() -> Any:
+def thread_idx() -> _core.Expr:
     """The number of this thread within its block."""
     return Threads("block.thread_idx")("thread_index")
 
@@ -78,5 +79,5 @@ class SharedArray(KernelArray):
     def shape(self) -> Any:
         return self._extents
 
-    def subscript(self, *indices: Any) -> Any:
+    def subscript(self, *indices: Operand) -> _core.Expr:
         return self[indices]

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.primitives import DataType, f32, i32
+from liangyi._values.matrix import Operand
 from liangyi.simt._threads import Threads
 
 __all__ = [
@@ -19,36 +21,36 @@ def _warp(name: str) -> Threads:
     return Threads(f"warp.{name}", cuda_only=True)
 
 
-def active_mask() -> Any:
+def active_mask() -> _core.Expr:
     """The lanes that are running this call together."""
     return _warp("active_mask").active()
 
 
-def sync(mask: Any) -> None:
+def sync(mask: Operand) -> None:
     """Waits for the lanes, whose earlier writes are then visible."""
     warp = _warp("sync")
     warp("subgroup_barrier", warp.mask(mask))
 
 
-def ballot(predicate: Any) -> Any:
+def ballot(predicate: Operand) -> _core.Expr:
     """A bit for each of the warp's lanes whose predicate holds, as an i32."""
     warp = _warp("ballot")
     return warp.i32(warp("ballot", warp.active(), predicate))
 
 
-def any_nonzero(mask: Any, predicate: Any) -> Any:
+def any_nonzero(mask: Operand, predicate: Operand) -> _core.Expr:
     """1 if the predicate holds for any lane."""
     warp = _warp("any_nonzero")
     return warp.i32(warp("ballot", warp.mask(mask), predicate) != 0)
 
 
-def all_nonzero(mask: Any, predicate: Any) -> Any:
+def all_nonzero(mask: Operand, predicate: Operand) -> _core.Expr:
     """1 if the predicate holds for all lanes."""
     warp = _warp("all_nonzero")
     return warp.i32(warp("ballot", warp.mask(mask), predicate == 0) == 0)
 
 
-def unique(mask: Any, predicate: Any) -> Any:
+def unique(mask: Operand, predicate: Operand) -> _core.Expr:
     """1 if the predicate holds for all lanes or for none."""
     warp = _warp("unique")
     holds = warp("ballot", warp.mask(mask), predicate)
@@ -56,13 +58,13 @@ def unique(mask: Any, predicate: Any) -> Any:
     return warp.i32((holds == 0) | (fails == 0))
 
 
-def match_any(mask: Any, value: Any) -> Any:
+def match_any(mask: Operand, value: Operand) -> _core.Expr:
     """The lanes that have this lane's value."""
     warp = _warp("match_any")
     return warp("match", warp.mask(mask), value)
 
 
-def match_all(mask: Any, value: Any) -> Any:
+def match_all(mask: Operand, value: Operand) -> _core.Expr:
     """The mask, if all of its lanes have one value, and otherwise 0."""
     warp = _warp("match_all")
     same = warp("match", warp.mask(mask), value)
@@ -81,7 +83,7 @@ _MOVES: dict[str, Callable[[Threads, Any, Any, Any], Any]] = {
 def _shuffle(move: str, dtype: DataType, source: str) -> Callable[[Any, Any, Any], Any]:
     name = f"shfl_{move}_{dtype.name}"
 
-    def shuffle(mask: Any, val: Any, offset: Any) -> Any:
+    def shuffle(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
         warp = _warp(name)
         return _MOVES[move](warp, warp.mask(mask), warp.emitter.cast(val, dtype.scalar), offset)
 

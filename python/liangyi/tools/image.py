@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi._media.image import imread, imresize, imwrite, to_pillow
 
 __all__ = ["imread", "imresize", "imshow", "imwrite"]
 
 
-def imshow(img: Any, title: str = "imshow") -> None:
+def imshow(img: ArrayLike, title: str = "imshow") -> None:
     """Shows an image: inline in a notebook, and elsewhere in a window until Escape is pressed."""
     image = to_pillow(img)
     ipython = sys.modules.get("IPython")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 import operator
 import os
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi._media.common import BadDataError, Path, array_of, replacing
 
@@ -35,7 +36,7 @@ class _Element:
         """The type and the values of each, by name."""
         return {name: each for channel in self._channels.values() for name, each in channel.items()}
 
-    def add(self, key: str, data_type: str, data: Any) -> None:
+    def add(self, key: str, data_type: str, data: ArrayLike) -> None:
         data_type = _SIZED_NAMES.get(data_type, data_type)
         if data_type not in _TYPES:
             raise BadDataError(
@@ -60,7 +61,7 @@ class _Element:
             name: (data_type, column) for name, column in zip(names, table.T, strict=True)
         }
 
-    def add_floats(self, **channels: Any) -> None:
+    def add_floats(self, **channels: ArrayLike) -> None:
         for key, data in channels.items():
             self.add(key, "float", array_of(data).ravel())
 
@@ -96,35 +97,35 @@ class PLYWriter:
         self._vertices = _Element("vertex", self.num_vertices)
         self._faces = _Element("face", self.num_faces)
 
-    def add_vertex_channel(self, key: str, data_type: str, data: Any) -> None:
+    def add_vertex_channel(self, key: str, data_type: str, data: ArrayLike) -> None:
         """Adds the property `key`, or for a table `key_1`, `key_2` and so on."""
         self._vertices.add(key, data_type, data)
 
-    def add_vertex_pos(self, x: Any, y: Any, z: Any) -> None:
+    def add_vertex_pos(self, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> None:
         self._vertices.add_floats(x=x, y=y, z=z)
 
-    def add_vertex_normal(self, nx: Any, ny: Any, nz: Any) -> None:
+    def add_vertex_normal(self, nx: ArrayLike, ny: ArrayLike, nz: ArrayLike) -> None:
         self._vertices.add_floats(nx=nx, ny=ny, nz=nz)
 
-    def add_vertex_vel(self, vx: Any, vy: Any, vz: Any) -> None:
+    def add_vertex_vel(self, vx: ArrayLike, vy: ArrayLike, vz: ArrayLike) -> None:
         self._vertices.add_floats(vx=vx, vy=vy, vz=vz)
 
-    def add_vertex_color(self, r: Any, g: Any, b: Any) -> None:
+    def add_vertex_color(self, r: ArrayLike, g: ArrayLike, b: ArrayLike) -> None:
         self._vertices.add_floats(red=r, green=g, blue=b)
 
-    def add_vertex_alpha(self, alpha: Any) -> None:
+    def add_vertex_alpha(self, alpha: ArrayLike) -> None:
         self._vertices.add_floats(Alpha=alpha)
 
-    def add_vertex_rgba(self, r: Any, g: Any, b: Any, a: Any) -> None:
+    def add_vertex_rgba(self, r: ArrayLike, g: ArrayLike, b: ArrayLike, a: ArrayLike) -> None:
         self._vertices.add_floats(red=r, green=g, blue=b, Alpha=a)
 
     def add_vertex_id(self) -> None:
         self._vertices.add("id", "int", np.arange(self.num_vertices))
 
-    def add_vertex_piece(self, piece: Any) -> None:
+    def add_vertex_piece(self, piece: ArrayLike) -> None:
         self._vertices.add("piece", "int", piece)
 
-    def add_faces(self, indices: Any) -> None:
+    def add_faces(self, indices: ArrayLike) -> None:
         """Gives the vertices of every face, one face after another."""
         corners = array_of(indices)
         if corners.size != self.face_indices.size:
@@ -140,14 +141,14 @@ class PLYWriter:
             )
         self.face_indices = _converted(corners, "int", _INDICES).reshape(shape)
 
-    def add_face_channel(self, key: str, data_type: str, data: Any) -> None:
+    def add_face_channel(self, key: str, data_type: str, data: ArrayLike) -> None:
         """As `add_vertex_channel`."""
         self._faces.add(key, data_type, data)
 
     def add_face_id(self) -> None:
         self._faces.add("id", "int", np.arange(self.num_faces))
 
-    def add_face_piece(self, piece: Any) -> None:
+    def add_face_piece(self, piece: ArrayLike) -> None:
         self._faces.add("piece", "int", piece)
 
     def sanity_check(self) -> None:

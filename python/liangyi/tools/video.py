@@ -9,6 +9,8 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from liangyi._media import ffmpeg
 from liangyi._media.common import BadDataError, FileError, Path, array_of, suffix_of
 from liangyi._media.image import imread, imwrite, to_pillow
@@ -67,7 +69,7 @@ class VideoManager:
         is_video = suffix_of(name) in (".gif", ".avi", ".webm", *VIDEO_SUFFIXES)
         return os.path.splitext(name)[0] if is_video else name
 
-    def write_frame(self, img: Any) -> None:
+    def write_frame(self, img: ArrayLike) -> None:
         """Saves an image as the next frame."""
         pixels = array_of(img)
         if self.post_processor is not None:

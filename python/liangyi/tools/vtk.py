@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import os
 import struct
-from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi._media.common import Path, array_of, replacing, suffix_of
 from liangyi.data.container import Container
@@ -17,7 +17,7 @@ _KINDS = {"f": "Float", "i": "Int", "u": "UInt"}
 _LENGTH = struct.Struct("<Q")  # In bytes, before each array.
 
 
-def write_vtk(scalar_field: Any, filename: Path) -> None:
+def write_vtk(scalar_field: ArrayLike, filename: Path) -> None:
     """Writes a `.vtr` file, with a unit cell for each element of a 2-D or 3-D field."""
     values = array_of(scalar_field)
     shape = scalar_field.shape if isinstance(scalar_field, Container) else values.shape

@@ -13,7 +13,7 @@ from liangyi._base.errors import TaichiSyntaxError
 class Template:
     """Marks a parameter that is bound at compile time, by reference."""
 
-    def __init__(self, tensor: Any = None, dim: Any = None) -> None:
+    def __init__(self, tensor: object = None, dim: object = None) -> None:
         """Both arguments are ignored, and accepted for older programs."""
 
     def __repr__(self) -> str:
@@ -31,11 +31,11 @@ def is_template(annotation: object) -> bool:
 class Reference:
     """Marks a parameter of a `real_func` whose changes the caller sees."""
 
-    def __init__(self, target: Any) -> None:
+    def __init__(self, target: object) -> None:
         self.target = target
 
 
-def ref(tp: Any) -> Reference:
+def ref(tp: object) -> Reference:
     """Annotates a parameter of a `real_func` as passed by reference."""
     return Reference(tp)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeGuard
 
 import numpy as np
 
 from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.importable import is_importable
-from liangyi._base.primitives import DataType, is_primitive, resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, is_primitive, resolve_dtype
 from liangyi._base.scope import current_scope
 from liangyi._values import factories
 from liangyi._values.matrix import Matrix, matrix_of, within_limit
@@ -23,7 +23,7 @@ from liangyi.types.annotations import annotations_of
 class MatrixType:
     """The type of a matrix. A size or a dtype of None matches any, in an array's annotation."""
 
-    def __init__(self, n: Any, m: Any, ndim: int, dtype: Any) -> None:
+    def __init__(self, n: Any, m: Any, ndim: int, dtype: PrimitiveLike | None) -> None:
         within_limit(tuple(int(size) for size in (n, m) if isinstance(size, int | np.integer)))
         self.n = n
         self.m = m
@@ -41,7 +41,7 @@ class MatrixType:
     def get_shape(self) -> tuple[int, ...]:
         return self.shape
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         """A value from one scalar for all entries, or from scalars, vectors and lists in order."""
         if not args:
             raise TaichiSyntaxError(f"{self} needs its entries, or one value for all of them")
@@ -76,7 +76,7 @@ class MatrixType:
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, Matrix | _core.Expr) and value.get_shape() == self.shape
 
-    def field(self, **options: Any) -> Any:
+    def field(self, **options: object) -> Any:
         """A field of this type. The options are those of `ti.Matrix.field`."""
         return Matrix.field(self.n, self.m, self.dtype, **options)
 
@@ -93,10 +93,10 @@ class MatrixType:
 class VectorType(MatrixType):
     """The type of a vector."""
 
-    def __init__(self, n: Any, dtype: Any) -> None:
+    def __init__(self, n: Any, dtype: PrimitiveLike | None) -> None:
         super().__init__(n, 1, 1, dtype)
 
-    def field(self, **options: Any) -> Any:
+    def field(self, **options: object) -> Any:
         """A field of this type. The options are those of `ti.Vector.field`."""
         return factories.vector_field(self.n, self.dtype, **options)
 
@@ -114,7 +114,7 @@ class StructType:
         self.__name__ = "struct"
         self._defaults: dict[str, Any] = {}
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         """A value from members by position and then by name. Those left out are zero."""
         given = self._defaults | keywords | dict(zip(self.members, args, strict=False))
         entries = {
@@ -131,7 +131,7 @@ class StructType:
             )
         return self(**entries)
 
-    def filled_with_scalar(self, value: Any) -> Any:
+    def filled_with_scalar(self, value: object) -> Any:
         return self(*[value] * len(self.members))
 
     def __instancecheck__(self, value: object) -> bool:
@@ -143,7 +143,7 @@ class StructType:
             return _signature(value.__type__) == _signature(self)
         return all(_could_be(member, value[name]) for name, member in self.members.items())
 
-    def field(self, **options: Any) -> Any:
+    def field(self, **options: object) -> Any:
         """A field of this type. The options are those of `ti.Struct.field`."""
         return Struct.field(self.members, self.methods, struct_type=self, **options)
 
@@ -162,17 +162,23 @@ class StructType:
         return f"{self.__name__}({members})"
 
 
-def vector(n: int | None = None, dtype: Any = None) -> VectorType:
+#: The type of anything that a variable can hold.
+ValueType = PrimitiveLike | MatrixType | StructType
+
+
+def vector(n: int | None = None, dtype: PrimitiveLike | None = None) -> VectorType:
     """The type of a vector of `n` entries."""
     return VectorType(n, dtype)
 
 
-def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+def matrix(
+    n: int | None = None, m: int | None = None, dtype: PrimitiveLike | None = None
+) -> MatrixType:
     """The type of a matrix of `n` rows and `m` columns."""
     return MatrixType(n, m, 2, dtype)
 
 
-def struct(**members: Any) -> StructType:
+def struct(**members: object) -> StructType:
     """The type of a struct that has these members."""
     return StructType(**members)
 
@@ -197,12 +203,12 @@ def dataclass(cls: type) -> Any:
     return result
 
 
-def is_value_type(candidate: object) -> bool:
+def is_value_type(candidate: object) -> TypeGuard[ValueType]:
     """Whether it is a primitive, vector, matrix or struct type."""
     return is_primitive(candidate) or isinstance(candidate, MatrixType | StructType)
 
 
-def scalars_of(value_type: Any) -> list[DataType]:
+def scalars_of(value_type: ValueType) -> list[DataType]:
     """The type of each scalar in a value: members in order, and matrices row by row."""
     if isinstance(value_type, MatrixType):
         return [value_type.dtype] * math.prod(value_type.shape)
@@ -211,7 +217,7 @@ def scalars_of(value_type: Any) -> list[DataType]:
     return [resolve_dtype(value_type)]
 
 
-def from_scalars(value_type: Any, scalars: Iterator[Any]) -> Any:
+def from_scalars(value_type: ValueType, scalars: Iterator[Any]) -> Any:
     """A value made of the next scalars, in the order of `scalars_of`."""
     if isinstance(value_type, MatrixType):
         entries = [next(scalars) for _ in range(math.prod(value_type.shape))]
@@ -224,7 +230,7 @@ def from_scalars(value_type: Any, scalars: Iterator[Any]) -> Any:
     return next(scalars)
 
 
-def _member_type(name: str, member: Any) -> Any:
+def _member_type(name: str, member: Any) -> ValueType:
     if isinstance(member, MatrixType):
         # The types of ti.math follow ti.init, and a struct's layout must not.
         if member.ndim == 1:
@@ -239,7 +245,7 @@ def _member_type(name: str, member: Any) -> Any:
     return resolve_dtype(member)
 
 
-def _converted(member: Any, value: Any) -> Any:
+def _converted(member: ValueType, value: Any) -> Any:
     if isinstance(member, MatrixType):
         return member(value)
     if isinstance(member, StructType):
@@ -252,7 +258,7 @@ def _converted(member: Any, value: Any) -> Any:
     return float(value) if dtype.is_real else int(value)
 
 
-def _could_be(member: Any, value: Any) -> bool:
+def _could_be(member: ValueType, value: object) -> bool:
     if isinstance(member, MatrixType | StructType):
         return member.__instancecheck__(value)
     if isinstance(value, _core.Expr):

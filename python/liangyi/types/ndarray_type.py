@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeTypeError
 from liangyi._base.primitives import dtype_of_numpy, resolve_dtype
-from liangyi.types.compound import MatrixType, StructType, is_value_type, matrix, vector
+from liangyi.types.compound import MatrixType, StructType, ValueType, is_value_type, matrix, vector
 
 
 class NdarrayType:
@@ -26,10 +27,10 @@ class NdarrayType:
 
     def __init__(
         self,
-        dtype: Any = None,
+        dtype: ValueType | None = None,
         ndim: int | None = None,
         element_dim: int | None = None,
-        element_shape: Any = None,
+        element_shape: Sequence[int | None] | None = None,
         field_dim: None = None,
         needs_grad: bool | None = None,
         boundary: str = "unsafe",
@@ -72,7 +73,7 @@ def value_type_of(dtype: Any, shape: tuple[Any, ...]) -> Any:
     return vector(shape[0], dtype) if len(shape) == 1 else matrix(shape[0], shape[1], dtype)
 
 
-def numpy_dtype_of(element: Any) -> np.dtype:
+def numpy_dtype_of(element: ValueType) -> np.dtype:
     """The dtype that lies in memory as a value of this type does."""
     if isinstance(element, StructType):
         members = [(name, numpy_dtype_of(member)) for name, member in element.members.items()]

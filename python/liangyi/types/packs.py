@@ -46,7 +46,7 @@ class ArgPack:
     def __getitem__(self, name: str) -> Any:
         return self.__arguments__[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self.__arguments__[name] = _converted(name, self.__type__.members[name], value)
 
     def __getattribute__(self, name: str) -> Any:
@@ -57,7 +57,7 @@ class ArgPack:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name if is_reserved(name) else _lacks(self, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name not in self.__arguments__:
             raise AttributeError(_lacks(self, name))
         self[name] = value
@@ -78,7 +78,7 @@ class ArgPack:
 class ArgPackType:
     """Annotates a parameter that takes an argpack, and makes one when it is called."""
 
-    def __init__(self, /, **members: Any) -> None:
+    def __init__(self, /, **members: object) -> None:
         check_member_names(members)
         self.members = {
             name: NdarrayType() if member is NdarrayType else member
@@ -91,7 +91,7 @@ class ArgPackType:
                     f"struct, an array or another argpack, not {member!r}"
                 )
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> ArgPack:
+    def __call__(self, /, *args: object, **keywords: object) -> ArgPack:
         given = keywords | dict(zip(self.members, args, strict=False))
         if given.keys() != self.members.keys() or len(args) + len(keywords) != len(given):
             raise TaichiRuntimeTypeError(
@@ -117,12 +117,12 @@ class SparseMatrixBuilderType(ArgPackType):
         return "ti.types.sparse_matrix_builder()"
 
 
-def argpack(**members: Any) -> ArgPackType:
+def argpack(**members: object) -> ArgPackType:
     """The type of a pack of arguments with these names and annotations."""
     return ArgPackType(**members)
 
 
-def _converted(name: str, member: Any, value: Any) -> Any:
+def _converted(name: str, member: Any, value: object) -> Any:
     if isinstance(member, NdarrayType):
         return value
     if isinstance(member, MatrixType):
@@ -147,7 +147,7 @@ def _lacks(pack: ArgPack, name: str) -> str:
     return f"the argpack has no member '{name}'; it has {list(pack.__arguments__)}"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, ArgPack | Struct):
         return type(value).to_dict(value)  # type: ignore[arg-type]
     return value.to_list() if isinstance(value, Matrix) else value

@@ -7,7 +7,8 @@ import operator
 from typing import Any
 
 from liangyi import _core
-from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
+from liangyi._base.primitives import DataType, PrimitiveLike, default_unsigned, resolve_dtype
+from liangyi.runtime.pickling import Reduction
 
 __all__ = ["fixed", "float", "int"]
 
@@ -26,11 +27,11 @@ class QuantType(DataType):
         kind, is_signed, bits, exponent, _ = self.encoding
         return f"quant.{'' if is_signed else 'unsigned_'}{kind.name}{bits + exponent}"
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> Reduction:
         return QuantType, (self.compute, *self.encoding)
 
 
-def int(bits: builtins.int, signed: bool = True, compute: Any = None) -> QuantType:
+def int(bits: builtins.int, signed: bool = True, compute: PrimitiveLike | None = None) -> QuantType:
     """An integer of `bits` bits, which wraps."""
     default = builtins.int if signed else default_unsigned()
     return _make("integer", default if compute is None else compute, signed, bits)
@@ -40,7 +41,7 @@ def fixed(
     bits: builtins.int,
     signed: bool = True,
     max_value: builtins.float = 1.0,
-    compute: Any = None,
+    compute: PrimitiveLike | None = None,
     scale: builtins.float | None = None,
 ) -> QuantType:
     """A multiple of `scale`, which by default makes the range end just short of `max_value`."""
@@ -49,14 +50,19 @@ def fixed(
 
 
 def float(
-    exp: builtins.int, frac: builtins.int, signed: bool = True, compute: Any = None
+    exp: builtins.int, frac: builtins.int, signed: bool = True, compute: PrimitiveLike | None = None
 ) -> QuantType:
     """A float with `exp` bits of exponent, and `frac` bits for its fraction and its sign."""
     return _make("real", builtins.float if compute is None else compute, signed, frac, exp)
 
 
 def _make(
-    kind: str, compute: Any, signed: bool, bits: Any, exponent: Any = 0, step: Any = 1
+    kind: str,
+    compute: PrimitiveLike,
+    signed: bool,
+    bits: builtins.int,
+    exponent: builtins.int = 0,
+    step: builtins.float = 1,
 ) -> QuantType:
     sizes = operator.index(bits), operator.index(exponent), builtins.float(step)
     return QuantType(resolve_dtype(compute), _core.BitFieldKind[kind], bool(signed), *sizes)

@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi.data.container import ShapeError
 from liangyi.display.pictures import host_array
@@ -63,7 +64,7 @@ def triple(value: Any, what: str) -> tuple[float, ...]:
         raise TypeError(f"{what} must be three numbers, not {value!r}") from None
 
 
-def points(data: Any, what: str, axes: int = 3) -> np.ndarray:
+def points(data: ArrayLike, what: str, axes: int = 3) -> np.ndarray:
     """Rows of x, y and z, with 0 beyond the first `axes` or those that the data has."""
     array = host_array(data, what)
     if array.ndim < 2 or not 2 <= array.shape[-1] <= 4:
@@ -74,7 +75,7 @@ def points(data: Any, what: str, axes: int = 3) -> np.ndarray:
     return rows
 
 
-def colors(color: Any, per_vertex: Any, count: int) -> np.ndarray:
+def colors(color: Any, per_vertex: ArrayLike | None, count: int) -> np.ndarray:
     """Rows of red, green, blue and alpha."""
     if per_vertex is None:
         return np.broadcast_to(np.array([*triple(color, "color"), 1], np.float32), (count, 4))
@@ -89,7 +90,7 @@ def colors(color: Any, per_vertex: Any, count: int) -> np.ndarray:
     return rows
 
 
-def radii(radius: float, per_vertex: Any, count: int) -> np.ndarray:
+def radii(radius: float, per_vertex: ArrayLike | None, count: int) -> np.ndarray:
     if per_vertex is None:
         return np.broadcast_to(np.float32(radius), (count, 1))
     array = host_array(per_vertex, "per_vertex_radius").reshape(-1, 1)
@@ -112,7 +113,7 @@ def span(what: str, offset: int, count: int | None) -> slice:
 def primitives(
     corners: int,
     vertices: int,
-    indices: Any,
+    indices: ArrayLike | None,
     vertex_span: slice = slice(0, None),
     index_span: slice = slice(0, None),
 ) -> np.ndarray:
@@ -130,7 +131,9 @@ def primitives(
     return numbers[: len(numbers) // corners * corners].reshape(-1, corners).astype(np.uint32)
 
 
-def segments(positions: np.ndarray, rgba: np.ndarray, ends: np.ndarray, **uniforms: Any) -> Batch:
+def segments(
+    positions: np.ndarray, rgba: np.ndarray, ends: np.ndarray, **uniforms: object
+) -> Batch:
     data = {}
     for name, numbers in zip(("begin", "end"), ends.T, strict=True):
         data[name], data[f"{name}_color"] = positions[numbers], rgba[numbers]

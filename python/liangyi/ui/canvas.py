@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi import _core
 from liangyi.display import pictures
@@ -23,7 +24,7 @@ class Canvas:
         """Lasts until it is set again."""
         self._frame.edit().background = _frame.triple(color, "color")
 
-    def set_image(self, img: Any) -> None:
+    def set_image(self, img: ArrayLike) -> None:
         """Stretches an image over the window, and over the shapes drawn so far."""
         image = pictures.image_array(img)
         rows = np.empty(image.shape[1::-1], np.uint32)
@@ -32,18 +33,18 @@ class Canvas:
         frame.image, frame.shapes = rows, []
 
     def contour(
-        self, scalar_field: Any, cmap_name: str = "plasma", normalize: bool = False
+        self, scalar_field: ArrayLike, cmap_name: str = "plasma", normalize: bool = False
     ) -> None:
         """Shows a grid of numbers from 0 to 1 in one of Matplotlib's colour maps."""
         self.set_image(pictures.false_colors(scalar_field, cmap_name, normalize))
 
     def circles(
         self,
-        centers: Any,
+        centers: ArrayLike,
         radius: float,
         color: Any = GREY,
-        per_vertex_color: Any = None,
-        per_vertex_radius: Any = None,
+        per_vertex_color: ArrayLike | None = None,
+        per_vertex_radius: ArrayLike | None = None,
     ) -> None:
         """Draws a disc at each centre."""
         positions = _frame.points(centers, "centers", axes=2)
@@ -56,11 +57,11 @@ class Canvas:
 
     def lines(
         self,
-        vertices: Any,
+        vertices: ArrayLike,
         width: float,
-        indices: Any = None,
+        indices: ArrayLike | None = None,
         color: Any = GREY,
-        per_vertex_color: Any = None,
+        per_vertex_color: ArrayLike | None = None,
     ) -> None:
         """Draws a line for every two vertices, or for every two indices."""
         positions = _frame.points(vertices, "vertices", axes=2)
@@ -69,7 +70,11 @@ class Canvas:
         self._add(_frame.segments(positions, rgba, ends, width=(0, float(width))))
 
     def triangles(
-        self, vertices: Any, color: Any = GREY, indices: Any = None, per_vertex_color: Any = None
+        self,
+        vertices: ArrayLike,
+        color: Any = GREY,
+        indices: ArrayLike | None = None,
+        per_vertex_color: ArrayLike | None = None,
     ) -> None:
         """Fills a triangle for every three vertices, or for every three indices."""
         positions = _frame.points(vertices, "vertices", axes=2)
@@ -79,7 +84,7 @@ class Canvas:
 
     def vector_field(
         self,
-        vector_field: Any,
+        vector_field: ArrayLike,
         arrow_spacing: int = 5,
         scale: float = 0.1,
         width: float = 0.002,

@@ -37,7 +37,7 @@ class Gui:
         """Closes the panel."""
         self._layer().end_panel()
 
-    def text(self, text: Any, color: Any = None) -> None:
+    def text(self, text: object, color: Any = None) -> None:
         imgui = self._layer().imgui()
         if color is None:
             imgui.text(str(text))
@@ -68,7 +68,7 @@ class Gui:
         return tuple(value) if changed else color
 
 
-def _label(text: Any) -> str:
+def _label(text: object) -> str:
     return str(text) or "##"  # ImGui tells widgets apart by their labels, and refuses an empty one.
 
 

@@ -6,6 +6,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from liangyi.data.container import ShapeError
 from liangyi.display.pictures import host_array
@@ -31,7 +32,7 @@ class Scene:
         """Sets the light that reaches every surface."""
         self._view.ambient = _frame.triple(color, "color")
 
-    def point_light(self, pos: Any, color: Any) -> None:
+    def point_light(self, pos: ArrayLike, color: Any) -> None:
         """Adds a light, which casts no shadow and does not fade with distance."""
         if len(self._view.lights) == MOST_LIGHTS:
             raise ValueError(f"a scene can have {MOST_LIGHTS} point lights in one frame")
@@ -39,11 +40,11 @@ class Scene:
 
     def particles(
         self,
-        centers: Any,
+        centers: ArrayLike,
         radius: float,
         color: Any = GREY,
-        per_vertex_color: Any = None,
-        per_vertex_radius: Any = None,
+        per_vertex_color: ArrayLike | None = None,
+        per_vertex_radius: ArrayLike | None = None,
         index_offset: int = 0,
         index_count: int | None = None,
     ) -> None:
@@ -59,11 +60,11 @@ class Scene:
 
     def lines(
         self,
-        vertices: Any,
+        vertices: ArrayLike,
         width: float,
-        indices: Any = None,
+        indices: ArrayLike | None = None,
         color: Any = GREY,
-        per_vertex_color: Any = None,
+        per_vertex_color: ArrayLike | None = None,
         vertex_offset: int = 0,
         vertex_count: int | None = None,
         index_offset: int = 0,
@@ -78,11 +79,11 @@ class Scene:
 
     def mesh(
         self,
-        vertices: Any,
-        indices: Any = None,
-        normals: Any = None,
+        vertices: ArrayLike,
+        indices: ArrayLike | None = None,
+        normals: ArrayLike | None = None,
         color: Any = GREY,
-        per_vertex_color: Any = None,
+        per_vertex_color: ArrayLike | None = None,
         two_sided: bool = False,
         vertex_offset: int = 0,
         vertex_count: int | None = None,
@@ -97,13 +98,13 @@ class Scene:
 
     def mesh_instance(
         self,
-        vertices: Any,
-        indices: Any = None,
-        normals: Any = None,
+        vertices: ArrayLike,
+        indices: ArrayLike | None = None,
+        normals: ArrayLike | None = None,
         color: Any = GREY,
-        per_vertex_color: Any = None,
+        per_vertex_color: ArrayLike | None = None,
         two_sided: bool = False,
-        transforms: Any = None,
+        transforms: ArrayLike | None = None,
         instance_offset: int = 0,
         instance_count: int | None = None,
         vertex_offset: int = 0,

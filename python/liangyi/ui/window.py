@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base import files
 from liangyi.data.container import ShapeError
 from liangyi.display import events, pictures
 from liangyi.display.screen import window_size
@@ -89,7 +90,7 @@ class Window:
         """The width and the height in pixels, which the user may change."""
         return self._surface.size
 
-    def save_image(self, filename: Any) -> None:
+    def save_image(self, filename: files.Path) -> None:
         """Saves the frame that `show` is about to show."""
         pictures.save_rgb(self._surface.read_rgb(), filename)
 

@@ -109,7 +109,7 @@ def _order_dimensions(plan: PlanResults, path: Path) -> None:
     plan.dimensions = ordered | unplaced
 
 
-def _objects(value: Any, path: Path, what: str) -> dict[str, dict[str, Any]]:
+def _objects(value: object, path: Path, what: str) -> dict[str, dict[str, Any]]:
     members = expect(value, dict, path, what)
     return {key: expect(member, dict, path, repr(key)) for key, member in members.items()}
 

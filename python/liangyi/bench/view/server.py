@@ -9,7 +9,6 @@ import socketserver
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any
 from urllib.parse import urlsplit
 
 from liangyi.bench.errors import BenchError
@@ -56,7 +55,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             except BenchError as error:
                 self._reply(HTTPStatus.INTERNAL_SERVER_ERROR, str(error))
 
-    def log_message(self, format: str, *args: Any) -> None:
+    def log_message(self, format: str, *args: object) -> None:
         """Requests are not worth a line each."""
 
     def _reply(self, status: HTTPStatus, text: str, kind: str = "plain", **headers: str) -> None:

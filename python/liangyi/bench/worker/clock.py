@@ -6,10 +6,9 @@ import gc
 import itertools
 import time
 from collections.abc import Callable
-from typing import Any
 
 
-def seconds_for(run: Callable[[], Any], times: int, sync: Callable[[], None]) -> float:
+def seconds_for(run: Callable[[], object], times: int, sync: Callable[[], None]) -> float:
     """The wall time between two syncs."""
     sync()
     start = time.perf_counter()
