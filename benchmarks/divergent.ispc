@@ -10,7 +10,7 @@ static inline vec3 vec(float x, float y, float z) {
 }
 
 export void julia(uniform float pixels[], uniform int side) {
-  const uniform float cx = -0.8f, cy = cos(0.7f) * 0.2f;
+  const uniform float cx = -0.8f, cy = 0.15296844f;
   for (uniform int i = 0; i < side; ++i) {
     foreach (j = 0 ... side) {
       float x = ((float)i / side - 0.5f) * 3, y = ((float)j / side - 0.5f) * 3;

@@ -78,7 +78,7 @@ def test_misuse_of_a_tape(field):
             pass
     with ti.ad.Tape(loss) as tape, pytest.raises(AssertionError, match="cannot be opened inside"):
         ti.ad.Tape(loss).__enter__()
-    with pytest.raises(AssertionError, match="only once"), tape:
+    with pytest.raises(AssertionError, match="has been used"), tape:
         pass
     with pytest.raises(AssertionError, match="not recording"):
         tape.grad()

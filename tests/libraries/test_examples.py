@@ -17,7 +17,7 @@ def test_the_list_and_the_sources(capsys):
     assert "patterns" not in NAMES
     assert all(line.endswith(".") for line in lines)
     assert main(["example", "julia", "--source"]) == 0
-    assert "def paint(" in capsys.readouterr().out
+    assert "def distance_to_set(" in capsys.readouterr().out
     assert main(["example", "../cli/run"]) == 1
     assert "there is no example '../cli/run', only blobs, " in capsys.readouterr().err
 

@@ -44,7 +44,7 @@ class Tape:
 
     def __enter__(self) -> Tape:
         if self._is_used:
-            raise UsageError("a ti.ad.Tape can be entered only once; make a new one")
+            raise UsageError("this ti.ad.Tape has been used; make a new one for each 'with' block")
         require_no_recorder("a ti.ad.Tape")
         programs.current().materialize()
         _check_loss(self.loss)

@@ -8,7 +8,9 @@ SPACING = 1.5 / N
 RADIUS = 0.3
 DT = 4e-4
 STIFFNESS, DAMPING = 4e5, 60.0  # For a unit of mass.
-LINKS = [(i, j) for i in range(-2, 3) for j in range(-2, 3) if 0 < abs(i) + abs(j) <= 2]
+# The structural, shear and flexion springs of Provot's model (Graphics Interface, 1995).
+LINKS = [(1, 0), (0, 1), (1, 1), (1, -1), (2, 0), (0, 2)]
+LINKS += [(-i, -j) for i, j in LINKS]
 
 ti.init(arch=ti.cpu)
 position, velocity, force = (ti.Vector.field(3, float, (N, N)) for _ in range(3))

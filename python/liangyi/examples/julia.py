@@ -1,44 +1,58 @@
-"""A Julia set whose parameter circles the Mandelbrot set."""
+"""A Julia set, drawn by each point's distance from it, as its parameter travels.
+
+The orbit of a point under z² + c is followed together with its derivative, and the two give an
+estimate of the distance. Thin filaments then stay sharp with one sample a pixel. See Peitgen and
+Saupe, "The Science of Fractal Images", 1988.
+"""
+
+import cmath
 
 import liangyi as ti
 import liangyi.math as tm
 
-WIDTH, HEIGHT = 720, 480
-MAX_STEPS = 200
+SIZE = (720, 480)
+PIXEL = 2.3 / SIZE[1]  # Its width in the complex plane.
+FAR, PATIENCE = 100.0, 400  # The radius at which an orbit has escaped, and how long it may take.
+INK, GLOW, NIGHT = tm.vec3(1, 0.96, 0.85), tm.vec3(0.95, 0.45, 0.15), tm.vec3(0.03, 0.06, 0.18)
 
 ti.init(arch=ti.cpu)
-pixels = ti.Vector.field(3, float, (WIDTH, HEIGHT))
+image = tm.vec3.field(shape=SIZE)
 
 
 @ti.func
-def shade(z, c):
-    steps = 0
-    while z.norm_sqr() < 256 and steps < MAX_STEPS:
+def distance_to_set(start, c):
+    """About |z| log |z| / |z'| once the orbit is far out, and 0 if it never gets there."""
+    z, stretch, distance = start, 1.0, 0.0  # `stretch` is |z'|.
+    for _ in range(PATIENCE):
+        radius = z.norm()
+        if radius > FAR:
+            distance = radius * ti.log(radius) / stretch
+            break
+        stretch *= 2 * radius
         z = tm.cmul(z, z) + c
-        steps += 1
-    colour = tm.vec3(0)
-    if steps < MAX_STEPS:
-        depth = ti.sqrt(max(steps + 3 - tm.log2(tm.log2(z.norm_sqr())), 0))  # Without bands.
-        colour = 0.5 + 0.5 * ti.cos(0.75 * depth + tm.vec3(1.6, 2.1, 2.7))
-    return colour
+    return distance
 
 
 @ti.kernel
-def paint(time: float):
-    c = 0.7885 * tm.vdir(2.93 + time)
-    for i, j in pixels:
-        colour = tm.vec3(0)
-        for sample in range(4):
-            offset = tm.vec2(sample % 2, sample // 2) / 2
-            colour += shade(2.3 * (tm.vec2(i - WIDTH / 2, j - HEIGHT / 2) + offset) / HEIGHT, c)
-        pixels[i, j] = colour / 4
+def draw(c: tm.vec2):
+    for pixel in ti.grouped(image):
+        pixels_away = distance_to_set((pixel - tm.vec2(SIZE) / 2) * PIXEL, c) / PIXEL
+        halo = tm.mix(NIGHT, GLOW, 1 / (1 + pixels_away / 3))
+        image[pixel] = tm.mix(INK, halo, tm.smoothstep(0, 0.3, pixels_away))
+
+
+def parameter(angle: float) -> complex:
+    """A point just outside the Mandelbrot set's cardioid, where Julia sets are most intricate."""
+    multiplier = cmath.rect(1.02, angle)
+    return multiplier / 2 - multiplier**2 / 4
 
 
 def main() -> None:
-    gui = ti.GUI("Julia set", (WIDTH, HEIGHT))
+    gui = ti.GUI("Julia set", SIZE)
     while gui.running and not gui.get_event(gui.ESCAPE):
-        paint(0.002 * gui.frame)
-        gui.set_image(pixels)
+        c = parameter(2.95 - 0.001 * gui.frame)
+        draw(tm.vec2(c.real, c.imag))
+        gui.set_image(image)
         gui.show()
 
 

@@ -1,4 +1,7 @@
-"""Three jets of coloured smoke in incompressible air. Drag the mouse to stir it."""
+"""Three jets of coloured smoke in incompressible air. Drag the mouse to stir it.
+
+The method is that of Stam, "Stable fluids", SIGGRAPH 1999.
+"""
 
 import liangyi as ti
 import liangyi.math as tm

@@ -17,6 +17,7 @@ SPHERES = [  # Centre, radius, colour, material.
     ((-0.4, -0.35, -0.8), 0.15, (0.9, 0.9, 0.9), MIRROR),
 ]
 TILE = 32
+JULIA_C = (-0.8, 0.15296844)  # The real and imaginary parts of c in z² + c.
 
 
 def uniform(shape: int | tuple[int, ...], low: float, high: float, seed: int = 0) -> np.ndarray:

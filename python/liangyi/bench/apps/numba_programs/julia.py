@@ -1,26 +1,28 @@
-"""A Julia set."""
+"""A Julia set by escape time."""
 
 import numpy as np
 from numba import float32 as f32
 from numba import njit, prange
 
+from liangyi.bench.apps.inputs import JULIA_C
 from liangyi.bench.apps.program import Program
+
+BUDGET, ESCAPE_RADIUS, VIEW = 100, 20, 3
 
 
 @njit(parallel=True, fastmath=True)
-def paint(pixels, t):
-    side = pixels.shape[0]
-    c_real, c_imaginary = f32(-0.8), f32(np.cos(t) * 0.2)
+def draw(image, c_re, c_im):
+    side = image.shape[0]
     for i in prange(side):
         for j in range(side):
-            x, y = f32(3 * (i / side - 0.5)), f32(3 * (j / side - 0.5))
-            steps = 0
-            while x * x + y * y < f32(400) and steps < 100:
-                x, y = x * x - y * y + c_real, f32(2) * x * y + c_imaginary
-                steps += 1
-            pixels[i, j] = f32(1) - f32(steps) * f32(0.01)
+            re, im = f32(VIEW * (i / side - 0.5)), f32(VIEW * (j / side - 0.5))
+            left = BUDGET
+            while re * re + im * im < f32(ESCAPE_RADIUS**2) and left > 0:
+                re, im = re * re - im * im + c_re, f32(2) * re * im + c_im
+                left -= 1
+            image[i, j] = f32(left) / f32(BUDGET)
 
 
 def julia(side: int) -> Program:
-    pixels = np.zeros((side, side), np.float32)
-    return Program(lambda: paint(pixels, 0.7), pixels.copy)
+    image, c = np.zeros((side, side), np.float32), [np.float32(part) for part in JULIA_C]
+    return Program(lambda: draw(image, *c), image.copy)

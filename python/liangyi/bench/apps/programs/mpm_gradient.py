@@ -1,119 +1,122 @@
-"""An elastic block hits the floor: the gradient of where it ends, by its first velocities."""
+"""An elastic block hits a sticky floor: the gradient of where it ends, by its first velocities.
+
+Hu, Liu, Spielberg and others, "ChainQueen: a real-time differentiable physical simulator for soft
+robotics", ICRA 2019. Every step's particles are kept. Its grid is not, and the reverse pass
+computes that again, as in Hu and others, "DiffTaichi", ICLR 2020.
+"""
+
+from typing import Any
 
 import numpy as np
 
 import liangyi as ti
 from liangyi.bench.apps import inputs
 from liangyi.bench.apps.program import Program
+from liangyi.bench.apps.programs.material_point import GRAVITY, WALL, Grid, corotated_stress
+
+SHEAR = LAME = 30.0
+GOAL = (0.7, 0.3)
+
+
+def _with_gradient(element: Any, *shape: int) -> Any:
+    return element.field(shape=shape, needs_grad=True)
+
+
+@ti.data_oriented
+class Throw:
+    """The block's particles at each of `steps + 1` times."""
+
+    def __init__(self, particles: int, cells: int, steps: int) -> None:
+        vector, matrix = ti.types.vector(2, float), ti.types.matrix(2, 2, float)
+        self.particles, self.steps = particles, steps
+        self.position, self.velocity, self.slope, self.deformation = (
+            _with_gradient(element, steps + 1, particles)
+            for element in (vector, vector, matrix, matrix)
+        )
+        mass = ti.field(float, (cells, cells), needs_grad=True)
+        momentum, velocity = (_with_gradient(vector, cells, cells) for _ in range(2))
+        self.grid = Grid(mass, momentum, velocity, dt=0.05 / cells)
+        self.launch = _with_gradient(vector, particles)
+        self.miss = ti.field(float, (), needs_grad=True)
+
+    def simulate(self) -> None:
+        self.release()
+        for t in range(self.steps):
+            self.step(t)
+        self.measure_miss()
+
+    @ti.ad.grad_replaced
+    def step(self, t):
+        self.fill_grid(t)
+        self.follow_grid(t)
+
+    @ti.ad.grad_for(step)
+    def step_in_reverse(self, t):
+        self.fill_grid(t)
+        self.follow_grid.grad(t)
+        self.fall_to_floor.grad()
+        self.deposit.grad(t)
+
+    def fill_grid(self, t: int) -> None:
+        self.erase_grid()
+        self.deposit(t)
+        self.fall_to_floor()
+
+    @ti.kernel
+    def release(self):
+        for p in range(self.particles):
+            self.velocity[0, p] = self.launch[p]
+            self.deformation[0, p] = ti.Matrix.identity(float, 2)
+
+    @ti.kernel
+    def erase_grid(self):
+        for node in ti.grouped(self.grid.mass):
+            self.grid.erase(node)
+            self.grid.mass.grad[node] = 0
+            self.grid.momentum.grad[node] = ti.Vector.zero(float, 2)
+
+    @ti.kernel
+    def deposit(self, t: int):
+        for p in range(self.particles):
+            shape = self.deformation[t, p]
+            rotation = ti.polar_decompose(shape)[0]
+            stress = corotated_stress(shape, rotation, shape.determinant(), SHEAR, LAME)
+            self.grid.deposit(self.position[t, p], self.velocity[t, p], self.slope[t, p], stress)
+
+    @ti.kernel
+    def fall_to_floor(self):
+        for node in ti.grouped(self.grid.mass):
+            # The small mass keeps the derivative finite at an empty node.
+            free = self.grid.momentum[node] / (self.grid.mass[node] + 1e-6)
+            free -= ti.Vector([0.0, GRAVITY * self.grid.dt])
+            self.grid.velocity[node] = ti.select(node[1] < WALL, 0.0, free)
+
+    @ti.kernel
+    def follow_grid(self, t: int):
+        for p in range(self.particles):
+            velocity, slope = self.grid.fit(self.position[t, p])
+            shape = self.deformation[t, p]
+            self.position[t + 1, p] = self.position[t, p] + self.grid.dt * velocity
+            self.deformation[t + 1, p] = shape + self.grid.dt * slope @ shape
+            self.velocity[t + 1, p], self.slope[t + 1, p] = velocity, slope
+
+    @ti.kernel
+    def measure_miss(self):
+        for p in range(self.particles):
+            self.miss[None] += (self.position[self.steps, p] - ti.Vector(GOAL)).norm_sqr()
 
 
 def mpm_gradient(particles: int, cells: int, steps: int, warm_forward: bool = False) -> Program:
-    dt, gravity, stiffness, wall = 0.05 / cells, 9.8, 30.0, 3
-    x, v = (ti.Vector.field(2, float, (steps + 1, particles), needs_grad=True) for _ in range(2))
-    affine, strain = (
-        ti.Matrix.field(2, 2, float, (steps + 1, particles), needs_grad=True) for _ in range(2)
-    )
-    momentum, flow = (ti.Vector.field(2, float, (cells, cells), needs_grad=True) for _ in range(2))
-    mass = ti.field(float, (cells, cells), needs_grad=True)
-    push = ti.Vector.field(2, float, particles, needs_grad=True)
-    loss = ti.field(float, (), needs_grad=True)
-
-    @ti.kernel
-    def start():
-        for p in push:
-            v[0, p] = push[p]
-            strain[0, p] = ti.Matrix.identity(float, 2)
-
-    @ti.kernel
-    def clear_grid():
-        for node in ti.grouped(mass):
-            momentum[node] = [0, 0]
-            mass[node] = 0
-            momentum.grad[node] = [0, 0]
-            mass.grad[node] = 0
-
-    @ti.kernel
-    def to_grid(t: int):
-        for p in range(particles):
-            corner = int(x[t, p] * cells - 0.5)
-            f = x[t, p] * cells - corner
-            w = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
-            stretched = (ti.Matrix.identity(float, 2) + dt * affine[t, p]) @ strain[t, p]
-            strain[t + 1, p] = stretched
-            volume = stretched.determinant()
-            rotation, _ = ti.polar_decompose(stretched)
-            stress = 2 * (stretched - rotation) @ stretched.transpose()
-            stress += ti.Matrix.identity(float, 2) * (volume - 1) * volume
-            spread = affine[t, p] - 4 * dt * cells**2 * stiffness * stress
-            for i, j in ti.static(ti.ndrange(3, 3)):
-                offset = ti.Vector([i, j])
-                weight = w[i].x * w[j].y
-                momentum[corner + offset] += weight * (v[t, p] + spread @ (offset - f) / cells)
-                mass[corner + offset] += weight
-
-    @ti.kernel
-    def on_grid():
-        for i, j in mass:
-            velocity = momentum[i, j] / (mass[i, j] + 1e-6)
-            velocity.y -= dt * gravity
-            if j < wall:
-                velocity = ti.Vector([0.0, 0.0])
-            flow[i, j] = velocity
-
-    @ti.kernel
-    def to_particles(t: int):
-        for p in range(particles):
-            corner = int(x[t, p] * cells - 0.5)
-            f = x[t, p] * cells - corner
-            w = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
-            velocity = ti.Vector.zero(float, 2)
-            slope = ti.Matrix.zero(float, 2, 2)
-            for i, j in ti.static(ti.ndrange(3, 3)):
-                offset = ti.Vector([i, j])
-                share = w[i].x * w[j].y * flow[corner + offset]
-                velocity += share
-                slope += 4 * cells * share.outer_product(offset - f)
-            v[t + 1, p] = velocity
-            affine[t + 1, p] = slope
-            x[t + 1, p] = x[t, p] + dt * velocity
-
-    @ti.kernel
-    def measure():
-        for p in range(particles):
-            loss[None] += (x[steps, p] - ti.Vector([0.7, 0.3])).norm_sqr()
-
-    # The grid has no axis for time, so the reverse pass fills it again.
-    @ti.ad.grad_replaced
-    def advance(t):
-        clear_grid()
-        to_grid(t)
-        on_grid()
-        to_particles(t)
-
-    @ti.ad.grad_for(advance)
-    def advance_backward(t):
-        clear_grid()
-        to_grid(t)
-        on_grid()
-        to_particles.grad(t)
-        on_grid.grad()
-        to_grid.grad(t)
-
+    throw = Throw(particles, cells, steps)
     positions = np.zeros((steps + 1, particles, 2), np.float32)
-    positions[0] = inputs.uniform((particles, 2), 0, 0.5) + [0.25, wall / cells]
-    x.from_numpy(positions)
-    push.fill([0.5, -0.5])
-
-    def simulate() -> None:
-        start()
-        for t in range(steps):
-            advance(t)
-        measure()
+    positions[0] = inputs.uniform((particles, 2), 0, 0.5) + [0.25, WALL / cells]
+    throw.position.from_numpy(positions)
+    throw.launch.fill([0.5, -0.5])
 
     def run() -> None:
-        with ti.ad.Tape(loss):
-            simulate()
+        with ti.ad.Tape(throw.miss):
+            throw.simulate()
 
     if warm_forward:  # The first run then compiles only gradients.
-        simulate()
-    return Program(run, push.grad.to_numpy)
+        throw.simulate()
+    return Program(run, throw.launch.grad.to_numpy)

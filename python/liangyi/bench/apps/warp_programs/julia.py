@@ -1,25 +1,30 @@
-"""A Julia set."""
+"""A Julia set by escape time."""
 
 import warp as wp
 
+from liangyi.bench.apps.inputs import JULIA_C
 from liangyi.bench.apps.program import Program
 
 wp.set_module_options({"fast_math": True})
 
+BUDGET, ESCAPE_RADIUS, VIEW = 100, 20.0, 3.0
+
 
 @wp.kernel
-def paint(pixels: wp.array2d(dtype=float), t: float):
+def draw(image: wp.array2d(dtype=float), c_re: float, c_im: float):
     i, j = wp.tid()
-    side = float(pixels.shape[0])
-    c = wp.vec2(-0.8, wp.cos(t) * 0.2)
-    z = wp.vec2(float(i) / side - 0.5, float(j) / side - 0.5) * 3.0
-    steps = int(0)
-    while wp.length_sq(z) < 400.0 and steps < 100:
-        z = wp.vec2(z[0] * z[0] - z[1] * z[1], 2.0 * z[0] * z[1]) + c
-        steps += 1
-    pixels[i, j] = 1.0 - float(steps) * 0.01
+    side = float(image.shape[0])
+    re = VIEW * (float(i) / side - 0.5)
+    im = VIEW * (float(j) / side - 0.5)
+    left = int(BUDGET)
+    while re * re + im * im < ESCAPE_RADIUS * ESCAPE_RADIUS and left > 0:
+        next_re = re * re - im * im + c_re
+        im = 2.0 * re * im + c_im
+        re = next_re
+        left -= 1
+    image[i, j] = float(left) / float(BUDGET)
 
 
 def julia(side: int) -> Program:
-    pixels = wp.zeros((side, side), dtype=float)
-    return Program(lambda: wp.launch(paint, pixels.shape, [pixels, 0.7]), pixels.numpy)
+    image = wp.zeros((side, side), dtype=float)
+    return Program(lambda: wp.launch(draw, image.shape, [image, *JULIA_C]), image.numpy)
