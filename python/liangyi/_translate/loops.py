@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
-from liangyi._base.primitives import dtype_of_scalar, u32
+from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr
 from liangyi._translate.changing import as_integer
 from liangyi._translate.containers import KernelArray, field_in_kernel
@@ -178,7 +178,7 @@ def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
         return as_integer(bound)
     bound = frame.emitter.value(bound)
     dtype = dtype_of_scalar(bound._scalar)
-    if dtype.is_real or dtype is u32:
+    if dtype.is_real:
         text = f"a bound of this range is cast from {dtype} to i32, which may change it"
         frame.translation.warn(Warning, text, frame.source, header)
     return bound
