@@ -1,4 +1,4 @@
-"""Has Pillow unpack a file's bytes in other ways than its own, which lose bits of deep images."""
+"""Reads all the bits of 16-bit and 32-bit images, which Pillow's own unpacking would cut."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Probe files, the roofs that follow from them, and the profiles and pages built on those."""
+"""Roofline analysis: the machine's measured limits, and the profiles and pages built on them."""

@@ -1,4 +1,4 @@
-"""Sets a recording beside the roofs of the machine that it ran on."""
+"""Compares what a program's kernels did with the roofline of the machine that ran them."""
 
 from __future__ import annotations
 

@@ -17,15 +17,15 @@ from liangyi._base.primitives import resolve_dtype
 from liangyi._core import Expr
 from liangyi._translate import formatting, loops, ops
 from liangyi._translate.captures import Captures
-from liangyi._translate.changing import Changing, holds_changing
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.conversion import counterpart
 from liangyi._translate.expressions import evaluate_all, f_string
 from liangyi._translate.frame import Frame, visits
 from liangyi._translate.functions import Func
 from liangyi._translate.mutation import containers_in
-from liangyi._translate.plain_python import Reach, constructor_of, has_users_code
+from liangyi._translate.plain_python import Reachable, constructor_of, has_users_code
 from liangyi._translate.sparse_nodes import DynamicList, list_node
+from liangyi._translate.stand_ins import StandIn, holds_stand_in
 from liangyi._translate.static import static, static_assert, static_print
 from liangyi._translate.steps import Step
 from liangyi._values.matrix import Matrix, Vector, holds_kernel_value
@@ -47,12 +47,12 @@ _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*
 
 
 @visits(ast.Call)
-def _call(frame: Frame, node: ast.Call) -> Any:
+def _call(frame: Frame, node: ast.Call) -> object:
     captures = frame.captures
-    callee = frame.reach(node.func)
+    callee = frame.resolve(node.func)
     is_static = callee is static or callee is static_assert or callee is static_print
     frame.translation.static_depth += is_static
-    args = evaluate_all(frame, node.args, _printed if callee is print else Frame.reach)
+    args = evaluate_all(frame, node.args, _printed if callee is print else Frame.resolve)
     keywords = _keywords(frame, node) if node.keywords else {}
     frame.translation.static_depth -= is_static
 
@@ -88,7 +88,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     return _call_python(frame, node, callee, args, keywords, _run_library_code)
 
 
-def _printed(frame: Frame, node: ast.expr) -> Any:
+def _printed(frame: Frame, node: ast.expr) -> object:
     if isinstance(node, ast.JoinedStr):
         return frame.check(node, f_string, frame, node, True)
     return frame.evaluate(node)
@@ -97,7 +97,7 @@ def _printed(frame: Frame, node: ast.expr) -> Any:
 def _keywords(frame: Frame, node: ast.Call) -> _Keywords:
     keywords: _Keywords = {}
     for keyword in node.keywords:
-        value = (frame.evaluate if keyword.arg is None else frame.reach)(keyword.value)
+        value = (frame.evaluate if keyword.arg is None else frame.resolve)(keyword.value)
         more = dict(value) if keyword.arg is None else {keyword.arg: value}
         if repeated := more.keys() & keywords.keys():
             raise TaichiSyntaxError(f"the argument '{min(repeated)}' is given twice")
@@ -107,7 +107,7 @@ def _keywords(frame: Frame, node: ast.Call) -> _Keywords:
 
 def _container_method(
     frame: Frame, node: ast.Call, method: Any, args: list[Any], keywords: _Keywords
-) -> Any:
+) -> object:
     values = [*args, *keywords.values()]
     if method.__name__ in ("append", "length", "deactivate"):
         dynamic = list_node(method.__self__)
@@ -123,6 +123,7 @@ def _container_method(
     spelling = getattr(node.func, "value", node.func)
     array = field_in_kernel(frame.translation, method.__self__, lambda: frame.source.text(spelling))
     loops.fill(frame.translation, array, values[0])
+    return None
 
 
 def _call_python(
@@ -132,7 +133,7 @@ def _call_python(
     args: list[Any],
     keywords: _Keywords,
     run: _Builtin,
-) -> Any:
+) -> object:
     package = _module_of(callee).partition(".")[0]
     is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
     if is_whole and getattr(callee, "__name__", "") != "shape":
@@ -172,69 +173,69 @@ def _module_of(callee: object) -> str:
     return getattr(maker, "__module__", None) or type(maker).__module__
 
 
-def _run_library_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _run_library_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     captures, module = frame.captures, _module_of(callee)
     if module.startswith("liangyi"):
-        is_pure = captures.has_changing and module in _PURE_MODULES and not keywords
-        if is_pure and holds_changing(args) and not formatting.has_kernel_value(args):
+        is_pure = captures.has_stand_ins and module in _PURE_MODULES and not keywords
+        if is_pure and holds_stand_in(args) and not formatting.has_kernel_value(args):
             result, is_repeated = captures.repeat(callee, args)
             if is_repeated:
                 return result
         return callee(*args, **keywords)
     if id(callee) in _STRUCTURAL:
         return callee(*args, **keywords)
-    owner, births = getattr(callee, "__self__", None), frame.translation.births
+    owner, origins = getattr(callee, "__self__", None), frame.translation.origins
     is_own_container = isinstance(owner, list | tuple | dict) and not captures.tracks(owner)
     if is_own_container:
-        births.note(frame, (*args, *keywords.values()))  # It may keep them.
-    with births.guard(frame, [owner, *args, *keywords.values()]):
+        origins.note(frame, (*args, *keywords.values()))  # It may keep them.
+    with origins.guard(frame, [owner, *args, *keywords.values()]):
         if is_own_container and callee.__name__ not in _SEARCHES:
             return callee(*args, **keywords)
         if is_own_container:
-            captures.fix(owner, keeps_changing=True)
+            captures.fix(owner, keeps_stand_ins=True)
         if isinstance(owner, list | dict | set) or formatting.has_kernel_value(args):
-            keeps_changing = not captures.tracks(owner)
-            return callee(*captures.fix(args, keeps_changing), **captures.fix(keywords))
+            keeps_stand_ins = not captures.tracks(owner)
+            return callee(*captures.fix(args, keeps_stand_ins), **captures.fix(keywords))
         return captures.derive(callee, *args, **keywords)
 
 
-def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _run_users_code(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     """It runs at compile time, or before each launch once a number that it reads has changed."""
     captures = frame.captures
     mark = captures.mark()
     has_kernel_value = formatting.has_kernel_value([args, keywords])
     given = [*args, *keywords.values()]
     # Arithmetic on kernel values works on stand-ins too, so those that it is given need no fixing.
-    followed = [each for each in given if not (has_kernel_value and isinstance(each, Changing))]
-    reach = Reach(captures, [constructor_of(callee) or callee, *followed])
+    followed = [each for each in given if not (has_kernel_value and isinstance(each, StandIn))]
+    reachable = Reachable(captures, [constructor_of(callee) or callee, *followed])
     steps = range(mark, captures.mark())
-    reached = [] if frame.translation.static_depth else reach.containers
+    reached = [] if frame.translation.static_depth else reachable.containers
     dropped: set[Step] = set()
 
     def changed_nothing() -> bool:
         dropped.update(captures.drop_changed(steps))
         return not dropped
 
-    with frame.translation.births.guard(frame, [*containers_in(given), *reached]):
-        if has_kernel_value or not reach.changing:
+    with frame.translation.origins.guard(frame, [*containers_in(given), *reached]):
+        if has_kernel_value or not reachable.stand_ins:
             result, is_repeated = callee(*args, **keywords), False
             changed_nothing()
         else:
             call = [callee, tuple(keywords), *given]
             result, is_repeated = captures.repeat(_with_keywords, call, changed_nothing)
     if not is_repeated:
-        captures.fix([each for each in reach.changing if each._step not in dropped])
+        captures.fix([each for each in reachable.stand_ins if each._step not in dropped])
     return result
 
 
-def _with_keywords(function: Any, names: tuple[str, ...], *values: object) -> Any:
+def _with_keywords(function: Any, names: tuple[str, ...], *values: object) -> object:
     count = len(values) - len(names)
     return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
 
 def _get_attribute(
     captures: Captures, _: object, owner: object, name: str, *default: object
-) -> Any:
+) -> object:
     if default and not captures.read_by(hasattr, owner, name):
         return default[0]
     return captures.attribute(owner, name)
@@ -251,14 +252,14 @@ def _print(frame: Frame, _: object, args: list[Any], keywords: _Keywords) -> Non
     formatting.print_in_kernel(frame.emitter, args, keywords)
 
 
-def _convert(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _convert(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     is_tensor = len(args) == 1 and (holds_kernel_value(args) or isinstance(args[0], Matrix))
     if not is_tensor:
         return frame.captures.derive(callee, *args, **keywords)
     return frame.emitter.cast(args[0], resolve_dtype(callee).scalar)
 
 
-def _extremum(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _extremum(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     if len(args) == 1 and isinstance(args[0], list | tuple):
         args = list(args[0])
         if len(args) == 1:
@@ -270,14 +271,14 @@ def _extremum(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -
     return _run_library_code(frame, ops.min if callee is min else ops.max, args, keywords)
 
 
-def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     if len(args) == 1 and (holds_kernel_value(args) or isinstance(args[0], Matrix)):
         value = args[0] if isinstance(args[0], Expr | Matrix) else frame.emitter.value(args[0])
         return getattr(value, callee.__name__)()
     return callee(*args, **keywords)
 
 
-def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     def construct(arr: Any, dt: Any = None, **_: object) -> Any:
         scalar = None if dt is None else resolve_dtype(dt).scalar
         if isinstance(arr, list | tuple):
@@ -289,7 +290,7 @@ def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) 
     return (callee if frame.translation.static_depth else construct)(*args, **keywords)
 
 
-def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
+def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     source = frame.source
     if not args and "__class__" in source.closure:
         args = [source.closure["__class__"].cell_contents, frame.names[source.code.co_varnames[0]]]
@@ -298,8 +299,8 @@ def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> A
     return callee(*args, **keywords)
 
 
-def _type(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> Any:
-    is_stand_in = len(args) == 1 and isinstance(args[0], Changing)
+def _type(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
+    is_stand_in = len(args) == 1 and isinstance(args[0], StandIn)
     return args[0].__class__ if is_stand_in else callee(*args, **keywords)
 
 

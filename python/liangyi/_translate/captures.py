@@ -1,8 +1,10 @@
-"""What a kernel reads from Python: globals, closure variables, and their attributes and items.
+"""Decides when a compiled kernel is still valid for the Python values that it captured.
 
-Each read becomes a step, which native code takes again at every call. A step checks no more than
-the translation relied on. An object that only leads to others may be replaced by one of its type, a
-dense field by one of its layout, and a number that has changed once by any number.
+A kernel captures globals, closure variables, and their attributes and items. Each read becomes a
+step, which native code repeats at every call and checks, as a JIT compiler does a guard. A step
+checks no more than the translation relied on. An object that only leads to others may be replaced
+by one of its type, a dense field by one of its layout, and a number that has changed once by any
+number. To "pin" an object is to require that very object, and to "fix" a value to require an equal.
 """
 
 from __future__ import annotations
@@ -14,16 +16,16 @@ import enum
 import functools
 import operator
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from types import CellType, FunctionType, MethodDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from liangyi import _core
 from liangyi._base.primitives import DataType, resolve_dtype
-from liangyi._translate.changing import Changing, ChangingArray, holds_changing
-from liangyi._translate.plain_python import Reach, has_users_code, is_language_function
+from liangyi._translate.plain_python import Reachable, has_users_code, is_language_function
+from liangyi._translate.stand_ins import StandIn, StandInArray, holds_stand_in
 from liangyi._translate.steps import (
     Check,
     Read,
@@ -43,14 +45,17 @@ from liangyi._values.struct import Struct, struct_of
 from liangyi.data import Field, SNode
 from liangyi.types.compound import MatrixType, StructType
 
+if TYPE_CHECKING:
+    from liangyi._translate.translation import Translation
+
 ABSENT: Any = object()
 
 _HAS_CHANGED = object()
 _SMALL_ARRAY = 1024  # Up to this many entries, one comparison is quicker than a step for each read.
 _BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
 _PLAIN = {int, float, bool, str, _core.Expr}
-_BAGS = (set, collections.deque, array.array, bytearray)
-_CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_BAGS)
+_OTHER_COLLECTIONS = (set, collections.deque, array.array, bytearray)
+_CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_OTHER_COLLECTIONS)
 _CONSTANT_KINDS = (DataType, MatrixType, StructType, SNode, enum.Enum)
 _CONSTANT_MODULES = {
     *("liangyi", "liangyi._language", "liangyi.math", "liangyi.types"),
@@ -63,8 +68,12 @@ _MUTATORS = {
 }
 
 
-class Freedom(enum.IntEnum):
-    """What a translation makes of numbers that have changed."""
+#: What the translations of a kernel for the same arguments have seen, by the path of each step.
+History = dict[Hashable, Any]
+
+
+class Generality(enum.IntEnum):
+    """How a translation treats captured numbers that have changed, from most to least general."""
 
     BRANCHES = 2
     """Arguments, on which an `if` may branch when the kernel runs."""
@@ -80,9 +89,9 @@ class Captures:
         history: What earlier translations for the same arguments have read. This one adds to it.
     """
 
-    def __init__(self, history: dict[Any, Any], freedom: Freedom) -> None:
-        self.freedom = freedom
-        self.has_changing = False
+    def __init__(self, history: History, generality: Generality) -> None:
+        self.generality = generality
+        self.has_stand_ins = False
         self.package = ""
         """That of the kernel, whose plain functions are the user's wherever it is installed."""
         self.objects: dict[int, Step] = {}
@@ -90,15 +99,15 @@ class Captures:
         self._history = history
         self._translation: Any = None
         self._steps: list[Step] = []
-        self._known: dict[tuple[Any, ...], Step] = {}
+        self._known: dict[tuple[Hashable, ...], Step] = {}
         self._constants: set[Step] = set()  # Whose attributes never change.
         self._fixed_containers: set[Step] = set()
-        self._followed: set[tuple[Any, ...]] = set()  # Reads that turned out to be no steps.
-        self._anchors: dict[int, Any] = {}
-        self._slots: dict[tuple[Step, Any], int] = {}
+        self._followed: set[tuple[Hashable, ...]] = set()  # Reads that turned out to be no steps.
+        self._anchors: dict[int, object] = {}
+        self._slots: dict[tuple[Step, _core.Scalar], int] = {}
         self._used_fields: list[Field] = []
 
-    def begin(self, translation: Any, package: str) -> None:
+    def begin(self, translation: Translation, package: str) -> None:
         self._translation, self.package = translation, package
 
     def end(self) -> None:
@@ -119,7 +128,7 @@ class Captures:
         scalars = [(step, slot, scalar) for (step, scalar), slot in self._slots.items()]
         return record_of(self._steps, scalars, fields, list(self._anchors.values()))
 
-    # Where reading starts.
+    # The first read of a chain.
 
     def argument(self, position: int, value: object) -> Any:
         """A template argument, which itself is part of the key."""
@@ -157,7 +166,7 @@ class Captures:
         self._anchors[id(owner)] = owner
         return self._step(Read.anchored, value).result
 
-    # Reading on. Each of these takes any value, captured or not.
+    # Further reads. Each of these takes any value, captured or not.
 
     def tracks(self, value: object) -> bool:
         return id(value) in self.objects
@@ -196,7 +205,7 @@ class Captures:
         """`key` is a Python value."""
         step = self.objects.get(id(owner))
         if step is None:
-            return owner[key if isinstance(owner, Changing) else self.fix(key)]
+            return owner[key if isinstance(owner, StandIn) else self.fix(key)]
         if isinstance(owner, Struct) and isinstance(key, str) and key in owner.__entries__:
             return self.attribute(owner, key)
         if type(owner) in (list, tuple) and type(key) is int and len(owner) <= _SMALL_ARRAY:
@@ -213,7 +222,7 @@ class Captures:
         """The result of a function of Python values, which changes if an argument does."""
         if keywords:
             function = functools.partial(function, **self.fix(keywords))
-        if not holds_changing(args):
+        if not holds_stand_in(args):
             return function(*self.fix(args))
         result, is_repeated = self.repeat(function, args)
         if not is_repeated:
@@ -236,7 +245,7 @@ class Captures:
             self._known[key] = self._add(Read.call, operands, value, varies=True)
         return self.unfold(self._known[key].result), True
 
-    # Relying on what has been read.
+    # Uses of what has been read, which tighten its checks.
 
     def unfold(self, value: object) -> Any:
         """A container as a whole, with stand-ins for those of its numbers that change."""
@@ -257,17 +266,17 @@ class Captures:
             return self.unfold(value)
         self._pin(step)
         if has_users_code(value, self.package):
-            Reach(self, value).fix()
+            Reachable(self, value).fix()
         return value
 
-    def fix(self, value: object, keeps_changing: bool = False) -> Any:
+    def fix(self, value: object, keeps_stand_ins: bool = False) -> Any:
         """A value for code that cannot be followed. The translation serves no other."""
         if type(value) in _PLAIN:
             return value
-        if isinstance(value, Changing):
-            if not keeps_changing:
+        if isinstance(value, StandIn):
+            if not keeps_stand_ins:
                 self._fix_data(value._step)
-            return value if keeps_changing else value._step.value
+            return value if keeps_stand_ins else value._step.value
         step = self.objects.get(id(value))
         if step is not None:
             if isinstance(value, Field):
@@ -277,9 +286,9 @@ class Captures:
             elif step not in self._fixed_containers:
                 self._fixed_containers.add(step)
                 whole = self.unfold(value)
-                self.fix([whole] if isinstance(whole, Changing) else _parts_of(whole))
+                self.fix([whole] if isinstance(whole, StandIn) else _parts_of(whole))
             return value
-        return self._fix_parts(value, keeps_changing)
+        return self._fix_parts(value, keeps_stand_ins)
 
     def pin(self, value: object) -> None:
         """Requires this very object."""
@@ -337,23 +346,23 @@ class Captures:
         """`mapping.get`, which relies on no other item."""
         return self.item(mapping, key) if self.read_by(operator.contains, mapping, key) else default
 
-    def _step(self, read: _core.CaptureRead, *operands: Any) -> Step:
+    def _step(self, read: _core.CaptureRead, *operands: object) -> Step:
         key = (read, *map(token, operands))
         if key not in self._known:
             self._known[key] = self._add(read, operands, take(read, operands))
         return self._known[key]
 
-    def _computed(self, read: _core.CaptureRead, *operands: Any) -> Any:
+    def _computed(self, read: _core.CaptureRead, *operands: object) -> Any:
         """As `_step`, where a property or the like may turn out to be code of the kernel's."""
         key = (read, *map(token, operands))
         if key not in self._known:
             progress = self._translation.progress()
             value = take(read, operands)
-            if self._translation.progress() != progress or _is_kernels(value):
+            if self._translation.progress() != progress or _has_kernel_values(value):
                 if key not in self._followed:
                     self._followed.add(key)
                     owners = [each.result for each in operands if type(each) is Step]
-                    Reach(self, owners, [each for each in operands if type(each) is str]).fix()
+                    Reachable(self, owners, [each for each in operands if type(each) is str]).fix()
                 return value
             self._known[key] = self._add(read, operands, value)
         return self._known[key].result
@@ -365,7 +374,7 @@ class Captures:
         step.varies |= varies
         self._steps.append(step)
         if is_number(value):
-            self._admit_data(step, Changing)
+            self._guard_data(step, StandIn)
         elif isinstance(value, _BY_EQUALITY):
             step.require(Check.equal, value)
         elif (first := self.objects.get(id(value))) is not None:
@@ -373,25 +382,25 @@ class Captures:
         elif isinstance(value, Matrix):
             entries = Step(Read.attribute, (step, "entries"), value.entries)
             self._steps.append(entries)
-            self._admit_data(entries, ChangingArray)
+            self._guard_data(entries, StandInArray)
             step.whole = entries
             if not entries.is_fixed:
-                step.result = ChangingArray(self, step)
+                step.result = StandInArray(self, step)
         elif is_numeric_array(value) and (value.size <= _SMALL_ARRAY or read is Read.itself):
-            self._admit_data(step, ChangingArray)
+            self._guard_data(step, StandInArray)
         else:
             self.objects[id(value)] = step
             if type(value) is MethodType:
-                self._admit_method(step)
+                self._guard_method(step)
             elif isinstance(value, Field) and not _can_be_rebound(value):
                 self._pin(step)
         return step
 
-    def _admit_data(self, step: Step, stand_in: type[Changing]) -> None:
+    def _guard_data(self, step: Step, stand_in: type[StandIn]) -> None:
         if not self._has_changed(step):
             return
         step.result = stand_in(self, step)
-        if stand_in is ChangingArray:
+        if stand_in is StandInArray:
             self._require(Read.attribute, step, "shape")
             self._require(Read.attribute, step, "dtype")
 
@@ -403,13 +412,13 @@ class Captures:
             if earlier is not copy and not _core.is_same_value(copy, earlier):
                 self._history[path] = _HAS_CHANGED
                 step.varies = True
-        if not step.varies or self.freedom is Freedom.NONE:
+        if not step.varies or self.generality is Generality.NONE:
             step.require(Check.equal, snapshot(step.value) if step.varies else copy)
             return False
-        self.has_changing = True
+        self.has_stand_ins = True
         return True
 
-    def _admit_method(self, step: Step) -> None:
+    def _guard_method(self, step: Step) -> None:
         method = step.value
         if step.read is Read.attribute and method.__self__ is step.operands[0].value:
             step.check, step.expected = Check.method, method.__func__
@@ -417,7 +426,7 @@ class Captures:
             self.pin(self._step(Read.attribute, step, "__func__").value)
             self._step(Read.attribute, step, "__self__")
 
-    def _require(self, read: _core.CaptureRead, *operands: Any) -> Any:
+    def _require(self, read: _core.CaptureRead, *operands: object) -> Any:
         step = Step(read, operands, take(read, operands))
         step.require(Check.equal, step.value)
         self._steps.append(step)
@@ -428,11 +437,11 @@ class Captures:
         if not step.is_fixed:
             step.require(Check.equal, snapshot(step.value))
 
-    def _fix_parts(self, value: object, keeps_changing: bool) -> Any:
+    def _fix_parts(self, value: object, keeps_stand_ins: bool) -> Any:
         if type(value) is slice:
             return slice(*self.fix([value.start, value.stop, value.step]))
         parts = _parts_of(value)
-        return _rebuilt(value, [self.fix(part, keeps_changing) for part in parts], parts)
+        return _rebuilt(value, [self.fix(part, keeps_stand_ins) for part in parts], parts)
 
     def _fix_methods(self, step: Step) -> None:
         name = (
@@ -449,7 +458,7 @@ class Captures:
                 table = self._known[key] = Step(Read.itself, (step,), step.value)
                 self._steps.append(table)
                 if not self._has_changed(table):
-                    self._translation.births.note_captured(step.value)
+                    self._translation.origins.note_captured(step.value)
         return self._known[key]
 
     def _unfolded(self, step: Step) -> Any:
@@ -461,12 +470,12 @@ class Captures:
         if is_numeric_array(value):
             whole = Step(Read.itself, (step,), value)
             self._steps.append(whole)
-            self._admit_data(whole, ChangingArray)
+            self._guard_data(whole, StandInArray)
             return whole.result
         if isinstance(value, np.ndarray):
             self.fix(self.read_by(np.ndarray.tolist, value))
             return value
-        if isinstance(value, _BAGS):
+        if isinstance(value, _OTHER_COLLECTIONS):
             self._require(Read.call, tuple, step)
             return value
         if type(value) in (list, tuple) and (step := self._as_table(step)).is_fixed:
@@ -487,7 +496,7 @@ class Captures:
             return
         step.is_fixed = True
         is_definition = isinstance(value, FunctionType | ModuleType | type | Field | DataType)
-        if is_definition or is_language_function(value) or not _goes_by_contents(step):
+        if is_definition or is_language_function(value) or not _is_checked_by_contents(step):
             if step.read is not Read.argument:
                 step.require(Check.identity, value)
             return
@@ -495,7 +504,7 @@ class Captures:
             self.fix(self._step(Read.attribute, step, name).result)
 
     def _operand(self, value: Any) -> Any:
-        if isinstance(value, Changing):
+        if isinstance(value, StandIn):
             return value._step
         if (step := self.objects.get(id(value))) is not None:
             return step
@@ -510,11 +519,11 @@ class Captures:
         return snapshot(self.fix(value))
 
 
-def _list_of(*items: object) -> list[Any]:
+def _list_of(*items: object) -> list[object]:
     return list(items)
 
 
-def _tuple_of(*items: object) -> tuple[Any, ...]:
+def _tuple_of(*items: object) -> tuple[object, ...]:
     return items
 
 
@@ -530,7 +539,7 @@ def _can_be_rebuilt(value: object) -> bool:
     return type(value) in (list, tuple, dict, collections.OrderedDict) or hasattr(value, "_make")
 
 
-def _rebuilt(container: Any, parts: list[Any], earlier: list[Any]) -> Any:
+def _rebuilt(container: Any, parts: list[object], earlier: list[object]) -> Any:
     if all(map(operator.is_, parts, earlier)):
         return container
     if isinstance(container, Struct):
@@ -547,9 +556,9 @@ def _is_data(value: Any) -> bool:
     return is_number(value) or is_numeric_array(value) or isinstance(value, Matrix | str | range)
 
 
-def _is_kernels(value: object) -> bool:
+def _has_kernel_values(value: object) -> bool:
     """Whether a property has made kernel values. It would not put them deep in a container."""
-    return any(isinstance(each, _core.Expr | Changing) for each in (value, *_parts_of(value)[:8]))
+    return any(isinstance(each, _core.Expr | StandIn) for each in (value, *_parts_of(value)[:8]))
 
 
 def _can_be_rebound(field: Field) -> bool:
@@ -561,19 +570,19 @@ def _slots_of(value: object) -> list[str]:
     return [name for name in names if not name.startswith("__") and hasattr(value, name)]
 
 
-def _goes_by_contents(step: Step) -> bool:
-    """Whether to know an object by its address would be useless, or would keep it alive."""
+def _is_checked_by_contents(step: Step) -> bool:
+    """Whether checking the object's identity would always fail, or would keep it alive."""
     kind = type(step.value)
     if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
         return True
     if not kind.__weakrefoffset__ and hasattr(kind, "__slots__"):
         return True
-    return step.taken_afresh() is not step.value
+    return step.evaluate_again() is not step.value
 
 
 def _holds(step: Step) -> bool:
     try:
-        value = ABSENT if step.check is Check.absent else step.taken_afresh()
+        value = ABSENT if step.check is Check.absent else step.evaluate_again()
     except (AttributeError, LookupError, ValueError):
         return False
     if step.check is Check.absent:

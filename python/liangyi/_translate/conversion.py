@@ -1,4 +1,4 @@
-"""What the native front end asks of Python when it meets a value that it does not know."""
+"""Converts Python values that the native front end does not know, or explains why it cannot."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from liangyi import _core
 from liangyi._base.errors import TaichiTypeError
 from liangyi._base.hooks import native_hook
-from liangyi._translate.changing import Changing
+from liangyi._translate.stand_ins import StandIn
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct
 
@@ -51,14 +51,14 @@ def plain_data(value: object, scalar: _core.Scalar | None = None) -> Any:
 
     A captured number that changes becomes a kernel value, of the type `scalar` if there is one.
     """
-    if type(value) is Changing:
+    if type(value) is StandIn:
         return value.as_kernel_value(scalar)
     if isinstance(value, Matrix):
         return value.to_list()
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         number = value.item()
         if isinstance(number, int | float):
-            return plain_data(number, scalar) if type(number) is Changing else number
+            return plain_data(number, scalar) if type(number) is StandIn else number
     raise TaichiTypeError(f"expected a number, a vector or a matrix, but got {_describe(value)}")
 
 

@@ -17,7 +17,7 @@ from liangyi._base.errors import (
 )
 from liangyi._translate.source import Source
 
-_TRAIL = "_liangyi_trail"
+_FRAMES = "_liangyi_frames"  # The attribute of an exception that lists the functions it has left.
 _FRAMES_AT_EACH_END = 6
 _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
@@ -33,12 +33,12 @@ class TaichiLateCompilationError(TaichiCompilationError, TaichiRuntimeError):
 
 def add_frame(error: BaseException, source: Source, node: ast.AST) -> None:
     """Notes that an error is leaving a function, in which it arose at `node`."""
-    vars(error).setdefault(_TRAIL, []).append((source, node))
+    vars(error).setdefault(_FRAMES, []).append((source, node))
 
 
 def located(error: Exception) -> Exception:
     """The exception for the user, which lists the frames that `add_frame` noted."""
-    frames = [source.excerpt(node) for source, node in reversed(vars(error).get(_TRAIL, []))]
+    frames = [source.excerpt(node) for source, node in reversed(vars(error).get(_FRAMES, []))]
     hidden = len(frames) - 2 * _FRAMES_AT_EACH_END
     if hidden > 0:
         frames[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END] = [f"... {hidden} more calls ..."]

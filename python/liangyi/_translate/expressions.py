@@ -13,12 +13,12 @@ import numpy as np
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._core import Binary, Expr, Unary
 from liangyi._translate import formatting
-from liangyi._translate.captures import Freedom
-from liangyi._translate.changing import Changing, operate
+from liangyi._translate.captures import Generality
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.conversion import plain_data
 from liangyi._translate.diagnostics import suggestion
 from liangyi._translate.frame import Frame, visits
+from liangyi._translate.stand_ins import StandIn, operate
 from liangyi._translate.static import static
 from liangyi._translate.targets import assign, bind_alias
 from liangyi._translate.variables import is_numeric
@@ -70,7 +70,7 @@ def is_known(frame: Frame, node: ast.AST, condition: object) -> bool:
 def named_by(frame: Frame, node: ast.AST) -> Any:
     """What a name, or a dotted name through modules, stands for. None for any other node."""
     if type(node) is ast.Name:
-        return frame.reach(node)
+        return frame.resolve(node)
     if type(node) is ast.Attribute:
         owner = named_by(frame, node.value)
         if isinstance(owner, ModuleType) and hasattr(owner, node.attr):
@@ -92,35 +92,35 @@ def evaluate_all(
 
 
 @visits(ast.Constant)
-def _constant(_: Frame, node: ast.Constant) -> Any:
+def _constant(_: Frame, node: ast.Constant) -> object:
     return node.value
 
 
 @visits(ast.Name)
-def _name(frame: Frame, node: ast.Name) -> Any:
+def _name(frame: Frame, node: ast.Name) -> object:
     names = frame.names
     return names[node.id] if node.id in names else frame.look_up_outside(node.id)
 
 
 @visits(ast.List)
-def _list(frame: Frame, node: ast.List) -> list[Any]:
+def _list(frame: Frame, node: ast.List) -> list[object]:
     return evaluate_all(frame, node.elts)
 
 
 @visits(ast.Tuple)
-def _tuple(frame: Frame, node: ast.Tuple) -> tuple[Any, ...]:
+def _tuple(frame: Frame, node: ast.Tuple) -> tuple[object, ...]:
     return tuple(evaluate_all(frame, node.elts))
 
 
 @visits(ast.Dict)
-def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
+def _dict(frame: Frame, node: ast.Dict) -> dict[object, object]:
     result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         result.update(frame.evaluate(value) if key is None else [_item(frame, key, value)])
     return result
 
 
-def _item(frame: Frame, key: ast.expr, value: ast.expr) -> tuple[Any, Any]:
+def _item(frame: Frame, key: ast.expr, value: ast.expr) -> tuple[object, object]:
     return frame.check(key, static, frame.captures.fix(frame.evaluate(key))), frame.evaluate(value)
 
 
@@ -130,8 +130,8 @@ def _slice(frame: Frame, node: ast.Slice) -> slice:
 
 
 @visits(ast.Attribute)
-def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    owner = frame.reach(node.value)
+def _attribute(frame: Frame, node: ast.Attribute) -> object:
+    owner = frame.resolve(node.value)
     try:
         return frame.captures.attribute(owner, node.attr)
     except AttributeError as error:
@@ -144,11 +144,11 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 
 
 @visits(ast.Subscript)
-def _subscript(frame: Frame, node: ast.Subscript) -> Any:
-    owner = frame.reach(node.value)
+def _subscript(frame: Frame, node: ast.Subscript) -> object:
+    owner = frame.resolve(node.value)
     key = frame.evaluate(node.slice)
     if type(owner) is Expr:
-        return owner[_entry(frame, owner, key) if frame.captures.has_changing else key]
+        return owner[_entry(frame, owner, key) if frame.captures.has_stand_ins else key]
     if isinstance(owner, KernelArray):
         return owner[key]
     if isinstance(owner, Field):
@@ -177,7 +177,7 @@ def _entry(frame: Frame, owner: Any, key: object) -> Any:
     """An index that changes is fixed while it is out of range, to be refused as a constant is."""
     indices = key if isinstance(key, tuple) else (key,)
     for index, size in zip(indices, owner.get_shape(), strict=False):
-        if type(index) is Changing and not frame.captures.derive(_is_below, index, size):
+        if type(index) is StandIn and not frame.captures.derive(_is_below, index, size):
             return frame.captures.fix(key)
     return key
 
@@ -186,12 +186,12 @@ def _is_below(index: Any, size: int) -> bool:
     return 0 <= index < size
 
 
-def _operated(
+def _apply_operator(
     frame: Frame, function: Callable[[Any, Any], Any], left: object, right: object
-) -> Any:
-    if not frame.captures.has_changing or holds_kernel_value((left, right)):
+) -> object:
+    if not frame.captures.has_stand_ins or holds_kernel_value((left, right)):
         return function(left, right)
-    if isinstance(left, Changing) or isinstance(right, Changing):
+    if isinstance(left, StandIn) or isinstance(right, StandIn):
         return operate(function, left, right)
     if isinstance(left, Matrix | np.ndarray) or isinstance(right, Matrix | np.ndarray):
         return frame.captures.derive(function, left, right)  # The other may be a list of stand-ins.
@@ -199,22 +199,22 @@ def _operated(
 
 
 @visits(ast.BinOp)
-def _binary(frame: Frame, node: ast.BinOp) -> Any:
+def _binary(frame: Frame, node: ast.BinOp) -> object:
     left = frame.evaluate(node.left)
     right = frame.evaluate(node.right)
     if type(left) is str and type(node.op) is ast.Mod:
         return formatting.percent_operator(frame.emitter, left, right)
-    if not frame.captures.has_changing:
+    if not frame.captures.has_stand_ins:
         return OPERATORS[type(node.op)](left, right)
-    return _operated(frame, OPERATORS[type(node.op)], left, right)
+    return _apply_operator(frame, OPERATORS[type(node.op)], left, right)
 
 
 @visits(ast.UnaryOp)
-def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+def _unary(frame: Frame, node: ast.UnaryOp) -> object:
     operand = frame.evaluate(node.operand)
     if type(node.op) is not ast.Not:
         return OPERATORS[type(node.op)](operand)
-    if type(operand) is Changing:
+    if type(operand) is StandIn:
         return frame.captures.derive(operator.not_, operand)
     if is_known(frame, node.operand, operand):
         return not operand
@@ -241,21 +241,21 @@ def _logical(frame: Frame, op: Binary, operands: Iterator[Any], count: int) -> A
 
 
 @visits(ast.BoolOp)
-def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
+def _bool_op(frame: Frame, node: ast.BoolOp) -> object:
     op = Binary.logical_and if type(node.op) is ast.And else Binary.logical_or
     return _logical(frame, op, map(frame.evaluate, node.values), len(node.values))
 
 
 @visits(ast.Compare)
-def _compare(frame: Frame, node: ast.Compare) -> Any:
+def _compare(frame: Frame, node: ast.Compare) -> object:
     if len(node.ops) == 1:
-        evaluate = frame.evaluate if type(node.ops[0]) in OPERATORS else frame.reach
+        evaluate = frame.evaluate if type(node.ops[0]) in OPERATORS else frame.resolve
         return _compared(frame, node.ops[0], evaluate(node.left), evaluate(node.comparators[0]))
     # The first two operands are always evaluated; the others lie in blocks that nest.
     return _chain(frame, frame.evaluate(node.left), node.ops, node.comparators)
 
 
-def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.expr]) -> Any:
+def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.expr]) -> object:
     def operands() -> Iterator[Any]:
         right = frame.evaluate(nodes[0])
         right = frame.emitter.value(right) if type(right) is Expr else right
@@ -265,15 +265,15 @@ def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.exp
     return _logical(frame, Binary.logical_and, operands(), min(len(ops), 2))
 
 
-def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> Any:
+def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> object:
     captures = frame.captures
     if type(op) in OPERATORS:
         for whole, other in ((left, right), (right, left)):
             if isinstance(whole, _AGGREGATES) and (is_numeric(other) or isinstance(other, Struct)):
                 plain_data(whole)  # Raises, where Python's `==` would compare identities.
         if type(left) is not Expr and type(right) is not Expr:
-            left, right = captures.fix((left, right), keeps_changing=True)
-        return _operated(frame, OPERATORS[type(op)], left, right)
+            left, right = captures.fix((left, right), keeps_stand_ins=True)
+        return _apply_operator(frame, OPERATORS[type(op)], left, right)
     if isinstance(op, ast.Is | ast.IsNot):
         if left is not None and right is not None and holds_kernel_value((left, right)):
             raise TaichiSyntaxError("'is' cannot compare kernel values; use '==' or '!='")
@@ -290,13 +290,13 @@ def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> Any:
 
 
 @visits(ast.IfExp)
-def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+def _conditional(frame: Frame, node: ast.IfExp) -> object:
     emitter = frame.emitter
     condition = frame.evaluate(node.test)
     is_fixed = is_known(frame, node.test, condition)
     if is_fixed and (frame.translation.static_depth or is_static_call(frame, node.test)):
         return frame.evaluate(node.body if condition else node.orelse)
-    if type(condition) is Changing and frame.captures.freedom is Freedom.BRANCHES:
+    if type(condition) is StandIn and frame.captures.generality is Generality.BRANCHES:
         tested = emitter.value(frame.captures.derive(bool, condition))
     else:
         tested = emitter.value(bool(condition) if is_fixed else condition)
@@ -320,7 +320,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     frame.depth -= 1
     if is_fixed and not _are_mixable(first, second):
         emitter.abandon_conditional()
-        if type(condition) is Changing and _are_alike(first, second):
+        if type(condition) is StandIn and _are_alike(first, second):
             return frame.captures.derive(_chosen, condition, first, second)
         if emitter.size() == size:
             return first if condition else second
@@ -329,7 +329,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
     return emitter.end_conditional(tested, first, second)
 
 
-def _chosen(condition: object, first: object, second: object) -> Any:
+def _chosen(condition: object, first: object, second: object) -> object:
     return first if condition else second
 
 
@@ -344,18 +344,18 @@ def _are_mixable(first: object, second: object) -> bool:
 
 
 @visits(ast.NamedExpr)
-def _walrus(frame: Frame, node: ast.NamedExpr) -> Any:
+def _walrus(frame: Frame, node: ast.NamedExpr) -> object:
     assign(frame, node.target, frame.evaluate(node.value))
     return frame.evaluate(node.target)
 
 
 @visits(ast.ListComp)
-def _list_comprehension(frame: Frame, node: ast.ListComp) -> list[Any]:
+def _list_comprehension(frame: Frame, node: ast.ListComp) -> list[object]:
     return [frame.evaluate(node.elt) for _ in _iterations(frame, node.generators)]
 
 
 @visits(ast.DictComp)
-def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
+def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[object, object]:
     return dict(_item(frame, node.key, node.value) for _ in _iterations(frame, node.generators))
 
 
@@ -382,7 +382,7 @@ def f_string(frame: Frame, node: ast.JoinedStr, is_printed: bool = False) -> Any
             conversion = chr(part.conversion) if part.conversion >= 0 else None
             spec = frame.evaluate(part.format_spec) if part.format_spec else ""
             value = frame.evaluate(part.value)
-            if is_printed and type(value) is Changing and conversion is None:
+            if is_printed and type(value) is StandIn and conversion is None:
                 value = formatting.printable(value, spec, frame.translation.is_for_gpu)
             pieces += formatting.field(value, conversion, spec)
         else:

@@ -61,7 +61,7 @@ def pieces_of(value: object, spec: str = "") -> Iterator[Piece]:
         yield str(value)
 
 
-def field(value: object, conversion: str | None, spec: Any) -> Iterator[Piece]:
+def field(value: object, conversion: str | None, spec: object) -> Iterator[Piece]:
     """One replacement field. Python formats the values that are its own."""
     if not isinstance(spec, str):
         raise TaichiCompilationError("a format must be known at compile time")
@@ -71,7 +71,7 @@ def field(value: object, conversion: str | None, spec: Any) -> Iterator[Piece]:
         yield format(_CONVERSIONS[conversion](value) if conversion else value, spec)
 
 
-def printable(number: Any, spec: Any, is_for_gpu: bool) -> Any:
+def printable(number: Any, spec: object, is_for_gpu: bool) -> Any:
     """A captured number that changes, as a kernel value if that prints just as Python would."""
     kind = number.__class__
     if kind is int and isinstance(spec, str) and re.fullmatch(r"\d*d|", spec):
@@ -82,7 +82,7 @@ def printable(number: Any, spec: Any, is_for_gpu: bool) -> Any:
     return number
 
 
-def format_method(pattern: str, args: list[Any], keywords: dict[str, Any]) -> Text | str:
+def format_method(pattern: str, args: list[object], keywords: dict[str, object]) -> Text | str:
     """`pattern.format(*args, **keywords)`."""
     formatter = string.Formatter()
     unused: set[int | str] = {*range(len(args)), *keywords}
@@ -127,7 +127,7 @@ def percent_operator(emitter: _core.Emitter, pattern: str, operand: object) -> T
     return join(pieces)
 
 
-def _as_python_would(emitter: _core.Emitter, value: Any, conversion: str) -> Any:
+def _as_python_would(emitter: _core.Emitter, value: Expr, conversion: str) -> Expr:
     """`%d` takes a float, and `%f` an integer."""
     is_real = dtype_of_scalar(value._scalar).is_real
     if is_real and conversion in "di":
@@ -135,7 +135,9 @@ def _as_python_would(emitter: _core.Emitter, value: Any, conversion: str) -> Any
     return emitter.cast(value, f64.scalar) if not is_real and conversion in "fFeEgG" else value
 
 
-def print_in_kernel(emitter: _core.Emitter, args: list[Any], keywords: dict[str, Any]) -> None:
+def print_in_kernel(
+    emitter: _core.Emitter, args: list[object], keywords: dict[str, object]
+) -> None:
     if unknown := keywords.keys() - {"sep", "end", "flush"}:
         raise TaichiCompilationError(f"print in a kernel has no option '{min(unknown)}'")
     separator, end = keywords.get("sep"), keywords.get("end")

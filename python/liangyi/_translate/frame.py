@@ -1,4 +1,4 @@
-"""One pass over one function's syntax tree: its names, and the dispatch on kinds of node.
+"""Translates one function's body: holds its names, and sends each node to its visitor.
 
 Each expression gives a Python value or a kernel value (`Expr`). Operations on Python values alone
 simply run; the others are handed to the native emitter.
@@ -87,7 +87,7 @@ class Frame:
         self.captures = translation.captures
         self.source = source
         self.names: dict[str, Any] = {}
-        self.read_only: dict[str, Any] = {}
+        self.read_only: dict[str, object] = {}
         """The parameters that cannot be assigned."""
         self.loops: list[Loop] = []
         self.depth = 0
@@ -97,8 +97,8 @@ class Frame:
         self.has_left_early = False
         """Whether a `return` that may or may not run lies before this point."""
         self.location = 0
-        self._shadowed: dict[str, Any] = {}  # What this block's own names meant outside it.
-        self._culprit: ast.AST | None = None
+        self._shadowed: dict[str, object] = {}  # What this block's own names meant outside it.
+        self._faulty_node: ast.AST | None = None
 
     @property
     def control_depth(self) -> int:
@@ -123,7 +123,7 @@ class Frame:
             if self.execute(tree.body) is None:
                 self.fall_off_end()
         except Exception as error:
-            add_frame(error, self.source, self._culprit or tree)
+            add_frame(error, self.source, self._faulty_node or tree)
             raise
         finally:
             self.translation.frames.pop()
@@ -136,8 +136,8 @@ class Frame:
             self.blame(node)
             raise
 
-    def reach(self, node: ast.AST) -> Any:
-        """As `evaluate`, for what only leads to other values, and so may be replaced later."""
+    def resolve(self, node: ast.AST) -> Any:
+        """As `evaluate`, for the `a` of `a.b` or `a[k]`: a captured `a` is not pinned."""
         try:
             return _VISITORS.get(type(node), _unsupported)(self, node)
         except Exception:
@@ -167,8 +167,8 @@ class Frame:
 
     def blame(self, node: ast.AST) -> None:
         """Chooses what to underline for the error being raised. The first, innermost, call wins."""
-        if self._culprit is None:
-            self._culprit = node
+        if self._faulty_node is None:
+            self._faulty_node = node
 
     def check(self, node: ast.AST, action: Callable[..., object], *args: object) -> Any:
         """Calls `action`, and underlines `node` if it fails."""
@@ -188,12 +188,12 @@ class Frame:
         self.location = location
         self.emitter.locate(location)
 
-    def enter_block(self) -> dict[str, Any]:
+    def enter_block(self) -> dict[str, object]:
         """Returns what `leave_block` takes."""
         outer, self._shadowed = self._shadowed, {}
         return outer
 
-    def leave_block(self, outer: dict[str, Any]) -> None:
+    def leave_block(self, outer: dict[str, object]) -> None:
         for name, earlier in self._shadowed.items():
             if earlier is ABSENT:
                 del self.names[name]
@@ -207,7 +207,7 @@ class Frame:
             self._shadowed[name] = self.names.get(name, ABSENT)
         self.names[name] = value
         if isinstance(value, CONTAINERS):
-            self.translation.births.note(self, value)
+            self.translation.origins.note(self, value)
 
     def is_bound_in_this_block(self, name: str) -> bool:
         return name in self._shadowed

@@ -46,7 +46,7 @@ class Func(_core.Method):
         self.defaults = dict(zip(reversed(self.names), reversed(defaults), strict=False))
         try:
             self._annotations: dict[str, Any] | None = annotations_of(
-                source.function, self.stand_ins()
+                source.function, self.placeholders()
             )
         except TaichiSyntaxError:  # It may name a type that is defined further down.
             self._annotations = None
@@ -68,11 +68,11 @@ class Func(_core.Method):
         outer = self.source.function.__qualname__.rpartition(".")[0].rpartition(".")[2]
         return "" if outer == "<locals>" else outer
 
-    def stand_ins(self) -> dict[str, Any]:
+    def placeholders(self) -> dict[str, object]:
         """A method may name its own class. Any struct type will do, since none is enforced."""
         return {self._class_name(): StructType()}
 
-    def check_annotations(self, annotations: dict[str, Any]) -> None:
+    def check_annotations(self, annotations: dict[str, object]) -> None:
         for name, annotation in annotations.items():
             is_known = is_value_type(annotation) or is_template(annotation)
             if name != "return" and not is_known and not self.accepts(annotation):
@@ -102,8 +102,8 @@ class Func(_core.Method):
     def translate(
         self,
         translation: Translation,
-        args: list[Any],
-        keywords: dict[str, Any],
+        args: list[object],
+        keywords: dict[str, object],
         is_bound: bool = False,
     ) -> Any:
         """Translates a call, and returns its result. A bound first argument is a reference."""
@@ -129,7 +129,7 @@ class Func(_core.Method):
         return result
 
     def bind(
-        self, translation: Translation, args: list[Any], keywords: dict[str, Any]
+        self, translation: Translation, args: list[object], keywords: dict[str, object]
     ) -> Iterator[tuple[str, Any]]:
         """Each parameter with its argument."""
         if len(args) == len(self.names) and not keywords:
@@ -230,7 +230,7 @@ class InlinedFrame(Frame):
             self._result = value
             return
         # Which `return` runs is decided at run time, so the results go through variables.
-        if self.has_left_early and _outline(value) != _outline(self._result):
+        if self.has_left_early and _structure_of(value) != _structure_of(self._result):
             raise TaichiTypeError(
                 "this returns another kind of value than an earlier 'return' does; a list, for "
                 "one, is not a ti.Vector"
@@ -256,14 +256,14 @@ class InlinedFrame(Frame):
         return value
 
 
-def _outline(value: object) -> Any:
+def _structure_of(value: object) -> Any:
     """What two results must have in common to be stored in the same variables."""
     if isinstance(value, Struct):
-        return Struct, _outline(dict(value.__entries__))
+        return Struct, _structure_of(dict(value.__entries__))
     if isinstance(value, dict):
-        return dict, [(key, _outline(item)) for key, item in value.items()]
+        return dict, [(key, _structure_of(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return [_outline(item) for item in value]
+        return [_structure_of(item) for item in value]
     return Expr if is_numeric(value) else id(value)
 
 

@@ -1,4 +1,4 @@
-"""`@ti.kernel` and `@ti.data_oriented`."""
+"""`@ti.kernel` and `@ti.data_oriented`, which turn Python functions and methods into kernels."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from liangyi._base.hooks import native_hook
 from liangyi._base.primitives import is_primitive
 from liangyi._base.scope import current_scope
 from liangyi._translate.arguments import ArrayInfo, Planner
-from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.captures import Captures, Generality, History
 from liangyi._translate.kernel_body import translate_kernel
 from liangyi._translate.pickling import reduce_definition
 from liangyi._translate.signature import Signature
@@ -32,7 +32,7 @@ _MANY_TRANSLATIONS = 20
 
 
 class Definition:
-    """The Python half of a kernel. The native half calls it only for what is not routine."""
+    """The Python half of a kernel. The native half calls it when it needs a translation."""
 
     def __init__(self, function: Callable[..., object]) -> None:
         signature = Signature(function)
@@ -44,8 +44,8 @@ class Definition:
         self.source = Source(function)
 
     def specialize(
-        self, leaves: Sequence[object], arrays: Sequence[ArrayInfo], history: dict[Any, Any]
-    ) -> tuple[Any, Any, Record]:
+        self, leaves: Sequence[object], arrays: Sequence[ArrayInfo], history: History
+    ) -> tuple[_core.CallPlan, Callable[[list[float]], object] | None, Record]:
         """Translates the body for a call.
 
         Gives the plan, what makes the result, if any, and the record of what the body captured.
@@ -58,7 +58,7 @@ class Definition:
         program.materialize()
         label = label_of(self.name, self.source.code)
         with timed_compile(label):
-            planner, captures = self._translate(label, leaves, arrays, history, Freedom.BRANCHES)
+            planner, captures = self._translate(label, leaves, arrays, history, Generality.BRANCHES)
             record = captures.finish(planner.plan, program, planner.draft)
         history[Definition] = history.get(Definition, 0) + 1
         if history[Definition] == _MANY_TRANSLATIONS:
@@ -76,24 +76,24 @@ class Definition:
         label: str,
         leaves: Sequence[object],
         arrays: Sequence[ArrayInfo],
-        history: dict[Any, Any],
-        freedom: Freedom,
+        history: History,
+        generality: Generality,
     ) -> tuple[Planner, Captures]:
-        planner, captures = Planner(label, leaves, arrays), Captures(history, freedom)
+        planner, captures = Planner(label, leaves, arrays), Captures(history, generality)
         parameters = [(each.name, planner.declare(each)) for each in self.parameters]
         try:
             translate_kernel(self.source, planner.draft, parameters, self.results, captures)
         except Exception:
             # Code that is sound for a constant need not be for an argument: a branch that it rules
             # out may be invalid.
-            if not captures.has_changing:
+            if not captures.has_stand_ins:
                 raise
         else:
             return planner, captures
-        return self._translate(label, leaves, arrays, history, Freedom(freedom - 1))
+        return self._translate(label, leaves, arrays, history, Generality(generality - 1))
 
 
-def _make_result(results: Any, scalars: list[Any]) -> Any:
+def _make_result(results: Any, scalars: list[float]) -> Any:
     remaining = iter(scalars)
     if isinstance(results, tuple):
         return [from_scalars(result, remaining) for result in results]

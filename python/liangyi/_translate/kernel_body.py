@@ -1,4 +1,4 @@
-"""The way in: from a kernel's source and parameters to its frontend IR."""
+"""Translates a whole kernel, from its source and parameters to frontend IR."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.primitives import is_primitive
 from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
-from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.captures import Captures, Generality
 from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
 from liangyi._translate.diagnostics import located
 from liangyi._translate.parameters import Binding, ByReference, ByValue, Static
@@ -31,7 +31,7 @@ _FRAMES_PER_CALL = 25
 def translate_kernel(
     source: Source,
     draft: _core.KernelDraft,
-    parameters: list[tuple[str, Any]],
+    parameters: list[tuple[str, Binding]],
     results: Any,
     captures: Captures | None = None,
 ) -> None:
@@ -40,7 +40,7 @@ def translate_kernel(
     With no `captures` to note them in, all values that the body reads from Python are constants.
     """
     config = state.config()
-    translation = Translation(draft, config, captures or Captures({}, Freedom.NONE))
+    translation = Translation(draft, config, captures or Captures({}, Generality.NONE))
     translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
     scope.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
@@ -61,7 +61,7 @@ def translate_kernel(
 
 
 def _translate(
-    translation: Translation, source: Source, parameters: list[tuple[str, Any]], results: Any
+    translation: Translation, source: Source, parameters: list[tuple[str, Binding]], results: Any
 ) -> None:
     emitter = translation.emitter
     frame = OutermostFrame(translation, source, results)

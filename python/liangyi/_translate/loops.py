@@ -11,12 +11,12 @@ import numpy as np
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr
-from liangyi._translate.changing import as_integer
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.expressions import evaluate_all, is_static_call, named_by
 from liangyi._translate.frame import Flow, Frame, Loop, visits
 from liangyi._translate.source import statements_within
 from liangyi._translate.sparse_nodes import cells_of
+from liangyi._translate.stand_ins import as_integer
 from liangyi._translate.static import Grouped, NdRange, grouped
 from liangyi._translate.targets import bind_alias
 from liangyi._translate.translation import Translation
@@ -93,7 +93,7 @@ def fill(translation: Translation, array: KernelArray, value: Any) -> None:
 
 def _begin_for_each(
     translation: Translation, array: KernelArray, is_parallel: bool, threads: int
-) -> list[Any]:
+) -> list[Expr]:
     indices = translation.emitter.begin_for_each(array._first, is_parallel, threads)
     translation.distribution.add_loop(array._first, indices)
     return indices
@@ -184,7 +184,9 @@ def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
     return bound
 
 
-def _begin(frame: Frame, header: Any, domain: object, is_parallel: bool, threads: int) -> list[Any]:
+def _begin(
+    frame: Frame, header: Any, domain: object, is_parallel: bool, threads: int
+) -> list[Expr]:
     if isinstance(domain, Field):
         spelling = header.args[0] if getattr(header, "args", None) else header
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
@@ -213,7 +215,7 @@ def _begin(frame: Frame, header: Any, domain: object, is_parallel: bool, threads
 
 
 def _bind_indices(
-    frame: Frame, target: ast.expr, values: list[Any], domain: object, is_grouped: bool
+    frame: Frame, target: ast.expr, values: list[Expr], domain: object, is_grouped: bool
 ) -> None:
     names = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
     if not values and len(names) == 1:  # A field of no axes has one element.

@@ -17,12 +17,12 @@ _MUTABLE = (list, dict, set, collections.deque)
 CONTAINERS = (*_MUTABLE, tuple)
 
 
-class Births:
+class Origins:
     """Where each container of a translation was first seen. Only code there may change it."""
 
     def __init__(self) -> None:
         # By id: the container, the number of calls around it, and that of run-time blocks.
-        self._places: dict[int, tuple[Any, int, int]] = {}
+        self._places: dict[int, tuple[object, int, int]] = {}
 
     def note(self, frame: Frame, value: object) -> None:
         if not frame.captures.tracks(value):
@@ -40,14 +40,14 @@ class Births:
             (each, _contents(each))
             for each in containers
             if isinstance(each, _MUTABLE)
-            and (frame.captures.tracks(each) or self._is_older(frame, each))
+            and (frame.captures.tracks(each) or self._is_from_outer_block(frame, each))
         ]
         yield
         refused = None
         for container, contents in before:
             if not _differs(container, contents):
                 continue
-            if self._is_older(frame, container):
+            if self._is_from_outer_block(frame, container):
                 _restore(refused := container, contents)
             frame.captures.read_again(container)
         if refused is not None:
@@ -57,7 +57,7 @@ class Births:
                 "says; use a field or a variable, or make that loop or condition ti.static"
             )
 
-    def _is_older(self, frame: Frame, container: object) -> bool:
+    def _is_from_outer_block(self, frame: Frame, container: object) -> bool:
         if frame.captures.tracks(container):
             level, depth = -1, 0
         elif id(container) in self._places:
@@ -83,16 +83,16 @@ def containers_in(values: Iterable[object], known: Container[int] = ()) -> Itera
             yield value
 
 
-def _contents(container: Any) -> tuple[Any, ...]:
+def _contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-def _differs(container: object, before: tuple[Any, ...]) -> bool:
+def _differs(container: object, before: tuple[object, ...]) -> bool:
     now = _contents(container)
     return len(now) != len(before) or not all(map(operator.is_, now, before))
 
 
-def _restore(container: Any, contents: tuple[Any, ...]) -> None:
+def _restore(container: Any, contents: tuple[object, ...]) -> None:
     container.clear()
     if isinstance(container, dict):
         half = len(contents) // 2

@@ -1,4 +1,7 @@
-"""The functions that work entry by entry. On Python values alone they run at once, in NumPy."""
+"""Element-wise functions and atomics, such as `ti.sin` and `ti.atomic_add`.
+
+A result is a kernel value if any operand is one. Otherwise NumPy computes it at once.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +13,11 @@ from liangyi.runtime.pickling import Reduction, SenderOptions
 
 
 def reduce_definition(
-    decorated: Any, decorator: Any, source: Source, path: str, annotations: dict[str, Any]
+    decorated: Any,
+    decorator: Callable[..., object],
+    source: Source,
+    path: str,
+    annotations: dict[str, object],
 ) -> Reduction:
     """`path` is the chain of attributes that leads from `decorated` to `source`."""
     module, name = decorated.__module__, decorated.__qualname__
@@ -20,15 +25,15 @@ def reduce_definition(
         return _import, (SenderOptions(), module, name)
     # Only the pickler knows whether the receiver has this definition. So it is given a plain
     # function, which pickle sends by name and cloudpickle by value, with the globals that it uses.
-    twin = source.twin
-    twin.__qualname__ = f"{name}.{path}.twin"
+    plain_function = source.plain_function
+    plain_function.__qualname__ = f"{name}.{path}.plain_function"
     first = source.code.co_firstlineno
     lines = source.lines[first - 1 : source.tree.end_lineno]
     defaults = source.function.__defaults__
     return _redefine, (
         SenderOptions(),
         decorator,
-        twin,
+        plain_function,
         module,
         name,
         path,
@@ -38,7 +43,7 @@ def reduce_definition(
     )
 
 
-def _import(_: None, module: str, name: str) -> Any:
+def _import(_: None, module: str, name: str) -> object:
     importlib.import_module(module)
     if (found := find(module, name)) is None:
         raise AttributeError(f"the module {module} has no '{name}' in this process")
@@ -47,20 +52,22 @@ def _import(_: None, module: str, name: str) -> Any:
 
 def _redefine(
     _: None,
-    decorator: Any,
-    twin: FunctionType,
+    decorator: Callable[..., object],
+    plain_function: FunctionType,
     module: str,
     name: str,
     path: str,
     lines: list[str],
-    annotations: dict[str, Any],
-    defaults: tuple[Any, ...] | None,
-) -> Any:
-    if find(module, f"{name}.{path}.twin") is twin:
+    annotations: dict[str, object],
+    defaults: tuple[object, ...] | None,
+) -> object:
+    if find(module, f"{name}.{path}.plain_function") is plain_function:
         return find(module, name)
-    # In a cycle the twin is still being filled in, but its globals and cells are the final ones.
-    code = twin.__code__
-    function = FunctionType(code, twin.__globals__, code.co_name, defaults, twin.__closure__)
+    # In a cycle it is still being filled in, but its globals and cells are the final ones.
+    code = plain_function.__code__
+    function = FunctionType(
+        code, plain_function.__globals__, code.co_name, defaults, plain_function.__closure__
+    )
     function.__module__, function.__qualname__ = module, name
     function.__annotations__ = annotations
     vars(function)["_source_lines"] = ["\n"] * (code.co_firstlineno - 1) + lines

@@ -1,4 +1,4 @@
-"""What a user's plain Python may read, when a kernel runs it at compile time."""
+"""Finds the Python values that a plain function, which a kernel calls at compile time, may read."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from liangyi._translate.changing import Changing
 from liangyi._translate.source import Source
+from liangyi._translate.stand_ins import StandIn
 from liangyi._values.struct import Struct
 from liangyi.data import Field
 
@@ -68,7 +68,7 @@ def _is_users(module: str | None, file: str, package: str) -> bool:
     return "-packages" + os.sep not in file and not file.startswith(_STANDARD_LIBRARY)
 
 
-def _special_methods(kind: type) -> list[Any]:
+def _special_methods(kind: type) -> list[FunctionType]:
     found = (vars(base).get(name) for base in kind.__mro__[:-1] for name in _SPECIAL_METHODS)
     return [method for method in found if type(method) is FunctionType]
 
@@ -90,16 +90,16 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(names), tuple(attributes)
 
 
-class Reach:
+class Reachable:
     """Captures all that can be reached from some values, by the names that their code mentions."""
 
-    def __init__(self, captures: Captures, start: Any, names: Iterable[str] = ()) -> None:
-        self.changing: list[Changing] = []
-        self.containers: list[Any] = []
+    def __init__(self, captures: Captures, start: object, names: Iterable[str] = ()) -> None:
+        self.stand_ins: list[StandIn] = []
+        self.containers: list[object] = []
         self._captures = captures
         self._names = dict.fromkeys(names)
-        self._owners: list[Any] = []
-        self._seen: dict[int, Any] = {}
+        self._owners: list[object] = []
+        self._seen: dict[int, object] = {}
         self._pending = [start]
         tried: set[tuple[int, str]] = set()
         while self._pending:
@@ -112,7 +112,7 @@ class Reach:
                         self._follow(owner, name)
 
     def fix(self) -> None:
-        self._captures.fix(self.changing)
+        self._captures.fix(self.stand_ins)
 
     def _visit(self, value: object) -> None:
         captures = self._captures
@@ -120,8 +120,8 @@ class Reach:
             return
         self._seen[id(value)] = value
         whole = captures.unfold(value)
-        if isinstance(whole, Changing):
-            self.changing.append(whole)
+        if isinstance(whole, StandIn):
+            self.stand_ins.append(whole)
         elif isinstance(value, str):
             self._names[value] = None  # It may be meant for getattr.
         elif isinstance(value, Struct):
@@ -143,11 +143,11 @@ class Reach:
             captures.pin(value)
             if type(value).__module__ == "functools" and hasattr(value, "__wrapped__"):
                 self._pending.append(value.__wrapped__)
-            elif self._may_lead_on(value):
+            elif self._has_attributes_to_follow(value):
                 self._owners.append(value)
                 self._pending += _special_methods(type(value))
 
-    def _may_lead_on(self, value: object) -> bool:
+    def _has_attributes_to_follow(self, value: object) -> bool:
         if isinstance(value, ModuleType):
             file = getattr(value, "__file__", None)
             return file is not None and _is_users(value.__name__, file, self._captures.package)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._core import Expr
-from liangyi._translate.changing import Changing
 from liangyi._translate.functions import Func
 from liangyi._translate.results import OutermostFrame, flatten, native_scalars
+from liangyi._translate.stand_ins import StandIn
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
 from liangyi._translate.variables import leaves_of, pass_by_value, store
 from liangyi.types.annotations import Reference
@@ -22,10 +23,10 @@ class RealFunc(Func):
     def accepts(self, annotation: object) -> bool:
         return isinstance(annotation, Reference) or super().accepts(annotation)
 
-    def stand_ins(self) -> dict[str, Any]:
+    def placeholders(self) -> dict[str, object]:
         return {}
 
-    def check_annotations(self, annotations: dict[str, Any]) -> None:
+    def check_annotations(self, annotations: dict[str, object]) -> None:
         super().check_annotations(annotations)
         for name in self.names:
             if name not in annotations and name != "self":
@@ -36,8 +37,8 @@ class RealFunc(Func):
     def translate(
         self,
         translation: Translation,
-        args: list[Any],
-        keywords: dict[str, Any],
+        args: list[object],
+        keywords: dict[str, object],
         is_bound: bool = False,
     ) -> Any:
         emitter = translation.emitter
@@ -77,7 +78,7 @@ class Specialization:
         translation: Translation,
         func: RealFunc,
         types: dict[str, Any],
-        static: dict[str, Any],
+        static: dict[str, object],
     ) -> None:
         self._depth = translation.call_depth + 1
         if self._depth > MAX_CALL_DEPTH:
@@ -143,8 +144,8 @@ def _passed_as(annotation: object) -> Any:
     return annotation if is_value_type(annotation) else None
 
 
-def _key(value: object) -> Any:
+def _key(value: object) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_key, value))
-    is_constant = isinstance(value, int | float | str) and not isinstance(value, Changing)
+    is_constant = isinstance(value, int | float | str) and not isinstance(value, StandIn)
     return (type(value), value) if is_constant else id(value)

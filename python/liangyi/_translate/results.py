@@ -13,14 +13,14 @@ from liangyi._translate.functions import result_types
 from liangyi._translate.source import Source
 from liangyi._translate.translation import Translation
 from liangyi._values.struct import Struct
-from liangyi.types.compound import MatrixType, StructType, scalars_of
+from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
 
 
-def native_scalars(types: list[Any]) -> list[Any]:
+def native_scalars(types: list[ValueType]) -> list[_core.Scalar]:
     return [dtype.scalar for each in types for dtype in scalars_of(each)]
 
 
-def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Any]:
+def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Expr]:
     """The scalars of a value that should have a type, converted to it."""
     if isinstance(value_type, StructType):
         if not isinstance(value, Struct) or list(value.__entries__) != list(value_type.members):
@@ -38,7 +38,7 @@ def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Any]
     return _scalars(emitter.cast(value, dtype.scalar))
 
 
-def _scalars(value: Expr) -> list[Any]:
+def _scalars(value: Expr) -> list[Expr]:
     return [x for part in value for x in _scalars(part)] if value.get_shape() else [value]
 
 
@@ -52,7 +52,7 @@ class OutermostFrame(Frame):
         self.types: list[Any] = (
             several if several is not None else [] if annotation is None else [annotation]
         )
-        self.references: list[tuple[Any, Any]] = []
+        self.references: list[tuple[ValueType, object]] = []
         """The types and variables of parameters whose last values are further results."""
 
     def return_(self, value: Any) -> None:

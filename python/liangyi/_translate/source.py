@@ -37,11 +37,13 @@ class Source:
         self.lines: list[str] = lines or []
 
     @cached_property
-    def twin(self) -> Any:
+    def plain_function(self) -> Any:
         """The function with no annotations or defaults, which stands for it in a pickle."""
-        twin = FunctionType(self.code, self.globals, self.name, None, self.function.__closure__)
-        twin.__module__ = self.function.__module__
-        return twin
+        plain_function = FunctionType(
+            self.code, self.globals, self.name, None, self.function.__closure__
+        )
+        plain_function.__module__ = self.function.__module__
+        return plain_function
 
     @cached_property
     def tree(self) -> ast.FunctionDef:

@@ -1,4 +1,4 @@
-"""The text that a function was compiled from, which its file may no longer hold."""
+"""Recovers the text that a function was compiled from, even if its file has been edited since."""
 
 from __future__ import annotations
 import __future__

@@ -1,4 +1,4 @@
-"""What kernels do to sparse nodes."""
+"""Operations on sparse SNodes in a kernel: `ti.activate`, `ti.append` and the like."""
 
 from __future__ import annotations
 

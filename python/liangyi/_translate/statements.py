@@ -9,11 +9,11 @@ from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import resolve_dtype
 from liangyi._core import Binary, Expr
 from liangyi._translate import formatting, triplets
-from liangyi._translate.captures import Freedom
-from liangyi._translate.changing import Changing
+from liangyi._translate.captures import Generality
 from liangyi._translate.expressions import is_known, is_static_call
 from liangyi._translate.frame import Flow, Frame, visits
 from liangyi._translate.source import statements_within
+from liangyi._translate.stand_ins import StandIn
 from liangyi._translate.targets import assign, bind_alias, names_in, place_of
 from liangyi._translate.variables import not_assignable, snapshot
 from liangyi._values.struct import Struct
@@ -49,7 +49,7 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
 
 @visits(ast.Assign)
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    value = frame.reach(node.value)
+    value = frame.resolve(node.value)
     if type(value) is not Expr and is_static_call(frame, node.value):
         for target in node.targets:
             for name in names_in(target):
@@ -112,7 +112,7 @@ def _if(frame: Frame, node: ast.If) -> Flow | None:
     is_fixed = is_known(frame, node.test, condition)
     if is_fixed and is_static_call(frame, node.test):
         return frame.execute_block(node.body if condition else node.orelse)
-    if type(condition) is Changing and _may_branch_at_run_time(frame, node):
+    if type(condition) is StandIn and _may_branch_at_run_time(frame, node):
         condition, is_fixed = frame.captures.derive(bool, condition), False
     frame.translation.condition_depth += 1
     if is_fixed:
@@ -133,7 +133,7 @@ def _if(frame: Frame, node: ast.If) -> Flow | None:
 
 def _may_branch_at_run_time(frame: Frame, node: ast.If) -> bool:
     """Otherwise a loop within it would no longer be parallel, or a result might change its type."""
-    if frame.captures.freedom < Freedom.BRANCHES or frame.emitter.at_top_level():
+    if frame.captures.generality < Generality.BRANCHES or frame.emitter.at_top_level():
         return False
     return ast.Return not in map(type, statements_within(node))
 

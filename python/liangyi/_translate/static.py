@@ -1,4 +1,4 @@
-"""What runs at compile time, and what stands in the header of a loop."""
+"""`ti.static` and other compile-time functions, and the ranges and hints of `for` loops."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr
-from liangyi._translate.changing import as_integer
 from liangyi._translate.containers import note_block_local
+from liangyi._translate.stand_ins import as_integer
 from liangyi._translate.translation import current_translation, translation_for
 from liangyi._values.matrix import Operand, Vector
 

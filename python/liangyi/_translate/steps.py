@@ -1,10 +1,10 @@
-"""The steps by which a translation reads from Python, and their record for native code."""
+"""One captured read from Python with its check, and the record of all of them for native code."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from liangyi.data import Field
 Read = _core.CaptureRead
 Check = _core.CaptureCheck
 
-_TAKE: dict[Any, Callable[..., Any]] = {
+_TAKE: dict[_core.CaptureRead, Callable[..., Any]] = {
     Read.global_: dict.get,
     Read.cell: operator.attrgetter("cell_contents"),
     Read.anchored: lambda value: value,
@@ -57,18 +57,18 @@ class Step:
         self.whole: Any = None
         """Of a container that has been read to the end: itself, or a copy with stand-ins."""
 
-    def require(self, check: _core.CaptureCheck, expected: Any) -> None:
+    def require(self, check: _core.CaptureCheck, expected: object) -> None:
         self.check, self.expected, self.is_fixed = check, expected, True
 
-    def path(self) -> tuple[Any, ...]:
+    def path(self) -> tuple[Hashable, ...]:
         """Equal for the same step of another translation."""
         return self.read, *(x.path() if type(x) is Step else token(x) for x in self.operands)
 
-    def taken_afresh(self) -> Any:
+    def evaluate_again(self) -> Any:
         if self.read is Read.argument:
             return self.value
         return _TAKE[self.read](
-            *(x.taken_afresh() if type(x) is Step else x for x in self.operands)
+            *(x.evaluate_again() if type(x) is Step else x for x in self.operands)
         )
 
 
@@ -76,9 +76,9 @@ def take(read: _core.CaptureRead, operands: Iterable[object]) -> Any:
     return _TAKE[read](*[each.value if type(each) is Step else each for each in operands])
 
 
-def token(operand: Any) -> Any:
+def token(operand: Any) -> Hashable:
     """Equal for operands that mean the same."""
-    kind = type(operand)
+    kind: type = type(operand)
     if kind is Step or kind is str or kind is int:
         return operand
     if kind is tuple:
@@ -118,22 +118,26 @@ def snapshot(value: Any) -> Any:
     return value if all(map(operator.is_, items, value)) else tuple(items)
 
 
+#: A step whose value is passed to the kernel, with its slot and the type that it is passed in.
+PassedScalar = tuple[Step, int, _core.Scalar]
+
+
 class Record(NamedTuple):
     """What native code takes over from a translation."""
 
-    steps: list[tuple[Any, ...]]
-    values: list[Any]
-    scalars: list[tuple[int, int, Any]]  # A step, and the slot and the type that it is passed in.
+    steps: list[tuple[object, ...]]
+    values: list[object]
+    scalars: list[tuple[int, int, _core.Scalar]]  # As `PassedScalar`, with steps by number.
     fields: list[int]  # The steps whose fields are bound at each call.
-    anchors: list[Any]  # What the steps know by address, without keeping it alive.
-    storages_of: Callable[[Sequence[Field]], list[Any] | None]
+    anchors: list[object]  # What the steps know by address, without keeping it alive.
+    storages_of: Callable[[Sequence[Field]], list[_core.Storage] | None]
 
 
 def record_of(
     steps: list[Step],
-    scalars: list[tuple[Step, int, Any]],
+    scalars: list[PassedScalar],
     fields: list[Step],
-    anchors: list[Any],
+    anchors: list[object],
 ) -> Record:
     needed = {x for step in steps for x in (*step.operands, step.expected) if type(x) is Step}
     steps = [step for step in steps if step.read is not Read.argument or step in needed]
@@ -142,7 +146,7 @@ def record_of(
     def encoded(operand: object) -> Any:
         return numbers[operand] if type(operand) is Step else (operand,)
 
-    def described(step: Step) -> tuple[Any, ...]:
+    def described(step: Step) -> tuple[object, ...]:
         operands = step.operands if step.read is Read.argument else map(encoded, step.operands)
         return step.read, step.check, list(operands), encoded(step.expected)
 
@@ -159,16 +163,16 @@ def record_of(
     )
 
 
-def storages_of(fields: Iterable[Field]) -> list[Any]:
+def storages_of(fields: Iterable[Field]) -> list[_core.Storage]:
     return [leaf._storage for field in fields for leaf in field._leaves()]
 
 
-def _storages_if_alike(kinds: list[Any], fields: Sequence[Field]) -> list[Any] | None:
+def _storages_if_alike(kinds: list[object], fields: Sequence[Field]) -> list[_core.Storage] | None:
     programs.current().materialize()
     return storages_of(fields) if [_kind_of(field, []) for field in fields] == kinds else None
 
 
-def _kind_of(field: Field, anchors: list[Any]) -> Any:
+def _kind_of(field: Field, anchors: list[object]) -> Any:
     """What a translation can see of a field, apart from how it lies in memory."""
     if not field._members:
         return field._storage.shape, field._element_shape, field._dtype, field._subdomain is None

@@ -1,16 +1,16 @@
-"""What all the functions that are translated into one kernel share."""
+"""The state of one kernel's translation, which all the functions inlined in it share."""
 
 from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.errors import TaichiCompilationError
-from liangyi._translate.mutation import Births
+from liangyi._translate.mutation import Origins
 from liangyi._translate.source import Located, Source
 from liangyi.runtime import log
 from liangyi.runtime.arch import gpu
@@ -18,8 +18,10 @@ from liangyi.runtime.config import Config
 
 if TYPE_CHECKING:
     from liangyi._translate.captures import Captures
+    from liangyi._translate.containers import KernelArray
     from liangyi._translate.frame import Frame
     from liangyi._translate.real_functions import Specialization
+    from liangyi.data import Field
 
 MAX_EXPANSIONS = 500_000
 """Unrolled iterations and inlined calls in one kernel."""
@@ -41,7 +43,7 @@ class Translation:
         self.draft = draft
         self.config = config
         self.captures = captures
-        self.births = Births()
+        self.origins = Origins()
         self.frames: list[Frame] = []
         """Those that are being translated, outermost first."""
         self.emitter = _core.Emitter(
@@ -56,12 +58,12 @@ class Translation:
         self.distribution = _core.Distribution()
         self.locations: dict[ast.AST, int] = {}
         # By id, each with the field itself, so that the id stays its own.
-        self.fields: dict[int, tuple[Any, Any]] = {}
-        self.specializations: dict[Any, Specialization] = {}
+        self.fields: dict[int, tuple[Field, KernelArray]] = {}
+        self.specializations: dict[Hashable, Specialization] = {}
         self.next_loop_threads: int | None = None
         """From `ti.loop_config`: 1 for a serial loop."""
         self.next_block_size = 0
-        self.block_local: list[Any] = []
+        self.block_local: list[Field | KernelArray] = []
         self.is_for_gpu = config.arch in gpu
         self.call_depth = 0
         self.static_depth = 0

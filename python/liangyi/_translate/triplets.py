@@ -61,7 +61,7 @@ def try_to_append(frame: Frame, node: ast.AugAssign) -> bool:
     return True
 
 
-def _indices(emitter: _core.Emitter, key: Any) -> list[Any]:
+def _indices(emitter: _core.Emitter, key: Any) -> list[Expr]:
     is_sequence = isinstance(key, tuple | list) or emitter.value(key).get_shape()
     indices = [emitter.value(index) for index in (key if is_sequence else [key])]
     if len(indices) != 2 or any(index.get_shape() for index in indices):

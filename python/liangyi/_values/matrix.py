@@ -218,16 +218,16 @@ class Matrix:
         return (self * self).sum()
 
     @_in_either_scope
-    def norm(self, eps: Any = 0) -> Any:
+    def norm(self, eps: float | Expr = 0) -> Any:
         """`sqrt(norm_sqr() + eps)`."""
         return np.sqrt(self.norm_sqr() + eps)
 
     @_in_either_scope
-    def norm_inv(self, eps: Any = 0) -> Any:
+    def norm_inv(self, eps: float | Expr = 0) -> Any:
         return 1 / self.norm(eps)
 
     @_in_either_scope
-    def normalized(self, eps: Any = 0) -> Any:
+    def normalized(self, eps: float | Expr = 0) -> Any:
         """The vector divided by `norm() + eps`."""
         return matrix_of(_vector(self, "normalized") / (self.norm() + eps))
 
@@ -291,27 +291,29 @@ class Matrix:
 
     @staticmethod
     def identity(dt: PrimitiveLike, n: int) -> Any:
-        return _made(np.eye(*_shape(n, n), dtype=int), dt)
+        return _from_entries(np.eye(*_shape(n, n), dtype=int), dt)
 
     @staticmethod
     def unit(n: int, i: Any, dt: PrimitiveLike | None = None) -> Any:
         """The vector of length `n` whose entry `i` is 1."""
         (n,) = _shape(n, None)
         _require(isinstance(i, Expr) or 0 <= i < n, f"a vector of length {n} has no entry {i}")
-        return _made([i == k for k in range(n)], dt or int)
+        return _from_entries([i == k for k in range(n)], dt or int)
 
     @staticmethod
     def diag(dim: int, val: Operand) -> Any:
         dim, _ = _shape(dim, dim)
         zero = 0 if not isinstance(val, Expr) else val._zero()
-        return _made([[val if i == j else zero for j in range(dim)] for i in range(dim)], None)
+        return _from_entries(
+            [[val if i == j else zero for j in range(dim)] for i in range(dim)], None
+        )
 
     @staticmethod
     def rows(rows: Sequence[Any]) -> Any:
         """The matrix that has these vectors or lists as its rows."""
         entries = [list(row) for row in rows]
         _require(len({len(row) for row in entries}) == 1, "rows and cols need equal lengths")
-        return _made(entries, None)
+        return _from_entries(entries, None)
 
     @staticmethod
     def cols(cols: Sequence[object]) -> Any:
@@ -403,7 +405,7 @@ def holds_kernel_value(value: object) -> bool:
     return isinstance(value, Expr)
 
 
-def _made(entries: Any, dt: PrimitiveLike | None) -> Any:
+def _from_entries(entries: Any, dt: PrimitiveLike | None) -> Any:
     current = current_scope()
     if current is not None:
         return current.emitter.tensor(entries, resolve_dtype(dt).scalar if dt else None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping
 from types import MethodType
 from typing import Any, Protocol
 
@@ -103,11 +103,11 @@ class Struct:
         return list(self.__entries__)
 
     @property
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Any]:
         return self.__entries__.items()
 
     @property
-    def entries(self) -> Any:
+    def entries(self) -> MutableMapping[str, Any]:
         return self.__entries__
 
     @property

@@ -1,4 +1,4 @@
-"""`ti.ad.FwdMode`."""
+"""`ti.ad.FwdMode`, which computes derivatives in forward mode."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`ti.stop_grad`."""
+"""`ti.stop_grad`, which keeps gradients from flowing into a field."""
 
 from __future__ import annotations
 

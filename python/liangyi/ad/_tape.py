@@ -1,4 +1,4 @@
-"""`ti.ad.Tape`."""
+"""`ti.ad.Tape`, which computes gradients in reverse mode."""
 
 from __future__ import annotations
 

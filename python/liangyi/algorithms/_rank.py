@@ -1,4 +1,4 @@
-"""The order of keys, as signed integers."""
+"""Maps keys of any type to signed integers that sort in the same order."""
 
 import numpy as np
 

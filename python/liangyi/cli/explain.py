@@ -6,7 +6,6 @@ import argparse
 import linecache
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from liangyi import _core
 from liangyi.cli import script
@@ -55,10 +54,12 @@ def describe_loops(loops: list[_core.LoopReport]) -> list[str]:
 def _describe_loop(loop: _core.LoopReport) -> Iterator[str]:
     yield f"{_place(loop.where)}: {linecache.getline(loop.where.file, loop.where.line).strip()}"
 
-    is_grid = isinstance(loop, _core.GridLoopReport)
-    yield from (f"  {line}" for line in (_describe_grid if is_grid else _describe_lanes)(loop))
+    if isinstance(loop, _core.GridLoopReport):
+        summary, wording = _describe_grid(loop), _GRID_REMARKS
+    else:
+        summary, wording = _describe_lanes(loop), _REMARKS
+    yield from (f"  {line}" for line in summary)
 
-    wording = _GRID_REMARKS if is_grid else _REMARKS
     remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
     yield from dict.fromkeys(
         f"  {_place(remark.where)}: {wording[remark.kind.name].format(remark.subject)}"
@@ -75,7 +76,7 @@ def _describe_lanes(loop: _core.LoopReport) -> Iterator[str]:
         yield f"because {loop.reason}"
 
 
-def _describe_grid(loop: Any) -> Iterator[str]:
+def _describe_grid(loop: _core.GridLoopReport) -> Iterator[str]:
     size = (
         "that stops at what the device runs at once" if loop.fills_device else "as long as the loop"
     )

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class NdarrayMetadata:
-    element_type: Any
+    element_type: ValueType
     shape: tuple[int, ...] | None
     layout: Layout
     needs_grad: bool | None
@@ -47,7 +47,7 @@ class Ndarray(Container):
     grad: Ndarray | None = None
     layout = Layout.AOS
 
-    def __init__(self, dtype: Any, shape: Integers) -> None:
+    def __init__(self, dtype: ValueType, shape: Integers) -> None:
         program = programs.current()
         try:
             extents = integers(shape, "a shape")
@@ -112,7 +112,7 @@ class Ndarray(Container):
 class ScalarNdarray(Ndarray):
     """An ndarray of numbers."""
 
-    def __init__(self, dtype: Any, arr_shape: Integers) -> None:
+    def __init__(self, dtype: PrimitiveLike, arr_shape: Integers) -> None:
         super().__init__(dtype, arr_shape)
 
 
@@ -129,7 +129,7 @@ class _CompoundNdarray(Ndarray):
 class VectorNdarray(_CompoundNdarray):
     """An ndarray of vectors."""
 
-    def __init__(self, n: int, dtype: Any, shape: Integers) -> None:
+    def __init__(self, n: int, dtype: PrimitiveLike, shape: Integers) -> None:
         super().__init__(VectorType(n, dtype), shape)
 
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
@@ -139,7 +139,7 @@ class VectorNdarray(_CompoundNdarray):
 class MatrixNdarray(_CompoundNdarray):
     """An ndarray of matrices."""
 
-    def __init__(self, n: int, m: int, dtype: Any, shape: Integers) -> None:
+    def __init__(self, n: int, m: int, dtype: PrimitiveLike, shape: Integers) -> None:
         super().__init__(MatrixType(n, m, 2, dtype), shape)
 
 
@@ -212,7 +212,9 @@ def _blank(element: ValueType) -> Ndarray:
     return kind.__new__(kind)
 
 
-def _unpickle(_: None, element: Any, shape: tuple[int, ...], data: Any, gradient: Any) -> Any:
+def _unpickle(
+    _: None, element: Any, shape: tuple[int, ...], data: np.ndarray, gradient: np.ndarray | None
+) -> Any:
     array = ndarray(element, shape, needs_grad=gradient is not None)
     array.from_numpy(data)
     if gradient is not None:

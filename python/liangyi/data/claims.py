@@ -1,10 +1,9 @@
-"""Makes several reads and writes of containers one step for other threads."""
+"""Locks several containers at once, so that other threads see a copy between them as atomic."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import Any
 
 from liangyi import _core
 
@@ -12,7 +11,7 @@ _NOTHING = contextlib.nullcontext()
 
 
 def claim(
-    reads: Iterable[Any] = (), writes: Iterable[Any] = ()
+    reads: Iterable[_core.Container] = (), writes: Iterable[_core.Container] = ()
 ) -> contextlib.AbstractContextManager[None]:
     """A context in which no other thread writes to these leaves, or reads those in `writes`."""
     uses = [(leaf, False) for leaf in reads] + [(leaf, True) for leaf in writes]

@@ -10,6 +10,7 @@ from liangyi._base.errors import TaichiRuntimeError
 from liangyi._base.hooks import native_hook
 from liangyi.data import interop
 from liangyi.data.arrays import Ndarray, ndarray
+from liangyi.data.container import Container
 from liangyi.data.fields import Field
 
 #: Those that `dual_of` has made, by id.
@@ -20,7 +21,7 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def has_memory(container: Any) -> bool:
+def has_memory(container: Container | None) -> bool:
     """Whether a field or an ndarray is placed, and has not been freed since."""
     if container is None or any(leaf._storage.tree is None for leaf in container._leaves()):
         return False

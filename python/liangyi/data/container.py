@@ -44,7 +44,7 @@ class Container(_core.Container):
     _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
     _dtype: DataType
     _value_type: Any
-    #: The container that this is a member, a component or a companion of, and the way from there.
+    #: The whole of which this is a member, a component or a companion, and how to get the part.
     _part_of: tuple[weakref.ref[Container], Callable[[Any], Any]] | None = None
 
     @property
@@ -183,9 +183,9 @@ class Container(_core.Container):
     def _first(self) -> Container:
         return next(iter(self._members.values()))._first if self._members else self
 
-    def _add_part(self, part: Any, way: Callable[[Any], Any]) -> Any:
+    def _add_part(self, part: Any, getter: Callable[[Any], Any]) -> Any:
         if part is not None and part._part_of is None:
-            part._part_of = weakref.ref(self), way
+            part._part_of = weakref.ref(self), getter
         return part
 
     def _leaves(self: _Self) -> Iterator[_Self]:
@@ -226,7 +226,7 @@ class Container(_core.Container):
         rank = len(shape) - len(self._element_shape)
         return array.reshape(shape[:rank] + self._exported_element(keep_dims))
 
-    def _export(self, on_device: bool = False) -> tuple[Any, int, tuple[int, ...]]:
+    def _export(self, on_device: bool = False) -> tuple[_core.Buffer, int, tuple[int, ...]]:
         exported = self._storage.export(on_device)
         if exported is None:
             raise ValueError(
@@ -350,7 +350,7 @@ class _Memory:
         address: int,
         shape: tuple[int, ...],
         strides: tuple[int, ...],
-        dtype: np.dtype[Any],
+        dtype: np.dtype,
     ) -> None:
         self.owner = owner
         self.__array_interface__ = {

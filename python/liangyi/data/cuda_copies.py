@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from liangyi import _core
 from liangyi.data.cuda_memory import cuda_device
+
+if TYPE_CHECKING:
+    from liangyi.data.container import Container
 
 _TYPES = {f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)} | {
     "bool"
 }
 
 
-def load(container: object, source: object) -> bool:
+def load(container: Container, source: object) -> bool:
     """Returns false if the copy must go through the host, which also finds faults."""
     if cuda_device() is None or (writes := _device_writes(container, source)) is None:
         return False
@@ -25,7 +28,7 @@ def load(container: object, source: object) -> bool:
     return True
 
 
-def _device_writes(container: Any, source: Any) -> list[tuple[Any, Any]] | None:
+def _device_writes(container: Container, source: Any) -> list[tuple[Container, Any]] | None:
     if container._members and isinstance(source, Mapping):
         members = container._members.items()
         parts = [_device_writes(member, source.get(name)) for name, member in members]
@@ -44,7 +47,7 @@ def _device_writes(container: Any, source: Any) -> list[tuple[Any, Any]] | None:
     return [(container, source.reshape(container._full_shape()))] if fits else None
 
 
-def new_tensor(container: Any, device: Any, keep_dims: bool) -> Any:
+def new_tensor(container: Container, device: Any, keep_dims: bool) -> Any:
     """None if the copy must go through the host."""
     import torch
 
@@ -63,11 +66,11 @@ def new_tensor(container: Any, device: Any, keep_dims: bool) -> Any:
     return tensor.reshape(container.shape + container._exported_element(keep_dims))
 
 
-def _torch_type(torch: Any, container: Any) -> Any:
+def _torch_type(torch: Any, container: Container) -> Any:
     return getattr(torch, container.dtype.numpy.name, None)
 
 
-def _can_copy(container: Any, device: int) -> bool:
+def _can_copy(container: Container, device: int) -> bool:
     if device != cuda_device() or container._members or container._subdomain is not None:
         return False
     return 0 not in container._full_shape() and _core.recorder() is None

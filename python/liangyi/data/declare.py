@@ -1,4 +1,4 @@
-"""`ti.field` and its kin, which make a field and, given a shape, place it under `ti.root`."""
+"""`ti.field` and the other functions that make a field and, given a shape, place it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Layout(enum.Enum):
 
 
 #: Those that programs have declared, for `ti.ad`. A field of structs is here as its members.
-ALL_FIELDS: weakref.WeakSet[Any] = weakref.WeakSet()
+ALL_FIELDS: weakref.WeakSet[Field] = weakref.WeakSet()
 
 
 def field(

@@ -1,4 +1,4 @@
-"""Other libraries' arrays. A library is recognised only once the user has imported it."""
+"""Exchanges arrays with other libraries, each recognised only once the user has imported it."""
 
 from __future__ import annotations
 

@@ -168,7 +168,7 @@ class SNode(_Branch):
             node = self._tree.parent(node)
         return node_of(self._tree, node)
 
-    def place(self, *fields: Any, offset: Integers | None = None) -> SNode:
+    def place(self, *fields: object, offset: Integers | None = None) -> SNode:
         """Puts one element of each field in every cell. `offset` is the lowest index."""
         self._place(fields, offset)
         return self
@@ -219,7 +219,7 @@ class FieldsBuilder(_Branch):
         self._tree = self._program.new_tree(True)
         self._node = _ROOT
 
-    def place(self, *fields: Any, offset: Integers | None = None) -> None:
+    def place(self, *fields: object, offset: Integers | None = None) -> None:
         """Places fields of no axes."""
         self._place(fields, offset)
 

@@ -1,4 +1,4 @@
-"""The exchange of ghost layers. All that can be is decided once for each field."""
+"""The exchange of ghost layers between ranks, planned once for each field."""
 
 from __future__ import annotations
 

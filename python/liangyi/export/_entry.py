@@ -1,4 +1,4 @@
-"""A kernel with all fixed that a call from Python would decide."""
+"""A kernel to export, with the array types and templates that a call from Python would supply."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Text as coverage, by Pillow's FreeType."""
+"""Draws text on the canvas, with glyphs from Pillow's FreeType."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from liangyi import _core
 from liangyi.runtime.config import Config
@@ -18,9 +18,9 @@ class Watcher(NamedTuple):
 
     stages: list[str]
     show_stage: Callable[[str, str, str], None] | None = None  # kernel, stage, text
-    show_loops: Callable[[str, list[Any]], None] | None = None  # kernel, `_core.LoopReport`s
+    show_loops: Callable[[str, list[_core.LoopReport]], None] | None = None  # kernel, loops
     note_compile_time: Callable[[str, float], None] | None = None  # kernel, seconds
-    note_program: Callable[[Any, Config], None] | None = None  # When one has started.
+    note_program: Callable[[_core.Program, Config], None] | None = None  # When one has started.
     # Given a kernel's name, file and line, what the compiler and the other hooks should call it.
     label_kernel: Callable[[str, str, int], str] | None = None
 

@@ -1,4 +1,4 @@
-"""The threads of one block."""
+"""Barriers and shared memory for the threads of one block."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""All threads of a loop."""
+"""Synchronisation among all the threads of a GPU loop."""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from liangyi import _core
 from liangyi._values.matrix import Operand
@@ -111,7 +110,7 @@ def shuffle_down(value: Operand, offset: Operand) -> _core.Expr:
     return group.shift(group.active(), value, offset)
 
 
-def _collective(kind: str, combine: str, lanes: str) -> Callable[[Any], Any]:
+def _collective(kind: str, combine: str, lanes: str) -> Callable[[Operand], _core.Expr]:
     name = f"{kind}_{combine}"
     operation = "subgroup_reduce" if kind == "reduce" else "subgroup_scan"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from liangyi import _core
 from liangyi._base.primitives import DataType, f32, i32
@@ -72,7 +71,7 @@ def match_all(mask: Operand, value: Operand) -> _core.Expr:
     return warp.emitter.select((same == everyone, same, warp.mask(0)))
 
 
-_MOVES: dict[str, Callable[[Threads, Any, Any, Any], Any]] = {
+_MOVES: dict[str, Callable[[Threads, Operand, Operand, Operand], _core.Expr]] = {
     "sync": lambda warp, mask, val, lane: warp("shuffle", mask, val, lane),
     "up": lambda warp, mask, val, offset: warp.shift(mask, val, -warp.i32(offset)),
     "down": Threads.shift,
@@ -80,7 +79,9 @@ _MOVES: dict[str, Callable[[Threads, Any, Any, Any], Any]] = {
 }
 
 
-def _shuffle(move: str, dtype: DataType, source: str) -> Callable[[Any, Any, Any], Any]:
+def _shuffle(
+    move: str, dtype: DataType, source: str
+) -> Callable[[Operand, Operand, Operand], _core.Expr]:
     name = f"shfl_{move}_{dtype.name}"
 
     def shuffle(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:

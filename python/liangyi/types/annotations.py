@@ -40,17 +40,19 @@ def ref(tp: object) -> Reference:
     return Reference(tp)
 
 
-def annotations_of(definition: Any, stand_ins: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def annotations_of(
+    definition: Any, placeholders: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     """The annotations of a function or a class, with those that are strings evaluated.
 
     Call it while the definition is being decorated: a postponed annotation may name a local of the
-    enclosing function, which only that function's frame still knows. `stand_ins` are for names that
-    mean nothing yet.
+    enclosing function, which only that function's frame still knows. `placeholders` are for names
+    that mean nothing yet.
     """
     annotations = dict(getattr(definition, "__annotations__", {}))
     if not any(isinstance(annotation, str) for annotation in annotations.values()):
         return annotations
-    names = {**(stand_ins or {}), **_names_around(definition)}
+    names = {**(placeholders or {}), **_names_around(definition)}
     for name, annotation in annotations.items():
         try:
             # A quoted annotation that is also postponed is a string within a string.

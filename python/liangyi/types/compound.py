@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, SupportsIndex, TypeGuard
 
 import numpy as np
@@ -80,7 +80,7 @@ class MatrixType:
         """A field of this type. The options are those of `ti.Matrix.field`."""
         return Matrix.field(self.n, self.m, self.dtype, **options)
 
-    def ndarray(self, shape: Any, needs_grad: bool = False) -> Any:
+    def ndarray(self, shape: int | Sequence[int], needs_grad: bool = False) -> Any:
         return factories.ndarray(self, shape, needs_grad)
 
     def to_string(self) -> str:
@@ -230,7 +230,7 @@ def from_scalars(value_type: ValueType, scalars: Iterator[Any]) -> Any:
     return next(scalars)
 
 
-def _member_type(name: str, member: Any) -> ValueType:
+def _member_type(name: str, member: object) -> ValueType:
     if isinstance(member, MatrixType):
         # The types of ti.math follow ti.init, and a struct's layout must not.
         if member.ndim == 1:

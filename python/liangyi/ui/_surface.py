@@ -1,4 +1,4 @@
-"""All that a `ti.ui.Window` must give back when it closes."""
+"""The resources of a `ti.ui.Window`, which are released together when it closes."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""Stand-ins for captured numbers, vectors and arrays that differ from call to call.
+"""Lets one compiled kernel serve captured numbers, vectors and arrays that differ between calls.
 
-One passes for its present value, even to `isinstance`. Python's arithmetic on it becomes a step
-that each call takes again, and meeting a kernel value makes it an argument. Whatever else needs the
-value itself fixes it, so that the translation serves only that value.
+A stand-in is a proxy that passes for its present value, even to `isinstance`. Python's arithmetic
+on it becomes a step that each call repeats, and meeting a kernel value makes it an argument.
+Whatever else needs the value itself fixes it, so that the translation serves only that value.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"
 
 
-class Changing:
-    """A number."""
+class StandIn:
+    """Stands for a captured number."""
 
     __slots__ = ("_captures", "_step")
 
@@ -105,8 +105,8 @@ class Changing:
         return self._captures.derive(round, self, digits)
 
 
-class ChangingArray(Changing):
-    """A vector, a matrix or a NumPy array, of one shape and type."""
+class StandInArray(StandIn):
+    """Stands for a vector, a matrix or a NumPy array, of one shape and type."""
 
     __slots__ = ()
 
@@ -121,8 +121,8 @@ class ChangingArray(Changing):
 
 
 def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """A binary operator on Python values, of which one at least is changing."""
-    own, other = (left, right) if isinstance(left, Changing) else (right, left)
+    """A binary operator on Python values, of which at least one is a stand-in."""
+    own, other = (left, right) if isinstance(left, StandIn) else (right, left)
     is_sequence = isinstance(other, list | tuple | str)
     if function is operator.mul and is_sequence and issubclass(own.__class__, int | np.integer):
         return other * own._fixed()  # The items stay constants.
@@ -130,7 +130,7 @@ def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
-    def method(self: Changing, other: object) -> Any:
+    def method(self: StandIn, other: object) -> Any:
         if not holds_kernel_value(other):
             return operate(function, *((other, self) if is_reflected else (self, other)))
         if isinstance(other, list | tuple) and isinstance(self, Matrix):
@@ -146,26 +146,26 @@ def _unary(function: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 for _name in _ARITHMETIC.split():
-    setattr(Changing, f"__{_name}__", _binary(getattr(operator, f"__{_name}__"), False))
-    setattr(Changing, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), True))
+    setattr(StandIn, f"__{_name}__", _binary(getattr(operator, f"__{_name}__"), False))
+    setattr(StandIn, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Changing, f"__{_name}__", _binary(getattr(operator, _name), False))
+    setattr(StandIn, f"__{_name}__", _binary(getattr(operator, _name), False))
 for _name in ("neg", "pos", "abs", "invert"):
-    setattr(Changing, f"__{_name}__", _unary(getattr(operator, _name)))
+    setattr(StandIn, f"__{_name}__", _unary(getattr(operator, _name)))
 
 
-def holds_changing(value: object) -> bool:
-    """Whether it is changing, or is a list, a tuple or a slice that has such a thing."""
+def holds_stand_in(value: object) -> bool:
+    """Whether it is a stand-in, or a list, a tuple or a slice that holds one."""
     if isinstance(value, list | tuple):
-        return any(map(holds_changing, value))
+        return any(map(holds_stand_in, value))
     if type(value) is slice:
-        return holds_changing((value.start, value.stop, value.step))
-    return isinstance(value, Changing)
+        return holds_stand_in((value.start, value.stop, value.step))
+    return isinstance(value, StandIn)
 
 
 def as_integer(value: Any) -> Any:
-    """`int(value)`, which goes on changing if the value does."""
-    is_converted = isinstance(value, Changing) and value.__class__ is not int
+    """`int(value)`, which is a stand-in if the value is one."""
+    is_converted = isinstance(value, StandIn) and value.__class__ is not int
     if is_converted:
         return value._captures.derive(int, value)
-    return value if isinstance(value, Changing) else int(value)
+    return value if isinstance(value, StandIn) else int(value)
