@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from liangyi.types.compound import StructType, ValueType
 from liangyi.types.packs import ArgPackType
 
 
-@dataclass(frozen=True)
-class Static:
+class Static(NamedTuple):
     """A template argument."""
 
     value: Any
     position: int  # Among the arguments, with packs replaced by their members.
 
 
-@dataclass(frozen=True)
-class ByValue:
+class ByValue(NamedTuple):
     """A scalar, vector, matrix or struct, whose scalars are in consecutive slots from `slot`."""
 
     type: ValueType
     slot: int
 
 
-@dataclass(frozen=True)
-class ByReference:
+class ByReference(NamedTuple):
     """An array. `members` is an `Access`, or for structs a nested dict of them."""
 
     members: Any
@@ -37,8 +33,7 @@ class ByReference:
     gradient: Callable[[], ByReference] | None = None
 
 
-@dataclass(frozen=True)
-class Pack:
+class Pack(NamedTuple):
     """An argpack, or a sparse matrix builder."""
 
     members: dict[str, Binding]
