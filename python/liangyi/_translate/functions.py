@@ -32,7 +32,7 @@ class Func(_core.Method):
 
     decorator = "ti.func"
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.source = source = Source(function)
         functools.update_wrapper(self, function, updated=())
         code = source.code
@@ -46,7 +46,7 @@ class Func(_core.Method):
         self.defaults = dict(zip(reversed(self.names), reversed(defaults), strict=False))
         try:
             self._annotations: dict[str, Any] | None = annotations_of(
-                source.function, self.stand_ins()
+                source.function, self.placeholders()
             )
         except TaichiSyntaxError:  # It may name a type that is defined further down.
             self._annotations = None
@@ -68,11 +68,11 @@ class Func(_core.Method):
         outer = self.source.function.__qualname__.rpartition(".")[0].rpartition(".")[2]
         return "" if outer == "<locals>" else outer
 
-    def stand_ins(self) -> dict[str, Any]:
+    def placeholders(self) -> dict[str, object]:
         """A method may name its own class. Any struct type will do, since none is enforced."""
         return {self._class_name(): StructType()}
 
-    def check_annotations(self, annotations: dict[str, Any]) -> None:
+    def check_annotations(self, annotations: dict[str, object]) -> None:
         for name, annotation in annotations.items():
             is_known = is_value_type(annotation) or is_template(annotation)
             if name != "return" and not is_known and not self.accepts(annotation):
@@ -81,16 +81,16 @@ class Func(_core.Method):
                     f"{annotation!r}; give it a type or ti.template()"
                 )
 
-    def accepts(self, annotation: Any) -> bool:
+    def accepts(self, annotation: object) -> bool:
         return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
 
     def __reduce__(self) -> Reduction:
         return reduce_definition(self, type(self), self.source, "source", self.annotations)
 
-    def __deepcopy__(self, memo: Any) -> Func:
+    def __deepcopy__(self, memo: object) -> Func:
         return self
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         current = current_translation()
         if current is None:
             raise TaichiSyntaxError(
@@ -102,8 +102,8 @@ class Func(_core.Method):
     def translate(
         self,
         translation: Translation,
-        args: list[Any],
-        keywords: dict[str, Any],
+        args: list[object],
+        keywords: dict[str, object],
         is_bound: bool = False,
     ) -> Any:
         """Translates a call, and returns its result. A bound first argument is a reference."""
@@ -129,7 +129,7 @@ class Func(_core.Method):
         return result
 
     def bind(
-        self, translation: Translation, args: list[Any], keywords: dict[str, Any]
+        self, translation: Translation, args: list[object], keywords: dict[str, object]
     ) -> Iterator[tuple[str, Any]]:
         """Each parameter with its argument."""
         if len(args) == len(self.names) and not keywords:
@@ -152,7 +152,9 @@ class Func(_core.Method):
             raise TaichiSyntaxError(f"{self.source.name}({', '.join(self.names)}) {problem}")
         return ((name, given[name]) for name in self.names)
 
-    def parameter(self, emitter: Any, name: str, annotation: Any, value: Any) -> Any:
+    def parameter(
+        self, emitter: _core.Emitter, name: str, annotation: object, value: object
+    ) -> Any:
         """What a parameter stands for in the body."""
         if annotation is None or isinstance(annotation, StructType):
             return pass_by_value(emitter, value)
@@ -169,7 +171,7 @@ class Func(_core.Method):
             self._check_array(name, annotation, value)
         return value
 
-    def _check_array(self, name: str, annotation: Any, value: Any) -> None:
+    def _check_array(self, name: str, annotation: object, value: object) -> None:
         start = f"'{name}' of '{self.source.name}' takes an array"
         if not isinstance(value, KernelArray):
             raise TaichiTypeError(f"{start} that is an argument of the kernel")
@@ -190,13 +192,13 @@ class PyFunc(Func):
 
     decorator = "ti.pyfunc"
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         if current_translation() is None:
             return self.source.function(*args, **keywords)
         return super().__call__(*args, **keywords)
 
 
-def result_types(annotation: Any) -> list[Any] | None:
+def result_types(annotation: object) -> list[Any] | None:
     """The types in a return annotation that has several, or None if it has not."""
     if typing.get_origin(annotation) is tuple:
         return list(typing.get_args(annotation))
@@ -206,7 +208,7 @@ def result_types(annotation: Any) -> list[Any] | None:
 class InlinedFrame(Frame):
     """A call that is replaced by the function's body."""
 
-    def __init__(self, translation: Translation, source: Source, annotation: Any) -> None:
+    def __init__(self, translation: Translation, source: Source, annotation: object) -> None:
         super().__init__(translation, source)
         self._annotation = annotation
         self._result: Any = None
@@ -222,13 +224,13 @@ class InlinedFrame(Frame):
             return self._result
         return map_leaves(lambda leaf: next(leaves) if is_numeric(leaf) else leaf, self._result)
 
-    def return_(self, value: Any) -> None:
+    def return_(self, value: object) -> None:
         value = self._converted(self._annotation, value)
         if self.depth == 0 and not self.has_left_early:
             self._result = value
             return
         # Which `return` runs is decided at run time, so the results go through variables.
-        if self.has_left_early and _outline(value) != _outline(self._result):
+        if self.has_left_early and _structure_of(value) != _structure_of(self._result):
             raise TaichiTypeError(
                 "this returns another kind of value than an earlier 'return' does; a list, for "
                 "one, is not a ti.Vector"
@@ -243,7 +245,7 @@ class InlinedFrame(Frame):
                 f"'{self.source.name}' must return a value, but can end without a 'return'"
             )
 
-    def _converted(self, annotation: Any, value: Any) -> Any:
+    def _converted(self, annotation: object, value: object) -> Any:
         if is_primitive(annotation):
             return self.emitter.cast(value, resolve_dtype(annotation).scalar)
         if isinstance(annotation, MatrixType) and isinstance(value, list):
@@ -254,14 +256,14 @@ class InlinedFrame(Frame):
         return value
 
 
-def _outline(value: Any) -> Any:
+def _structure_of(value: object) -> Any:
     """What two results must have in common to be stored in the same variables."""
     if isinstance(value, Struct):
-        return Struct, _outline(dict(value.__entries__))
+        return Struct, _structure_of(dict(value.__entries__))
     if isinstance(value, dict):
-        return dict, [(key, _outline(item)) for key, item in value.items()]
+        return dict, [(key, _structure_of(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return [_outline(item) for item in value]
+        return [_structure_of(item) for item in value]
     return Expr if is_numeric(value) else id(value)
 
 

@@ -1,4 +1,4 @@
-"""The way in: from a kernel's source and parameters to its frontend IR."""
+"""Translates a whole kernel, from its source and parameters to frontend IR."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.primitives import is_primitive
 from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
-from liangyi._translate.captures import Captures, Freedom
+from liangyi._translate.captures import Captures, Generality
 from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
 from liangyi._translate.diagnostics import located
-from liangyi._translate.parameters import ByReference, ByValue, Static
+from liangyi._translate.parameters import Binding, ByReference, ByValue, Static
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
@@ -29,8 +30,8 @@ _FRAMES_PER_CALL = 25
 
 def translate_kernel(
     source: Source,
-    draft: Any,
-    parameters: list[tuple[str, Any]],
+    draft: _core.KernelDraft,
+    parameters: list[tuple[str, Binding]],
     results: Any,
     captures: Captures | None = None,
 ) -> None:
@@ -39,7 +40,7 @@ def translate_kernel(
     With no `captures` to note them in, all values that the body reads from Python are constants.
     """
     config = state.config()
-    translation = Translation(draft, config, captures or Captures({}, Freedom.NONE))
+    translation = Translation(draft, config, captures or Captures({}, Generality.NONE))
     translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
     scope.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
@@ -60,7 +61,7 @@ def translate_kernel(
 
 
 def _translate(
-    translation: Translation, source: Source, parameters: list[tuple[str, Any]], results: Any
+    translation: Translation, source: Source, parameters: list[tuple[str, Binding]], results: Any
 ) -> None:
     emitter = translation.emitter
     frame = OutermostFrame(translation, source, results)
@@ -84,7 +85,7 @@ def _translate(
     translation.distribution.confine(emitter, translation.draft)
 
 
-def _parameter(translation: Translation, name: str, parameter: Any) -> Any:
+def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:
     emitter = translation.emitter
     if isinstance(parameter, Static):
         return translation.captures.argument(parameter.position, parameter.value)

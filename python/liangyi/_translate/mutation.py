@@ -17,37 +17,37 @@ _MUTABLE = (list, dict, set, collections.deque)
 CONTAINERS = (*_MUTABLE, tuple)
 
 
-class Births:
+class Origins:
     """Where each container of a translation was first seen. Only code there may change it."""
 
     def __init__(self) -> None:
         # By id: the container, the number of calls around it, and that of run-time blocks.
-        self._places: dict[int, tuple[Any, int, int]] = {}
+        self._places: dict[int, tuple[object, int, int]] = {}
 
-    def note(self, frame: Frame, value: Any) -> None:
+    def note(self, frame: Frame, value: object) -> None:
         if not frame.captures.tracks(value):
             for container in containers_in([value], self._places):
                 self._places[id(container)] = container, frame.call_level, frame.control_depth
 
-    def note_captured(self, value: Any) -> None:
+    def note_captured(self, value: object) -> None:
         for container in containers_in([value]):
             self._places[id(container)] = container, -1, 0
 
     @contextlib.contextmanager
-    def guard(self, frame: Frame, containers: Iterable[Any]) -> Iterator[None]:
+    def guard(self, frame: Frame, containers: Iterable[object]) -> Iterator[None]:
         """Around a call of Python code that may change these. Undoes a change that it refuses."""
         before = [
             (each, _contents(each))
             for each in containers
             if isinstance(each, _MUTABLE)
-            and (frame.captures.tracks(each) or self._is_older(frame, each))
+            and (frame.captures.tracks(each) or self._is_from_outer_block(frame, each))
         ]
         yield
         refused = None
         for container, contents in before:
             if not _differs(container, contents):
                 continue
-            if self._is_older(frame, container):
+            if self._is_from_outer_block(frame, container):
                 _restore(refused := container, contents)
             frame.captures.read_again(container)
         if refused is not None:
@@ -57,7 +57,7 @@ class Births:
                 "says; use a field or a variable, or make that loop or condition ti.static"
             )
 
-    def _is_older(self, frame: Frame, container: Any) -> bool:
+    def _is_from_outer_block(self, frame: Frame, container: object) -> bool:
         if frame.captures.tracks(container):
             level, depth = -1, 0
         elif id(container) in self._places:
@@ -69,7 +69,7 @@ class Births:
         return depth < frame.control_depth or any(each.has_left_early for each in callees)
 
 
-def containers_in(values: Iterable[Any], known: Container[int] = ()) -> Iterator[Any]:
+def containers_in(values: Iterable[object], known: Container[int] = ()) -> Iterator[Any]:
     """Those that can change, at any depth, except within the ones whose ids are `known`."""
     seen: set[int] = set()
     pending = list(values)
@@ -83,16 +83,16 @@ def containers_in(values: Iterable[Any], known: Container[int] = ()) -> Iterator
             yield value
 
 
-def _contents(container: Any) -> tuple[Any, ...]:
+def _contents(container: Any) -> tuple[object, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
-def _differs(container: Any, before: tuple[Any, ...]) -> bool:
+def _differs(container: object, before: tuple[object, ...]) -> bool:
     now = _contents(container)
     return len(now) != len(before) or not all(map(operator.is_, now, before))
 
 
-def _restore(container: Any, contents: tuple[Any, ...]) -> None:
+def _restore(container: Any, contents: tuple[object, ...]) -> None:
     container.clear()
     if isinstance(container, dict):
         half = len(contents) // 2

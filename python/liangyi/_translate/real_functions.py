@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._core import Expr
-from liangyi._translate.changing import Changing
 from liangyi._translate.functions import Func
 from liangyi._translate.results import OutermostFrame, flatten, native_scalars
+from liangyi._translate.stand_ins import StandIn
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
 from liangyi._translate.variables import leaves_of, pass_by_value, store
 from liangyi.types.annotations import Reference
@@ -18,13 +20,13 @@ from liangyi.types.compound import MatrixType, from_scalars, is_value_type
 class RealFunc(Func):
     decorator = "ti.real_func"
 
-    def accepts(self, annotation: Any) -> bool:
+    def accepts(self, annotation: object) -> bool:
         return isinstance(annotation, Reference) or super().accepts(annotation)
 
-    def stand_ins(self) -> dict[str, Any]:
+    def placeholders(self) -> dict[str, object]:
         return {}
 
-    def check_annotations(self, annotations: dict[str, Any]) -> None:
+    def check_annotations(self, annotations: dict[str, object]) -> None:
         super().check_annotations(annotations)
         for name in self.names:
             if name not in annotations and name != "self":
@@ -35,8 +37,8 @@ class RealFunc(Func):
     def translate(
         self,
         translation: Translation,
-        args: list[Any],
-        keywords: dict[str, Any],
+        args: list[object],
+        keywords: dict[str, object],
         is_bound: bool = False,
     ) -> Any:
         emitter = translation.emitter
@@ -59,7 +61,7 @@ class RealFunc(Func):
             translation.specializations[key] = Specialization(translation, self, types, static)
         return translation.specializations[key].call(arguments)
 
-    def _needs_inlining(self, emitter: Any, name: str, value: Any) -> bool:
+    def _needs_inlining(self, emitter: _core.Emitter, name: str, value: object) -> bool:
         """Whether the argument is a reference that copying in and out would not honour."""
         annotation = self.annotations.get(name)
         places = [leaf for leaf in leaves_of(value) if type(leaf) is Expr]
@@ -76,7 +78,7 @@ class Specialization:
         translation: Translation,
         func: RealFunc,
         types: dict[str, Any],
-        static: dict[str, Any],
+        static: dict[str, object],
     ) -> None:
         self._depth = translation.call_depth + 1
         if self._depth > MAX_CALL_DEPTH:
@@ -135,15 +137,15 @@ class Specialization:
         emitter.end_body()
 
 
-def _passed_as(annotation: Any) -> Any:
+def _passed_as(annotation: object) -> Any:
     """The type of a run-time parameter, or None for a compile-time one."""
     if isinstance(annotation, Reference):
         return annotation.target
     return annotation if is_value_type(annotation) else None
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> Hashable:
     if isinstance(value, tuple):
         return tuple(map(_key, value))
-    is_constant = isinstance(value, int | float | str) and not isinstance(value, Changing)
+    is_constant = isinstance(value, int | float | str) and not isinstance(value, StandIn)
     return (type(value), value) if is_constant else id(value)

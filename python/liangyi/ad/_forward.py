@@ -1,4 +1,4 @@
-"""`ti.ad.FwdMode`."""
+"""`ti.ad.FwdMode`, which computes derivatives in forward mode."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class FwdMode:
         self.recover_kernels()
         self.clear_seed()
 
-    def insert(self, func: Callable[..., Any]) -> None:
+    def insert(self, func: Callable[..., object]) -> None:
         """Has nothing to do: unlike in Taichi, a kernel needs no changing for forward mode."""
 
     def recover_kernels(self) -> None:

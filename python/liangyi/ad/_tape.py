@@ -1,4 +1,4 @@
-"""`ti.ad.Tape`."""
+"""`ti.ad.Tape`, which computes gradients in reverse mode."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Tape:
         loss: Any = None,
         clear_gradients: bool = True,
         validation: bool = False,
-        grad_check: Sequence[Any] | None = None,
+        grad_check: Sequence[object] | None = None,
     ) -> None:
         self.loss = loss
         self.clear_gradients = clear_gradients
@@ -44,7 +44,7 @@ class Tape:
 
     def __enter__(self) -> Tape:
         if self._is_used:
-            raise UsageError("a ti.ad.Tape can be entered only once; make a new one")
+            raise UsageError("this ti.ad.Tape has been used; make a new one for each 'with' block")
         require_no_recorder("a ti.ad.Tape")
         programs.current().materialize()
         _check_loss(self.loss)
@@ -76,7 +76,7 @@ class Tape:
         else:
             self._stop().clear()
 
-    def insert(self, func: Callable[..., Any], args: Sequence[Any]) -> None:
+    def insert(self, func: Callable[..., object], args: Sequence[object]) -> None:
         """Records a call that was made elsewhere: the reverse pass calls `func.grad(*args)`."""
         self._require_recording()
         backward = func.grad  # type: ignore[attr-defined]

@@ -6,7 +6,6 @@ import argparse
 import linecache
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from liangyi import _core
 from liangyi.cli import script
@@ -41,24 +40,26 @@ def main(options: argparse.Namespace) -> None:
     watch.run(Watcher([], show_loops=watch.showing(describe_kernel)))
 
 
-def describe_kernel(kernel: str, loops: list[Any]) -> str:
+def describe_kernel(kernel: str, loops: list[_core.LoopReport]) -> str:
     """The report on one kernel, given its `_core.LoopReport`s. A built-in one gets none."""
     if loops and not any(loop.where.line for loop in loops):
         return ""
     return f"kernel {kernel}\n" + "".join(f"  {line}\n" for line in describe_loops(loops)) + "\n"
 
 
-def describe_loops(loops: list[Any]) -> list[str]:
+def describe_loops(loops: list[_core.LoopReport]) -> list[str]:
     return [line for loop in loops for line in _describe_loop(loop)] or ["no parallel loop"]
 
 
-def _describe_loop(loop: Any) -> Iterator[str]:
+def _describe_loop(loop: _core.LoopReport) -> Iterator[str]:
     yield f"{_place(loop.where)}: {linecache.getline(loop.where.file, loop.where.line).strip()}"
 
-    is_grid = isinstance(loop, _core.GridLoopReport)
-    yield from (f"  {line}" for line in (_describe_grid if is_grid else _describe_lanes)(loop))
+    if isinstance(loop, _core.GridLoopReport):
+        summary, wording = _describe_grid(loop), _GRID_REMARKS
+    else:
+        summary, wording = _describe_lanes(loop), _REMARKS
+    yield from (f"  {line}" for line in summary)
 
-    wording = _GRID_REMARKS if is_grid else _REMARKS
     remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
     yield from dict.fromkeys(
         f"  {_place(remark.where)}: {wording[remark.kind.name].format(remark.subject)}"
@@ -66,7 +67,7 @@ def _describe_loop(loop: Any) -> Iterator[str]:
     )
 
 
-def _describe_lanes(loop: Any) -> Iterator[str]:
+def _describe_lanes(loop: _core.LoopReport) -> Iterator[str]:
     width = f"{loop.lanes} lanes" if loop.lanes > 1 else "scalar"
     if loop.lanes > 1 and loop.lane_loop.line and _place(loop.lane_loop) != _place(loop.where):
         width += f", along the inner loop at {_place(loop.lane_loop)}"
@@ -75,7 +76,7 @@ def _describe_lanes(loop: Any) -> Iterator[str]:
         yield f"because {loop.reason}"
 
 
-def _describe_grid(loop: Any) -> Iterator[str]:
+def _describe_grid(loop: _core.GridLoopReport) -> Iterator[str]:
     size = (
         "that stops at what the device runs at once" if loop.fills_device else "as long as the loop"
     )
@@ -87,5 +88,5 @@ def _describe_grid(loop: Any) -> Iterator[str]:
     yield from dict.fromkeys(loop.reason.splitlines())
 
 
-def _place(where: Any) -> str:
+def _place(where: _core.ReportedLine) -> str:
     return f"{os.path.basename(where.file)}:{where.line}"

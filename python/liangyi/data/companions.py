@@ -10,17 +10,18 @@ from liangyi._base.errors import TaichiRuntimeError
 from liangyi._base.hooks import native_hook
 from liangyi.data import interop
 from liangyi.data.arrays import Ndarray, ndarray
+from liangyi.data.container import Container
 from liangyi.data.fields import Field
 
 #: Those that `dual_of` has made, by id.
 array_duals: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def is_tensor(value: Any) -> bool:
+def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def has_memory(container: Any) -> bool:
+def has_memory(container: Container | None) -> bool:
     """Whether a field or an ndarray is placed, and has not been freed since."""
     if container is None or any(leaf._storage.tree is None for leaf in container._leaves()):
         return False
@@ -44,7 +45,7 @@ def has_companion(source: Any, kind: str) -> bool:
 
 
 @native_hook
-def companion_of(source: Any, kind: str, name: str) -> Any:
+def companion_of(source: object, kind: str, name: str) -> Any:
     return interop.gradient_of(source, name) if kind == "grad" else dual_of(source)
 
 

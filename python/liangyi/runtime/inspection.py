@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from liangyi import _core
 from liangyi.runtime.config import Config
@@ -18,9 +18,9 @@ class Watcher(NamedTuple):
 
     stages: list[str]
     show_stage: Callable[[str, str, str], None] | None = None  # kernel, stage, text
-    show_loops: Callable[[str, list[Any]], None] | None = None  # kernel, `_core.LoopReport`s
+    show_loops: Callable[[str, list[_core.LoopReport]], None] | None = None  # kernel, loops
     note_compile_time: Callable[[str, float], None] | None = None  # kernel, seconds
-    note_program: Callable[[Any, Config], None] | None = None  # When one has started.
+    note_program: Callable[[_core.Program, Config], None] | None = None  # When one has started.
     # Given a kernel's name, file and line, what the compiler and the other hooks should call it.
     label_kernel: Callable[[str, str, int], str] | None = None
 
@@ -62,19 +62,19 @@ def stage_text(kernel: str, stage: str, text: str) -> str:
     return f"=== {kernel}: {stage} ===\n{text.rstrip()}\n\n"
 
 
-def attach(native: Any, config: Config) -> bool:
+def attach(native: _core.ProgramOptions, config: Config) -> bool:
     """Adds the wanted hooks to `_core.ProgramOptions`. Returns whether stages are shown."""
     watcher = _override or Watcher(_stages_of(config), _print_stage)
     native.show_stages = watcher.stages
     _core.watch_times(native, _add_compile_time)
-    if watcher.stages:
+    if watcher.stages and watcher.show_stage:
         _core.watch_stages(native, watcher.show_stage)
     if watcher.show_loops:
         _core.watch_loops(native, watcher.show_loops)
     return bool(watcher.stages)
 
 
-def announce(program: Any, config: Config) -> None:
+def announce(program: _core.Program, config: Config) -> None:
     """Tells the watcher of a program that has just started."""
     if _override and _override.note_program:
         _override.note_program(program, config)

@@ -1,8 +1,8 @@
-"""Stand-ins for captured numbers, vectors and arrays that differ from call to call.
+"""Lets one compiled kernel serve captured numbers, vectors and arrays that differ between calls.
 
-One passes for its present value, even to `isinstance`. Python's arithmetic on it becomes a step
-that each call takes again, and meeting a kernel value makes it an argument. Whatever else needs the
-value itself fixes it, so that the translation serves only that value.
+A stand-in is a proxy that passes for its present value, even to `isinstance`. Python's arithmetic
+on it becomes a step that each call repeats, and meeting a kernel value makes it an argument.
+Whatever else needs the value itself fixes it, so that the translation serves only that value.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.primitives import i32, i64
 from liangyi._base.scope import kernel_scope
 from liangyi._values.matrix import Matrix, holds_kernel_value
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul"
 
 
-class Changing:
-    """A number."""
+class StandIn:
+    """Stands for a captured number."""
 
     __slots__ = ("_captures", "_step")
 
@@ -36,11 +37,11 @@ class Changing:
     def __class__(self) -> type:
         return type(self._step.value)
 
-    def as_kernel_value(self, scalar: Any = None) -> Any:
+    def as_kernel_value(self, scalar: _core.Scalar | None = None) -> _core.Expr:
         """An argument, of the type that a constant would have unless one is given."""
         return self._captures.pass_as_argument(self._step, scalar)
 
-    def as_whole_number(self) -> Any:
+    def as_whole_number(self) -> _core.Expr:
         """An argument that holds an integer, whatever the default type is."""
         return self.as_kernel_value((i32 if -(2**31) <= self._step.value < 2**31 else i64).scalar)
 
@@ -57,7 +58,7 @@ class Changing:
         if not callable(method):
             return self._captures.derive(getattr, self, name)
 
-        def call(*args: Any, **keywords: Any) -> Any:
+        def call(*args: object, **keywords: object) -> Any:
             is_kernel_code = name == "cast" or holds_kernel_value((args, tuple(keywords.values())))
             if is_kernel_code and isinstance(value, Matrix):
                 whole = kernel_scope(name).emitter.value(self)
@@ -66,7 +67,7 @@ class Changing:
 
         return call
 
-    def __array_ufunc__(self, function: Any, method: str, *args: Any, **keywords: Any) -> Any:
+    def __array_ufunc__(self, function: Any, method: str, *args: object, **keywords: object) -> Any:
         if holds_kernel_value(args):
             return NotImplemented
         function = function if method == "__call__" else getattr(function, method)
@@ -104,8 +105,8 @@ class Changing:
         return self._captures.derive(round, self, digits)
 
 
-class ChangingArray(Changing):
-    """A vector, a matrix or a NumPy array, of one shape and type."""
+class StandInArray(StandIn):
+    """Stands for a vector, a matrix or a NumPy array, of one shape and type."""
 
     __slots__ = ()
 
@@ -115,13 +116,13 @@ class ChangingArray(Changing):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._captures.derive(list, self))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._captures.derive(operator.getitem, self, key)
 
 
 def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """A binary operator on Python values, of which one at least is changing."""
-    own, other = (left, right) if isinstance(left, Changing) else (right, left)
+    """A binary operator on Python values, of which at least one is a stand-in."""
+    own, other = (left, right) if isinstance(left, StandIn) else (right, left)
     is_sequence = isinstance(other, list | tuple | str)
     if function is operator.mul and is_sequence and issubclass(own.__class__, int | np.integer):
         return other * own._fixed()  # The items stay constants.
@@ -129,7 +130,7 @@ def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
-    def method(self: Changing, other: Any) -> Any:
+    def method(self: StandIn, other: object) -> Any:
         if not holds_kernel_value(other):
             return operate(function, *((other, self) if is_reflected else (self, other)))
         if isinstance(other, list | tuple) and isinstance(self, Matrix):
@@ -145,26 +146,26 @@ def _unary(function: Callable[[Any], Any]) -> Callable[..., Any]:
 
 
 for _name in _ARITHMETIC.split():
-    setattr(Changing, f"__{_name}__", _binary(getattr(operator, f"__{_name}__"), False))
-    setattr(Changing, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), True))
+    setattr(StandIn, f"__{_name}__", _binary(getattr(operator, f"__{_name}__"), False))
+    setattr(StandIn, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Changing, f"__{_name}__", _binary(getattr(operator, _name), False))
+    setattr(StandIn, f"__{_name}__", _binary(getattr(operator, _name), False))
 for _name in ("neg", "pos", "abs", "invert"):
-    setattr(Changing, f"__{_name}__", _unary(getattr(operator, _name)))
+    setattr(StandIn, f"__{_name}__", _unary(getattr(operator, _name)))
 
 
-def holds_changing(value: Any) -> bool:
-    """Whether it is changing, or is a list, a tuple or a slice that has such a thing."""
+def holds_stand_in(value: object) -> bool:
+    """Whether it is a stand-in, or a list, a tuple or a slice that holds one."""
     if isinstance(value, list | tuple):
-        return any(map(holds_changing, value))
+        return any(map(holds_stand_in, value))
     if type(value) is slice:
-        return holds_changing((value.start, value.stop, value.step))
-    return isinstance(value, Changing)
+        return holds_stand_in((value.start, value.stop, value.step))
+    return isinstance(value, StandIn)
 
 
 def as_integer(value: Any) -> Any:
-    """`int(value)`, which goes on changing if the value does."""
-    is_converted = isinstance(value, Changing) and value.__class__ is not int
+    """`int(value)`, which is a stand-in if the value is one."""
+    is_converted = isinstance(value, StandIn) and value.__class__ is not int
     if is_converted:
         return value._captures.derive(int, value)
-    return value if isinstance(value, Changing) else int(value)
+    return value if isinstance(value, StandIn) else int(value)
