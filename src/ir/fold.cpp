@@ -191,6 +191,23 @@ Value fold_cast(Builder& b, Scalar to, Value x) {
   return b.binary(source.op, left, b.cast(to, Binary{source}.rhs()));
 }
 
+// Narrow comparisons are cheaper, and Mesa 22 gets the wide one wrong.
+Value narrow_comparison(Builder& b, const Inst& inst) {
+  for (const bool is_first : {true, false}) {
+    const Inst& wide = b[is_first ? Binary{inst}.lhs() : Binary{inst}.rhs()];
+    const auto limit = b.kernel().integer(is_first ? Binary{inst}.rhs() : Binary{inst}.lhs());
+    if (wide.op != Op::cast || wide.type.scalar != Scalar::i64 || !limit) continue;
+    const Value narrow = Unary{wide}.operand();
+    const Scalar type = b.type(narrow).scalar;
+    if (!is_signed_integer(type) || integer_value(type, bits_of_integer(type, *limit)) != *limit) {
+      continue;
+    }
+    const Value other = b.integer(b.type(narrow), *limit);
+    return is_first ? b.binary(inst.op, narrow, other) : b.binary(inst.op, other, narrow);
+  }
+  return {};
+}
+
 Value fold_across_lanes(Builder& b, const Inst& inst, const Inst& x) {
   if (x.op == Op::undef) return b.undef(inst.type);
   if (x.op == Op::constant) return b.constant(inst.type, static_cast<Bits>(x.imm));
@@ -224,6 +241,10 @@ Value fold(Builder& b, Inst& inst) {
     case Op::bitcast:
       if (operand == inst.type) return x;
       return b[x].op == Op::bitcast ? b.bitcast(inst.type.scalar, Unary{b[x]}.operand()) : Value{};
+    case Op::lt:
+    case Op::le:
+      if (const Value narrow = narrow_comparison(b, inst)) return narrow;
+      break;
     case Op::neg:
     case Op::bit_not:
       if (b[x].op == inst.op) return Unary{b[x]}.operand();
