@@ -13,8 +13,8 @@ template <Combine kCombine, class T>
 T combine(T a, T b) {
   // Unsigned operands wrap, unless they are promoted to int first.
   using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-  if constexpr (kCombine == Combine::min) return b < a ? b : a;
-  if constexpr (kCombine == Combine::max) return b > a ? b : a;
+  if constexpr (kCombine == Combine::min) return b < a || a != a ? b : a;
+  if constexpr (kCombine == Combine::max) return b > a || a != a ? b : a;
   if constexpr (kCombine == Combine::minimum) return b < a || b != b ? b : a;
   if constexpr (kCombine == Combine::maximum) return b > a || b != b ? b : a;
   if constexpr (kCombine == Combine::add) return static_cast<T>(Wide(a) + Wide(b));
@@ -68,9 +68,9 @@ void merge(std::byte* __restrict shared, std::byte* __restrict copy, std::int64_
 
 template <class T>
 MergeFunction merge_of(Combine how) {
+  if (how == Combine::min) return merge<Combine::min, T>;
+  if (how == Combine::max) return merge<Combine::max, T>;
   if constexpr (std::is_integral_v<T>) {
-    if (how == Combine::min) return merge<Combine::min, T>;
-    if (how == Combine::max) return merge<Combine::max, T>;
     // The sign makes no difference to the rest.
     if (how == Combine::add) return merge<Combine::add, Word<T>>;
     if (how == Combine::mul) return merge<Combine::mul, Word<T>>;

@@ -172,7 +172,9 @@ def test_the_plan_in_the_manual_runs(bench):
 
 
 def test_by_default_it_takes_the_archs_that_are_present_and_real(monkeypatch, capsys):
-    monkeypatch.setattr(archs, "absence", lambda arch, _: "no driver" if arch == "opengl" else None)
+    monkeypatch.setattr(
+        archs, "absence", lambda arch, _: "no driver" if arch in ("opengl", "metal") else None
+    )
     monkeypatch.setattr(archs, "_device", lambda arch, _: ("Made-up", arch == "vulkan"))
     assert archs.choose([], None) == ([HOST, "cuda", "cc"], {"cuda": "Made-up"})
     assert "--arch vulkan runs it" in capsys.readouterr().err
@@ -197,7 +199,7 @@ def test_list(bench):
         ("run --plan saxpi", None, "did you mean saxpy?"),
         ("run --filter nothing", None, "no case has 'nothing'"),
         ("run --with sin", None, "--with takes atomic_and"),
-        ("run --arch metal", None, "--arch takes"),
+        ("run --arch dx12", None, "--arch takes"),
         ("run --vs numba", None, "--vs takes taichi, quadrants, not 'numba'"),
         ("run --threads 0", None, "not a whole number above 0"),
         ("list --plans plans.py", None, "no file of plans 'plans.py'"),

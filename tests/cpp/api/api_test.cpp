@@ -272,9 +272,9 @@ TEST_P(Api, ListsGrowUpToTheirDeclaredLength) {
     return ti::vector(total, lists(0).length(), lists(1).length(), lists(2).length());
   });
   EXPECT_EQ(deal(7), (ti::Vector<float, 4>{(0 + 3 + 6 + 1 + 4) * 0.5, 3, 2, 0}));
-  EXPECT_MISTAKE(
-      p.kernel("k", [&] { ti::serial_for(9, [&](Int) { lists(2).append(1, 2, 3); }); })(),
-      "declared length of 8");
+  auto fill = p.kernel("k", [&] { ti::serial_for(9, [&](Int) { lists(2).append(1, 2, 3); }); });
+  // A GPU reports at the next wait.
+  expect_mistake([&] { fill(), p.sync(); }, "declared length of 8", __LINE__ - 2);
   EXPECT_MISTAKE(p.kernel("k", [&](Float x) { lists(0).append(x, x, x); }),
                  "f32 to i32 needs a cast");
   EXPECT_MISTAKE(p.kernel("k", [&] { lists(0).append(1); }), "holds 3 number(s)");
