@@ -69,7 +69,7 @@ def test_explain_says_the_same_of_fresh_and_cached_kernels(liangyi):
     shuffle, shift = report.split("kernel shift\n")
     assert re.search(r"program.py:11: for i in y:\n +\d+ lanes", shuffle)
     assert "program.py:12: gather from x" in shuffle
-    assert re.search(r"program.py:16: .*\n +scalar; iterations run in order\n.*\bx\b", shift)
+    assert re.search(r"program.py:16: .*\n +.*; iterations run in order, .*\n.*\bx\b", shift)
     assert liangyi("explain").stdout == report
 
 

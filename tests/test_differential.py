@@ -7,7 +7,7 @@ import dataclasses
 
 import pytest
 
-from differential import runner
+from differential import runner, strays
 from differential.case import Array, Case
 from differential.fixed_cases import CASES
 from differential.generator import generate
@@ -22,7 +22,7 @@ QUICK[1] = QUICK[1]._replace(cache_bytes=1)
 DRAWN = [each for each in runner.CONFIGURATIONS if each.schedule_seed]
 
 
-def check_seeds(seeds, configurations):
+def check_seeds(seeds, configurations, generate=generate):
     checked = 0
     for seed in seeds:
         case = generate(seed)
@@ -51,6 +51,13 @@ def test_random_kernels_with_each_instruction_set(name):
     if not limited:
         pytest.skip(f"this processor lacks {name}")
     check_seeds(range(300, 330), [QUICK[0], *limited])
+
+
+@pytest.mark.parametrize("first", range(0, 120, 30))
+def test_random_kernels_with_wild_indices(first):
+    dropping = [each._replace(drops_writes=True) for each in (*QUICK[:4], DRAWN[1])]
+    strict = QUICK[2]._replace(checks_bounds=True)
+    check_seeds(range(first, first + 30), [*dropping, QUICK[5], strict], strays.generate)
 
 
 @pytest.mark.long

@@ -206,6 +206,24 @@ def test_wrong_arguments_give_a_code_and_a_message(library):
     assert (library("shift", x, x.copy(), ctypes.c_float(1)), library.message) == (OK, "")
 
 
+@pytest.mark.parametrize("format", ["object", "c"])
+def test_no_index_leaves_its_array(tmp_path, capfd, format):
+    @ti.kernel
+    def smear(x: floats, y: floats):
+        for i in x:
+            y[i] = x[i] + x[i + 1]
+
+    export.write(smear, tmp_path, format=format)
+    library = Library(tmp_path)
+    x, y = np.ones(101, np.float32)[:100], np.zeros(100, np.float32)
+    assert library("smear", x, y[:90]) == KERNEL_FAILED
+    assert "is out of bounds for 'y' of shape (90,), so nothing was written" in library.message
+    assert y.tolist() == [2] * 90 + [0] * 10
+    assert (library("smear", x, y), library.message, y[-1]) == (OK, "", 1)
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert re.match(r"test_export.py:\d+: warning: index \[100\] .* 'x' of shape", warning)
+
+
 def test_debug_mode_reports_the_line_and_needs_no_threads(tmp_path):
     ti.init(debug=True)
     export.write(shift, tmp_path, format="c", threads=False)

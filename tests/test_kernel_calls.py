@@ -423,19 +423,6 @@ def test_fields_past_i32():
     assert sheet.to_numpy(copy=False)[:, 5].tolist() == list(range(33))
 
 
-def test_reading_a_row_past_the_edge_is_harmless():
-    x = ti.field(ti.f32, (64, 5000))
-
-    @ti.kernel
-    def around() -> ti.f32:
-        total = 0.0
-        for i, j in x:
-            total += x[i - 1, j - 1] + x[i + 1, j + 1]
-        return total
-
-    assert around() == 0
-
-
 def test_a_routine_call_runs_no_python_and_allocates_no_object():
     @ti.data_oriented
     class Solver:

@@ -102,7 +102,7 @@ def test_a_memory_fault_names_the_kernel_and_the_process_goes_on(python):
         import numpy as np
         import liangyi as ti
 
-        ti.init(default_ip=ti.i64, cpu_max_num_threads=2, always_share=True)
+        ti.init(default_ip=ti.i64, cpu_max_num_threads=2, always_share=True, trust_indices=True)
 
         @ti.kernel
         def stray(a: ti.types.ndarray(), n: int) -> int:
@@ -121,7 +121,7 @@ def test_a_memory_fault_names_the_kernel_and_the_process_goes_on(python):
     *_, place, message, result = python(source).stdout.splitlines()
     assert "kernel 'stray'" in message
     assert 'program.py", line 10' in place
-    assert "debug=True" in message
+    assert "restart the program" in message
     assert result == "2"
 
 

@@ -122,7 +122,7 @@ struct Options {
   Arch arch = Arch::cpu;  ///< One that is not available is an error.
   int threads = 0;        ///< 0 for all that the process may use.
   bool fast_math = true;
-  bool debug = false;  ///< Check bounds, division by zero and overflow.
+  bool debug = false;  ///< Overflow, and a read that is out of range, are errors too.
   std::uint64_t random_seed = 0;
   std::string cache_folder{};  ///< Where to keep compiled kernels; empty for nowhere.
   /// What to print of each kernel, such as "layout", "shallow", "deep", "llvm" or "asm".

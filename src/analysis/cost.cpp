@@ -25,10 +25,18 @@ std::optional<std::int64_t> trip_count(const Kernel& kernel, const Inst& loop) {
   return length <= 0 ? 0 : (length - 1) / *step + 1;
 }
 
+std::span<const Block> usual_regions(const Inst& inst) {
+  return std::span(inst.regions)
+      .subspan(inst.op == Op::if_ && (inst.flags & Unlikely) != 0 ? 1 : 0);
+}
+
 std::int64_t code_size(const Kernel& kernel, const Block& block) {
   std::int64_t size = 0;
-  walk(kernel, block,
-       [&](Value, const Inst& inst) { size += has(inst.op, Library) ? info(inst.op).cost : 1; });
+  for (const Value v : block.body) {
+    const Inst& inst = kernel[v];
+    size += has(inst.op, Library) ? info(inst.op).cost : 1;
+    for (const Block& region : usual_regions(inst)) size += code_size(kernel, region);
+  }
   return size;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "ir/kernel.h"
 
@@ -12,7 +13,11 @@ namespace ly::analysis {
 /// The iterations that a `for` makes unless it is left early, when its bounds are constants.
 std::optional<std::int64_t> trip_count(const ir::Kernel& kernel, const ir::Inst& loop);
 
-/// Roughly how many machine instructions a block becomes, with library operations expanded.
+/// An instruction's regions, without an arm that is `Unlikely`.
+std::span<const ir::Block> usual_regions(const ir::Inst& inst);
+
+/// Roughly how many machine instructions the usual paths of a block become, with library operations
+/// expanded.
 std::int64_t code_size(const ir::Kernel& kernel, const ir::Block& block);
 
 /// How often a construct is assumed to run its regions.

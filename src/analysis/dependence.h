@@ -4,14 +4,11 @@
 // on different threads, as far as it finds none between them.
 
 #include <cstdint>
-#include <set>
 
+#include "analysis/inequalities.h"
 #include "analysis/loop_summary.h"
 
 namespace ly::analysis {
-
-/// Holds when all the polynomials of some member are positive.
-using Test = std::set<std::set<Polynomial>>;
 
 /// Whether two accesses to one array can reach the same element.
 struct Dependence {

@@ -111,7 +111,7 @@ Shape Shapes::of_operation(const Inst& inst) const {
   if (inst.op == Op::modify || inst.op == Op::compare_exchange || inst.op == Op::exclusive) {
     return Shape::unrelated();
   }
-  if (all_uniform(inst.args)) return {};
+  if (inst.op == Op::some_lane || all_uniform(inst.args)) return {};
   const bool is_wide_integer = is_integer(inst.type.scalar) && bit_width(inst.type.scalar) >= 32;
   return has(inst.op, Pure) && is_wide_integer ? of_integer_operation(inst) : Shape::unrelated();
 }
@@ -123,6 +123,8 @@ void Shapes::infer_branch(const Inst& branch) {
     const Value y = If{branch}.otherwise().yields[i];
     if (k_[x].op == Op::undef || k_[y].op == Op::undef) {
       widen(branch.results[i], shapes_[k_[x].op == Op::undef ? y : x]);
+    } else if (k_[If{branch}.condition()].op == Op::some_lane && shapes_[y].varying) {
+      widen(branch.results[i], shapes_[y]);  // The rare arm does not change what to expect.
     } else {
       const bool agree = all_uniform(branch.args) && shapes_[x] == shapes_[y];
       widen(branch.results[i], agree ? shapes_[x] : Shape::unrelated());

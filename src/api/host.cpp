@@ -53,7 +53,9 @@ class Launcher final : public ly::driver::Invocation {
 class Copier final : public ly::runtime::Caller {
  public:
   void print(std::string_view text) override { write_out(text); }
-  const ly::runtime::CompiledKernel& atomic_variant() override { LY_BUG("a copy has no scatter"); }
+  const ly::runtime::CompiledKernel& variant_with(ly::Fallbacks) override {
+    LY_BUG("a copy has no scatter");
+  }
 };
 
 std::byte* bytes_at(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }

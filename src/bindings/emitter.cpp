@@ -65,15 +65,14 @@ Tensor loop_bound(Session& s, nb::handle bound) {
   return s.value(as_expr(bound) != nullptr ? nb::borrow(bound) : bound.attr("as_whole_number")());
 }
 
-nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_threads,
-                   std::vector<int> order) {
+nb::list begin_for(Session& s, const nb::list& axes, const LoopOptions& options) {
   std::vector<Range> ranges;
   for (const nb::handle axis : axes) {
     Range range{loop_bound(s, axis[0]), loop_bound(s, axis[1])};
     if (nb::len(axis) > 2) range.step = loop_bound(s, axis[2]);
     ranges.push_back(std::move(range));
   }
-  return s.wrap(s.control.begin_for(ranges, {is_parallel, max_threads, std::move(order)}));
+  return s.wrap(s.control.begin_for(ranges, options));
 }
 
 using distribute::Distribution;
@@ -131,12 +130,13 @@ void bind_operator_names(nb::module_& module) {
 void bind_setup(nb::class_<Session>& type) {
   const auto construct = [](Session* s, driver::KernelDraft& draft, Scalar default_fp,
                             Scalar default_ip, bool fast_math, bool short_circuit, bool debug,
-                            bool check_bounds) {
-    new (s) Session(draft.ir(),
-                    {default_fp, default_ip, fast_math, short_circuit, debug, check_bounds});
+                            bool check_bounds, bool drops_stray_writes, bool trusts_indices) {
+    new (s) Session(draft.ir(), {default_fp, default_ip, fast_math, short_circuit, debug,
+                                 check_bounds, drops_stray_writes, trusts_indices});
   };
   type.def("__init__", construct, nb::keep_alive<1, 2>(), "draft"_a, "default_fp"_a, "default_ip"_a,
-           "fast_math"_a, "short_circuit"_a, "debug"_a, "check_bounds"_a)
+           "fast_math"_a, "short_circuit"_a, "debug"_a, "check_bounds"_a, "drops_stray_writes"_a,
+           "trusts_indices"_a)
       .def("declare_results",
            [](Session& s, std::vector<Scalar> results) {
              ir::Kernel& kernel = s.emitter.kernel();
@@ -282,8 +282,7 @@ void bind_control(nb::class_<Session>& type) {
   type.def("thread_index", [](Session& s) { return s.wrap(s.control.thread_index()); });
   type.def("begin_for", begin_for);
   type.def("begin_for_each",
-           [](Session& s, const Container& container, bool is_parallel, int max_threads) {
-             const LoopOptions options{is_parallel, max_threads};
+           [](Session& s, const Container& container, const LoopOptions& options) {
              return s.wrap(s.control.begin_for(container, options));
            });
   // The operands were read in their own blocks, which may have closed since.
@@ -317,6 +316,13 @@ void bind_emitter(nb::module_& module) {
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })
       .def_prop_ro("element_shape", [](const Container& self) { return self.access.element_shape; })
       .def_prop_ro("rank", [](const Container& self) { return self.access.rank; });
+  nb::class_<LoopOptions>(module, "LoopOptions")
+      .def(
+          "__init__",
+          [](LoopOptions* self, bool is_parallel, int max_threads, bool is_unordered) {
+            new (self) LoopOptions{is_parallel, max_threads, {}, is_unordered};
+          },
+          "is_parallel"_a, "max_threads"_a = 0, "is_unordered"_a = false);
   nb::class_<Session> type(module, "Emitter");
   bind_setup(type);
   bind_values(type);

@@ -13,7 +13,7 @@ namespace ly::bindings {
 /// The base of a caller whose work needs no second variant.
 class CopyCaller : public runtime::Caller {
  public:
-  const runtime::CompiledKernel& atomic_variant() final { LY_BUG("a copy has no scatter"); }
+  const runtime::CompiledKernel& variant_with(Fallbacks) final { LY_BUG("a copy has no variants"); }
 
  protected:
   ~CopyCaller() = default;

@@ -84,6 +84,10 @@ void bind_watchers(nb::module_& module) {
       .value("tested", ir::Tier::tested)
       .value("ordered", ir::Tier::ordered)
       .value("sequential", ir::Tier::sequential);
+  nb::enum_<ir::Order>(module, "Order")
+      .value("none", ir::Order::none)
+      .value("along_some_axes", ir::Order::along_some_axes)
+      .value("all", ir::Order::all);
   nb::enum_<ir::Remark::Kind>(module, "RemarkKind")
       .value("gather", ir::Remark::Kind::gather)
       .value("scatter", ir::Remark::Kind::scatter)
@@ -92,6 +96,9 @@ void bind_watchers(nb::module_& module) {
       .value("streamed", ir::Remark::Kind::streamed)
       .value("private_copy", ir::Remark::Kind::private_copy)
       .value("atomic", ir::Remark::Kind::atomic)
+      .value("bounds_check", ir::Remark::Kind::bounds_check)
+      .value("bounds_at_launch", ir::Remark::Kind::bounds_at_launch)
+      .value("recurrence", ir::Remark::Kind::recurrence)
       .value("per_lane", ir::Remark::Kind::per_lane);
   nb::class_<ir::Remark>(module, "Remark")
       .def_ro("kind", &ir::Remark::kind)
@@ -102,6 +109,7 @@ void bind_watchers(nb::module_& module) {
       .def_ro("lanes", &ir::LoopReport::lanes)
       .def_ro("lane_loop", &ir::LoopReport::lane_loop)
       .def_ro("tier", &ir::LoopReport::tier)
+      .def_ro("order", &ir::LoopReport::order)
       .def_ro("reason", &ir::LoopReport::reason)
       .def_ro("remarks", &ir::LoopReport::remarks)
       .def_ro("schedule", &ir::LoopReport::schedule);

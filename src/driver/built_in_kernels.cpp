@@ -53,7 +53,7 @@ std::shared_ptr<Kernel> kernel_of(Program& program, FieldTree& tree, const std::
   std::shared_ptr<Kernel>& kernel = tree.built_in_kernels[{name, std::move(key)}];
   if (kernel) return kernel;
   KernelDraft draft(name);
-  Emitter e(draft.ir(), {.fast_math = false});
+  Emitter e(draft.ir(), {.fast_math = false, .trusts_indices = true});
   Control control(e);
   std::vector<Tensor> results;
   for (const ir::Value value : body(draft, e, control)) {

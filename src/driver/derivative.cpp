@@ -123,6 +123,9 @@ Derived derive(const Kernel& kernel, Derivation derivation, std::span<const Role
     case Derivation::reverse:
       derived.notes = autodiff::reverse_mode(ir, problem);
       ir.name += ".grad";
+      // The gradient of a read that gave 0 goes nowhere, and the kernel itself has reported the
+      // rest.
+      ir.stray_reads = ir.stray_writes = std::min(ir.stray_writes, ir::Stray::ignored);
       break;
     case Derivation::run_with_checksums:
       derived.notes = autodiff::add_checksums(ir, problem, autodiff::Checksums::beside_effects);

@@ -63,19 +63,20 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+  return strf("{} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
               options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
-              options.one_thread, options.atomic_scatter, options.deterministic,
+              options.one_thread, options.fallbacks.atomic_scatter,
+              options.fallbacks.checks_in_loops, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 
 std::string describe(const codegen::GridOptions& options) {
   // Names every member, so that a new one cannot be forgotten.
-  const auto& [backend, version, extensions, f64, i64, fma, wide, recursion, subgroup, reductions,
-               block, largest_block, shared] = options.target;
-  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", name_of(backend), version, extensions,
-              f64, i64, fma, wide, recursion, subgroup, static_cast<int>(reductions), block,
-              largest_block, shared, options.fast_math);
+  const auto& [backend, version, extensions, f64, fma, wide, recursion, subgroup, reductions, block,
+               largest_block, shared] = options.target;
+  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {}", name_of(backend), version, extensions, f64,
+              fma, wide, recursion, subgroup, static_cast<int>(reductions), block, largest_block,
+              shared, options.fast_math);
 }
 
 /// A digest of all that an image depends on, apart from the build of the compiler.
@@ -138,12 +139,12 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::st
   return known.try_emplace(key, std::move(loaded)).first->second;
 }
 
-std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, bool atomic_scatter,
+std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, Fallbacks fallbacks,
                                                             bool is_watched) {
   codegen::CpuOptions cpu = cpu_options(options_);
   cpu.deterministic = options_.deterministic;
   cpu.one_thread = executor_.threads() == 1 && !cpu.deterministic;
-  cpu.atomic_scatter = atomic_scatter;
+  cpu.fallbacks = fallbacks;
   return find_or_make(
       executables_, key_of(kernel, describe(cpu)), is_watched,
       [&] { return compile(codegen::compile_for_cpu, std::move(kernel), cpu, options_); },

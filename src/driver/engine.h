@@ -32,7 +32,7 @@ class Engine {
 
   /// Compiles and loads frontend IR, unless an equal kernel has been. Only one that `is_watched`
   /// is told to the hooks `compiled` and `timed`.
-  std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, bool atomic_scatter,
+  std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, Fallbacks fallbacks,
                                                       bool is_watched = true);
   /// The same for a GPU.
   std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel,

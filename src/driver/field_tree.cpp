@@ -143,10 +143,10 @@ void FieldTree::allocate() {
   std::exception_ptr failure;
   const auto buffer = [&](int number) {
     const auto which = static_cast<std::size_t>(number);
-    const auto [bytes, row_bytes, is_pool] = layout_.buffers[which];
+    const auto [bytes, is_pool] = layout_.buffers[which];
     try {
       if (!buffers[which]) {
-        auto made = std::make_shared<runtime::Buffer>(bytes, row_bytes, is_pool, accelerator_);
+        auto made = std::make_shared<runtime::Buffer>(bytes, is_pool, accelerator_);
         if (is_pool) commit_first_rows(layout_, number, *made);
         buffers[which] = std::move(made);
       }

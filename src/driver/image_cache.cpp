@@ -39,14 +39,14 @@ auto members_of(Record& record) {
     auto& [shared_slot, private_slot, element, combine, updates, farthest_end] = record;
     return std::tie(shared_slot, private_slot, element, combine, updates, farthest_end);
   } else if constexpr (std::is_same_v<T, Message>) {
-    auto& [is_failure, pieces, where] = record;
-    return std::tie(is_failure, pieces, where);
+    auto& [is_failure, pieces, where, is_notice, checked] = record;
+    return std::tie(is_failure, pieces, where, is_notice, checked);
   } else if constexpr (std::is_same_v<T, Message::Piece>) {
     auto& [text, type, format] = record;
     return std::tie(text, type, format);
   } else if constexpr (std::is_same_v<T, ir::LoopReport>) {
-    auto& [where, lanes, lane_loop, tier, reason, remarks, schedule] = record;
-    return std::tie(where, lanes, lane_loop, tier, reason, remarks, schedule);
+    auto& [where, lanes, lane_loop, tier, order, reason, remarks, schedule] = record;
+    return std::tie(where, lanes, lane_loop, tier, order, reason, remarks, schedule);
   } else if constexpr (std::is_same_v<T, ir::Remark>) {
     auto& [kind, subject, where] = record;
     return std::tie(kind, subject, where);

@@ -119,16 +119,16 @@ void Invocation::run_realigned(std::optional<std::uint64_t> seed) {
   aligned.copy_back();
 }
 
-const Kernel::Variant& Invocation::variant(const VariantKey& key, bool atomic_scatter) {
-  if (const Kernel::Variant* known = kernel_.find(key, atomic_scatter)) return *known;
+const Kernel::Variant& Invocation::variant(const VariantKey& key, Fallbacks fallbacks) {
+  if (const Kernel::Variant* known = kernel_.find(key, fallbacks)) return *known;
   const auto relock_on_exit = [](Invocation* self) { self->relock(); };
   unlock();
   const std::unique_ptr<Invocation, decltype(relock_on_exit)> unlocked(this, relock_on_exit);
-  return kernel_.compile(key, atomic_scatter);
+  return kernel_.compile(key, fallbacks);
 }
 
-const runtime::CompiledKernel& Invocation::atomic_variant() {
-  const auto find = [&] { return &variant(running_->key, /*atomic_scatter=*/true); };
+const runtime::CompiledKernel& Invocation::variant_with(Fallbacks fallbacks) {
+  const auto find = [&] { return &variant(running_->key, fallbacks); };
   if (recorded_ == nullptr) return find()->executable->kernel();
   const runtime::Clock::time_point start = runtime::Clock::now();
   const Kernel::Variant* found = find();
@@ -138,7 +138,7 @@ const runtime::CompiledKernel& Invocation::atomic_variant() {
 
 const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
   const auto find = [&](const VariantKey& wanted) -> const Kernel::Variant& {
-    return variant(wanted, /*atomic_scatter=*/false);
+    return variant(wanted, {});
   };
   return recorded_ == nullptr ? find(key) : recorded_->begin(find(key), slots_, find);
 }

@@ -48,9 +48,9 @@ class Invocation : public runtime::Caller {
   ~Invocation() = default;
 
  private:
-  const runtime::CompiledKernel& atomic_variant() final;
+  const runtime::CompiledKernel& variant_with(Fallbacks fallbacks) final;
   void note_cut_short() noexcept final { was_cut_short_ = true; }
-  const Kernel::Variant& variant(const VariantKey& key, bool atomic_scatter);
+  const Kernel::Variant& variant(const VariantKey& key, Fallbacks fallbacks);
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
   void note_unaligned(std::size_t parameter, const ArrayArgument& argument);

@@ -76,9 +76,9 @@ void Kernel::show_layouts() const {
   if (!text.empty()) options.hooks.show(frontend().name, kLayoutStage, text);
 }
 
-const Kernel::Variant* Kernel::find(const VariantKey& key, bool atomic_scatter) const {
+const Kernel::Variant* Kernel::find(const VariantKey& key, Fallbacks fallbacks) const {
   const Variant* variant = code_->variants.load(std::memory_order_acquire);
-  while (variant != nullptr && (variant->key != key || variant->atomic_scatter != atomic_scatter)) {
+  while (variant != nullptr && (variant->key != key || variant->fallbacks != fallbacks)) {
     variant = variant->next;
   }
   return variant;
@@ -96,7 +96,7 @@ passes::WorkPlan Kernel::plan_work(const VariantKey& key) const {
   return add_counters(narrowed);
 }
 
-const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatter) {
+const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallbacks) {
   ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
   if (key.counts_work) add_counters(narrowed);
@@ -106,11 +106,11 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, bool atomic_scatte
   if (engine_->accelerator() != nullptr) {
     on_grid = engine_->grid_executable_for(std::move(narrowed), is_watched);
   } else {
-    executable = engine_->executable_for(std::move(narrowed), atomic_scatter, is_watched);
+    executable = engine_->executable_for(std::move(narrowed), fallbacks, is_watched);
   }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant =
-      new Variant{key, atomic_scatter, std::move(executable), std::move(on_grid), code_->variants};
+      new Variant{key, fallbacks, std::move(executable), std::move(on_grid), code_->variants};
   while (!code_->variants.compare_exchange_weak(variant->next, variant)) {
   }
   return *variant;

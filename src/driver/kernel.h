@@ -27,7 +27,7 @@ class Kernel {
  public:
   struct Variant {
     VariantKey key;
-    bool atomic_scatter = false;
+    Fallbacks fallbacks;
     std::shared_ptr<runtime::Executable> executable;
     std::shared_ptr<runtime::GridExecutable> on_grid;  ///< In its place, on a GPU.
     const Variant* next = nullptr;
@@ -48,8 +48,8 @@ class Kernel {
   const std::shared_ptr<Engine>& shared_engine() const { return engine_; }
 
   /// Null if it has not been compiled.
-  const Variant* find(const VariantKey& key, bool atomic_scatter) const;
-  const Variant& compile(const VariantKey& key, bool atomic_scatter);
+  const Variant* find(const VariantKey& key, Fallbacks fallbacks) const;
+  const Variant& compile(const VariantKey& key, Fallbacks fallbacks);
   /// How a variant's work follows from what its twin with `counts_work` counts.
   passes::WorkPlan plan_work(const VariantKey& key) const;
 

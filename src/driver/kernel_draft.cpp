@@ -97,6 +97,7 @@ std::vector<Access> KernelDraft::add_array(const std::string& name, const ArrayT
     array.name = parameter.name;
     array.element = member.element;
     array.slot = parameter.slot;
+    array.checked = true;
     array.element_axes = static_cast<int>(member.element_shape.size());
     for (int k = 0; k < parameter.axes(); ++k) {
       ir::Axis& axis = array.axes.emplace_back();
@@ -153,6 +154,9 @@ const Access& KernelDraft::declare(const std::shared_ptr<const Field>& field,
       access.components.push_back({bind_component(*field, k, part), {}});
     }
   }
+  for (const Access::Component& component : access.components) {
+    kernel_.arrays[static_cast<std::size_t>(component.array)].checked = true;
+  }
   access.presence = add_presence(*first.tree, first.node, first.tree->nodes()[first.node].first);
   signature_.fields.push_back(field);
   fields_.emplace(field.get(), accesses_.size());
@@ -198,6 +202,7 @@ Access KernelDraft::add_activity(const FieldTree& tree, layout::NodeId node) {
     activity.element = Scalar::i32;
     activity.level = level;
     activity.role = ir::Role::activity;
+    activity.checked = true;
     entry->second = kernel_.add_array(std::move(activity));
   }
   return access_to(entry->second, Scalar::i32, {}, static_cast<int>(own->extents.size()));

@@ -145,7 +145,7 @@ void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::
   }
   const Scalar type = from.components()[0].element;
   const runtime::Buffer staging(
-      layout::product(from.shape()) * std::ssize(from.components()) * byte_size(type), 0, false,
+      layout::product(from.shape()) * std::ssize(from.components()) * byte_size(type), false,
       to.program()->engine()->accelerator());
   const auto staged_for = [&](const Field& field) {
     layout::Shape shape = field.shape();

@@ -436,7 +436,7 @@ void check_overflow(Emitter& e, Binary op, Value a, Value b) {
       .list(e, {a})
       .text(strf(" {} ", spelling(op)))
       .list(e, {b})
-      .notice_when(e, overflows(e.ir(), op, a, b));
+      .print_when(e, overflows(e.ir(), op, a, b));
 }
 
 }  // namespace ly::frontend

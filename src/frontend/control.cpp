@@ -153,6 +153,7 @@ std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges,
   }
   Loop loop{options.is_parallel ? Op::parallel : Op::for_, ir.new_label(), ir.location,
             options.max_threads};
+  if (options.is_unordered) loop.flags = ir::Fast;
   std::vector<Counter> counters;
   std::vector<ir::Type> types;
   for (const std::size_t axis : order) {
@@ -223,7 +224,7 @@ void Control::end_loop() {
   Loop loop = pop(loops_);
   ir.location = loop.location;
   if (loop.op == Op::parallel) {
-    ir.parallel(std::move(loop.bounds), e_.close(), loop.max_threads);
+    ir.parallel(std::move(loop.bounds), e_.close(), loop.max_threads, loop.flags);
   } else if (loop.op == Op::while_) {
     ir.while_({}, e_.close({ir.boolean(true)}), loop.label);
   }

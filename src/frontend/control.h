@@ -21,6 +21,7 @@ struct LoopOptions {
   int max_threads = 0;  ///< For a serial loop, 1 says that its sums must keep their order.
   std::vector<int>
       order{};  ///< The axes, slowest first. Empty for the order that they are given in.
+  bool is_unordered = false;  ///< The program says that any order of the iterations will do.
 };
 
 /// Makes control flow, for a caller that translates the bodies between `begin` and `end` calls.
@@ -86,6 +87,7 @@ class Control {
     std::int64_t label = 0;
     std::uint32_t location = 0;
     int max_threads = 0;
+    std::uint8_t flags = 0;
     ir::Values bounds{};  ///< Begin and end of each axis, slowest first.
   };
   struct Call {

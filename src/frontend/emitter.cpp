@@ -4,6 +4,10 @@ namespace ly::frontend {
 
 Emitter::Emitter(ir::Kernel& kernel, Options options) : builder_(kernel), options_(options) {
   builder_.fast_math = options.fast_math;
+  if (!options.trusts_indices) {
+    kernel.stray_reads = options.check_bounds ? ir::Stray::raised : ir::Stray::noticed;
+    kernel.stray_writes = options.drops_stray_writes ? ir::Stray::ignored : ir::Stray::raised;
+  }
   open(RegionKind::body);
 }
 

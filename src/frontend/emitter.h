@@ -20,7 +20,9 @@ struct Options {
   bool fast_math = true;
   bool short_circuit = true;  ///< Otherwise `and` and `or` are bitwise.
   bool debug = false;         ///< Check assertions, shifts and integer overflow.
-  bool check_bounds = false;
+  bool check_bounds = false;  ///< A read that is out of range is an error, as a write is.
+  bool drops_stray_writes = false;
+  bool trusts_indices = false;  ///< Nothing is tested.
 };
 
 /// Something legal that the user may not have meant.

@@ -24,8 +24,7 @@ Tensor append(Emitter& e, const std::shared_ptr<const Container>& lengths,
               list.longest))
       .fail_when(e, ir.bit_not(has_room));
 
-  const ir::Value is_valid = length.entries.in_bounds ? length.entries.in_bounds : ir.boolean(true);
-  ir.when(ir.bit_and(has_room, is_valid), [&] {
+  ir.when(has_room, [&] {
     for (std::size_t k = 0; k < members.size(); ++k) {
       if (members[k].array < 0) continue;
       const ir::Array member = array(members[k].array);

@@ -85,30 +85,6 @@ std::pair<Value, Value> limits(Emitter& e, const Container& container, int axis,
   return {first, ir.add(first, ir.sub(extent, ir.integer(type, 1)))};
 }
 
-Value check_bounds(Emitter& e, const Container& container, const ir::Values& indices) {
-  ir::Builder& ir = e.ir();
-  Value in_bounds = ir.boolean(true);
-  ir::Values firsts;
-  ir::Values extents;
-  for (const Value index : indices) {
-    const auto axis = static_cast<int>(extents.size());
-    const auto [first, last] = limits(e, container, axis, index);
-    in_bounds = ir.bit_and(in_bounds, ir.le(first, index));
-    in_bounds = ir.bit_and(in_bounds, ir.le(index, last));
-    firsts.push_back(first);
-    extents.push_back(container.extent(e, axis)[0]);
-  }
-  const std::string_view end = indices.size() == 1 ? ",)" : ")";
-  Report report("index [");
-  report.list(e, indices).text(strf("] is out of bounds for '{}' of shape (", container.name));
-  report.list(e, extents).text(end);
-  if (!std::ranges::all_of(firsts, [&](Value v) { return e.kernel().is_integer(v, 0); })) {
-    report.text(" and offset (").list(e, firsts).text(end);
-  }
-  report.fail_when(e, ir.bit_not(in_bounds));
-  return in_bounds;
-}
-
 Value entry_number(ir::Builder& ir, int cols, Position position) {
   if (cols == 1) return position.row;
   return ir.add(ir.mul(position.row, ir.i32(cols)), position.col);
@@ -144,26 +120,46 @@ Value on_entry(Emitter& e, const Place& place, Position position, Value fallback
                const ArrayAction& action) {
   const Container& container = *place.container;
   const Access& access = container.access;
-  const auto reach = [&] {
-    if (const auto* component = known_component(e, container, position)) {
-      return act_on(e, place, *component, action);
-    }
-    if (access.is_one_array) {
-      ir::Values indices = place.indices;
-      indices.push_back(position.row);
-      if (access.element_shape.size() == 2) indices.push_back(position.col);
-      return action(access.components[0].array, access.element, std::move(indices));
-    }
-    const Value number = entry_number(e.ir(), container.element_shape().cols, position);
-    Value result = fallback;
-    std::int64_t k = 0;
-    for (const Access::Component& component : access.components) {
-      result = guarded(e, e.ir().eq(number, e.ir().i32(k++)), result,
-                       [&] { return act_on(e, place, component, action); });
-    }
-    return result;
-  };
-  return place.entries.in_bounds ? guarded(e, place.entries.in_bounds, fallback, reach) : reach();
+  if (const auto* component = known_component(e, container, position)) {
+    return act_on(e, place, *component, action);
+  }
+  if (access.is_one_array) {
+    ir::Values indices = place.indices;
+    indices.push_back(position.row);
+    if (access.element_shape.size() == 2) indices.push_back(position.col);
+    return action(access.components[0].array, access.element, std::move(indices));
+  }
+  const Value number = entry_number(e.ir(), container.element_shape().cols, position);
+  Value result = fallback;
+  std::int64_t k = 0;
+  for (const Access::Component& component : access.components) {
+    result = guarded(e, e.ir().eq(number, e.ir().i32(k++)), result,
+                     [&] { return act_on(e, place, component, action); });
+  }
+  return result;
+}
+
+/// Acts on a place only if the indices of its entries are in range. Otherwise all that `action`
+/// would have given is 0. Those of an element are left to `passes::guard_accesses`.
+Tensor if_in_bounds(Emitter& e, Place place, bool writes,
+                    const std::function<Tensor(const Place&)>& action) {
+  ir::Builder& ir = e.ir();
+  const Value in_bounds = check_bounds(e, place.entries, writes);
+  place.entries.checks.clear();
+  e.open(Emitter::RegionKind::branch);
+  Tensor result = action(place);
+  ir::Block inside = e.close(result.entries);
+  ir::Block outside{.yields = ir::Values(result.entries.size(), ir.integer(place.type, 0))};
+  result.entries = ir.if_(in_bounds, std::move(inside), std::move(outside));
+  return result;
+}
+
+void write_if_in_bounds(Emitter& e, const Place& place,
+                        const std::function<void(const Place&)>& write) {
+  if_in_bounds(e, place, /*writes=*/true, [&](const Place& inside) {
+    write(inside);
+    return Tensor{};
+  });
 }
 
 void check_assignment(Emitter& e, const Place& place, const Tensor& value) {
@@ -269,11 +265,6 @@ Place element(Emitter& e, std::shared_ptr<const Container> container,
   Place place{.type = container->access.element,
               .entries = Selection::all(e, container->element_shape()),
               .indices = indices_of(e, *container, subscripts)};
-  const bool is_tested_later = container->subdomain != nullptr;  // By `confine`.
-  if (e.options().check_bounds && !container->clamps && !is_tested_later &&
-      !place.indices.empty()) {
-    place.entries.in_bounds = check_bounds(e, *container, place.indices);
-  }
   for (int axis = 0; container->clamps && axis < container->access.rank; ++axis) {
     Value& index = place.indices[static_cast<std::size_t>(axis)];
     const auto [first, last] = limits(e, *container, axis, index);
@@ -293,9 +284,8 @@ Place narrow(Emitter& e, const Place& place, Selection selection) {
     const Tensor cols = coordinate(&Position::col);
     for (Position& at : selection.positions) at = {pick(e, rows, at), pick(e, cols, at)};
   }
-  if (const Value outer = place.entries.in_bounds) {
-    selection.in_bounds = selection.in_bounds ? e.ir().bit_and(outer, selection.in_bounds) : outer;
-  }
+  const std::vector<IndexCheck>& outer = place.entries.checks;
+  selection.checks.insert(selection.checks.begin(), outer.begin(), outer.end());
   Place part{place.type,     std::move(selection), false,
              place.variable, place.container,      place.indices};
   if (part.container && part.shape().rank == 0) {  // Components may differ in type.
@@ -308,10 +298,16 @@ Place narrow(Emitter& e, const Place& place, Selection selection) {
 
 Tensor load(Emitter& e, const Place& place) {
   ir::Builder& ir = e.ir();
+  if (place.container && !place.entries.checks.empty()) {
+    return if_in_bounds(e, place, /*writes=*/false, [&](const Place& at) { return load(e, at); });
+  }
+  const Value in_bounds = check_bounds(e, place.entries, /*writes=*/false);
   return tabulate(place.type, place.shape(), [&](int k) {
     const Position position = position_of(place, k);
     if (place.variable != nullptr) {
-      return e.get(*place.variable, entry_number(ir, place.variable->cols, position));
+      const Value entry = e.get(*place.variable, entry_number(ir, place.variable->cols, position));
+      return place.entries.checks.empty() ? entry
+                                          : ir.select(in_bounds, entry, ir.integer(place.type, 0));
     }
     return on_entry(e, place, position, ir.integer(place.type, 0),
                     [&](int array, Scalar /*element*/, ir::Values indices) {
@@ -321,6 +317,9 @@ Tensor load(Emitter& e, const Place& place) {
 }
 
 void store(Emitter& e, const Place& place, const Tensor& value) {
+  if (!place.entries.checks.empty()) {
+    return write_if_in_bounds(e, place, [&](const Place& at) { store(e, at, value); });
+  }
   check_assignment(e, place, value);
   ir::Builder& ir = e.ir();
   for (int k = 0; k < place.shape().size(); ++k) {
@@ -338,6 +337,10 @@ void store(Emitter& e, const Place& place, const Tensor& value) {
 }
 
 Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
+  if (!place.entries.checks.empty()) {
+    const auto combine = [&](const Place& at) { return atomic(e, op, at, value); };
+    return if_in_bounds(e, place, /*writes=*/true, combine);
+  }
   const Combine combine = combine_for(op, place.type);
   if (is_bitwise(combine) && (is_float(place.type) || is_float(value.type))) {
     reject(ErrorKind::type, "'{}' needs integers, but got {} and {}", spelling(op),
@@ -369,6 +372,9 @@ Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value) {
 }
 
 void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
+  if (!place.entries.checks.empty()) {
+    return write_if_in_bounds(e, place, [&](const Place& at) { update(e, op, at, value); });
+  }
   if (is_private(e, place)) return store(e, place, binary(e, op, load(e, place), value));
   ir::Builder& ir = e.ir();
   const Shape shape = broadcast(spelling(op), place.shape(), value.shape);
@@ -378,7 +384,7 @@ void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
   // An element moves as a whole only if all its loads come first, but each must share a block with
   // its store.
   ir::Values loaded;
-  if (place.is_whole && place.container && !place.entries.in_bounds) {
+  if (place.is_whole && place.container) {
     for (const Position& at : place.entries.positions)
       loaded.push_back(on_entry(e, place, at, {}, read));
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/stray.h"
+
 namespace ly::frontend {
 namespace {
 
@@ -98,7 +100,15 @@ void Report::fail_when(Emitter& e, ir::Value condition) const {
   e.ir().when(condition, [&] { fail(e); }, ir::Unlikely);
 }
 
-void Report::notice_when(Emitter& e, ir::Value condition) const {
+void Report::stray_when(Emitter& e, ir::Value condition, std::string indexed, bool writes) const {
+  const ir::Stray policy = policy_for(e.kernel(), writes);
+  if (!is_reported(policy)) return;
+  Message message = ir::stray_message(message_, std::move(indexed), policy, writes);
+  message.where = e.where();
+  e.ir().when(condition, [&] { e.ir().report(message, values_); }, ir::Unlikely);
+}
+
+void Report::print_when(Emitter& e, ir::Value condition) const {
   Report notice = *this;
   notice.text(strf(" (kernel '{}', {}:{})\n", e.kernel().name, e.where().file, e.where().line));
   e.ir().when(condition, [&] { notice.print(e); }, ir::Unlikely);

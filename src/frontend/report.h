@@ -21,8 +21,10 @@ class Report {
   /// Makes the launch raise this once the kernel has ended.
   void fail(Emitter& e) const;
   void fail_when(Emitter& e, ir::Value condition) const;
+  /// Reports as the kernel does an index that is out of range, if this one is.
+  void stray_when(Emitter& e, ir::Value condition, std::string indexed, bool writes) const;
   /// If `condition` holds, prints this on a line of its own, with the kernel and the source line.
-  void notice_when(Emitter& e, ir::Value condition) const;
+  void print_when(Emitter& e, ir::Value condition) const;
 
  private:
   void scalar(Scalar type, ir::Value value, const std::string& format);

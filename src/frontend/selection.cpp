@@ -57,22 +57,6 @@ AxisChoice choose(Emitter& e, const Subscript& subscript, int extent, bool clamp
   return {.indices = {e.ir().i32(index)}, .is_checked = index < extent};
 }
 
-Value check_bounds(Emitter& e, Shape from, Position position) {
-  ir::Builder& ir = e.ir();
-  const auto below = [&](Value index, int extent) {
-    return ir.lt(ir.cast(Scalar::u32, index), ir.integer(Scalar::u32, extent));
-  };
-  const Value row_fits = below(position.row, from.rows);
-  const Value in_bounds = ir.bit_and(row_fits, below(position.col, from.cols));
-  ir::Values indices = {position.row, position.col};
-  indices.resize(static_cast<std::size_t>(from.rank));
-  Report("index [")
-      .list(e, indices)
-      .text(strf("] is out of bounds for {}", describe(from)))
-      .fail_when(e, ir.bit_not(in_bounds));
-  return in_bounds;
-}
-
 /// Clamps the number of the entry, and not each index.
 Position clamped(ir::Builder& ir, Shape from, Position position) {
   const Value cols = ir.i32(from.cols);
@@ -135,8 +119,8 @@ Selection subscript(Emitter& e, Shape from, std::span<const Subscript> subscript
                                                        : position);
     }
   }
-  if (may_stray && !clamp && e.options().check_bounds) {
-    selection.in_bounds = check_bounds(e, from, selection.positions[0]);
+  if (may_stray && !clamp && !e.options().trusts_indices) {
+    selection.checks.push_back({from, selection.positions[0]});
   }
   return selection;
 }
@@ -167,6 +151,27 @@ Selection swizzle(Emitter& e, Shape from, std::string_view name) {
   return selection;
 }
 
+// The comparisons are signed, so that the ranges of loops can decide them.
+Value check_bounds(Emitter& e, const Selection& selection, bool writes) {
+  ir::Builder& ir = e.ir();
+  const auto fits = [&](Value index, int extent) {
+    return ir.bit_and(ir.le(ir.i32(0), index), ir.lt(index, ir.i32(extent)));
+  };
+  Value all_pass = ir.boolean(true);
+  for (const auto& [from, position] : selection.checks) {
+    const Value row_fits = fits(position.row, from.rows);
+    const Value passes = ir.bit_and(row_fits, fits(position.col, from.cols));
+    ir::Values indices = {position.row, position.col};
+    indices.resize(static_cast<std::size_t>(from.rank));
+    Report("index [")
+        .list(e, indices)
+        .text(strf("] is out of bounds for {}", describe(from)))
+        .stray_when(e, ir.bit_not(passes), describe(from), writes);
+    all_pass = ir.bit_and(all_pass, passes);
+  }
+  return all_pass;
+}
+
 Value pick(Emitter& e, const Tensor& from, Position position) {
   return pick_along(e, position.row, from.shape.rows, [&](int row) {
     return pick_along(e, position.col, from.shape.cols, [&](int col) { return from.at(row, col); });
@@ -174,9 +179,11 @@ Value pick(Emitter& e, const Tensor& from, Position position) {
 }
 
 Tensor take(Emitter& e, const Tensor& from, const Selection& selection) {
+  const Value in_bounds = check_bounds(e, selection, /*writes=*/false);
+  const Value zero = e.ir().integer(from.type, 0);
   Tensor result{from.type, selection.shape};
   for (const Position position : selection.positions) {
-    result.entries.push_back(pick(e, from, position));
+    result.entries.push_back(e.ir().select(in_bounds, pick(e, from, position), zero));
   }
   return result;
 }

@@ -26,11 +26,17 @@ struct Position {
   ir::Value row, col;
 };
 
+/// A run-time position that may lie outside its vector or matrix.
+struct IndexCheck {
+  Shape from;
+  Position position;
+};
+
 /// Some entries of a vector or a matrix, and the shape that they make.
 struct Selection {
   Shape shape;
   std::vector<Position> positions;
-  ir::Value in_bounds;  ///< Set when a check of debug mode may fail.
+  std::vector<IndexCheck> checks{};  ///< Unless all pass, nothing is read or written.
 
   static Selection all(Emitter& e, Shape shape);
 };
@@ -43,6 +49,9 @@ Selection subscript(Emitter& e, Shape from, std::span<const Subscript> subscript
 /// The entries that a name such as "xy" or "bgr" stands for; none if it is not a swizzle.
 std::vector<int> swizzle_indices(std::string_view name);
 Selection swizzle(Emitter& e, Shape from, std::string_view name);
+
+/// Reports the checks of a selection that fail, and gives whether all pass.
+ir::Value check_bounds(Emitter& e, const Selection& selection, bool writes);
 
 /// The entry at a position that need not be constant.
 ir::Value pick(Emitter& e, const Tensor& from, Position position);

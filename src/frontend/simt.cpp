@@ -89,6 +89,7 @@ Access shared_array(Emitter& e, Scalar element, const std::vector<std::int64_t>&
   axes.insert(axes.end(), element_shape.begin(), element_shape.end());
   const int array = ir::add_shared_array(e.kernel(), "shared array", element, axes);
   e.kernel().arrays.back().element_axes = static_cast<int>(element_shape.size());
+  e.kernel().arrays.back().checked = true;
 
   Access access;
   access.element = element;

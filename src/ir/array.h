@@ -45,6 +45,15 @@ enum class Role : std::uint8_t {
   presence,  ///< An i32 that is 1 where all levels above are active.
 };
 
+/// What comes of an access whose index is out of range. Unless it is trusted, it reaches no memory,
+/// and a read gives 0.
+enum class Stray : std::uint8_t {
+  trusted,  ///< Not to happen, so nothing is tested.
+  ignored,
+  noticed,  ///< The user is warned, once for each line.
+  raised,
+};
+
 /// Scalars of one type that a kernel reaches by index: a field or an array argument. The components
 /// of a vector or matrix element are trailing axes. Two arrays never share an element unless they
 /// have the same `alias_group`, and neither do two indices of an array that has no group.
@@ -58,6 +67,7 @@ struct Array {
   bool padded = false;   ///< The buffer has `kBufferPadding` readable bytes at both ends.
   bool wide = false;     ///< An offset may reach 2^30 elements in magnitude, and so needs 64 bits.
   int alias_group = -1;
+  bool checked = false;  ///< The program indexes it, so until `guard_accesses` an index may stray.
 
   // For sparse fields, until `lower_sparse_accesses`. Under a pointer, the first digit of each axis
   // chooses the block and has no stride, and the others lead through the block.

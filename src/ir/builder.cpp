@@ -281,8 +281,8 @@ Values Builder::while_(Values initial, Block body, std::int64_t label) {
   return emit(std::move(inst), carried);
 }
 
-void Builder::parallel(Values bounds, Block body, int max_threads) {
-  Inst inst{.op = Op::parallel, .imm = max_threads, .args = std::move(bounds)};
+void Builder::parallel(Values bounds, Block body, int max_threads, std::uint8_t flags) {
+  Inst inst{.op = Op::parallel, .flags = flags, .imm = max_threads, .args = std::move(bounds)};
   inst.regions.push_back(std::move(body));
   emit(std::move(inst));
 }

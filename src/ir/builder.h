@@ -93,7 +93,7 @@ class Builder {
   /// `bounds` are begin, end and step, followed by the initial carried values.
   Values for_(Values bounds, Block body, std::int64_t label = 0);
   Values while_(Values initial, Block body, std::int64_t label = 0);
-  void parallel(Values bounds, Block body, int max_threads = 0);
+  void parallel(Values bounds, Block body, int max_threads = 0, std::uint8_t flags = 0);
   /// Splices the body when no `break` names the label.
   void scope(std::int64_t label, Block body);
   std::int64_t new_label();

@@ -208,6 +208,7 @@ class Rules {
       case Signature::exclusive: return yields_results(regions[0]);
       case Signature::exit: return args_.empty() && gives_nothing();
       case Signature::return_: return gives_nothing();
+      case Signature::require: return have_types(args_, {Scalar::u1}) && gives_nothing();
       case Signature::range_for:
         return args_.empty() && regions[0].yields.size() >= kMeasureHeader &&
                all_are(regions[0].yields, Scalar::i64) &&

@@ -51,16 +51,20 @@ struct Block {
 
 enum Flag : std::uint8_t {
   /// Fast maths: a product may fuse with a sum, a reduction may be regrouped, adding 0 may be left
-  /// out, and denormals may count as zero. Infinities and NaN still matter.
+  /// out, and denormals may count as zero. Infinities and NaN still matter. On a `parallel`: the
+  /// program says that its iterations may run in any order.
   Fast = 1U << 0U,
   Unlikely = 1U << 1U,  ///< On an `if`: the first arm is rare.
   NoWrap = 1U << 2U,    ///< On a widening `cast`: the operand is an index that did not overflow.
-  Plain = 1U << 3U,     ///< On an `atomic` or a `modify`: no other thread reaches the element.
+  Plain = 1U << 3U,     ///< On an access: no other thread reaches the element.
   /// On a `load` or a `read`: it cannot fault, and may be made earlier.
   Speculatable = 1U << 4U,
   /// On a store: it may bypass the caches. A `vwrite` does, and has whole, aligned registers.
   NonTemporal = 1U << 5U,
-  Ordered = 1U << 6U,  ///< Beside `Fast`: the reduction that this is a step of keeps its order.
+  /// Beside `Fast`: the reduction that this is a step of keeps its order. On a `parallel` and one
+  /// of
+  /// its writes: iterations depend on that write, and the axes along which they do are inner loops.
+  Ordered = 1U << 6U,
   /// On the two accesses of an update such as `x[i] /= 2`, until `protect_updates`: no other write
   /// to the element may come between them.
   Indivisible = 1U << 7U,
@@ -72,7 +76,8 @@ struct Inst {
   Type type{};  ///< `none` when it gives nothing, or gives `results`.
   std::uint8_t flags = 0;
   Combine combine = Combine::none;
-  std::uint32_t location = 0;  ///< An index into `Kernel::locations`.
+  std::uint16_t in_bounds = 0;  ///< Of an access: a bit for each axis whose index is proved to be.
+  std::uint32_t location = 0;   ///< An index into `Kernel::locations`.
   std::int64_t imm = 0;
   Values args{};
   Values results{};
@@ -103,6 +108,8 @@ enum class Stage : std::uint8_t { frontend, shallow, deep };
 /// The tables that a kernel's instructions refer to, which a pass carries over.
 struct KernelTables : KernelInfo {
   Stage stage = Stage::frontend;
+  Stray stray_reads = Stray::trusted;
+  Stray stray_writes = Stray::trusted;
   std::vector<Array> arrays;
   std::vector<Level> levels;
   std::vector<SourceLocation> locations = {SourceLocation{}};

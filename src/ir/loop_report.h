@@ -16,6 +16,9 @@ enum class Tier : std::uint8_t {
   sequential,       ///< Anything else: scalar code.
 };
 
+/// Which of a loop's iterations are certain to run in the order of the source, on any threads.
+enum class Order : std::uint8_t { none, along_some_axes, all };
+
 /// A decision about one access.
 struct Remark {
   enum class Kind : std::uint8_t {
@@ -27,6 +30,9 @@ struct Remark {
     per_lane,
     banded,
     streamed,
+    bounds_check,
+    bounds_at_launch,
+    recurrence,
   };
 
   Kind kind = Kind::gather;
@@ -42,6 +48,7 @@ struct LoopReport {
   int lanes = 1;
   SourceLocation lane_loop;  ///< The loop whose iterations are lanes: this one or an inner one.
   Tier tier = Tier::independent;
+  Order order = Order::none;
   std::string reason;  ///< Why the loop has this tier, or why it stayed scalar.
   std::vector<Remark> remarks;
   std::string schedule;  ///< On a CPU, the task's `TaskSchedule` as text.

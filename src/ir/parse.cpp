@@ -121,6 +121,10 @@ class Parser {
     if (in_.accept("results")) {
       for (const Type result : types()) k_.results.push_back(scalar(result));
     }
+    if (in_.accept("strays")) {
+      k_.stray_reads = static_cast<Stray>(one_of(kStrayNames));
+      k_.stray_writes = static_cast<Stray>(one_of(kStrayNames));
+    }
   }
 
   void declaration() {
@@ -171,6 +175,7 @@ class Parser {
     if (in_.accept("block")) result.block_stride = in_.integer();
     if (in_.accept("words")) result.words = small();
     while (in_.accept("bits")) result.bits.push_back(bit_field());
+    result.checked = in_.accept("checked");
     result.padded = in_.accept("padded");
     result.wide = in_.accept("wide");
     result.aligned = in_.accept("aligned");
@@ -214,6 +219,7 @@ class Parser {
     Message result;
     result.is_failure = in_.accept("fail");
     if (!result.is_failure) in_.expect("print");
+    result.is_notice = in_.accept("notice");
     while (in_.peek() == '"') {
       Message::Piece& piece = result.pieces.emplace_back();
       piece.text = in_.string();
@@ -391,6 +397,7 @@ class Parser {
     if (names.size() != (has_value ? 1 : result_types.size())) in_.fail("one name a result");
     inst.imm = immediate();
     inst.args = operands();
+    if (in_.accept("in_bounds")) inst.in_bounds = static_cast<std::uint16_t>(small());
     if (in_.accept('!')) {
       inst.location = static_cast<std::uint32_t>(k_.locations.size());
       k_.locations.push_back({"", small(), ""});

@@ -63,6 +63,10 @@ class Printer {
                 kStageNames.at(static_cast<std::size_t>(k_.stage)), k_.slot_count);
     if (k_.scratch_bytes != 0) out_ += strf(" scratch {}", k_.scratch_bytes);
     if (!k_.results.empty()) out_ += strf(" results ({})", joined(k_.results, type_text));
+    if (k_.stray_writes != Stray::trusted) {
+      out_ += strf(" strays {} {}", kStrayNames.at(static_cast<std::size_t>(k_.stray_reads)),
+                   kStrayNames.at(static_cast<std::size_t>(k_.stray_writes)));
+    }
     out_ += '\n';
     for (const Array& array : k_.arrays) declare(array);
     for (const Level& level : k_.levels) declare(level);
@@ -103,7 +107,8 @@ class Printer {
     if (array.block_stride != 0) out_ += strf(" block {}", array.block_stride);
     if (array.words >= 0) out_ += strf(" words {}", array.words);
     for (const BitField& field : array.bits) declare(field);
-    out_ += strf("{}{}", array.padded ? " padded" : "", array.wide ? " wide" : "");
+    out_ += strf("{}{}{}", array.checked ? " checked" : "", array.padded ? " padded" : "",
+                 array.wide ? " wide" : "");
     out_ += strf("{}{}{}\n", array.aligned ? " aligned" : "", array.shared ? " shared" : "",
                  array.block_local ? " block_local" : "");
   }
@@ -130,6 +135,7 @@ class Printer {
 
   void declare(const Message& message) {
     out_ += message.is_failure ? "message fail" : "message print";
+    if (message.is_notice) out_ += " notice";
     for (const Message::Piece& piece : message.pieces) {
       out_ += ' ' + quoted(piece.text);
       if (piece.type != Scalar::none) {
@@ -214,6 +220,7 @@ class Printer {
       out_ += strf(" #{}", inst.imm);
     }
     if (!inst.args.empty()) out_ += ' ' + operands(inst.args);
+    if (inst.in_bounds != 0) out_ += strf(" in_bounds {}", inst.in_bounds);
     if (options_.lines && k_.where(inst).line != 0) out_ += strf(" !{}", k_.where(inst).line);
     for (const Block& region : inst.regions) {
       out_ += ' ';

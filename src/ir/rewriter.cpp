@@ -52,6 +52,7 @@ Inst Rewriter::mapped(Value v) {
           .type = inst.type,
           .flags = inst.flags,
           .combine = inst.combine,
+          .in_bounds = inst.in_bounds,
           .imm = inst.imm,
           .args = map(inst.args)};
 }

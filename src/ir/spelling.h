@@ -12,6 +12,7 @@ constexpr std::array<std::string_view, 3> kStageNames = {"frontend", "shallow", 
 constexpr std::array<std::string_view, 8> kFlagNames = {"fast",    "unlikely",     "nowrap",
                                                         "plain",   "speculatable", "non_temporal",
                                                         "ordered", "indivisible"};
+constexpr std::array<std::string_view, 4> kStrayNames = {"trusted", "ignored", "noticed", "raised"};
 constexpr std::array<std::string_view, 3> kRoleNames = {"data", "activity", "presence"};
 constexpr std::array<std::string_view, 3> kLevelNames = {"pointer", "bitmasked", "dynamic"};
 constexpr std::array<std::string_view, 4> kBitFieldNames = {"none", "integer", "fixed", "real"};

@@ -111,6 +111,20 @@ struct ElementAccess : View<I> {
   }
 };
 
+/// A bit for each axis on which an instruction's index has yet to be tested. The front end tests
+/// those of components.
+inline unsigned axes_to_check(const Kernel& kernel, const Inst& inst) {
+  if (!is_array_access(inst) || kernel.stray_writes == Stray::trusted) return 0;
+  const Array& array = kernel.array_of(inst);
+  const auto rank = static_cast<unsigned>(std::ssize(array.axes) - array.element_axes);
+  return array.checked ? ((1U << rank) - 1) & ~unsigned{inst.in_bounds} : 0;
+}
+
+/// Whether a write may be left out with no error, so that a later read does not see it.
+inline bool may_be_dropped(const Kernel& kernel, const Inst& write) {
+  return kernel.stray_writes != Stray::raised && axes_to_check(kernel, write) != 0;
+}
+
 /// An access to consecutive elements from `offset + displacement`, in scalar or in vector code.
 template <class I>
 struct OffsetAccess : View<I> {

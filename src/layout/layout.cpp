@@ -87,9 +87,6 @@ void assign_buffers(const Tree& tree, Layout& layout) {
     node.offset = next_offset[at(node.buffer)];
     next_offset[at(node.buffer)] += spacing(node.bytes);
     buffer.bytes = checked_bytes(1, node.offset + node.bytes);
-    if (!tree[id].splits.empty()) {
-      buffer.row_bytes = std::max(buffer.row_bytes, node.bytes / tree[id].splits[0].size);
-    }
   }
   for (NodeId id = 1; id < tree.size(); ++id) {
     layout.nodes[at(id)].buffer = layout.nodes[at(tree.top(id))].buffer;

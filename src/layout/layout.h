@@ -53,8 +53,7 @@ struct NodeLayout {
 
 struct BufferLayout {
   std::int64_t bytes = 0;
-  std::int64_t row_bytes = 0;  ///< One step along the outermost axis.
-  bool is_pool = false;        ///< It fills from the start, and most of it may never be used.
+  bool is_pool = false;  ///< It fills from the start, and most of it may never be used.
 };
 
 /// A sparse node, or a step on the way to a dynamic node's chunks. See `ir::Level`.

@@ -162,7 +162,7 @@ void size_pool(Level& level, const PoolBudget& budget, int books, Layout& layout
   const std::int64_t blocks =
       pool::kFirstBlock +
       std::clamp<std::int64_t>(std::min(wanted, budget.most_bytes / each), 1, kMostBlocks);
-  layout.buffers[at(pool.buffer)] = {blocks * pool.cell_bytes, 0, true};
+  layout.buffers[at(pool.buffer)] = {blocks * pool.cell_bytes, true};
   level.words = table(pool.buffer, 0, blocks, words);
   level.owners = append_table(layout, books, blocks, rank + 1);
   level.spare = append_table(layout, books, blocks);
@@ -202,7 +202,7 @@ void add_pools(const Tree& tree, const PoolBudget& budget, Layout& layout) {
     const Level*& first = first_under[at(tree.top(level.node))];
     if (first == nullptr) {
       first = &level;
-      layout.buffers.push_back({0, 0, true});
+      layout.buffers.push_back({0, true});
       level.shared = append_table(layout, int(layout.buffers.size()) - 1, pool::kSharedWords);
     }
     level.shared = first->shared;

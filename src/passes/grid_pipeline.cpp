@@ -1,5 +1,6 @@
 #include "passes/grid_pipeline.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -22,15 +23,10 @@ bool is_fast_function(const Inst& inst) {
          (inst.op == Op::exp || inst.op == Op::log || inst.op == Op::rsqrt);
 }
 
-/// We reduce a huge angle in 64-bit integers.
-bool is_fast_or_takes_angle(const Inst& inst) {
-  return is_fast_function(inst) || inst.op == Op::sin || inst.op == Op::cos || inst.op == Op::tan;
-}
-
 math::Hardware hardware_of(const GridTarget& target) {
   return {.has_fma = target.has_fma,
           .rounds_correctly = target.backend == Backend::cuda,
-          .is_native = target.has_i64 ? is_fast_function : is_fast_or_takes_angle};
+          .is_native = is_fast_function};
 }
 
 [[noreturn]] void refuse(const GridTarget& target, const std::string& what,
@@ -49,16 +45,13 @@ void refuse_recursion(const Kernel& kernel, const GridTarget& target) {
 }
 
 void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
-  if (target.has_f64 && target.has_i64) return;
+  if (target.has_f64) return;
+  const auto is_f64 = [&](Value v) { return kernel.type(v).scalar == Scalar::f64; };
   walk(kernel, [&](Value v, const Inst& inst) {
-    const auto require = [&](Value each) {
-      const Scalar type = kernel.type(each).scalar;
-      if (bit_width(type) < 64 || (is_float(type) ? target.has_f64 : target.has_i64)) return;
-      refuse(target, strf("arithmetic on {}", name_of(type)), kernel.where(inst));
-    };
-    require(v);
-    for (const Value arg : inst.args) require(arg);
-    for (const Value result : inst.results) require(result);
+    if (is_f64(v) || std::ranges::any_of(inst.args, is_f64) ||
+        std::ranges::any_of(inst.results, is_f64)) {
+      refuse(target, "arithmetic on f64", kernel.where(inst));
+    }
   });
 }
 
@@ -139,10 +132,12 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   run("hoist_invariants", hoist_invariants);  // The element of a reduction must be invariant.
   run("protect_updates", protect_updates, /*on_cpu=*/false);
   run("simplify", simplify);
+  run("guard_accesses", guard_accesses, [](const Array& array) { return array.block_local; });
   run("map_to_grid", [&](Kernel& k) { grid.tasks = map_to_grid(k, target); });
   run("promote_variables", promote_variables);
   run("track_lanes", track_lanes, grid.tasks, target.subgroup_size);
   run("forward_memory", forward_memory);
+  run("guard_accesses", guard_accesses, nullptr);
   if (!kernel.levels.empty()) {
     run("lower_sparse_accesses", lower_sparse_accesses);
     run("inline_functions", inline_functions);  // A call could not read the slots in place.

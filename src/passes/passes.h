@@ -46,6 +46,28 @@ void remove_dead_code(ir::Kernel& kernel);
 /// Never looks across the start or the end of a loop, so a spin lock keeps reading memory.
 void forward_memory(ir::Kernel& kernel);
 
+/// Throws for an access to a field that is out of range whenever it runs. Needs: dead code removed,
+/// and no loop unrolled.
+void refuse_stray_indices(ir::Kernel& kernel);
+
+/// Marks as `in_bounds` the indices that loops, guards and clamps keep in range.
+void prove_bounds(ir::Kernel& kernel);
+
+using ArrayFilter = bool (*)(const ir::Array&);
+
+/// Tests each index that is not `in_bounds`, and skips and reports the access if it strays. It runs
+/// late, so that no analysis sees the tests; with a filter, for arrays whose accesses are about to
+/// lose their indices.
+void guard_accesses(ir::Kernel& kernel, ArrayFilter is_due);
+
+/// Makes an atomic of `s = s + v`, `if v > top: top = v` and their like, on an element that
+/// iterations share. Needs: variables shared.
+void recognize_reductions(ir::Kernel& kernel);
+
+/// Makes inner loops of the axes along which a parallel loop is proved to depend on itself, unless
+/// it is a relaxation. Needs: reductions recognised, memory forwarded.
+void order_recurrences(ir::Kernel& kernel, bool on_cpu);
+
 /// Moves pure instructions, and loads that cannot fault or change, out of loops.
 void hoist_invariants(ir::Kernel& kernel);
 
@@ -95,12 +117,16 @@ void accumulate_updates(ir::Kernel& kernel);
 /// `a[i] = f(a[i - 1])`.
 void carry_stored_values(ir::Kernel& kernel);
 
+/// Marks as `in_bounds` the indices whose extremes can be tested before their task, and makes it
+/// `require` that. Needs: offloaded, invariants hoisted.
+void test_bounds_at_launch(ir::Kernel& kernel);
+
 /// Gives each task a `TaskSchedule` and applies it: a parallel loop becomes a nest over a range of
 /// work units, with `lanes` loops in it. Needs: offloaded. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);
 
-/// Gives a `lanes` loop that clamps or wraps its index a second version without those, for the
-/// interior of its range. Needs: loops scheduled.
+/// Gives a `lanes` loop that clamps, wraps or must test its index a second version without those,
+/// for the interior of its range. Needs: loops scheduled.
 void split_boundaries(ir::Kernel& kernel);
 
 /// Where vector code would wait for the divider, multiplies by the reciprocal of a shared or fixed

@@ -9,6 +9,7 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
   const PassRunner run{kernel, observe};
   observe("frontend", kernel);
 
+  const bool is_as_written = kernel.stage == ir::Stage::frontend;
   run("lower_exits", lower_exits);
   run("inline_functions", inline_functions);
   run("expand_random", math::expand_random);  // Before any pass reshapes an iteration.
@@ -16,14 +17,20 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
   run("promote_variables", promote_variables);
   run("fold_ranges", fold_ranges);
   run("simplify", simplify);
+  if (is_as_written) run("refuse_stray_indices", refuse_stray_indices);
   run("unroll_loops", unroll_loops);
   run("promote_variables", promote_variables);
   run("fold_ranges", fold_ranges);  // Tables of offsets now give constants.
   run("share_variables", share_variables);
+  run("remove_dead_code", remove_dead_code);
+  run("prove_bounds", prove_bounds);
+  run("recognize_reductions", recognize_reductions);  // Forwarding would tangle two of one total.
   run("forward_memory", forward_memory);
   run("remove_dead_code", remove_dead_code);
   run("forget_last_values", forget_last_values);
   run("simplify", simplify);
+  run("recognize_reductions", recognize_reductions);  // Two loads of one index are now one.
+  run("order_recurrences", order_recurrences, /*on_cpu=*/for_lanes);
   observe("shallow", kernel);
 }
 
@@ -38,10 +45,12 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("accumulate_updates", accumulate_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);
+  if (!target.fallbacks.checks_in_loops) run("test_bounds_at_launch", test_bounds_at_launch);
   run("schedule_loops", schedule_loops, target);
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);  // Most atomics are now loads and stores.
   run("split_boundaries", split_boundaries);
+  run("guard_accesses", guard_accesses, nullptr);
   run("lower_sparse_accesses", lower_sparse_accesses);
   run("lower_addresses", lower_addresses);
   run("expand_library", math::expand_library, math::Hardware{target.machine.has_fma});

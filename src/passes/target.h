@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "support/kernel_abi.h"
 #include "support/machine.h"
 
 namespace ly::passes {
@@ -16,9 +17,7 @@ struct Target {
   std::uint64_t schedule_seed = 0;
   /// No task will run on two threads, so no update needs an atomic or a private copy.
   bool one_thread = false;
-  /// Scatter with atomics and not through private copies. Nothing else about the kernel changes,
-  /// so a launch may take one task from this variant.
-  bool atomic_scatter = false;
+  Fallbacks fallbacks{};
   /// Float reductions go through private copies too, and what else depends on timing gets a single
   /// thread. See `runtime::ExecutorOptions`.
   bool deterministic = false;

@@ -18,7 +18,6 @@ namespace {
 constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kPage = 4096;
 constexpr std::size_t kMapFrom = std::size_t{128} << 10U;
-constexpr std::int64_t kMostRowPadding = std::int64_t{16} << 20U;
 
 std::string describe_size(double bytes) {
   constexpr double kMiB = 1 << 20;
@@ -53,12 +52,10 @@ void Buffer::require_room(std::int64_t count, std::int64_t item_bytes) {
   if (bytes > limit) out_of_memory(bytes, "this machine has " + describe_size(limit));
 }
 
-Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool, Accelerator* accelerator)
-    : bytes_(bytes) {
+Buffer::Buffer(std::int64_t bytes, bool is_pool, Accelerator* accelerator) : bytes_(bytes) {
   if (!is_pool) require_room(bytes, 1);
   const auto size = static_cast<std::size_t>(bytes);
-  const auto padding =
-      static_cast<std::size_t>(kBufferPadding + std::min(2 * row_bytes, kMostRowPadding));
+  constexpr auto padding = static_cast<std::size_t>(kBufferPadding);
   const bool huge = accelerator == nullptr && !is_pool && size >= 2 * kHugePage;
   const bool mapped = size >= kMapFrom;
   const std::size_t alignment = huge ? kHugePage : mapped ? kPage : kCacheLine;
@@ -75,7 +72,7 @@ Buffer::Buffer(std::int64_t bytes, std::int64_t row_bytes, bool is_pool, Acceler
   if (huge) prefer_huge_pages(data_ - stagger, stagger + size);
   if (accelerator == nullptr) return;
   try {
-    mirror_ = std::make_unique<Mirror>(*accelerator, data_, bytes, padding);
+    mirror_ = std::make_unique<Mirror>(*accelerator, data_, bytes);
   } catch (...) {
     free_host_memory();
     throw;

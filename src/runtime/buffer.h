@@ -13,11 +13,9 @@ class Mirror;
 /// accelerator it lives on that device, and the host's memory holds what has been fetched.
 class Buffer {
  public:
-  /// Also pads by two rows, since programs that read just past an edge expect to be unharmed.
   /// Throws `Error`, of kind `memory`.
   /// On the CPU a pool is only set aside; see `support/os/growing_pages.h`.
-  explicit Buffer(std::int64_t bytes, std::int64_t row_bytes = 0, bool is_pool = false,
-                  Accelerator* accelerator = nullptr);
+  explicit Buffer(std::int64_t bytes, bool is_pool = false, Accelerator* accelerator = nullptr);
   ~Buffer();
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

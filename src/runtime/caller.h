@@ -26,9 +26,8 @@ class Caller {
   /// Text from `print` instructions: at the end of the launch, and now and then in a long one.
   virtual void print(std::string_view text) = 0;
 
-  /// The same kernel compiled with `atomic_scatter`, which must outlive the launch. Asked for
-  /// only when private copies would cost too much.
-  virtual const CompiledKernel& atomic_variant() = 0;
+  /// The same kernel compiled with some fallbacks, which must outlive the launch.
+  virtual const CompiledKernel& variant_with(Fallbacks fallbacks) = 0;
 
  protected:
   ~Caller() = default;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/launch.h"
+#include "runtime/notices.h"
 #include "runtime/parallel_task.h"
 #include "runtime/profiler.h"
 #include "runtime/task_history.h"
@@ -54,6 +55,7 @@ Executor::Executor(const ExecutorOptions& options) : options_(options) {
   if (options_.max_threads <= 0) options_.max_threads = usable_cpus();
   options_.max_threads = std::min(options_.max_threads, kMostThreads);
   install_fault_handler();
+  forget_notices();
 }
 
 Executor::~Executor() {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/message_text.h"
+#include "runtime/notices.h"
 #include "runtime/pool_growth.h"
 #include "support/error.h"
 
@@ -82,9 +83,9 @@ void Launch::poll(Clock::time_point now) {
   last_turn_ = Clock::now();
 }
 
-const CompiledKernel* Launch::atomic_variant() {
+const CompiledKernel* Launch::variant_with(Fallbacks fallbacks) {
   const CompiledKernel* variant = nullptr;
-  with_caller([&] { variant = &caller_.atomic_variant(); });
+  with_caller([&] { variant = &caller_.variant_with(fallbacks); });
   return variant;
 }
 
@@ -102,20 +103,27 @@ void Launch::finish() {
                 failure_->where);
   }
   if (const TaskInfo* task = faulted_) {
-    throw Error(ErrorKind::runtime,
-                strf("kernel '{}' touched memory that is not its own. An index is probably out of "
-                     "bounds, or a recursion too deep; ti.init(debug=True) finds a bad index. "
-                     "Earlier writes may have damaged other data, so restart the program.",
-                     kernel_.name),
-                task->where);
+    throw Error(
+        ErrorKind::runtime,
+        strf("kernel '{}' touched memory that is not its own. The likely cause is a recursion too "
+             "deep, or an array whose memory is gone. "
+             "Earlier writes may have damaged other data, so restart the program.",
+             kernel_.name),
+        task->where);
   }
 }
 
 void Launch::on_report(Host* host, std::int32_t number, const Bits* values) {
   auto& launch = *static_cast<Launch*>(host);
+  const Message& message = launch.messages_->messages[number];
+  if (message.is_notice) {
+    auto& last = launch.noticed_[static_cast<std::size_t>(number) % launch.noticed_.size()];
+    if (last.load(std::memory_order_relaxed) == &message) return;
+    last.store(&message, std::memory_order_relaxed);
+  }
   {
     const Unguarded unguarded;
-    launch.deliver(launch.messages_->messages[number], values);
+    launch.deliver(message, values);
   }
   // A task that prints for ever is seldom in its own code when a tick comes.
   if (launch.must_stop()) leave_guarded();
@@ -127,6 +135,8 @@ void Launch::deliver(const Message& message, const Bits* values) noexcept {
     const std::lock_guard lock(mutex_);
     if (!message.is_failure) {
       append_message(output_, message, values);
+    } else if (message.is_notice) {
+      give_notice(message, values, kernel_.name);
     } else if (asks_for_room(message)) {
       pools_may_grow_ = pools_may_grow_ && make_room(message, values);
     } else if (failure_ == nullptr) {

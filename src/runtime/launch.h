@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -43,7 +44,7 @@ class Launch : private Host {
   /// Gives the caller its turn if it has not had one for a while. Never throws.
   void poll(Clock::time_point now);
   /// Null if the caller threw, which stops the launch.
-  const CompiledKernel* atomic_variant();
+  const CompiledKernel* variant_with(Fallbacks fallbacks);
   /// Messages are numbered by the kernel whose code runs.
   void use_messages_of(const KernelInfo& kernel) { messages_ = &kernel; }
   /// Ends a stretch of long work.
@@ -77,6 +78,9 @@ class Launch : private Host {
   std::atomic<bool> stopped_{false};
   std::atomic<bool> cut_short_{false};
   std::atomic<const TaskInfo*> faulted_{nullptr};
+
+  /// Some notices that have been given, which a loop may repeat at each edge of an array.
+  std::array<std::atomic<const Message*>, 8> noticed_{};
 
   ForkSafeMutex mutex_;  ///< Guards the rest while workers run.
   std::string output_;

@@ -6,11 +6,11 @@
 
 namespace ly::runtime {
 
-Mirror::Mirror(Accelerator& accelerator, std::byte* host, std::int64_t bytes, std::int64_t padding)
-    : accelerator_(accelerator), host_(host), bytes_(bytes), padding_((padding + 255) / 256 * 256) {
+Mirror::Mirror(Accelerator& accelerator, std::byte* host, std::int64_t bytes)
+    : accelerator_(accelerator), host_(host), bytes_(bytes) {
   pages_.assign(static_cast<std::size_t>((bytes + kPageBytes - 1) / kPageBytes), Page::current);
   Turn turn(accelerator);
-  allocation_ = turn.allocate(bytes + 2 * padding_);
+  allocation_ = turn.allocate(bytes + 2 * kBufferPadding);
   turn.device().fill(allocation_, 0);
   turn.mirrors()[host_ + bytes_ - 1] = this;
 }
@@ -85,7 +85,7 @@ DeviceSpan Mirror::on_device(Turn& turn, std::int64_t offset, std::int64_t bytes
 
 Binding Mirror::bind(Turn& turn, const std::byte* address, bool will_write) {
   on_device(turn, 0, bytes_, will_write);
-  return {allocation_, padding_ + (address - host_)};
+  return {allocation_, kBufferPadding + (address - host_)};
 }
 
 std::uint64_t Mirror::share(const std::byte* address) {
@@ -99,7 +99,7 @@ std::uint64_t Mirror::share(const std::byte* address) {
 std::byte* Mirror::host_address_of(Accelerator& accelerator, const std::byte* on_device) {
   Turn turn(accelerator);
   for (const Mirror* mirror : turn.shared_mirrors()) {
-    const std::int64_t offset = std::bit_cast<std::int64_t>(on_device) - mirror->padding_ -
+    const std::int64_t offset = std::bit_cast<std::int64_t>(on_device) - kBufferPadding -
                                 static_cast<std::int64_t>(mirror->allocation_.handle);
     if (offset >= 0 && offset < mirror->bytes_) return mirror->host_ + offset;
   }

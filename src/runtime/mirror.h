@@ -16,8 +16,8 @@ class Mirror {
  public:
   using Turn = Accelerator::Turn;
 
-  /// `host` is zeroed. So is the device's memory, with `padding` at both ends.
-  Mirror(Accelerator& accelerator, std::byte* host, std::int64_t bytes, std::int64_t padding);
+  /// `host` is zeroed. So is the device's memory, with `kBufferPadding` at both ends.
+  Mirror(Accelerator& accelerator, std::byte* host, std::int64_t bytes);
   ~Mirror();
   Mirror(const Mirror&) = delete;
   Mirror& operator=(const Mirror&) = delete;
@@ -53,13 +53,12 @@ class Mirror {
   void change_runs(std::int64_t offset, std::int64_t bytes, Page from, Page to, Action action);
   void flush(Turn& turn);
   DeviceSpan span(std::int64_t offset, std::int64_t bytes) const {
-    return {allocation_.handle, padding_ + offset, bytes};
+    return {allocation_.handle, kBufferPadding + offset, bytes};
   }
 
   Accelerator& accelerator_;
   std::byte* host_;
   std::int64_t bytes_;
-  std::int64_t padding_;
   DeviceSpan allocation_;
   std::vector<Page> pages_;
   // These two spare most launches a look at the pages.

@@ -28,6 +28,10 @@ ParallelTask::ParallelTask(Executor& executor, Launch& launch, const CompiledKer
 
 void ParallelTask::run() {
   measure();
+  if (units_ == kNeedsChecks) {
+    fallbacks_.checks_in_loops = true;
+    fall_back();
+  }
   if (units_ <= 0) return;
 
   per_unit_ = history_.per_unit();
@@ -43,7 +47,7 @@ void ParallelTask::run() {
   }
 
   while (done_ < units_ && !launch_.must_stop() && !try_to_share()) run_slice_alone();
-  if (!is_atomic_ && !launch_.must_stop()) history_.record(timed_, timed_units_);
+  if (!fallbacks_.atomic_scatter && !launch_.must_stop()) history_.record(timed_, timed_units_);
 }
 
 void ParallelTask::measure() {
@@ -56,6 +60,20 @@ void ParallelTask::measure() {
 
   launch_.guard(*info_, [this] { entry_.measure(slots_.data(), launch_.host(), measured_); });
   units_ = launch_.must_stop() ? 0 : measured_[kMeasureUnits];
+}
+
+void ParallelTask::fall_back() {
+  const CompiledKernel* variant = launch_.variant_with(fallbacks_);
+  if (variant == nullptr) {
+    units_ = 0;
+    return;
+  }
+  LY_ASSERT(variant->info.slot_count <= std::ssize(slots_));
+  info_ = &variant->info.tasks.at(number_);
+  LY_ASSERT(!fallbacks_.atomic_scatter || info_->scatters.empty());
+  entry_ = variant->entries.at(number_);
+  launch_.use_messages_of(variant->info);
+  measure();
 }
 
 void ParallelTask::run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end) {
@@ -146,7 +164,8 @@ bool ParallelTask::try_to_share() {
                                                 .always_share = options.always_share});
   if (sharing.threads == 1) return false;
   if (sharing.atomic) {
-    switch_to_atomic_variant();
+    fallbacks_.atomic_scatter = true;
+    fall_back();
     if (units_ <= 0) return true;
   }
 
@@ -169,21 +188,6 @@ bool ParallelTask::try_to_share() {
   if (sharing.in_turns) share(team, sharing, chunk, 1);
   if (has_copies) merge(team, sharing.threads);
   return true;
-}
-
-void ParallelTask::switch_to_atomic_variant() {
-  const CompiledKernel* variant = launch_.atomic_variant();
-  if (variant == nullptr) {
-    units_ = 0;
-    return;
-  }
-  LY_ASSERT(variant->info.slot_count <= std::ssize(slots_));
-  info_ = &variant->info.tasks.at(number_);
-  LY_ASSERT(info_->scatters.empty());
-  entry_ = variant->entries.at(number_);
-  is_atomic_ = true;
-  launch_.use_messages_of(variant->info);
-  measure();
 }
 
 std::int64_t ParallelTask::chunk_units(const Sharing& sharing) const {

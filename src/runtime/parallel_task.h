@@ -25,6 +25,8 @@ class ParallelTask {
 
  private:
   void measure();
+  /// Turns to the variant with `fallbacks_`.
+  void fall_back();
   void run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end);
   void run_slice_alone();
   Workload workload() const;
@@ -32,7 +34,6 @@ class ParallelTask {
   void run_in_fixed_parts();
 
   bool try_to_share();
-  void switch_to_atomic_variant();
   std::int64_t chunk_units(const Sharing& sharing) const;
   /// Runs all chunks, or with `in_turns` those whose number has the parity of `turn`.
   void share(Team& team, const Sharing& sharing, std::int64_t chunk, int turn);
@@ -52,7 +53,7 @@ class ParallelTask {
   std::int64_t units_ = 0;
 
   bool is_sample_ = false;  ///< This launch must refresh the history.
-  bool is_atomic_ = false;
+  Fallbacks fallbacks_;
   Nanoseconds per_unit_{};
   std::int64_t done_ = 0;  ///< Units that the caller ran alone, which are the first ones.
   Nanoseconds timed_{};

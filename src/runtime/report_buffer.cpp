@@ -5,32 +5,34 @@
 #include <utility>
 
 #include "runtime/message_text.h"
+#include "runtime/notices.h"
 
 namespace ly::runtime {
 namespace {
 
-/// Appends the text of the first record, and takes it off `words`.
-const Message& take_record(const KernelInfo& kernel, std::span<const std::uint32_t>& words,
-                           std::string& text) {
+struct Record {
+  const Message& message;
+  std::vector<Bits> values;
+};
+
+/// Takes the first one off `words`.
+Record take_record(const KernelInfo& kernel, std::span<const std::uint32_t>& words) {
   const auto take = [&]() -> Bits {
     LY_ASSERT(!words.empty());
     return std::exchange(words, words.subspan(1))[0];
   };
-  const Message& message = kernel.messages.at(take());
-  std::vector<Bits> values;
-  for (const Message::Piece& piece : message.pieces) {
-    if (piece.type != Scalar::none) values.push_back(take());
-    if (bit_width(piece.type) == 64) values.back() |= take() << 32U;
+  Record record{kernel.messages.at(take()), {}};
+  for (const Message::Piece& piece : record.message.pieces) {
+    if (piece.type != Scalar::none) record.values.push_back(take());
+    if (bit_width(piece.type) == 64) record.values.back() |= take() << 32U;
   }
-  append_message(text, message, values.data());
-  return message;
+  return record;
 }
 
 }  // namespace
 
 ReportBuffer::ReportBuffer(Device& device, DeviceSpan memory) : device_(device), memory_(memory) {
-  clear(kReportLength);
-  clear(kReportFailed);
+  clear(kReportLength, kReportOutput);
 }
 
 std::vector<std::uint32_t> ReportBuffer::read(std::int64_t first, std::int64_t count) {
@@ -41,18 +43,35 @@ std::vector<std::uint32_t> ReportBuffer::read(std::int64_t first, std::int64_t c
   return words;
 }
 
+void ReportBuffer::give_notices(const Suspects& suspects) {
+  const std::vector<std::uint32_t> table = read(kReportNotices, kReportOutput - kReportNotices);
+  clear(kReportNoticed);
+  clear(kReportNotices, kReportOutput - kReportNotices);
+  for (std::size_t start = 0; start < table.size(); start += kNoticeWords) {
+    if (table[start] == 0) continue;
+    const KernelInfo& kernel = *suspects.at(table[start]);
+    auto words = std::span(table).subspan(start + 1);
+    const Record record = take_record(kernel, words);
+    give_notice(record.message, record.values.data(), kernel.name);
+  }
+}
+
 std::optional<Error> ReportBuffer::take_failure() {
   if (suspects_.empty()) return std::nullopt;
-  const std::uint32_t tag = read(kReportFailed, 1)[0];
-  const auto suspects = std::exchange(suspects_, {});
-  if (tag == 0) return std::nullopt;
-  const std::vector<std::uint32_t> record = read(kReportFailure, kReportOutput - kReportFailure);
+  static_assert(kReportNoticed == kReportFailed + 1);
+  const std::vector<std::uint32_t> flags = read(kReportFailed, 2);
+  const Suspects suspects = std::exchange(suspects_, {});
+  if (flags[1] != 0) give_notices(suspects);
+  if (flags[0] == 0) return std::nullopt;
+  const std::vector<std::uint32_t> stored = read(kReportFailure, kReportNotices - kReportFailure);
   clear(kReportFailed);
-  const KernelInfo& kernel = *suspects.at(tag);
-  std::span words(record);
+  const KernelInfo& kernel = *suspects.at(flags[0]);
+  std::span words(stored);
+  const Record record = take_record(kernel, words);
   std::string text;
-  const SourceLocation where = take_record(kernel, words, text).where;
-  return Error(ErrorKind::assertion, strf("{}\n(in kernel '{}')", text, kernel.name), where);
+  append_message(text, record.message, record.values.data());
+  return Error(ErrorKind::assertion, strf("{}\n(in kernel '{}')", text, kernel.name),
+               record.message.where);
 }
 
 std::string ReportBuffer::take_output(const KernelInfo& kernel) {
@@ -62,7 +81,8 @@ std::string ReportBuffer::take_output(const KernelInfo& kernel) {
   if (length != 0) clear(kReportLength);
   std::string text;
   for (std::span words(printed); !words.empty() && words[0] != kReportEnd;) {
-    take_record(kernel, words, text);
+    const Record record = take_record(kernel, words);
+    append_message(text, record.message, record.values.data());
   }
   if (length > kRoom) {
     text += strf("[kernel '{}' printed more than a GPU can hold; the rest is lost]\n", kernel.name);

@@ -26,18 +26,24 @@ class ReportBuffer {
   void suspect(std::uint32_t tag, const std::shared_ptr<const KernelInfo>& kernel) {
     suspects_.try_emplace(tag, kernel);
   }
-  /// The first failure since the last call. Waits only if there may be one.
+  /// The first failure since the last call. Also gives any notices. Waits only if there may be
+  /// either.
   std::optional<Error> take_failure();
   /// What `kernel` has printed since the last call. Waits.
   std::string take_output(const KernelInfo& kernel);
 
  private:
+  using Suspects = std::map<std::uint32_t, std::shared_ptr<const KernelInfo>>;
+
+  void give_notices(const Suspects& suspects);
   std::vector<std::uint32_t> read(std::int64_t first, std::int64_t count);
-  void clear(std::int64_t word) { device_.fill({memory_.handle, 4 * word, 4}, 0); }
+  void clear(std::int64_t first, std::int64_t count = 1) {
+    device_.fill({memory_.handle, 4 * first, 4 * count}, 0);
+  }
 
   Device& device_;
   DeviceSpan memory_;
-  std::map<std::uint32_t, std::shared_ptr<const KernelInfo>> suspects_;
+  Suspects suspects_;
 };
 
 }  // namespace ly::runtime

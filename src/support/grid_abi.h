@@ -35,7 +35,6 @@ struct GridTarget {
 
   // A kernel that needs a type which the device lacks is refused by name.
   bool has_f64 = true;
-  bool has_i64 = true;
   bool has_fma = true;  ///< `fma` rounds once.
   /// One instruction moves 16 aligned bytes, so a thread of a streaming loop takes several
   /// elements.
@@ -106,10 +105,16 @@ struct GridInfo {
 // The report buffer is u32 words. A record is the number of a message and then its values, each in
 // one word, or in two with the low one first if it has 64 bits.
 
-constexpr int kReportLength = 0;  ///< Words that printed records have asked for.
-constexpr int kReportFailed = 1;  ///< The tag of the kernel whose failure is recorded, or 0.
-constexpr int kReportFailure = 2;
-constexpr int kReportOutput = 1024;  ///< The first printed record. One that does not fit is lost.
+constexpr int kReportLength = 0;   ///< Words that printed records have asked for.
+constexpr int kReportFailed = 1;   ///< The tag of the kernel whose failure is recorded, or 0.
+constexpr int kReportNoticed = 2;  ///< Not 0 if any notice is recorded.
+constexpr int kReportFailure = 3;
+/// A table of notices. An entry is the tag of a kernel, or 0, and then a record.
+constexpr int kReportNotices = 1024;
+constexpr int kNoticeEntries = 128;
+constexpr int kNoticeWords = 64;
+/// The first printed record. One that does not fit is lost.
+constexpr int kReportOutput = kReportNotices + kNoticeEntries * kNoticeWords;
 constexpr std::uint32_t kReportEnd = ~0U;  ///< Stands where the first lost record would start.
 constexpr int kReportWords = 1 << 22;
 

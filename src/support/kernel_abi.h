@@ -43,8 +43,19 @@ struct Message {
   bool is_failure = false;  ///< Raised after the kernel ends, and not printed.
   std::vector<Piece> pieces;
   SourceLocation where;
+  bool is_notice = false;  ///< A failure that only draws a warning, once for each line.
+  std::string checked{};   ///< If it is about an index out of range, what was indexed.
 
   bool operator==(const Message&) const = default;
+};
+
+/// The ways in which a kernel is compiled again for a launch that its fastest code does not suit.
+/// Tasks keep their numbers and their scratch, so a launch may take any one from such a variant.
+struct Fallbacks {
+  bool atomic_scatter = false;   ///< Scatters use atomics, and no private copies.
+  bool checks_in_loops = false;  ///< No index is tested at launch.
+
+  bool operator==(const Fallbacks&) const = default;
 };
 
 /// What generated code can ask of the runtime. It calls from any thread.
@@ -61,6 +72,8 @@ using RunFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_
 using MeasureFunction = void (*)(const std::uint64_t* slots, Host* host, std::int64_t* out);
 
 constexpr std::size_t kMeasureUnits = LY_UNITS;  ///< Units of work; 0 when there is nothing to do.
+/// In place of the units: an index may leave its array, and this code would not test it.
+constexpr std::int64_t kNeedsChecks = -1;
 constexpr std::size_t kMeasureIterations = LY_ITERATIONS;  ///< Iterations of the source loop.
 constexpr std::size_t kMeasureOneThread =
     LY_ONE_THREAD;  ///< Non-zero: run in order, on one thread.

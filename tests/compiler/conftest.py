@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import liangyi as ti
@@ -18,14 +20,19 @@ class Compiled:
     def remarks(self, *kinds):
         return {r.subject for r in self.loop.remarks if r.kind.name in kinds}
 
-    def ops(self):
-        """The mnemonics of the last kernel's deep IR, without its functions."""
+    def lines(self):
+        """The last kernel's deep IR, without its functions and the code for stray indices."""
         body = self.stages["deep"].split("\n{\n")[1]
-        return [line.split(" = ")[-1].split()[0] for line in body.splitlines()]
+        rare_arm = re.compile(r"^( *)\S.*if\.unlikely.*\n((?:\1 .*\n)*)", re.MULTILINE)
+        usual = rare_arm.sub(lambda arm: arm[0].removesuffix(arm[2] * (" fail" in arm[2])), body)
+        return usual.splitlines()
+
+    def ops(self):
+        return [line.split(" = ")[-1].split()[0] for line in self.lines()]
 
     def innermost_loop(self):
         """The mnemonics within the most deeply nested loop."""
-        lines = self.stages["deep"].split("\n{\n")[1].splitlines()
+        lines = self.lines()
         depths, ops = [len(line) - len(line.lstrip()) for line in lines], self.ops()
         first = max((k for k, op in enumerate(ops) if op == "for"), key=depths.__getitem__)
         end = next(k for k in range(first + 1, len(ops)) if depths[k] <= depths[first])

@@ -483,6 +483,7 @@ def test_an_update_that_other_iterations_only_read_needs_no_atomic(compiled):
 
     @ti.kernel
     def drag():
+        ti.loop_config(unordered=True)
         for i in range(1, 300):
             v[i] += v[i - 1]
 

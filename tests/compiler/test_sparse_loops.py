@@ -18,7 +18,7 @@ def two_grids():
 def loops_around(compiled, fragment):
     """For each line of the last task that has `fragment`, how many loops it is in."""
     depths, open_loops = [], []
-    for line in compiled.stages["deep"].rpartition("range_for")[2].splitlines():
+    for line in "\n".join(compiled.lines()).rpartition("range_for")[2].splitlines():
         indent = len(line) - len(line.lstrip())
         open_loops = [outer for outer in open_loops if outer < indent]
         if fragment in line:
@@ -39,7 +39,7 @@ def test_a_stencil_finds_each_neighbouring_block_once_a_block(compiled):
     blur()
     assert compiled.loop.lanes == 8
     assert not compiled.remarks("gather", "scatter", "per_lane")
-    assert loops_around(compiled, "@cells") == [1] * 5
+    assert set(loops_around(compiled, "@cells")) == {1}
     assert set(loops_around(compiled, "vread")) == {2}
     assert not loops_around(compiled, "call")
     assert y.to_numpy()[20, 22:26].tolist() == [1, 2, 1, 2]

@@ -179,7 +179,7 @@ def test_more_arguments_than_fit_in_a_launch(gpu):
 def test_a_crash_is_an_error_that_says_what_to_do(cuda_stand_in, python):
     program = """
         import liangyi as ti
-        ti.init(ti.cuda, enable_fallback=False)
+        ti.init(ti.cuda, enable_fallback=False, trust_indices=True)
         x = ti.field(int, 4)
 
         @ti.kernel
@@ -194,7 +194,7 @@ def test_a_crash_is_an_error_that_says_what_to_do(cuda_stand_in, python):
         ti.init(ti.cuda)
         print(ti.cfg.arch == ti.cpu)
     """
-    assert re.fullmatch(r"a kernel crashed.*debug=True.*\nTrue\n", python(program).stdout)
+    assert re.fullmatch(r"a kernel crashed.*restarted.*\nTrue\n", python(program).stdout)
 
 
 @pytest.mark.parametrize(

@@ -77,11 +77,13 @@ class Case:
     fast_math: bool = False
     # It has nothing that fast maths may fuse or regroup, so its floats need not stay whole.
     rounds_as_written: bool = False
+    may_stray: bool = False  # Otherwise an index out of range is a fault of the generator.
 
     def __repr__(self):
         arrays = "".join(f"        {array!r},\n" for array in self.arrays)
         return (
             f'Case(\n    """\n{self.source.strip()}\n""",\n    (\n{arrays}    ),\n'
             f"    {self.scalars},\n    fast_math={self.fast_math},\n"
-            f"    rounds_as_written={self.rounds_as_written},\n)"
+            f"    rounds_as_written={self.rounds_as_written},\n"
+            f"    may_stray={self.may_stray},\n)"
         )

@@ -15,8 +15,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from . import runner
-from .generator import generate
+from . import generator, runner, strays
 from .reference import evaluate
 from .runner import CONFIGURATIONS, Configuration, Failure, check
 from .scalars import UndefinedError
@@ -48,7 +47,7 @@ def explain(case, failure):
     return f"{failure}\n{case!r}"
 
 
-def _check_seeds(seeds, choose, parent):
+def _check_seeds(seeds, choose, generate, parent):
     """Tells the parent of each run before it starts, and of each case's end."""
     with tempfile.TemporaryDirectory() as folder:
         for seed in seeds:
@@ -64,7 +63,7 @@ def _check_seeds(seeds, choose, parent):
             parent.send((seed, runner.compare(case, expected, configurations, path, announce)))
 
 
-def events(seeds, choose):
+def events(seeds, choose, generate):
     """Yields a seed with each configuration that it runs under, and then with any failure.
 
     A child checks many cases, since starting one costs more than most cases do.
@@ -73,7 +72,8 @@ def events(seeds, choose):
     while seeds:
         receiver, sender = context.Pipe(duplex=False)
         batch, seeds = seeds[:CASES_FOR_A_CHILD], seeds[CASES_FOR_A_CHILD:]
-        child = context.Process(target=_check_seeds, args=(batch, choose, sender), daemon=True)
+        arguments = (batch, choose, generate, sender)
+        child = context.Process(target=_check_seeds, args=arguments, daemon=True)
         child.start()
         sender.close()
         seed, latest = batch[0], None
@@ -104,16 +104,25 @@ def main():
     parser.add_argument("--sample", type=int, default=everything, help="configurations a case")
     parser.add_argument("--arch", help="run on this back end, and not on the CPU's own")
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
+    parser.add_argument("--wild", action="store_true", help="let indices leave their arrays")
     options = parser.parse_args()
+    generate = (strays if options.wild else generator).generate
 
     def choose(seed, case):
+        rng = random.Random(seed)
+        chosen = [*_baseline(case), *rng.sample(CONFIGURATIONS, options.sample)]
         if options.arch:
-            return [Configuration(0, 2, options.arch)]
-        return [*_baseline(case), *random.Random(seed).sample(CONFIGURATIONS, options.sample)]
+            chosen = [Configuration(0, 2, options.arch)]
+        if options.wild:  # Only a call that does not raise has its whole answer compared.
+            return [
+                each._replace(drops_writes=not each.checks_bounds and rng.random() < 0.6)
+                for each in chosen
+            ]
+        return chosen
 
     checked, failed = collections.defaultdict(set), 0
     deadline = time.monotonic() + options.seconds
-    for seed, event in events(range(options.first, options.end), choose):
+    for seed, event in events(range(options.first, options.end), choose, generate):
         if isinstance(event, Configuration):
             if time.monotonic() > deadline:
                 break

@@ -10,7 +10,7 @@ class Place(NamedTuple):
     """A variable, an array or a part of one: `shape + element` scalars from `cells[first]`."""
 
     dtype: str
-    cells: list
+    cells: list | None  # None where an index was out of range.
     first: int = 0
     shape: tuple[int, ...] = ()
     element: tuple[int, ...] = ()
@@ -23,7 +23,7 @@ class Place(NamedTuple):
         offset = 0
         for index, extent in zip(indices, extents, strict=True):
             if not 0 <= index < extent:
-                raise UndefinedError(f"index {indices} is outside {extents}")
+                return Place(self.dtype, None, 0, (), rest, False)
             offset = offset * extent + index
         first = self.first + offset * math.prod(rest)
         return tuple.__new__(Place, (self.dtype, self.cells, first, (), rest, self.shared))
@@ -33,7 +33,9 @@ class Place(NamedTuple):
 
 
 class Memory:
-    def __init__(self):
+    def __init__(self, may_stray):
+        self.may_stray = may_stray
+        self.strays = set()  # Of "read" and "write".
         self.iteration = None  # Of the parallel loop that is running.
         self.order_matters = False  # In that loop.
         self._uses = {}
@@ -46,6 +48,8 @@ class Memory:
     def load(self, place):
         if place.element:
             return [self.load(component) for component in place.components()]
+        if place.cells is None:
+            return self._stray(place, "read")
         if place.shared:
             self._note(place, "load")
         return tuple.__new__(Scalar, (place.dtype, place.cells[place.first]))
@@ -55,12 +59,17 @@ class Memory:
             for component, part in self._parts(place, value):
                 self.store(component, part)
             return
+        if place.cells is None:
+            self._stray(place, "write")
+            return
         self._note(place, "store")
         place.cells[place.first] = cast(value, place.dtype).value
 
     def update(self, op, place, value, result_is_used):
         if place.element:
             return [self.update(op, *pair, result_is_used) for pair in self._parts(place, value)]
+        if place.cells is None:
+            return self._stray(place, "write")
         old, value = Scalar(place.dtype, place.cells[place.first]), cast(value, place.dtype)
         new = binary({"min": "minimum", "max": "maximum"}.get(op, op), old, value)
         place.cells[place.first] = new.value
@@ -71,6 +80,12 @@ class Memory:
                 raise UndefinedError("a sum depends on the order of its terms")
             self._rounded_sums[key] = rounds
         return old
+
+    def _stray(self, place, access):
+        if not self.may_stray:
+            raise UndefinedError("an index is out of range")
+        self.strays.add(access)
+        return cast(Scalar("i32", 0), place.dtype)
 
     @staticmethod
     def _parts(place, value):

@@ -35,6 +35,7 @@ class Outcome:
     order_matters: bool = False  # Among the iterations of some parallel loop.
     needs_one_thread: bool = False
     divides_by_zero: bool = False  # The call must then raise, and the rest does not count.
+    strays: frozenset[str] = frozenset()  # Whether any "read" or "write" is out of range.
 
 
 class _Break(Exception):
@@ -62,7 +63,8 @@ def evaluate(case, tree=None):
     printed = "".join(evaluator.printed)
     longest = evaluator.longest_ordered_loop
     order = longest > 0, longest > ORDERED_ITERATIONS
-    return Outcome(arrays, result and result.value, printed, *order, evaluator.divides_by_zero)
+    faults = evaluator.divides_by_zero, frozenset(evaluator.memory.strays)
+    return Outcome(arrays, result and result.value, printed, *order, *faults)
 
 
 def _each(function, *values):
@@ -105,7 +107,7 @@ class _Evaluator:
         self.arrays = {array.name: array for array in case.arrays}
         self.functions = {function.name: function for function in tree.body}
         self.outermost = self.functions["main"].body
-        self.memory = Memory()
+        self.memory = Memory(case.may_stray)
         self.printed = []
         self.longest_ordered_loop = 0
         self.statements = 0

@@ -38,6 +38,13 @@ class Configuration(NamedTuple):
     cache_bytes: int = 0  # At 1, every store that can bypasses the caches.
     instruction_set: str = "native"
     schedule_seed: int = 0  # Unless it is 0, schedules are drawn from it and the case's source.
+    drops_writes: bool = False
+
+    @property
+    def refused_strays(self):
+        return (
+            {"read", "write"} if self.checks_bounds else set() if self.drops_writes else {"write"}
+        )
 
 
 CONFIGURATIONS = (
@@ -117,11 +124,17 @@ def _make_field(array, dtype):
         field, neighbour = declare(), ti.field(dtype)
         ti.root.dense(axes, array.shape).place(field, neighbour)
         return field, [neighbour]
-    if array.kind == "blocked":
+    if array.kind == "quantised":
+        field, word = ti.field(ti.types.quant.int(32)), ti.BitpackedFields(32)
+        word.place(field)
+        ti.root.dense(axes, array.shape).place(word)
+        return field, []
+    if array.kind in ("blocked", "sparse"):
         field = declare()
         block = [next(size for size in (8, 4, 3, 2, 1) if n % size == 0) for n in array.shape]
         blocks = [n // size for n, size in zip(array.shape, block, strict=True)]
-        ti.root.dense(axes, blocks).dense(axes, block).place(field)
+        outer = ti.root.pointer if array.kind == "sparse" else ti.root.dense
+        outer(axes, blocks).dense(axes, block).place(field)
         return field, []
     return declare(shape=array.shape), []
 
@@ -147,6 +160,7 @@ def start(case, configuration):
         cpu_max_num_threads=configuration.threads,
         fast_math=case.fast_math,
         check_out_of_bound=configuration.checks_bounds,
+        drop_out_of_bound_writes=configuration.drops_writes,
         always_share=True,
         cpu_cache_bytes=configuration.cache_bytes,
         cpu_instruction_set=configuration.instruction_set,
@@ -182,14 +196,17 @@ def run(case, path, fence_after=True):
 
     main = runpy.run_path(str(path), data)["main"]
     arguments = [data[array.name] for array in case.arrays if array.is_argument]
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        result = main(*(value for _, _, value in case.scalars), *arguments)
-        ti.sync()
-
-    arrays = {k: v.copy() if isinstance(v, np.ndarray) else v.to_numpy() for k, v in data.items()}
-    for array in fenced.values():
-        array.check_canaries()
-    assert not any(field.to_numpy().any() for field in neighbours), "a write hit another field"
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            result = main(*(value for _, _, value in case.scalars), *arguments)
+            ti.sync()
+        arrays = {
+            k: v.copy() if isinstance(v, np.ndarray) else v.to_numpy() for k, v in data.items()
+        }
+    finally:
+        for array in fenced.values():
+            array.check_canaries()
+        assert not any(field.to_numpy().any() for field in neighbours), "a write hit another field"
     return Outcome(arrays, result, printed.getvalue())
 
 
@@ -227,6 +244,7 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
     unknown = set(opaque)
     for configuration in configurations:
         announce(configuration)
+        must_raise = expected.strays & configuration.refused_strays
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 start(case, configuration)
@@ -234,11 +252,19 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
         except Exception as error:
             if expected.divides_by_zero and "integer division by zero" in str(error):
                 continue
+            if must_raise and "is out of bounds for" in str(error):
+                continue
+            if case.may_stray and isinstance(error, ti.TaichiCompilationError):
+                # The access need not run, and the reference sees only those that do.
+                if "whenever this runs" in str(error):
+                    continue
             if configuration.arch in GPUS and re.search(STATED_LIMITS, str(error)):
                 continue
             return Failure(configuration, type(error).__name__, str(error))
         if expected.divides_by_zero:
             return Failure(configuration, "wrong", "a division by zero went unreported")
+        if must_raise:
+            return Failure(configuration, "wrong", "an index out of range went unreported")
         wanted = expected
         if configuration.arch in GPUS:  # Its own functions differ from ours.
             found.arrays.update({name: expected.arrays[name] for name in opaque})

@@ -254,6 +254,8 @@ def test_explain_describes_a_grid(report, gpu):
             bins[int(x[i])] += 1
         for i in x:
             total[None] += x[i]
+        for i in range(1, 8):
+            bins[i] = bins[i - 1] + bins[i + 1]
         for i in range(1, 9):
             bins[i] = bins[i - 1]
 
@@ -266,4 +268,5 @@ def test_explain_describes_a_grid(report, gpu):
     is_narrow = gpu == "opengl" or "SwiftShader" in _core.device_of(programs.current()).name
     assert ("a thread takes 4 neighbouring iterations" in said) != is_narrow
     assert re.search(r"no order, although line \d+ may read an element of 'bins'", said)
+    assert said.count("iterations run in order, on one thread") == 1
     assert "scalar" not in said

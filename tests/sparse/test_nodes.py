@@ -328,9 +328,9 @@ def test_overfilling_a_list_is_an_error_that_corrupts_nothing():
         x[0, j] = 5
 
     with pytest.raises(AssertionError, match=r"dynamic\(j, 10\) above 'bins'.*length of 10"):
-        overfill()
-    with pytest.raises(AssertionError, match="position 10 of the node dynamic"):
-        overshoot(10)
+        overfill(), ti.sync()
+    with pytest.raises(AssertionError, match=r"index \[0, 10\] .* 'x' of shape \(2, 10\)"):
+        overshoot(10), ti.sync()
     assert x.to_numpy().tolist() == [[1] * 10, [0] * 10]
 
 
@@ -346,7 +346,7 @@ def test_an_exhausted_pool_is_an_error_that_corrupts_nothing():
 
     x[1 << 20] = 8
     with pytest.raises(AssertionError, match=r"pointer\(i, 3\).*blocks of its pool"):
-        churn()
+        churn(), ti.sync()
     x[6] = 2
     assert (x[5], x[6], x[1 << 20], x[2 << 20], count(node)) == (0, 2, 8, 0, 2)
 

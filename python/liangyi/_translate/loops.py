@@ -10,7 +10,7 @@ import numpy as np
 
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar
-from liangyi._core import Expr
+from liangyi._core import Expr, LoopOptions
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.expressions import evaluate_all, is_static_call, named_by
 from liangyi._translate.frame import Flow, Frame, Loop, visits
@@ -19,7 +19,7 @@ from liangyi._translate.sparse_nodes import cells_of
 from liangyi._translate.stand_ins import as_integer
 from liangyi._translate.static import Grouped, NdRange, grouped
 from liangyi._translate.targets import bind_alias
-from liangyi._translate.translation import Translation
+from liangyi._translate.translation import LoopConfig, Translation
 from liangyi.data import Field, SNode
 
 
@@ -29,14 +29,14 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     header = node.iter
     if is_static_call(frame, header):
         return _unrolled(frame, node, frame.check(header, iter, frame.evaluate(header)))
-    threads, frame.translation.next_loop_threads = frame.translation.next_loop_threads, None
-    block_size, frame.translation.next_block_size = frame.translation.next_block_size, 0
+    config, frame.translation.next_loop = frame.translation.next_loop, LoopConfig()
     domain = frame.check(header, _domain, frame, header)
     is_grouped = isinstance(domain, Grouped)
     domain = domain.target if is_grouped else domain
-    is_parallel = threads != 1 and _may_be_parallel(frame.translation, node)
-    threads = block_size if is_parallel and frame.translation.is_for_gpu else threads
-    indices = frame.check(header, _begin, frame, header, domain, is_parallel, threads or 0)
+    is_parallel = config.threads != 1 and _may_be_parallel(frame.translation, node)
+    threads = config.block_size if is_parallel and frame.translation.is_for_gpu else config.threads
+    options = LoopOptions(is_parallel, threads, config.is_unordered)
+    indices = frame.check(header, _begin, frame, header, domain, options)
 
     outer = frame.enter_block()
     values = [frame.emitter.tensor(indices, None)] if is_grouped else indices
@@ -87,14 +87,14 @@ def fill(translation: Translation, array: KernelArray, value: Any) -> None:
         return
     value = emitter.value(value)
     is_parallel = emitter.at_top_level() and not translation.serial_depth
-    emitter.store(array[_begin_for_each(translation, array, is_parallel, 0)], value)
+    emitter.store(array[_begin_for_each(translation, array, LoopOptions(is_parallel))], value)
     emitter.end_loop()
 
 
 def _begin_for_each(
-    translation: Translation, array: KernelArray, is_parallel: bool, threads: int
+    translation: Translation, array: KernelArray, options: LoopOptions
 ) -> list[Expr]:
-    indices = translation.emitter.begin_for_each(array._first, is_parallel, threads)
+    indices = translation.emitter.begin_for_each(array._first, options)
     translation.distribution.add_loop(array._first, indices)
     return indices
 
@@ -184,17 +184,15 @@ def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
     return bound
 
 
-def _begin(
-    frame: Frame, header: Any, domain: object, is_parallel: bool, threads: int
-) -> list[Expr]:
+def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> list[Expr]:
     if isinstance(domain, Field):
         spelling = header.args[0] if getattr(header, "args", None) else header
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
     if isinstance(domain, KernelArray):
-        return _begin_for_each(frame.translation, domain, is_parallel, threads)
+        return _begin_for_each(frame.translation, domain, options)
     if isinstance(domain, SNode):
         cells = cells_of(frame.translation, domain)
-        return frame.emitter.begin_for_each(cells, is_parallel, threads)
+        return frame.emitter.begin_for_each(cells, options)
     if isinstance(domain, _Range):
         axes: list[Any] = [domain.bounds]
     elif isinstance(domain, NdRange):
@@ -208,7 +206,7 @@ def _begin(
         raise TaichiCompilationError(
             f"a run-time loop goes over a range, a ti.ndrange, a field or an array; {repair}"
         )
-    indices = frame.emitter.begin_for(axes, is_parallel, threads, [])
+    indices = frame.emitter.begin_for(axes, options)
     if isinstance(domain, NdRange) and domain._is_of_one_rank:
         frame.translation.distribution.add_loop(None, indices)
     return indices

@@ -94,6 +94,7 @@ def loop_config(
     block_dim: int | None = None,
     serialize: bool = False,
     parallelize: int | None = None,
+    unordered: bool = False,
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
 ) -> None:
@@ -103,19 +104,24 @@ def loop_config(
         block_dim: The threads of each block, on a GPU.
         serialize: Runs it in order, which allows `break` and `return`.
         parallelize: The most threads of a CPU that it may use. 1 is the same as `serialize`.
+        unordered: Says that any order of the iterations will do, so a loop whose iterations
+            depend on one another keeps its threads.
         block_dim_adaptive, bit_vectorize: Hints that change nothing.
     """
     current = translation_for("ti.loop_config")
-    if isinstance(serialize, Expr) or isinstance(parallelize, Expr):
+    if any(isinstance(option, Expr) for option in (serialize, parallelize, unordered)):
         raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
     if current.is_for_gpu and block_dim is not None:
         if isinstance(block_dim, Expr):
             raise TaichiCompilationError("block_dim must be a compile-time value")
-        current.next_block_size = min(max(int(block_dim), 0), 2**31 - 1)
+        current.next_loop.block_size = min(max(int(block_dim), 0), 2**31 - 1)
     if serialize:
-        current.next_loop_threads = 1
+        current.next_loop.threads = 1
     elif parallelize is not None:
-        current.next_loop_threads = min(max(int(parallelize), 0), 2**31 - 1)
+        current.next_loop.threads = min(max(int(parallelize), 0), 2**31 - 1)
+    current.next_loop.is_unordered |= bool(unordered)
+    if current.next_loop.is_unordered and current.next_loop.threads == 1:
+        raise TaichiCompilationError("a loop cannot be both serialised and unordered")
 
 
 def global_thread_idx() -> Expr:

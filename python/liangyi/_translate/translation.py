@@ -36,6 +36,15 @@ class _Unrolling:
         self.count = 0
 
 
+class LoopConfig:
+    """What `ti.loop_config` has said of the next loop."""
+
+    threads = 0
+    """1 for a serial loop, and 0 for no limit."""
+    block_size = 0
+    is_unordered = False
+
+
 class Translation:
     """One kernel on its way to frontend IR."""
 
@@ -54,15 +63,15 @@ class Translation:
             short_circuit=config.short_circuit_operators,
             debug=config.debug,
             check_bounds=config.debug or config.check_out_of_bound,
+            drops_stray_writes=config.drop_out_of_bound_writes,
+            trusts_indices=config.trust_indices,
         )
         self.distribution = _core.Distribution()
         self.locations: dict[ast.AST, int] = {}
         # By id, each with the field itself, so that the id stays its own.
         self.fields: dict[int, tuple[Field, KernelArray]] = {}
         self.specializations: dict[Hashable, Specialization] = {}
-        self.next_loop_threads: int | None = None
-        """From `ti.loop_config`: 1 for a serial loop."""
-        self.next_block_size = 0
+        self.next_loop = LoopConfig()
         self.block_local: list[Field | KernelArray] = []
         self.is_for_gpu = config.arch in gpu
         self.call_depth = 0

@@ -14,8 +14,12 @@ from liangyi.runtime.inspection import Watcher
 _TIERS = {
     "independent": "iterations are independent",
     "tested": "iterations are tested for independence at run time",
-    "ordered": "effects are committed in iteration order",
-    "sequential": "iterations run in order",
+    "ordered": "lanes take turns at effects, and threads come in any order",
+    "sequential": "iterations may depend on one another, and threads take them in any order",
+}
+_ORDERS = {
+    "along_some_axes": "iterations run in order along the axes on which they depend on one another",
+    "all": "iterations run in order, on one thread",
 }
 _REMARKS = {
     "gather": "gather from {}",
@@ -25,6 +29,9 @@ _REMARKS = {
     "banded": "update of {} in place, with neighbouring threads taking turns",
     "streamed": "store to {}, past the caches when the loop outgrows them",
     "atomic": "atomic update of {}",
+    "recurrence": "write to {}, on which another iteration depends",
+    "bounds_check": "index into {} is tested at each access",
+    "bounds_at_launch": "index into {} is tested once, at launch",
     "per_lane": "{} runs one lane at a time",
 }
 
@@ -71,8 +78,8 @@ def _describe_lanes(loop: _core.LoopReport) -> Iterator[str]:
     width = f"{loop.lanes} lanes" if loop.lanes > 1 else "scalar"
     if loop.lanes > 1 and loop.lane_loop.line and _place(loop.lane_loop) != _place(loop.where):
         width += f", along the inner loop at {_place(loop.lane_loop)}"
-    yield f"{width}; {_TIERS[loop.tier.name]}"
-    if loop.reason:
+    yield f"{width}; {_ORDERS.get(loop.order.name, _TIERS[loop.tier.name])}"
+    if loop.reason and all(remark.kind.name != "recurrence" for remark in loop.remarks):
         yield f"because {loop.reason}"
 
 
@@ -81,6 +88,8 @@ def _describe_grid(loop: _core.GridLoopReport) -> Iterator[str]:
         "that stops at what the device runs at once" if loop.fills_device else "as long as the loop"
     )
     yield f"a grid {size}, in blocks of {loop.block_size} threads"
+    if loop.order.name in _ORDERS:
+        yield _ORDERS[loop.order.name]
     if loop.lanes > 1:
         yield f"a thread takes {loop.lanes} neighbouring iterations, with wide accesses"
     if loop.shared_bytes:

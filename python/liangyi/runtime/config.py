@@ -47,6 +47,8 @@ _INERT: dict[str, Any] = {
 _RETIRED = ("dynamic_index", "packed")
 _SET_APART = ("arch", "default_fp", "default_ip", "default_up")
 _OUR_OWN = (
+    "drop_out_of_bound_writes",
+    "trust_indices",
     "deterministic",
     "cpu_cache_bytes",
     "cpu_instruction_set",
@@ -72,6 +74,7 @@ class Config:
 
     debug: bool = False
     check_out_of_bound: bool = False
+    drop_out_of_bound_writes: bool = False
     fast_math: bool = True
     short_circuit_operators: bool = True
     unrolling_limit: int = 32
@@ -101,6 +104,7 @@ class Config:
     cpu_instruction_set: str = "native"
     lanes: int = 0
     schedule_seed: int = 0
+    trust_indices: bool = False
     always_share: bool = False
     verify: bool = False
 

@@ -22,6 +22,7 @@ _OPTIONS = (
     "default_ip",
     "debug",
     "check_out_of_bound",
+    "drop_out_of_bound_writes",
     "fast_math",
     "short_circuit_operators",
 )

@@ -1,6 +1,7 @@
 #include "analysis/indices/range_table.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "ir/views.h"
@@ -34,8 +35,21 @@ Wide floor_divide(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
 }  // namespace
 
 RangeTable::RangeTable(const Kernel& kernel) : k_(kernel), ranges_(kernel), scope_of_(kernel) {
+  bound_extents();
   for (const Function& function : kernel.functions) scan(function.body);
   scan(kernel.body);
+}
+
+void RangeTable::bound_extents() {
+  constexpr Wide kLargestExtent = Wide{1} << 48;
+  std::set<std::int64_t> slots;
+  for (const Array& array : k_.arrays) {
+    for (const Axis& axis : array.axes) slots.insert(axis.extent.slot);
+  }
+  for (Value v{1}; v.id < k_.insts.size(); ++v.id) {
+    if (k_[v].op != Op::arg || !slots.contains(k_[v].imm)) continue;
+    ranges_[v] = Interval{0, std::min(kLargestExtent, whole(k_.type(v).scalar).high)};
+  }
 }
 
 std::optional<Shifted> RangeTable::simplified(Value v) const {
@@ -120,11 +134,29 @@ void RangeTable::narrow(Value v, Interval to) {
 }
 
 void RangeTable::visit(Value v, const Inst& inst) {
+  if (inst.op == Op::cast && !is_tracked(Unary{inst}.operand())) {
+    const auto range = of_untracked(k_[Unary{inst}.operand()]);
+    if (range && whole(inst.type.scalar).covers(*range)) ranges_[v] = range;
+    return;
+  }
   if (!std::ranges::all_of(inst.args, [&](Value arg) { return is_tracked(arg); })) return;
   const std::optional<Interval> range = evaluate(v, inst);
   if (!range || !whole(inst.type.scalar).covers(*range)) return;  // It may have wrapped.
   ranges_[v] = range;
   if (range->is_point()) simplified_[v.id] = {{}, range->low};
+}
+
+// Of a byte that indexes a table, or of the remainder of a hash.
+std::optional<Interval> RangeTable::of_untracked(const Inst& inst) const {
+  const Scalar type = inst.type.scalar;
+  if (!is_integer(type)) return std::nullopt;
+  if (is_signed_integer(type)) return whole(type);
+  Wide largest = (Wide{1} << bit_width(type)) - 1;
+  if (inst.op == Op::mod || inst.op == Op::rem || inst.op == Op::bit_and) {
+    const std::int64_t operand = k_.integer(Binary{inst}.rhs()).value_or(0);
+    if (operand > 0) largest = inst.op == Op::bit_and ? operand : operand - 1;
+  }
+  return Interval{0, largest};
 }
 
 // The range of the exact result, before any wrapping.

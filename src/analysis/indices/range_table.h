@@ -31,6 +31,9 @@ class RangeTable {
   Interval of(ir::Value v) const { return range_in(v, scope_); }
   bool is_tracked(ir::Value v) const;
 
+  std::optional<Interval> of_untracked(const ir::Inst& inst) const;
+
+  void bound_extents();
   void scan(const ir::Block& block);
   void scan_branch(const ir::Inst& inst);
   void bound_indices(const ir::Inst& inst);

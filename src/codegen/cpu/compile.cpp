@@ -132,8 +132,9 @@ std::string schedules_of(const ir::Kernel& kernel) {
   return text;
 }
 
-std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, const passes::Target& target,
+std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, passes::Target target,
                                Bundle& bundle) {
+  target.fallbacks.checks_in_loops = true;  // No compiler is at hand when a launch fails a test.
   std::vector<CKernel> lowered;
   for (auto& [kernel, prefix] : kernels) {
     passes::lower_for_cpu(kernel, target, [](std::string_view, const ir::Kernel&) {});
@@ -192,7 +193,7 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   target.lanes = options.c_compiler.empty() ? options.lanes : 1;
   target.schedule_seed = options.schedule_seed;
   target.one_thread = options.one_thread;
-  target.atomic_scatter = options.atomic_scatter;
+  target.fallbacks = options.fallbacks;
   target.deterministic = options.deterministic;
   passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
     if (wanted(step)) options.show(step, ir::print(lowered));

@@ -33,7 +33,7 @@ struct CpuOptions {
   int lanes = 0;
   std::uint64_t schedule_seed = 0;
   bool one_thread = false;
-  bool atomic_scatter = false;
+  Fallbacks fallbacks{};
   bool deterministic = false;
   /// The path of a C compiler that makes the object file in LLVM's place, from scalar code.
   std::string c_compiler;

@@ -24,6 +24,8 @@ struct liangyi_context {
   const ly_variant* variant;
   bool has_failed;
   char message[1024];
+  const char* noticed[64]; /* The latest lines that have drawn a warning. */
+  size_t notice_count;
 };
 
 static const int type_bytes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};

@@ -53,23 +53,43 @@ static void say_value(liangyi_context* context, const ly_piece* piece, uint64_t 
   }
 }
 
+static void say_pieces(liangyi_context* to, const ly_message* message, const uint64_t* values) {
+  for (const ly_piece* p = message->pieces; p < message->pieces + message->piece_count; ++p) {
+    if (to != NULL) {
+      say(to, "%s", p->text);
+    } else {
+      fwrite(p->text, 1, p->length, stdout);
+    }
+    if (p->type != 0) say_value(to, p, *values++);
+  }
+}
+
+static void give_notice(liangyi_context* context, const ly_message* notice, const uint64_t* values) {
+  const size_t room = sizeof context->noticed / sizeof *context->noticed;
+  for (size_t k = 0; k < room && k < context->notice_count; ++k) {
+    if (strcmp(context->noticed[k], notice->failed_at) == 0) return;
+  }
+  context->noticed[context->notice_count++ % room] = notice->failed_at;
+  char* const end = context->message + strlen(context->message); /* Borrowed for the text. */
+  say_pieces(context, notice, values);
+  fprintf(stderr, "%s: warning: %s (in kernel '%s')\n", notice->failed_at, end,
+          context->kernel->name);
+  *end = '\0';
+}
+
 static void report(struct ly_host* host, int32_t number, const uint64_t* values) {
   liangyi_context* context = (liangyi_context*)host;
   const ly_message* message = &context->variant->messages[number];
-  liangyi_context* to = message->failed_at != NULL ? context : NULL;
   const uint64_t mode = swap_float_mode(float_mode(false));
   liangyi_lock_reports(context->team);
-  if (to == NULL || !context->has_failed) {
-    if (to != NULL) say(to, "%s: %s: ", context->kernel->name, message->failed_at);
-    for (const ly_piece* p = message->pieces; p < message->pieces + message->piece_count; ++p) {
-      if (to != NULL) {
-        say(to, "%s", p->text);
-      } else {
-        fwrite(p->text, 1, p->length, stdout);
-      }
-      if (p->type != 0) say_value(to, p, *values++);
-    }
-    context->has_failed |= to != NULL;
+  if (message->failed_at == NULL) {
+    say_pieces(NULL, message, values);
+  } else if (message->piece_count > 0 && message->pieces[message->piece_count - 1].format == NULL) {
+    give_notice(context, message, values);
+  } else if (!context->has_failed) {
+    say(context, "%s: %s: ", context->kernel->name, message->failed_at);
+    say_pieces(context, message, values);
+    context->has_failed = true;
   }
   liangyi_unlock_reports(context->team);
   swap_float_mode(mode);

@@ -46,6 +46,9 @@ typedef struct {
   const char* format; /* For a double, a long long or an unsigned long long. */
 } ly_piece;
 
+/* The last piece of a failure that only draws a warning, once for each line. */
+#define LY_NOTICE {"", 0, 0, NULL}
+
 typedef struct {
   const char* failed_at; /* NULL for a print. */
   int piece_count;

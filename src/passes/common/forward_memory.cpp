@@ -87,7 +87,7 @@ class Forwarder : public Rewriter {
       return;
     }
     std::erase_if(facts, reached);
-    if (op == Op::store && !is_indivisible) {
+    if (op == Op::store && !is_indivisible && !may_be_dropped(old, old[v])) {
       remember(facts, {.indices = indices, .value = stored, .unread_store = made});
     }
   }

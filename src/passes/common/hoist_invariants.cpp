@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "analysis/cost.h"
 #include "analysis/effects.h"
@@ -68,8 +69,10 @@ class Hoister {
 
   void hoist_within(Inst& inst, std::size_t lowest, Values& body) {
     if (!repeats(inst.op)) {
-      const bool rare = (inst.flags & Unlikely) != 0;
-      for (Block& region : inst.regions) hoist(region, rare ? before_loop_.size() : lowest);
+      bool is_rare = (inst.flags & Unlikely) != 0;
+      for (Block& region : inst.regions) {
+        hoist(region, std::exchange(is_rare, false) ? before_loop_.size() : lowest);
+      }
       return;
     }
     if (before_loop_.empty()) written_ = effects_.of(inst.body()).writes;

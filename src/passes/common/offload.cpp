@@ -4,6 +4,7 @@
 
 #include "ir/rewriter.h"
 #include "ir/views.h"
+#include "passes/emit/remarks.h"
 #include "passes/passes.h"
 #include "passes/sparse/upkeep.h"
 
@@ -156,7 +157,16 @@ class Splitter : public Rewriter {
     // The time of upkeep counts towards the user's line, but its decisions are not about that line.
     out.reports.emplace_back();
     if (!sparse::is_upkeep(old, first)) out.reports.back().where = old.where(first);
+    if (first.op == Op::parallel && (first.flags & Ordered) != 0) note_order(first);
     b.emit(std::move(inst));
+  }
+
+  void note_order(const Inst& loop) {
+    out.reports.back().order = loop.imm == 1 ? Order::all : Order::along_some_axes;
+    walk(old, loop.body(), [&](Value, const Inst& inst) {
+      if (!is_array_access(inst) || (inst.flags & Ordered) == 0) return;
+      remark(out, out.reports.size() - 1, Remark::Kind::recurrence, inst);
+    });
   }
 
   Values rewrite_body(const Block& block) override {

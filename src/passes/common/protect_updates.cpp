@@ -130,8 +130,11 @@ class Protector : public Rewriter {
     for (const Value v : steps.subspan(1)) visit(v);
     Values args = map(ElementAccess{store}.indices());
     args.insert(args.end(), {expected, map(ElementAccess{store}.value())});
-    const Value seen =
-        b.emit({.op = Op::atomic_swap, .type = b.type(expected), .imm = store.imm, .args = args});
+    const Value seen = b.emit({.op = Op::atomic_swap,
+                               .type = b.type(expected),
+                               .in_bounds = store.in_bounds,
+                               .imm = store.imm,
+                               .args = args});
     b.while_({outside[0]}, b.close({b.ne(bits_of(seen), bits_of(expected)), seen}));
     bind(defined, outside);
   }

@@ -54,6 +54,7 @@ class DeadCode {
       if (has(inst.op, Writes) && !is_array_access(inst)) {
         writers_.emplace(VariableAccess{inst}.variable(), v);
       } else if (has(inst.op, Writes | Effect) || inst.op == Op::range_for ||
+                 (k_.stray_reads == Stray::raised && axes_to_check(k_, inst) != 0) ||
                  (inst.op == Op::call && effects_.of_callee(inst).changes_anything())) {
         mark(v);
       } else if (in_while && is_array_access(inst)) {

@@ -35,7 +35,7 @@ class Finder {
       if (k_[load.value].op != Op::load || !runs_on_each_iteration(load)) continue;
       const Site* store = only_writer(load);
       if (store == nullptr || k_[store->value].op != Op::store || !runs_on_each_iteration(*store) ||
-          !trails(load, *store)) {
+          may_be_dropped(k_, k_[store->value]) || !trails(load, *store)) {
         continue;
       }
       Link& link = links.emplace_back(Link{load.value, store->value, {}});
@@ -106,7 +106,12 @@ class Carrier : public Rewriter {
         const Scalar type = old.type(ElementAccess{load}.index(axis)).scalar;
         indices.push_back(b.cast(type, value_of(b, link.indices[axis], at_start)));
       }
-      return Values{b.load(static_cast<int>(load.imm), indices)};
+      b.location = load.location;
+      return Values{b.emit({.op = Op::load,
+                            .type = load.type,
+                            .in_bounds = load.in_bounds,
+                            .imm = load.imm,
+                            .args = indices})};
     };
     return b.if_(b.lt(map(For{loop}.begin()), map(For{loop}.end())), read,
                  [&] { return Values{b.undef(load.type)}; })[0];
@@ -116,6 +121,7 @@ class Carrier : public Rewriter {
     const Block& body = old[v].body();
     Values args = map(old[v].args);
     for (const Link& link : links) args.push_back(load_first(old[v], link));
+    b.location = old[v].location;
     std::vector<Type> types;
     for (const Value param : body.params) types.push_back(old.type(param));
     for (const Link& link : links) types.push_back(old.type(link.load));

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "analysis/cost.h"
+#include "analysis/extents.h"
 #include "analysis/indices.h"
 #include "analysis/positions.h"
 #include "ir/rewriter.h"
@@ -17,8 +18,9 @@ namespace {
 
 using namespace ir;
 
-constexpr std::int64_t kLargestBody = 2000;  // It is compiled twice.
-constexpr std::int64_t kEdge = 32;           // How far from an end a boundary test may lie.
+constexpr std::int64_t kLargestBody = 2000;       // It is compiled twice.
+constexpr std::int64_t kLargestTestedBody = 200;  // In a larger one, tests of bounds cost little.
+constexpr std::int64_t kEdge = 32;                // How far from an end a boundary test may lie.
 
 /// `index + sum of terms + a number from low to high`, where the loop changes none of the terms.
 struct Sum {
@@ -41,16 +43,20 @@ Sum number(std::int64_t value) { return {.low = value, .high = value}; }
 
 /// The stretch of a loop in which its clamps and wraps change nothing, and its edge tests agree.
 struct Interior {
-  /// Each must be zero or more. The index counts once, with either sign.
+  /// Each must be zero or more. The index counts at most once, with either sign.
   std::vector<Sum> conditions;
   std::map<Value, Value> identities;  ///< What each clamp or wrap equals there.
   std::map<Value, bool> outcomes;
+  std::map<Value, unsigned> in_bounds;  ///< The further axes of each access that need no test.
+  bool spares_tests = false;            ///< Some of those move with the loop.
 };
 
 class InteriorFinder {
  public:
-  InteriorFinder(const Kernel& kernel, const analysis::Positions& positions, Value loop)
+  InteriorFinder(const Kernel& kernel, const analysis::Positions& positions,
+                 const analysis::Extents& extents, Value loop)
       : k_(kernel),
+        extents_(extents),
         positions_(positions),
         loop_(loop),
         indices_(kernel, {.resolve = [this](Value v) { return unclamped(v); },
@@ -70,9 +76,11 @@ class InteriorFinder {
     return v;
   }
 
-  std::optional<Sum> sum_of(Value v) {
+  std::optional<Sum> sum_of(Value v) { return sum_of(indices_.polynomial(v)); }
+
+  std::optional<Sum> sum_of(const analysis::Polynomial& polynomial) const {
     Sum sum;
-    for (const auto& [factors, times] : indices_.polynomial(v).terms()) {
+    for (const auto& [factors, times] : polynomial.terms()) {
       if (factors.empty()) {
         sum = sum.plus(number(times));
       } else if (factors[0] == Lanes{k_[loop_]}.index()) {
@@ -111,7 +119,24 @@ class InteriorFinder {
     interior_.outcomes[v] = holds;
   }
 
+  void visit_access(Value v, const Inst& access) {
+    for (unsigned open = axes_to_check(k_, access), k = 0; open >> k != 0; ++k) {
+      const Value index = ElementAccess{access}.index(k);
+      if ((open >> k & 1U) == 0 || k_.type(index) != Scalar::i32) continue;
+      const Axis& axis = k_.array_of(access).axes[k];
+      const auto moving = sum_of(index);
+      const auto last = sum_of(extents_.last_index(axis));
+      if (!moving || !last || std::abs(moving->indices) > 1) continue;
+      require_order(number(axis.first), *moving);
+      require_order(*moving, *last);
+      require_no_overflow(*moving);
+      interior_.in_bounds[v] |= 1U << k;
+      interior_.spares_tests |= moving->indices != 0;
+    }
+  }
+
   void visit(Value v, const Inst& inst) {
+    visit_access(v, inst);
     if (const auto trips = analysis::trip_count(k_, inst); trips && *trips <= kEdge) {
       const For inner{inst};
       if (k_.type(inner.index()) != Scalar::i32) return;
@@ -152,6 +177,7 @@ class InteriorFinder {
   }
 
   const Kernel& k_;
+  const analysis::Extents& extents_;
   const analysis::Positions& positions_;
   Value loop_;
   analysis::IndexAnalysis indices_;
@@ -185,6 +211,7 @@ class Splitter : public Rewriter {
       }
       if (key.first > 0) low = b.max(low, b.unary(Op::neg, rest));
       if (key.first < 0) high = b.min(high, b.add(rest, b.i64(1)));
+      if (key.first == 0) high = b.select(b.lt(rest, b.i64(0)), begin, high);
     }
     const Value skipped =
         b.bit_and(b.add(b.sub(low, begin), b.i64(loop.imm - 1)), b.i64(-loop.imm));
@@ -230,6 +257,10 @@ class Splitter : public Rewriter {
       bind(v, map(inside_->identities.at(v)));
     } else if (inside_ != nullptr && inside_->outcomes.contains(v)) {
       bind(v, b.boolean(inside_->outcomes.at(v)));
+    } else if (inside_ != nullptr && inside_->in_bounds.contains(v)) {
+      Inst access = mapped(v);
+      access.in_bounds |= inside_->in_bounds.at(v);
+      bind(v, b.emit(std::move(access)));
     } else {
       copy(v);
     }
@@ -239,18 +270,27 @@ class Splitter : public Rewriter {
   const Interior* inside_ = nullptr;
 };
 
+/// Whether a loop runs along a list, which tends to be too short to have an interior.
+bool is_ragged(const Kernel& kernel, const Inst& loop) {
+  const auto is_loaded = [&](Value v) { return kernel[v].op == Op::load; };
+  const Value end = Lanes{loop}.end();
+  return is_loaded(end) || std::ranges::any_of(kernel[end].args, is_loaded);
+}
+
 }  // namespace
 
 void split_boundaries(Kernel& kernel) {
+  const analysis::Extents extents(kernel);
   const analysis::Positions positions(kernel);
   std::map<Value, Interior> interiors;
   walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
-    if (loop.op != Op::lanes || kernel.type(Lanes{loop}.index()) != Scalar::i32 ||
-        analysis::code_size(kernel, loop.body()) > kLargestBody) {
-      return;
-    }
-    Interior interior = InteriorFinder(kernel, positions, v).run();
-    if (!interior.identities.empty()) interiors.emplace(v, std::move(interior));
+    if (loop.op != Op::lanes || kernel.type(Lanes{loop}.index()) != Scalar::i32) return;
+    const std::int64_t size = analysis::code_size(kernel, loop.body());
+    if (size > kLargestBody) return;
+    Interior interior = InteriorFinder(kernel, positions, extents, v).run();
+    const bool tests_matter =
+        interior.spares_tests && size <= kLargestTestedBody && !is_ragged(kernel, loop);
+    if (tests_matter || !interior.identities.empty()) interiors.emplace(v, std::move(interior));
   });
   if (!interiors.empty()) kernel = Splitter(kernel, interiors).run();
 }

@@ -13,6 +13,8 @@ Inst without_amount(const Inst& atomic) {
           .type = atomic.type,
           .flags = atomic.flags,
           .combine = atomic.combine,
+          .in_bounds = atomic.in_bounds,
+          .location = atomic.location,
           .imm = atomic.imm,
           .args = to_values(ElementAccess{atomic}.indices())};
 }
@@ -37,6 +39,7 @@ Accumulators::Key Accumulators::key_of(const Inst& atomic) {
 void Accumulators::add(Builder& b, const Inst& atomic, Inst update) {
   const auto [entry, is_new] = entries_.try_emplace(key_of(atomic));
   if (is_new) entry->second = {std::move(update), start_accumulator(b, atomic)};
+  entry->second.update.in_bounds &= atomic.in_bounds;
 }
 
 Value Accumulators::find(const Inst& atomic) const {
@@ -45,11 +48,14 @@ Value Accumulators::find(const Inst& atomic) const {
 }
 
 void Accumulators::flush(Builder& b) {
+  const std::uint32_t location = b.location;
   for (auto& keyed : std::exchange(entries_, {})) {
     Entry& entry = keyed.second;
+    b.location = entry.update.location;
     const Value total = entry.update.args.emplace_back(b.get(entry.total));
     b.when(has_changed(b, total, entry.update.combine), [&] { b.emit(entry.update); });
   }
+  b.location = location;
 }
 
 }  // namespace ly::passes

@@ -23,15 +23,18 @@ inline std::string subject_of(const ir::Kernel& kernel, const ir::Array& array) 
   return array.name;
 }
 
-/// Notes a decision about an instruction in a task's report, once for each line and subject.
+/// Notes a decision in a task's report, once for each line and subject.
+inline void remark(ir::Kernel& kernel, std::size_t task, ir::Remark note) {
+  std::vector<ir::Remark>& remarks = kernel.reports[task].remarks;
+  if (std::ranges::find(remarks, note) == remarks.end()) remarks.push_back(std::move(note));
+}
+
 inline void remark(ir::Kernel& kernel, std::size_t task, ir::Remark::Kind kind,
                    const ir::Inst& inst) {
   const ir::OpInfo& op = ir::info(inst.op);
   const bool on_array = op.immediate == ir::Immediate::array;
-  ir::Remark note{kind, on_array ? subject_of(kernel, kernel.array_of(inst)) : std::string(op.name),
-                  kernel.where(inst)};
-  std::vector<ir::Remark>& remarks = kernel.reports[task].remarks;
-  if (std::ranges::find(remarks, note) == remarks.end()) remarks.push_back(std::move(note));
+  std::string subject = on_array ? subject_of(kernel, kernel.array_of(inst)) : std::string(op.name);
+  remark(kernel, task, {kind, std::move(subject), kernel.where(inst)});
 }
 
 }  // namespace ly::passes

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/views.h"
@@ -10,14 +11,19 @@ namespace ly::passes {
 /// Emits an atomic whose element nothing else reaches as a load and a store. Gives the old value.
 inline ir::Value update_in_place(ir::Builder& b, const ir::Inst& update) {
   const ir::Value amount = ir::ElementAccess{update}.value();
-  const ir::Values indices = ir::to_values(ir::ElementAccess{update}.indices());
-  const auto array = static_cast<int>(update.imm);
-  const ir::Value before = b.load(array, indices);
-  b.store(array, indices,
-          b.emit({.op = ir::op_of(update.combine),
+  ir::Inst access{.op = ir::Op::load,
                   .type = update.type,
-                  .flags = static_cast<std::uint8_t>(update.flags & ir::Fast),
-                  .args = {before, amount}}));
+                  .in_bounds = update.in_bounds,
+                  .imm = update.imm,
+                  .args = ir::to_values(ir::ElementAccess{update}.indices())};
+  const ir::Value before = b.emit(access);
+  access.op = ir::Op::store;
+  access.type = {};
+  access.args.push_back(b.emit({.op = ir::op_of(update.combine),
+                                .type = update.type,
+                                .flags = static_cast<std::uint8_t>(update.flags & ir::Fast),
+                                .args = {before, amount}}));
+  b.emit(std::move(access));
   return before;
 }
 

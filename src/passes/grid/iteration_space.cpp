@@ -60,10 +60,9 @@ class FormulaWriter {
 
 }  // namespace
 
-IterationSpace::IterationSpace(Builder& builder, Values bounds, std::vector<std::int64_t> unit,
-                               bool has_i64)
+IterationSpace::IterationSpace(Builder& builder, Values bounds, std::vector<std::int64_t> unit)
     : b_(builder), bounds_(std::move(bounds)), unit_(std::move(unit)) {
-  const Scalar type = !has_i64 || fits_32_bits() ? Scalar::i32 : Scalar::i64;
+  const Scalar type = fits_32_bits() ? Scalar::i32 : Scalar::i64;
   count_ = b_.integer(type, 1);
   for (std::size_t axis = 0; axis < unit_.size(); ++axis) {
     const Value begin = bounds_[2 * axis];

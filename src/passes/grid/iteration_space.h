@@ -14,8 +14,7 @@ namespace ly::passes {
 class IterationSpace {
  public:
   /// `bounds` are those of the loop, and `unit` has the iterations of a unit along each axis.
-  IterationSpace(ir::Builder& builder, ir::Values bounds, std::vector<std::int64_t> unit,
-                 bool has_i64);
+  IterationSpace(ir::Builder& builder, ir::Values bounds, std::vector<std::int64_t> unit);
 
   /// How many units there are. An i32 where that is known to be enough.
   ir::Value count() const { return count_; }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "ir/rewriter.h"
 #include "passes/grid/passes.h"
@@ -43,18 +44,39 @@ class ReportLowering : public Rewriter {
     }
   }
 
-  void fail(const Inst& report) {
-    const Values record = record_of(report);
-    if (kReportFailure + std::ssize(record) > kReportOutput) {
-      throw Error(ErrorKind::compilation, "this assertion's message has too many values for a GPU",
-                  old.where(report));
-    }
-    const Value tag = b.arg(Scalar::u32, out.slot_count - 1);
+  Value tag() { return b.arg(Scalar::u32, out.slot_count - 1); }
+
+  /// Emits `fill` for the one thread that finds a word 0, and puts the kernel's tag there.
+  void claim(Value position, const std::function<void()>& fill) {
     const Value taken = b.emit({.op = Op::atomic_swap,
                                 .type = Scalar::u32,
                                 .imm = buffer_,
-                                .args = {b.i32(kReportFailed), word(0), tag}});
-    b.when(b.eq(taken, word(0)), [&] { write(b.i32(kReportFailure), record); });
+                                .args = {position, word(0), tag()}});
+    b.when(b.eq(taken, word(0)), fill);
+  }
+
+  void fail(const Inst& report) {
+    const Values record = record_of(report);
+    if (kReportFailure + std::ssize(record) > kReportNotices) {
+      throw Error(ErrorKind::compilation, "this assertion's message has too many values for a GPU",
+                  old.where(report));
+    }
+    claim(b.i32(kReportFailed), [&] { write(b.i32(kReportFailure), record); });
+  }
+
+  void notice(const Inst& report) {
+    const Values record = record_of(report);
+    LY_ASSERT(std::ssize(record) < kNoticeWords);
+    const Value hash = b.add(b.mul(tag(), word(37)), word(report.imm));
+    const Value entry = b.cast(Scalar::i32, b.bit_and(hash, word(kNoticeEntries - 1)));
+    const Value start = b.add(b.mul(entry, b.i32(kNoticeWords)), b.i32(kReportNotices));
+    // A program may stray at every edge on purpose, so most threads must get by with a load.
+    b.when(b.eq(b.load(buffer_, {start}), word(0)), [&] {
+      claim(start, [&] {
+        write(b.add(start, b.i32(1)), record);
+        write(b.i32(kReportNoticed), {word(1)});
+      });
+    });
   }
 
   void print(const Inst& report) {
@@ -74,7 +96,8 @@ class ReportLowering : public Rewriter {
 
   void rewrite(Value v) override {
     if (!is_report(old[v])) return copy(v);
-    old[v].op == Op::print ? print(old[v]) : fail(old[v]);
+    if (old[v].op == Op::print) return print(old[v]);
+    old.messages[static_cast<std::size_t>(old[v].imm)].is_notice ? notice(old[v]) : fail(old[v]);
   }
 
   int buffer_ = 0;

@@ -11,6 +11,7 @@
 #include "ir/range_hint.h"
 #include "ir/rewriter.h"
 #include "ir/views.h"
+#include "passes/emit/accumulators.h"
 #include "passes/emit/remarks.h"
 #include "passes/emit/update_in_place.h"
 #include "passes/grid/iteration_space.h"
@@ -113,7 +114,8 @@ class Mapper : public Rewriter {
     analysis::LoopSummary summary(facts_, v);
     plan_ = analysis::plan_lockstep(summary);
     unshared_ = analysis::unshared_arrays(summary);
-    if (plan_.tier == Tier::independent) note("iterations are independent");
+    const bool has_order = out.reports[task_].order != Order::none;
+    if (plan_.tier == Tier::independent && !has_order) note("iterations are independent");
     // A sparse loop is often sequential only for its own look at which cells are active.
     if (plan_.tier == Tier::sequential && summary.identity == summary.indices) {
       note("iterations have no order, although " + plan_.reason);
@@ -170,8 +172,14 @@ class Mapper : public Rewriter {
       const Inst& inst = old[v];
       // The loads of an update in place all come first, and forward_memory then reuses them.
       if (inst.op == Op::atomic && plan_.contention.at(v) == Contention::none) {
-        const ValueSpan indices = ElementAccess{inst}.indices();
-        for_copies(v, [&] { b.load(static_cast<int>(inst.imm), map(indices)); });
+        b.location = inst.location;
+        for_copies(v, [&] {
+          b.emit({.op = Op::load,
+                  .type = inst.type,
+                  .in_bounds = inst.in_bounds,
+                  .imm = inst.imm,
+                  .args = map(ElementAccess{inst}.indices())});
+        });
       }
       for_copies(v, [&] {
         visit(v);
@@ -184,7 +192,7 @@ class Mapper : public Rewriter {
     Values bounds = map(loop.args);
     const std::int64_t width = unit.empty() ? 1 : unit.back();
     const auto run = [&](const Values& box, const std::vector<std::int64_t>& shape, auto body) {
-      IterationSpace space(b, box, shape, target_.has_i64);
+      IterationSpace space(b, box, shape);
       const Value first = global_thread();
       space.stride(first, grid_size(), [&](Value number) { body(space.indices(number)); });
     };
@@ -210,7 +218,7 @@ class Mapper : public Rewriter {
 
   /// Iteration `n` runs on thread `n % block_size`, and the threads of a block stride together.
   void run_in_whole_blocks(const Inst& loop, const std::vector<std::int64_t>& unit) {
-    IterationSpace space(b, map(loop.args), unit, target_.has_i64);
+    IterationSpace space(b, map(loop.args), unit);
     const Scalar type = b.type(space.count()).scalar;
     const Value start = block_start();
     const Value step = grid_size();
@@ -249,7 +257,7 @@ class Mapper : public Rewriter {
       threads.push_back({SizeStep::Kind::mul});
     }
     const Values bounds = map(loop.args);
-    IterationSpace space(b, bounds, tiles_->shape(), target_.has_i64);
+    IterationSpace space(b, bounds, tiles_->shape());
     const Value thread = position(Op::thread_index);
     const Value block = position(Op::block_index);
     space.stride(block, position(Op::block_count), [&](Value number) {
@@ -316,13 +324,9 @@ class Mapper : public Rewriter {
     totals_.emplace(b, target_, shapes[task_].block_size);
     for (const auto& [atomic, contention] : plan_.contention) {
       if (contention != Contention::reduction) continue;
-      const Inst& inst = old[atomic];
-      totals_->declare({.op = Op::atomic,
-                        .type = inst.type,
-                        .flags = inst.flags,
-                        .combine = inst.combine,
-                        .imm = inst.imm,
-                        .args = map(ElementAccess{inst}.indices())});
+      Inst update = without_amount(old[atomic]);
+      update.args = map(update.args);
+      totals_->declare(update);
     }
   }
 

@@ -276,7 +276,7 @@ void Tiles::share_out(const Sizes& box, Value thread,
                       const std::function<void(const Values&)>& visit) {
   Values bounds;
   for (const std::int64_t size : box) bounds.insert(bounds.end(), {b_.i32(0), b_.i32(size)});
-  IterationSpace places(b_, bounds, Sizes(box.size(), 1), false);
+  IterationSpace places(b_, bounds, Sizes(box.size(), 1));
   const auto visit_place = [&](Value number) { visit(places.indices(number)); };
   if (product(box) == block_size_) return visit_place(thread);
   places.stride(thread, b_.i32(block_size_), visit_place);

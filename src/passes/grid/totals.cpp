@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "ir/shared_array.h"
 #include "ir/views.h"
@@ -14,7 +15,10 @@ using namespace ir;
 
 void Totals::declare(const Inst& update) {
   const auto [entry, is_new] = totals_.try_emplace({update.imm, update.combine, update.args});
-  if (!is_new) return;
+  if (!is_new) {
+    entry->second.update.in_bounds &= update.in_bounds;
+    return;
+  }
   entry->second = {update, b_.variable(update.type)};
   b_.set(entry->second.var,
          b_.constant(update.type, identity_of(update.combine, update.type.scalar)));
@@ -94,7 +98,9 @@ int Totals::commit(const Total& total, Value thread) {
   const Value changes = has_changed(b_, value, update.combine);
   const Value is_first = b_.eq(b_.binary(Op::mod, thread, b_.i32(group)), b_.i32(0));
   update.args.push_back(value);
+  const std::uint32_t location = std::exchange(b_.location, update.location);
   b_.when(b_.bit_and(is_first, changes), [&] { b_.emit(update); });
+  b_.location = location;
   return group;
 }
 

@@ -216,6 +216,7 @@ void lower_layouts(ir::Kernel& kernel, bool on_cpu) {
   const bool has_bit_fields = std::ranges::any_of(kernel.arrays, is_quantised);
   if (has_bit_fields) {
     protect_updates(kernel, on_cpu);  // While its accesses are still those of elements.
+    guard_accesses(kernel, is_quantised);
     sparse::lower_bit_fields(kernel);
     forward_memory(kernel);  // The members of a word then share one load and one store.
   }

@@ -9,7 +9,6 @@
 #include "passes/passes.h"
 #include "passes/sparse/activation.h"
 #include "passes/sparse/lowering.h"
-#include "support/format.h"
 
 namespace ly::passes {
 namespace sparse {
@@ -180,28 +179,10 @@ class AccessLowering : public Rewriter {
   }
 
   Value write_list(Value v, const Target& target, int list) {
-    const Inst& access = old[v];
-    const Level level = s_.level(list);
-    const Value index = s_.whole(target.point[axes_of(old.array_of(access)).back()]);
-    const auto write = [&] {
-      activation_.lengthen(list, target.point, b.add(index, b.i32(1)));
-      s_.forget_changing_loads();
-      const Value result = reach(v, target);
-      return access.op == Op::store ? Values{} : Values{result};
-    };
-    const auto refuse = [&] {
-      const Message::Piece after{
-          strf(" of {}, whose declared length is {}", level.name, level.longest)};
-      b.report({.is_failure = true,
-                .pieces = {{"cannot write to position ", Scalar::i32, "%d"}, after},
-                .where = old.where(access)},
-               {index});
-      return access.op == Op::store ? Values{} : Values{b.integer(access.type, 0)};
-    };
-    const Value is_outside =
-        b.le(b.integer(Scalar::u32, level.longest), b.cast(Scalar::u32, index));
-    const Values results = s_.branch(is_outside, refuse, write, Unlikely);
-    return results.empty() ? Value{} : results[0];
+    const Value index = s_.whole(target.point[axes_of(old.array_of(old[v])).back()]);
+    activation_.lengthen(list, target.point, b.add(index, b.i32(1)));
+    s_.forget_changing_loads();
+    return reach(v, target);
   }
 
   Value lower_data(Value v) {

@@ -23,6 +23,7 @@
 #include "passes/grid/passes.h"
 #include "passes/grid_pipeline.h"
 #include "passes/work/count_work.h"
+#include "support/error.h"
 
 namespace ly::passes {
 namespace {
@@ -70,6 +71,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"forward_memory", forward_memory},
       {"fuse_products", fuse_products},
       {"group_accesses", group_accesses},
+      {"guard_accesses", [](ir::Kernel& k) { guard_accesses(k, nullptr); }},
       {"hoist_invariants", hoist_invariants},
       {"inline_functions", inline_functions},
       {"lower_addresses", lower_addresses},
@@ -79,8 +81,12 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"lower_sparse_accesses", lower_sparse_accesses},
       {"map_to_grid", [](ir::Kernel& k) { map_to_grid(k, kDevice); }},
       {"offload", offload},
+      {"order_recurrences", [](ir::Kernel& k) { order_recurrences(k, /*on_cpu=*/true); }},
       {"promote_variables", promote_variables},
       {"protect_updates", [](ir::Kernel& k) { protect_updates(k, /*on_cpu=*/true); }},
+      {"prove_bounds", prove_bounds},
+      {"recognize_reductions", recognize_reductions},
+      {"refuse_stray_indices", refuse_stray_indices},
       {"remove_dead_code", remove_dead_code},
       {"schedule_loops", [](ir::Kernel& k) { schedule_loops(k, kTarget); }},
       {"share_reciprocals", [](ir::Kernel& k) { share_reciprocals(k, kTarget.machine); }},
@@ -88,11 +94,22 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"simplify", simplify},
       {"split_boundaries", split_boundaries},
       {"accumulate_updates", accumulate_updates},
+      {"test_bounds_at_launch", test_bounds_at_launch},
       {"track_lanes", [](ir::Kernel& k) { track_lanes(k, {{.block_size = 48}}, 32); }},
       {"unroll_loops", unroll_loops},
       {"vectorize", [](ir::Kernel& k) { vectorize(k, kTarget.machine); }}};
   passes.at(name)(kernel);
   ir::verify(kernel);
+}
+
+/// The kernel as text, after the error if a pass refuses it.
+std::string text_after(const std::string& name, ir::Kernel& kernel, const Case& given) {
+  try {
+    run_pass(name, kernel, given);
+  } catch (const Error& error) {
+    return strf("// error: {}\n{}", error.what(), ir::print(kernel));
+  }
+  return ir::print(kernel);
 }
 
 std::vector<std::filesystem::path> cases() {
@@ -107,13 +124,13 @@ class PassCase : public ::testing::TestWithParam<std::filesystem::path> {};
 TEST_P(PassCase, GivesTheExpectedText) {
   const Case given(GetParam());
   ir::Kernel kernel = ir::parse(given.input);
-  for (const std::string& name : given.passes) run_pass(name, kernel, given);
-  const std::string result = ir::print(kernel);
+  std::string result;
+  for (const std::string& name : given.passes) result = text_after(name, kernel, given);
   if (std::getenv("LIANGYI_REWRITE_CASES") != nullptr) {
     std::ofstream(GetParam()) << given.input << kExpectMark << result;
   }
   EXPECT_EQ(result, given.expected);
-  EXPECT_EQ(ir::print(ir::parse(result)), result);
+  EXPECT_EQ(ir::print(ir::parse(result)), ir::print(kernel));
 }
 
 INSTANTIATE_TEST_SUITE_P(Files, PassCase, ::testing::ValuesIn(cases()),
@@ -133,8 +150,7 @@ TEST(Pipelines, EveryPassChangesTheKernelOfSomeCase) {
     ir::Kernel kernel = ir::parse(given.input);
     for (const std::string& name : given.passes) {
       const std::string before = ir::print(kernel);
-      run_pass(name, kernel, given);
-      if (ir::print(kernel) != before) untested.erase(name);
+      if (text_after(name, kernel, given) != before) untested.erase(name);
     }
   }
   EXPECT_EQ(untested, std::set<std::string>{});

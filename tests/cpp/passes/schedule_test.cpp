@@ -165,7 +165,7 @@ TEST(Draws, AreLegalSurviveTheirTextAndReachEveryChoice) {
 // A launch may take one task from that variant, with the units that the other one measured.
 TEST(Draws, GiveTheVariantWithAtomicsTheSameLoops) {
   Task usual(kScatter);
-  Task with_atomics(kScatter, {.atomic_scatter = true});
+  Task with_atomics(kScatter, {.fallbacks = {.atomic_scatter = true}});
   for (std::uint64_t seed = 1; seed <= 50; ++seed) {
     const TaskSchedule first = draw_schedule(usual.analysis, seed);
     const TaskSchedule second = draw_schedule(with_atomics.analysis, seed);

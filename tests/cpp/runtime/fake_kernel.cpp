@@ -85,8 +85,9 @@ void FakeKernel::print(std::string_view text) {
   output += text;
 }
 
-const CompiledKernel& FakeKernel::atomic_variant() {
+const CompiledKernel& FakeKernel::variant_with(Fallbacks fallbacks) {
   EXPECT_TRUE(locked_);
+  EXPECT_TRUE(fallbacks.atomic_scatter);
   ++variant_requests;
   variant_ = executable_.kernel();
   variant_.info.tasks[0] = atomic_task.info;

@@ -36,7 +36,7 @@ class FakeKernel final : public Caller {
   void relock() noexcept override;
   void check_interrupt() override;
   void print(std::string_view text) override;
-  const CompiledKernel& atomic_variant() override;
+  const CompiledKernel& variant_with(Fallbacks fallbacks) override;
 
   std::vector<FakeTask> tasks;
   std::vector<std::uint64_t> slots;

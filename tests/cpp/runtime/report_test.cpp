@@ -115,8 +115,7 @@ TEST(Fault, IsAnErrorOnAnyThreadAndTheExecutorGoesOn) {
       };
       FakeKernel kernel({{.units = 2, .body = body}});
       const Error error = error_of(kernel, executor);
-      EXPECT_TRUE(mentions(error, "kernel 'fake'") && mentions(error, "debug=True"))
-          << error.what();
+      EXPECT_TRUE(mentions(error, "kernel 'fake'") && mentions(error, "restart")) << error.what();
       EXPECT_EQ(FloatMode::current(), FloatMode::standard(true));
     }
   }

@@ -36,6 +36,7 @@ class Applier : public LaneOrderer {
     TaskAnalysis& analysis;
     const TaskSchedule& schedule;
     Value iterations{};  // Of its parallel loop, as an i64.
+    Value required{};    // What must hold for this code to run it.
     std::optional<PrivateCopies> copies{};
     std::map<Accumulator, Accumulators> accumulators{};
   };
@@ -90,6 +91,7 @@ class Applier : public LaneOrderer {
     if (!loop) return;
     report.lanes = info.lanes;
     report.lane_loop = report.where;
+    if (schedule.max_threads == 1) report.order = Order::all;
     report.tier = analysis.plan(loop).tier;
     report.reason = schedule.why_scalar.empty() ? analysis.plan(loop).reason : schedule.why_scalar;
   }
@@ -122,7 +124,12 @@ class Applier : public LaneOrderer {
     b.open();
     LoopNest nest = begin_nest();
     info.cost_per_unit *= nest.groups_per_unit();
-    Values measured = {nest.units(), nest.iterations()};
+    Value units = nest.units();
+    if (task_->required) {
+      const Value may_run = b.bit_or(task_->required, b.eq(units, b.i64(0)));
+      units = b.select(may_run, units, b.i64(kNeedsChecks));
+    }
+    Values measured = {units, nest.iterations()};
     const Value independent = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
     measured.push_back(b.cast(Scalar::i64, b.bit_not(independent)));
     if (task_->copies && !info.scatters.empty()) {
@@ -276,7 +283,9 @@ class Applier : public LaneOrderer {
     if (task_ == nullptr) return copy(v);  // In a function.
     if (defer(v)) return;
     const TaskSchedule& schedule = task_->schedule;
-    if (op == Op::for_ && schedule.loops.contains(v)) {
+    if (op == Op::require) {
+      task_->required = map(Unary{old[v]}.operand());
+    } else if (op == Op::for_ && schedule.loops.contains(v)) {
       rewrite_inner_loop(v, schedule.loops.at(v));
     } else if (op == Op::atomic && schedule.updates.contains(v)) {
       rewrite_update(v, schedule.updates.at(v));

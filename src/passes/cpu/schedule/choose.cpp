@@ -237,7 +237,7 @@ class Chooser {
     UpdateSchedule own;
     if (task_.has_one_thread(schedule_) || task_.among_threads(update) == Contention::none) {
       own.memory = Memory::plain;
-    } else if (!task_.target.atomic_scatter && task_.may_privatize(update)) {
+    } else if (!task_.target.fallbacks.atomic_scatter && task_.may_privatize(update)) {
       own.memory = Memory::privatized;
     }
     for (const auto accumulator : {chunk, row, inner_loop}) {

@@ -66,7 +66,7 @@ class Drawer {
     if (task_.has_one_thread(schedule_) ||
         task_.among_threads(update) == analysis::Contention::none) {
       if (wants_plain) own.memory = Memory::plain;
-    } else if ((wants_copy || target.deterministic) && !target.atomic_scatter &&
+    } else if ((wants_copy || target.deterministic) && !target.fallbacks.atomic_scatter &&
                task_.may_privatize(update)) {
       own.memory = Memory::privatized;
     }

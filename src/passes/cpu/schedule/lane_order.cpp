@@ -49,6 +49,7 @@ void LaneOrderer::commit_deferred() {
                   .type = source.type,
                   .flags = source.flags,
                   .combine = source.combine,
+                  .in_bounds = source.in_bounds,
                   .imm = source.imm};
       for (const Value operand : entry.operands) effect.args.push_back(b.get(operand));
       effect = commit(entry.effect, std::move(effect));

@@ -59,7 +59,8 @@ const char* problem_with_update(Value update, const TaskSchedule& schedule, Task
       task.among_threads(update) != analysis::Contention::none) {
     return "other threads may reach its element";
   }
-  const bool may_privatize = !is_alone && !task.target.atomic_scatter && task.may_privatize(update);
+  const bool may_privatize =
+      !is_alone && !task.target.fallbacks.atomic_scatter && task.may_privatize(update);
   if (own.memory == Memory::privatized && !may_privatize) return "it cannot be privatized";
   if (own.memory != Memory::privatized && may_privatize && task.target.deterministic) {
     return "a deterministic run needs it privatized";

@@ -6,22 +6,6 @@ namespace ly::passes {
 
 using namespace ir;
 
-Value tests_hold(Builder& b, const std::set<analysis::Test>& tests, const MapValue& map) {
-  Value all = b.boolean(true);
-  for (const analysis::Test& test : tests) {
-    Value any = b.boolean(false);
-    for (const auto& conditions : test) {
-      Value these = b.boolean(true);
-      for (const auto& positive : conditions) {
-        these = b.bit_and(these, b.lt(b.i64(0), value_of(b, positive, map)));
-      }
-      any = b.bit_or(any, these);
-    }
-    all = b.bit_and(all, any);
-  }
-  return all;
-}
-
 Rows::Rows(Builder& b, MapValue map, TaskAnalysis& task, Value loop, const LoopSchedule& schedule,
            Value iterations)
     : b_(b),

@@ -9,9 +9,6 @@
 
 namespace ly::passes {
 
-/// Emits whether all of the tests hold.
-ir::Value tests_hold(ir::Builder& b, const std::set<analysis::Test>& tests, const MapValue& map);
-
 /// Emits the innermost axis of a scheduled loop, in all its versions: with lanes, unrolled, peeled
 /// up to a cache line, and for when a test of independence fails. One run of that axis is a row.
 class Rows {

@@ -15,12 +15,13 @@ namespace {
 /// A straight body up to this size is emitted twice: without a mask, and with one for the tail.
 constexpr std::int64_t kLargestWithTail = 64;
 
-bool is_short_and_straight(const Kernel& k, const Block& body) {
-  bool straight = true;
-  walk(k, body, [&](Value, const Inst& inst) {
-    straight &= !is_serial_loop(inst) && inst.op != Op::in_order && inst.op != Op::exclusive;
+bool is_straight(const Kernel& k, const Block& block) {
+  return std::ranges::all_of(block.body, [&](Value v) {
+    const Inst& inst = k[v];
+    return !is_serial_loop(inst) && inst.op != Op::in_order && inst.op != Op::exclusive &&
+           std::ranges::all_of(analysis::usual_regions(inst),
+                               [&](const Block& region) { return is_straight(k, region); });
   });
-  return straight && analysis::code_size(k, body) <= kLargestWithTail;
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ void Vectorizer::widen_lanes(const Inst& loop) {
       aligned >= std::countr_zero(static_cast<unsigned>(lanes_))) {
     emit_groups(loop, begin, end, width, false);
   } else {
-    if (is_short_and_straight(old, body)) {
+    if (is_straight(old, body) && analysis::code_size(old, body) <= kLargestWithTail) {
       const Value whole = b.bit_and(b.sub(b.max(end, begin), begin), b.integer(index, -lanes_));
       const Value split = b.select(in_lockstep, b.add(begin, whole), begin);
       emit_groups(loop, std::exchange(begin, split), split, width, false);
@@ -102,11 +103,28 @@ Values Vectorizer::run_arm(Value mask, const Inst& branch, bool holds) {
   return yields;
 }
 
+// The first live lane decides a result that is not varying.
+Values Vectorizer::run_rare_arm(const Inst& branch) {
+  Values results = in_each_lane(If{branch}.then(), If{branch}.then().yields);
+  const Value lane = b.emit({.op = Op::first_lane, .type = Scalar::i32, .args = {mask_}});
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const analysis::Shape shape = shapes_[branch.results[i]];
+    if (shape.varying) continue;
+    const Scalar type = old.type(branch.results[i]).scalar;
+    results[i] = b.emit({.op = Op::extract, .type = type, .args = {results[i], lane}});
+    if (shape.stride == 0) continue;
+    results[i] = b.sub(results[i], b.mul(b.cast(type, lane), b.integer(type, shape.stride)));
+  }
+  return results;
+}
+
 void Vectorizer::widen_if(const Inst& branch) {
   if (shapes_[If{branch}.condition()].is_uniform()) {
+    const bool is_vote = old[If{branch}.condition()].op == Op::some_lane;
     bind(branch.results,
          b.if_(
-             map(If{branch}.condition()), [&] { return run_arm(mask_, branch, true); },
+             map(If{branch}.condition()),
+             [&] { return is_vote ? run_rare_arm(branch) : run_arm(mask_, branch, true); },
              [&] { return run_arm(mask_, branch, false); }, branch.flags));
     return;
   }

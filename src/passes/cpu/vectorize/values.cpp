@@ -1,3 +1,5 @@
+#include <set>
+
 #include "analysis/effects.h"
 #include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
@@ -30,6 +32,8 @@ void Vectorizer::widen(Value v) {
     case Op::if_: widen_if(inst); break;
     case Op::for_:
     case Op::while_: widen_loop(v); break;
+    case Op::some_lane: bind(v, any(b.bit_and(mask_, wide(Unary{inst}.operand())))); break;
+    case Op::fail: fail_in_first_lane(v); break;
     case Op::exclusive: widen_exclusive(inst); break;
     case Op::read:
     case Op::write: widen_access(v); break;
@@ -107,6 +111,18 @@ Value Vectorizer::rotate(Value vector, int by) {
   return b.emit({.op = Op::rotate, .type = b.type(vector), .imm = by, .args = {vector}});
 }
 
+// Only the first failure is heard of.
+void Vectorizer::fail_in_first_lane(Value v) {
+  const Value lane = b.emit({.op = Op::first_lane, .type = Scalar::i32, .args = {mask_}});
+  Inst report = mapped(v);
+  for (std::size_t k = 0; k < report.args.size(); ++k) {
+    const Value arg = old[v].args[k];
+    if (shapes_[arg].is_uniform()) continue;
+    report.args[k] = b.emit({.op = Op::extract, .type = old.type(arg), .args = {wide(arg), lane}});
+  }
+  b.emit(std::move(report));
+}
+
 void Vectorizer::per_lane(Value v) {
   const Inst& inst = old[v];
   const Values defined = inst.type.scalar != Scalar::none ? Values{v} : inst.results;
@@ -117,9 +133,20 @@ void Vectorizer::per_lane(Value v) {
     return;
   }
   if (inst.op == Op::modify || inst.op == Op::print) note(Remark::Kind::per_lane, inst);
+  bind(defined, in_each_lane({{}, {v}, {}}, defined));
+}
+
+Values Vectorizer::in_each_lane(const Block& block, const Values& wanted) {
+  std::set<Value> own;
+  walk(old, block, [&](Value v, const Inst& inst) {
+    own.insert(v);
+    own.insert(inst.results.begin(), inst.results.end());
+    for (const Block& region : inst.regions) own.insert(region.params.begin(), region.params.end());
+  });
   std::map<Value, Value> inputs;
-  for_each_use(old, Block{{}, {v}, {}}, [&](Value input) {
-    if (!shapes_[input].is_uniform()) inputs.emplace(input, map(input));
+  for_each_use(old, block, [&](Value input) {
+    if (shapes_[input].is_uniform() || own.contains(input) || old[input].op == Op::var) return;
+    inputs.emplace(input, map(input));
   });
   const Value mask = std::exchange(mask_, {});
   const Value lane = b.open({Scalar::i32})[0];
@@ -130,15 +157,15 @@ void Vectorizer::per_lane(Value v) {
                     ? b.emit({.op = Op::extract, .type = type, .args = {whole, lane}})
                     : b.add(whole, b.mul(b.cast(type, lane), b.integer(type, shape.stride))));
   }
-  rewrite(v);
+  for (const Value v : block.body) visit(v);
   Inst loop{.op = Op::each_lane, .args = {mask}};
-  loop.regions.push_back(b.close(map(defined)));
+  loop.regions.push_back(b.close(map(wanted)));
   std::vector<Type> types;
-  types.reserve(defined.size());
-  for (const Value d : defined) types.push_back(vector_of(old.type(d).scalar));
-  bind(defined, b.emit(std::move(loop), types));
+  types.reserve(wanted.size());
+  for (const Value v : wanted) types.push_back(vector_of(old.type(v).scalar));
   for (const auto& [input, whole] : inputs) bind(input, whole);
   mask_ = mask;
+  return b.emit(std::move(loop), types);
 }
 
 void vectorize(Kernel& kernel, const MachineModel& machine) {

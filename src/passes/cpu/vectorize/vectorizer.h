@@ -37,14 +37,18 @@ class Vectorizer : public ir::Rewriter {
   Value blend(Value mask, Value chosen, Value rest);
   bool keeps_outside(Value mask, Value chosen, Value rest, int depth = 0) const;
   Value rotate(Value vector, int by);
+  void fail_in_first_lane(Value v);
   /// Runs an instruction as scalar code for each active lane in turn.
   void per_lane(Value v);
+  /// The same for a block. Gives a vector for each old value that is `wanted`.
+  Values in_each_lane(const ir::Block& block, const Values& wanted);
 
   // control.cpp
   void widen_lanes(const ir::Inst& loop);
   void emit_groups(const ir::Inst& loop, Value begin, Value end, Value step, bool masked);
   void run_under(Value mask, const ir::Block& block);
   Values run_arm(Value mask, const ir::Inst& branch, bool holds);
+  Values run_rare_arm(const ir::Inst& branch);
   void widen_if(const ir::Inst& branch);
   void widen_loop(Value v);
   Values widen_divergent_loop(const ir::Inst& loop, Value entering);

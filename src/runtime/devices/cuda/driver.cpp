@@ -53,9 +53,8 @@ void fail(Result result, const char* action) {
       result == Result::hardware_stack_error || result == Result::invalid_address_space ||
       result == Result::launch_failed) {
     throw Error(ErrorKind::runtime,
-                strf("a kernel crashed on the GPU: {}. An index is probably out of bounds, or a "
-                     "recursion too deep for cuda_stack_limit; ti.init(debug=True) finds a bad "
-                     "index. CUDA stays "
+                strf("a kernel crashed on the GPU: {}. The likely cause is a recursion too deep "
+                     "for cuda_stack_limit, or an array whose memory is gone. CUDA stays "
                      "unusable until the process is restarted.",
                      describe(driver(), result)));
   }
