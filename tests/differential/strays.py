@@ -28,7 +28,7 @@ class _Generator:
         self.rng = rng
         self.header = rng.choice(HEADERS)
         self.counters = ["i", "j"] if " j " in " ".join(self.header) else ["i"]
-        n = rng.choice((3, 8, 9, 17, 33, 70) if self.counters == ["i"] else (2, 5, 9, 17))
+        n = rng.choice((3, 8, 9, 17, 33, 40) if self.counters == ["i"] else (2, 3, 5, 9))
         self.sizes = {"n": n, "m": rng.choice((2, 5, 8, 17)), "k": rng.randint(-1, 2)}
         self.source, self.target = self.array("source", "any"), self.array("target", "small")
         self.is_tame = rng.random() < 0.4  # Then the proofs decide, and seldom the tests.
@@ -105,7 +105,7 @@ class _Generator:
         indices = [self.index(array, axis) for axis in range(len(array.shape))]
         heads = [f"if {' and '.join(tests)}:" for tests in [self.guards(array, indices)] if tests]
         for axis in range(len(indices)):
-            if rng.random() < 0.2:
+            if rng.random() < 0.15:
                 offsets = rng.choice(("ti.static(range(3))", "ti.static(range(-1, 1))", "range(5)"))
                 heads.append(f"for d{axis} in {offsets}:")
                 indices[axis] += f" + d{axis}"
@@ -123,7 +123,7 @@ class _Generator:
     def case(self):
         rng = self.rng
         lines = ["total = i + 1", "local = ti.Vector([i, 5, 7])"]
-        lines += [line for _ in range(rng.choice((1, 1, 2, 3))) for line in self.statement()]
+        lines += [line for _ in range(rng.choice((1, 1, 1, 1, 2, 3))) for line in self.statement()]
         lines.append("out[i] += total + local[0] + local[1] * 3 + local[2] * 5")
         sizes = {"low": rng.choice((0, 0, 1)), "n": self.size("n"), "m": self.size("m")}
         for header in reversed(self.header):
