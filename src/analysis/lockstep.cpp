@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/races.h"
 #include "ir/views.h"
 #include "support/format.h"
 
@@ -29,7 +30,8 @@ struct Group {
 
 class Planner {
  public:
-  explicit Planner(LoopSummary& loop) : loop_(loop), k_(loop.facts.kernel) {}
+  Planner(LoopSummary& loop, bool may_interleave)
+      : loop_(loop), k_(loop.facts.kernel), may_interleave_(may_interleave) {}
 
   LockstepPlan run() {
     std::map<std::int64_t, Sites> by_array;
@@ -71,7 +73,8 @@ class Planner {
   void plan_prints() {
     if (loop_.prints.empty()) return;
     if (std::ranges::any_of(loop_.prints, &Site::in_inner_loop)) {
-      raise(Tier::sequential, "it prints from an inner loop");
+      raise(may_interleave_ ? Tier::interleaved : Tier::sequential, "it prints from an inner loop");
+      return;
     }
     raise(Tier::ordered, "it prints");
     if (loop_.prints.size() == 1) return;
@@ -224,6 +227,7 @@ class Planner {
     if (!std::ranges::all_of(sites, &Site::writes)) return false;
     if (only_combine(sites) || store_one_value(sites)) return adopt_tests(group);
     const bool single = sites.size() == 1;
+    if (!single && interleave(group)) return true;  // Quicker than a lane at a time.
     if (single ? (*sites.begin())->in_inner_loop : !can_defer(group.sites)) return false;
     if (!adopt_tests(group)) return false;
     for (const Site* site : group.sites) {
@@ -263,6 +267,17 @@ class Planner {
     return true;
   }
 
+  bool interleave(const Group& group) {
+    const auto key = may_interleave_ ? key_for_interleaving(loop_, group.sites) : std::nullopt;
+    if (!key || (!key->empty() && plan_.keys.size() == kMostKeys)) return false;
+    if (!key->empty()) plan_.keys.insert(*key);
+    const Site* write = *std::ranges::find_if(group.sites, &Site::writes);
+    raise(Tier::interleaved,
+          strf("another iteration may reach an element of '{}' that line {} writes", name(write),
+               line(write)));
+    return true;
+  }
+
   void give_up(const Group& group) {
     const Sites suspects = group.conflicting.empty()
                                ? group.sites
@@ -298,7 +313,7 @@ class Planner {
         }
       }
     } else if (group.conflicting.empty() || !(order_writes(group) || find_key(group))) {
-      give_up(group);
+      if (group.conflicting.empty() || !interleave(group)) give_up(group);
       // Others only read the element. An integer stays atomic, since it may be a signal to them.
       if (!group.writers_may_meet && is_float(k_.array_of(inst(group.sites[0])).element)) {
         set_contention(group.sites, Contention::none);
@@ -308,6 +323,7 @@ class Planner {
 
   LoopSummary& loop_;
   const Kernel& k_;
+  bool may_interleave_;
   std::set<std::int64_t> written_;
   std::set<int> restructured_;
   LockstepPlan plan_;
@@ -315,6 +331,8 @@ class Planner {
 
 }  // namespace
 
-LockstepPlan plan_lockstep(LoopSummary& loop) { return Planner(loop).run(); }
+LockstepPlan plan_lockstep(LoopSummary& loop, bool may_interleave) {
+  return Planner(loop, may_interleave).run();
+}
 
 }  // namespace ly::analysis

@@ -40,6 +40,7 @@ struct LockstepPlan {
 };
 
 /// Takes the first tier that applies to each set of accesses that can meet; the loop gets the last.
-LockstepPlan plan_lockstep(LoopSummary& loop);
+/// `may_interleave` says that the iterations have no order anyway.
+LockstepPlan plan_lockstep(LoopSummary& loop, bool may_interleave = false);
 
 }  // namespace ly::analysis

@@ -83,6 +83,8 @@ void bind_watchers(nb::module_& module) {
       .value("independent", ir::Tier::independent)
       .value("tested", ir::Tier::tested)
       .value("ordered", ir::Tier::ordered)
+      .value("by_rows", ir::Tier::by_rows)
+      .value("interleaved", ir::Tier::interleaved)
       .value("sequential", ir::Tier::sequential);
   nb::enum_<ir::Order>(module, "Order")
       .value("none", ir::Order::none)

@@ -63,10 +63,11 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+  return strf("{} {} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
               options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
               options.one_thread, options.fallbacks.atomic_scatter,
-              options.fallbacks.checks_in_loops, options.deterministic,
+              options.fallbacks.checks_in_loops, options.fallbacks.keeps_order,
+              options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 

@@ -8,11 +8,13 @@
 
 namespace ly::ir {
 
-/// What keeps lock-step execution of a loop unobservable; a later tier asks for more care.
+/// What allows a loop to run in lock step; a later tier asks for more care.
 enum class Tier : std::uint8_t {
   independent = 1,  ///< Proved so, or only combined into by one commutative operation.
   tested,           ///< Independent whenever a run-time test holds.
   ordered,          ///< Only written or added to; the effects are committed in iteration order.
+  by_rows,          ///< Independent within a row, and each thread takes its rows in order.
+  interleaved,      ///< May meet, in ways that need no order in a long loop; see analysis/races.h.
   sequential,       ///< Anything else: scalar code.
 };
 

@@ -28,8 +28,8 @@ ParallelTask::ParallelTask(Executor& executor, Launch& launch, const CompiledKer
 
 void ParallelTask::run() {
   measure();
-  if (units_ == kNeedsChecks) {
-    fallbacks_.checks_in_loops = true;
+  while (units_ < 0) {
+    (units_ == kNeedsChecks ? fallbacks_.checks_in_loops : fallbacks_.keeps_order) = true;
     fall_back();
   }
   if (units_ <= 0) return;
@@ -68,7 +68,11 @@ void ParallelTask::fall_back() {
     units_ = 0;
     return;
   }
-  LY_ASSERT(variant->info.slot_count <= std::ssize(slots_));
+  if (variant->info.slot_count > std::ssize(slots_)) {
+    std::vector<std::uint64_t> more(slots_.begin(), slots_.end());
+    more.resize(static_cast<std::size_t>(variant->info.slot_count));
+    slots_ = more_slots_ = std::move(more);
+  }
   info_ = &variant->info.tasks.at(number_);
   LY_ASSERT(!fallbacks_.atomic_scatter || info_->scatters.empty());
   entry_ = variant->entries.at(number_);

@@ -45,7 +45,8 @@ class ParallelTask {
   const TaskInfo* info_;
   CompiledKernel::Entry entry_;
   TaskHistory& history_;
-  const std::span<std::uint64_t> slots_;
+  std::span<std::uint64_t> slots_;
+  std::vector<std::uint64_t> more_slots_;  ///< For a variant with further private copies.
 
   std::int64_t* measured_ = nullptr;  ///< Points into one of the next two.
   std::array<std::int64_t, 32> few_measures_;

@@ -54,6 +54,7 @@ struct Message {
 struct Fallbacks {
   bool atomic_scatter = false;   ///< Scatters use atomics, and no private copies.
   bool checks_in_loops = false;  ///< No index is tested at launch.
+  bool keeps_order = false;      ///< No loop's iterations are interleaved.
 
   bool operator==(const Fallbacks&) const = default;
 };
@@ -74,6 +75,8 @@ using MeasureFunction = void (*)(const std::uint64_t* slots, Host* host, std::in
 constexpr std::size_t kMeasureUnits = LY_UNITS;  ///< Units of work; 0 when there is nothing to do.
 /// In place of the units: an index may leave its array, and this code would not test it.
 constexpr std::int64_t kNeedsChecks = -1;
+/// Likewise: the loop is so short that it must run in order, and this code would interleave it.
+constexpr std::int64_t kNeedsOrder = -2;
 constexpr std::size_t kMeasureIterations = LY_ITERATIONS;  ///< Iterations of the source loop.
 constexpr std::size_t kMeasureOneThread =
     LY_ONE_THREAD;  ///< Non-zero: run in order, on one thread.

@@ -118,7 +118,9 @@ def test_a_list_is_tested_once_before_its_loop(compiled):
     fold()
     usual = compiled.ops()
     assert usual.count("if.unlikely") == 1
-    assert usual.index("if.unlikely") < max(k for k, op in enumerate(usual) if op in ("for", "while"))
+    assert usual.index("if.unlikely") < max(
+        k for k, op in enumerate(usual) if op in ("for", "while")
+    )
 
 
 def test_trusted_indices_are_not_tested(compiled):

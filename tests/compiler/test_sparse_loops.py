@@ -90,3 +90,27 @@ def test_members_of_a_cell_of_its_own_share_one_plain_store(compiled):
     assert compiled.ops().count("vwrite") == 1
     assert "compare_exchange" not in compiled.ops()
     assert (a[63], b[63]) == (63, 0.5)
+
+
+def test_particles_listed_by_block_keep_their_lanes_while_they_activate_the_grid(compiled):
+    mass, listed, total = ti.field(ti.i32), ti.field(ti.i32), ti.field(ti.i32, ())
+    blocks = ti.root.pointer(ti.i, 8)
+    blocks.dense(ti.i, 16).place(mass)
+    blocks.dynamic(ti.j, 256, chunk_size=32).place(listed)
+
+    @ti.kernel
+    def bin_particles():
+        for p in range(100):
+            listed[p // 40].append(p)
+
+    @ti.kernel
+    def deposit():
+        for I in ti.grouped(listed):
+            mass[listed[I] + 20] += 1
+        for i in mass:
+            total[None] += mass[i]
+
+    bin_particles()
+    deposit()
+    assert total[None] == 100
+    assert (compiled.loops[-2].tier.name, compiled.loops[-2].lanes > 1) == ("independent", True)

@@ -175,6 +175,110 @@ def test_relaxation_stays_scalar_and_says_why(compiled):
     assert f"line {line} may read an element of 'a'" in compiled.loop.reason
 
 
+LONG = 2003
+
+
+def own_run(x: Array, out: Array, n: int):
+    for i in range(n):
+        cursor = 0
+        for k in range(x.shape[1]):
+            if x[i, k] > 400:
+                out[i * 6 + cursor] += x[i, k] + out[i * 6]
+                cursor += 1
+
+
+def own_store_beside_a_rare_update(x: Array, out: Array, n: int):
+    for i in range(n):
+        if x[i, 0] < 10:
+            out[n + x[i, 1]] += x[i, 2]
+        out[i] = out[i] * 2 + x[i, 3]
+
+
+def flag_that_is_not_set(x: Array, out: Array, n: int):
+    for i in range(n):
+        if out[0] == 0:
+            x[i, 0] += 1
+            if x[i, 1] < 0:
+                out[0] = 1
+
+
+def print_that_never_runs(x: Array, out: Array, n: int):
+    for i in range(n):
+        for k in range(x.shape[1]):
+            out[i] = out[i] * 3 % 1001 + x[i, k]
+            if out[i] < 0:
+                print(i, k)
+
+
+AWKWARD = [own_run, own_store_beside_a_rare_update, flag_that_is_not_set, print_that_never_runs]
+
+
+@pytest.mark.parametrize("function", AWKWARD)
+def test_one_awkward_statement_leaves_a_long_loop_its_lanes(compiled, function):
+    out = np.zeros(6 * LONG, np.int32)
+    check(compiled, function, numbers(LONG, 6), out, LONG, tier="interleaved")
+
+
+@pytest.mark.parametrize(("threads", "n"), [(2, 512), (1, LONG)])
+def test_a_short_loop_and_a_single_thread_keep_the_order(compiled, threads, n):
+    def paint(x: Array, out: Array, n: int):
+        for i in range(n):
+            left = x[i, 0]
+            while left > 0:
+                out[left % 7] = i
+                left //= 10
+
+    ti.init(cpu_max_num_threads=threads, lanes=8, offline_cache=False)
+    check(compiled, paint, numbers(n, 6), np.zeros(7, np.int32), n, tier="sequential", vector=False)
+
+
+def test_iterations_that_share_a_run_take_turns(compiled):
+    def count(x: Array, out: Array):
+        for i in range(LONG):
+            start = x[i, 0] * 8
+            for k in range(x[i, 1] % 8):
+                out[start + k] = min(out[start + k] + 1, 10**6)
+
+    ti.init(cpu_max_num_threads=2, lanes=8, offline_cache=False)
+    x = numbers(LONG, 2)
+    x[:, 0] = np.minimum(np.arange(LONG), 3)
+    x[40:, 1] = 0  # So that no other thread has a part in it.
+    check(compiled, count, x, np.zeros(32, np.int32), tier="interleaved")
+
+
+def test_a_linked_list_stays_scalar(compiled):
+    @ti.kernel
+    def link(cells: Array, heads: Array, following: Array):
+        for i in cells:
+            following[i] = heads[cells[i]]
+            heads[cells[i] // 2] = i
+
+    link(numbers(LONG), np.zeros(1000, np.int32), np.zeros(LONG, np.int32))
+    assert (compiled.loop.tier.name, compiled.loop.lanes) == ("sequential", 1)
+
+
+def test_independent_environments_get_lanes(compiled):
+    def inherit(parent: Array, angle: Array):
+        for link, e in ti.ndrange(9, 50):
+            angle[link, e] += angle[parent[link], e]
+
+    check(compiled, inherit, numbers(9, below=9), numbers(9, 50), tier="by_rows")
+
+
+def test_a_scatter_beside_a_rare_store_takes_one_thread_and_no_atomics(compiled):
+    @ti.kernel
+    def deposit(x: Array, grid: Array):
+        for i in x:
+            for k in ti.static(range(3)):
+                grid[int(x[i]) + k] += x[i]
+            if x[i] > 2000:
+                grid[int(x[i])] = 0
+
+    deposit(np.ones(LONG, np.float32), grid := np.zeros(4, np.float32))
+    assert grid.tolist() == [0, LONG, LONG, LONG]
+    assert not compiled.remarks("atomic")
+
+
 def test_spin_lock_stays_scalar(compiled):
     lock, total = ti.field(int, ()), ti.field(int, ())
 

@@ -13,12 +13,14 @@ from .statements import indented
 def generate(seed):
     rng = random.Random(seed)
     idioms = (search, inner_updates, recurrence, stencil, stencil, red_black, totals)
-    idiom = rng.choice(idioms * 3 + (strips,))
+    idiom = rng.choice(idioms * 3 + (strips, awkward, awkward, awkward, batches))
     n, m = rng.choice((1, 3, 6, 10, 18)), rng.choice((1, 4, 8, 10, 19, 32))
     if rng.random() < 0.15:
         n, m = rng.choice(((2, 70), (3, 130), (40, 6)))
     if idiom is strips:
         n, m = rng.choice((127, 128, 131, 145)), rng.choice((5, 5, 9))
+    if idiom is awkward:  # On both sides of the length up to which loops run in order.
+        n, m = rng.choice((40, 513, 530, 530)), rng.choice((2, 3))
     sizes = {"n": n, "m": m, "k": rng.randint(0, 3)}
     spell = Scope(sizes=rng.choice(({}, sizes))).spelling
     lines = idiom(rng, spell(n, rng), spell(m, rng))
@@ -27,6 +29,7 @@ def generate(seed):
     dtype = "i32" if idiom is search else rng.choice(("i32", "i32", "f32", "i64", "f64", "u8"))
     element = rng.choice(((), (), (), (2,), (3,), (4,))) if idiom in (stencil, strips) else ()
     shapes = {"a": (n + 4, m + 4), "b": (n + 4, m + 4), "t": (m + 4, n + 4), "row": (n + 4,)}
+    shapes |= {"flat": ((n + 4) * m,), "flag": (1,)}
     arrays = tuple(
         Array(name, dtype, shape, kind, element, values="small")
         for name, shape in shapes.items()
@@ -122,6 +125,36 @@ def strips(rng, n, m):
     bodies = (["b[i, j] = t[j, i]"], ["t[j + 1, i] = a[i, j]"], ["b[i, j] += t[j, i + k]"], product)
     body = _perhaps(rng, rng.choice(bodies))
     return [f"for i, j in ti.ndrange(({rng.randint(0, 2)}, {n}), {m}):", *indented(body)]
+
+
+def awkward(rng, n, m):
+    """One statement that may race, and that does for some values of `k` and of the data."""
+    inner, rare = f"for j in range({m}):", rng.choice(("i % 50 == 7", "a[i, 0] > 6", "k > 2"))
+    other = rng.choice((f"{n} + k", f"{n} + k", "(i * 7) % 40", "i"))
+    cursor = [f"at = {rng.choice(('0', '0', 'k // 3'))}", inner, "    if a[i, j] > 2:"]
+    run = rng.choice((f"i * {m}", f"i * {m}", f"({n} - i) * {m}", f"i // 2 * {m}"))
+    fill = rng.choice(("= a[i, j]", "+= a[i, j]", f"= flat[{run}] + j"))
+    bodies = (
+        [*cursor, f"        flat[{run} + at] {fill}", "        at += 1"],
+        ["row[i] = 1", inner, f"    if {rare}:", f"        row[{other}] += a[i, j]", "row[i] += 2"],
+        [f"if {rare}:", f"    row[{other}] += a[i, 0]", "row[i] = row[i] * 2 + 1"],
+        [
+            "if flag[0] != 9:",
+            "    b[i, 0] = a[i, 1]",
+            "    if k > 2 and i > 30:",
+            "        flag[0] = 9",
+        ],
+        [inner, "    b[i, j] += 1", f"    if {rare} and i < 9:", "        print(i, j)"],
+        [inner, "    row[(i + j) % 9] += a[i, j]", "if k > 2:", "    row[i % 9] = 0"],
+    )
+    return [f"for i in range({n}):", *indented(rng.choice(bodies))]
+
+
+def batches(rng, n, m):
+    """Rows depend on one another through an index from memory, and perhaps columns too."""
+    parent = rng.choice((f"ti.cast(b[i, 0], ti.i32) % {n}", "ti.max(i - k, 0)"))
+    column = rng.choice(("j", "j", "j", "j + k"))
+    return _grid(rng, n, m, _perhaps(rng, [f"a[i, j] = ti.min(a[{parent}, {column}] + 1, 60)"]))
 
 
 def red_black(rng, n, m):

@@ -15,6 +15,8 @@ _TIERS = {
     "independent": "iterations are independent",
     "tested": "iterations are tested for independence at run time",
     "ordered": "lanes take turns at effects, and threads come in any order",
+    "by_rows": "iterations of a row are independent, and threads take rows in any order",
+    "interleaved": "iterations may meet, and run in any order",
     "sequential": "iterations may depend on one another, and threads take them in any order",
 }
 _ORDERS = {

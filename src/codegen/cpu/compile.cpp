@@ -134,7 +134,8 @@ std::string schedules_of(const ir::Kernel& kernel) {
 
 std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, passes::Target target,
                                Bundle& bundle) {
-  target.fallbacks.checks_in_loops = true;  // No compiler is at hand when a launch fails a test.
+  // No compiler is at hand when a launch fails a test.
+  target.fallbacks = {.checks_in_loops = true, .keeps_order = true};
   std::vector<CKernel> lowered;
   for (auto& [kernel, prefix] : kernels) {
     passes::lower_for_cpu(kernel, target, [](std::string_view, const ir::Kernel&) {});

@@ -35,8 +35,9 @@ class LoopLowering : public Rewriter {
     }
   }
 
-  /// Whether a loop may change which cells of its own structure are active.
-  bool restructures(Value loop, const Array& domain, const Values& indices) const {
+  /// Whether a loop may change which cells of its own structure are active, or only those of a
+  /// `list`, which no write to a field beside it lengthens.
+  bool restructures(Value loop, const Array& domain, const Values& indices, int list = -1) const {
     bool any = false;
     each_access(loop, [&](const Inst& access) {
       const Array& array = old.array_of(access);
@@ -44,6 +45,7 @@ class LoopLowering : public Rewriter {
           s_.level(array.level).shared != s_.level(domain.level).shared) {
         return;
       }
+      if (list >= 0 && array.role == Role::data && !s_.is_within(array.level, list)) return;
       const auto same_range = [](const Axis& x, const Axis& y) {
         return x.first == y.first && x.extent == y.extent;
       };
@@ -143,7 +145,9 @@ class LoopLowering : public Rewriter {
       bind(indices[k], b.cast(old.type(indices[k]).scalar, own[k]));
     }
     const bool is_changing = restructures(v, domain, indices);
-    b.when(is_visited(domain, s_.point_at(domain, own), length, is_changing),
+    const bool changes_visits =
+        is_changing && restructures(v, domain, indices, s_.nearest(Kind::dynamic, domain.level));
+    b.when(is_visited(domain, s_.point_at(domain, own), length, changes_visits),
            [&] { rewrite_body(body); });
     result.regions.push_back(b.close());
     b.emit(std::move(result));

@@ -91,7 +91,8 @@ class Applier : public LaneOrderer {
     if (!loop) return;
     report.lanes = info.lanes;
     report.lane_loop = report.where;
-    if (schedule.max_threads == 1) report.order = Order::all;
+    if (schedule.max_threads == 1 && analysis.plan(loop).tier != Tier::interleaved)
+      report.order = Order::all;
     report.tier = analysis.plan(loop).tier;
     report.reason = schedule.why_scalar.empty() ? analysis.plan(loop).reason : schedule.why_scalar;
   }
@@ -125,9 +126,13 @@ class Applier : public LaneOrderer {
     LoopNest nest = begin_nest();
     info.cost_per_unit *= nest.groups_per_unit();
     Value units = nest.units();
-    if (task_->required) {
-      const Value may_run = b.bit_or(task_->required, b.eq(units, b.i64(0)));
-      units = b.select(may_run, units, b.i64(kNeedsChecks));
+    const Value is_empty = b.eq(units, b.i64(0));
+    const auto require = [&](Value condition, std::int64_t otherwise) {
+      units = b.select(b.bit_or(condition, is_empty), units, b.i64(otherwise));
+    };
+    if (task_->required) require(task_->required, kNeedsChecks);
+    if (info.lanes > 1 && analysis.must_be_long()) {
+      require(b.lt(b.i64(kOrderedIterations), nest.iterations()), kNeedsOrder);
     }
     Values measured = {units, nest.iterations()};
     const Value independent = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());

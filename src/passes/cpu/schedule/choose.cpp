@@ -41,6 +41,7 @@ class Chooser {
     schedule_.max_threads = task_.thread_limit();
     if (task_.parallel) {
       choose_parallel(task_.parallel);
+      if (is_mostly_atomics()) schedule_.max_threads = 1;
     } else {
       find_inner_loops(k_[task_.task].body());
     }
@@ -216,6 +217,20 @@ class Chooser {
       if (axis != own.axis && rows_share_lines(loop, loop.indices[axis], index))
         own.strip_axis = axis;
     }
+  }
+
+  /// An atomic on a float is a loop of compare-and-swap. Where those are nearly all that a loop
+  /// does, threads would not earn back what plain updates save.
+  bool is_mostly_atomics() const {
+    const Block& body = k_[task_.parallel].body();
+    const auto is_slow = [&](Value v) {
+      return k_[v].op == Op::atomic && is_float(k_.type(v).scalar) &&
+             task_.among_threads(v) == Contention::unknown;
+    };
+    const auto count = static_cast<double>(std::ranges::count_if(body.body, is_slow));
+    const double rest =
+        analysis::run_time(k_, body).count / schedule_.loops.at(task_.parallel).lanes;
+    return count * machine_.per_lane_cycles > rest;
   }
 
   // What follows from the lanes.

@@ -42,8 +42,43 @@ LoopSummary& TaskAnalysis::summary(Value loop) {
 
 const LockstepPlan& TaskAnalysis::plan(Value loop) {
   const auto [entry, is_new] = plans_.try_emplace(loop);
-  if (is_new) entry->second = analysis::plan_lockstep(summary(loop));
-  return entry->second;
+  LockstepPlan& whole = entry->second;
+  if (!is_new) return whole;
+  whole = analysis::plan_lockstep(summary(loop), loop == parallel && may_interleave());
+  const Values& indices = summary(loop).indices;
+  if (whole.tier == Tier::sequential && indices.size() > 1) {
+    LoopSummary row(facts, loop, indices.back(), kMostLanes);
+    if (analysis::plan_lockstep(row).tier == Tier::independent) {
+      whole.tier = Tier::by_rows;
+      whole.keys.clear();
+      whole.deferred.clear();
+    }
+  }
+  return whole;
+}
+
+bool TaskAnalysis::is_declared_unordered() const { return (kernel[parallel].flags & Fast) != 0; }
+
+// A loop keeps its order on one thread, or when it is short.
+bool TaskAnalysis::may_interleave() const {
+  if (is_declared_unordered()) return true;
+  if (target.one_thread || target.deterministic || target.fallbacks.keeps_order ||
+      kernel[parallel].imm == 1) {
+    return false;
+  }
+  const CountedLoop ranges{kernel[parallel]};
+  double iterations = 1;
+  for (std::size_t axis = 0; axis < ranges.axes(); ++axis) {
+    const auto begin = kernel.integer(ranges.begin(axis));
+    const auto end = kernel.integer(ranges.end(axis));
+    if (!begin || !end) return true;
+    iterations *= static_cast<double>(*end) - static_cast<double>(*begin);
+  }
+  return iterations > kOrderedIterations;
+}
+
+bool TaskAnalysis::must_be_long() {
+  return plan(parallel).tier == Tier::interleaved && !is_declared_unordered();
 }
 
 const std::optional<std::vector<Combine>>& TaskAnalysis::reductions(Value loop) {
@@ -106,8 +141,10 @@ bool TaskAnalysis::may_bypass_caches(Value loop, const LoopSchedule& schedule) {
 ThreadPolicy TaskAnalysis::loosest_threads() {
   if (!parallel) return ThreadPolicy::serial;
   const LockstepPlan& proved = plan(parallel);
-  if (proved.tier == Tier::sequential || !proved.deferred.empty()) return ThreadPolicy::blocks;
-  const bool has_order = proved.tier == Tier::ordered || !proved.keys.empty();
+  if (proved.tier == Tier::sequential || proved.tier == Tier::by_rows || !proved.deferred.empty()) {
+    return ThreadPolicy::blocks;
+  }
+  const bool has_order = proved.tier >= Tier::ordered || !proved.keys.empty();
   return has_order ? ThreadPolicy::ordered_when_short : ThreadPolicy::balanced;
 }
 

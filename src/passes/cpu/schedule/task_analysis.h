@@ -45,6 +45,9 @@ class TaskAnalysis {
                                                              const LoopSchedule& schedule);
   bool may_bypass_caches(ir::Value loop, const LoopSchedule& schedule);
 
+  /// Whether a launch of `kOrderedIterations` or fewer needs the variant that `keeps_order`.
+  bool must_be_long();
+
   // Threads.
   /// Any later `ThreadPolicy` keeps more order, and is legal too.
   ThreadPolicy loosest_threads();
@@ -67,6 +70,9 @@ class TaskAnalysis {
   std::optional<std::int64_t> band_width(const TaskSchedule& schedule);
 
  private:
+  bool is_declared_unordered() const;
+  bool may_interleave() const;
+
   std::map<ir::Value, analysis::LoopSummary> summaries_;
   std::map<ir::Value, analysis::LockstepPlan> plans_;
   std::map<ir::Value, std::optional<std::vector<Combine>>> reductions_;
