@@ -43,23 +43,40 @@ Values repeat_while(Builder& b, Value enters, const Values& initial, const Body&
 /// Room for several states.
 class Store {
  public:
-  Store(Builder& b, const Values& like, std::int64_t count) : b_(b) {
+  /// `put` and `get` also save and restore the contents of `whole`.
+  Store(Builder& b, const Values& like, std::int64_t count, const Values& whole = {}) : b_(b) {
     for (const Value v : like) variables_.push_back(b.variable(b.type(v), count));
+    for (const Value v : whole) copies_.emplace_back(v, b.variable(b.type(v), count * b[v].imm));
   }
 
   void put(Value slot, const Values& state) const {
     for (std::size_t k = 0; k < state.size(); ++k) b_.set(variables_[k], slot, state[k]);
+    for (const auto& [variable, copies] : copies_) {
+      for_each_cell(b_, variable, [&](Value cell) {
+        b_.set(copies, place(variable, slot, cell), b_.get(variable, cell));
+      });
+    }
   }
 
   Values get(Value slot) const {
+    for (const auto& [variable, copies] : copies_) {
+      for_each_cell(b_, variable, [&](Value cell) {
+        b_.set(variable, cell, b_.get(copies, place(variable, slot, cell)));
+      });
+    }
     Values state;
     for (const Value variable : variables_) state.push_back(b_.get(variable, slot));
     return state;
   }
 
  private:
+  Value place(Value variable, Value slot, Value cell) const {
+    return b_.add(b_.mul(slot, b_.i32(b_[variable].imm)), cell);
+  }
+
   Builder& b_;
   Values variables_;
+  std::vector<std::pair<Value, Value>> copies_;
 };
 
 /// `body(iteration, carried)` for each iteration from the last to the first.
@@ -72,7 +89,7 @@ void count_down(Builder& b, Value iterations, const Values& initial, const Body&
 
 void keep_every_state(Builder& b, const Recurrence& loop, std::int64_t iterations) {
   const Type type = b.type(loop.iterations);
-  const Store store(b, loop.initial, iterations);
+  const Store store(b, loop.initial, iterations, loop.variables);
   store.put(b.i32(0), loop.initial);
   repeat(b, b.integer(type, 0), b.integer(type, iterations - 1), loop.initial,
          [&](Value iteration, const Values& state) {
@@ -114,7 +131,7 @@ Value stride(Builder& b, Value ahead, Value spare) {
 
 // The checkpoints are a stack, each with the number of the iteration that it comes before.
 void keep_checkpoints(Builder& b, const Recurrence& loop, std::int64_t checkpoints) {
-  const Store states(b, loop.initial, checkpoints + 1);
+  const Store states(b, loop.initial, checkpoints + 1, loop.variables);
   const Store numbers(b, {loop.iterations}, checkpoints + 1);
   states.put(b.i32(0), loop.initial);
   numbers.put(b.i32(0), {b.integer(b.type(loop.iterations), 0)});
@@ -137,10 +154,19 @@ void keep_checkpoints(Builder& b, const Recurrence& loop, std::int64_t checkpoin
 
 }  // namespace
 
+void for_each_cell(Builder& b, Value variable, const std::function<void(Value)>& body) {
+  repeat(b, b.i32(0), b.i32(b[variable].imm), {}, [&](Value cell, const Values&) {
+    body(cell);
+    return Values{};
+  });
+}
+
 void undo_iterations(Builder& b, const Recurrence& loop) {
   const auto known = b.kernel().integer(loop.iterations);
   if (known == 0) return;
-  if (loop.initial.empty()) {
+  std::int64_t scalars = std::ssize(loop.initial);
+  for (const Value variable : loop.variables) scalars += b[variable].imm;
+  if (scalars == 0) {
     count_down(b, loop.iterations, {}, [&](Value iteration, const Values&) {
       loop.undo(iteration, {});
       return Values{};
@@ -148,7 +174,7 @@ void undo_iterations(Builder& b, const Recurrence& loop) {
     return;
   }
   const std::int64_t checkpoints =
-      std::clamp(kScalarBudget / std::ssize(loop.initial), kFewestCheckpoints, kMostCheckpoints);
+      std::clamp(kScalarBudget / scalars, kFewestCheckpoints, kMostCheckpoints);
   if (known && *known <= checkpoints) {
     keep_every_state(b, loop, *known);
   } else {

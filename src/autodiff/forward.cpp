@@ -5,9 +5,9 @@
 #include "autodiff/activity.h"
 #include "autodiff/autodiff.h"
 #include "autodiff/place.h"
-#include "autodiff/prepare.h"
+#include "autodiff/repeated_values.h"
 #include "autodiff/rules.h"
-#include "ir/rewriter.h"
+#include "autodiff/serial_loops.h"
 #include "ir/views.h"
 
 namespace ly::autodiff {
@@ -16,10 +16,10 @@ namespace {
 using namespace ir;
 
 /// Follows each active instruction with its tangent, which constructs carry after their own values.
-class Forward : public Rewriter {
+class Forward : public SerialRewriter {
  public:
   Forward(const Kernel& kernel, const Problem& problem)
-      : Rewriter(kernel), active_(kernel, problem), tangents_(kernel) {
+      : SerialRewriter(kernel), active_(kernel, problem), tangents_(kernel) {
     b.fast_math = problem.fast_math;
   }
 
@@ -71,7 +71,8 @@ class Forward : public Rewriter {
     Value sum;
     for (std::size_t k = 0; k < tangents.size(); ++k) {
       if (!tangents[k]) continue;
-      const Value term = times_partial(b, inst, result, k, b.cast(inst.type.scalar, tangents[k]));
+      const Value term = times_partial(b, inst, result, k, b.cast(inst.type.scalar, tangents[k]),
+                                       /*is_differentiated=*/true);
       if (const Value chosen = is_chosen(b, inst, result, k)) {
         sum = b.select(chosen, term, sum ? sum : zero);
       } else {
@@ -81,10 +82,23 @@ class Forward : public Rewriter {
     return sum;
   }
 
+  void fail_at_close_values(const Inst& inst) {
+    const Message failure{
+        .is_failure = true,
+        .pieces = {{"there is no second derivative through the vectors of this decomposition, "
+                    "since two of its values are equal or nearly so"}},
+        .where = old.where(inst)};
+    b.when(has_close_values(b, inst.op, map(inst.results)), [&] { b.report(failure, {}); },
+           Unlikely);
+  }
+
   void differentiate_pure(Value v) {
     const Inst& inst = old[v];
     Values tangents;
     if (is_decomposition(inst)) {
+      if (active_.problem.is_first_of_several && has_active_vectors(active_, inst)) {
+        fail_at_close_values(inst);
+      }
       for (const Value arg : inst.args) tangents.push_back(tangent(arg));
       tangents = decomposition_tangents(b, inst.op, map(inst.results), tangents);
       for (std::size_t k = 0; k < tangents.size(); ++k) tangents_[inst.results[k]] = tangents[k];
@@ -144,25 +158,6 @@ class Forward : public Rewriter {
     return needs;
   }
 
-  void run_in_order(const Inst& loop, std::size_t axis) {
-    const Block& body = loop.body();
-    if (axis == body.params.size()) {
-      rewrite_body(body);
-      return;
-    }
-    if (visits_active_cells(old, loop)) {
-      active_.refuse(loop,
-                     "in forward mode a loop over a sparse field may only add to what its "
-                     "iterations share, and may not use the old value");
-    }
-    const CountedLoop ranges{loop};
-    const Type type = old.type(ranges.index(axis));
-    bind(ranges.index(axis), b.open({type})[0]);
-    run_in_order(loop, axis + 1);
-    b.for_({map(ranges.begin(axis)), map(ranges.end(axis)), b.integer(type, 1)},
-           b.close({b.boolean(true)}));
-  }
-
   // A function that is still a call has no active value.
   void rewrite_function(std::size_t index) override {
     in_function_ = true;
@@ -175,7 +170,12 @@ class Forward : public Rewriter {
     if (in_function_) {
       copy(v);
     } else if (inst.op == Op::parallel && needs_one_thread(v)) {
-      run_in_order(inst, 0);
+      if (visits_active_cells(old, inst)) {
+        active_.refuse(inst,
+                       "in forward mode a loop over a sparse field may only add to what its "
+                       "iterations share, and may not use the old value");
+      }
+      run_in_order(inst);
     } else if (inst.op == Op::if_ || is_serial_loop(inst)) {
       rewrite_construct(v);
     } else {
@@ -193,7 +193,6 @@ class Forward : public Rewriter {
 }  // namespace
 
 void forward_mode(Kernel& kernel, const Problem& problem) {
-  prepare_forward(kernel, problem);
   kernel = Forward(kernel, problem).run();
 }
 

@@ -103,7 +103,8 @@ std::vector<Note> find_overwrites(const ReversePlan& plan, const Needs& needs) {
       if (!finder.overwrites(write, read) || !warned.emplace(inst.imm, where.line).second) continue;
       warnings.push_back(
           {strf("the gradient of '{}' will be wrong: this line overwrites an element of '{}' that "
-                "line {} reads and the reverse pass needs; write to another element or field",
+                "line {} reads and the reverse pass needs; write to another element or field, "
+                "or use a ti.ad.Tape",
                 k.name, k.array_of(inst).name, k.where(inst).line),
            where});
     }

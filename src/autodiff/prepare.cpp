@@ -39,13 +39,16 @@ class Stopper : public Rewriter {
     const Inst& inst = old[v];
     if (inst.op == Op::load && is_float(inst.type.scalar) &&
         std::ranges::count(stopped_, inst.imm) != 0) {
-      bind(v, b.binary(Op::copysign, map(v), map(v)));
+      bind(v, without_gradient(b, map(v)));
     }
   }
 
   const std::vector<GradientStop>& stops_;
   std::vector<std::int64_t> stopped_;
 };
+
+/// A longer variable stays in memory, since a chain of selects is as long as it is.
+constexpr std::int64_t kLongestSelected = 16;
 
 /// Makes variables fit for promotion. A run-time index becomes a chain of selects, and a parallel
 /// loop changes a copy of its own in place of a variable that it shares.
@@ -75,6 +78,22 @@ class Localizer : public Rewriter {
     }
   }
 
+  Value value_after(const Inst& write, Value before) {
+    const Value operand = VariableAccess{write}.value();
+    if (write.op == Op::set) return operand;
+    return b.emit({.op = op_of(write.combine),
+                   .type = write.type,
+                   .flags = write.flags,
+                   .args = {before, operand}});
+  }
+
+  void open_update(Value v) {
+    const Inst update = mapped(v);
+    const VariableAccess access{update};
+    bind(v, b.get(access.variable(), access.index()));
+    b.set(access.variable(), access.index(), value_after(update, map(v)));
+  }
+
   void select_cell(Value v) {
     const Inst access = mapped(v);
     const Value var = VariableAccess{access}.variable();
@@ -89,13 +108,7 @@ class Localizer : public Rewriter {
     }
     bind(v, before);
     if (access.op == Op::get) return;
-    Value after = VariableAccess{access}.value();
-    if (access.op == Op::update) {
-      after = b.emit({.op = op_of(access.combine),
-                      .type = access.type,
-                      .flags = access.flags,
-                      .args = {before, after}});
-    }
+    const Value after = value_after(access, before);
     for (std::int64_t k = 0; k <= last; ++k) {
       b.set(var, b.i32(k), b.select(is_cell(k), after, b.get(var, b.i32(k))));
     }
@@ -105,9 +118,13 @@ class Localizer : public Rewriter {
     const Inst& inst = old[v];
     if (inst.op == Op::parallel) {
       rewrite_parallel(v);
-    } else if (is_variable_access(inst) && !old.integer(VariableAccess{inst}.index()) &&
-               !shared_.contains(VariableAccess{inst}.variable())) {
+    } else if (!is_variable_access(inst) || shared_.contains(VariableAccess{inst}.variable())) {
+      copy(v);
+    } else if (!old.integer(VariableAccess{inst}.index()) &&
+               old[VariableAccess{inst}.variable()].imm <= kLongestSelected) {
       select_cell(v);
+    } else if (inst.op == Op::update) {
+      open_update(v);
     } else {
       copy(v);
     }
@@ -119,8 +136,8 @@ class Localizer : public Rewriter {
 
 }  // namespace
 
-void prepare_forward(Kernel& kernel, const Problem& problem) {
-  if (!problem.stops.empty()) kernel = Stopper(kernel, problem.stops).run();
+void prepare(Kernel& kernel, const std::vector<GradientStop>& stops) {
+  if (!stops.empty()) kernel = Stopper(kernel, stops).run();
   passes::lower_exits(kernel);
   passes::inline_functions(kernel);
   math::expand_random(kernel);
@@ -128,8 +145,7 @@ void prepare_forward(Kernel& kernel, const Problem& problem) {
   passes::simplify(kernel);
 }
 
-void prepare_reverse(Kernel& kernel, const Problem& problem) {
-  prepare_forward(kernel, problem);
+void prepare_reverse(Kernel& kernel) {
   passes::unroll_loops(kernel);
   passes::promote_variables(kernel);
   if (std::ranges::any_of(kernel.insts, is_variable_access)) {

@@ -1,20 +1,28 @@
 // To undo a block, its needed values are computed again and its instructions are then visited last
 // to first. Nothing is kept from one construct for another, so constructs nest freely.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "autodiff/autodiff.h"
 #include "autodiff/checkpoints.h"
+#include "autodiff/gather.h"
 #include "autodiff/place.h"
 #include "autodiff/prepare.h"
+#include "autodiff/repeated_values.h"
+#include "autodiff/reversal.h"
 #include "autodiff/reverse_plan.h"
 #include "autodiff/rules.h"
 #include "ir/views.h"
+#include "passes/emit/polynomial_value.h"
+#include "passes/passes.h"
 
 namespace ly::autodiff {
 namespace {
@@ -22,10 +30,13 @@ namespace {
 using namespace ir;
 
 /// A gradient that is zero unless its guard, if any, holds. The guard of a `select` thus follows
-/// the gradient through the side that was not chosen, and keeps that side's NaN out.
+/// the gradient through the side that was not chosen, and keeps that side's NaN out. So does a test
+/// for zero, for a value that the loss never uses.
 struct Adjoint {
   Value value;
   Value guard{};
+  bool guards_zero = false;  ///< The guard fails wherever no gradient has arrived.
+  bool is_settled = false;   ///< The value is zero already wherever the guard fails.
 };
 
 /// The gradients that the block being undone has given to values, its own and outer ones.
@@ -33,10 +44,23 @@ using Frame = std::map<Value, Adjoint>;
 
 class Reverse : public Replayer {
  public:
-  Reverse(const ReversePlan& plan, const Needs& needs, bool fast_math)
-      : Replayer(plan.active.kernel, &needs), plan_(plan), active_(plan.active) {
-    b.fast_math = fast_math;
+  Reverse(const ReversePlan& plan, const Needs& needs, const Trace* trace)
+      : Replayer(plan.active.kernel, &needs), plan_(plan), active_(plan.active), trace_(trace) {
+    b.fast_math = active_.problem.fast_math;
     out.results.clear();
+    walk(old, old.body, [&](Value, const Inst& inst) {
+      if (slopes_ || active_.problem.splits_values || !has_active_vectors(active_, inst)) return;
+      slopes_.emplace(b, active_.problem);
+    });
+  }
+
+  Kernel finish() {
+    Kernel kernel = run();
+    if (slopes_) slopes_->resolve(kernel);
+    passes::promote_variables(kernel);
+    passes::remove_dead_code(kernel);
+    gather_updates(kernel);
+    return kernel;
   }
 
  private:
@@ -45,7 +69,7 @@ class Reverse : public Replayer {
   Value zero(Value like) { return b.real(old.type(like), 0); }
 
   Value settle(Adjoint adjoint) {
-    if (!adjoint.guard) return adjoint.value;
+    if (!adjoint.guard || adjoint.is_settled) return adjoint.value;
     return b.select(adjoint.guard, adjoint.value, b.real(b.type(adjoint.value), 0));
   }
 
@@ -55,10 +79,14 @@ class Reverse : public Replayer {
     if (is_new) return;
     Adjoint& sum = entry->second;
     if (sum.guard == more.guard) {
-      sum.value = b.add(sum.value, more.value);
+      sum = {b.add(sum.value, more.value), sum.guard, sum.guards_zero && more.guards_zero,
+             sum.is_settled && more.is_settled};
+    } else if (active_.problem.distrusts_memory) {  // A new test for zero will stand for both.
+      sum = {b.add(settle(sum), settle(more)), {}, false, true};
     } else {
       sum = {b.add(settle(sum), settle(more)),
-             sum.guard && more.guard ? b.bit_or(sum.guard, more.guard) : Value{}};
+             sum.guard && more.guard ? b.bit_or(sum.guard, more.guard) : Value{},
+             sum.guards_zero && more.guards_zero, true};
     }
   }
 
@@ -92,6 +120,12 @@ class Reverse : public Replayer {
 
   // Instructions.
 
+  Value both(Value first, Value second) {
+    return first && second ? b.bit_and(first, second) : first ? first : second;
+  }
+
+  Value is_nonzero(Value v) { return b.ne(v, b.real(b.type(v), 0)); }
+
   void undo_pure(Value v) {
     const Adjoint adjoint = given(v);
     if (!adjoint.value) return;
@@ -99,21 +133,38 @@ class Reverse : public Replayer {
     for (std::size_t k = 0; k < inst.args.size(); ++k) {
       const Value operand = old[v].args[k];
       if (!active_(operand) || !has_partial(old[v], k)) continue;
-      Value guard = is_chosen(b, inst, map(v), k);
-      guard = guard && adjoint.guard ? b.bit_and(adjoint.guard, guard)
-              : guard                ? guard
-                                     : adjoint.guard;
-      const Value product = times_partial(b, inst, map(v), k, adjoint.value);
-      give(operand, {b.cast(old.type(operand).scalar, product), guard});
+      const Value chosen = is_chosen(b, inst, map(v), k);
+      const bool is_steep = plan_.may_be_steep(v, k);
+      Adjoint part{times_partial(b, inst, map(v), k, adjoint.value, slopes_.has_value()),
+                   both(adjoint.guard, chosen), adjoint.guards_zero,
+                   adjoint.is_settled && !is_steep && !chosen};
+      if (is_steep && slopes_) {  // A guard would lose the slope of a gradient that is zero.
+        part.value = sparing_zero(b, adjoint.value, part.value);
+      } else if (is_steep && !part.guards_zero) {
+        part.guard = both(part.guard, is_nonzero(adjoint.value));
+        part.guards_zero = true;
+      }
+      part.value = b.cast(old.type(operand).scalar, part.value);
+      give(operand, part);
     }
   }
 
   void undo_decomposition(const Inst& inst) {
     Values gradients;
-    for (const Value result : inst.results) gradients.push_back(total(result));
-    gradients = decomposition_gradients(b, inst.op, map(inst.results), gradients);
-    for (std::size_t k = 0; k < gradients.size(); ++k) give(inst.args[k], {gradients[k]});
+    Value is_used = b.boolean(false);
+    for (const Value result : inst.results) {
+      is_used = b.bit_or(is_used, is_nonzero(gradients.emplace_back(total(result))));
+    }
+    std::function<Values(const Values&)> slopes_of;
+    if (has_slopes(inst)) slopes_of = [&](const Values& values) { return slopes_->of(values); };
+    gradients = decomposition_gradients(b, inst.op, map(inst.results), gradients, slopes_of);
+    for (std::size_t k = 0; k < gradients.size(); ++k) {
+      give(inst.args[k], {slopes_ ? without_gradient(b, gradients[k]) : gradients[k], is_used,
+                          /*guards_zero=*/true});
+    }
   }
+
+  bool has_slopes(const Inst& inst) const { return slopes_ && has_active_vectors(active_, inst); }
 
   /// Reads a gradient and leaves zero, when other iterations may try the same.
   Value claim(const Place& gradient, Value like) {
@@ -132,11 +183,13 @@ class Reverse : public Replayer {
           b.eq(place.read(), map(operand)), [&] { return Values{claim(gradient, operand)}; },
           [&] { return Values{zero(operand)}; }, Unlikely);
       give(operand, {won[0]});
-    } else if (inst.op == Op::set || plan_.is_contended(v)) {
+    } else if (inst.op == Op::set ? active_.is_shared(VariableAccess{inst}.variable())
+                                  : plan_.is_contended(v)) {
       give(operand, {claim(gradient, operand)});
     } else {
       give(operand, {gradient.read()});
-      if (!active_.companion_of(inst)->is_only_a_seed || !plan_.is_plain_output(inst.imm)) {
+      const Companion* companion = active_.companion_of(inst);
+      if (companion == nullptr || !companion->is_only_a_seed || !plan_.is_plain_output(inst.imm)) {
         gradient.write(zero(operand));
       }
     }
@@ -241,11 +294,16 @@ class Reverse : public Replayer {
     Values carried_;  // One for each parameter that is active.
   };
 
-  void undo_parallel(Value v, const LoopGradients& gradients) {
+  /// Undoes a parallel loop if `runs` holds.
+  void undo_in_parallel(Value v, const LoopGradients& gradients, bool goes_backwards, Value runs) {
     Inst loop = mapped(v);
     const Values& indices = old[v].body().params;
+    if (!indices.empty()) {
+      const CountedLoop ranges{loop};
+      ranges.end(0) = b.select(runs, ranges.end(0), ranges.begin(0));
+    }
+    renew_variables(v);
     open_like(old[v].body());
-    const bool goes_backwards = plan_.leans_on_order(v);
     for (std::size_t axis = 0; goes_backwards && axis < indices.size(); ++axis) {
       const Value last = b.sub(CountedLoop{loop}.end(axis), b.integer(old.type(indices[axis]), 1));
       bind(indices[axis], b.sub(last, b.sub(map(indices[axis]), CountedLoop{loop}.begin(axis))));
@@ -253,6 +311,33 @@ class Reverse : public Replayer {
     gradients.undo_iteration();
     loop.regions.push_back(b.close());
     b.emit(std::move(loop));
+  }
+
+  Value outcome_of(const analysis::Test& test) {
+    Value any = b.boolean(false);
+    for (const std::set<analysis::Polynomial>& positives : test) {
+      Value all = b.boolean(true);
+      for (const analysis::Polynomial& each : positives) {
+        const Value number = passes::value_of(b, each, [&](Value v) { return map(v); });
+        all = b.bit_and(all, b.lt(b.i64(0), number));
+      }
+      any = b.bit_or(any, all);
+    }
+    return any;
+  }
+
+  // Iterations that meet have run in order on a CPU, and are undone last to first.
+  void undo_parallel(Value v, const LoopGradients& gradients) {
+    Value are_apart = b.boolean(true);
+    if (active_.problem.on_cpu && !visits_active_cells(old, old[v])) {
+      const auto tests = plan_.independence(v);
+      are_apart = b.boolean(tests.has_value());
+      for (const analysis::Test& test : tests.value_or(std::set<analysis::Test>{})) {
+        are_apart = b.bit_and(are_apart, outcome_of(test));
+      }
+    }
+    if (!out.is_integer(are_apart, 0)) undo_in_parallel(v, gradients, false, are_apart);
+    if (!out.is_integer(are_apart, 1)) undo_in_parallel(v, gradients, true, b.bit_not(are_apart));
   }
 
   Value trip_count_of(Value v) {
@@ -282,6 +367,9 @@ class Reverse : public Replayer {
       state_after.push_back(yields[k]);
       recurrence.initial.push_back(map(initial[k]));
     }
+    for (const Value variable : changed_variables(v, active_.positions[v].last)) {
+      recurrence.variables.push_back(map(variable));
+    }
     const auto enter = [&](Value iteration, const Values& state) {
       bind(state_before, state);
       if (loop.op != Op::for_) return;
@@ -298,7 +386,7 @@ class Reverse : public Replayer {
       gradients.undo_iteration();
     };
 
-    if (!state_before.empty() || !plan_.order_is_free(v)) {
+    if (!state_before.empty() || !recurrence.variables.empty() || !plan_.order_is_free(v)) {
       undo_iterations(b, recurrence);
       return;
     }
@@ -348,8 +436,62 @@ class Reverse : public Replayer {
     gradients.deliver();
   }
 
+  // Long variables.
+
+  /// Those from outside a construct that it needs, and that are set between its start and `last`.
+  Values changed_variables(Value construct, std::uint32_t last) {
+    const analysis::Span stretch{active_.positions[construct].first, last};
+    Values changed;
+    for (const auto& entry : plan_.long_variables()) {
+      const Value variable = entry.first;
+      if (!is_needed(variable) || active_.positions.is_inside(variable, construct)) continue;
+      const auto is_in_stretch = [&](Value v) { return stretch.contains(active_.positions[v]); };
+      bool is_read = false;
+      for (const Block& region : old[construct].regions) {
+        walk(old, region, [&](Value v, const Inst& inst) {
+          is_read |= inst.op == Op::get && inst.args[0] == variable && is_needed(v);
+        });
+      }
+      if (is_read && std::ranges::any_of(active_.writers_of(variable), is_in_stretch)) {
+        changed.push_back(variable);
+      }
+    }
+    return changed;
+  }
+
+  void copy_cells(Value to, Value from) {
+    for_each_cell(b, to, [&](Value index) { b.set(to, index, b.get(from, index)); });
+  }
+
+  /// Each copy of a parallel loop needs variables of its own, or its iterations would share them.
+  void renew_variables(Value loop) {
+    for (const auto& entry : plan_.long_variables()) {
+      const Value v = entry.first;
+      if (active_.positions.is_inside(v, loop)) bind(v, b.variable(old.type(v), old[v].imm));
+    }
+  }
+
+  void start_long_gradients(const Block& block) {
+    for (const auto& [v, home] : plan_.long_variables()) {
+      if (!active_(v) || block.body.empty() || active_.owner(block.body[0]) != home) continue;
+      const Value gradient = variables_[v] = b.variable(old.type(v), old[v].imm);
+      for_each_cell(b, gradient, [&](Value index) { b.set(gradient, index, zero(v)); });
+    }
+  }
+
   void undo_block(const Block& block, const Values& yields, const std::vector<Adjoint>& seeds) {
-    for (const Value v : block.body) visit(v);
+    start_long_gradients(block);
+    std::multimap<Value, std::pair<Value, Value>> on_entry;  // To constructs: variables, and copies.
+    for (const Value v : block.body) {
+      if (plan_.has_work(v) && !old[v].regions.empty()) {
+        for (const Value each : changed_variables(v, active_.positions[block.body.back()].last)) {
+          const Value kept = b.variable(old.type(each), old[each].imm);
+          copy_cells(kept, map(each));
+          on_entry.insert({v, {map(each), kept}});
+        }
+      }
+      visit(v);
+    }
     for (std::size_t k = 0; k < yields.size(); ++k) give(yields[k], seeds[k]);
     const std::uint32_t location = b.location;
     for (std::size_t n = block.body.size(); n-- > 0;) {
@@ -357,6 +499,9 @@ class Reverse : public Replayer {
       const Inst& inst = old[v];
       if (!plan_.has_work(v)) continue;
       b.location = inst.location;
+      for (auto [kept, end] = on_entry.equal_range(v); kept != end; ++kept) {
+        copy_cells(kept->second.first, kept->second.second);
+      }
       if (inst.op == Op::if_) {
         undo_if(v);
       } else if (is_loop(inst.op)) {
@@ -388,9 +533,18 @@ class Reverse : public Replayer {
   }
 
   void rewrite(Value v) override {
-    if (is_needed(v) && plan_.must_count(v)) {
+    const Inst& inst = old[v];
+    if (!is_needed(v) || needs_ == nullptr) {
+      Replayer::rewrite(v);
+    } else if (plan_.must_count(v)) {
       copy_and_count(v);
+    } else if (trace_ != nullptr && trace_->holds(inst)) {
+      bind(v, trace_->recall(b, active_, v, [&](Value each) { return map(each); }));
+    } else if (has_slopes(inst)) {
+      bind(inst.results, slopes_->decompose(mapped(v), std::vector(inst.results.size(),
+                                                                   old.type(inst.results[0]))));
     } else {
+      if (inst.op == Op::parallel) renew_variables(v);
       Replayer::rewrite(v);
     }
   }
@@ -398,7 +552,7 @@ class Reverse : public Replayer {
   Values rewrite_body(const Block& block) override {
     if (&block != &old.body) return Replayer::rewrite_body(block);
     for_each_use(old, block, [&](Value v) {
-      if (old[v].op != Op::var || !active_(v) || variables_.contains(v)) return;
+      if (!active_.is_shared(v) || !active_(v) || variables_.contains(v)) return;
       const Value gradient = variables_[v] = b.variable(old.type(v), old[v].imm);
       for (std::int64_t k = 0; k < old[v].imm; ++k) b.set(gradient, b.i32(k), zero(v));
     });
@@ -408,8 +562,10 @@ class Reverse : public Replayer {
 
   const ReversePlan& plan_;
   const Activity& active_;
+  const Trace* trace_;
+  std::optional<Slopes> slopes_;
   Frame frame_;
-  std::map<Value, Value> variables_;  // The gradients of those that parallel loops share.
+  std::map<Value, Value> variables_;  // Their gradients.
   std::map<Value, Value> read_sums_;  // For the reads that an open loop repeats.
   std::map<Value, Value> counts_;     // The iterations that loops made when they last ran.
 };
@@ -417,13 +573,18 @@ class Reverse : public Replayer {
 }  // namespace
 
 std::vector<Note> reverse_mode(Kernel& kernel, const Problem& problem) {
-  prepare_reverse(kernel, problem);
+  prepare_reverse(kernel);
   drop_known_reads(kernel);
   const ReversePlan plan(kernel, problem);
   const Needs needs = plan.needs();
   std::vector<Note> warnings = find_overwrites(plan, needs);
-  kernel = Reverse(plan, needs, problem.fast_math).run();
+  kernel = Reverse(plan, needs, nullptr).finish();
   return warnings;
+}
+
+void reverse_with_trace(Kernel& reduced, const Problem& problem, const Trace& trace) {
+  const ReversePlan plan(reduced, problem, [&](Value v) { return trace.holds(reduced[v]); });
+  reduced = Reverse(plan, plan.needs(), &trace).finish();
 }
 
 }  // namespace ly::autodiff

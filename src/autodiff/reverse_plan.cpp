@@ -5,9 +5,8 @@
 #include <map>
 #include <utility>
 
-#include "analysis/lockstep.h"
-#include "autodiff/prepare.h"
 #include "autodiff/rules.h"
+#include "autodiff/trace.h"
 #include "ir/views.h"
 #include "support/format.h"
 
@@ -29,8 +28,17 @@ std::string name_of_place(const Kernel& kernel, const Inst& access) {
 
 }  // namespace
 
-ReversePlan::ReversePlan(const Kernel& kernel, const Problem& problem)
-    : active(kernel, problem), k_(kernel), uses_(analysis::count_uses(kernel)), has_work_(kernel) {
+ReversePlan::ReversePlan(const Kernel& kernel, const Problem& problem,
+                         std::function<bool(Value)> is_traced)
+    : active(kernel, problem),
+      k_(kernel),
+      uses_(analysis::count_uses(kernel)),
+      is_traced_(std::move(is_traced)),
+      hazards_(active),
+      has_work_(kernel),
+      is_unbounded_(kernel) {
+  find_long_variables();
+  find_unbounded_values();
   find_work(kernel.body);
   find_entangled_arrays();
 }
@@ -104,7 +112,7 @@ void ReversePlan::find_entangled_arrays() {
       plain = k_[sites[n]].op == Op::store && stores_once(sites[n]);
       for (std::size_t m = 0; plain && m < n; ++m) plain = are_apart(k_[sites[m]], k_[sites[n]]);
     }
-    if (!plain) entangled_.insert(array);
+    if (!plain || k_.arrays[static_cast<std::size_t>(array)].alias_group >= 0) entangled_.insert(array);
   }
 }
 
@@ -119,12 +127,74 @@ bool ReversePlan::is_sum(const Block& body, Value param, Value yielded) const {
   return link == yielded && uses_[link] == 1;
 }
 
-// Array arguments, which unlike fields are not padded, may turn out at the launch to be one.
-bool ReversePlan::may_be_written(const Inst& read, const std::set<std::int64_t>& written) const {
-  return std::ranges::any_of(written, [&](std::int64_t array) {
-    return array == read.imm ||
-           (!k_.array_of(read).padded && !k_.arrays[static_cast<std::size_t>(array)].padded);
+void ReversePlan::find_long_variables() {
+  walk(k_, k_.body, [&](Value v, const Inst& inst) {
+    if (!is_variable_access(inst)) return;
+    const Value variable = VariableAccess{inst}.variable();
+    if (active.is_shared(variable) || long_variables_.contains(variable)) return;
+    Value home = active.owner(v);
+    while (home && !active.positions.is_inside(variable, home)) home = active.owner(home);
+    long_variables_[variable] = home;
   });
+}
+
+// Arguments are taken to be finite, and so are sums and products of what is.
+void ReversePlan::find_unbounded_values() {
+  const auto any_is = [&](const Values& values) {
+    return std::ranges::any_of(values, [&](Value v) { return is_unbounded_[v]; });
+  };
+  walk(k_, k_.body, [&](Value v, const Inst& inst) {
+    for (const Block& region : inst.regions) {
+      for (const Value param : region.params) is_unbounded_[param] = is_float(k_.type(param).scalar);
+    }
+    for (const Value result : inst.results) is_unbounded_[result] = is_float(k_.type(result).scalar);
+    if (!is_float(inst.type.scalar)) return;
+    switch (inst.op) {
+      case Op::load: is_unbounded_[v] = active.problem.distrusts_memory; break;
+      case Op::div: is_unbounded_[v] = any_is(inst.args) || !k_.real(Binary{inst}.rhs()); break;
+      case Op::sqrt:
+      case Op::rsqrt:
+      case Op::log:
+      case Op::exp:
+      case Op::pow:
+      case Op::asin:
+      case Op::acos:
+      case Op::fmod: is_unbounded_[v] = true; break;
+      default: is_unbounded_[v] = !has(inst.op, Pure) || any_is(inst.args);
+    }
+  });
+}
+
+bool ReversePlan::may_be_steep(Value v, std::size_t k) const {
+  const Inst& inst = k_[v];
+  if (inst.op == Op::div && k == 0) return !k_.real(Binary{inst}.rhs());
+  return !is_extremum(combine_of(inst.op)) &&
+         std::ranges::any_of(read_by_partial(inst, v, k), [&](Value x) { return is_unbounded_[x]; });
+}
+
+std::optional<std::set<analysis::Test>> ReversePlan::independence(Value loop) const {
+  Values sites;
+  walk(k_, k_[loop].body(), [&](Value v, const Inst& inst) {
+    if (has_work_[v] && is_array_access(inst)) sites.push_back(v);
+  });
+  std::set<analysis::Test> tests;
+  for (const Value write : sites) {
+    if (k_[write].op == Op::load) continue;
+    for (const Value other : sites) {
+      // Updates of one kind commute, and a plain output has no element that is stored twice.
+      const bool are_alike = k_[other].op == k_[write].op && k_[other].combine == k_[write].combine;
+      if ((are_alike && k_[write].op == Op::atomic) ||
+          (k_[other].imm == k_[write].imm && is_plain_output(k_[write].imm)) ||
+          !active.effects.may_alias(k_[other].imm, k_[write].imm)) {
+        continue;
+      }
+      if (k_[loop].op == Op::while_) return std::nullopt;
+      const analysis::Dependence found = hazards_.dependence(loop, write, other);
+      if (found.kind == analysis::Dependence::Kind::possible) return std::nullopt;
+      if (!stays_in_iteration(found)) tests.insert(found.test);
+    }
+  }
+  return tests;
 }
 
 bool ReversePlan::order_is_free(Value loop) const {
@@ -134,30 +204,16 @@ bool ReversePlan::order_is_free(Value loop) const {
   for (std::size_t k = 0; k < params.size(); ++k) {
     free &= !active(params[k]) || is_sum(body, params[k], Loop{k_[loop]}.next()[k]);
   }
-  const std::set<std::int64_t> written = active.effects.of(body).writes;
-  walk(k_, body, [&](Value v, const Inst& inst) {
-    if (inst.op == Op::load && active(v)) free &= !may_be_written(inst, written);
-    if (!has(inst.op, Writes) || !active.reaches_derivative(inst)) return;
-    free &= is_variable_access(inst) ? inst.combine == Combine::add : is_plain_output(inst.imm);
+  walk(k_, body, [&](Value, const Inst& inst) {
+    if (!is_variable_access(inst) || inst.op == Op::get || !active.reaches_derivative(inst)) return;
+    free &= inst.combine == Combine::add ||
+            active.positions.is_inside(VariableAccess{inst}.variable(), loop);
   });
-  return free;
-}
-
-bool ReversePlan::leans_on_order(Value loop) const {
-  bool may = false;
-  walk(k_, k_[loop].body(), [&](Value, const Inst& inst) {
-    may |=
-        has(inst.op, Writes) && active.companion_of(inst) != nullptr && !is_plain_output(inst.imm);
-  });
-  if (!may || k_[loop].args.empty() || visits_active_cells(k_, k_[loop])) return false;
-  analysis::Facts facts(k_);
-  analysis::LoopSummary summary(facts, loop);
-  return analysis::plan_lockstep(summary).tier >= Tier::ordered;
+  return free && independence(loop) == std::set<analysis::Test>{};
 }
 
 bool ReversePlan::is_contended(Value store) const {
-  Value loop = store;
-  while (loop && k_[loop].op != Op::parallel) loop = active.owner(loop);
+  const Value loop = active.parallel_around(store);
   const ValueSpan indices = ElementAccess{k_[store]}.indices();
   return loop &&
          std::ranges::all_of(indices, [&](Value index) { return active.is_fixed_in(index, loop); });
@@ -169,7 +225,7 @@ Values ReversePlan::fixed_reads(Value loop) const {
   const auto is_fixed = [&](Value index) { return active.is_fixed_in(index, loop); };
   Values reads;
   walk(k_, body, [&](Value v, const Inst& inst) {
-    if (inst.op == Op::load && active(v) && !may_be_written(inst, written) &&
+    if (inst.op == Op::load && active(v) && !active.effects.overlaps(written, inst.imm) &&
         std::ranges::all_of(inst.args, is_fixed)) {
       reads.push_back(v);
     }
@@ -205,23 +261,25 @@ void ReversePlan::require_repeatable(Value v) const {
                   "the gradient needs the result of a recursive function that also writes or "
                   "prints, and so cannot be called again");
   }
-  if (has(inst.op, Writes)) {
+  if (has(inst.op, Writes) && !is_traced(v)) {
     active.refuse(inst, strf("the gradient needs what this update of {} returned, which cannot be "
-                             "computed again; store it in a field in an earlier kernel",
+                             "computed again; use a ti.ad.Tape, which keeps it",
                              name_of_place(k_, inst)));
   }
-  for (Value around = v; inst.op == Op::get && around; around = active.owner(around)) {
-    if (k_[around].op != Op::parallel) continue;
+  if (inst.op == Op::get && active.parallel_around(v) &&
+      active.is_shared(VariableAccess{inst}.variable())) {
     active.refuse(inst,
                   "the gradient needs a variable that other iterations of this parallel loop are "
                   "changing; put ti.loop_config(serialize=True) before the loop");
   }
 }
 
-Needs ReversePlan::needs(Value loop, bool in_place) const {
+Needs ReversePlan::needs(Value loop) const {
   Needs needed(k_);
   Values pending;
-  const auto is_in_scope = [&](Value v) { return !loop || active.positions.is_inside(v, loop); };
+  const auto is_in_scope = [&](Value v) {
+    return !loop || active.positions.is_inside(v, loop) || long_variables_.contains(v);
+  };
   const auto run = [&](Value v) {
     if (is_in_scope(v) && !std::exchange(needed[v], true)) pending.push_back(v);
   };
@@ -235,12 +293,8 @@ Needs ReversePlan::needs(Value loop, bool in_place) const {
     for (Value around = active.owner(v); around; around = active.owner(around)) run(around);
   };
 
-  walk(k_, loop ? k_[loop].body() : k_.body, [&](Value v, const Inst& inst) {
-    if (!has_work_[v]) return;
-    read(read_by_undoing(v));
-    if (!in_place || !visits_active_cells(k_, inst)) return;
-    run(v);
-    run_constructs_around(v);
+  walk(k_, loop ? k_[loop].body() : k_.body, [&](Value v, const Inst&) {
+    if (has_work_[v]) read(read_by_undoing(v));
   });
   while (!pending.empty()) {
     const Value v = pending.back();
@@ -251,10 +305,12 @@ Needs ReversePlan::needs(Value loop, bool in_place) const {
     } else if (inst.op == Op::param || inst.op == Op::result) {
       read(active.merged_from(v));
       if (inst.op == Op::result) run(active.owner(v));
+    } else if (is_traced(v)) {
+      read(iteration_of(active, v));
     } else {
       read(controls_of(inst));
       if (is_serial_loop(inst)) read({Loop{inst}.continues()});
-      if (has(inst.op, Writes) || (in_place && has(inst.op, Reads))) run_constructs_around(v);
+      if (has(inst.op, Writes)) run_constructs_around(v);
     }
   }
   return needed;

@@ -44,7 +44,13 @@ Value is_chosen(Builder& b, const Inst& inst, Value result, std::size_t k) {
   return k == 1 ? second_wins : b.bit_not(second_wins);
 }
 
-Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, Value seed) {
+Value sparing_zero(Builder& b, Value factor, Value product) {
+  const Value zero = b.real(b.type(product), 0);
+  return b.select(b.bit_and(b.eq(factor, zero), b.ne(product, product)), zero, product);
+}
+
+Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, Value seed,
+                    bool is_differentiated) {
   const Value x = inst.args.front();
   const Value y = inst.args.back();
   const auto number = [&](double value) { return b.real(b.type(seed), value); };
@@ -54,7 +60,11 @@ Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, V
     return b.select(is_zero(v), number(0), b.binary(Op::copysign, number(1), v));
   };
   // What has no influence gets no derivative, even where the slope is infinite.
-  const auto steep = [&](Value product) { return b.select(is_zero(seed), number(0), product); };
+  const auto zero_with = [&](Value factor, Value product) {
+    return is_differentiated ? sparing_zero(b, factor, product)
+                             : b.select(is_zero(factor), number(0), product);
+  };
+  const auto steep = [&](Value product) { return zero_with(seed, product); };
   const auto arc = [&] {
     return steep(b.div(seed, b.unary(Op::sqrt, b.sub(number(1), b.mul(x, x)))));
   };
@@ -91,7 +101,7 @@ Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, V
     case Op::pow: {
       const Value factor = k == 0 ? y : result;
       const Value rest = k == 0 ? b.binary(Op::pow, x, b.sub(y, number(1))) : b.unary(Op::log, x);
-      return steep(b.mul(seed, b.select(is_zero(factor), number(0), b.mul(factor, rest))));
+      return steep(b.mul(seed, zero_with(factor, b.mul(factor, rest))));
     }
     default: LY_BUG("no derivative of '{}'", info(inst.op).name);
   }

@@ -49,6 +49,7 @@ void read_ndarray(const driver::Field& storage, PassedArray& passed) {
   passed.strides = view->strides;
   passed.element = view->element;
   passed.is_ndarray = true;
+  passed.storage = &storage;
   passed.element_rank = static_cast<int>(storage.element_shape().size());
   passed.lacks_gradient = storage.adjoint == nullptr;
   passed.buffer = storage.components()[0].buffer;
@@ -124,6 +125,7 @@ PassedArray ArrayReader::read_companion(const PassedArray& array, nb::object gra
 }
 
 void ArrayReader::note_write(const PassedArray& array) {
+  if (array.storage != nullptr) array.storage->note_write();
   if (array.exported) hook("note_write")(nb::handle(array.source));
 }
 

@@ -17,6 +17,7 @@ struct PassedArray : driver::ArrayArgument {
   PyObject* struct_dtype = nullptr;  ///< NumPy's description, when `element` is `none`.
   int element_rank = -1;             ///< Known only of an ndarray of our own.
   bool lacks_gradient = false;       ///< Likewise.
+  const driver::Field* storage = nullptr;  ///< Likewise.
 
   // These keep the memory alive.
   nanobind::object exported;

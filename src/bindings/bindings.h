@@ -16,6 +16,7 @@ void bind_program(nanobind::module_& module);
 void bind_kernel_object(nanobind::module_& module);
 void bind_captures(nanobind::module_& module);
 void bind_recorder(nanobind::module_& module);
+void bind_array_functions(nanobind::module_& module);
 void bind_decompositions(nanobind::module_& module);
 void bind_raster(nanobind::module_& module);
 void bind_sparse(nanobind::module_& module);

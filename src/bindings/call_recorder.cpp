@@ -1,24 +1,105 @@
+// Which recorder a call goes to, and how it is described to a tape.
+
 #include "bindings/call_recorder.h"
 
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
 #include <cstddef>
+#include <deque>
 #include <utility>
 
+#include "bindings/array_argument.h"
 #include "bindings/bindings.h"
+#include "bindings/container.h"
 #include "bindings/expr.h"
+#include "bindings/hooks.h"
+#include "bindings/numpy_abi.h"
+#include "bindings/python_caller.h"
 #include "driver/kernel_draft.h"
+#include "driver/program.h"
+#include "driver/tape/clearing.h"
+#include "driver/tape/tape.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
 
 namespace ly::bindings {
+
+struct CallRecorder::Gradients {
+  std::pmr::monotonic_buffer_resource memory;
+  ArrayReader reader{memory};
+  std::deque<PassedArray> passed;
+};
+
 namespace {
 
-/// A tape of short launches would otherwise never heed Ctrl-C.
-void check_interrupt() {
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+using driver::Allocation;
+using driver::Field;
+using Caller = PythonCaller<CopyCaller>;
+using Recipient = CallRecorder::Recipient;
+
+/// What becomes of one thread's calls.
+struct RecordingState {
+  nb::object recorder;  ///< Null leaves them to the tapes that other threads have opened.
+  bool is_hidden = false;
+  bool is_paused = false;  ///< No recorder hears of them.
+};
+
+/// The same in a form that needs no destructor, since a thread ends without the interpreter's lock.
+struct ThreadRecording {
+  PyObject* held;
+  CallRecorder* recorder;
+  bool is_hidden;
+  bool is_paused;
+};
+thread_local ThreadRecording own{};
+
+/// Those that take the calls of threads which have no recorder.
+std::vector<CallRecorder*> open_tapes;
+
+RecordingState exchange_recording(const RecordingState& next) {
+  RecordingState before{nb::steal(own.held), own.is_hidden, own.is_paused};
+  CallRecorder::threads_recording += (next.recorder ? 1 : 0) - (before.recorder ? 1 : 0);
+  own = {next.recorder.inc_ref().ptr(), next.recorder ? nb::cast<CallRecorder*>(next.recorder) : nullptr,
+         next.is_hidden, next.is_paused};
+  return before;
+}
+
+/// This thread's recorder, or else the open tape that `knows` some memory. What is new to all of
+/// them concerns a tape only if it `has_gradient`.
+template <class Knows>
+Recipient find_tape(const Knows& knows, bool has_gradient) {
+  if (own.is_paused) return {};
+  if (own.recorder != nullptr) return {own.recorder, own.is_hidden};
+  std::vector<CallRecorder*> concerned;
+  std::ranges::copy_if(open_tapes, std::back_inserter(concerned), knows);
+  if (concerned.empty() && has_gradient) concerned = open_tapes;
+  if (concerned.size() > 1) {
+    throw Error(ErrorKind::runtime,
+                "several threads have a ti.ad.Tape open, and this thread's work could belong to "
+                "more than one; do it on the thread of its tape");
+  }
+  if (concerned.empty()) return {};
+  return {concerned[0], own.is_hidden || concerned[0]->is_in_step};
+}
+
+bool has_gradient(const Field& field) {
+  const auto& gradient = field.whole()->adjoint;
+  return gradient && gradient->is_placed();
+}
+
+bool may_carry_gradient(PyObject* value) {
+  return (PyFloat_Check(value) && !PyFloat_CheckExact(value)) ||
+         (numpy::as_array(value) != nullptr && Py_TYPE(value) != numpy::types.ndarray);
 }
 
 /// Marks the open block with a read of a variable that nothing else uses.
@@ -30,100 +111,452 @@ void stop_gradient(Session& s, driver::KernelDraft& draft, const frontend::Conta
   }
 }
 
-void bind_recorded_call(nb::module_& module) {
-  nb::enum_<driver::Role>(module, "Role")
-      .value("constant", driver::Role::constant)
-      .value("active", driver::Role::active)
-      .value("seed", driver::Role::seed);
-  nb::class_<RecordedCall>(module, "RecordedCall")
-      .def_rw("arrays", &RecordedCall::arrays)
-      .def("reads", &RecordedCall::reads)
-      .def("writes", &RecordedCall::writes)
-      .def("run_reverse_mode",
-           [](RecordedCall& call, std::vector<driver::Role> roles, nb::object supply) {
-             const SuppliedCompanions supplied{std::move(roles), std::move(supply)};
-             call.run_reverse_mode(&supplied);
-           });
-}
-
 }  // namespace
 
-std::vector<Bits> CallRecorder::run(RecordedCall call) {
-  for (const nb::object& array : call.arrays) {
-    if (!watcher_.is_none()) watcher_(array);
+CallRecorder::CallRecorder(Mode mode) : mode_(mode) {}
+CallRecorder::~CallRecorder() { std::erase(open_tapes, this); }
+
+CallRecorder::Turn::Turn(CallRecorder& recorder) : recorder_(recorder) {
+  while (recorder.turns_ != 0 && recorder.holder_ != std::this_thread::get_id()) {
+    if (!held_) held_ = nb::find(recorder);
+    {
+      const InterpreterScope scope(InterpreterScope::Lock::released);
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+    Caller().check_interrupt();
   }
-  if (mode_ == Mode::forward) return call.run_forward_mode();
-  std::vector<Bits> results = mode_ == Mode::tape ? call.run() : call.run_with_checksums();
-  entries_.emplace_back(std::move(call));
+  if (own.recorder != &recorder) held_ = nb::find(recorder);
+  recorder.holder_ = std::this_thread::get_id();
+  ++recorder.turns_;
+}
+
+driver::Tape& CallRecorder::tape() const {
+  if (!tape_) throw Error(ErrorKind::state, "this recorder has no tape, or that has ended");
+  return *tape_;
+}
+
+bool CallRecorder::follows(const Field& field) const {
+  const driver::Store* store = tape().stores().find(field);
+  return tape().stores().has_own_gradient(field) || (store != nullptr && store->is_varied);
+}
+
+bool CallRecorder::minds(const Field& field) const {
+  return !field.whole()->holds_derivative &&
+         (tape().options().keeps_start || tape().stores().knows(field));
+}
+
+Recipient CallRecorder::tape_for(const Field& field) {
+  const auto knows = [&](const CallRecorder* each) { return each->tape().stores().knows(field); };
+  const Recipient found = find_tape(knows, open_tapes.size() == 1 && has_gradient(field));
+  return found.recorder != nullptr && found.recorder->has_tape() ? found : Recipient{};
+}
+
+Recipient CallRecorder::tape_for(const RecordedCall& call) {
+  if (own.recorder != nullptr || own.is_paused || open_tapes.empty()) {
+    return find_tape([](const CallRecorder*) { return false; }, false);
+  }
+  std::vector<const Field*> fields;
+  for (const auto& field : call.differentiable()->kernel()->signature().fields) {
+    fields.push_back(field.get());
+  }
+  std::pmr::monotonic_buffer_resource memory;
+  ArrayReader reader(memory);
+  std::vector<const std::byte*> addresses;
+  bool any_has_gradient = std::ranges::any_of(fields, [](auto* f) { return has_gradient(*f); });
+  for (const nb::object& source : call.arrays) {
+    const PassedArray array = reader.read(source.ptr(), "array");
+    array.storage != nullptr ? fields.push_back(array.storage) : addresses.push_back(array.data);
+    any_has_gradient |= nb::cast<bool>(hook("has_companion")(source, "grad"));
+  }
+  const auto knows = [&](const CallRecorder* each) {
+    const driver::Stores& stores = each->tape().stores();
+    return std::ranges::any_of(fields, [&](auto* field) { return stores.knows(*field); }) ||
+           std::ranges::any_of(addresses, [&](auto* at) { return stores.find(at, at + 1); });
+  };
+  return find_tape(knows, any_has_gradient);
+}
+
+bool CallRecorder::deactivate(driver::FieldTree& tree, layout::NodeId node) {
+  const auto knows = [&](const CallRecorder* each) {
+    for (layout::NodeId top = 1; top < tree.nodes().size(); ++top) {
+      if (each->tape().stores().find(tree, top) != nullptr) return true;
+    }
+    return false;
+  };
+  CallRecorder* recorder = may_watch() ? find_tape(knows, false).recorder : nullptr;
+  if (recorder == nullptr || !recorder->has_tape()) return false;
+  const Turn turn(*recorder);
+  if (recorder->is_closed_) return false;
+  Caller caller;
+  recorder->tape().deactivate(tree.shared_from_this(), node, caller);
+  return true;
+}
+
+std::vector<Bits> CallRecorder::run(RecordedCall& call, std::span<PyObject* const> captured) {
+  const auto [recorder, is_hidden] = tape_for(call);
+  if (recorder == nullptr) return call.run();
+  if (recorder->mode_ == Mode::tape) return recorder->run_on_tape(call, is_hidden, captured);
+  if (is_hidden) return call.run();
+  if (recorder->mode_ == Mode::forward) return call.run_forward_mode();
+  recorder->captured_ = call;
+  return std::vector<Bits>(call.differentiable()->kernel()->info().results.size());
+}
+
+std::shared_ptr<driver::Differentiable> CallRecorder::captured_kernel() const {
+  return captured_->differentiable();
+}
+
+const std::vector<std::pair<int, Bits>>& CallRecorder::captured_scalars() const {
+  return captured_->scalars_;
+}
+
+const CallPlan& CallRecorder::captured_plan() const { return captured_->specialization_->plan; }
+
+driver::TapeArray CallRecorder::describe(const PassedArray& passed, nb::handle source,
+                                         Scalar element, std::size_t member, bool is_written,
+                                         const std::string& name) {
+  driver::TapeArray array{driver::KeptArray(passed)};
+  driver::Stores& stores = tape_->stores();
+  Caller caller;
+  if (passed.storage != nullptr) {
+    array.store = &stores.of(*passed.storage, caller);
+    return array;
+  }
+  if (layout::product(array.shape) == 0) {
+    array.store = &stores.add_memory(element, byte_size(element), name);
+    return array;
+  }
+  const nb::object found = nb::find(*this).attr("_owner_of")(source, member, is_written);
+  if (const Field* field = nullptr; nb::try_cast(found, field)) {
+    array.store = &stores.of(*field, caller);
+    return array;
+  }
+  const auto [first, last] = runtime::span_of({array.data, element, array.shape, array.strides});
+  const auto [owner, begin, bytes, kind, check] =
+      nb::cast<std::tuple<nb::object, std::uintptr_t, std::int64_t, Allocation::Kind,
+                          std::optional<std::function<void()>>>>(found);
+  Allocation allocation{std::bit_cast<std::byte*>(begin),
+                        bytes,
+                        element,
+                        passed.cuda_device >= 0 ? Allocation::Kind::on_device : kind,
+                        name,
+                        std::make_shared<std::array<nb::object, 2>>(std::array{owner, passed.exported}),
+                        check.value_or(nullptr)};
+  if (first < allocation.begin || last > allocation.begin + bytes) {
+    allocation.begin = first;
+    allocation.bytes = last - first;
+  }
+  array.store = &stores.of(std::move(allocation));
+  return array;
+}
+
+void CallRecorder::add_arrays(const RecordedCall& call, const driver::Kernel& kernel,
+                              ArrayReader& reader, std::vector<driver::TapeArray>& arrays) {
+  for (const CallPlan::Array& step : call.specialization_->plan.arrays) {
+    const std::string& name = kernel.signature().arrays[arrays.size()].name;
+    nb::object source = call.arrays.at(step.argument);
+    PassedArray passed = reader.read(source.ptr(), name);
+    if (step.is_gradient) {
+      passed = reader.read_gradient(passed, name);
+      source = passed.gradient;
+    }
+    const bool is_own = as_container(source.ptr()) != nullptr;
+    const bool is_tensor_with_gradient = !is_own && !step.is_gradient &&
+                                         tape_->options().uses_own_gradients &&
+                                         nb::cast<bool>(hook("has_companion")(source, "grad"));
+    for (std::size_t member = 0; const std::int64_t offset : step.member_offsets) {
+      const driver::ArrayParameter& parameter = kernel.signature().arrays[arrays.size()];
+      driver::TapeArray& array =
+          arrays.emplace_back(describe(passed, source, parameter.element, member++, parameter.is_written, name));
+      array.data += offset;
+      array.is_constant = step.is_constant;
+      array.store->is_gradient |= step.is_gradient;
+      if (parameter.is_written) ArrayReader::note_write(passed);
+      if (!is_tensor_with_gradient) continue;
+      array.gradient = [this, source, name = name + ".grad", shape = array.shape,
+                        element = parameter.element](bool will_be_written) {
+        PassedArray like;
+        like.source = source.ptr();
+        like.element = element;
+        like.shape = shape;
+        const PassedArray& gradient =
+            gradients_->passed.emplace_back(gradients_->reader.read_gradient(like, name));
+        if (will_be_written) ArrayReader::note_write(gradient);
+        return driver::KeptArray(gradient);
+      };
+    }
+  }
+}
+
+std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
+                                            std::span<PyObject* const> captured) {
+  const Turn turn(*this);
+  if (is_closed_) return call.run();
+  Caller caller;
+  if (!call.seed_) call.seed_ = tape_->next_seed();
+  driver::TapeCall taped{call.differentiable(), call.scalars_, {}, is_hidden, *call.seed_};
+  const std::shared_ptr<driver::Kernel> kernel = taped.kernel->kernel();
+  std::pmr::monotonic_buffer_resource memory;
+  ArrayReader reader(memory);
+  add_arrays(call, *kernel, reader, taped.arrays);
+  if (call.binding_->is_always_recorded) {
+    std::uint64_t addresses = 0;
+    for (const auto& array : taped.arrays) addresses = mix(addresses, std::bit_cast<Bits>(array.data));
+    call.draw_seed(addresses);
+  }
+
+  // Scalars have gradients by way of small arrays.
+  const std::vector<Scalar>& types = kernel->info().results;
+  const bool keeps_results = std::ranges::any_of(types, is_float) && tape_->varies_results(taped, caller);
+  std::vector<driver::CellArgument> cells;
+  const auto add_cell = [&](nb::handle cell) {
+    const PassedArray passed = reader.read(cell.ptr(), "scalar");
+    taped.arrays.push_back(describe(passed, cell, passed.element, 0, false, "scalar"));
+    return passed.element;
+  };
+  if (follows_values && !is_hidden) {
+    for (PyObject* value : captured) {
+      if (may_carry_gradient(value)) nb::find(*this).attr("_check_captured")(nb::handle(value));
+    }
+    for (const auto& [given, slot, scalars] : call.unusual_values) {
+      const nb::object cell = nb::find(*this).attr("_argument_cell")(given, scalars);
+      if (!cell.is_none()) cells.push_back({slot, add_cell(cell), {scalars}});
+    }
+  }
+  if (keeps_results) {
+    call.result_cells = nb::find(*this).attr("_result_cells")(types);
+    for (const nb::handle cell : call.result_cells.attr("arrays")) add_cell(cell);
+  }
+  if (keeps_results || !cells.empty()) taped.kernel = taped.kernel->through_cells(cells, keeps_results);
+
+  std::vector<Bits> results;
+  tape_->run(taped, caller, &results);
+  reader.write_back();
+  results.resize(types.size());
   return results;
 }
 
-void CallRecorder::run_again() {
-  LY_ASSERT(current != this);
-  for (auto& entry : entries_) {
-    if (auto* call = std::get_if<RecordedCall>(&entry)) {
-      call->run();
-    } else {
-      std::get<Callbacks>(entry).forward();
-    }
-    check_interrupt();
+/// What Python may ask of a recorder's tape.
+class TapeMethods {
+ public:
+  using Turn = CallRecorder::Turn;
+
+  static void begin(CallRecorder& self, const std::shared_ptr<driver::Program>& program,
+                    std::int64_t budget, int layer, bool uses_own_gradients, bool clears_ndarrays,
+                    bool keeps_start, bool carries_tangents, bool is_run_again,
+                    std::optional<std::uint64_t> seed) {
+    self.tape_ = std::make_unique<driver::Tape>(program,
+                                                driver::Tape::Options{
+                                                    .budget = budget,
+                                                    .layer = layer,
+                                                    .uses_own_gradients = uses_own_gradients,
+                                                    .clears_ndarrays = clears_ndarrays,
+                                                    .keeps_start = keeps_start,
+                                                    .carries_tangents = carries_tangents,
+                                                    .is_run_again = is_run_again,
+                                                    .seed = seed,
+                                                });
   }
-}
 
-void CallRecorder::run_backward() {
-  // A callback may reach this recorder, so the entries are out of its reach meanwhile.
-  auto entries = std::exchange(entries_, {});
-  for (std::size_t k = entries.size(); k-- > 0;) {
-    if (auto* call = std::get_if<RecordedCall>(&entries[k])) {
-      call->run_reverse_mode();
-    } else {
-      std::get<Callbacks>(entries[k]).backward();
-    }
-    check_interrupt();
+  static void close(CallRecorder& self) {
+    const Turn turn(self);
+    self.is_closed_ = true;
+    std::erase(open_tapes, &self);
   }
-  entries_ = std::move(entries);
-}
 
-RecordedCall CallRecorder::take_last_call() {
-  LY_ASSERT(!entries_.empty());
-  RecordedCall call = std::get<RecordedCall>(std::move(entries_.back()));
-  entries_.pop_back();
-  return call;
-}
+  static void insert(CallRecorder& self, nb::object forward, nb::object backward) {
+    const Turn turn(self);
+    if (self.is_closed_) return;
+    Caller caller;
+    driver::Tape::Step step;
+    if (!forward.is_none()) {
+      self.tape().look_after_step(caller);
+      step.forward = [forward] { forward(); };
+    }
+    step.backward = [backward] { backward(); };
+    self.tape().insert(std::move(step), caller);
+  }
 
-void CallRecorder::clear() {
-  const auto entries = std::exchange(entries_, {});
-  watcher_ = nb::none();
-}
+  static void run_backward(CallRecorder& self) {
+    const Turn turn(self);
+    Caller caller;
+    self.gradients_ = std::make_unique<CallRecorder::Gradients>();
+    self.tape().run_backward(caller);
+    std::exchange(self.gradients_, nullptr)->reader.write_back();
+  }
+
+  /// The store of a field, or of a NumPy array.
+  static driver::TapeArray find(CallRecorder& self, nb::handle target) {
+    Caller caller;
+    if (const Field* field = nullptr; nb::try_cast(target, field)) {
+      return {{}, &self.tape().stores().of(*field, caller)};
+    }
+    std::pmr::monotonic_buffer_resource memory;
+    const PassedArray passed = ArrayReader(memory).read(target.ptr(), "array");
+    self.tape();
+    return self.describe(passed, target, passed.element, 0, false, "array");
+  }
+
+  /// A field for a field, and otherwise an address with strides.
+  static nb::object counterpart(nb::handle target, const driver::TapeArray& array,
+                                driver::Store& other) {
+    if (numpy::as_array(target.ptr()) != nullptr) {
+      const driver::KeptArray moved = driver::Stores::moved(array, *array.store, other);
+      if (auto* field = dynamic_cast<driver::FieldStore*>(&other)) field->field->note_write();
+      return nb::make_tuple(std::bit_cast<std::uintptr_t>(moved.data), moved.strides);
+    }
+    const Field& field = nb::cast<const Field&>(target);
+    auto whole = std::const_pointer_cast<Field>(static_cast<driver::FieldStore&>(other).field);
+    return nb::cast(field.whole().get() == &field ? whole : whole->part(field.first_component()));
+  }
+
+  static nb::object gradient_of(CallRecorder& self, nb::handle target, bool makes) {
+    const Turn turn(self);
+    const driver::TapeArray array = find(self, target);
+    if (!makes && !array.store->has_own_gradient && array.store->shadow == nullptr) return nb::none();
+    Caller caller;
+    return counterpart(target, array, self.tape().stores().gradient_of(*array.store, caller));
+  }
+
+  static nb::object tangent_of(CallRecorder& self, nb::handle target) {
+    const Turn turn(self);
+    const driver::TapeArray array = find(self, target);
+    Caller caller;
+    return counterpart(target, array, self.tape().stores().tangent_of(*array.store, caller));
+  }
+
+  static void vary(CallRecorder& self, nb::handle target) {
+    const Turn turn(self);
+    const driver::TapeArray array = find(self, target);
+    self.tape().stores().vary(*array.store);
+    array.store->is_used = true;
+  }
+
+  static bool follows(CallRecorder& self, nb::handle target) {
+    const Turn turn(self);
+    if (const numpy::Array* array = numpy::as_array(target.ptr())) {
+      const driver::Store* store = self.tape().stores().find(array->data, array->data + 1);
+      return store != nullptr && store->is_varied;
+    }
+    if (!self.follows(nb::cast<const Field&>(target))) return false;
+    return find(self, target).store->is_used = true;
+  }
+
+  /// The gradients that an earlier tape has left in what this one writes to.
+  static std::vector<std::shared_ptr<Field>> leftovers(CallRecorder& self) {
+    std::vector<std::shared_ptr<Field>> found;
+    for (const auto& store : self.tape().stores().all()) {
+      const auto* own = dynamic_cast<const driver::FieldStore*>(store.get());
+      if (own == nullptr || !own->has_own_gradient) continue;
+      const Field::Component& first = own->field->components()[0];
+      const driver::Store* structure =
+          self.tape().stores().find(*first.tree, top_sparse_node(*first.tree, first.node));
+      const Field::Writes& writes = own->field->adjoint->writes();
+      if ((structure != nullptr ? structure : own)->is_written && own->is_used && !writes.are_seeds &&
+          (writes.box || writes.are_anywhere)) {
+        found.push_back(own->field->adjoint);
+      }
+    }
+    return found;
+  }
+
+  static void bind(nb::class_<CallRecorder>& type) {
+    using namespace nb::literals;
+    const auto with_caller = [](void (driver::Tape::*method)(runtime::Caller&)) {
+      return [method](CallRecorder& self) {
+        Caller caller;
+        (self.tape().*method)(caller);
+      };
+    };
+    type.def("begin_tape", begin, "program"_a, "budget"_a = 0, "layer"_a = 0,
+             "uses_own_gradients"_a = true, "clears_ndarrays"_a = false, "keeps_start"_a = false,
+             "carries_tangents"_a = false, "is_run_again"_a = false, "seed"_a.none() = nb::none())
+        .def("open", [](CallRecorder& self) { open_tapes.push_back(&self); })
+        .def("close", close)
+        .def("insert", insert, nb::arg().none(), nb::arg())
+        .def("run_backward", run_backward)
+        .def("run_again", with_caller(&driver::Tape::run_again))
+        .def("rewind", with_caller(&driver::Tape::rewind))
+        .def("forget_shadows", [](CallRecorder& self) { self.tape().stores().forget_shadows(); })
+        .def("vary", vary)
+        .def("follows", follows)
+        .def("minds", &CallRecorder::minds)
+        .def("passes_gradient_through",
+             [](CallRecorder& self, const Field& field) {
+               const driver::Store* store = self.tape().stores().find(field);
+               return store != nullptr && store->is_used;
+             })
+        .def("gradient_of", gradient_of, nb::arg(), "makes"_a = true)
+        .def("tangent_of", tangent_of)
+        .def("leftovers", leftovers)
+        .def("watch",
+             [](CallRecorder& self, const Field& field) {
+               const Turn turn(self);
+               Caller caller;
+               self.tape().watch(field, caller);
+             })
+        .def_prop_ro("is_recording",
+                     [](const CallRecorder& self) { return self.has_tape() && !self.is_closed_; })
+        .def_prop_ro("usage",
+                     [](const CallRecorder& self) {
+                       const driver::Tape::Usage usage = self.tape().usage();
+                       return std::tuple(usage.peak_bytes, usage.calls, usage.calls_run_again);
+                     })
+        .def("clear", [](CallRecorder& self) {
+          close(self);
+          self.captured_.reset();
+          self.gradients_.reset();
+          const auto ended = std::move(self.tape_);
+        });
+  }
+};
 
 void bind_recorder(nb::module_& module) {
-  bind_recorded_call(module);
   nb::enum_<CallRecorder::Mode>(module, "CallRecorderMode")
       .value("tape", CallRecorder::Mode::tape)
-      .value("validating_tape", CallRecorder::Mode::validating_tape)
-      .value("forward", CallRecorder::Mode::forward);
-  nb::class_<CallRecorder>(module, "CallRecorder")
-      .def(nb::init<CallRecorder::Mode, nb::object>(), nb::arg(), nb::arg().none())
+      .value("forward", CallRecorder::Mode::forward)
+      .value("capture", CallRecorder::Mode::capture);
+  nb::enum_<Allocation::Kind>(module, "AllocationKind")
+      .value("changeable", Allocation::Kind::changeable)
+      .value("settled", Allocation::Kind::settled)
+      .value("staged_copy", Allocation::Kind::staged_copy);
+  nb::class_<CallRecorder> type(module, "CallRecorder");
+  type.def(nb::init<CallRecorder::Mode>())
       .def_prop_ro("mode", &CallRecorder::mode)
-      .def("insert",
-           [](CallRecorder& recorder, nb::object forward, nb::object backward) {
-             recorder.insert({std::move(forward), std::move(backward)});
-           })
-      .def("run_again", &CallRecorder::run_again)
-      .def("run_backward", &CallRecorder::run_backward)
-      .def("take_last_call", &CallRecorder::take_last_call)
-      .def("clear", &CallRecorder::clear);
-  module.def("recorder", [] { return CallRecorder::current; }, nb::rv_policy::reference);
-  // The thread's recorder is kept alive for as long as it is current.
+      .def_rw("follows_values", &CallRecorder::follows_values)
+      .def_rw("is_in_step", &CallRecorder::is_in_step);
+  TapeMethods::bind(type);
+
+  const nb::class_<RecordingState> recording(module, "ThreadRecording");
   module.def(
       "swap_recorder",
-      [](nb::handle recorder) {
-        static thread_local PyObject* held = nullptr;
-        CallRecorder::current = recorder.is_none() ? nullptr : nb::cast<CallRecorder*>(recorder);
-        PyObject* before = std::exchange(held, recorder.inc_ref().ptr());
-        return before != nullptr ? nb::steal(before) : nb::none();
+      [](nb::handle next) {
+        if (nb::isinstance<RecordingState>(next)) return exchange_recording(nb::cast<RecordingState>(next));
+        if (!next.is_none()) return exchange_recording({nb::borrow(next)});
+        return exchange_recording({nb::borrow(own.held), true, own.is_paused});
       },
       nb::arg().none());
+  module.def("pause_recording", [] { return exchange_recording({nb::borrow(own.held), false, true}); });
+  module.def("is_any_recording", CallRecorder::may_watch);
+  module.def("has_own_recorder", [] { return own.recorder != nullptr && !own.is_paused && !own.is_hidden; });
+  module.def(
+      "recorder",
+      []() -> CallRecorder* {
+        const auto [found, is_hidden] =
+            find_tape([](const CallRecorder*) { return false; }, open_tapes.size() == 1);
+        return is_hidden ? nullptr : found;
+      },
+      nb::rv_policy::reference);
+  module.def(
+      "tape_for",
+      [](const Field& field) {
+        return CallRecorder::may_watch() ? CallRecorder::tape_for(field).recorder : nullptr;
+      },
+      nb::rv_policy::reference);
+  module.def("clear_gradients", [](std::vector<const Field*> fields) {
+    Caller caller;
+    driver::clear_gradients(std::move(fields), caller);
+  });
   module.def("stop_gradient", stop_gradient);
 }
 

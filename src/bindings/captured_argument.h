@@ -22,6 +22,7 @@ class Captured {
 
   std::span<PyObject*> fields;
   std::span<std::pair<int, Bits>> scalars;  ///< Each with its slot.
+  std::span<PyObject* const> values() const { return {values_, count_}; }
 
  private:
   friend class Captures;

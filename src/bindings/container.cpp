@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bindings/bindings.h"
+#include "bindings/call_recorder.h"
 #include "bindings/kernel_scope.h"
 #include "bindings/python_errors.h"
 #include "bindings/value_argument.h"
@@ -26,7 +27,9 @@ PyTypeObject* container_type = nullptr;
 /// One element of a container. It goes through the field each time, so it sees when that is freed.
 class Element {
  public:
-  Element(const Container& container, PyObject* key) : field_(container.storage) {
+  Element(nb::handle owner, PyObject* key) : owner_(nb::borrow(owner)) {
+    const auto& container = nb::cast<const Container&>(owner);
+    field_ = container.storage;
     LY_ASSERT(field_ != nullptr);
     if (in_kernel_scope) {
       throw Error(ErrorKind::compilation,
@@ -75,14 +78,11 @@ class Element {
   }
 
   nb::object get(std::size_t component) const {
-    const Scalar type = type_of(component);
-    if (!is_plain_)
-      return scalar_to_python(driver::read_element(*field_, index())[component], type);
-    driver::FieldClaim::await(*field_, /*writes=*/false);
-    Bits bits = 0;
-    const std::byte* from = address(component);
-    field_->components()[component].buffer->read(&bits, from, byte_size(type));
-    return scalar_to_python(bits, type);
+    nb::object value = scalar_to_python(load(component), type_of(component));
+    if (!CallRecorder::may_watch() || !is_float(type_of(component))) return value;
+    const auto [tape, is_hidden] = CallRecorder::tape_for(*field_);
+    if (tape == nullptr || is_hidden || !tape->follows(*field_)) return value;
+    return nb::find(*tape).attr("_read_element")(owner_, index_tuple(), component, value);
   }
 
   nb::list get_all() const {
@@ -92,13 +92,15 @@ class Element {
   }
 
   void set(std::size_t component, nb::handle value) const {
-    store(component, scalar_for(component, value));
+    const Bits bits = scalar_for(component, value);
+    if (!is_left_to_tape(component, {&bits, 1}, value)) store(component, bits);
   }
 
   /// Changes nothing unless all of `value` fits.
   void set_all(nb::handle value) const {
     if (field_->element_shape().empty()) return set(0, value);
     const std::vector<Bits> all = scalars_for(value);
+    if (is_left_to_tape(0, all, value)) return;
     if (!is_plain_) return driver::write_element(*field_, index(), all);
     for (std::size_t k = 0; k < all.size(); ++k) store(k, all[k]);
   }
@@ -109,6 +111,33 @@ class Element {
   }
 
  private:
+  Bits load(std::size_t component) const {
+    if (!is_plain_) return driver::read_element(*field_, index())[component];
+    driver::FieldClaim::await(*field_, /*writes=*/false);
+    Bits bits = 0;
+    const std::byte* from = address(component);
+    field_->components()[component].buffer->read(&bits, from, byte_size(type_of(component)));
+    return bits;
+  }
+
+  nb::tuple index_tuple() const {
+    nb::list numbers;
+    for (const std::int64_t each : index()) numbers.append(each);
+    return nb::tuple(numbers);
+  }
+
+  /// Has a tape write the components from `first` on, if one must know.
+  bool is_left_to_tape(std::size_t first, std::span<const Bits> components, nb::handle value) const {
+    CallRecorder* tape = CallRecorder::may_watch() ? CallRecorder::tape_for(*field_).recorder : nullptr;
+    if (tape == nullptr || !(tape->follows_values || tape->minds(*field_))) return false;
+    nb::list scalars;
+    for (std::size_t k = first; const Bits bits : components) {
+      scalars.append(scalar_to_python(bits, type_of(k++)));
+    }
+    return nb::cast<bool>(
+        nb::find(*tape).attr("_write_element")(owner_, index_tuple(), first, scalars, value));
+  }
+
   Bits scalar_for(std::size_t component, nb::handle value) const {
     const Scalar type = type_of(component);
     if (const auto bits = scalar_from_python(value.ptr(), type, Destination::element)) return *bits;
@@ -177,29 +206,27 @@ class Element {
       return driver::write_element(*part, index(), {&bits, 1});
     }
     driver::FieldClaim::await(*field_, /*writes=*/true);
+    field_->note_write();
     std::byte* to = address(component);
     field_->components()[component].buffer->write(to, &bits, byte_size(type_of(component)));
   }
 
+  nb::object owner_;
   std::shared_ptr<driver::Field> field_;
   std::array<std::int64_t, layout::kMaxAxes> index_{};
   std::size_t rank_ = 0;
   bool is_plain_ = true;
 };
 
-const Container& container_of(PyObject* self) {
-  return nb::cast<const Container&>(nb::handle(self));
-}
-
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded<PyObject*>(
-      nullptr, [&] { return Element(container_of(self), key).get(0).release().ptr(); });
+      nullptr, [&] { return Element(self, key).get(0).release().ptr(); });
 }
 
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
   return guarded(-1, [&] {
     if (value == nullptr) throw nb::type_error("an element cannot be deleted");
-    Element(container_of(self), key).set_all(value);
+    Element(self, key).set_all(value);
     return 0;
   });
 }
@@ -234,7 +261,7 @@ void bind_container(nb::module_& module) {
           .def_ro("_is_ndarray", &Container::is_ndarray)
           .def(
               "_element",
-              [](const Container& self, nb::handle key) { return Element(self, key.ptr()); },
+              [](nb::handle self, nb::handle key) { return Element(self, key.ptr()); },
               nb::arg("key").none());
   container_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 }

@@ -112,8 +112,8 @@ class Call {
   nb::object run(Direction direction) {
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
-    if (direction == Direction::reverse || CallRecorder::current != nullptr ||
-        binding_->remembers_seeds) [[unlikely]] {
+    if (direction == Direction::reverse || CallRecorder::may_watch() ||
+        binding_->is_always_recorded) [[unlikely]] {
       return run_recorded(direction);
     }
     PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
@@ -158,10 +158,10 @@ class Call {
       call.run_reverse_mode();
       return nb::none();
     }
-    const std::vector<Bits> results =
-        CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
-    return result(*specialization_, kernel_->info().results,
-                  [&](std::size_t k) { return results[k]; });
+    const std::vector<Bits> results = CallRecorder::run(call, captured_.values());
+    const nb::object made = result(*specialization_, kernel_->info().results,
+                                   [&](std::size_t k) { return results[k]; });
+    return call.result_cells ? call.result_cells.attr("follow")(made) : made;
   }
 
   void add_pack(const Parameter& parameter, PyObject* pack) {

@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_kernel_object(module);
   bind_captures(module);
   bind_recorder(module);
+  bind_array_functions(module);
   bind_decompositions(module);
   bind_raster(module);
   bind_sparse(module);

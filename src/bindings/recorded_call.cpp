@@ -6,7 +6,6 @@
 #include <array>
 #include <cstddef>
 #include <deque>
-#include <list>
 #include <memory_resource>
 #include <string>
 #include <utility>
@@ -15,26 +14,18 @@
 #include "bindings/hooks.h"
 #include "bindings/python_caller.h"
 #include "driver/engine.h"
+#include "driver/field.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
 
 namespace ly::bindings {
 
-using driver::Derivation;
 using driver::Role;
 
-/// The kernels that have been derived from one binding, and the seeds of its launches.
+/// The derivatives of one binding, and the seeds of its launches.
 class Derivatives {
  public:
-  struct Entry {
-    Derivation derivation;
-    std::vector<Role> roles;
-    std::weak_ptr<driver::Kernel> kernel;
-    std::vector<autodiff::Note> notes;
-    bool uses_seed = false;
-  };
-
   /// Hashes of the arguments of a launch.
   struct Identity {
     std::uint64_t scalars = 0;
@@ -43,36 +34,10 @@ class Derivatives {
 
   static constexpr std::size_t kRememberedSeeds = 16384;
 
-  explicit Derivatives(std::weak_ptr<driver::Program> program) : program_(std::move(program)) {}
-  Derivatives(const Derivatives&) = delete;
-  Derivatives& operator=(const Derivatives&) = delete;
-
-  ~Derivatives() {
-    const auto program = program_.lock();
-    for (const Entry& entry : entries_) {
-      if (program) program->drop(entry.kernel.lock());
-    }
-  }
-
-  const Entry& find_or_derive(const driver::Kernel& kernel, Derivation derivation,
-                              std::span<const Role> roles) {
-    for (const Entry& entry : entries_) {
-      if (entry.derivation == derivation && std::ranges::equal(entry.roles, roles)) return entry;
-    }
-    auto [draft, notes] = driver::derive(kernel, derivation, roles);
-    for (std::size_t k = 0; derivation == Derivation::reverse && k < notes.size(); ++k) {
-      const auto& [text, where] = notes[k];
-      nb::module_::import_("warnings")
-          .attr("warn_explicit")(text, nb::handle(PyExc_RuntimeWarning), where.file, where.line);
-    }
-    const auto made = program_.lock()->add_kernel(std::move(draft));
-    entries_.push_back({derivation,
-                        {roles.begin(), roles.end()},
-                        made,
-                        std::move(notes),
-                        driver::uses_seed(*made.lock())});
-    return entries_.back();
-  }
+  Derivatives(const Binding& binding, std::shared_ptr<driver::Analyses> shared)
+      : kernels(binding.program, binding.kernel, std::move(shared)),
+        remembers_seeds(driver::may_replay_random_numbers(*kernels.kernel())),
+        written_gradients(kernels.written_gradients()) {}
 
   void remember(Identity launch, std::uint64_t seed) {
     if (seeds_.size() == kRememberedSeeds) seeds_.pop_back();
@@ -90,9 +55,11 @@ class Derivatives {
     return second_best;
   }
 
+  driver::Differentiable kernels;
+  const bool remembers_seeds;  ///< A later `kernel.grad` may want a call's random numbers.
+  const std::vector<const driver::Field*> written_gradients;
+
  private:
-  std::weak_ptr<driver::Program> program_;
-  std::list<Entry> entries_;
   std::deque<std::pair<Identity, std::uint64_t>> seeds_;  // Latest first.
 };
 
@@ -100,19 +67,10 @@ namespace {
 
 constexpr std::size_t kStackBytes = 16384;
 
-std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
-  hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
-  return hash ^ (hash >> 29U);
-}
-
-/// The parameters for one `add_array` of a kernel's draft.
-auto members_of(const driver::Kernel& kernel, std::size_t argument) {
-  return std::ranges::equal_range(kernel.signature().arrays, static_cast<int>(argument), {},
-                                  &driver::ArrayParameter::argument);
-}
-
-bool is_written(const driver::Kernel& kernel, std::size_t argument) {
-  return std::ranges::any_of(members_of(kernel, argument), &driver::ArrayParameter::is_written);
+std::uint64_t hash_of(std::span<const std::pair<int, Bits>> scalars) {
+  std::uint64_t hash = 0;
+  for (const auto& [slot, bits] : scalars) hash = mix(hash + 1, bits);
+  return hash;
 }
 
 /// The arrays of one launch, and their companions.
@@ -120,29 +78,40 @@ class Arrays {
  public:
   Arrays(const CallPlan& plan, const driver::Kernel& original,
          const std::vector<nb::object>& sources, std::pmr::memory_resource& memory)
-      : plan_(plan), reader_(memory), passed_(&memory), roles_(&memory) {
+      : plan_(plan),
+        parameters_(original.signature().arrays),
+        reader_(memory),
+        passed_(&memory),
+        members_(&memory) {
     passed_.reserve(2 * plan.arrays.size());
     for (const CallPlan::Array& step : plan.arrays) {
-      const std::string& name = members_of(original, passed_.size()).front().name;
+      const std::string& name = parameters_[members_.size()].name;
       PassedArray array = reader_.read(sources.at(step.argument).ptr(), name);
       passed_.push_back(step.is_gradient ? reader_.read_gradient(array, name) : std::move(array));
-      require_fit(passed_.back(), members_of(original, passed_.size() - 1).front());
+      for (const std::int64_t offset : step.member_offsets) {
+        members_.push_back(passed_.back());
+        members_.back().data += offset;
+      }
     }
   }
 
-  std::span<const Role> find_roles(const char* kind, const SuppliedCompanions* supplied) {
-    for (const CallPlan::Array& step : plan_.arrays) {
-      const nb::handle source = passed_[roles_.size()].source;
-      if (step.is_gradient || step.is_constant) {
-        roles_.push_back(Role::constant);
-      } else if (supplied != nullptr) {
-        roles_.push_back(supplied->roles.at(step.argument));
-      } else {
-        const bool has = nb::cast<bool>(hook("has_companion")(source, kind));
-        roles_.push_back(has ? Role::active : Role::constant);
-      }
+  driver::Roles roles_in(driver::Kernel& original, const char* kind) const {
+    driver::Roles roles;
+    roles.of.reserve(original.signature().fields.size() + parameters_.size());
+    for (const auto& field : original.signature().fields) {
+      const auto& companion = kind[0] == 'd' ? field->dual : field->adjoint;
+      roles.of.push_back(companion && companion->is_placed() ? Role::active : Role::constant);
     }
-    return roles_;
+    for (const driver::ArrayParameter& parameter : parameters_) {
+      const auto argument = static_cast<std::size_t>(parameter.argument);
+      const CallPlan::Array& step = plan_.arrays[argument];
+      const bool is_active =
+          !step.is_gradient && !step.is_constant && is_float(parameter.element) &&
+          nb::cast<bool>(hook("has_companion")(nb::handle(passed_[argument].source), kind));
+      roles.of.push_back(is_active ? Role::active : Role::constant);
+    }
+    driver::find_aliases(original, members_, roles);
+    return roles;
   }
 
   std::uint64_t hash_of_addresses() const {
@@ -153,69 +122,80 @@ class Arrays {
     return hash;
   }
 
-  void pass(const driver::Kernel& kernel, const char* kind, const SuppliedCompanions* supplied,
+  void pass(const driver::Kernel& kernel, std::span<const Role> roles, const char* kind,
             driver::Invocation& invocation) {
-    const std::size_t count = plan_.arrays.size();
-    for (std::size_t k = 0; k < count; ++k) pass(passed_[k], plan_.arrays[k], invocation);
-    for (std::size_t k = 0; parameter_ < kernel.signature().arrays.size(); ++k) {
-      if (roles_[k] == Role::constant) continue;
-      const CallPlan::Array& step = plan_.arrays[k];
-      const std::string& name = kernel.signature().arrays[parameter_].name;
-      nb::object companion =
-          supplied != nullptr ? supplied->supply(step.argument, is_written(kernel, passed_.size()))
-                              : hook("companion_of")(nb::handle(passed_[k].source), kind, name);
-      pass(passed_.emplace_back(reader_.read_companion(passed_[k], std::move(companion), name)),
-           step, invocation);
+    const std::vector<driver::ArrayParameter>& all = kernel.signature().arrays;
+    for (std::size_t k = 0; k < members_.size(); ++k) {
+      invocation.set_array(k, members_[k]);
+      if (all[k].is_written) ArrayReader::note_write(owner_of(k));
     }
-    for (std::size_t k = 0; k < passed_.size(); ++k) {
-      if (is_written(kernel, k)) ArrayReader::note_write(passed_[k]);
+    for (std::size_t k = 0, next = members_.size(); next < all.size(); ++k) {
+      if (roles.last(members_.size())[k] == Role::constant) continue;
+      const PassedArray& own = owner_of(k);
+      const std::string& name = all[next].name;
+      nb::object found =
+          hook("companion_of")(nb::handle(own.source), kind, name, !parameters_[k].is_written);
+      driver::ArrayArgument companion =
+          passed_.emplace_back(reader_.read_companion(own, std::move(found), name));
+      companion.data += members_[k].data - owner_of(k).data;
+      if (all[next].is_written) ArrayReader::note_write(passed_.back());
+      invocation.set_array(next++, companion);
     }
   }
 
   void write_back() const { reader_.write_back(); }
 
  private:
-  /// A tensor's type or rank can be changed in place after the call has been recorded.
-  static void require_fit(const PassedArray& array, const driver::ArrayParameter& parameter) {
-    const auto rank = static_cast<std::size_t>(parameter.rank);
-    if (array.struct_dtype != nullptr ||
-        (array.element == parameter.element && array.shape.size() >= rank &&
-         std::ranges::equal(array.shape.subspan(rank), parameter.element_shape))) {
-      return;
-    }
-    throw Error(ErrorKind::value,
-                strf("the array for '{}' has changed its type or its axes since the kernel's call",
-                     parameter.name));
-  }
-
-  void pass(driver::ArrayArgument argument, const CallPlan::Array& step,
-            driver::Invocation& invocation) {
-    std::byte* const data = argument.data;
-    for (const std::int64_t offset : step.member_offsets) {
-      argument.data = data + offset;
-      invocation.set_array(parameter_++, argument);
-    }
+  const PassedArray& owner_of(std::size_t member) const {
+    return passed_[static_cast<std::size_t>(parameters_[member].argument)];
   }
 
   const CallPlan& plan_;
+  const std::vector<driver::ArrayParameter>& parameters_;
   ArrayReader reader_;
-  std::pmr::vector<PassedArray> passed_;  // As the kernel's draft has them.
-  std::pmr::vector<Role> roles_;
-  std::size_t parameter_ = 0;
+  std::pmr::vector<PassedArray> passed_;  // As the kernel's draft has them, and then companions.
+  std::pmr::vector<driver::ArrayArgument> members_;
 };
 
-std::shared_ptr<driver::Kernel> living(const std::weak_ptr<driver::Kernel>& kernel) {
-  if (auto locked = kernel.lock()) return locked;
-  throw Error(ErrorKind::runtime,
-              "a recorded kernel cannot run, because ti.init(), ti.reset() or the destroy() of a "
-              "tree has come since its call");
+/// Notes where a derivative writes to the companions of fields, so that only those need clearing.
+void note_writes(driver::Differentiable& kernels, const driver::Kernel& original,
+                 std::span<const Role> roles, bool is_dual, const Bits* slots) {
+  const autodiff::Survey& survey = kernels.survey();
+  const auto& fields = original.signature().fields;
+  thread_local std::vector<autodiff::Bounds> values;
+  survey.ranges.evaluate(slots, values);
+  for (const auto* reaches : {&survey.reads, &survey.writes}) {
+    for (const autodiff::Reach& reach : *reaches) {
+      const auto place =
+          static_cast<std::size_t>(kernels.sites()[static_cast<std::size_t>(reach.array)].place);
+      if (place >= fields.size() || roles[place] != Role::active) continue;
+      const driver::Field& companion = is_dual ? *fields[place]->dual : *fields[place]->adjoint;
+      driver::Field::Writes& writes = companion.writes();
+      writes.are_seeds = true;
+      if (writes.are_anywhere) continue;
+      const std::vector<layout::Axis>& axes = companion.components()[0].placement.axes;
+      driver::Box whole;
+      whole.rank = axes.size();
+      for (std::size_t k = 0; k < axes.size(); ++k) whole.sides[k] = {0, axes[k].extent};
+      driver::Box box;
+      if (!find_box(reach, survey.ranges, values, whole, box)) continue;
+      writes.box ? writes.box->grow_to_hold(box) : void(writes.box = box);
+    }
+  }
 }
 
 }  // namespace
 
-void prepare_for_derivatives(Binding& binding) {
-  binding.derivatives = std::make_shared<Derivatives>(binding.program);
-  binding.remembers_seeds = driver::may_replay_random_numbers(*binding.kernel.lock());
+std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
+  hash = (hash ^ value) * 0x9E3779B97F4A7C15ULL;
+  return hash ^ (hash >> 29U);
+}
+
+void prepare_for_derivatives(Binding& binding, std::shared_ptr<driver::Analyses>& shared) {
+  if (!shared) shared = driver::Differentiable::new_analyses();
+  binding.derivatives = std::make_shared<Derivatives>(binding, shared);
+  binding.is_always_recorded =
+      binding.derivatives->remembers_seeds || !binding.derivatives->written_gradients.empty();
 }
 
 RecordedCall::RecordedCall(std::shared_ptr<Specialization> specialization,
@@ -228,93 +208,80 @@ RecordedCall::RecordedCall(std::shared_ptr<Specialization> specialization,
       scalars_(captured.begin(), captured.end()) {
   const CallPlan& plan = specialization_->plan;
   if (plan.values.empty()) return;
-  std::vector<Bits> packed(static_cast<std::size_t>(original()->info().slot_count));
+  std::array<std::byte, 1024> stack;
+  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+  const auto slots = static_cast<std::size_t>(binding_->derivatives->kernels.kernel()->info().slot_count);
+  Bits* const packed = std::pmr::polymorphic_allocator<Bits>(&memory).allocate(slots);
   scalars_.reserve(scalars_.size() + plan.values.size());
   for (const CallPlan::Value& value : plan.values) {
-    const Bits* const end = value.layout.pack(leaves[value.argument], packed.data());
-    for (int k = 0; packed.data() + k != end; ++k) scalars_.emplace_back(value.slot + k, packed[k]);
+    PyObject* const given = leaves[value.argument];
+    const auto count = static_cast<int>(value.layout.pack(given, packed) - packed);
+    for (int k = 0; k < count; ++k) scalars_.emplace_back(value.slot + k, packed[k]);
+    if (PyLong_CheckExact(given) || PyFloat_CheckExact(given)) continue;
+    unusual_values.push_back({nb::borrow(given), value.slot, count});
   }
 }
 
-std::shared_ptr<driver::Kernel> RecordedCall::original() const { return living(binding_->kernel); }
+std::shared_ptr<driver::Differentiable> RecordedCall::differentiable() const {
+  return {binding_, &binding_->derivatives->kernels};
+}
 
-std::vector<Bits> RecordedCall::launch(std::optional<Derivation> derivation,
-                                       const SuppliedCompanions* supplied) {
+void RecordedCall::draw_seed(std::uint64_t hash_of_addresses) {
+  Derivatives& derivatives = *binding_->derivatives;
+  if (!seed_) seed_ = derivatives.kernels.kernel()->engine().next_seed();
+  if (!derivatives.remembers_seeds) return;
+  derivatives.remember({hash_of(scalars_), hash_of_addresses}, *seed_);
+}
+
+std::vector<Bits> RecordedCall::launch(Mode mode) {
   std::array<std::byte, kStackBytes> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
-  std::shared_ptr<driver::Kernel> kernel = original();
   Derivatives& derivatives = *binding_->derivatives;
-  Arrays passed(specialization_->plan, *kernel, arrays, memory);
-  const char* const kind = derivation == Derivation::forward ? "dual" : "grad";
-  const Derivatives::Entry* derived =
-      derivation
-          ? &derivatives.find_or_derive(*kernel, *derivation, passed.find_roles(kind, supplied))
-          : nullptr;
+  const std::shared_ptr<driver::Kernel> original = derivatives.kernels.kernel();
+  Arrays passed(specialization_->plan, *original, arrays, memory);
+  const char* const kind = mode == Mode::forward ? "dual" : "grad";
+  const driver::Roles roles = mode == Mode::plain ? driver::Roles{} : passed.roles_in(*original, kind);
+  std::vector<autodiff::Note> warnings;
+  const std::shared_ptr<driver::Kernel> kernel =
+      mode == Mode::plain     ? original
+      : mode == Mode::forward ? derivatives.kernels.forward_mode(roles)
+                              : derivatives.kernels.reverse_mode(roles, warnings);
+  for (const auto& [text, where] : warnings) {
+    nb::module_::import_("warnings")
+        .attr("warn_explicit")(text, nb::handle(PyExc_RuntimeWarning), where.file, where.line);
+  }
 
-  if (!seed_) {
-    Derivatives::Identity identity;
-    if (binding_->remembers_seeds) {
-      for (const auto& [slot, bits] : scalars_) identity.scalars = mix(identity.scalars + 1, bits);
-      identity.addresses = passed.hash_of_addresses();
-    }
-    if (derivation != Derivation::reverse) {
-      seed_ = kernel->engine().next_seed();
-      if (binding_->remembers_seeds) derivatives.remember(identity, *seed_);
-    } else if (seed_ = derived->uses_seed ? derivatives.seed_of(identity) : 0; !seed_) {
+  if (mode != Mode::reverse) {
+    draw_seed(passed.hash_of_addresses());
+    for (const driver::Field* gradient : derivatives.written_gradients) gradient->note_write();
+  } else if (!seed_ && derivatives.remembers_seeds) {
+    seed_ = derivatives.seed_of({hash_of(scalars_), passed.hash_of_addresses()});
+    if (!seed_ && driver::uses_seed(*kernel)) {
       throw Error(ErrorKind::runtime,
                   strf("the gradient of '{}' needs the random numbers of a call with the same "
                        "arguments, and none of its last {} had them; call it first, or use a "
                        "ti.ad.Tape",
-                       kernel->info().name, Derivatives::kRememberedSeeds));
+                       original->info().name, Derivatives::kRememberedSeeds));
     }
   }
 
-  if (derived != nullptr) kernel = living(derived->kernel);
   PythonCaller<driver::Invocation> invocation(*kernel, memory);
   for (const auto& [slot, bits] : scalars_) invocation.set_scalar(slot, bits);
-  passed.pass(*kernel, kind, supplied, invocation);
-  invocation.run(seed_);
+  passed.pass(*kernel, roles.of, kind, invocation);
+  if (mode != Mode::plain) {
+    note_writes(derivatives.kernels, *original, roles.of, mode == Mode::forward,
+                invocation.scalars_from(0));
+  }
+  invocation.run(seed_.value_or(0));
   passed.write_back();
 
   std::vector<Bits> results(kernel->info().results.size());
   for (std::size_t k = 0; k < results.size(); ++k) results[k] = invocation.result(k);
-  if (derivation == Derivation::run_with_checksums) {
-    checksums_.assign(results.end() - std::ssize(derived->notes), results.end());
-  } else if (derivation == Derivation::checksums && derived->notes.size() == checksums_.size()) {
-    const auto differs =
-        std::mismatch(checksums_.begin(), checksums_.end(), results.end() - std::ssize(checksums_));
-    if (differs.first != checksums_.end()) {
-      const auto& [text, where] =
-          derived->notes[static_cast<std::size_t>(differs.first - checksums_.begin())];
-      throw Error(ErrorKind::assertion, text, where);
-    }
-  }
   return results;
 }
 
-std::vector<Bits> RecordedCall::run() { return launch(std::nullopt, nullptr); }
-
-std::vector<Bits> RecordedCall::run_with_checksums() {
-  return launch(Derivation::run_with_checksums, nullptr);
-}
-
-std::vector<Bits> RecordedCall::run_forward_mode() { return launch(Derivation::forward, nullptr); }
-
-void RecordedCall::run_reverse_mode(const SuppliedCompanions* supplied) {
-  if (!checksums_.empty()) launch(Derivation::checksums, supplied);
-  launch(Derivation::reverse, supplied);
-}
-
-bool RecordedCall::reads(std::size_t array) const {
-  const auto& steps = specialization_->plan.arrays;
-  const auto step = std::ranges::find(steps, array, &CallPlan::Array::argument);
-  return driver::reads_argument(*original(), static_cast<int>(step - steps.begin()));
-}
-
-bool RecordedCall::writes(std::size_t array) const {
-  const auto& steps = specialization_->plan.arrays;
-  const auto step = std::ranges::find(steps, array, &CallPlan::Array::argument);
-  return is_written(*original(), static_cast<std::size_t>(step - steps.begin()));
-}
+std::vector<Bits> RecordedCall::run() { return launch(Mode::plain); }
+std::vector<Bits> RecordedCall::run_forward_mode() { return launch(Mode::forward); }
+void RecordedCall::run_reverse_mode() { launch(Mode::reverse); }
 
 }  // namespace ly::bindings

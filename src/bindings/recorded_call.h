@@ -14,13 +14,7 @@
 
 namespace ly::bindings {
 
-/// Stands in for the `.grad` of a call's arrays, as PyTorch's autograd must.
-struct SuppliedCompanions {
-  std::vector<driver::Role> roles;  ///< One for each of the call's arrays.
-  nanobind::object supply;          ///< `(position, will be written)` to an array.
-};
-
-/// A call of a kernel that can be made again, or differentiated. Its scalars, given or
+/// A call of a kernel, to be made, differentiated or given to a tape. Its scalars, given or
 /// captured, are copies, and its arrays and fields are references. Whatever is launched for it gets
 /// the same random numbers.
 class RecordedCall {
@@ -34,29 +28,41 @@ class RecordedCall {
 
   /// Each of these gives the kernel's results.
   std::vector<Bits> run();
-  std::vector<Bits> run_with_checksums();
   std::vector<Bits> run_forward_mode();
 
-  /// Throws if the call ran with checksums, and memory no longer holds what it read. A call that
-  /// has not run takes the random numbers of the latest like it.
-  void run_reverse_mode(const SuppliedCompanions* supplied = nullptr);
+  /// A call that has not run takes the random numbers of the latest like it.
+  void run_reverse_mode();
 
-  bool reads(std::size_t array) const;
-  bool writes(std::size_t array) const;
+  /// A scalar, vector or struct argument that is no plain number, and so may carry a gradient.
+  struct Value {
+    nanobind::object given;
+    int slot = 0;
+    int scalars = 0;
+  };
+  std::vector<Value> unusual_values;
+  /// After a tape has run it: the arrays through which its float results have gradients, or null.
+  nanobind::object result_cells;
 
  private:
-  std::shared_ptr<driver::Kernel> original() const;
-  std::vector<Bits> launch(std::optional<driver::Derivation> derivation,
-                           const SuppliedCompanions* supplied);
+  friend class CallRecorder;
+
+  enum class Mode : std::uint8_t { plain, forward, reverse };
+
+  std::shared_ptr<driver::Differentiable> differentiable() const;
+  /// Takes a seed, and notes it for a later `kernel.grad`.
+  void draw_seed(std::uint64_t hash_of_addresses);
+  std::vector<Bits> launch(Mode mode);
 
   std::shared_ptr<Specialization> specialization_;
   std::shared_ptr<Binding> binding_;
   std::vector<std::pair<int, Bits>> scalars_;  ///< Each with its slot.
   std::optional<std::uint64_t> seed_;
-  std::vector<Bits> checksums_;
 };
 
-/// Sets up a new binding's `derivatives` and `remembers_seeds`.
-void prepare_for_derivatives(Binding& binding);
+/// Sets up a new binding's `derivatives` and `is_always_recorded`.
+void prepare_for_derivatives(Binding& binding, std::shared_ptr<driver::Analyses>& shared);
+
+/// Mixes a number into a hash.
+std::uint64_t mix(std::uint64_t hash, std::uint64_t value);
 
 }  // namespace ly::bindings

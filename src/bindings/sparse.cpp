@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/call_recorder.h"
 #include "bindings/expr.h"
 #include "bindings/python_caller.h"
 #include "driver/built_in_kernels.h"
@@ -61,6 +62,7 @@ void bind_sparse(nb::module_& module) {
   module.def("append", append, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg());
   module.def("deactivate_all", [](driver::Program& program, FieldTree& tree, NodeId node) {
+    if (CallRecorder::deactivate(tree, node)) return;
     PythonCaller<CopyCaller> caller;
     driver::deactivate_all(program, tree, node, caller);
   });

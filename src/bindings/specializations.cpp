@@ -71,7 +71,7 @@ Binding* Specialization::bind(std::span<PyObject* const> fields) {
   auto binding = std::make_shared<Binding>();
   binding->program = plan.program;
   binding->kernel = plan.program.lock()->add_kernel(*pattern, std::move(*signature));
-  prepare_for_derivatives(*binding);
+  prepare_for_derivatives(*binding, analyses_);
   const std::string addresses(bytes_of(fields));
   const nb::object on_death = nb::cpp_function([weak = weak_from_this(), addresses](nb::handle) {
     if (const auto specialization = weak.lock()) specialization->unbind(addresses);

@@ -15,6 +15,10 @@
 #include "bindings/captured_argument.h"
 #include "bindings/template_argument.h"
 
+namespace ly::driver {
+struct Analyses;
+}
+
 namespace ly::bindings {
 
 class Derivatives;
@@ -36,7 +40,8 @@ struct Binding : std::enable_shared_from_this<Binding> {
   std::weak_ptr<driver::Kernel> kernel;
   nanobind::list references;  ///< Weak ones, to the fields.
   std::shared_ptr<Derivatives> derivatives;
-  bool remembers_seeds = false;  ///< A later `kernel.grad` may want a call's random numbers.
+  /// A later gradient must know of each call: of its random numbers, or that it wrote to a `.grad`.
+  bool is_always_recorded = false;
 };
 
 /// One translation of a kernel, which serves the calls of its key whose captures pass their checks.
@@ -66,6 +71,7 @@ class Specialization : public std::enable_shared_from_this<Specialization> {
   nanobind::object storages_of_;  ///< Of a list of fields, or None if they differ in kind.
   ByBytes<std::shared_ptr<Binding>> bindings_;  ///< By the addresses of the fields.
   const decltype(bindings_)::value_type* latest_ = nullptr;
+  std::shared_ptr<driver::Analyses> analyses_;
 };
 
 /// The specialisations of one kernel. Each is removed when an object that it knows by address dies,

@@ -39,6 +39,7 @@ nb::object export_view(const Field& field, bool on_device) {
   field.require_memory();
   const auto& view = field.view();
   if (!view) return nb::none();
+  field.writes().are_unseen = true;
   const auto& buffer = field.components()[0].buffer;
   const std::uint64_t address = on_device ? buffer->mirror()->share(view->data)
                                           : reinterpret_cast<std::uintptr_t>(view->data);
@@ -89,7 +90,23 @@ void bind_storage(nb::module_& module) {
       .value("all", driver::Transfer::to_all_cells)
       .value("added", driver::Transfer::added_to_active_cells);
   nb::class_<Field>(module, "Storage")
-      .def_rw("adjoint", &Field::adjoint)
+      .def_ro("adjoint", &Field::adjoint)
+      .def(
+          "set_ndarray_gradient",
+          [](Field& field, std::shared_ptr<Field> gradient) {
+            field.is_ndarray = true;
+            if (gradient) gradient->holds_derivative = true;
+            field.adjoint = std::move(gradient);
+          },
+          nb::arg().none())
+      .def("count_views", [](const Field& field, int change) { field.whole()->views += change; })
+      .def_prop_ro("element_shape", &Field::element_shape)
+      .def_prop_ro("scalars",
+                   [](const Field& field) {
+                     std::vector<Scalar> scalars;
+                     for (const auto& each : field.components()) scalars.push_back(each.element);
+                     return scalars;
+                   })
       .def_ro("dual", &Field::dual)
       .def_rw("must_be_placed", &Field::must_be_placed)
       .def_prop_ro("description", &Field::description)
@@ -111,6 +128,13 @@ void bind_storage(nb::module_& module) {
            [](const Field& field, nb::handle array, driver::Transfer cells) {
              PythonCaller<CopyCaller> caller;
              driver::transfer_cells(field, cells, view_of(array), caller);
+           })
+      .def("add_leftover",
+           [](const Field& gradient, nb::handle array) {
+             PythonCaller<CopyCaller> caller;
+             driver::transfer_cells(gradient, driver::Transfer::added_to_active_cells,
+                                    view_of(array), caller);
+             gradient.writes().are_seeds = false;
            })
       .def("part", &Field::part)
       .def("add_companions", &Field::add_companions)

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <memory_resource>
 
+#include "driver/built_in_call.h"
 #include "driver/engine.h"
-#include "driver/field_tree.h"
-#include "driver/invocation.h"
 #include "driver/program.h"
-#include "frontend/control.h"
 #include "passes/sparse/lowering.h"
 #include "passes/sparse/upkeep.h"
 #include "support/pool_format.h"
@@ -21,64 +18,6 @@ using frontend::Container;
 using frontend::Control;
 using frontend::Emitter;
 using frontend::Tensor;
-
-/// Passes on to a caller, if there is one, what a launch asks of its host.
-class BuiltInCall final : public Invocation {
- public:
-  explicit BuiltInCall(Kernel& kernel, std::pmr::memory_resource& memory,
-                       runtime::Caller* caller = nullptr)
-      : Invocation(kernel, memory), caller_(caller) {}
-
-  void unlock() noexcept override {
-    if (caller_ != nullptr) caller_->unlock();
-  }
-  void relock() noexcept override {
-    if (caller_ != nullptr) caller_->relock();
-  }
-  void check_interrupt() override {
-    if (caller_ != nullptr) caller_->check_interrupt();
-  }
-  void print(std::string_view) override {}
-
- private:
-  runtime::Caller* caller_;
-};
-
-/// Emits a kernel's body, and returns its results.
-using Body = std::function<ir::Values(KernelDraft&, Emitter&, Control&)>;
-
-/// The tree keeps the kernel under `name` and `key`.
-std::shared_ptr<Kernel> kernel_of(Program& program, FieldTree& tree, const std::string& name,
-                                  std::vector<std::int64_t> key, const Body& body) {
-  std::shared_ptr<Kernel>& kernel = tree.built_in_kernels[{name, std::move(key)}];
-  if (kernel) return kernel;
-  KernelDraft draft(name);
-  Emitter e(draft.ir(), {.fast_math = false});
-  Control control(e);
-  std::vector<Tensor> results;
-  for (const ir::Value value : body(draft, e, control)) {
-    results.push_back(Tensor::scalar(e.ir().type(value).scalar, value));
-    draft.ir().results.push_back(results.back().type);
-  }
-  draft.ir().scratch_bytes = std::ssize(results) * std::int64_t{sizeof(Bits)};
-  if (!results.empty()) control.return_(results);
-  control.end_body();
-  draft.signature().fields.clear();  // They own the tree.
-  return kernel = std::make_shared<Kernel>(program.engine(), std::move(draft));
-}
-
-std::shared_ptr<Kernel> kernel_of(const Field& field, const std::string& name, std::int64_t variant,
-                                  const Body& body) {
-  field.require_memory();
-  const Field::Component& first = field.components()[0];
-  return kernel_of(*field.program(), *first.tree, name,
-                   {first.node, std::ssize(field.components()), variant}, body);
-}
-
-ir::Values with_trailing(ir::Builder& b, ir::Values indices, const Access::Component& component) {
-  for (const std::int64_t index : component.trailing) indices.push_back(b.i32(index));
-  return indices;
-}
 
 /// The kernel's first arguments, as an element's index.
 ir::Values index_arguments(KernelDraft& draft, ir::Builder& b, std::size_t rank) {
@@ -153,6 +92,38 @@ void emit_transfer(const Field& field, Transfer transfer, Scalar type, KernelDra
 
 }  // namespace
 
+std::shared_ptr<Kernel> kernel_of(Program& program, FieldTree& tree, const std::string& name,
+                                  std::vector<std::int64_t> key, const Body& body) {
+  std::shared_ptr<Kernel>& kernel = tree.built_in_kernels[{name, std::move(key)}];
+  if (kernel) return kernel;
+  KernelDraft draft(name);
+  Emitter e(draft.ir(), {.fast_math = false});
+  Control control(e);
+  std::vector<Tensor> results;
+  for (const ir::Value value : body(draft, e, control)) {
+    results.push_back(Tensor::scalar(e.ir().type(value).scalar, value));
+    draft.ir().results.push_back(results.back().type);
+  }
+  draft.ir().scratch_bytes = std::ssize(results) * std::int64_t{sizeof(Bits)};
+  if (!results.empty()) control.return_(results);
+  control.end_body();
+  draft.signature().fields.clear();  // They own the tree.
+  return kernel = std::make_shared<Kernel>(program.engine(), std::move(draft));
+}
+
+std::shared_ptr<Kernel> kernel_of(const Field& field, const std::string& name, std::int64_t variant,
+                                  const Body& body) {
+  field.require_memory();
+  const Field::Component& first = field.components()[0];
+  return kernel_of(*field.program(), *first.tree, name,
+                   {first.node, std::ssize(field.components()), variant}, body);
+}
+
+ir::Values with_trailing(ir::Builder& b, ir::Values indices, const Access::Component& component) {
+  for (const std::int64_t index : component.trailing) indices.push_back(b.i32(index));
+  return indices;
+}
+
 std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t> index) {
   const auto kernel =
       kernel_of(field, "read_element", 0, [&](KernelDraft& draft, Emitter& e, auto&) {
@@ -175,6 +146,7 @@ std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t>
 
 void write_element(const Field& field, std::span<const std::int64_t> index,
                    std::span<const Bits> components) {
+  field.note_write();
   const auto kernel =
       kernel_of(field, "write_element", 0, [&](KernelDraft& draft, Emitter& e, auto&) {
         const ir::Values indices = index_arguments(draft, e.ir(), index.size());
@@ -194,6 +166,7 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
                     runtime::Caller& caller, int cuda_device) {
   constexpr std::array kNames = {"read_active_cells", "write_active_cells", "write_any_cells",
                                  "write_all_cells", "add_to_active_cells"};
+  if (transfer != Transfer::from_active_cells) field.note_write();
   const char* name = kNames[static_cast<std::size_t>(transfer)];
   const auto kernel = kernel_of(field, name, static_cast<int>(array.element),
                                 [&](KernelDraft& draft, Emitter& e, Control& control) {
@@ -210,6 +183,7 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
 }
 
 void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller) {
+  field.note_write();
   const auto kernel =
       kernel_of(field, "fill", 0, [&](KernelDraft& draft, Emitter& e, Control& control) {
         const int slot = draft.add_scalars(static_cast<int>(components.size()));

@@ -67,6 +67,13 @@ int KernelDraft::add_level(const FieldTree& tree, int level) {
   return levels_.at({&tree, level});
 }
 
+std::pair<std::weak_ptr<FieldTree>, NodeId> KernelDraft::origin_of(int level) const {
+  const auto [tree, number] =
+      std::ranges::find_if(levels_, [&](const auto& entry) { return entry.second == level; })->first;
+  return {std::const_pointer_cast<FieldTree>(tree->shared_from_this()),
+          tree->layout().levels[at(number)].node};
+}
+
 int KernelDraft::add_presence(const FieldTree& tree, NodeId node, const layout::Shape& first) {
   const layout::Layout& layout = tree.layout();
   const int level = layout.level_of[at(node)];

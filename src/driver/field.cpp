@@ -76,6 +76,38 @@ void Field::add_companions() {
   };
   adjoint = make("grad");
   dual = make("dual");
+  adjoint->holds_derivative = dual->holds_derivative = true;
+}
+
+const std::shared_ptr<Field>& Field::shadow(int layer) const {
+  std::shared_ptr<Field>& known = shadows_[layer];
+  if (known) return known;
+  const layout::Tree& nodes = components_[0].tree->nodes();
+  const layout::Node& leaf = nodes[components_[0].node];
+  std::vector<layout::NodeId> path;
+  for (layout::NodeId node = leaf.parent; node != layout::kRoot; node = nodes[node].parent) {
+    path.insert(path.begin(), node);
+  }
+  const std::shared_ptr<FieldTree> tree = program()->new_tree(false);
+  layout::NodeId parent = layout::kRoot;
+  for (const layout::NodeId node : path) {
+    std::vector<int> axes;
+    layout::Shape sizes;
+    for (const auto& [axis, size] : nodes[node].splits) {
+      axes.push_back(axis);
+      sizes.push_back(size);
+    }
+    parent = nodes[node].kind == layout::NodeKind::dense
+                 ? tree->dense(parent, axes, sizes)
+                 : tree->branch(nodes[node].kind, parent, axes, sizes, nodes[node].chunk);
+  }
+  std::vector<Scalar> elements;
+  for (const Component& component : components_) elements.push_back(component.element);
+  auto made = program()->new_field({}, elements, element_shape_, "the gradient of " + description());
+  made->holds_derivative = layer >= 0;
+  tree->place(parent, *made, leaf.first);
+  tree->allocate();
+  return known = std::move(made);
 }
 
 std::string Field::description() const {
@@ -90,6 +122,10 @@ std::int64_t Field::element_bytes() const {
 
 bool Field::is_placed() const {
   return std::ranges::all_of(components_, [](const Component& c) { return c.tree != nullptr; });
+}
+
+bool Field::has_memory() const {
+  return std::ranges::all_of(components_, [](const Component& c) { return c.buffer != nullptr; });
 }
 
 bool Field::is_plain() const {

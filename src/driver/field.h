@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "driver/box.h"
 #include "driver/weak_list.h"
 #include "layout/layout.h"
 #include "runtime/buffer.h"
@@ -53,6 +55,7 @@ class Field : public std::enable_shared_from_this<Field> {
   const layout::Shape& element_shape() const { return element_shape_; }
   std::int64_t element_bytes() const;
   bool is_placed() const;
+  bool has_memory() const;
   /// Empty unless the first component is placed.
   layout::Shape shape() const;
 
@@ -85,6 +88,26 @@ class Field : public std::enable_shared_from_this<Field> {
   /// Makes the unplaced fields that hold this one's derivatives.
   void add_companions();
 
+  /// A field of the same layout, which lasts as long as this one and has only the contents that
+  /// its user gives it. It stands in for `adjoint`, or in a layer below zero for `dual`.
+  const std::shared_ptr<Field>& shadow(int layer) const;
+
+  /// Where a derivative may have been written since it was cleared.
+  struct Writes {
+    std::optional<Box> box;
+    bool are_anywhere = false;
+    bool are_unseen = false;  ///< Another library has been given its memory.
+    bool are_seeds = false;   ///< Something other than a tape has made the latest.
+  };
+  Writes& writes() const { return whole_ ? whole_->writes_ : writes_; }
+  void note_write() const { writes().are_anywhere = writes().are_seeds = true; }
+
+  bool holds_derivative = false;
+  bool is_ndarray = false;
+  mutable int views = 0;  ///< Of its memory on the host, that other libraries hold.
+  /// Of what it held when an `ArrayFunction` last computed it.
+  mutable std::optional<std::size_t> result_digest;
+
   std::shared_ptr<Field> adjoint;
   std::shared_ptr<Field> dual;
   bool must_be_placed = false;  ///< Before anything runs; see `Program::materialize`.
@@ -109,6 +132,8 @@ class Field : public std::enable_shared_from_this<Field> {
   WeakList<Field> parts_;
   std::optional<layout::Placement> joined_;
   std::optional<runtime::View> view_;
+  mutable Writes writes_;
+  mutable std::map<int, std::shared_ptr<Field>> shadows_;
 };
 
 }  // namespace ly::driver

@@ -52,6 +52,8 @@ class KernelDraft {
                                              std::size_t count);
   /// Declares a level of the tree's layout, with the rest of its structure, and returns its number.
   int add_level(const FieldTree& tree, int level);
+  /// The node that a declared level stands for.
+  std::pair<std::weak_ptr<FieldTree>, layout::NodeId> origin_of(int level) const;
   /// Writes will leave the node's cells as they are, active or not.
   void forbid_activation(const FieldTree& tree, layout::NodeId node);
 

@@ -92,6 +92,7 @@ bool may_share_memory(const Field& field, const runtime::View& array) {
 
 void write_field(const Field& field, const runtime::View& from, runtime::Caller& caller) {
   field.require_memory();
+  field.note_write();
   const std::shared_ptr<Engine> engine = field.program()->engine();
   // On a GPU a kernel takes the one element as an argument, so that no array crosses the bus.
   const auto fill_on_device = [&] {
@@ -137,6 +138,7 @@ void read_field(const Field& field, const runtime::View& to, runtime::Caller& ca
 void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::Caller& caller) {
   to.require_memory();
   from.require_memory();
+  to.note_write();
   if (layout::product(to.shape()) == 0) return;
   if (transfer != Transfer::added_to_active_cells && copy_directly(to, from)) return;
   const std::optional<runtime::View>& view = from.view();

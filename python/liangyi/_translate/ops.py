@@ -17,7 +17,7 @@ from liangyi._base.primitives import DataType, PrimitiveLike, dtype_of_scalar, r
 from liangyi._base.scope import current_scope, kernel_scope
 from liangyi._core import Binary, Expr, Unary
 from liangyi._translate.conversion import plain_data
-from liangyi._values.matrix import Matrix, Operand, holds_kernel_value, matrix_of
+from liangyi._values.matrix import Matrix, Operand, followed_from, holds_kernel_value, matrix_of
 
 
 def is_number(value: object) -> bool:
@@ -29,7 +29,7 @@ def _in_numpy(function: Callable[..., Any], *operands: Any) -> Any:
         if not is_number(operand) and not isinstance(operand, Matrix | list | tuple | np.ndarray):
             plain_data(operand)
     result = function(
-        *(np.asarray(x) if isinstance(x, Matrix | list | tuple) else x for x in operands)
+        *(followed_from(x, np.asarray(x)) if isinstance(x, Matrix | list | tuple) else x for x in operands)
     )
     if np.ndim(result) == 0:
         return result[()] if isinstance(result, np.ndarray) else result

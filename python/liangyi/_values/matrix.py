@@ -81,6 +81,7 @@ class Matrix:
         entries = np.array(arr)
         if entries.ndim not in (1, 2) or entries.dtype.kind not in "biuf":
             raise TaichiTypeError("a vector or a matrix is made from numbers in one or two axes")
+        entries = followed_from(arr, entries)
         self.entries = entries if dt is None else entries.astype(resolve_dtype(dt).numpy)
 
     @property
@@ -105,7 +106,7 @@ class Matrix:
         return self.entries
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.entries, dtype) if copy else np.asarray(self.entries, dtype)
+        return np.array(self.entries, dtype) if copy else np.asanyarray(self.entries, dtype)
 
     def __repr__(self) -> str:
         return str(self.entries)
@@ -130,7 +131,10 @@ class Matrix:
         return self.entries[self._checked(key)]
 
     def __setitem__(self, key: object, value: object) -> None:
-        self.entries[self._checked(key)] = value
+        given = value if type(value) in (int, float) else followed_from(value, np.asarray(value))
+        if isinstance(given, np.ndarray) and not isinstance(self.entries, type(given)):
+            self.entries = self.entries.view(type(given))  # It has a gradient from now on.
+        self.entries[self._checked(key)] = given if type(given) is not np.ndarray else value
 
     def _assign(self, value: object) -> None:
         self[(slice(None),) * self.ndim] = value
@@ -260,7 +264,7 @@ class Matrix:
     @_in_either_scope
     def determinant(self) -> Any:
         entries = _square(self, "determinant")
-        result = float(np.linalg.det(entries.astype(np.float64)))
+        result = np.linalg.det(entries.astype(np.float64)).item()
         return result if entries.dtype.kind == "f" else round(result)
 
     @_in_either_scope
@@ -355,7 +359,8 @@ class MatrixView(Matrix):
     def entries(self) -> np.ndarray:  # type: ignore[override]
         # Elements read as Python numbers do, so arithmetic on them neither wraps nor rounds early.
         element = self._element
-        return np.array(element.get_all(), element.wide_type).reshape(element.shape)
+        scalars = element.get_all()
+        return followed_from(scalars, np.array(scalars, element.wide_type)).reshape(element.shape)
 
     def get_shape(self) -> tuple[int, ...]:
         return self._element.shape
@@ -372,8 +377,8 @@ class MatrixView(Matrix):
             self._element.set(position, value)
             return
         positions = np.arange(self.n * self.m).reshape(self.get_shape())[self._checked(key)]
-        values = np.broadcast_to(value, positions.shape)
-        for position, entry in zip(positions.flat, values.flat, strict=True):
+        values = np.broadcast_to(followed_from(value, np.asarray(value)), positions.shape)
+        for position, entry in zip(positions.flat, values.ravel(), strict=True):
             self._element.set(int(position), entry.item())
 
 
@@ -389,6 +394,14 @@ def matrix_element(container: Any, key: Any) -> MatrixView:
     view = object.__new__(_VectorView if len(container._element_shape) == 1 else MatrixView)
     _set_element(view, container._element(key))
     return view
+
+
+def followed_from(given: object, array: np.ndarray) -> np.ndarray:
+    """`array`, which was made of `given`. Inside a tape it takes on the gradient of that."""
+    recorder: Any = _core.recorder()
+    if recorder is None or not recorder.is_recording or array.dtype.kind != "f":
+        return array
+    return recorder.follow(given, array)
 
 
 def matrix_of(entries: np.ndarray) -> Matrix:
@@ -444,7 +457,7 @@ def _require(condition: bool, message: str) -> None:
 
 
 def _vector(value: Operand, method: str) -> np.ndarray:
-    entries = np.asarray(value)
+    entries = followed_from(value, np.asarray(value))
     _require(entries.ndim == 1, f"{method} needs a vector, but got shape {entries.shape}")
     return entries
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
-from liangyi.ad._recording import recording_to
-from liangyi.data import Field
-from liangyi.data.companions import array_duals, has_companion, has_memory, is_tensor
+from liangyi import _core
+from liangyi.data.companions import array_duals, has_memory, is_tensor
 from liangyi.data.declare import ALL_FIELDS
 
 
@@ -18,14 +16,9 @@ def fill(target: Any, value: float) -> None:
         target.fill(value)
 
 
-def living_fields() -> Iterator[Field]:
-    """All that have memory, gradients included."""
-    return (each for field in list(ALL_FIELDS) for each in (field, field.grad) if has_memory(each))
-
-
 def clear_all_gradients() -> None:
     """Sets the `.grad` of every field to zero. Those of ndarrays and tensors stay."""
-    _clear_fields("grad")
+    _clear_fields("adjoint")
 
 
 def clear_all_duals() -> None:
@@ -36,7 +29,5 @@ def clear_all_duals() -> None:
 
 
 def _clear_fields(kind: str) -> None:
-    with recording_to(None):
-        for field in list(ALL_FIELDS):
-            if has_companion(field, kind):
-                getattr(field, kind).fill(0)
+    companions = (getattr(field._storage, kind) for field in list(ALL_FIELDS))
+    _core.clear_gradients([each for each in companions if each is not None])

@@ -9,6 +9,7 @@ from types import MethodType
 from typing import Any
 
 from liangyi import _core
+from liangyi.ad._recorder import Recorder
 from liangyi.ad._recording import UsageError, is_forward, recording_to
 
 
@@ -29,9 +30,18 @@ class _Replaced:
         call = functools.partial(self._function, *args, **keywords)
         if recorder is None or (is_forward(recorder) and not self._is_constant):
             return call()
-        with recording_to(None):
-            result = call()
-        if not is_forward(recorder):
+        was_in_step = recorder.is_in_step
+        is_shared = _core.has_own_recorder() and not self._is_constant  # With threads that it starts.
+        try:
+            recorder.is_in_step = was_in_step or is_shared
+            with recording_to(None):
+                result = call()
+        finally:
+            if is_shared:
+                recorder.is_in_step = was_in_step
+        if isinstance(recorder, Recorder) and self._is_constant:
+            recorder.insert_constant(call)
+        elif isinstance(recorder, Recorder):
             recorder.insert(call, functools.partial(self._backward, args, keywords))
         return result
 

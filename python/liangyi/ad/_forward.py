@@ -13,9 +13,19 @@ from liangyi import _core
 from liangyi._base import programs
 from liangyi.ad._clearing import clear_all_duals, fill
 from liangyi.ad._recording import UsageError, recording_to, require_no_recorder
-from liangyi.ad._transfers import Recorder
 from liangyi.data import Field, Ndarray, interop
 from liangyi.data.companions import dual_of, has_companion, is_tensor
+from liangyi.data.container import Container
+
+
+class _Recorder(_core.CallRecorder):
+    def record_write(self, target: Container, source: Container | np.ndarray) -> None:
+        """Notes that a container has been given the values of an array or another container."""
+        with recording_to(None):
+            if has_companion(target, "dual") and has_companion(source, "dual"):
+                dual_of(target).copy_from(dual_of(source))
+            elif has_companion(target, "dual"):
+                dual_of(target).fill(0)
 
 
 class FwdMode:
@@ -49,7 +59,7 @@ class FwdMode:
             dual.copy_(dual.new_tensor(seed))
         else:
             dual.from_numpy(seed)
-        _core.swap_recorder(Recorder(_core.CallRecorderMode.forward, None))
+        self._outer = _core.swap_recorder(_Recorder(_core.CallRecorderMode.forward))
 
     def __exit__(
         self,
@@ -65,7 +75,8 @@ class FwdMode:
 
     def recover_kernels(self) -> None:
         """Makes kernels run plainly again."""
-        _core.swap_recorder(None)
+        if "_outer" in vars(self):
+            _core.swap_recorder(vars(self).pop("_outer"))
 
     def clear_seed(self) -> None:
         """Sets `param.dual` to zero."""

@@ -1,85 +1,139 @@
-"""`Tape(grad_check=...)`: compares gradients with central differences."""
+"""`ti.ad.gradcheck` and `Tape(grad_check=...)`, which compare gradients with central differences."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from liangyi.ad._clearing import living_fields
-from liangyi.ad._recording import UsageError
+from liangyi.ad._passes import begin, check_loss, run_backward
+from liangyi.ad._recorder import Recorder
+from liangyi.ad._recording import UsageError, paused, recording_to
 from liangyi.data import Field, interop
 from liangyi.data.companions import companion_of, has_companion, is_tensor
 from liangyi.data.container import Container
 
-_STEPS = (1e-4, 1e-6, 1e-2, 1e-8)
-_TOLERANCE = 0.01
+_STEPS = (1e-6, 1e-4, 1e-8, 1e-2)
 
 
-class GradientCheck:
-    """Runs a tape's calls again from the state at its start, with one input changed a little."""
+def gradcheck(
+    run: Callable[[], object],
+    loss: Any,
+    inputs: Sequence[Any],
+    *,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    directions: int = 3,
+) -> bool:
+    """Compares a tape's gradients of `run()` with central differences, along random directions.
 
-    def __init__(self, loss: Any, inputs: Sequence[object]) -> None:
-        self._loss = loss
-        self._inputs = list(inputs)
-        self._start: dict[int, tuple[Any, np.ndarray]] = {}
-        self._gradients_before: list[np.ndarray] = []
+    Each run starts from what memory holds now, and draws the same random numbers. Memory is left as
+    it was, apart from the loss and the gradients. Returns True, or raises AssertionError.
+    """
+    inputs = list(inputs)
+    check_loss(loss, "ti.ad.gradcheck")
+    require_checkable(loss, inputs, "ti.ad.gradcheck")
+    if directions < 1:
+        raise ValueError(f"ti.ad.gradcheck needs at least one direction, not {directions}")
 
-    def start(self) -> None:
-        if _read(self._loss).dtype != np.float64:
-            raise UsageError("grad_check needs a loss of f64; use ti.init(default_fp=ti.f64)")
-        for number, each in enumerate(self._inputs):
-            if not has_companion(each, "grad") or getattr(each, "_members", None):
-                raise UsageError(
-                    f"entry {number} of grad_check must be a field or an array of numbers that has "
-                    "a gradient"
-                )
-        for each in [*living_fields(), self._loss, *self._inputs]:
-            self.watch(each)
-
-    def watch(self, source: object) -> None:
-        """Keeps what a field or an array holds, unless it has been seen before."""
-        for leaf in source._leaves() if isinstance(source, Container) else [source]:
-            if id(leaf) not in self._start:
-                self._start[id(leaf)] = leaf, _read(leaf)
-
-    def note_gradients_before(self) -> None:
-        self._gradients_before = [_gradient(each) for each in self._inputs]
-
-    def compare(self, run_again: Callable[[], None]) -> None:
-        pairs = zip(self._inputs, self._gradients_before, strict=True)
-        gradients = [_gradient(each) - before for each, before in pairs]
-        end = [(source, _read(source)) for source, _ in self._start.values()]
+    @contextlib.contextmanager
+    def recorded(clears: bool) -> Iterator[Recorder]:
+        recorder = begin(loss, clears, keeps_start=True, seed=0)
         try:
-            for number, gradient in enumerate(gradients):
-                self._compare_one(number, gradient, run_again)
+            try:
+                with recording_to(recorder):
+                    run()
+                recorder.close()
+                with paused():
+                    yield recorder
+            finally:
+                recorder.rewind()
         finally:
-            for source, values in end:
-                _write(source, values)
+            recorder.clear()
 
-    def _compare_one(self, number: int, gradient: np.ndarray, run: Callable[[], None]) -> None:
-        target = self._inputs[number]
-        direction = np.random.default_rng(number).standard_normal(gradient.shape)
-        claimed = float(np.sum(gradient * direction))
+    def evaluate() -> float:
+        with recorded(False):
+            return float(_read(loss).sum())
 
-        def loss_at(distance: float) -> float:
-            for source, values in self._start.values():
-                _write(source, values)
-            _write(target, self._start[id(target)][1] + distance * direction)
-            run()
-            return float(_read(self._loss).sum())
+    with recorded(True) as recorder:
+        gradients = _gradients(recorder, loss, inputs)
+    for number, (target, gradient) in enumerate(zip(inputs, gradients, strict=True)):
+        for seed in range(directions):
+            _compare("ti.ad.gradcheck", number, target, gradient, evaluate, seed, rtol, atol)
+    return True
 
-        measured = []
-        for step in _STEPS:
-            measured.append((loss_at(step) - loss_at(-step)) / (2 * step))
-            if abs(measured[-1] - claimed) <= _TOLERANCE * abs(claimed) + 1e-12:
-                print(f"grad_check: the gradient of entry {number} agrees with finite differences")
-                return
-        raise AssertionError(
-            f"grad_check: along a random direction the gradient of entry {number} gives the slope "
-            f"{claimed:.6g}, but finite differences give {measured[0]:.6g}"
-        )
+
+def check_recorded_calls(recorder: Recorder, loss: Any, inputs: Sequence[Any]) -> None:
+    """Runs the reverse pass, and then the tape's calls again with each input changed a little."""
+    gradients = _gradients(recorder, loss, inputs)
+
+    def evaluate() -> float:
+        try:
+            recorder.run_again()
+            return float(_read(loss).sum())
+        finally:
+            recorder.rewind()
+
+    recorder.rewind()
+    try:
+        for number, (target, gradient) in enumerate(zip(inputs, gradients, strict=True)):
+            _compare("grad_check", number, target, gradient, evaluate, number, 0.01, 1e-12)
+            print(f"grad_check: the gradient of entry {number} agrees with finite differences")
+    finally:
+        recorder.run_again()
+
+
+def require_checkable(loss: Any, inputs: Sequence[Any], user: str) -> None:
+    if _read(loss).dtype != np.float64:
+        raise UsageError(f"{user} needs a loss of f64; use ti.init(default_fp=ti.f64)")
+    if not inputs:
+        raise UsageError(f"{user} needs at least one input")
+    for number, each in enumerate(inputs):
+        if not has_companion(each, "grad") or getattr(each, "_members", None):
+            raise UsageError(
+                f"entry {number} of {user} must be a field or an array of numbers that has a "
+                "gradient"
+            )
+
+
+def _gradients(recorder: Recorder, loss: Any, inputs: Sequence[Any]) -> list[np.ndarray]:
+    before = [_gradient(each) for each in inputs]
+    run_backward(recorder, loss)
+    return [_gradient(each) - start for each, start in zip(inputs, before, strict=True)]
+
+
+def _compare(
+    user: str,
+    number: int,
+    target: Any,
+    gradient: np.ndarray,
+    evaluate: Callable[[], float],
+    seed: int,
+    rtol: float,
+    atol: float,
+) -> None:
+    start = _read(target)
+    direction = np.random.default_rng(seed).standard_normal(start.shape)
+    claimed = float(np.sum(gradient * direction))
+
+    def loss_at(distance: float) -> float:
+        _write(target, start + distance * direction)
+        try:
+            return evaluate()
+        finally:
+            _write(target, start)
+
+    measured = []
+    for step in _STEPS:
+        measured.append((loss_at(step) - loss_at(-step)) / (2 * step))
+        if abs(measured[-1] - claimed) <= rtol * abs(claimed) + atol:
+            return
+    raise AssertionError(
+        f"{user}: along a random direction the gradient of entry {number} gives the slope "
+        f"{claimed:.9g}, but finite differences give {measured[0]:.9g}"
+    )
 
 
 def _gradient(source: Any) -> np.ndarray:
@@ -89,16 +143,12 @@ def _gradient(source: Any) -> np.ndarray:
 
 def _read(source: object) -> np.ndarray:
     if isinstance(source, Container):
-        return source.to_numpy()
-    return np.array(source if isinstance(source, np.ndarray) else interop.as_numpy(source))
+        return source._array(None, False, True)
+    return np.array(interop.as_numpy(source))
 
 
 def _write(target: Any, values: np.ndarray) -> None:
-    if _read(target).tobytes() == values.tobytes():
-        return  # It may be read-only, or sparse.
-    if isinstance(target, Container):
-        target.from_numpy(values)
-    elif is_tensor(target):
+    if is_tensor(target):
         target.detach().copy_(target.new_tensor(values))
-    else:
-        np.asarray(target)[...] = values
+    else:  # Inactive cells stay so.
+        target._storage.write(values.reshape(target._full_shape()))

@@ -14,7 +14,7 @@ class UsageError(AssertionError, RuntimeError):
 
 @contextlib.contextmanager
 def recording_to(recorder: _core.CallRecorder | None) -> Iterator[None]:
-    """With None, kernels run plainly."""
+    """With None, kernels have no derivatives. A tape still saves what they overwrite."""
     outer = _core.swap_recorder(recorder)
     try:
         yield
@@ -22,8 +22,18 @@ def recording_to(recorder: _core.CallRecorder | None) -> Iterator[None]:
         _core.swap_recorder(outer)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """No tape hears of what happens, so that must write to nothing that a recorded call reads."""
+    outer = _core.pause_recording()
+    try:
+        yield
+    finally:
+        _core.swap_recorder(outer)
+
+
 def require_no_recorder(what: str) -> None:
-    if _core.recorder() is not None:
+    if _core.has_own_recorder():
         raise UsageError(f"{what} cannot be opened inside a ti.ad.Tape or a ti.ad.FwdMode")
 
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from liangyi import _core
-from liangyi._base import programs
-from liangyi.ad._clearing import clear_all_gradients, fill
-from liangyi.ad._grad_check import GradientCheck
-from liangyi.ad._recording import UsageError, recording_to, require_no_recorder
-from liangyi.ad._transfers import Recorder
-from liangyi.data import Field, Ndarray, ScalarField
-from liangyi.data.companions import companion_of, has_companion, is_tensor
+from liangyi.ad._grad_check import check_recorded_calls, require_checkable
+from liangyi.ad._passes import begin, check_loss, checked_budget, run_backward
+from liangyi.ad._recorder import Recorder
+from liangyi.ad._recording import UsageError, paused
+
+
+class Usage(NamedTuple):
+    """What a tape has taken."""
+
+    peak_bytes: int = 0
+    calls: int = 0
+    calls_run_again: int = 0
 
 
 class Tape:
@@ -23,9 +27,10 @@ class Tape:
 
     Args:
         loss: A field of one number, or an ndarray or a tensor of one. It is set to zero on entry.
-        clear_gradients: With a field as the loss, first sets every field's `.grad` to zero.
-        validation: Raises an error if the reverse pass would read a value that has since changed.
+        clear_gradients: Starts the `.grad` of every field, and of the tape's ndarrays, at zero.
+        validation: Has no effect, since a tape has no rules to break.
         grad_check: Fields or arrays whose gradients to compare with finite differences.
+        memory_budget: The bytes that saved values may take, beyond which calls are run again.
     """
 
     def __init__(
@@ -34,33 +39,30 @@ class Tape:
         clear_gradients: bool = True,
         validation: bool = False,
         grad_check: Sequence[object] | None = None,
+        *,
+        memory_budget: int | None = None,
     ) -> None:
         self.loss = loss
         self.clear_gradients = clear_gradients
         self.validation = validation
-        self._check = GradientCheck(loss, grad_check) if grad_check else None
-        self._recorder: Any = None
+        #: Known once the block has ended.
+        self.usage = Usage()
+        self._checked = list(grad_check or ())
+        self._budget = checked_budget(memory_budget)
+        self._recorder: Recorder | None = None
         self._is_used = False
 
     def __enter__(self) -> Tape:
         if self._is_used:
             raise UsageError("this ti.ad.Tape has been used; make a new one for each 'with' block")
-        require_no_recorder("a ti.ad.Tape")
-        programs.current().materialize()
-        _check_loss(self.loss)
+        check_loss(self.loss, "a ti.ad.Tape")
+        if self._checked:
+            require_checkable(self.loss, self._checked, "grad_check")
         self._is_used = True
-        if self.clear_gradients and isinstance(self.loss, Field):
-            clear_all_gradients()
-        fill(self.loss, 0)
-        if self._check:
-            self._check.start()
-        mode = (
-            _core.CallRecorderMode.validating_tape
-            if self.validation
-            else _core.CallRecorderMode.tape
+        self._recorder = begin(
+            self.loss, self.clear_gradients, budget=self._budget, keeps_start=bool(self._checked)
         )
-        self._recorder = Recorder(mode, self._check and self._check.watch)
-        _core.swap_recorder(self._recorder)
+        self._outer = _core.swap_recorder(self._recorder)
         return self
 
     def __exit__(
@@ -78,46 +80,28 @@ class Tape:
 
     def insert(self, func: Callable[..., object], args: Sequence[object]) -> None:
         """Records a call that was made elsewhere: the reverse pass calls `func.grad(*args)`."""
-        self._require_recording()
         backward = func.grad  # type: ignore[attr-defined]
-        self._recorder.insert(functools.partial(func, *args), functools.partial(backward, *args))
+        self._recording().insert(functools.partial(func, *args), functools.partial(backward, *args))
 
     def grad(self) -> None:
         """Stops recording and runs the reverse pass, as the end of the block otherwise does."""
-        self._require_recording()
         recorder = self._stop()
         try:
-            with recording_to(None):
-                is_field = isinstance(self.loss, Field)
-                fill(self.loss.grad if is_field else companion_of(self.loss, "grad", "loss"), 1)
-                if self._check:
-                    self._check.note_gradients_before()
-                recorder.run_backward()
-                if self._check:
-                    self._check.compare(recorder.run_again)
+            with paused():
+                if self._checked:
+                    check_recorded_calls(recorder, self.loss, self._checked)
+                else:
+                    run_backward(recorder, self.loss)
+            self.usage = Usage(*recorder.usage)
         finally:
             recorder.clear()
 
-    def _require_recording(self) -> None:
+    def _recording(self) -> Recorder:
         if self._recorder is None:
             raise UsageError("this ti.ad.Tape is not recording; use it in a 'with' block, once")
+        return self._recorder
 
-    def _stop(self) -> Any:
-        recorder, self._recorder = self._recorder, None
-        _core.swap_recorder(None)
+    def _stop(self) -> Recorder:
+        recorder, self._recorder = self._recording(), None
+        _core.swap_recorder(vars(self).pop("_outer"))
         return recorder
-
-
-def _check_loss(loss: Any) -> None:
-    if not isinstance(loss, ScalarField | Ndarray) and not is_tensor(loss):
-        raise UsageError(
-            f"the loss of a ti.ad.Tape must be a scalar field, an ndarray or a tensor, not {loss!r}"
-        )
-    shape = (*loss.shape, *getattr(loss, "element_shape", ()))
-    if math.prod(shape) != 1:
-        raise UsageError(f"the loss of a ti.ad.Tape must be one number, but has the shape {shape}")
-    if not has_companion(loss, "grad"):
-        raise UsageError(
-            "the loss of a ti.ad.Tape has no gradient; make it with needs_grad=True or "
-            "requires_grad=True, or call ti.root.lazy_grad()"
-        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi import _language as ti
 from liangyi._base import programs
 from liangyi.runtime import arch, state
@@ -17,6 +18,11 @@ MAX_LENGTH = 2**30
 def is_on_gpu() -> bool:
     programs.current()  # Raises before `ti.init`.
     return state.config().arch in arch.gpu
+
+
+def uses_kernels_only(container: Any) -> bool:
+    """On a GPU, and where a tape has to see each step."""
+    return is_on_gpu() or _core.tape_for(container._first._storage) is not None
 
 
 def length_of(container: Any, what: str, *, scalars: bool) -> int:
@@ -45,7 +51,7 @@ def columns_of(container: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def as_array(column: Any) -> Iterator[Any]:
-    """On the CPU a NumPy array, and on a GPU an ndarray. Changes to it reach the column."""
+    """An ndarray if it `uses_kernels_only`, or else a NumPy array. Changes reach the column."""
     if (array := _in_place(column)) is not None:
         yield array
         return
@@ -55,12 +61,12 @@ def as_array(column: Any) -> Iterator[Any]:
         element = MatrixType(column.n, column.m, column.ndim, element)
     staged, (first,) = ti.ndarray(element, column.shape), column._storage.lowest_index
     _load(column, first, staged)
-    yield _in_place(staged)
+    yield staged if uses_kernels_only(column) else _in_place(staged)
     _store(staged, first, column)
 
 
 def _in_place(column: Any) -> Any:
-    if is_on_gpu():
+    if uses_kernels_only(column):
         return column if isinstance(column, ti.Ndarray) else None
     try:
         return column.to_numpy(copy=False)

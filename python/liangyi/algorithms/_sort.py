@@ -3,9 +3,12 @@
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from liangyi import _language as ti
+from liangyi.ad._recording import paused
 from liangyi.algorithms import _cpu_sort, _gpu_sort
-from liangyi.algorithms._arrays import as_array, columns_of, empty_like, is_on_gpu, length_of
+from liangyi.algorithms._arrays import as_array, columns_of, empty_like, is_on_gpu, length_of, uses_kernels_only
 
 
 def parallel_sort(keys: Any, values: Any = None) -> None:
@@ -18,7 +21,7 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
         raise ti.TaichiRuntimeError(
             f"there are {length} keys to sort, but {values.shape[0]} values"
         )
-    if values is None and not is_on_gpu():
+    if values is None and not uses_kernels_only(keys):
         with as_array(keys) as array:
             _cpu_sort.sort(array)
         return
@@ -26,7 +29,11 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
     with contextlib.ExitStack() as stack:
         columns = [keys] if values is None else [keys, *columns_of(values)]
         arrays = [stack.enter_context(as_array(column)) for column in columns]
-        order = (_gpu_sort if is_on_gpu() else _cpu_sort).sorting_order(arrays[0])
+        with paused():  # To a tape, the order is a constant.
+            if is_on_gpu():
+                order = _gpu_sort.sorting_order(arrays[0])
+            else:
+                order = _cpu_sort.sorting_order(np.asarray(arrays[0]))
         # All are read before any is written, since the keys may be a member of the values.
         moved = [empty_like(array) for array in arrays]
         for array, result in zip(arrays, moved, strict=True):

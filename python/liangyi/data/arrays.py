@@ -44,7 +44,7 @@ class NdarrayMetadata:
 class Ndarray(Container):
     """An array whose shape is not part of the kernels that take it."""
 
-    grad: Ndarray | None = None
+    _grad: Ndarray | None = None
     layout = Layout.AOS
 
     def __init__(self, dtype: ValueType, shape: Integers) -> None:
@@ -60,6 +60,22 @@ class Ndarray(Container):
         tree = program.new_tree(False)
         self._place(dtype, tree, tree.dense(0, range(len(extents)), extents))
         tree.allocate()
+
+    @property
+    def grad(self) -> Any:
+        """The ndarray for its gradient, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: Ndarray | None) -> None:
+        if gradient is not None and (
+            not isinstance(gradient, Ndarray) or _layout_of(gradient) != _layout_of(self)
+        ):
+            raise ValueError("a gradient must be an ndarray with the type and the shape of its own")
+        self._grad = gradient
+        storages = (leaf._storage for leaf in (gradient or self)._leaves())
+        for leaf, storage in zip(self._leaves(), storages, strict=True):
+            leaf._storage.set_ndarray_gradient(None if gradient is None else storage)
 
     @property
     def element_type(self) -> Any:
@@ -153,7 +169,7 @@ class StructNdarray(Ndarray):
         """A structured array, whose members keep the shapes that they were declared with."""
         if copy:
             self._first._export()[0].fetch()
-            return np.array(self._first._host_memory(self.shape, self._structured), dtype)
+            return np.array(self._as_argument(""), dtype)
         if dtype is not None and dtype != self._structured:
             raise ValueError(f"converting to {dtype} needs a copy")
         return self._first._view(self.shape, self._structured)
@@ -164,7 +180,7 @@ class StructNdarray(Ndarray):
         return self.to_numpy(dtype, copy=copy)
 
     def _as_argument(self, name: str) -> np.ndarray:
-        return self._first._host_memory(self.shape, self._structured)
+        return self._first._host_memory(self.shape, self._structured, is_lent=False)
 
     def _place(self, element: Any, tree: _core.FieldTree, node: int) -> None:
         if not element.members:
@@ -186,7 +202,6 @@ def ndarray(dtype: Any, shape: Integers, needs_grad: bool = False) -> Any:
     Ndarray.__init__(result, dtype, shape)
     if needs_grad:
         result.grad = result._add_part(ndarray(dtype, result.shape), operator.attrgetter("grad"))
-        result._first._storage.adjoint = result.grad._first._storage
     return result
 
 
@@ -200,6 +215,10 @@ def matrix_ndarray(
 ) -> Any:
     """`ti.Matrix.ndarray`."""
     return ndarray(MatrixType(n, m, 2, dtype), shape, needs_grad)
+
+
+def _layout_of(array: Ndarray) -> list[object]:
+    return [(leaf._full_shape(), leaf.dtype) for leaf in array._leaves()]
 
 
 def _blank(element: ValueType) -> Ndarray:

@@ -12,6 +12,7 @@ from liangyi.data import interop
 from liangyi.data.arrays import Ndarray, ndarray
 from liangyi.data.container import Container
 from liangyi.data.fields import Field
+from liangyi.data.torch_gradients import lend_gradient
 
 #: Those that `dual_of` has made, by id.
 array_duals: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -45,7 +46,9 @@ def has_companion(source: Any, kind: str) -> bool:
 
 
 @native_hook
-def companion_of(source: object, kind: str, name: str) -> Any:
+def companion_of(source: object, kind: str, name: str, is_input: bool = False) -> Any:
+    if kind == "grad" and is_input and is_tensor(source):
+        lend_gradient(source)
     return interop.gradient_of(source, name) if kind == "grad" else dual_of(source)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from liangyi._base import programs
 from liangyi._base.errors import TaichiCompilationError
 from liangyi._base.primitives import DataType, dtype_of_numpy
 from liangyi._base.scope import current_scope
+from liangyi._values.matrix import followed_from
 from liangyi._values.struct import Struct, StructView
 from liangyi.data import cuda_copies, cuda_memory, interop
 from liangyi.data.claims import claim
@@ -65,7 +66,7 @@ class Container(_core.Container):
         require_python_scope("fill")
         writes = [(leaf, leaf._repeated(val)) for leaf in self._leaves()]
         _write_all(writes, _core.Cells.active)
-        _record(writes, _core.Cells.active)
+        _note_in_forward_mode(writes)
 
     def from_numpy(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Copies an array in, converting its scalars. Structs take a dict of arrays.
@@ -77,7 +78,7 @@ class Container(_core.Container):
             return
         writes = list(self._matched(arr, ""))
         _write_all(writes, _core.Cells.any)
-        _record(writes, _core.Cells.any)
+        _note_in_forward_mode(writes)
 
     def from_torch(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Copies a PyTorch tensor in, as `from_numpy` does."""
@@ -95,7 +96,7 @@ class Container(_core.Container):
         copy: bool = True,
     ) -> Any:
         """A copy in logical index order, or with `copy=False` a view. Structs give a dict."""
-        return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
+        return self._each(lambda leaf: leaf._followed_array(dtype, keep_dims, copy))
 
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
         """As `to_numpy`, but PyTorch tensors. On CUDA, a view is a tensor on the device."""
@@ -226,6 +227,10 @@ class Container(_core.Container):
         rank = len(shape) - len(self._element_shape)
         return array.reshape(shape[:rank] + self._exported_element(keep_dims))
 
+    def _followed_array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
+        array = self._array(dtype, keep_dims, copy)
+        return followed_from(self, array) if copy else array
+
     def _export(self, on_device: bool = False) -> tuple[_core.Buffer, int, tuple[int, ...]]:
         exported = self._storage.export(on_device)
         if exported is None:
@@ -242,10 +247,13 @@ class Container(_core.Container):
             )
         return self._host_memory(shape, dtype)
 
-    def _host_memory(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    def _host_memory(self, shape: tuple[int, ...], dtype: np.dtype, is_lent: bool = True) -> np.ndarray:
         """On a GPU its contents may be stale, but a kernel takes it for the device's memory."""
         owner, address, strides = self._export()
-        return np.asarray(_Memory(owner, address, shape, strides[: len(shape)], dtype)).view(dtype)
+        interface = {"shape": shape, "strides": strides[: len(shape)], "typestr": dtype.str}
+        interface |= {"version": 3, "data": (address, False)}
+        is_lent = is_lent and not self._storage.is_on_device
+        return np.asarray(FieldMemory(self._storage, owner, interface, is_lent)).view(dtype)
 
     def _repeated(self, value: ArrayLike) -> np.ndarray:
         array = interop.as_numpy(value)
@@ -255,13 +263,14 @@ class Container(_core.Container):
                 f"so it cannot be filled with a value of the shape {array.shape}"
             )
         require_fit(self, array)
+        array = followed_from(value, array)
         element = array.reshape(self._element_shape) if array.shape else array
         return np.broadcast_to(element, self._full_shape())
 
     def _matched(self, data: Any, path: str) -> Iterator[tuple[Container, np.ndarray]]:
         """Each leaf with its array, which has been checked and has the leaf's full shape."""
         if not self._members:
-            array = interop.as_numpy(data)
+            array = followed_from(data, interop.as_numpy(data))
             yield self, self._fitted(array, f"the array for '{path}'" if path else "the array")
             return
         given = data.dtype.names if isinstance(data, np.ndarray) else data
@@ -311,16 +320,19 @@ class Container(_core.Container):
         pairs = list(self._paired_leaves(other))
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
+        tapes = (_core.tape_for(leaf._storage) for pair in pairs for leaf in pair)
+        if (tape := next(filter(None, tapes), None)) is not None and not other._subdomain:
+            _require_like_elements(pairs)
+            if tape.copy(pairs):
+                return
         with claim(reads=other._leaves(), writes=self._leaves()):
             if other._subdomain or not self._first._storage.is_on_device:
-                _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all)
+                _write_all(list(self._matched(other._each(_unfollowed_array), "")), _core.Cells.all)
             else:
-                for leaf, source in pairs:
-                    shape = source.shape + source._exported_element(False)
-                    leaf._fitted(np.broadcast_to(0, shape), "the source")
+                _require_like_elements(pairs)
                 for leaf, source in pairs:
                     leaf._storage.copy_from(source._storage, _core.Cells.all)
-        _record(pairs, _core.Cells.all)
+        _note_in_forward_mode(pairs)
 
     def _paired_leaves(self, other: Container) -> Iterator[tuple[Container, Container]]:
         if self._members.keys() != other._members.keys():
@@ -333,33 +345,25 @@ class Container(_core.Container):
             yield from member._paired_leaves(other._members[name])
 
 
-class _WriteRecorder(Protocol):
-    """What an open `ti.ad.Tape` or `ti.ad.FwdMode` offers to containers."""
+class FieldMemory:
+    """Describes native memory to NumPy, whose array then keeps the owner alive.
 
-    def record_write(
-        self, target: Container, source: Container | np.ndarray, cells: _core.Cells
-    ) -> None: ...
-
-
-class _Memory:
-    """Describes native memory to NumPy, whose array then keeps the owner alive."""
+    A tape looks out for writes to a field while memory of it `is_lent`.
+    """
 
     def __init__(
-        self,
-        owner: object,
-        address: int,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
-        dtype: np.dtype,
+        self, storage: _core.Storage, owner: object, interface: dict[str, Any], is_lent: bool
     ) -> None:
+        self.storage = storage
         self.owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": shape,
-            "strides": strides,
-            "typestr": dtype.str,
-        }
+        self.__array_interface__ = interface
+        self._views = int(is_lent)
+        storage.count_views(self._views)
+        if is_lent and (tape := _core.tape_for(storage)) is not None:
+            tape.watch(storage)
+
+    def __del__(self) -> None:
+        self.storage.count_views(-self._views)
 
 
 def struct_element(container: Container, key: object) -> StructView:
@@ -404,15 +408,39 @@ def _write_all(writes: list[tuple[Container, np.ndarray]], cells: _core.Cells) -
     for later, (leaf, array) in enumerate(writes):
         if any(earlier._storage.may_share_memory(array) for earlier, _ in writes[:later]):
             writes[later] = leaf, array.copy()
+    if _core.is_any_recording():
+        writes = [(leaf, array) for leaf, array in writes if not _left_to_tape(leaf, array, cells)]
     with claim(writes=[leaf for leaf, _ in writes]):
         for leaf, array in writes:
             leaf._write_cells(array, cells)
 
 
-def _record(writes: Iterable[tuple[Container, Container | np.ndarray]], cells: _core.Cells) -> None:
-    if (recorder := cast("_WriteRecorder | None", _core.recorder())) is not None:
+def _left_to_tape(leaf: Container, array: np.ndarray, cells: _core.Cells) -> bool:
+    tape = _core.tape_for(leaf._storage)
+    if tape is None and type(array) is not np.ndarray:  # Another thread's tape may follow the array.
+        tape = _core.recorder()
+    return tape is not None and tape.is_recording and tape.write(leaf, array, cells)
+
+
+def _note_in_forward_mode(writes: Iterable[tuple[Container, Container | np.ndarray]]) -> None:
+    recorder: Any = _core.recorder()
+    if recorder is not None and recorder.mode is _core.CallRecorderMode.forward:
         for target, source in writes:
-            recorder.record_write(target, source, cells)
+            recorder.record_write(target, source)
+
+
+def _require_like_elements(pairs: Iterable[tuple[Container, Container]]) -> None:
+    for leaf, source in pairs:
+        leaf._fitted(np.broadcast_to(0, source.shape + source._exported_element(False)), "the source")
+
+
+def _unfollowed_array(leaf: Container) -> np.ndarray:
+    """What a leaf holds, for a copy that no tape needs to know of."""
+    outer = _core.pause_recording()
+    try:
+        return np.asarray(leaf)
+    finally:
+        _core.swap_recorder(outer)
 
 
 def _without_ones(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -73,4 +73,4 @@ def _torch_type(torch: Any, container: Container) -> Any:
 def _can_copy(container: Container, device: int) -> bool:
     if device != cuda_device() or container._members or container._subdomain is not None:
         return False
-    return 0 not in container._full_shape() and _core.recorder() is None
+    return 0 not in container._full_shape() and not _core.is_any_recording()

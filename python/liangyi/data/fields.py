@@ -152,7 +152,7 @@ class MatrixField(Field):
         copy: bool = True,
     ) -> np.ndarray:
         """An array of `shape + (n, m)`, where an `m` of 1 is dropped unless `keep_dims`."""
-        return self._each(lambda leaf: leaf._array(dtype, keep_dims, copy))
+        return self._each(lambda leaf: leaf._followed_array(dtype, keep_dims, copy))
 
     def __repr__(self) -> str:
         return f"<{self.n}x{self.m} ti.Matrix.field>"

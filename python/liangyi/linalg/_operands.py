@@ -18,6 +18,8 @@ from liangyi._base.primitives import (
     is_primitive,
     resolve_dtype,
 )
+from liangyi._values.matrix import followed_from
+from liangyi.ad._recording import paused
 from liangyi.data import Ndarray, interop, ndarray
 
 MAX_EXTENT = 2**31 - 2
@@ -56,14 +58,15 @@ def shape_of(rows: Any, columns: Any) -> tuple[int, int]:
 
 def read_array(operand: Any, what: str) -> np.ndarray:
     try:
-        array = interop.as_numpy(operand) if np.isrealobj(operand) else None
+        with paused():
+            array = interop.as_numpy(operand) if np.isrealobj(operand) else None
     except TypeError:
         array = None
     if array is None or array.ndim == 0:
         raise TaichiRuntimeTypeError(
             f"{what} must be an array or a field of real numbers, not {type(operand).__name__}"
         )
-    return array
+    return followed_from(operand, array)
 
 
 def read_vectors(operand: object, length: int, dtype: DataType, what: str) -> np.ndarray:

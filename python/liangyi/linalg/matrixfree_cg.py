@@ -8,8 +8,10 @@ from typing import Any
 
 from liangyi import _language as ti
 from liangyi._base.errors import TaichiTypeError
+from liangyi.ad._recorder import open_tape
+from liangyi.ad._recording import paused
 from liangyi.data import Field
-from liangyi.linalg import _krylov
+from liangyi.linalg import _adjoint, _krylov
 from liangyi.linalg._operands import SizeError
 
 
@@ -37,8 +39,7 @@ def MatrixFreeCG(
 
     Returns whether the 2-norm of the residual has fallen to `tol`.
     """
-    method = _krylov.conjugate_gradients(A.matvec, b, x, _spare_fields(b, x, 3))
-    return _krylov.iterate(method, tol, maxiter, quiet)
+    return _solve(_krylov.conjugate_gradients, 3, A, b, x, tol, maxiter, quiet)
 
 
 def MatrixFreeBICGSTAB(
@@ -50,16 +51,31 @@ def MatrixFreeBICGSTAB(
     quiet: bool = True,
 ) -> bool:
     """As `MatrixFreeCG`, for an A that need not be symmetric."""
-    method = _krylov.bicgstab(A.matvec, b, x, _spare_fields(b, x, 5))
-    return _krylov.iterate(method, tol, maxiter, quiet)
+    return _solve(_krylov.bicgstab, 5, A, b, x, tol, maxiter, quiet)
+
+
+def _solve(
+    method: Any, count: int, A: Any, b: Any, x: Any, tol: float, maxiter: int, quiet: bool
+) -> bool:
+    """`count` is how many spare fields the method takes."""
+
+    def solve(guess: Any) -> bool:
+        steps = method(A.matvec, b, guess, _spare_fields(b, x, count))
+        return _krylov.iterate(steps, tol, maxiter, quiet)
+
+    if (tape := open_tape()) is None:
+        return solve(x)
+    with paused():
+        spare = _spare_fields(b, x, _adjoint.SPARE_FIELDS, cleared=0)
+    return _adjoint.solve_on_tape(tape, A.matvec, b, x, spare, solve, method, maxiter)
 
 
 # Kernels are compiled for each field, so fields that last as long as `x` spare the next solve that.
 _workspaces: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
-def _spare_fields(b: Any, x: Any, count: int) -> list[Any]:
-    """Checks a system, and gives `count` fields of zeros that are like `x`."""
+def _spare_fields(b: Any, x: Any, count: int, cleared: int | None = None) -> list[Any]:
+    """Checks a system, and gives `count` fields like `x`. They are zeros, or the first few are."""
     for name, field in ("b", b), ("x", x):
         if not isinstance(field, ti.ScalarField) or field.dtype not in (ti.f32, ti.f64):
             got = field.dtype if isinstance(field, ti.ScalarField) else type(field).__name__
@@ -74,7 +90,7 @@ def _spare_fields(b: Any, x: Any, count: int) -> list[Any]:
         )
 
     fields = _workspaces.setdefault(x, [])
-    for field in fields[:count]:
+    for field in fields[:count][:cleared]:
         field.fill(0)  # An operator may leave some elements, such as a border, unwritten.
     while len(fields) < count:
         field = ti.field(x.dtype)

@@ -11,6 +11,8 @@ from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
 from liangyi._base.primitives import PrimitiveLike, f32, i32
 from liangyi._translate import triplets
+from liangyi.ad._recorder import open_tape
+from liangyi.ad._recording import paused
 from liangyi.data import VectorNdarray, ndarray
 from liangyi.linalg import _operands
 from liangyi.linalg.sparse_matrix import SparseMatrix
@@ -62,6 +64,8 @@ class SparseMatrixBuilder:
                 f"\n{triplets.sites[site]}\nthis added to the entry [{row}, {column}], which a "
                 f"matrix of the shape {matrix.shape} does not have"
             )
+        if open_tape() is not None:
+            values = self.__arguments__["values"].to_numpy()[: len(values)]
         matrix._assemble(places, values)
         return matrix
 
@@ -81,7 +85,8 @@ class SparseMatrixBuilder:
     def _triplets(self) -> tuple[int, np.ndarray, np.ndarray]:
         count = self.__arguments__["count"][0] % 2**32
         kept = slice(min(count, self._capacity))
-        places, values = (
-            np.asarray(self.__arguments__[name])[kept] for name in ("places", "values")
-        )
+        with paused():
+            places, values = (
+                np.asarray(self.__arguments__[name])[kept] for name in ("places", "values")
+            )
         return count, places, values

@@ -8,8 +8,11 @@ import numpy as np
 
 from liangyi import _language as ti
 from liangyi._base.primitives import dtype_of_numpy
-from liangyi.linalg import _krylov, _operands
-from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
+from liangyi.ad._followed import plain
+from liangyi.ad._nodes import users_line
+from liangyi.ad._recording import paused
+from liangyi.linalg import _adjoint, _krylov, _operands
+from liangyi.linalg.sparse_matrix import SparseMatrix, solution_of, square_matrix
 
 
 class _IterativeSolver:
@@ -28,21 +31,41 @@ class _IterativeSolver:
 
     def solve(self) -> tuple[np.ndarray, bool]:
         """The x of A x = b, and whether it is within the tolerance."""
+        own, dtype, line = self._matrix._matrix, self._matrix.dtype, users_line()
+        with paused():
+            x, has_converged = self._solve(
+                own, plain(self._b), plain(self._x0), self._tolerance, self._max_iter
+            )
+
+        def solve_transposed(gradient: np.ndarray) -> np.ndarray:
+            right = np.array(gradient, dtype.numpy)
+            iterations = max(self._max_iter, _adjoint.LEAST_ITERATIONS)
+            tolerance = _adjoint.tolerance_for(dtype)
+            y, is_solved = self._solve(own.T, right, np.zeros_like(right), tolerance, iterations)
+            if not is_solved:
+                raise _adjoint.failure_at(line)
+            return y
+
+        return solution_of(self._matrix._node, self._b, x, solve_transposed), has_converged
+
+    def _solve(
+        self, matrix: Any, given: np.ndarray, x0: np.ndarray, tolerance: float, max_iter: int
+    ) -> tuple[np.ndarray, bool]:
         # At norm 1, no square overflows or vanishes, whatever the problem's units.
-        norm = float(np.sqrt(np.square(self._b, dtype=np.float64).sum()))
+        norm = float(np.sqrt(np.square(given, dtype=np.float64).sum()))
         if norm == 0:
-            return np.zeros_like(self._b), True
+            return np.zeros_like(given), True
 
         # The preconditioner is folded into the system: L A R y = L b, where x = R y.
-        matrix = self._matrix._matrix.tocsr()
+        matrix = matrix.tocsr()
         diagonal = np.abs(matrix.diagonal())
         left, right = self._scales(np.where(diagonal == 0, 1, diagonal))
         entries = matrix.data * np.repeat(left, np.diff(matrix.indptr)) * right[matrix.indices]
         parts = map(_uploaded, (matrix.indptr, matrix.indices, entries))
-        b, y = _uploaded(self._b / norm * left), _uploaded(self._x0 / norm / right)
+        b, y = _uploaded(given / norm * left), _uploaded(x0 / norm / right)
 
         method = self._method(functools.partial(_multiply, *parts), b, y, left)
-        has_converged = _krylov.iterate(method, self._tolerance, self._max_iter, quiet=True)
+        has_converged = _krylov.iterate(method, tolerance, max_iter, quiet=True)
         return y.to_numpy() * right * norm, has_converged
 
     def _scales(self, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numbers
 import operator
 import os
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from liangyi import _core
 from liangyi._base import files
 from liangyi._base.errors import TaichiRuntimeTypeError
 from liangyi._base.primitives import DataType, PrimitiveLike, f32, f64
+from liangyi.ad._followed import followed, node_of, plain
+from liangyi.ad._nodes import Node, Pull, derived, living, unknown
+from liangyi.ad._recorder import open_tape
 from liangyi.linalg import _operands
+from liangyi.linalg._low_rank import LowRank
 from liangyi.linalg._operands import SizeError
 
 _MOST_ENTRIES_SHOWN = 10_000
@@ -24,6 +28,7 @@ class SparseMatrix:
     """A matrix that stores only the entries that were given, in host memory."""
 
     __array_ufunc__ = None  # Leaves `numpy_scalar * A` to `__rmul__`.
+    _node: Node | None = None  # On a tape. Its gradient is a `LowRank`.
 
     def __init__(
         self,
@@ -40,6 +45,10 @@ class SparseMatrix:
             copy=True,
         )
         self._matrix.sum_duplicates()
+        if isinstance(sm, SparseMatrix):
+            self._node = sm._node
+        else:
+            self._node = derived([(node_of(sm), lambda gradient: gradient.left @ gradient.right.T)])
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> SparseMatrix:
@@ -71,7 +80,7 @@ class SparseMatrix:
         return f32 if self._matrix.dtype == np.float32 else f64
 
     def transpose(self) -> SparseMatrix:
-        return self._like(self._matrix.transpose(copy=True))
+        return self._like(self._matrix.transpose(copy=True), (self._node, LowRank.transposed))
 
     def build_from_ndarray(self, ndarray: Any) -> None:
         """Replaces all entries with (row, column, value) triplets. Repeated ones are summed."""
@@ -79,7 +88,7 @@ class SparseMatrix:
         if flat.size % 3 != 0:
             raise SizeError(f"triplets are three numbers each, but got {flat.size} numbers")
         triplets = flat.reshape(-1, 3)
-        places = triplets[:, :2]
+        places = plain(triplets)[:, :2]
         fits = ((places >= 0) & (places < self.shape) & (places == np.floor(places))).all(axis=1)
         if not fits.all():
             k = fits.argmin()
@@ -96,47 +105,71 @@ class SparseMatrix:
             write(file, self._matrix, symmetry="general", precision=9 if self.dtype is f32 else 17)
 
     def __add__(self, other: SparseMatrix) -> SparseMatrix:
-        return self._like(self._matrix + self._same_shape(other, "+"))
+        total = self._matrix + self._same_shape(other, "+")
+        return self._like(total, (self._node, _times(1)), (other._node, _times(1)))
 
     def __sub__(self, other: SparseMatrix) -> SparseMatrix:
-        return self._like(self._matrix - self._same_shape(other, "-"))
+        difference = self._matrix - self._same_shape(other, "-")
+        return self._like(difference, (self._node, _times(1)), (other._node, _times(-1)))
 
     def __iadd__(self, other: SparseMatrix) -> SparseMatrix:
-        self._matrix = (self + other)._matrix.astype(self._matrix.dtype, copy=False)
-        return self
+        return self._become(self + other)
 
     def __isub__(self, other: SparseMatrix) -> SparseMatrix:
-        self._matrix = (self - other)._matrix.astype(self._matrix.dtype, copy=False)
-        return self
+        return self._become(self - other)
 
     def __neg__(self) -> SparseMatrix:
-        return self._like(-self._matrix)
+        return self._like(-self._matrix, (self._node, _times(-1)))
 
     def __mul__(self, other: object) -> SparseMatrix:
         """The product with a number, or entry by entry with another sparse matrix."""
         if isinstance(other, numbers.Real):
-            return self._like(self._matrix * float(other))
-        return self._like(self._matrix.multiply(self._same_shape(other, "*")))
+            own = self._matrix
+            to_factor = node_of(other), lambda g: np.sum(g.left * (own @ g.right))
+            return self._like(own * float(other), (self._node, _times(float(other))), to_factor)
+        result = self._like(self._matrix.multiply(self._same_shape(other, "*")))
+        nodes = self._node, cast(SparseMatrix, other)._node
+        result._node = unknown(nodes, "a product of sparse matrices entry by entry")
+        return result
 
     __rmul__ = __mul__
 
     def __matmul__(self, other: object) -> Any:
         if not isinstance(other, SparseMatrix):
             vectors = _operands.read_vectors(other, self.m, self.dtype, "the right side of @")
-            return _operands.in_kind(self._matrix @ vectors, other)
+            own, values = self._matrix, np.array(vectors) if self._node else plain(vectors)
+            to_matrix = self._node, lambda g: LowRank.outer(g, values)
+            node = derived([to_matrix, (node_of(vectors), lambda g: own.T @ g)])
+            return _operands.in_kind(followed(own @ values, node), other)
         if self.m != other.n:
             raise SizeError(
                 f"matrices of the shapes {self.shape} and {other.shape} have no product"
             )
-        return self._like(self._matrix @ other._matrix)
+        left, right = self._matrix, other._matrix
+        return self._like(
+            left @ right,
+            (self._node, lambda g: LowRank(g.left, right @ g.right)),
+            (other._node, lambda g: LowRank(left.T @ g.left, g.right)),
+        )
 
     def __getitem__(self, indices: tuple[int, int]) -> float:
-        return float(self._matrix[self._place(indices)])
+        place = self._place(indices)
+        node = derived([(self._node, lambda g: self._unit(place).scaled(g))])
+        return followed(float(self._matrix[place]), node)
 
     def __setitem__(self, indices: tuple[int, int], value: float) -> None:
+        row, column = place = self._place(indices)
+        if open_tape() is not None:
+            self._matrix = self._matrix.copy()  # A gradient may need the old entries.
+            unit = self._unit(place)
+            to_rest = self._node, lambda g: g + unit.scaled(-g.left[row] @ g.right[column])
+            self._node = derived([to_rest, (node_of(value), lambda g: g.left[row] @ g.right[column])])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", _operands.scipy("sparse").SparseEfficiencyWarning)
-            self._matrix[self._place(indices)] = float(value)
+            self._matrix[place] = float(value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_matrix": self._matrix}
 
     def __repr__(self) -> str:
         if not 0 < self.n * self.m <= _MOST_ENTRIES_SHOWN:
@@ -147,6 +180,10 @@ class SparseMatrix:
 
     def _assemble(self, places: np.ndarray, values: np.ndarray) -> None:
         """Sums triplets that lie within the matrix. A place is a row, a column and a spare i32."""
+        self._node = node_of(values)
+        if self._node is not None:
+            rows, columns = places[:, :2].T.copy()
+            self._node = derived([(self._node, lambda gradient: gradient.at(rows, columns))])
         values = np.ascontiguousarray(values, self._matrix.dtype)
         axis = int(self._matrix.format == "csc")
         starts = np.zeros(self.shape[axis] + 1, np.int32)
@@ -156,9 +193,19 @@ class SparseMatrix:
         self._matrix = type(self._matrix)((entries[:kept], indices[:kept], starts), self.shape)
         self._matrix.sort_indices()
 
-    def _like(self, matrix: Any) -> SparseMatrix:
+    def _unit(self, place: tuple[int, int]) -> LowRank:
+        """Zeros, with a 1 at one place."""
+        return LowRank(np.eye(self.n, 1, -place[0]), np.eye(self.m, 1, -place[1]))
+
+    def _become(self, other: SparseMatrix) -> SparseMatrix:
+        self._matrix = other._matrix.astype(self._matrix.dtype, copy=False)
+        self._node = other._node
+        return self
+
+    def _like(self, matrix: Any, *operands: tuple[Node | None, Pull]) -> SparseMatrix:
         """Wraps a result, in this matrix's format."""
         result = SparseMatrix.__new__(SparseMatrix)
+        result._node = derived(operands)
         result._matrix = matrix.asformat(self._matrix.format)
         return result
 
@@ -181,6 +228,17 @@ class SparseMatrix:
         return row, column
 
 
+def solution_of(
+    matrix: Node | None, b: np.ndarray, x: np.ndarray, solve_transposed: Pull
+) -> np.ndarray:
+    """`x`, which solves A x = b. On a tape, the adjoint system gives the gradients of A and b."""
+    if living(matrix) is None and node_of(b) is None:
+        return x
+    values = x.copy()
+    residual = derived([(node_of(b), lambda y: y), (matrix, lambda y: LowRank.outer(-y, values))])
+    return followed(x, derived([(residual, solve_transposed)]))
+
+
 def square_matrix(matrix: Any, user: str) -> Any:
     """SciPy's matrix in the left side of a linear system."""
     if not isinstance(matrix, SparseMatrix):
@@ -188,6 +246,10 @@ def square_matrix(matrix: Any, user: str) -> Any:
     if matrix.n != matrix.m:
         raise SizeError(f"{user} takes a square matrix, not one of the shape {matrix.shape}")
     return matrix._matrix
+
+
+def _times(factor: float) -> Pull:
+    return lambda gradient: gradient.scaled(factor)
 
 
 def _compressed(storage_format: str) -> Any:

@@ -8,8 +8,9 @@ import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeError
 from liangyi._base.primitives import PrimitiveLike, f32, f64
+from liangyi.ad._followed import plain
 from liangyi.linalg import _operands
-from liangyi.linalg.sparse_matrix import SparseMatrix, square_matrix
+from liangyi.linalg.sparse_matrix import SparseMatrix, solution_of, square_matrix
 
 _SOLVER_TYPES = ("LLT", "LDLT", "LU")
 _ORDERINGS = ("AMD", "COLAMD")
@@ -51,6 +52,7 @@ class SparseSolver:
         self._precision = f64 if f64 in (self.dtype, sparse_matrix.dtype) else f32
         matrix = matrix.astype(self._precision.numpy, copy=False)
         self._factors = None
+        self._node = sparse_matrix._node
         if not np.isfinite(matrix.data).all():
             self._problem = "the matrix holds an infinity or a NaN"
             return
@@ -91,7 +93,10 @@ class SparseSolver:
         if self._factors is None:
             raise TaichiRuntimeError(f"cannot solve, because {self._problem}")
         vectors = _operands.read_vectors(b, self._factors.shape[0], self._precision, "b")
-        return _operands.in_kind(self._factors.solve(vectors), b)
+        factors, dtype = self._factors, self._precision.numpy
+        x = factors.solve(plain(vectors))
+        x = solution_of(self._node, vectors, x, lambda g: factors.solve(np.array(g, dtype), "T"))
+        return _operands.in_kind(x, b)
 
     def _method_for(self, matrix: Any) -> str:
         if self._solver_type == "LU" or _is_nearly_symmetric(matrix):
