@@ -27,7 +27,7 @@ PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
     "test_threads.py",
     "autodiff/test_gradient_control_flow.py", "autodiff/test_sparse_fields.py",
-    "autodiff/test_tape.py",
+    "autodiff/test_tape.py", "autodiff/test_overwrites.py",
     "autodiff/test_wrong_gradients.py",
 )  # fmt: skip
 ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48, "metal": 48}

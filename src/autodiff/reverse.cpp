@@ -159,8 +159,10 @@ class Reverse : public Replayer {
     if (has_slopes(inst)) slopes_of = [&](const Values& values) { return slopes_->of(values); };
     gradients = decomposition_gradients(b, inst.op, map(inst.results), gradients, slopes_of);
     for (std::size_t k = 0; k < gradients.size(); ++k) {
-      give(inst.args[k], {slopes_ ? without_gradient(b, gradients[k]) : gradients[k], is_used,
-                          /*guards_zero=*/true});
+      // Gradients of zero may still have slopes, so only a NaN is dropped.
+      const Value counts = b.bit_or(is_used, b.eq(gradients[k], gradients[k]));
+      const Value kept = b.select(counts, gradients[k], zero(inst.args[k]));
+      give(inst.args[k], {slopes_ ? without_gradient(b, kept) : kept});
     }
   }
 

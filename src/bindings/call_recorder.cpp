@@ -307,7 +307,8 @@ std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
 
   // Scalars have gradients by way of small arrays.
   const std::vector<Scalar>& types = kernel->info().results;
-  const bool keeps_results = std::ranges::any_of(types, is_float) && tape_->varies_results(taped, caller);
+  bool keeps_results = std::ranges::any_of(types, is_float);
+  const bool reads_gradients = keeps_results && tape_->varies_results(taped, caller);
   std::vector<driver::CellArgument> cells;
   const auto add_cell = [&](nb::handle cell) {
     const PassedArray passed = reader.read(cell.ptr(), "scalar");
@@ -323,6 +324,7 @@ std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
       if (!cell.is_none()) cells.push_back({slot, add_cell(cell), {scalars}});
     }
   }
+  keeps_results &= reads_gradients || !cells.empty();
   if (keeps_results) {
     call.result_cells = nb::find(*this).attr("_result_cells")(types);
     for (const nb::handle cell : call.result_cells.attr("arrays")) add_cell(cell);

@@ -170,8 +170,10 @@ std::shared_ptr<Program> Field::program() const {
 
 void Field::require_complete() const {
   if (!is_placed()) {
+    const char* repair = holds_derivative ? "make its field with needs_grad=True or needs_dual=True"
+                                          : "give it a shape";
     throw Error(ErrorKind::state,
-                strf("{} is not placed; give it a shape, or pass it to place()", description()));
+                strf("{} is not placed; {}, or pass it to place()", description(), repair));
   }
   for (const Component& component : components_.subspan(1)) {
     const layout::Shape other = component.tree->nodes().shape(component.node);

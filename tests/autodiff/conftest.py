@@ -24,6 +24,45 @@ def field():
 
 
 @pytest.fixture
+def check():
+    """Compares a tape with central differences, for a `run` that leads from `inputs` to `y`.
+
+    It does so with room for all that is saved, and with none. Gives the first tape.
+    """
+
+    @ti.kernel
+    def weigh(y: ti.template(), loss: ti.template()):
+        for index in ti.grouped(y):
+            term = ti.sin(y[index] + (1 + index.sum()))
+            loss[None] += term if ti.static(isinstance(y, ti.ScalarField)) else term.sum()
+
+    def compare(run, inputs, y, reset=lambda: None):
+        loss = ti.field(float, (), needs_grad=True)
+        starts = [x.to_numpy() for x in inputs]
+
+        def program():
+            run()
+            weigh(y, loss)
+
+        assert ti.ad.gradcheck(program, loss, inputs, directions=1)
+        expected = [x.grad.to_numpy() for x in inputs]
+        assert all(each.any() for each in expected)
+        tapes = []
+        for budget in None, 1:
+            reset()
+            for x, start in zip(inputs, starts, strict=True):
+                x.from_numpy(start)
+            with ti.ad.Tape(loss, memory_budget=budget) as tape:
+                program()
+            tapes.append(tape)
+            for x, gradient in zip(inputs, expected, strict=True):
+                np.testing.assert_allclose(x.grad.to_numpy(), gradient, rtol=1e-6, atol=1e-9)
+        return tapes[0]
+
+    return compare
+
+
+@pytest.fixture
 def agree():
     """Checks both modes against central differences, for a `run` that leads from `x` to `y`.
 

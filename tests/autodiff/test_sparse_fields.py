@@ -102,25 +102,6 @@ def test_a_gradient_activates_no_neighbour_that_was_only_read(kind, field):
         assert weight.grad[None] == loss[None] - first_loss
 
 
-def test_validation_sees_cells_that_were_activated_later(field):
-    x = ti.field(float)
-    NODES["bitmasked"]().place(x)
-    weight, loss = field(2.0), field()
-    x[3] = 1
-
-    @ti.kernel
-    def count():
-        for _ in x:
-            loss[None] += weight[None]
-
-    with (
-        pytest.raises(ti.TaichiAssertionError, match="activated or deactivated"),
-        ti.ad.Tape(loss, validation=True),
-    ):
-        count()
-        x[9] = 1
-
-
 def test_an_append_needs_no_values_for_derivatives():
     count, x = ti.field(int), ti.Vector.field(2, float)
     loss = ti.field(float, (), needs_grad=True)
@@ -177,3 +158,76 @@ def test_what_sparse_fields_cannot_do_is_refused(field):
         with pytest.raises(ti.TaichiRuntimeError, match="loop over a sparse field"):
             greatest()
     assert items.dual.to_numpy().sum() == 6
+
+
+@pytest.mark.parametrize("gradient", ["in the cells", "apart", "none"])
+@pytest.mark.parametrize("kind", NODES)
+def test_a_grid_that_is_cleared_in_each_step(kind, gradient, field, check):
+    x, grid = field([0.3, 0.6, 0.9, 1.2]), ti.field(float)
+    NODES[kind]().place(grid, *[grid.grad] * (gradient == "in the cells"))
+    if gradient == "apart":
+        ti.root.dense(ti.i, 32).place(grid.grad)
+
+    @ti.kernel
+    def deposit(shift: int):
+        for i in x:
+            grid[5 * i + shift] += x[i] ** 2
+
+    @ti.kernel
+    def collect():
+        for i in grid:
+            grid[i] = ti.cos(grid[i])
+        for i in grid:
+            x[i % 4] += 0.1 * grid[i] ** 2 * (1 + i % 3)
+
+    def run():
+        for shift in 0, 3, 1:
+            ti.deactivate_all_snodes()
+            deposit(shift), collect(), deposit(shift + 9), collect()
+
+    check(run, [x], x)
+
+
+def test_cells_that_are_activated_after_a_loop_are_not_part_of_it(field):
+    x = ti.field(float)
+    NODES["bitmasked"]().place(x)
+    weight, loss = field(2.0), field()
+    x[3] = 1
+
+    @ti.kernel
+    def count(later: int):
+        for _ in x:
+            loss[None] += weight[None]
+        x[later] = 1
+
+    with ti.ad.Tape(loss):
+        count(5), count(20)
+        x[9] = 1
+    assert (loss[None], weight.grad[None], np.count_nonzero(x.to_numpy())) == (6, 3, 4)
+
+
+def test_lists_on_a_tape(field, check):
+    x, y, items = field([0.5, -1.0, 2.0]), field(1), ti.field(float)
+    node = ti.root.dynamic(ti.i, 8)
+    node.place(items)
+
+    @ti.kernel
+    def refill():
+        ti.deactivate(node, [])
+        for i in x:
+            if x[i] > 0:
+                ti.append(node, [], x[i] ** 2 + y[0])
+
+    @ti.kernel
+    def add_up():
+        for i in items:
+            y[0] += ti.sin(items[i])
+
+    @ti.kernel
+    def add_and_clear():
+        y[0] += items[0] ** 2
+        ti.deactivate(node, [])
+
+    check(lambda: (y.fill(0), refill(), add_up(), refill(), add_up()), [x], y)
+    with pytest.raises(RuntimeError, match="deactivate in a kernel of its own"), ti.ad.Tape(y):
+        refill(), add_and_clear()

@@ -3,7 +3,6 @@
 import copy
 import gc
 import inspect
-import threading
 import weakref
 
 import numpy as np
@@ -105,16 +104,6 @@ def test_a_block_that_raises_runs_no_gradient_and_keeps_nothing(field):
     del x
     gc.collect()
     assert reference() is None
-
-
-def test_a_tape_records_only_its_own_thread(field):
-    x, loss = field([1.0]), field()
-    with ti.ad.Tape(loss):
-        add_up(x, loss)
-        other = threading.Thread(target=add_up, args=(x, loss))
-        other.start()
-        other.join()
-    assert (loss[None], x.grad[0]) == (2, 1)
 
 
 def test_insert(field):

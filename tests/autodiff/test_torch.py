@@ -170,3 +170,172 @@ def test_the_example_in_the_manual(torch, python):
     example = manual.split("```py\n")[1].split("```")[0]
     assert "assert weights.grad" in example
     python(f"import liangyi as ti\nti.init(arch=ti.cpu)\n{example}")
+
+
+@ti.kernel
+def cube(x: Array, y: Array):
+    for i in x:
+        y[i] = x[i] ** 3
+
+
+@ti.kernel
+def polar(x: Array, gain: float, shift: ti.math.vec2, radius: Array, angle: Array):
+    for i in radius:
+        radius[i] = gain * ti.sqrt((x[i, 0] + shift.x) ** 2 + x[i, 1] ** 2)
+        angle[i] = ti.atan2(x[i, 1] + shift.y, x[i, 0]) * radius[i]
+
+
+def check_both_orders(torch, function, *inputs):
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True)
+
+
+def test_views_several_outputs_and_learnable_scalars(torch):
+    apply = ti.ad.torch_function(polar)
+
+    def function(x, gain, shift):
+        both = x.new_zeros(3, 2)
+        apply(x, gain, shift, both[:, 0], both[:, 1])
+        return both, *apply(x, gain.float().detach().round().item(), [0, 0], x.new_empty(3), x.new_empty(3))
+
+    check_both_orders(torch, function, leaf(torch, 3, 2), leaf(torch, ()), leaf(torch, 2))
+
+
+def test_kernels_that_overwrite_their_inputs(torch):
+    @ti.kernel
+    def smooth(x: Array, y: Array):
+        for i in x:
+            y[i] = ti.sin(x[i]) * y[i]
+
+    apply, running = ti.ad.torch_function(smooth), ti.ad.torch_function(cumulate)
+    check_both_orders(torch, lambda x: apply(*[x.clone()] * 2), leaf(torch, 3))
+    check_both_orders(torch, lambda x, y: apply(x, y.clone()), leaf(torch, 3), leaf(torch, 3))
+    check_both_orders(torch, lambda x: running(x, x.cos(), x.new_zeros(())), leaf(torch, 4))
+
+
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_a_scratch_field_that_calls_share(needs_grad, torch):
+    scratch, table = ti.field(float, 4, needs_grad=needs_grad), ti.field(float, 4, needs_grad=True)
+
+    @ti.kernel
+    def mix(x: Array, y: Array):
+        for i in x:
+            scratch[i] += x[i] ** 2 * table[i]
+        for i in x:
+            y[i] = scratch[i] * scratch[(i + 1) % 4]
+
+    def function(a, b):
+        results = []
+        for number, x in enumerate((a, b)):
+            scratch.fill(0)
+            table.fill(number + 1)
+            results.append(ti.ad.torch_function(mix)(x, torch.empty_like(x)))
+        return results[0] * results[1]
+
+    a, b = leaf(torch, 4), leaf(torch, 4)
+    check_both_orders(torch, function, a, b)
+    table.grad.fill(0)
+    total = function(a, b).sum()
+    total.backward()
+    assert table[0] == 2 and table.grad.to_numpy().sum() == pytest.approx(3 * total.item())
+    first = ti.ad.torch_function(mix)(a, torch.empty_like(a))
+    with pytest.raises(ti.TaichiRuntimeError, match="what an earlier call left"):
+        (first + ti.ad.torch_function(mix)(b, torch.empty_like(b))).sum().backward()
+
+
+def test_a_gradient_penalty_and_a_third_derivative(torch):
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)
+    value = ti.ad.torch_function(cube)(x, torch.empty_like(x))
+    for expected in [3, 12], [6, 12], [6, 6]:
+        (value,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+        assert value.tolist() == expected
+
+
+def test_functional_transforms(torch):
+    apply = ti.ad.torch_function(layer)
+    x, w = leaf(torch, 4, 5).detach(), leaf(torch, 3, 5).detach()
+
+    def ours(x, w):
+        return apply(x, w, 0.5, torch.empty(3, dtype=x.dtype)).square().sum()
+
+    def theirs(x, w):
+        return torch.tanh(0.5 * w @ x).square().sum()
+
+    func = torch.func
+    for transform in [
+        lambda f: func.grad(f, (0, 1))(x[0], w),
+        lambda f: func.vmap(f, (0, None))(x, w),
+        lambda f: func.vmap(func.grad(f, 1), (1, None))(x.T, w),
+        lambda f: func.grad(lambda w: func.vmap(f, (0, None))(x, w).sum())(w),
+        lambda f: func.hessian(f)(x[0], w),
+    ]:
+        torch.testing.assert_close(transform(ours), transform(theirs))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_inside_a_compiled_graph(torch):
+    apply = ti.ad.torch_function(layer)
+
+    def model(x, w, gain):
+        return (apply(x.sin(), w, gain, x.new_empty(w.shape[0])) * 2).sum()
+
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    for size, gain in (5, 0.5), (5, 0.7), (6, 0.9):
+        x, w = leaf(torch, size), leaf(torch, 3, size)
+        ours, theirs = compiled(x, w, gain), 2 * torch.tanh(gain * w @ x.sin()).sum()
+        torch.testing.assert_close(ours, theirs)
+        torch.testing.assert_close(*(torch.autograd.grad(each, (x, w)) for each in (ours, theirs)))
+
+    table = ti.field(float, 6)
+    table.fill(3)
+
+    @ti.kernel
+    def scale(x: Array, by: ti.template(), y: Array):
+        for i in x:
+            y[i] = by[i] * x[i]
+
+    scaled = ti.ad.torch_function(scale)
+    compiled = torch.compile(lambda x: scaled(2 * x, table, x.new_empty(6)).sum(), backend="aot_eager")
+    assert torch.autograd.grad(compiled(x), x)[0].tolist() == [6] * 6
+
+
+@pytest.mark.parametrize("returns", [True, False])
+def test_a_function_of_the_users_counts_each_gradient_once(returns, torch):
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            y = torch.zeros_like(x, requires_grad=True)
+            cube(x, y)
+            context.save_for_backward(x, y)
+            return y
+
+        @staticmethod
+        def backward(context, seed):
+            x, y = context.saved_tensors
+            y.grad = seed.contiguous().clone()
+            cube.grad(x, y)
+            return x.grad if returns else None
+
+    x = leaf(torch, 3)
+    for times in 1, 2:
+        (Cube.apply(x) + 2 * Cube.apply(x) + x).sum().backward()
+        torch.testing.assert_close(x.grad, times * (9 * x**2 + 1).detach())
+
+
+def test_tensors_that_a_tape_overwrites(torch):
+    x, loss = leaf(torch, 3), ti.field(float, (), needs_grad=True)
+    batch, scratch = torch.zeros(3).double(), torch.zeros(3).double()
+
+    @ti.kernel
+    def add_products(a: Array, b: Array):
+        for i in a:
+            loss[None] += a[i] * b[i]
+
+    with ti.ad.Tape(loss):
+        for value in 1, 2:
+            batch.fill_(value)
+            cube(x, scratch), cube(scratch, scratch), add_products(scratch, batch)
+    torch.testing.assert_close(x.grad, 27 * x.detach() ** 8)
+    with pytest.raises(ti.TaichiRuntimeError, match="resized"), ti.ad.Tape(loss):
+        add_products(x, batch)
+        batch.resize_(1000)

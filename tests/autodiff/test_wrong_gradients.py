@@ -1,4 +1,4 @@
-"""A gradient that would be wrong gets a warning or an error, with the line."""
+"""Without a tape, a gradient that would be wrong gets a warning or an error, with the line."""
 
 import inspect
 import warnings
@@ -64,87 +64,6 @@ def test_right_programs_draw_none(field):
         warnings.simplefilter("always")
         step.grad(0)
     assert seen == []
-
-
-@ti.kernel
-def add_squares(x: ti.template(), order: ti.template(), loss: ti.template()):
-    for i in order:
-        j = order[i]
-        loss[None] += x[j] ** 2
-
-
-@ti.kernel
-def put(target: ti.template(), value: int):
-    target[1] = value
-
-
-@pytest.mark.parametrize(
-    ("spoil", "name", "text"),
-    [
-        (lambda x, order: put(x, 7), "x", "x[j]"),
-        (lambda x, order: x.__setitem__(0, 7), "x", "x[j]"),
-        (lambda x, order: x.from_numpy(np.array([2.0, 1.0])), "x", "x[j]"),
-        (lambda x, order: put(order, 0), "order", "order[i]"),
-    ],
-)
-def test_validation_finds_what_changed(spoil, name, text, field):
-    x, order, loss = field([1.0, 2.0]), ti.field(int, 2), field()
-    order[1] = 1
-    with pytest.raises(ti.TaichiAssertionError) as raised, ti.ad.Tape(loss, validation=True):
-        add_squares(x, order, loss)
-        spoil(x, order)
-    assert f"an element of '{name}' that this line read" in str(raised.value)
-    assert f"line {line_of(add_squares, text)}" in str(raised.value)
-
-    with ti.ad.Tape(loss, validation=True):
-        add_squares(x, order, loss)
-    assert x.grad.to_numpy().any()
-
-
-def test_validation_of_arrays_and_within_a_kernel():
-    x, loss = ti.ndarray(float, 40, needs_grad=True), ti.ndarray(float, 1, needs_grad=True)
-    x.fill(2)
-
-    @ti.kernel
-    def shift(x: ti.types.ndarray(), loss: ti.types.ndarray(), by: int) -> int:
-        for i in range(20):
-            x[i + by] = x[i] ** 2
-            loss[0] += x[i + by]
-        return by
-
-    with ti.ad.Tape(loss, validation=True):
-        assert shift(x, loss, 20) == 20
-    assert (loss[0], x.grad[0]) == (80, 4)
-    with pytest.raises(ti.TaichiAssertionError, match="'x'"), ti.ad.Tape(loss, validation=True):
-        shift(x, loss, 0)
-
-
-def test_validation_keeps_the_results_of_overlapping_arguments(field):
-    @ti.kernel
-    def reread(a: ti.types.ndarray(), b: ti.types.ndarray()) -> float:
-        before = a[0]
-        b[0] = 5
-        return a[0] - before
-
-    values = np.ones(1)
-    with ti.ad.Tape(field(), validation=True):
-        assert reread(values, values) == 4
-
-
-def test_validation_accepts_what_is_not_needed_or_is_put_back(field):
-    x, order, loss = field([1.0, 2.0]), ti.field(int, 2), field()
-
-    @ti.kernel
-    def double():
-        for i in x:
-            x[i] = 2 * x[i]
-
-    with ti.ad.Tape(loss, validation=True):
-        double()
-        add_squares(x, order, loss)
-        order[1] = 1
-        order[1] = 0
-    assert x.grad.to_numpy().tolist() == [16, 0]
 
 
 def test_what_cannot_be_undone_is_refused(field):

@@ -10,19 +10,18 @@ from typing import Any
 
 import torch
 
-from liangyi.ad._torch_call import TorchCall
+from liangyi.ad._torch_call import TorchCall, is_in_forward_mode, is_transformed
 
 
 def apply(kernel: Callable[..., object], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     call, tensors = TorchCall.of(kernel, args, keywords)
-    is_transformed = torch._C._are_functorch_transforms_active()
-    is_simple = not is_transformed and torch.autograd.forward_ad._current_level < 0
+    is_simple = not is_transformed() and not is_in_forward_mode()
     if is_simple and not any(n in call.read or tensors[n]._is_view() for n in call.written):
         results = _InPlace.apply(call, *tensors)
     else:
         results = _Results.apply(call, *before_writing(call, tensors))
         results = [
-            _stored(tensors[n], result, is_transformed)
+            _stored(tensors[n], result)
             for n, result in zip(call.written, results, strict=True)
         ]
     return results[0] if len(results) == 1 else tuple(results)
@@ -34,11 +33,12 @@ def before_writing(call: TorchCall, tensors: Sequence[Any]) -> list[Any]:
     return [each.clone() if n in both else each for n, each in enumerate(tensors)]
 
 
-def _stored(target: Any, result: Any, is_transformed: bool) -> Any:
+def _stored(target: Any, result: Any) -> Any:
+    _ = target.grad_fn  # A view learns only by this that its base has been written to.
     try:
         return target.copy_(result)
     except RuntimeError:  # A transform cannot change what lacks its batch, or comes from outside.
-        if is_transformed:
+        if is_transformed():
             return result
         raise
 
@@ -70,7 +70,7 @@ def _gradients(
     if not any(wanted) or all(seed is None for seed in seeds):
         return [None] * len(wanted)
     flags = (*wanted, *[False] * (len(tensors) - len(wanted)))
-    if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+    if torch.is_grad_enabled() or is_transformed():
         made = iter(_Gradients.apply(call, flags, *tensors, *seeds))
     else:
         made = iter(call.gradients(tensors, seeds, flags))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError, TaichiRuntimeTypeError
@@ -40,8 +41,6 @@ class TorchCall:
         cls, kernel: Callable[..., object], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[TorchCall, list[Any]]:
         """Also gives the tensors."""
-        import torch
-
         given = {id(each) for each in (*args, *keywords.values()) if is_tensor(each)}
         if not given:
             raise TypeError(f"{kernel.__name__} got no tensor, so PyTorch has nothing to follow")
@@ -51,7 +50,7 @@ class TorchCall:
         others = {k: each for k, each in enumerate(arrays) if id(each) not in given}
         if any(is_tensor(each) and each.requires_grad for each in others.values()):
             raise TypeError("a tensor that requires a gradient cannot be passed in an argpack")
-        has_gradient = torch._C._are_functorch_transforms_active() or (
+        has_gradient = is_transformed() or is_in_forward_mode() or (
             torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values())
         )
         call = cls(function, [order.get(id(each)) for each in arrays], others, has_gradient)
@@ -132,6 +131,15 @@ class TorchCall:
         return call, extended, [tangent_of.get(n) for n in self.written]
 
 
+def is_transformed() -> bool:
+    """Whether this is within a function of `torch.func`."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def is_in_forward_mode() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
+
+
 def _stand_in_for(value: Any) -> np.ndarray | None:
     if not is_tensor(value):
         return None
@@ -146,8 +154,6 @@ def _stand_in_for(value: Any) -> np.ndarray | None:
 
 
 def _fresh(tensor: Any) -> Any:
-    import torch
-
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
