@@ -25,7 +25,7 @@ def start() -> None:
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The least of some runs. On one thread it is CPU time, which a busy machine does not add to."""
+    """The least of some runs. On one thread it is CPU time, which a busy machine leaves alone."""
     clock = time.process_time if THREADS == 1 else time.perf_counter
     times = []
     for _ in range(repeats):
@@ -50,7 +50,11 @@ def long_run(steps: int = int(os.environ.get("STEPS", 10_000))) -> None:
     def launch():
         for p in x:
             x[p] = [0.2 + p // 64 / 320, 0.1 + p % 64 / 320]
-            v[p], C[p], F[p] = throw[None], ti.Matrix.zero(float, 2, 2), ti.Matrix.identity(float, 2)
+            v[p], C[p], F[p] = (
+                throw[None],
+                ti.Matrix.zero(float, 2, 2),
+                ti.Matrix.identity(float, 2),
+            )
 
     @ti.func
     def weights(p):
@@ -66,7 +70,9 @@ def long_run(steps: int = int(os.environ.get("STEPS", 10_000))) -> None:
             base, at, w = weights(p)
             F[p] = (ti.Matrix.identity(float, 2) + dt * C[p]) @ F[p]
             turn, J = ti.polar_decompose(F[p])[0], F[p].determinant()
-            stress = 2 * (F[p] - turn) @ F[p].transpose() + ti.Matrix.identity(float, 2) * J * (J - 1)
+            stress = 2 * (F[p] - turn) @ F[p].transpose() + ti.Matrix.identity(float, 2) * J * (
+                J - 1
+            )
             affine = C[p] - 4 * dt * cells**2 * stiffness * stress
             for i, j in ti.static(ti.ndrange(3, 3)):
                 weight, offset = w[i].x * w[j].y, (ti.Vector([i, j]) - at) / cells
@@ -129,7 +135,9 @@ def stencils() -> None:
         def laplacian(u: ti.template(), result: ti.template(), n: ti.template(), e: ti.template()):
             for i, j in ti.ndrange((e, n - e), (e, n - e)):
                 if e or (0 < i < n - 1 and 0 < j < n - 1):
-                    result[i, j] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j]
+                    result[i, j] = (
+                        u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j]
+                    )
 
         arguments = u, result, size, int(edges == "inner")
         for each in u, result, u.grad, result.grad:
@@ -141,7 +149,7 @@ def stencils() -> None:
 
 
 def clearing() -> None:
-    """An empty tape, after one that has used all frames of four interleaved fields, or a quarter."""
+    """An empty tape, after one that used all frames of four interleaved fields, or a quarter."""
     start()
     frames, count = 256, 4096
     x, v = ti.Vector.field(2, float), ti.Vector.field(2, float)

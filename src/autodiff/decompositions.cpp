@@ -2,8 +2,9 @@
 // the values. Its symmetric part turns U and V together, by P / (s[j] - s[i]), and its skew part
 // turns them against each other, by P / (s[i] + s[j]). An eigendecomposition has U = V.
 //
-// Where two values are equal, reverse mode takes the limit; see repeated_values.h. Forward mode makes
-// no turn, which is exact for what does not depend on the choice, such as U V' or a sum over values.
+// Where two values are equal, reverse mode takes the limit; see repeated_values.h. Forward mode
+// makes no turn, which is exact for what does not depend on the choice, such as U V' or a sum over
+// values.
 
 #include <cstddef>
 #include <utility>

@@ -88,8 +88,8 @@ class Forward : public SerialRewriter {
         .pieces = {{"there is no second derivative through the vectors of this decomposition, "
                     "since two of its values are equal or nearly so"}},
         .where = old.where(inst)};
-    b.when(has_close_values(b, inst.op, map(inst.results)), [&] { b.report(failure, {}); },
-           Unlikely);
+    b.when(
+        has_close_values(b, inst.op, map(inst.results)), [&] { b.report(failure, {}); }, Unlikely);
   }
 
   void differentiate_pure(Value v) {

@@ -71,7 +71,9 @@ class Finder {
     if (!can_be_copied) return std::nullopt;
     for (const Value v : accesses) add_update(v, plan);
     std::erase_if(plan.stencils, [&](const Stencil& stencil) {
-      const auto is_apart = [&](const auto& update) { return stands_apart(update.first, accesses); };
+      const auto is_apart = [&](const auto& update) {
+        return stands_apart(update.first, accesses);
+      };
       return stencil.offsets.size() < 2 || stencil.offsets.size() > kMostOffsets ||
              !std::ranges::all_of(stencil.updates, is_apart);
     });
@@ -119,15 +121,17 @@ class Finder {
       Polynomial rest = indices_.polynomial(index);
       const auto moving = std::ranges::find_if(
           nest.indices, [&](Value each) { return rest.terms().contains({each}); });
-      axes.push_back(moving == nest.indices.end() ? -1
-                                                  : static_cast<int>(moving - nest.indices.begin()));
+      axes.push_back(
+          moving == nest.indices.end() ? -1 : static_cast<int>(moving - nest.indices.begin()));
       if (axes.back() >= 0) {
         const std::int64_t shift = rest.terms().contains({}) ? rest.terms().at({}) : 0;
         offset[static_cast<std::size_t>(axes.back())] = shift;
         rest = rest - Polynomial(*moving) - Polynomial(shift);
       }
       for (const auto& term : rest.terms()) {
-        const auto is_fixed = [&](Value factor) { return flow_.is_fixed_in(factor, nest.loops[0]); };
+        const auto is_fixed = [&](Value factor) {
+          return flow_.is_fixed_in(factor, nest.loops[0]);
+        };
         if (!std::ranges::all_of(term.first, is_fixed)) return;
       }
       element.push_back(std::move(rest));
@@ -277,7 +281,8 @@ class Gatherer : public Rewriter {
         const Value moving = own[static_cast<std::size_t>(stencil.axes[axis])];
         indices[n][axis] = b.add(b.cast(index_type(stencil, axis), moving), indices[n][axis]);
       }
-      b.when(exists[n], [&] { b.atomic(Combine::add, stencil.array, indices[n], b.get(sums_[n])); });
+      b.when(exists[n],
+             [&] { b.atomic(Combine::add, stencil.array, indices[n], b.get(sums_[n])); });
     }
     b.parallel(bounds, b.close());
     stencil_ = nullptr;

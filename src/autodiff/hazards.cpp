@@ -23,7 +23,8 @@ int top_level(const Kernel& kernel, const Array& array) {
 
 Hazards::Hazards(const Dataflow& flow) : flow_(flow), k_(flow.kernel), facts_(flow.kernel) {
   walk(k_, k_.body, [&](Value v, const Inst& inst) {
-    if (inst.op == Op::call || (is_array_access(inst) && has(inst.op, Writes))) writes_.push_back(v);
+    if (inst.op == Op::call || (is_array_access(inst) && has(inst.op, Writes)))
+      writes_.push_back(v);
   });
 }
 

@@ -48,8 +48,8 @@ Bounds combine(Op op, Scalar type, Bounds a, Bounds b) {
     case Op::add: return fitted(a.low + b.low, a.high + b.high, type);
     case Op::sub: return fitted(a.low - b.high, a.high - b.low, type);
     case Op::mul: {
-      const auto [low, high] = std::minmax({Wide{a.low} * b.low, Wide{a.low} * b.high,
-                                            Wide{a.high} * b.low, Wide{a.high} * b.high});
+      const auto [low, high] = std::minmax(
+          {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
       return fitted(low, high, type);
     }
     case Op::cast: return fitted(a.low, a.high, type);
@@ -295,7 +295,8 @@ Survey::Survey(const Kernel& kernel, bool on_cpu) {
     }
   });
   walk(kernel, [&](Value, const Inst& inst) {
-    if (passes::sparse::deactivates(kernel, inst)) deactivated.push_back(static_cast<int>(inst.imm));
+    if (passes::sparse::deactivates(kernel, inst))
+      deactivated.push_back(static_cast<int>(inst.imm));
   });
 }
 

@@ -94,8 +94,7 @@ bool has_active_vectors(const Activity& active, const Inst& inst) {
   return false;
 }
 
-Slopes::Slopes(Builder& b, const Problem& problem)
-    : b_(b), own_arrays_(b.kernel().arrays.size()) {
+Slopes::Slopes(Builder& b, const Problem& problem) : b_(b), own_arrays_(b.kernel().arrays.size()) {
   problem_.fast_math = problem.fast_math;
 }
 

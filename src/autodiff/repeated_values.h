@@ -1,8 +1,8 @@
 #pragma once
 
 // Where `svd` or `sym_eig` has a repeated value, the gradient of a smooth function holds a quotient
-// of two zeros: how the loss changes as the vectors turn, over the gap between the values. Its limit
-// is the slope of that numerator as the values part, which forward mode finds.
+// of two zeros: how the loss changes as the vectors turn, over the gap between the values. Its
+// limit is the slope of that numerator as the values part, which forward mode finds.
 
 #include <map>
 

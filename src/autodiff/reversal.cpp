@@ -29,7 +29,8 @@ void refuse_deactivation(const ReversePlan& plan) {
       if (!plan.has_work(v) || !(is_loop || is_array_access(inst))) return;
       const Array& array = k.array_of(is_loop ? k[CountedLoop{inst}.end(0)] : inst);
       const bool comes_first = plan.active.may_follow(v, clear);
-      if (top_level(k, array) != top || !(comes_first || (!is_loop && inst.op != Op::store))) return;
+      if (top_level(k, array) != top || !(comes_first || (!is_loop && inst.op != Op::store)))
+        return;
       plan.active.refuse(clearing, strf("this deactivates cells through which line {} passes a "
                                         "gradient; deactivate in a kernel of its own",
                                         k.where(inst).line));
@@ -51,8 +52,9 @@ Values find_demands(const ReversePlan& plan, const Recalls& recalls, Hazards& ha
       for (const std::int64_t array : plan.active.effects.of_callee(inst).reads) {
         const auto follows = [&](Value write) { return plan.active.may_follow(v, write); };
         if (std::ranges::any_of(hazards.writers_of(array), follows)) {
-          plan.active.refuse(inst, "the gradient needs the result of a recursive function, and "
-                                   "the kernel overwrites what that reads");
+          plan.active.refuse(inst,
+                             "the gradient needs the result of a recursive function, and "
+                             "the kernel overwrites what that reads");
         }
         ReachFinder::add_whole(array, reaches);
       }

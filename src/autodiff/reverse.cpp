@@ -483,7 +483,8 @@ class Reverse : public Replayer {
 
   void undo_block(const Block& block, const Values& yields, const std::vector<Adjoint>& seeds) {
     start_long_gradients(block);
-    std::multimap<Value, std::pair<Value, Value>> on_entry;  // To constructs: variables, and copies.
+    std::multimap<Value, std::pair<Value, Value>>
+        on_entry;  // To constructs: variables, and copies.
     for (const Value v : block.body) {
       if (plan_.has_work(v) && !old[v].regions.empty()) {
         for (const Value each : changed_variables(v, active_.positions[block.body.back()].last)) {

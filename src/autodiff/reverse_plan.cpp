@@ -112,7 +112,8 @@ void ReversePlan::find_entangled_arrays() {
       plain = k_[sites[n]].op == Op::store && stores_once(sites[n]);
       for (std::size_t m = 0; plain && m < n; ++m) plain = are_apart(k_[sites[m]], k_[sites[n]]);
     }
-    if (!plain || k_.arrays[static_cast<std::size_t>(array)].alias_group >= 0) entangled_.insert(array);
+    if (!plain || k_.arrays[static_cast<std::size_t>(array)].alias_group >= 0)
+      entangled_.insert(array);
   }
 }
 
@@ -145,9 +146,11 @@ void ReversePlan::find_unbounded_values() {
   };
   walk(k_, k_.body, [&](Value v, const Inst& inst) {
     for (const Block& region : inst.regions) {
-      for (const Value param : region.params) is_unbounded_[param] = is_float(k_.type(param).scalar);
+      for (const Value param : region.params)
+        is_unbounded_[param] = is_float(k_.type(param).scalar);
     }
-    for (const Value result : inst.results) is_unbounded_[result] = is_float(k_.type(result).scalar);
+    for (const Value result : inst.results)
+      is_unbounded_[result] = is_float(k_.type(result).scalar);
     if (!is_float(inst.type.scalar)) return;
     switch (inst.op) {
       case Op::load: is_unbounded_[v] = active.problem.distrusts_memory; break;
@@ -169,7 +172,8 @@ bool ReversePlan::may_be_steep(Value v, std::size_t k) const {
   const Inst& inst = k_[v];
   if (inst.op == Op::div && k == 0) return !k_.real(Binary{inst}.rhs());
   return !is_extremum(combine_of(inst.op)) &&
-         std::ranges::any_of(read_by_partial(inst, v, k), [&](Value x) { return is_unbounded_[x]; });
+         std::ranges::any_of(read_by_partial(inst, v, k),
+                             [&](Value x) { return is_unbounded_[x]; });
 }
 
 std::optional<std::set<analysis::Test>> ReversePlan::independence(Value loop) const {

@@ -19,7 +19,8 @@ ir::Values read_by_partial(const ir::Inst& inst, ir::Value result, std::size_t k
 ir::Value is_chosen(ir::Builder& b, const ir::Inst& inst, ir::Value result, std::size_t k);
 
 /// `seed` times the partial derivative for operand `k`, where that operand is chosen. The caller
-/// converts the seed of a `cast`. Code that `is_differentiated` again keeps the slope of a zero seed.
+/// converts the seed of a `cast`. Code that `is_differentiated` again keeps the slope of a zero
+/// seed.
 ir::Value times_partial(ir::Builder& b, const ir::Inst& inst, ir::Value result, std::size_t k,
                         ir::Value seed, bool is_differentiated);
 

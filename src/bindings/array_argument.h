@@ -14,9 +14,9 @@ namespace ly::bindings {
 struct PassedArray : driver::ArrayArgument {
   PyObject* source = nullptr;
   Scalar element = Scalar::none;
-  PyObject* struct_dtype = nullptr;  ///< NumPy's description, when `element` is `none`.
-  int element_rank = -1;             ///< Known only of an ndarray of our own.
-  bool lacks_gradient = false;       ///< Likewise.
+  PyObject* struct_dtype = nullptr;        ///< NumPy's description, when `element` is `none`.
+  int element_rank = -1;                   ///< Known only of an ndarray of our own.
+  bool lacks_gradient = false;             ///< Likewise.
   const driver::Field* storage = nullptr;  ///< Likewise.
 
   // These keep the memory alive.

@@ -48,9 +48,10 @@ class Passed {
          (array.shape.size() < rank ||
           !std::ranges::equal(array.shape.subspan(rank), parameter.element_shape))) ||
         (k < arrays.size() && !std::ranges::equal(array.shape, arrays[k].shape))) {
-      throw Error(ErrorKind::value,
-                  strf("the array for '{}' has changed its type or its axes since the kernel's call",
-                       parameter.name));
+      throw Error(
+          ErrorKind::value,
+          strf("the array for '{}' has changed its type or its axes since the kernel's call",
+               parameter.name));
     }
     if (will_be_written) ArrayReader::note_write(array);
     return KeptArray(array);
@@ -133,7 +134,8 @@ void* handle_xla_call(xla::CallFrame* frame) {
     return nullptr;
   } catch (const std::exception& failure) {
     std::string message = failure.what();
-    if (const auto* error = dynamic_cast<const Error*>(&failure); error && error->where().line > 0) {
+    if (const auto* error = dynamic_cast<const Error*>(&failure);
+        error && error->where().line > 0) {
       message = strf("{}, line {}: {}", error->where().file, error->where().line, message);
     }
     xla::ErrorDescription description{
@@ -202,8 +204,9 @@ void bind_array_functions(nb::module_& module) {
       const PassedArray array = reader.read(given.ptr(), "scalar");
       cells.push_back({slot, array.element, {array.shape.begin(), array.shape.end()}});
       if (layout::product(cells.back().shape) != scalars) {
-        throw Error(ErrorKind::value, strf("an argument of {} numbers was given an array of the shape {}",
-                                           scalars, layout::to_string(cells.back().shape)));
+        throw Error(ErrorKind::value,
+                    strf("an argument of {} numbers was given an array of the shape {}", scalars,
+                         layout::to_string(cells.back().shape)));
       }
       sources.append(given);
       constant.push_back(false);

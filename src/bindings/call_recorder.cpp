@@ -69,8 +69,9 @@ std::vector<CallRecorder*> open_tapes;
 RecordingState exchange_recording(const RecordingState& next) {
   RecordingState before{nb::steal(own.held), own.is_hidden, own.is_paused};
   CallRecorder::threads_recording += (next.recorder ? 1 : 0) - (before.recorder ? 1 : 0);
-  own = {next.recorder.inc_ref().ptr(), next.recorder ? nb::cast<CallRecorder*>(next.recorder) : nullptr,
-         next.is_hidden, next.is_paused};
+  own = {next.recorder.inc_ref().ptr(),
+         next.recorder ? nb::cast<CallRecorder*>(next.recorder) : nullptr, next.is_hidden,
+         next.is_paused};
   return before;
 }
 
@@ -235,13 +236,14 @@ driver::TapeArray CallRecorder::describe(const PassedArray& passed, nb::handle s
   const auto [owner, begin, bytes, kind, check] =
       nb::cast<std::tuple<nb::object, std::uintptr_t, std::int64_t, Allocation::Kind,
                           std::optional<std::function<void()>>>>(found);
-  Allocation allocation{std::bit_cast<std::byte*>(begin),
-                        bytes,
-                        element,
-                        passed.cuda_device >= 0 ? Allocation::Kind::on_device : kind,
-                        name,
-                        std::make_shared<std::array<nb::object, 2>>(std::array{owner, passed.exported}),
-                        check.value_or(nullptr)};
+  Allocation allocation{
+      std::bit_cast<std::byte*>(begin),
+      bytes,
+      element,
+      passed.cuda_device >= 0 ? Allocation::Kind::on_device : kind,
+      name,
+      std::make_shared<std::array<nb::object, 2>>(std::array{owner, passed.exported}),
+      check.value_or(nullptr)};
   if (first < allocation.begin || last > allocation.begin + bytes) {
     allocation.begin = first;
     allocation.bytes = last - first;
@@ -266,8 +268,8 @@ void CallRecorder::add_arrays(const RecordedCall& call, const driver::Kernel& ke
                                          nb::cast<bool>(hook("has_companion")(source, "grad"));
     for (std::size_t member = 0; const std::int64_t offset : step.member_offsets) {
       const driver::ArrayParameter& parameter = kernel.signature().arrays[arrays.size()];
-      driver::TapeArray& array =
-          arrays.emplace_back(describe(passed, source, parameter.element, member++, parameter.is_written, name));
+      driver::TapeArray& array = arrays.emplace_back(
+          describe(passed, source, parameter.element, member++, parameter.is_written, name));
       array.data += offset;
       array.is_constant = step.is_constant;
       array.store->is_gradient |= step.is_gradient;
@@ -301,8 +303,9 @@ std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
   add_arrays(call, *kernel, reader, taped.arrays);
   if (call.binding_->is_always_recorded) {
     std::uint64_t addresses = 0;
-    for (const auto& array : taped.arrays) addresses = mix(addresses, std::bit_cast<Bits>(array.data));
-    call.draw_seed(addresses);
+    for (const auto& array : taped.arrays)
+      addresses = mix(addresses, std::bit_cast<Bits>(array.data));
+    call.note_launch(addresses);
   }
 
   // Scalars have gradients by way of small arrays.
@@ -329,7 +332,8 @@ std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
     call.result_cells = nb::find(*this).attr("_result_cells")(types);
     for (const nb::handle cell : call.result_cells.attr("arrays")) add_cell(cell);
   }
-  if (keeps_results || !cells.empty()) taped.kernel = taped.kernel->through_cells(cells, keeps_results);
+  if (keeps_results || !cells.empty())
+    taped.kernel = taped.kernel->through_cells(cells, keeps_results);
 
   std::vector<Bits> results;
   tape_->run(taped, caller, &results);
@@ -338,180 +342,28 @@ std::vector<Bits> CallRecorder::run_on_tape(RecordedCall& call, bool is_hidden,
   return results;
 }
 
-/// What Python may ask of a recorder's tape.
-class TapeMethods {
- public:
-  using Turn = CallRecorder::Turn;
+void CallRecorder::open() { open_tapes.push_back(this); }
 
-  static void begin(CallRecorder& self, const std::shared_ptr<driver::Program>& program,
-                    std::int64_t budget, int layer, bool uses_own_gradients, bool clears_ndarrays,
-                    bool keeps_start, bool carries_tangents, bool is_run_again,
-                    std::optional<std::uint64_t> seed) {
-    self.tape_ = std::make_unique<driver::Tape>(program,
-                                                driver::Tape::Options{
-                                                    .budget = budget,
-                                                    .layer = layer,
-                                                    .uses_own_gradients = uses_own_gradients,
-                                                    .clears_ndarrays = clears_ndarrays,
-                                                    .keeps_start = keeps_start,
-                                                    .carries_tangents = carries_tangents,
-                                                    .is_run_again = is_run_again,
-                                                    .seed = seed,
-                                                });
-  }
+void CallRecorder::close() {
+  const Turn turn(*this);
+  is_closed_ = true;
+  std::erase(open_tapes, this);
+}
 
-  static void close(CallRecorder& self) {
-    const Turn turn(self);
-    self.is_closed_ = true;
-    std::erase(open_tapes, &self);
-  }
+void CallRecorder::run_backward() {
+  const Turn turn(*this);
+  Caller caller;
+  gradients_ = std::make_unique<Gradients>();
+  tape().run_backward(caller);
+  std::exchange(gradients_, nullptr)->reader.write_back();
+}
 
-  static void insert(CallRecorder& self, nb::object forward, nb::object backward) {
-    const Turn turn(self);
-    if (self.is_closed_) return;
-    Caller caller;
-    driver::Tape::Step step;
-    if (!forward.is_none()) {
-      self.tape().look_after_step(caller);
-      step.forward = [forward] { forward(); };
-    }
-    step.backward = [backward] { backward(); };
-    self.tape().insert(std::move(step), caller);
-  }
-
-  static void run_backward(CallRecorder& self) {
-    const Turn turn(self);
-    Caller caller;
-    self.gradients_ = std::make_unique<CallRecorder::Gradients>();
-    self.tape().run_backward(caller);
-    std::exchange(self.gradients_, nullptr)->reader.write_back();
-  }
-
-  /// The store of a field, or of a NumPy array.
-  static driver::TapeArray find(CallRecorder& self, nb::handle target) {
-    Caller caller;
-    if (const Field* field = nullptr; nb::try_cast(target, field)) {
-      return {{}, &self.tape().stores().of(*field, caller)};
-    }
-    std::pmr::monotonic_buffer_resource memory;
-    const PassedArray passed = ArrayReader(memory).read(target.ptr(), "array");
-    self.tape();
-    return self.describe(passed, target, passed.element, 0, false, "array");
-  }
-
-  /// A field for a field, and otherwise an address with strides.
-  static nb::object counterpart(nb::handle target, const driver::TapeArray& array,
-                                driver::Store& other) {
-    if (numpy::as_array(target.ptr()) != nullptr) {
-      const driver::KeptArray moved = driver::Stores::moved(array, *array.store, other);
-      if (auto* field = dynamic_cast<driver::FieldStore*>(&other)) field->field->note_write();
-      return nb::make_tuple(std::bit_cast<std::uintptr_t>(moved.data), moved.strides);
-    }
-    const Field& field = nb::cast<const Field&>(target);
-    auto whole = std::const_pointer_cast<Field>(static_cast<driver::FieldStore&>(other).field);
-    return nb::cast(field.whole().get() == &field ? whole : whole->part(field.first_component()));
-  }
-
-  static nb::object gradient_of(CallRecorder& self, nb::handle target, bool makes) {
-    const Turn turn(self);
-    const driver::TapeArray array = find(self, target);
-    if (!makes && !array.store->has_own_gradient && array.store->shadow == nullptr) return nb::none();
-    Caller caller;
-    return counterpart(target, array, self.tape().stores().gradient_of(*array.store, caller));
-  }
-
-  static nb::object tangent_of(CallRecorder& self, nb::handle target) {
-    const Turn turn(self);
-    const driver::TapeArray array = find(self, target);
-    Caller caller;
-    return counterpart(target, array, self.tape().stores().tangent_of(*array.store, caller));
-  }
-
-  static void vary(CallRecorder& self, nb::handle target) {
-    const Turn turn(self);
-    const driver::TapeArray array = find(self, target);
-    self.tape().stores().vary(*array.store);
-    array.store->is_used = true;
-  }
-
-  static bool follows(CallRecorder& self, nb::handle target) {
-    const Turn turn(self);
-    if (const numpy::Array* array = numpy::as_array(target.ptr())) {
-      const driver::Store* store = self.tape().stores().find(array->data, array->data + 1);
-      return store != nullptr && store->is_varied;
-    }
-    if (!self.follows(nb::cast<const Field&>(target))) return false;
-    return find(self, target).store->is_used = true;
-  }
-
-  /// The gradients that an earlier tape has left in what this one writes to.
-  static std::vector<std::shared_ptr<Field>> leftovers(CallRecorder& self) {
-    std::vector<std::shared_ptr<Field>> found;
-    for (const auto& store : self.tape().stores().all()) {
-      const auto* own = dynamic_cast<const driver::FieldStore*>(store.get());
-      if (own == nullptr || !own->has_own_gradient) continue;
-      const Field::Component& first = own->field->components()[0];
-      const driver::Store* structure =
-          self.tape().stores().find(*first.tree, top_sparse_node(*first.tree, first.node));
-      const Field::Writes& writes = own->field->adjoint->writes();
-      if ((structure != nullptr ? structure : own)->is_written && own->is_used && !writes.are_seeds &&
-          (writes.box || writes.are_anywhere)) {
-        found.push_back(own->field->adjoint);
-      }
-    }
-    return found;
-  }
-
-  static void bind(nb::class_<CallRecorder>& type) {
-    using namespace nb::literals;
-    const auto with_caller = [](void (driver::Tape::*method)(runtime::Caller&)) {
-      return [method](CallRecorder& self) {
-        Caller caller;
-        (self.tape().*method)(caller);
-      };
-    };
-    type.def("begin_tape", begin, "program"_a, "budget"_a = 0, "layer"_a = 0,
-             "uses_own_gradients"_a = true, "clears_ndarrays"_a = false, "keeps_start"_a = false,
-             "carries_tangents"_a = false, "is_run_again"_a = false, "seed"_a.none() = nb::none())
-        .def("open", [](CallRecorder& self) { open_tapes.push_back(&self); })
-        .def("close", close)
-        .def("insert", insert, nb::arg().none(), nb::arg())
-        .def("run_backward", run_backward)
-        .def("run_again", with_caller(&driver::Tape::run_again))
-        .def("rewind", with_caller(&driver::Tape::rewind))
-        .def("forget_shadows", [](CallRecorder& self) { self.tape().stores().forget_shadows(); })
-        .def("vary", vary)
-        .def("follows", follows)
-        .def("minds", &CallRecorder::minds)
-        .def("passes_gradient_through",
-             [](CallRecorder& self, const Field& field) {
-               const driver::Store* store = self.tape().stores().find(field);
-               return store != nullptr && store->is_used;
-             })
-        .def("gradient_of", gradient_of, nb::arg(), "makes"_a = true)
-        .def("tangent_of", tangent_of)
-        .def("leftovers", leftovers)
-        .def("watch",
-             [](CallRecorder& self, const Field& field) {
-               const Turn turn(self);
-               Caller caller;
-               self.tape().watch(field, caller);
-             })
-        .def_prop_ro("is_recording",
-                     [](const CallRecorder& self) { return self.has_tape() && !self.is_closed_; })
-        .def_prop_ro("usage",
-                     [](const CallRecorder& self) {
-                       const driver::Tape::Usage usage = self.tape().usage();
-                       return std::tuple(usage.peak_bytes, usage.calls, usage.calls_run_again);
-                     })
-        .def("clear", [](CallRecorder& self) {
-          close(self);
-          self.captured_.reset();
-          self.gradients_.reset();
-          const auto ended = std::move(self.tape_);
-        });
-  }
-};
+void CallRecorder::clear() {
+  close();
+  captured_.reset();
+  gradients_.reset();
+  const auto ended = std::move(tape_);
+}
 
 void bind_recorder(nb::module_& module) {
   nb::enum_<CallRecorder::Mode>(module, "CallRecorderMode")
@@ -527,20 +379,23 @@ void bind_recorder(nb::module_& module) {
       .def_prop_ro("mode", &CallRecorder::mode)
       .def_rw("follows_values", &CallRecorder::follows_values)
       .def_rw("is_in_step", &CallRecorder::is_in_step);
-  TapeMethods::bind(type);
+  bind_tape_methods(type);
 
   const nb::class_<RecordingState> recording(module, "ThreadRecording");
   module.def(
       "swap_recorder",
       [](nb::handle next) {
-        if (nb::isinstance<RecordingState>(next)) return exchange_recording(nb::cast<RecordingState>(next));
+        if (nb::isinstance<RecordingState>(next))
+          return exchange_recording(nb::cast<RecordingState>(next));
         if (!next.is_none()) return exchange_recording({nb::borrow(next)});
         return exchange_recording({nb::borrow(own.held), true, own.is_paused});
       },
       nb::arg().none());
-  module.def("pause_recording", [] { return exchange_recording({nb::borrow(own.held), false, true}); });
+  module.def("pause_recording",
+             [] { return exchange_recording({nb::borrow(own.held), false, true}); });
   module.def("is_any_recording", CallRecorder::may_watch);
-  module.def("has_own_recorder", [] { return own.recorder != nullptr && !own.is_paused && !own.is_hidden; });
+  module.def("has_own_recorder",
+             [] { return own.recorder != nullptr && !own.is_paused && !own.is_hidden; });
   module.def(
       "recorder",
       []() -> CallRecorder* {

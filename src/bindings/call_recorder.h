@@ -57,6 +57,13 @@ class CallRecorder {
   /// Throws unless it has one.
   driver::Tape& tape() const;
   bool has_tape() const { return tape_ != nullptr; }
+  /// Between these two, its tape takes the calls of threads that have no recorder.
+  void open();
+  /// Its tape takes no more calls.
+  void close();
+  void run_backward();
+  /// Frees all that it holds.
+  void clear();
   /// Whether a gradient can pass through a field.
   bool follows(const driver::Field& field) const;
   /// Whether its tape would have to save or repeat a write to a field.
@@ -106,5 +113,7 @@ class CallRecorder {
   struct Gradients;
   std::unique_ptr<Gradients> gradients_;
 };
+
+void bind_tape_methods(nanobind::class_<CallRecorder>& type);
 
 }  // namespace ly::bindings

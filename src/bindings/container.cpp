@@ -127,8 +127,10 @@ class Element {
   }
 
   /// Has a tape write the components from `first` on, if one must know.
-  bool is_left_to_tape(std::size_t first, std::span<const Bits> components, nb::handle value) const {
-    CallRecorder* tape = CallRecorder::may_watch() ? CallRecorder::tape_for(*field_).recorder : nullptr;
+  bool is_left_to_tape(std::size_t first, std::span<const Bits> components,
+                       nb::handle value) const {
+    CallRecorder* tape =
+        CallRecorder::may_watch() ? CallRecorder::tape_for(*field_).recorder : nullptr;
     if (tape == nullptr || !(tape->follows_values || tape->minds(*field_))) return false;
     nb::list scalars;
     for (std::size_t k = first; const Bits bits : components) {
@@ -219,8 +221,7 @@ class Element {
 };
 
 PyObject* get_item(PyObject* self, PyObject* key) {
-  return guarded<PyObject*>(
-      nullptr, [&] { return Element(self, key).get(0).release().ptr(); });
+  return guarded<PyObject*>(nullptr, [&] { return Element(self, key).get(0).release().ptr(); });
 }
 
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
@@ -260,8 +261,7 @@ void bind_container(nb::module_& module) {
           .def_ro("_storage", &Container::storage)
           .def_ro("_is_ndarray", &Container::is_ndarray)
           .def(
-              "_element",
-              [](nb::handle self, nb::handle key) { return Element(self, key.ptr()); },
+              "_element", [](nb::handle self, nb::handle key) { return Element(self, key.ptr()); },
               nb::arg("key").none());
   container_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 }

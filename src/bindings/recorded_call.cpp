@@ -210,7 +210,8 @@ RecordedCall::RecordedCall(std::shared_ptr<Specialization> specialization,
   if (plan.values.empty()) return;
   std::array<std::byte, 1024> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
-  const auto slots = static_cast<std::size_t>(binding_->derivatives->kernels.kernel()->info().slot_count);
+  const auto slots =
+      static_cast<std::size_t>(binding_->derivatives->kernels.kernel()->info().slot_count);
   Bits* const packed = std::pmr::polymorphic_allocator<Bits>(&memory).allocate(slots);
   scalars_.reserve(scalars_.size() + plan.values.size());
   for (const CallPlan::Value& value : plan.values) {
@@ -226,9 +227,10 @@ std::shared_ptr<driver::Differentiable> RecordedCall::differentiable() const {
   return {binding_, &binding_->derivatives->kernels};
 }
 
-void RecordedCall::draw_seed(std::uint64_t hash_of_addresses) {
+void RecordedCall::note_launch(std::uint64_t hash_of_addresses) {
   Derivatives& derivatives = *binding_->derivatives;
   if (!seed_) seed_ = derivatives.kernels.kernel()->engine().next_seed();
+  for (const driver::Field* gradient : derivatives.written_gradients) gradient->note_write();
   if (!derivatives.remembers_seeds) return;
   derivatives.remember({hash_of(scalars_), hash_of_addresses}, *seed_);
 }
@@ -240,7 +242,8 @@ std::vector<Bits> RecordedCall::launch(Mode mode) {
   const std::shared_ptr<driver::Kernel> original = derivatives.kernels.kernel();
   Arrays passed(specialization_->plan, *original, arrays, memory);
   const char* const kind = mode == Mode::forward ? "dual" : "grad";
-  const driver::Roles roles = mode == Mode::plain ? driver::Roles{} : passed.roles_in(*original, kind);
+  const driver::Roles roles =
+      mode == Mode::plain ? driver::Roles{} : passed.roles_in(*original, kind);
   std::vector<autodiff::Note> warnings;
   const std::shared_ptr<driver::Kernel> kernel =
       mode == Mode::plain     ? original
@@ -252,8 +255,7 @@ std::vector<Bits> RecordedCall::launch(Mode mode) {
   }
 
   if (mode != Mode::reverse) {
-    draw_seed(passed.hash_of_addresses());
-    for (const driver::Field* gradient : derivatives.written_gradients) gradient->note_write();
+    note_launch(passed.hash_of_addresses());
   } else if (!seed_ && derivatives.remembers_seeds) {
     seed_ = derivatives.seed_of({hash_of(scalars_), passed.hash_of_addresses()});
     if (!seed_ && driver::uses_seed(*kernel)) {

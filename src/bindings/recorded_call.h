@@ -49,8 +49,8 @@ class RecordedCall {
   enum class Mode : std::uint8_t { plain, forward, reverse };
 
   std::shared_ptr<driver::Differentiable> differentiable() const;
-  /// Takes a seed, and notes it for a later `kernel.grad`.
-  void draw_seed(std::uint64_t hash_of_addresses);
+  /// Takes a seed, and notes what later gradients must know; see `Binding::is_always_recorded`.
+  void note_launch(std::uint64_t hash_of_addresses);
   std::vector<Bits> launch(Mode mode);
 
   std::shared_ptr<Specialization> specialization_;

@@ -47,7 +47,8 @@ struct Box {
 
   bool meets(const Box& other) const {
     for (std::size_t k = 0; k < rank; ++k) {
-      if (other.sides[k].end <= sides[k].begin || other.sides[k].begin >= sides[k].end) return false;
+      if (other.sides[k].end <= sides[k].begin || other.sides[k].begin >= sides[k].end)
+        return false;
     }
     return true;
   }

@@ -192,7 +192,8 @@ const std::vector<int>& Differentiable::varied_by(const Roles& roles) {
       ++array;
     }
     std::set<int> places;
-    for (const std::int64_t array : autodiff::arrays_varied_by(prepared(roles), sources, constant)) {
+    for (const std::int64_t array :
+         autodiff::arrays_varied_by(prepared(roles), sources, constant)) {
       places.insert(sites()[static_cast<std::size_t>(array)].place);
     }
     places.erase(-1);
@@ -235,7 +236,8 @@ Differentiable::Route& Differentiable::route(const Roles& roles) {
     const int place = sites()[at(reach.array)].place;
     if (place >= 0 && has_companion(roles.of[at(place)])) made.written.push_back(place);
   }
-  made.has_shadows = std::ranges::any_of(roles.of, [](Role role) { return role >= Role::shadowed; });
+  made.has_shadows =
+      std::ranges::any_of(roles.of, [](Role role) { return role >= Role::shadowed; });
   try {
     if (!made.written.empty() || roles.must_repeat) {
       autodiff::Problem problem = problem_for(roles);
@@ -252,7 +254,9 @@ std::shared_ptr<Kernel> Differentiable::forward(Route& route, bool is_traced, bo
   std::weak_ptr<Kernel>& known = route.kernels[(is_traced ? 1 : 0) + (is_run_again ? 2 : 0)];
   if (auto found = known.lock()) return found;
   const std::set<std::int64_t> gradients = problem_for(route.roles).gradients;
-  const auto is_gradient = [&](const autodiff::Reach& each) { return gradients.contains(each.array); };
+  const auto is_gradient = [&](const autodiff::Reach& each) {
+    return gradients.contains(each.array);
+  };
   const bool must_be_silenced =
       is_run_again && (survey().prints || std::ranges::any_of(survey().writes, is_gradient));
   const bool is_changed = is_traced || (route.reversal && route.reversal->changes_kernel);
@@ -276,7 +280,8 @@ std::shared_ptr<Kernel> Differentiable::reverse(Route& route, bool is_traced) {
   problem.distrusts_memory = true;
   declare_companions(draft, route.roles, CompanionKind::gradient, problem);
   const autodiff::TraceLayout none;
-  const autodiff::Trace trace = declare_trace(draft, is_traced ? route.reversal->traced.trace : none);
+  const autodiff::Trace trace =
+      declare_trace(draft, is_traced ? route.reversal->traced.trace : none);
   autodiff::reverse_with_trace(draft.ir(), problem, trace);
   draft.ir().name += ".grad";
   return living(known = keep(std::move(draft)));
@@ -325,8 +330,8 @@ void find_aliases(Kernel& kernel, std::span<const ArrayArgument> arrays, Roles& 
   bool may_merge = true;
   for (std::size_t k = 0; k < arrays.size(); ++k) {
     const int same = key.arrays[k].same_as;
-    may_merge &= !key.arrays[k].aliased &&
-                 (same < 0 || roles.of[first + k] == roles.of[first + at(same)]);
+    may_merge &=
+        !key.arrays[k].aliased && (same < 0 || roles.of[first + k] == roles.of[first + at(same)]);
   }
   for (std::size_t k = 0; k < arrays.size(); ++k) {
     const int same = key.arrays[k].same_as;

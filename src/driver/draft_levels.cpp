@@ -68,8 +68,9 @@ int KernelDraft::add_level(const FieldTree& tree, int level) {
 }
 
 std::pair<std::weak_ptr<FieldTree>, NodeId> KernelDraft::origin_of(int level) const {
-  const auto [tree, number] =
-      std::ranges::find_if(levels_, [&](const auto& entry) { return entry.second == level; })->first;
+  const auto [tree, number] = std::ranges::find_if(levels_, [&](const auto& entry) {
+                                return entry.second == level;
+                              })->first;
   return {std::const_pointer_cast<FieldTree>(tree->shared_from_this()),
           tree->layout().levels[at(number)].node};
 }

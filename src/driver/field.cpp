@@ -103,7 +103,8 @@ const std::shared_ptr<Field>& Field::shadow(int layer) const {
   }
   std::vector<Scalar> elements;
   for (const Component& component : components_) elements.push_back(component.element);
-  auto made = program()->new_field({}, elements, element_shape_, "the gradient of " + description());
+  auto made =
+      program()->new_field({}, elements, element_shape_, "the gradient of " + description());
   made->holds_derivative = layer >= 0;
   tree->place(parent, *made, leaf.first);
   tree->allocate();

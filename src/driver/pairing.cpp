@@ -36,8 +36,9 @@ class Pairing {
       throw Error(ErrorKind::state, strf("{} must be placed with the shape and the offset of {}",
                                          companion->description(), field->description()));
     }
-    const bool shares_cells = own.presence >= 0 && autodiff::top_level(draft_.ir(), array(own)) ==
-                                                       autodiff::top_level(draft_.ir(), array(other));
+    const bool shares_cells =
+        own.presence >= 0 && autodiff::top_level(draft_.ir(), array(own)) ==
+                                 autodiff::top_level(draft_.ir(), array(other));
     for (std::size_t k = 0; k < own.components.size(); ++k) {
       const auto found = problem_.companions.find(own.components[k].array);
       if (found == problem_.companions.end()) continue;

@@ -7,6 +7,7 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel.h"
+#include "driver/tape/pool.h"
 #include "runtime/accelerator.h"
 #include "support/error.h"
 #include "support/os/pages.h"
@@ -33,7 +34,8 @@ void require_placed(const std::vector<std::shared_ptr<Field>>& fields) {
 
 Program::Program(Options options)
     : engine_(std::make_shared<Engine>(std::move(options))),
-      allowance_(std::make_shared<PoolAllowance>(*engine_)) {
+      allowance_(std::make_shared<PoolAllowance>(*engine_)),
+      spare_blocks_(std::make_shared<SpareBlocks>()) {
   root_ = add_tree();
 }
 
@@ -142,6 +144,7 @@ void Program::close() {
   kernels_.clear();
   for (const auto& tree : trees_.living()) tree->free();
   trees_.clear();
+  spare_blocks_.reset();
   root_.reset();
   if (runtime::Accelerator* accelerator = engine_->accelerator()) accelerator->trim();
 }

@@ -18,6 +18,7 @@ class FieldTree;
 class Kernel;
 class KernelDraft;
 class PoolAllowance;
+class SpareBlocks;
 struct Signature;
 
 /// Owns all state between `ti.init` and `ti.reset`. One thread at a time may call it; the kernels
@@ -32,6 +33,8 @@ class Program : public std::enable_shared_from_this<Program> {
   const Options& options() const;
   const std::shared_ptr<Engine>& engine() const { return engine_; }
   int threads() const;
+  /// The memory that the latest tape has left for the next.
+  const std::shared_ptr<SpareBlocks>& spare_blocks() const { return spare_blocks_; }
 
   /// A field that has yet to be placed. `origin` says where it was declared.
   std::shared_ptr<Field> new_field(std::string name, const std::vector<Scalar>& components,
@@ -69,6 +72,7 @@ class Program : public std::enable_shared_from_this<Program> {
 
   std::shared_ptr<Engine> engine_;
   std::shared_ptr<PoolAllowance> allowance_;
+  std::shared_ptr<SpareBlocks> spare_blocks_;
   std::uint64_t fields_made_ = 0;
   std::uint64_t trees_made_ = 0;
   std::shared_ptr<FieldTree> root_;

@@ -154,7 +154,12 @@ def turned(n):
 def test_decompositions_at_repeated_values(n, decomposition, real):
     ti.init(arch=ti.cpu, default_fp=real)
     rotation = turned(n) * np.sign(np.linalg.det(turned(n))) ** np.eye(n)[0]
-    values = [[1, 1, 1], [1.5, 1.5, 0.7], [1.3, 0.8, 0.8], *([1 + 10.0**-k, 1, 1] for k in range(1, 12))]
+    values = [
+        [1, 1, 1],
+        [1.5, 1.5, 0.7],
+        [1.3, 0.8, 0.8],
+        *([1 + 10.0**-k, 1, 1] for k in range(1, 12)),
+    ]
     matrices = np.array([np.eye(n), *(rotation * each[:n] @ rotation.T for each in values)])
     F = ti.Matrix.field(n, n, float, len(matrices), needs_grad=True)
     U, S, V, result = (ti.Matrix.field(n, n, float, len(matrices)) for _ in range(4))
@@ -201,7 +206,9 @@ def test_decompositions_at_repeated_values(n, decomposition, real):
     for i, *entry in np.ndindex(*matrices.shape):
         step = np.zeros((n, n))
         step[tuple(entry)] = 1e-5
-        change = rebuilt(matrices[i] + step, decomposition) - rebuilt(matrices[i] - step, decomposition)
+        change = rebuilt(matrices[i] + step, decomposition) - rebuilt(
+            matrices[i] - step, decomposition
+        )
         expected[(i, *entry)] = np.sum(change * weights) / 2e-5
     assert_allclose(F.grad.to_numpy(), expected, atol=2e-6 if real is ti.f64 else 1e-2)
 

@@ -101,7 +101,10 @@ def test_an_energy_of_singular_values_at_the_identity(field):
 def test_what_has_no_second_derivative_is_refused(field):
     x, loss = field([1.0]), field()
     step = ti.ad.grad_replaced(lambda: None)
-    for run, reason in (step, "gradient of its own"), (lambda: loss.fill(x[0] ** 2), "through Python"):
+    for run, reason in (
+        (step, "gradient of its own"),
+        (lambda: loss.fill(x[0] ** 2), "through Python"),
+    ):
         with pytest.raises(ti.TaichiRuntimeError, match=reason):
             ti.ad.hvp(run, loss, [x], [[1.0]])
     for inputs, directions, reason in [

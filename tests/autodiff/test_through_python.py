@@ -56,7 +56,10 @@ def test_a_loss_that_python_scales(field):
         loss[None] /= 4
         seen = loss[None]
     assert_allclose(x.grad.to_numpy(), 0.25)
-    assert isinstance(seen, float) and type(seen * 2) is type(pickle.loads(pickle.dumps(seen))) is float
+    assert (
+        isinstance(seen, float)
+        and type(seen * 2) is type(pickle.loads(pickle.dumps(seen))) is float
+    )
 
 
 def test_numbers(field, check):
@@ -132,7 +135,9 @@ def test_what_python_cannot_differentiate_is_refused_only_if_it_counts(field):
     line = inspect.getsourcelines(run)[1] + 1
     with ti.ad.Tape(loss):
         run(), add_up(x, loss)
-    with pytest.raises(ti.TaichiRuntimeError, match=f"line {line}, in run\ncannot differentiate np.cum"):
+    with pytest.raises(
+        ti.TaichiRuntimeError, match=f"line {line}, in run\ncannot differentiate np.cum"
+    ):
         with ti.ad.Tape(loss):
             run(), add_up(y, loss)
     with ti.ad.Tape(loss):

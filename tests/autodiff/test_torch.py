@@ -196,7 +196,7 @@ def test_views_several_outputs_and_learnable_scalars(torch):
     def function(x, gain, shift):
         both = x.new_zeros(3, 2)
         apply(x, gain, shift, both[:, 0], both[:, 1])
-        return both, *apply(x, gain.float().detach().round().item(), [0, 0], x.new_empty(3), x.new_empty(3))
+        return both, *apply(x, 2.0, [0, 0], x.new_empty(3), x.new_empty(3))
 
     check_both_orders(torch, function, leaf(torch, 3, 2), leaf(torch, ()), leaf(torch, 2))
 
@@ -295,7 +295,9 @@ def test_inside_a_compiled_graph(torch):
             y[i] = by[i] * x[i]
 
     scaled = ti.ad.torch_function(scale)
-    compiled = torch.compile(lambda x: scaled(2 * x, table, x.new_empty(6)).sum(), backend="aot_eager")
+    compiled = torch.compile(
+        lambda x: scaled(2 * x, table, x.new_empty(6)).sum(), backend="aot_eager"
+    )
     assert torch.autograd.grad(compiled(x), x)[0].tolist() == [6] * 6
 
 
@@ -336,6 +338,13 @@ def test_tensors_that_a_tape_overwrites(torch):
             batch.fill_(value)
             cube(x, scratch), cube(scratch, scratch), add_products(scratch, batch)
     torch.testing.assert_close(x.grad, 27 * x.detach() ** 8)
+    x.grad, staging = None, ti.ndarray(float, 3)
+    with ti.ad.Tape(loss):
+        cube(x, scratch)
+        for source in x, scratch:
+            staging.from_torch(source)
+            add_products(staging, batch)
+    torch.testing.assert_close(x.grad, 2 + 6 * x.detach() ** 2)
     with pytest.raises(ti.TaichiRuntimeError, match="resized"), ti.ad.Tape(loss):
         add_products(x, batch)
         batch.resize_(1000)

@@ -1,5 +1,6 @@
 """Why gradients are fast."""
 
+import ctypes
 import sys
 
 import numpy as np
@@ -107,3 +108,106 @@ def test_a_tape_is_recorded_and_replayed_without_python(compiled):
 
     python_calls(1)
     assert python_calls(500) < python_calls(1) + 100
+
+
+@pytest.mark.parametrize("form", ["two axes", "nested, with tested edges", "frames", "array"])
+def test_the_gradient_of_a_stencil_gathers(form, compiled):
+    n = 70
+    u, weights = fields((2, n, n), (n, n))
+    result = u if form == "frames" else fields((2, n, n))[0]
+
+    @ti.func
+    def around(u: ti.template(), t, i, j):
+        return u[t, i - 1, j] * u[t, i + 1, j] + weights[i, j] * (u[t, i, j - 1] - u[t, i, j + 1])
+
+    @ti.kernel
+    def step(t: int):
+        if ti.static(form.startswith("nested")):
+            for i in range(n):
+                for j in range(n):
+                    if 0 < i < n - 1 and 0 < j < n - 1:
+                        result[t + 1, i, j] = around(u, t, i, j)
+        else:
+            for i, j in ti.ndrange((1, n - 1), (1, n - 1)):
+                result[t + 1, i, j] = around(u, t, i, j)
+
+    @ti.kernel
+    def step_array(u: ti.types.ndarray()):
+        for i, j in ti.ndrange((1, u.shape[1] - 1), (1, u.shape[2] - 1)):
+            result[1, i, j] = around(u, 0, i, j)
+
+    values, seeds = np.random.default_rng(0).random((2, 2, n, n), np.float32)
+    seeds[0] = 0
+    if form == "array":
+        u = ti.ndarray(float, (2, n, n), needs_grad=True)
+    u.from_numpy(values), weights.from_numpy(values[1]), result.grad.from_numpy(seeds)
+    step_array.grad(u) if form == "array" else step.grad(0)
+
+    expected, inner = np.zeros((n, n)), np.s_[1:-1, 1:-1]
+    seed = seeds[1][inner]
+    expected[:-2, 1:-1] += seed * values[0, 2:, 1:-1]
+    expected[2:, 1:-1] += seed * values[0, :-2, 1:-1]
+    expected[1:-1, :-2] += seed * values[1][inner]
+    expected[1:-1, 2:] -= seed * values[1][inner]
+    np.testing.assert_allclose(u.grad.to_numpy()[0], expected, atol=1e-5)
+    assert not result.grad.to_numpy()[1][inner].any()
+    for loop in compiled.loops:
+        assert loop.lanes > 1 and loop.tier.name == "independent"
+        assert not {r.kind.name for r in loop.remarks} & {"atomic", "private_copy", "per_lane"}
+
+
+def test_the_gradient_of_an_indexed_vector_grows_as_the_vector_does(compiled):
+    def instructions(n):
+        x, y = fields(64, 64)
+
+        @ti.kernel
+        def shuffle():
+            for i in x:
+                u = ti.Vector([x[i] * k for k in range(n)])
+                for j in range(int(x[0]), n):
+                    u[j] = u[j * 7 % n] * x[i]
+                y[i] = u.sum()
+
+        shuffle.grad()
+        assert compiled.ops().count("select") < 100
+        return len(compiled.ops())
+
+    assert instructions(300) < 3 * instructions(100)
+
+
+def test_only_what_was_touched_is_cleared(compiled):
+    frames, loss, unused = fields((64, 1024), (), 1 << 16)
+
+    @ti.kernel
+    def add_row(t: int):
+        for i in range(1024):
+            loss[None] += frames[t, i]
+
+    @ti.kernel
+    def spoil():
+        frames.grad[60, 0] = 1
+
+    def address(field):
+        """Unlike a view, this does not make the library give up counting on what it knows."""
+
+        @ti.kernel
+        def find() -> ti.u64:
+            return ti.get_addr(field, [0] * ti.static(len(field.shape)))
+
+        return ctypes.c_float.from_address(find())
+
+    markers = address(frames.grad), address(unused.grad)
+    for marker in markers:
+        marker.value = 7
+    for t in 5, 6, 7:
+        with ti.ad.Tape(loss):
+            add_row(t)
+    assert [marker.value for marker in markers] == [7, 7]
+    assert frames.grad.to_numpy()[1:].sum(1).nonzero()[0].tolist() == [6]
+    view = np.asarray(unused.grad)
+    for write in spoil, lambda: add_row.grad(40), lambda: frames.grad.fill(1), lambda: view.fill(1):
+        ti.ad.clear_all_gradients()
+        loss.grad[None] = 1
+        write()
+        ti.ad.clear_all_gradients()
+        assert not frames.grad.to_numpy()[1:].any() and not view.any()

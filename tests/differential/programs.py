@@ -139,7 +139,9 @@ class _Writer:
 
     def kernel(self, name, kinds):
         annotations = {"field": "ti.template()", "array": "ti.types.ndarray()"}
-        buffers = ", ".join(f"{x}: {annotations[kind]}" for x, kind in zip("abc", kinds, strict=True))
+        buffers = ", ".join(
+            f"{x}: {annotations[kind]}" for x, kind in zip("abc", kinds, strict=True)
+        )
         lines = [line for _ in range(self.rng.randint(1, 3)) for line in self.part()]
         returns = self.rng.random() < 0.25
         lines += [f"return {self.value('2')}"] if returns else []
@@ -168,7 +170,8 @@ class Library:
             ti.root.dense(ti.i, 64).place(self.grid.grad)
         self.buffers = {
             "field": [ti.field(float, SIZE, needs_grad=k < 2) for k in range(3)],
-            "array": [ti.ndarray(float, SIZE, needs_grad=k < 1) for k in range(2)] + [np.zeros(SIZE)],
+            "array": [ti.ndarray(float, SIZE, needs_grad=k < 1) for k in range(2)]
+            + [np.zeros(SIZE)],
         }
         self.kinds = [rng.choices(("field", "array"), (3, 1), k=3) for _ in range(kernels)]
         writer = _Writer(rng)
@@ -196,7 +199,12 @@ class Library:
         def other():
             x, y = (f"f[{n}]" for n in rng.sample(range(3), 2))
             i, j, own = rng.randrange(SIZE), rng.randrange(SIZE), f"a[{rng.randrange(2)}]"
-            sparse = [f"deposit({x}, {i % 3})", "spread()", f"collect({x})", "blocks.deactivate_all()"]
+            sparse = [
+                f"deposit({x}, {i % 3})",
+                "spread()",
+                f"collect({x})",
+                "blocks.deactivate_all()",
+            ]
             return rng.choice(
                 [
                     *["f[0], f[1] = f[1], f[0]", f"{x}.copy_from({y})"] * 2,
@@ -218,7 +226,9 @@ class Library:
             )
 
         def weigh_all(gain):
-            return [f"{call}[{n}], {gain})" for call in ("weigh(f", "weigh_array(a") for n in range(3)]
+            return [
+                f"{call}[{n}], {gain})" for call in ("weigh(f", "weigh_array(a") for n in range(3)
+            ]
 
         body = [call() if rng.random() < 0.5 else other() for _ in range(rng.randint(2, 9))]
         # An element that is set before its buffer is first used counts as an input.
@@ -242,7 +252,13 @@ class Library:
             self.order.from_numpy(order)
             self.blocks.deactivate_all()
             self.loss[None] = 0
-            return self.names | {"f": fields[:], "a": arrays, "s": 0.3, "np": np, "blocks": self.blocks}
+            return self.names | {
+                "f": fields[:],
+                "a": arrays,
+                "s": 0.3,
+                "np": np,
+                "blocks": self.blocks,
+            }
 
         def value_at(distance):
             exec(code, start(distance))

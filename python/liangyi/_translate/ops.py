@@ -29,7 +29,10 @@ def _in_numpy(function: Callable[..., Any], *operands: Any) -> Any:
         if not is_number(operand) and not isinstance(operand, Matrix | list | tuple | np.ndarray):
             plain_data(operand)
     result = function(
-        *(followed_from(x, np.asarray(x)) if isinstance(x, Matrix | list | tuple) else x for x in operands)
+        *(
+            followed_from(x, np.asarray(x)) if isinstance(x, Matrix | list | tuple) else x
+            for x in operands
+        )
     )
     if np.ndim(result) == 0:
         return result[()] if isinstance(result, np.ndarray) else result

@@ -131,10 +131,11 @@ class Matrix:
         return self.entries[self._checked(key)]
 
     def __setitem__(self, key: object, value: object) -> None:
-        given = value if type(value) in (int, float) else followed_from(value, np.asarray(value))
-        if isinstance(given, np.ndarray) and not isinstance(self.entries, type(given)):
-            self.entries = self.entries.view(type(given))  # It has a gradient from now on.
-        self.entries[self._checked(key)] = given if type(given) is not np.ndarray else value
+        if _core.is_any_recording() and self.entries.dtype.kind == "f":
+            value = followed_from(value, np.asarray(value))
+            if not isinstance(self.entries, type(value)):  # It has a gradient from now on.
+                self.entries = self.entries.view(type(value))
+        self.entries[self._checked(key)] = value
 
     def _assign(self, value: object) -> None:
         self[(slice(None),) * self.ndim] = value

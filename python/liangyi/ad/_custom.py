@@ -31,7 +31,9 @@ class _Replaced:
         if recorder is None or (is_forward(recorder) and not self._is_constant):
             return call()
         was_in_step = recorder.is_in_step
-        is_shared = _core.has_own_recorder() and not self._is_constant  # With threads that it starts.
+        is_shared = (
+            _core.has_own_recorder() and not self._is_constant
+        )  # With threads that it starts.
         try:
             recorder.is_in_step = was_in_step or is_shared
             with recording_to(None):

@@ -158,7 +158,9 @@ class FollowedArray(np.ndarray):
         return np.dot(self, other)
 
     def tolist(self) -> Any:
-        return [each.tolist() if self.ndim > 1 else each for each in self] if self.ndim else self[()]
+        return (
+            [each.tolist() if self.ndim > 1 else each for each in self] if self.ndim else self[()]
+        )
 
     def __repr__(self) -> str:
         return repr(plain(self))
@@ -264,7 +266,11 @@ def _rearranged(array: FollowedArray, arrange: Callable[[Any], Any], may_be_view
 
     moved = arrange(plain(array))
     result = followed(moved, derived([(node_of(array), pull)]))
-    if isinstance(result, FollowedArray) and may_be_view and np.may_share_memory(moved, plain(array)):
+    if (
+        isinstance(result, FollowedArray)
+        and may_be_view
+        and np.may_share_memory(moved, plain(array))
+    ):
         result._memory, result._version = array._memory, array._memory.version
     return result
 
@@ -326,7 +332,9 @@ def _apply(ufunc: Any, method: str, inputs: Sequence[Any], options: dict[str, An
     elif (name, method) == ("add", "reduce"):
         node = _sum(nodes[0], np.shape(values[0]), options.get("axis", 0))
     else:
-        node = unknown(nodes, f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}"))
+        node = unknown(
+            nodes, f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+        )
     for changed in inputs[:1] if method == "at" else outputs:
         if isinstance(changed, FollowedArray):
             changed._change_to(node)

@@ -1,4 +1,4 @@
-"""`ti.ad.gradcheck` and `Tape(grad_check=...)`, which compare gradients with central differences."""
+"""`ti.ad.gradcheck` and `Tape(grad_check=...)`: gradients against central differences."""
 
 from __future__ import annotations
 

@@ -24,8 +24,8 @@ def hvp(
 ) -> list[np.ndarray]:
     """Calls `run()` on a tape, and multiplies the Hessian of the loss by a vector.
 
-    `inputs` are fields or ndarrays, which need no gradients, and `directions` has an array for each.
-    Returns the product, likewise. No `.grad` or `.dual` changes.
+    `inputs` are fields or ndarrays, which need no gradients, and `directions` has an array for
+    each. Returns the product, likewise. No `.grad` or `.dual` changes.
     """
     inputs, directions = list(inputs), list(directions)
     check_loss(loss, "ti.ad.hvp", needs_gradient=False)

@@ -17,8 +17,8 @@ _TARGET = "liangyi_kernel"
 def jax_function(kernel: Callable[..., object]) -> Callable[..., Any]:
     """Makes a kernel a function that `jax.jit`, `jax.grad` and `jax.vmap` take.
 
-    The function takes the kernel's arguments, outputs included, and changes none of them. It returns
-    the new value of the array that the kernel writes, or a tuple in the order of the parameters.
+    The function takes the kernel's arguments, outputs included, and changes none of them. It
+    returns the new value of the array that the kernel writes, or a tuple in the parameters' order.
     """
     require_kernel(kernel, "ti.ad.jax_function")
     import jax
@@ -36,7 +36,9 @@ def jax_function(kernel: Callable[..., object]) -> Callable[..., Any]:
         function, arrays = capture(kernel, args, keywords, stand_in_for, feeds_fields=False)
         for array in arrays:
             if stand_in_for(array) is None:
-                raise TypeError(f"{kernel.__name__} takes JAX's or NumPy's arrays here, not {array!r}")
+                raise TypeError(
+                    f"{kernel.__name__} takes JAX's or NumPy's arrays here, not {array!r}"
+                )
         if (key := tuple(function.identity)) not in known:
             known[key] = _Function(function, len(arrays), kernel.__name__)
         results = known[key].apply(*map(jax.numpy.asarray, arrays))
@@ -52,8 +54,10 @@ def _register() -> None:
     jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(), platform="cpu")
 
 
-def _call(number: int, arguments: Sequence[Any], results: Sequence[Any], same: dict[int, int]) -> Any:
-    """`results` are like the arrays given. `same` pairs arguments with results that overwrite them."""
+def _call(
+    number: int, arguments: Sequence[Any], results: Sequence[Any], same: dict[int, int]
+) -> Any:
+    """`results` are like the arrays given. `same` maps arguments to results that replace them."""
     import jax
 
     types = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in results]

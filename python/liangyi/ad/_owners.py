@@ -32,7 +32,9 @@ def owner_of(source: Any, member: int) -> _core.Storage | Allocation:
     if not isinstance(root, np.ndarray):
         is_jax = type(source).__module__.startswith("jax")
         return source, 0, 0, _Kind.settled if is_jax else _Kind.changeable, None
-    reaches = [(extent - 1) * stride for extent, stride in zip(root.shape, root.strides, strict=True)]
+    reaches = [
+        (extent - 1) * stride for extent, stride in zip(root.shape, root.strides, strict=True)
+    ]
     begin = root.ctypes.data + sum(reach for reach in reaches if reach < 0)
     kind = _Kind.changeable if root.flags.writeable else _Kind.settled
     return root, begin, sum(map(abs, reaches)) + root.itemsize, kind, None

@@ -20,6 +20,7 @@ from liangyi.ad._nodes import Node, derived, users_line
 from liangyi.ad._owners import Allocation, owner_of
 from liangyi.ad._recording import recording_to
 from liangyi.ad._transfers import Cells, field_of
+from liangyi.data.companions import companion_of, has_companion, is_tensor
 from liangyi.data.container import Container
 
 
@@ -89,8 +90,10 @@ class Recorder(_core.CallRecorder):
         """`array` is what NumPy has made of `given`."""
         if isinstance(given, Container):
             return self.follow_export(given, array)
-        if type(given) is np.ndarray:
-            return followed(array, self.node_of_array(given))
+        if is_tensor(given) and has_companion(given, "grad"):
+            return followed(array, self._source(functools.partial(_add_to_tensor, given)))
+        if type(given) is np.ndarray or is_tensor(given):
+            return followed(array, self.node_of_array(array))
         return gathered(given, array) if self.follows_values else array
 
     def _read_element(self, leaf: Container, index: Any, component: int, value: float) -> float:
@@ -128,7 +131,9 @@ class Recorder(_core.CallRecorder):
         self.vary(array)
         super().insert(None, take_gradient)
 
-    def _owner_of(self, source: object, member: int, is_written: bool) -> _core.Storage | Allocation:
+    def _owner_of(
+        self, source: object, member: int, is_written: bool
+    ) -> _core.Storage | Allocation:
         if isinstance(source, FollowedArray) and source._memory.recorder is not self:
             if (node := self._own_node(source)) is not None:
                 if 0 in source.strides and source.size > 1:
@@ -246,6 +251,11 @@ def _with_nodes(value: Any, nodes: Iterator[Node | None]) -> Any:
 def _members(struct: Struct) -> Iterator[object]:
     for member in struct.__entries__.values():
         yield from _members(member) if isinstance(member, Struct) else [member]
+
+
+def _add_to_tensor(tensor: Any, gradient: np.ndarray) -> None:
+    total = companion_of(tensor, "grad", "tensor")
+    total += total.new_tensor(np.array(gradient))
 
 
 def _do_nothing() -> None:

@@ -21,8 +21,7 @@ def apply(kernel: Callable[..., object], args: Sequence[Any], keywords: Mapping[
     else:
         results = _Results.apply(call, *before_writing(call, tensors))
         results = [
-            _stored(tensors[n], result)
-            for n, result in zip(call.written, results, strict=True)
+            _stored(tensors[n], result) for n, result in zip(call.written, results, strict=True)
         ]
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -96,7 +95,11 @@ def _second_gradients(
 
 def _for_each(function: Any, info: Any, axes: Sequence[Any], *inputs: Any) -> tuple[Any, int]:
     """The rule for `vmap`."""
-    if inputs[0].function.draws_random_numbers and function is _Results and info.randomness != "same":
+    if (
+        inputs[0].function.draws_random_numbers
+        and function is _Results
+        and info.randomness != "same"
+    ):
         raise RuntimeError("under vmap, a kernel that calls ti.random needs randomness='same'")
 
     def item(k: int) -> list[Any]:
@@ -164,7 +167,10 @@ class _Gradients(torch.autograd.Function):
         # A Hessian is symmetric, so what arrives serves as a tangent.
         call, count, each = context.call, len(context.wanted), iter(arrived)
         tangents = [next(each) if wants else None for wants in context.wanted]
-        wanted, wanted_seeds = context.needs_input_grad[2:][:count], context.needs_input_grad[2:][count:]
+        wanted, wanted_seeds = (
+            context.needs_input_grad[2:][:count],
+            context.needs_input_grad[2:][count:],
+        )
         none = [None] * len(call.written)
         of_seeds = _tangents(call, kept(context)[0], tangents) if any(wanted_seeds) else none
         of_seeds = [x if wants else None for x, wants in zip(of_seeds, wanted_seeds, strict=True)]

@@ -50,8 +50,10 @@ class TorchCall:
         others = {k: each for k, each in enumerate(arrays) if id(each) not in given}
         if any(is_tensor(each) and each.requires_grad for each in others.values()):
             raise TypeError("a tensor that requires a gradient cannot be passed in an argpack")
-        has_gradient = is_transformed() or is_in_forward_mode() or (
-            torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values())
+        has_gradient = (
+            is_transformed()
+            or is_in_forward_mode()
+            or (torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()))
         )
         call = cls(function, [order.get(id(each)) for each in arrays], others, has_gradient)
         return call, list(tensors.values())
@@ -68,7 +70,9 @@ class TorchCall:
         elif self.has_gradient:
             self._others = {k: _copied(each) for k, each in others.items()}
         self._has_run = self.has_gradient
-        return [others[k] if n is None else tensors[n].detach() for k, n in enumerate(self._numbers)]
+        return [
+            others[k] if n is None else tensors[n].detach() for k, n in enumerate(self._numbers)
+        ]
 
     def run(self, tensors: Sequence[Any]) -> None:
         self.function.run(self._arrays(tensors), self.has_gradient)
@@ -86,7 +90,9 @@ class TorchCall:
         given = dict(zip(self.written, seeds, strict=True))
         scratch = list(tensors)
         for n in self.written:
-            scratch[n] = _fresh(tensors[n]) if n in self.read else tensors[n].new_empty(tensors[n].shape)
+            scratch[n] = (
+                _fresh(tensors[n]) if n in self.read else tensors[n].new_empty(tensors[n].shape)
+            )
         made: dict[int | None, Any] = {}
 
         def supply(position: int, is_written: bool) -> Any:

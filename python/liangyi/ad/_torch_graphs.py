@@ -38,7 +38,9 @@ def function_of(kernel: Callable[..., object]) -> Callable[..., Any]:
         if not torch.compiler.is_compiling():
             return apply(held.kernel, args, keywords)
         _allow_in_graphs()
-        if all(isinstance(each, torch.Tensor | int | float) for each in (*args, *keywords.values())):
+        if all(
+            isinstance(each, torch.Tensor | int | float) for each in (*args, *keywords.values())
+        ):
             return _in_graph(held.number, *args, **keywords)
         return torch.compiler.disable(apply)(held.kernel, args, keywords)
 
@@ -71,7 +73,9 @@ def _in_graph(number: int, /, *args: Any, **keywords: Any) -> Any:
     call, tensors = TorchCall.of(kernel, args, keywords)
     numbers = {id(each): _Tensor(n) for n, each in enumerate(tensors)}
     marked = {name: numbers.get(id(each), each) for name, each in keywords.items()}
-    _sites.append((kernel, tuple(numbers.get(id(each), each) for each in args), marked, call.written))
+    _sites.append(
+        (kernel, tuple(numbers.get(id(each), each) for each in args), marked, call.written)
+    )
     inputs = before_writing(call, tensors)
     *results, _ = _Operator.apply(call, len(_sites) - 1, *inputs)
     written = [tensors[n].copy_(each) for n, each in zip(call.written, results, strict=True)]
@@ -114,7 +118,9 @@ def _gradients(
 
 @_gradients.register_fake
 def _like_gradients(ticket: Any, tensors: Any, seeds: Any, wanted: Sequence[bool]) -> list[Any]:
-    return [each.new_empty(each.shape) for each, wants in zip(tensors, wanted, strict=True) if wants]
+    return [
+        each.new_empty(each.shape) for each, wants in zip(tensors, wanted, strict=True) if wants
+    ]
 
 
 class _Operator(torch.autograd.Function):

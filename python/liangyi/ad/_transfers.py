@@ -142,7 +142,9 @@ def _filler(dtype: DataType, count: int) -> Any:
 
 
 @kernel
-def _load_active(target: template(), places: template(), first: template(), values: types.ndarray()):
+def _load_active(
+    target: template(), places: template(), first: template(), values: types.ndarray()
+):
     for index in grouped(target):
         for place in static(places):
             _set(target, index, place, _entry(values, _shifted(index, first, -1), place))

@@ -8,7 +8,14 @@ import numpy as np
 from liangyi import _language as ti
 from liangyi.ad._recording import paused
 from liangyi.algorithms import _cpu_sort, _gpu_sort
-from liangyi.algorithms._arrays import as_array, columns_of, empty_like, is_on_gpu, length_of, uses_kernels_only
+from liangyi.algorithms._arrays import (
+    as_array,
+    columns_of,
+    empty_like,
+    is_on_gpu,
+    length_of,
+    uses_kernels_only,
+)
 
 
 def parallel_sort(keys: Any, values: Any = None) -> None:

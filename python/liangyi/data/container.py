@@ -247,7 +247,9 @@ class Container(_core.Container):
             )
         return self._host_memory(shape, dtype)
 
-    def _host_memory(self, shape: tuple[int, ...], dtype: np.dtype, is_lent: bool = True) -> np.ndarray:
+    def _host_memory(
+        self, shape: tuple[int, ...], dtype: np.dtype, is_lent: bool = True
+    ) -> np.ndarray:
         """On a GPU its contents may be stale, but a kernel takes it for the device's memory."""
         owner, address, strides = self._export()
         interface = {"shape": shape, "strides": strides[: len(shape)], "typestr": dtype.str}
@@ -417,7 +419,9 @@ def _write_all(writes: list[tuple[Container, np.ndarray]], cells: _core.Cells) -
 
 def _left_to_tape(leaf: Container, array: np.ndarray, cells: _core.Cells) -> bool:
     tape = _core.tape_for(leaf._storage)
-    if tape is None and type(array) is not np.ndarray:  # Another thread's tape may follow the array.
+    if (
+        tape is None and type(array) is not np.ndarray
+    ):  # Another thread's tape may follow the array.
         tape = _core.recorder()
     return tape is not None and tape.is_recording and tape.write(leaf, array, cells)
 
@@ -431,7 +435,9 @@ def _note_in_forward_mode(writes: Iterable[tuple[Container, Container | np.ndarr
 
 def _require_like_elements(pairs: Iterable[tuple[Container, Container]]) -> None:
     for leaf, source in pairs:
-        leaf._fitted(np.broadcast_to(0, source.shape + source._exported_element(False)), "the source")
+        leaf._fitted(
+            np.broadcast_to(0, source.shape + source._exported_element(False)), "the source"
+        )
 
 
 def _unfollowed_array(leaf: Container) -> np.ndarray:

@@ -1,8 +1,8 @@
 """`kernel.grad` in the `backward` of a user's `torch.autograd.Function`.
 
 The kernel adds to an input's `.grad`, and `backward` commonly returns that very tensor, which
-autograd would add to it again. So the kernel gets a fresh one, and once `backward` has returned, the
-input's own comes back. The kernel's part is added to that only if autograd was not given it.
+autograd would add to it again. So the kernel gets a fresh one, and once `backward` has returned,
+the input's own comes back. The kernel's part is added to that only if autograd was not given it.
 """
 
 from __future__ import annotations

@@ -163,7 +163,9 @@ class SparseMatrix:
             self._matrix = self._matrix.copy()  # A gradient may need the old entries.
             unit = self._unit(place)
             to_rest = self._node, lambda g: g + unit.scaled(-g.left[row] @ g.right[column])
-            self._node = derived([to_rest, (node_of(value), lambda g: g.left[row] @ g.right[column])])
+            self._node = derived(
+                [to_rest, (node_of(value), lambda g: g.left[row] @ g.right[column])]
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", _operands.scipy("sparse").SparseEfficiencyWarning)
             self._matrix[place] = float(value)

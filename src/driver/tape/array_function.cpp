@@ -88,9 +88,13 @@ TapeCall ArrayFunction::call_on(Tape& tape, std::span<const KeptArray> arrays,
     const auto [begin, end] =
         runtime::span_of({array.data, parameters_[k].element, array.shape, array.strides});
     using enum Allocation::Kind;
-    MemoryStore& store =
-        tape.stores().of({begin, end - begin, parameters_[k].element,
-                          array.cuda_device < 0 ? settled : on_device, parameters_[k].name, {}, {}});
+    MemoryStore& store = tape.stores().of({begin,
+                                           end - begin,
+                                           parameters_[k].element,
+                                           array.cuda_device < 0 ? settled : on_device,
+                                           parameters_[k].name,
+                                           {},
+                                           {}});
     call.arrays.push_back({array, &store, constant_[k]});
   }
   // Within one call, overlapping arguments are seen to by their aliases.
@@ -101,8 +105,9 @@ TapeCall ArrayFunction::call_on(Tape& tape, std::span<const KeptArray> arrays,
 }
 
 void ArrayFunction::run_first(std::span<const KeptArray> arrays, runtime::Caller& caller) {
-  auto tape = std::make_unique<Tape>(kernel_->program(),
-                                     Tape::Options{.budget = kNoBudget, .must_repeat = true});
+  auto tape = std::make_unique<Tape>(
+      kernel_->program(),
+      Tape::Options{.budget = kNoBudget, .layer = kGradientLayer, .must_repeat = true});
   Stores& stores = tape->stores();
   const auto written = fields_in(kernel_->survey().writes);
   for (const auto& field : fields_in(kernel_->survey().reads)) {
@@ -175,12 +180,13 @@ void ArrayFunction::run(std::span<const KeptArray> arrays, bool has_gradient,
   };
   if (past_->tape || order_ > 0) return run_again({}, caller, run_on);
   if (has_gradient && feeds_fields_) return run_first(arrays, caller);
-  Tape tape(kernel_->program(), {.budget = kNoBudget, .must_repeat = has_gradient});
+  Tape tape(kernel_->program(),
+            {.budget = kNoBudget, .layer = kGradientLayer, .must_repeat = has_gradient});
   run_on(tape);
 }
 
-void ArrayFunction::pull_back(std::span<const KeptArray> arrays, std::span<const Gradient> gradients,
-                              runtime::Caller& caller) {
+void ArrayFunction::pull_back(std::span<const KeptArray> arrays,
+                              std::span<const Gradient> gradients, runtime::Caller& caller) {
   const Tape::Options options{.uses_own_gradients = feeds_fields_, .skips_needless_calls = true};
   run_again(options, caller, [&](Tape& tape) {
     Stores& stores = tape.stores();
@@ -209,7 +215,8 @@ void ArrayFunction::pull_back(std::span<const KeptArray> arrays, std::span<const
 ArrayFunction ArrayFunction::tangent(const std::vector<bool>& varied) const {
   const std::shared_ptr<Kernel> kernel = kernel_->kernel();
   const auto& fields = kernel->signature().fields;
-  Roles roles{.of = std::vector(fields.size(), Role::constant), .layer = ~(kGradientLayer + order_)};
+  Roles roles{.of = std::vector(fields.size(), Role::constant),
+              .layer = ~(kGradientLayer + order_)};
   ArrayFunction result = *this;
   for (std::size_t k = 0; k < varied.size(); ++k) {
     roles.of.push_back(!varied[k] ? Role::constant : constant_[k] ? Role::sink : Role::shadowed);

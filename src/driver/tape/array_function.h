@@ -52,7 +52,8 @@ class ArrayFunction {
   };
 
   TapeCall call_on(Tape& tape, std::span<const KeptArray> arrays, runtime::Caller& caller) const;
-  std::vector<std::shared_ptr<const Field>> fields_in(const std::vector<autodiff::Reach>& reaches) const;
+  std::vector<std::shared_ptr<const Field>> fields_in(
+      const std::vector<autodiff::Reach>& reaches) const;
   void run_first(std::span<const KeptArray> arrays, runtime::Caller& caller);
   /// Calls `work` on a tape, with the fields as the first run found them.
   void run_again(Tape::Options options, runtime::Caller& caller,

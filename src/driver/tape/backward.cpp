@@ -29,7 +29,8 @@ void Tape::undo_deactivation(StructureStore& structure, runtime::Caller& caller)
   if (!structure.is_used) return;
   for (const auto& field : structure.fields) {
     Store* store = stores_.find(*field);
-    if (store == nullptr || !store->is_used || !(store->has_own_gradient || store->shadow)) continue;
+    if (store == nullptr || !store->is_used || !(store->has_own_gradient || store->shadow))
+      continue;
     const Field& gradient = *static_cast<FieldStore&>(stores_.gradient_of(*store, caller)).field;
     const Field::Component& first = gradient.components()[0];
     if (stores_.find(*first.tree, top_sparse_node(*first.tree, first.node)) == &structure) continue;

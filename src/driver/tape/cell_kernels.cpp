@@ -109,7 +109,8 @@ ir::Values begin_cells(Emitter& e, Control& control, const Access& access) {
   const frontend::Container cells{access, "field", true};
   ir::Values positions;
   for (const Tensor& index : control.begin_for(cells, {.is_parallel = true})) {
-    positions.push_back(e.ir().sub(index[0], cells.first(e, static_cast<int>(positions.size()))[0]));
+    positions.push_back(
+        e.ir().sub(index[0], cells.first(e, static_cast<int>(positions.size()))[0]));
   }
   return positions;
 }
@@ -195,7 +196,10 @@ void clear_inactive(const Field& field, const Field& gradient, runtime::Caller& 
 
 CellLister::CellLister(std::shared_ptr<Program> program, std::shared_ptr<FieldTree> tree,
                        layout::NodeId node, std::vector<layout::NodeId> places)
-    : program_(std::move(program)), tree_(std::move(tree)), node_(node), places_(std::move(places)) {}
+    : program_(std::move(program)),
+      tree_(std::move(tree)),
+      node_(node),
+      places_(std::move(places)) {}
 
 std::vector<Scalar> CellLister::columns() const {
   const layout::Shape shape = tree_->nodes().shape(node_);

@@ -3,17 +3,39 @@
 #include <algorithm>
 
 namespace ly::driver {
+namespace {
+
+/// Null if none is of about that size.
+std::unique_ptr<runtime::Buffer> take_from(SpareBlocks& blocks, std::int64_t bytes) {
+  const auto fitting = blocks.lower_bound(bytes);
+  if (fitting == blocks.end() || fitting->first > bytes + bytes / 8) return nullptr;
+  return std::move(blocks.extract(fitting).mapped());
+}
+
+}  // namespace
+
+Pool::Pool(runtime::Accelerator* accelerator, const std::shared_ptr<SpareBlocks>& spare)
+    : accelerator_(accelerator), spare_(spare) {
+  if (spare) inherited_.swap(*spare);
+  for (const auto& entry : inherited_) inherited_bytes_ += entry.first;
+}
+
+Pool::~Pool() {
+  if (const auto spare = spare_.lock()) spare->swap(idle_);
+}
 
 Block Pool::take(std::int64_t bytes, bool must_be_zeros) {
   bytes = std::max<std::int64_t>(bytes, 1);
-  std::unique_ptr<runtime::Buffer> buffer;
-  const auto fitting = idle_.lower_bound(bytes);
-  if (!must_be_zeros && fitting != idle_.end() && fitting->first <= bytes + bytes / 8) {
-    buffer = std::move(idle_.extract(fitting).mapped());
-  } else {
+  std::unique_ptr<runtime::Buffer> buffer = must_be_zeros ? nullptr : take_from(idle_, bytes);
+  if (!buffer) {
+    if (!must_be_zeros) buffer = take_from(inherited_, bytes);
+    inherited_bytes_ -= buffer ? buffer->bytes() : 0;
+    while (!inherited_.empty() && held_ + inherited_bytes_ + bytes > limit) {
+      inherited_bytes_ -= inherited_.extract(inherited_.begin()).key();
+    }
     while (!idle_.empty() && held_ + bytes > limit) held_ -= idle_.extract(idle_.begin()).key();
-    buffer = std::make_unique<runtime::Buffer>(bytes, 0, false, accelerator_);
-    peak_ = std::max(peak_, held_ += bytes);
+    if (!buffer) buffer = std::make_unique<runtime::Buffer>(bytes, 0, false, accelerator_);
+    peak_ = std::max(peak_, held_ += buffer->bytes());
   }
   in_use_ += buffer->bytes();
   return {buffer.release(), [this, must_be_zeros](runtime::Buffer* used) {

@@ -58,7 +58,8 @@ Tape::Bound& Tape::bind(const std::shared_ptr<Differentiable>& kernel, runtime::
   if (!bound_to_.contains(kernel.get())) {
     const std::shared_ptr<Kernel> own = kernel->kernel();
     Bound made{.kernel = kernel, .sites = &kernel->sites(), .survey = &kernel->survey()};
-    for (const auto& field : own->signature().fields) made.fields.push_back(&stores_.of(*field, caller));
+    for (const auto& field : own->signature().fields)
+      made.fields.push_back(&stores_.of(*field, caller));
     for (const auto& [tree, top] : kernel->structures()) {
       made.structures.push_back(&stores_.of(tree, top));
     }

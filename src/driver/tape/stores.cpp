@@ -65,7 +65,8 @@ StructureStore& Stores::of(const std::shared_ptr<FieldTree>& tree, layout::NodeI
 
 MemoryStore& Stores::add_memory(Scalar element, std::int64_t bytes, const std::string& name) {
   const auto buffer = std::make_shared<runtime::Buffer>(bytes);
-  return of(Allocation{buffer->data(), bytes, element, Allocation::Kind::settled, name, buffer, {}});
+  return of(
+      Allocation{buffer->data(), bytes, element, Allocation::Kind::settled, name, buffer, {}});
 }
 
 FieldStore* Stores::find(const Field& field) const {

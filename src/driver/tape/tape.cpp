@@ -50,7 +50,7 @@ Tape::Tape(const std::shared_ptr<Program>& program, const Options& options)
     : options_(options),
       serial_(next_serial()),
       engine_(program->engine()),
-      pool_(engine_->accelerator()),
+      pool_(engine_->accelerator(), options.layer == 0 ? program->spare_blocks() : nullptr),
       stores_(program, pool_,
               {options.layer, options.uses_own_gradients, options.clears_ndarrays}) {
   pool_.limit = budget();
@@ -196,10 +196,7 @@ void Tape::begin_entry(Sweep& sweep, std::size_t number, bool must_be_in_segment
 
 void Tape::before_write(Entry& entry, Sweep& sweep, Store& store, const Box& box,
                         runtime::Caller& caller) {
-  if (store.is_gradient) {
-    if (const auto* own = dynamic_cast<const FieldStore*>(&store)) own->field->note_write();
-    return;
-  }
+  if (store.is_gradient) return;
   if (!std::exchange(store.is_written, true)) written_bytes_ += store.bytes_of(store.whole);
   if (options_.keeps_start) start_.keep(store, box, caller);
   if (!sweep.segments.empty()) sweep.segments.back().checkpoint.keep(store, box, caller);
@@ -210,7 +207,8 @@ void Tape::before_write(Entry& entry, Sweep& sweep, Store& store, const Box& box
   (sweep.segments.empty() ? sweep.kept : sweep.segments.back().cost) += store.bytes_of(*lost);
 }
 
-void Tape::advance(Entry& entry, Sweep& sweep, runtime::Caller& caller, std::vector<Bits>* results) {
+void Tape::advance(Entry& entry, Sweep& sweep, runtime::Caller& caller,
+                   std::vector<Bits>* results) {
   if (entry.bound != nullptr) return advance_call(entry, sweep, caller, results);
   const Action& action = *entry.extra->action;
   if (action.store == nullptr) return;
@@ -228,7 +226,8 @@ bool Tape::needs_trace(const Entry& entry) {
     const Store* store = find(entry, read, reversal.ranges, needed);
     for (const autodiff::Reach& write : entry.bound->survey->writes) {
       Box box;
-      if (store != nullptr && find(entry, write, reversal.ranges, box) == store && box.meets(needed)) {
+      if (store != nullptr && find(entry, write, reversal.ranges, box) == store &&
+          box.meets(needed)) {
         return true;
       }
     }
@@ -312,7 +311,8 @@ void Tape::advance_call(Entry& entry, Sweep& sweep, runtime::Caller& caller,
 
   Box box;
   for (const autodiff::Reach& reach : survey.writes) {
-    if (Store* store = find(entry, reach, ranges, box)) before_write(entry, sweep, *store, box, caller);
+    if (Store* store = find(entry, reach, ranges, box))
+      before_write(entry, sweep, *store, box, caller);
   }
   for (const TapeArray& array : entry.arrays()) {
     const auto* memory = dynamic_cast<const MemoryStore*>(array.store);
@@ -324,7 +324,7 @@ void Tape::advance_call(Entry& entry, Sweep& sweep, runtime::Caller& caller,
   }
   entry.is_traced = has_gradient && needs_trace(entry);
   if (has_gradient) {
-    const auto& demands = entry.is_traced ? reversal->traced
+    const auto& demands = entry.is_traced      ? reversal->traced
                           : reversal->untraced ? *reversal->untraced
                                                : reversal->traced;
     for (const autodiff::Reach& reach : demands.memory) {
@@ -355,7 +355,8 @@ void Tape::advance_call(Entry& entry, Sweep& sweep, runtime::Caller& caller,
   if (entry.is_traced && keeps && reversal->traced.trace.row_words != 0) {
     return launch_with_table(entry, sweep, caller, results);
   }
-  if (entry.is_traced) (keeps ? sweep.kept : sweep.segments.back().cost) += make_trace(entry, !keeps);
+  if (entry.is_traced)
+    (keeps ? sweep.kept : sweep.segments.back().cost) += make_trace(entry, !keeps);
   // A call that runs only for its gradient need not, if that takes nothing from what it writes.
   const auto is_overwritten = [&](const autodiff::Reach& write) {
     const Store* store = find(entry, write, ranges, box);

@@ -45,7 +45,7 @@ class Tape {
  public:
   struct Options {
     std::int64_t budget = 0;  ///< In bytes, or 0 for the usual.
-    int layer = 0;            ///< Of its shadows. Tapes that are in use together need different ones.
+    int layer = 0;  ///< Of its shadows. Tapes that are in use together need different ones.
     bool uses_own_gradients = true;  ///< Otherwise every gradient is in a shadow.
     bool clears_ndarrays = false;    ///< Their gradients, as it meets each.
     bool keeps_start = false;        ///< For `rewind`.
@@ -173,7 +173,8 @@ class Tape {
   void record(Action action, bool is_hidden, runtime::Caller& caller);
   void begin_entry(Sweep& sweep, std::size_t number, bool must_be_in_segment);
   void advance(Entry& entry, Sweep& sweep, runtime::Caller& caller, std::vector<Bits>* results);
-  void advance_call(Entry& entry, Sweep& sweep, runtime::Caller& caller, std::vector<Bits>* results);
+  void advance_call(Entry& entry, Sweep& sweep, runtime::Caller& caller,
+                    std::vector<Bits>* results);
   void before_write(Entry& entry, Sweep& sweep, Store& store, const Box& box,
                     runtime::Caller& caller);
   bool needs_trace(const Entry& entry);

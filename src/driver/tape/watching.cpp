@@ -20,7 +20,8 @@ void for_each_slab(const Store& store, const Box& box, const Visit& visit) {
   if (slab.rank == 0) return visit(0, slab);
   slab.sides[0] = {0, 1};
   const std::int64_t rows = std::max<std::int64_t>(kSlabBytes / store.bytes_of(slab), 1);
-  for (std::int64_t number = box.sides[0].begin / rows; number * rows < box.sides[0].end; ++number) {
+  for (std::int64_t number = box.sides[0].begin / rows; number * rows < box.sides[0].end;
+       ++number) {
     slab.sides[0] = {number * rows, std::min((number + 1) * rows, store.whole.sides[0].end)};
     visit(number, slab);
   }
@@ -41,9 +42,10 @@ void Tape::look(Store& store, const Box& box, bool is_hidden, runtime::Caller& c
     change.run = [after](runtime::Caller& each) { after->store->restore(*after, each); };
     if (store.tangent != nullptr) {
       change.run(caller);
-      throw Error(ErrorKind::runtime,
-                  strf("there is no second derivative through {}, which was changed outside kernels",
-                       store.description()));
+      throw Error(
+          ErrorKind::runtime,
+          strf("there is no second derivative through {}, which was changed outside kernels",
+               store.description()));
     }
     if (store.is_used && !(is_hidden && store.has_own_gradient)) {
       change.undo = [this, before, after, was_varied = store.is_varied && !is_hidden](auto& each) {
@@ -62,7 +64,8 @@ void Tape::look_again(Store& store, const Box& box, runtime::Caller& caller) {
 
 void Tape::watch(const Field& field, runtime::Caller& caller) {
   Store* store = stores_.find(field);
-  if (store == nullptr || store->is_watched || store->is_gradient || store->whole.count() == 0) return;
+  if (store == nullptr || store->is_watched || store->is_gradient || store->whole.count() == 0)
+    return;
   stores_.watch(*store);
   look(*store, store->whole, false, caller);
 }
