@@ -1,5 +1,7 @@
 """Kernels as functions of JAX."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -104,6 +106,13 @@ def test_misuse(jax):
         ti.ad.jax_function(noise)(np.zeros(1))
     with pytest.raises(Exception, match=r"test_jax\.py, line \d+.*zero"):
         ti.ad.jax_function(divide)(np.zeros(1, np.int32)).block_until_ready()
+
+
+def test_the_example_in_the_manual(jax, python):
+    manual = (Path(__file__).parents[2] / "docs" / "autodiff.md").read_text()
+    example = manual.split("```py\n")[2].split("```")[0]
+    assert "jax_function" in example
+    python(f"import liangyi as ti\nti.init(arch=ti.cpu)\n{example}")
 
 
 def test_neither_package_is_imported_unasked(python):
