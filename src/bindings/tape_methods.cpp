@@ -114,6 +114,24 @@ class TapeMethods {
     return find(self, target).store->is_used = true;
   }
 
+  /// `row` is the first index of all that is read from a field, counted from 0.
+  static void look_before_read(CallRecorder& self, nb::handle target,
+                               std::optional<std::int64_t> row) {
+    const Turn turn(self);
+    if (self.is_closed_ || !self.tape().stores().any_watched()) return;
+    const driver::TapeArray array = find(self, target);
+    driver::Box box = array.store->whole;
+    if (const auto* memory = dynamic_cast<const driver::MemoryStore*>(array.store)) {
+      const auto [first, last] =
+          runtime::span_of({array.data, memory->element, array.shape, array.strides});
+      box = memory->box_of(first, last);
+    } else if (row && box.rank > 0 && *row >= 0 && *row < box.sides[0].end) {
+      box.sides[0] = {*row, *row + 1};
+    }
+    Caller caller;
+    self.tape().look_before_read(*array.store, box, caller);
+  }
+
   /// The gradients that an earlier tape has left in what this one writes to.
   static std::vector<std::shared_ptr<Field>> leftovers(CallRecorder& self) {
     std::vector<std::shared_ptr<Field>> found;
@@ -152,6 +170,7 @@ class TapeMethods {
         .def("forget_shadows", [](CallRecorder& self) { self.tape().stores().forget_shadows(); })
         .def("vary", vary)
         .def("follows", follows)
+        .def("look_before_read", look_before_read, nb::arg(), "row"_a.none() = nb::none())
         .def("minds", &CallRecorder::minds)
         .def("passes_gradient_through",
              [](CallRecorder& self, const Field& field) {

@@ -183,6 +183,34 @@ def test_changes_that_no_kernel_makes(field):
         add_squares(out)
 
 
+@pytest.mark.parametrize("reader", ["array", "element", "export", "view"])
+def test_python_reads_what_numpy_has_cleared(reader, field):
+    x, y, loss = field(START), field(4), field()
+    store = ti.field(float, 6000, offset=-3000)
+    memory = np.zeros(6000) if reader == "array" else store.to_numpy(copy=False)
+
+    @ti.kernel
+    def spread(out: Array):
+        for i in x:
+            out[4000 + i] = x[i] ** 2
+
+    @ti.kernel
+    def add_products():
+        for i in x:
+            loss[None] += x[i] + y[i]
+
+    with ti.ad.Tape(loss):
+        spread(memory)
+        memory[4000:4002] = 0
+        if reader == "element":
+            for i in range(4):
+                y[i] = store[1000 + i]
+        else:
+            y.from_numpy((store.to_numpy() if reader == "export" else memory)[4000:4004])
+        add_products()
+    assert_allclose(x.grad.to_numpy(), 1 + 2 * np.array(START) * [0, 0, 1, 1])
+
+
 @pytest.mark.parametrize("made_before", [False, True])
 def test_writes_through_a_view_of_a_field(made_before, field):
     weight, data, loss = field(2.0), ti.field(float, 4), field()

@@ -145,7 +145,7 @@ class FollowedArray(np.ndarray):
         self._change_to(node)
 
     @property
-    def T(self) -> Any:  # type: ignore[override]
+    def T(self) -> Any:
         return self.transpose()
 
     def astype(self, *args: Any, **options: Any) -> Any:

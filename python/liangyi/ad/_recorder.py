@@ -60,8 +60,13 @@ class Recorder(_core.CallRecorder):
 
     def gradient_view(self, array: np.ndarray) -> np.ndarray:
         address, strides = self.gradient_of(array)
-        interface = {"shape": array.shape, "typestr": array.dtype.str, "strides": tuple(strides)}
-        interface |= {"version": 3, "data": (address, False)}
+        interface = {
+            "version": 3,
+            "data": (address, False),
+            "shape": array.shape,
+            "strides": tuple(strides),
+            "typestr": array.dtype.str,
+        }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     # Values that come to Python.
@@ -78,12 +83,15 @@ class Recorder(_core.CallRecorder):
         is_view = isinstance(storage := owner_of(array, 0), _core.Storage)
         if array.dtype.kind != "f" or not self.follows(storage if is_view else array):
             return None
-        return self._source(lambda gradient: np.add.at(self.gradient_view(array), ..., gradient))
+        self.look_before_read(storage if is_view else array)
+        add_at: Any = np.add.at  # Unlike `+=`, it adds twice where a view repeats an element.
+        return self._source(lambda gradient: add_at(self.gradient_view(array), ..., gradient))
 
     def follow_export(self, leaf: Container, array: np.ndarray) -> np.ndarray:
         """`array` is a copy of what a container holds."""
         if not self.follows(leaf._storage):
             return array
+        self.look_before_read(leaf._storage)
         return followed(array, self._source(functools.partial(self.add_gradient, leaf._storage)))
 
     def follow(self, given: object, array: np.ndarray) -> np.ndarray:
@@ -104,6 +112,9 @@ class Recorder(_core.CallRecorder):
             element.set(component, element.get(component) + float(gradient))
 
         self.follows(storage)
+        row = index[0] if isinstance(index, tuple) and index else index
+        is_known = isinstance(row, int) and storage.lowest_index
+        self.look_before_read(storage, row - storage.lowest_index[0] if is_known else None)
         return followed(value, self._source(deliver))
 
     def _result_cells(self, scalars: Sequence[_core.Scalar]) -> _Results:

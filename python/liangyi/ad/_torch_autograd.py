@@ -110,8 +110,8 @@ def _for_each(function: Any, info: Any, axes: Sequence[Any], *inputs: Any) -> tu
     return tuple(torch.stack(each) for each in zip(*results, strict=True)), 0
 
 
-def _backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
-    return None, *_gradients(context.call, kept(context)[0], seeds, context.needs_input_grad[1:])
+def _backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
+    return None, *_gradients(ctx.call, kept(ctx)[0], seeds, ctx.needs_input_grad[1:])
 
 
 class _InPlace(torch.autograd.Function):

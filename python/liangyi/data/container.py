@@ -252,8 +252,13 @@ class Container(_core.Container):
     ) -> np.ndarray:
         """On a GPU its contents may be stale, but a kernel takes it for the device's memory."""
         owner, address, strides = self._export()
-        interface = {"shape": shape, "strides": strides[: len(shape)], "typestr": dtype.str}
-        interface |= {"version": 3, "data": (address, False)}
+        interface = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "strides": strides[: len(shape)],
+            "typestr": dtype.str,
+        }
         is_lent = is_lent and not self._storage.is_on_device
         return np.asarray(FieldMemory(self._storage, owner, interface, is_lent)).view(dtype)
 

@@ -64,9 +64,13 @@ def solve_on_tape(
         if feeds_b:
             tape.add_gradient(b._storage, multipliers)
 
+    def pass_on_rest() -> None:
+        if kept:
+            tape.add_gradient(x._storage, kept.pop())
+
     feeds_b = tape.follows(b._storage)
     tape.vary(x._storage)
-    tape.insert(None, lambda: kept and tape.add_gradient(x._storage, kept.pop()))
+    tape.insert(None, pass_on_rest)
     x.from_numpy(solution)
     tape.vary(product._storage)
     product.fill(0)

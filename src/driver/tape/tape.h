@@ -89,6 +89,8 @@ class Tape {
   void insert(Step step, runtime::Caller& caller);
   /// From now on, notices what is written to a field through a view.
   void watch(const Field& field, runtime::Caller& caller);
+  /// Notices what has been written to a box without a call, before the host reads it.
+  void look_before_read(Store& store, const Box& box, runtime::Caller& caller);
   /// Notices what a step has written through the views of fields.
   void look_after_step(runtime::Caller& caller);
 

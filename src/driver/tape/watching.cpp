@@ -70,6 +70,10 @@ void Tape::watch(const Field& field, runtime::Caller& caller) {
   look(*store, store->whole, false, caller);
 }
 
+void Tape::look_before_read(Store& store, const Box& box, runtime::Caller& caller) {
+  if (store.is_watched && box.count() != 0) look(store, box, /*is_hidden=*/false, caller);
+}
+
 void Tape::look_after_step(runtime::Caller& caller) {
   for (std::size_t k = 0; k < stores_.watched_fields().size(); ++k) {
     Store& store = *stores_.watched_fields()[k];
