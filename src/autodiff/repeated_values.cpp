@@ -155,8 +155,9 @@ bool stores_decomposition(const Activity& active) {
               : has_active_vectors(active, maker) ? kWithoutVectors | kWithValues
                                                   : unsigned{kWithoutVectors};
     } else if (inst.op == Op::mul || inst.op == Op::div || inst.op == Op::fma) {
-      found = product_of(terms_of(inst.args[0]), terms_of(inst.args[1]));
-      if (inst.op == Op::fma) found |= terms_of(inst.args[2]);
+      const std::span factors = std::span(inst.args).first(2);
+      found = product_of(terms_of(factors.front()), terms_of(factors.back()));
+      if (inst.op == Op::fma) found |= terms_of(inst.args.back());
     } else {
       for (const Value source : active.sources_of(v)) found |= terms_of(source);
       if (is_array_access(inst)) found = kWithoutVectors;

@@ -451,7 +451,8 @@ class Reverse : public Replayer {
       bool is_read = false;
       for (const Block& region : old[construct].regions) {
         walk(old, region, [&](Value v, const Inst& inst) {
-          is_read |= inst.op == Op::get && inst.args[0] == variable && is_needed(v);
+          is_read |=
+              inst.op == Op::get && VariableAccess{inst}.variable() == variable && is_needed(v);
         });
       }
       if (is_read && std::ranges::any_of(active_.writers_of(variable), is_in_stretch)) {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,5 +16,6 @@ def torch_function(kernel: Callable[..., object]) -> Callable[..., Any]:
     tensor that the kernel writes, or a tuple of them in the order of the parameters.
     """
     require_kernel(kernel, "ti.ad.torch_function")
-    bridge = importlib.import_module("liangyi.ad._torch_graphs")  # Which imports PyTorch.
-    return functools.wraps(kernel)(bridge.function_of(kernel))
+    from liangyi.ad._torch_graphs import function_of  # Which imports PyTorch.
+
+    return functools.wraps(kernel)(function_of(kernel))

@@ -19,6 +19,9 @@ constexpr std::int64_t kLeastUsualBudget = std::int64_t{512} << 20;
 constexpr std::int64_t kUsualStates = 32;
 /// A sweep may keep so many whatever its budget, which bounds how often a call is run again.
 constexpr std::size_t kLeastCheckpoints = 8;
+/// Segments start short, and grow when their checkpoints fill the room. What a short one keeps is
+/// still in the processor's cache when the reverse pass reads it.
+constexpr std::int64_t kStatesInFirstSegments = 16;
 /// A gradient of this many elements or fewer is cleared whole.
 constexpr std::int64_t kFewElements = 4096;
 constexpr std::int64_t kMostTableRows = std::int64_t{1} << 30;
@@ -165,7 +168,8 @@ void Tape::begin_entry(Sweep& sweep, std::size_t number, bool must_be_in_segment
     if (sweep.is_first) {
       pool_.limit = budget();
       sweep.room = budget() / 2;
-      sweep.segment_cost = sweep.checkpoint_room = budget() / 4;
+      sweep.checkpoint_room = budget() / 4;
+      sweep.segment_cost = std::min(budget() / 4, kStatesInFirstSegments * written_bytes_);
     }
     if (must_be_in_segment || sweep.kept >= sweep.room) segments.push_back({number});
     return;
