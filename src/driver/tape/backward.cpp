@@ -120,7 +120,7 @@ void Tape::undo_segment(Segment& segment, std::size_t end, runtime::Caller& call
   gradients.clear();
 
   undo(sweep, segment.begin, end, caller);
-  for (std::size_t number = segment.begin; number < end; ++number) {
+  for (std::size_t number = end; number-- > segment.begin;) {
     if (!entries_[number].extra) continue;
     entries_[number].extra->saved.clear();
     entries_[number].extra->trace.clear();

@@ -1,15 +1,16 @@
 #include "driver/tape/pool.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace ly::driver {
 namespace {
 
-/// Null if none is of about that size.
+/// The latest of about that size, which is the likeliest to be in the cache. Null if there is none.
 std::unique_ptr<runtime::Buffer> take_from(SpareBlocks& blocks, std::int64_t bytes) {
   const auto fitting = blocks.lower_bound(bytes);
   if (fitting == blocks.end() || fitting->first > bytes + bytes / 8) return nullptr;
-  return std::move(blocks.extract(fitting).mapped());
+  return std::move(blocks.extract(std::prev(blocks.upper_bound(fitting->first))).mapped());
 }
 
 }  // namespace
