@@ -112,7 +112,7 @@ Ranges::Id Ranges::element(Scalar type, int slot, std::int64_t offset) {
 }
 
 bool Ranges::is_tight(Id id) const {
-  return id < 0 ? constants_[static_cast<std::size_t>(~id)].second : node(id).is_tight;
+  return id < 0 ? constants_[static_cast<unsigned>(~id)].second : node(id).is_tight;
 }
 
 Ranges::Id Ranges::apply(Op op, Scalar type, Id a, Id b) {

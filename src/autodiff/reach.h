@@ -41,7 +41,7 @@ class Ranges {
 
   void evaluate(const Bits* slots, std::vector<Bounds>& values) const;
   const Bounds& at(Id id, const std::vector<Bounds>& values) const {
-    return id < 0 ? constants_[static_cast<std::size_t>(~id)].first
+    return id < 0 ? constants_[static_cast<unsigned>(~id)].first
                   : values[static_cast<std::size_t>(id)];
   }
 
