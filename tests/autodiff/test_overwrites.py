@@ -139,6 +139,34 @@ def test_a_long_loop_that_leans_on_its_order(field, check):
 
 
 @pytest.mark.parametrize("frames", [(0, 1), (1, 1)])
+def test_reads_past_an_edge_pass_on_nothing(field, check):
+    x, y = field(np.linspace(0.1, 1, 40)), ti.field(float, 40)
+
+    @ti.kernel
+    def blur(source: ti.template(), target: ti.template(), reach: int):
+        for i in source:
+            target[i] = source[i - 1] * source[i + 1] + ti.sin(source[i + reach])
+
+    check(lambda: (blur(x, y, 3), blur(y, x, -30), blur(x, y, 50)), [x], y)
+
+
+def test_totals_that_are_assigned(field, check):
+    x, y = field(np.linspace(0.1, 1, 3000)), ti.field(float, 3)
+
+    @ti.kernel
+    def add_up():
+        y[0], y[1], total = 0, 0, 0.0
+        for i in x:
+            y[0] = y[0] + 0.01 * x[i] ** 2
+        for i in x:
+            y[1] = ti.max(y[1], ti.sin(3 * x[i]))
+        for i in x:
+            total = total + 0.01 * x[i] * y[0]
+        y[2] = total
+
+    check(add_up, [x], y)
+
+
 def test_frames_that_are_one_only_at_run_time(frames, field, check):
     u = field(np.random.default_rng(0).random((2, 40)))
 

@@ -35,7 +35,7 @@ Block Pool::take(std::int64_t bytes, bool must_be_zeros) {
       inherited_bytes_ -= inherited_.extract(inherited_.begin()).key();
     }
     while (!idle_.empty() && held_ + bytes > limit) held_ -= idle_.extract(idle_.begin()).key();
-    if (!buffer) buffer = std::make_unique<runtime::Buffer>(bytes, 0, false, accelerator_);
+    if (!buffer) buffer = std::make_unique<runtime::Buffer>(bytes, false, accelerator_);
     peak_ = std::max(peak_, held_ += buffer->bytes());
   }
   in_use_ += buffer->bytes();
