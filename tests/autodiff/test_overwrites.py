@@ -138,7 +138,6 @@ def test_a_long_loop_that_leans_on_its_order(field, check):
     check(run, [x], total)
 
 
-@pytest.mark.parametrize("frames", [(0, 1), (1, 1)])
 def test_reads_past_an_edge_pass_on_nothing(field, check):
     x, y = field(np.linspace(0.1, 1, 40)), ti.field(float, 40)
 
@@ -167,6 +166,7 @@ def test_totals_that_are_assigned(field, check):
     check(add_up, [x], y)
 
 
+@pytest.mark.parametrize("frames", [(0, 1), (1, 1)])
 def test_frames_that_are_one_only_at_run_time(frames, field, check):
     u = field(np.random.default_rng(0).random((2, 40)))
 

@@ -141,6 +141,7 @@ void Tape::run_backward(runtime::Caller& caller) {
     throw Error(ErrorKind::runtime,
                 "the tape has no gradient, since one of its kernels ended in an error");
   }
+  // NOLINTNEXTLINE(modernize-loop-convert): the list may grow meanwhile.
   for (std::size_t k = 0; k < stores_.all().size(); ++k) {
     Store& store = *stores_.all()[k];
     const auto* memory = dynamic_cast<const MemoryStore*>(&store);
