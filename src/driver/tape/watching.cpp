@@ -75,6 +75,7 @@ void Tape::look_before_read(Store& store, const Box& box, runtime::Caller& calle
 }
 
 void Tape::look_after_step(runtime::Caller& caller) {
+  // NOLINTNEXTLINE(modernize-loop-convert): the list may grow meanwhile.
   for (std::size_t k = 0; k < stores_.watched_fields().size(); ++k) {
     Store& store = *stores_.watched_fields()[k];
     for (const auto& [slab, saved] : std::map(store.seen)) look(store, saved->box, true, caller);
