@@ -18,7 +18,7 @@ os.environ["LIANGYI_VERIFY"] = "1"
 
 pytest_plugins = ["backends", "ptxas"]
 
-TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long",)}
+TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long", "mpi")}
 
 
 def pytest_addoption(parser):
@@ -36,7 +36,8 @@ def pytest_collection_modifyitems(config, items):
     """Leaves out the slow tiers, unless their flag or -m asks for them."""
     if config.getoption("markexpr"):
         return
-    unwanted = {m for flag, markers in TIERS.items() if not config.getoption(flag) for m in markers}
+    wanted = {m for flag, markers in TIERS.items() if config.getoption(flag) for m in markers}
+    unwanted = {m for markers in TIERS.values() for m in markers} - wanted
     left_out = {item for item in items if unwanted & {mark.name for mark in item.iter_markers()}}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]

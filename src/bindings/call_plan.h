@@ -33,6 +33,8 @@ struct CallPlan {
   driver::OpenFields open_fields;
   std::vector<Value> values;
   std::vector<Array> arrays;
+  /// Unless it is null, a call hands it a `ConductedCall` and returns what it does.
+  nanobind::object conductor;
 };
 
 }  // namespace ly::bindings

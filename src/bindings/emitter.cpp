@@ -7,9 +7,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/distribution.h"
 #include "bindings/expr.h"
 #include "bindings/kernel_scope.h"
-#include "distribute/distribute.h"
 #include "driver/kernel_draft.h"
 #include "frontend/report.h"
 
@@ -74,47 +74,6 @@ nb::list begin_for(Session& s, const nb::list& axes, bool is_parallel, int max_t
     ranges.push_back(std::move(range));
   }
   return s.wrap(s.control.begin_for(ranges, {is_parallel, max_threads, std::move(order)}));
-}
-
-using distribute::Distribution;
-
-/// Each of `axes` has the members of a `Subdomain::Axis`.
-void add_split_field(Distribution& distribution, Container& container, const nb::list& axes,
-                     int rank, bool is_checked, bool has_corners) {
-  Subdomain subdomain{{}, rank, is_checked, has_corners};
-  for (const nb::handle axis : axes) {
-    const auto number = [&](int k) { return nb::cast<std::int64_t>(axis[k]); };
-    subdomain.axes.push_back({number(0), number(1), number(2), number(3), nb::cast<bool>(axis[4])});
-  }
-  container.subdomain = std::make_shared<const Subdomain>(std::move(subdomain));
-  distribution.add(container);
-}
-
-/// `container` is what the loop goes over, or null for some of this rank's cells.
-void add_loop(Distribution& distribution, const Container* container, const nb::list& indices) {
-  using enum Distribution::OwnLoop;
-  if (container != nullptr && !container->subdomain) return;
-  for (const nb::handle index : indices) {
-    const ir::Value value = std::get<Tensor>(as_expr(index)->content)[0];
-    distribution.own_loops[value] = container != nullptr ? over_field : over_cells;
-  }
-}
-
-void confine_kernel(const Distribution& distribution, Session& s, driver::KernelDraft& draft) {
-  ir::Values markers;
-  for (const auto& stop : draft.gradient_stops) markers.push_back(stop.first);
-  distribute::confine(s.emitter, distribution, markers);
-  for (std::size_t k = 0; k < markers.size(); ++k) draft.gradient_stops[k].first = markers[k];
-  std::erase_if(draft.gradient_stops, [](const auto& stop) { return !stop.first; });
-}
-
-void bind_distribution(nb::module_& module) {
-  nb::class_<Distribution>(module, "Distribution")
-      .def(nb::init<>())
-      .def_rw("asks_ownership", &Distribution::asks_ownership)
-      .def("add_field", add_split_field)
-      .def("add_loop", add_loop, kAny, nb::arg())
-      .def("confine", confine_kernel);
 }
 
 void bind_operator_names(nb::module_& module) {
@@ -316,6 +275,12 @@ void bind_emitter(nb::module_& module) {
            "clamps"_a)
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })
       .def_prop_ro("element_shape", [](const Container& self) { return self.access.element_shape; })
+      .def_prop_ro("arrays",
+                   [](const Container& self) {
+                     std::vector<int> arrays;
+                     for (const auto& each : self.access.components) arrays.push_back(each.array);
+                     return arrays;
+                   })
       .def_prop_ro("rank", [](const Container& self) { return self.access.rank; });
   nb::class_<Session> type(module, "Emitter");
   bind_setup(type);

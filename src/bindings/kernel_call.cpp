@@ -9,8 +9,10 @@
 
 #include "bindings/array_argument.h"
 #include "bindings/call_recorder.h"
+#include "bindings/conducted_call.h"
 #include "bindings/python_caller.h"
 #include "bindings/python_errors.h"
+#include "driver/engine.h"
 #include "support/error.h"
 #include "support/function_ref.h"
 
@@ -112,6 +114,7 @@ class Call {
   nb::object run(Direction direction) {
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
+    if (specialization_->plan.conductor) [[unlikely]] return run_conducted(direction);
     if (direction == Direction::reverse || CallRecorder::current != nullptr ||
         binding_->remembers_seeds) [[unlikely]] {
       return run_recorded(direction);
@@ -148,12 +151,25 @@ class Call {
     return false;
   }
 
-  nb::object run_recorded(Direction direction) {
+  RecordedCall record() {
     std::vector<nb::object> sources;
     sources.reserve(arrays_.size());
     for (const PassedArray& array : arrays_) sources.push_back(nb::borrow(array.source));
-    RecordedCall call(specialization_, binding_->shared_from_this(), leaves_, captured_.scalars,
-                      std::move(sources));
+    return {specialization_, binding_->shared_from_this(), leaves_, captured_.scalars,
+            std::move(sources)};
+  }
+
+  nb::object run_conducted(Direction direction) {
+    ConductedCall call{record(), kernel_->info().results, direction == Direction::reverse};
+    for (const PassedArray& array : arrays_) {
+      call.shapes.emplace_back(array.shape.begin(), array.shape.end());
+    }
+    call.seed = call.is_reverse ? 0 : kernel_->engine().next_seed();
+    return calling_python([&] { return specialization_->plan.conductor(std::move(call)); });
+  }
+
+  nb::object run_recorded(Direction direction) {
+    RecordedCall call = record();
     if (direction == Direction::reverse) {
       call.run_reverse_mode();
       return nb::none();

@@ -179,6 +179,8 @@ void bind_kernel_object(nb::module_& module) {
 
   nb::class_<CallPlan>(module, "CallPlan")
       .def(nb::init<>())
+      .def("set_conductor",
+           [](CallPlan& plan, nb::object conductor) { plan.conductor = std::move(conductor); })
       .def("add_value",
            [](CallPlan& plan, std::size_t argument, int first_slot, nb::handle layout) {
              plan.values.push_back({argument, first_slot, layout_of(layout)});

@@ -1,6 +1,7 @@
 #include "driver/program.h"
 #include "support/os/fork.h"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -120,6 +121,11 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("is_closed", &Program::is_closed)
       .def_prop_ro("executable_count",
                    [](const Program& program) { return program.engine()->executable_count(); })
+      .def_prop_rw(
+          "random_state", [](const Program& program) { return program.engine()->random_state(); },
+          [](Program& program, std::pair<std::uint64_t, std::uint64_t> state) {
+            program.engine()->set_random_state(state);
+          })
       .def("new_field", &Program::new_field)
       .def("root", &Program::root)
       .def("place_dense", &Program::place_dense)

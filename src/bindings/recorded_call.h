@@ -32,6 +32,11 @@ class RecordedCall {
 
   std::vector<nanobind::object> arrays;
 
+  /// Sets a further scalar, or the random numbers, before it first runs.
+  void add_scalar(int slot, Bits value) { scalars_.emplace_back(slot, value); }
+  void set_seed(std::uint64_t seed) { seed_ = seed; }
+  std::span<const std::pair<int, Bits>> scalars() const { return scalars_; }
+
   /// Each of these gives the kernel's results.
   std::vector<Bits> run();
   std::vector<Bits> run_with_checksums();

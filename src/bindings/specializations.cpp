@@ -89,6 +89,7 @@ void Specialization::unbind(const std::string& fields) {
 
 int Specialization::traverse(visitproc visit, void* arg) const {
   Py_VISIT(make_result.ptr());
+  Py_VISIT(plan.conductor.ptr());
   Py_VISIT(references.ptr());
   Py_VISIT(storages_of_.ptr());
   return captures.traverse(visit, arg);

@@ -18,7 +18,7 @@ Demands::Demands(const Outline& outline, Forms& forms)
       forms_(forms),
       flow_(outline),
       owners_(outline, flow_, forms),
-      sums_(outline, flow_, owners_),
+      totals_(outline, flow_, forms, owners_),
       demands_(flow_.size()) {
   for (const Value v : outline.order) seed(v);
 }
@@ -27,12 +27,12 @@ void Demands::seed(Value v) {
   std::optional<Owner> owner;
   if (outline_.is_placed_by_hand(v)) {
     owner = Owner{};
-  } else if (sums_.owners.contains(v)) {
-    owner = sums_.culprit ? Owner{} : sums_.owners.at(v);
+  } else if (totals_.terms.contains(v)) {
+    owner = totals_.terms.at(v).owner;
   } else if (flow_.has_effect(v)) {
     owner = owners_.of_cell(v).value_or(Owner{});
   } else if (flow_.reports(v)) {
-    owner = owners_.choose_for(v).value_or(Owner{});
+    owner = owners_.choose_for({v}).value_or(Owner{});
   }
   if (owner) need(v.id, *owner, v);
 }
@@ -61,15 +61,10 @@ void Demands::need(Flow::Node root, const Owner& first, Value cause) {
       const Value loop = flow_.loop_of(input);
       const bool stays = loop == flow_.loop_of(node);
       // To need a total is not to need the terms that other ranks add.
-      if (!sums_.culprit && sums_.owners.contains(flow_.value_of(input))) continue;
+      if (totals_.terms.contains(flow_.value_of(input))) continue;
       pending.emplace_back(input, stays ? number : number_of(seen_from(loop, owner(number))));
     }
   }
-}
-
-bool Demands::is_by_owner(Value access) const {
-  const Demand& demand = of(access);
-  return demand.owners.size() == 1 && owner(*demand.owners.begin()) == owners_.of_cell(access);
 }
 
 std::string Demands::explain(Value access) const {
@@ -88,12 +83,6 @@ std::string Demands::explain(Value access) const {
 std::string Demands::explain_cause(Value cause) const {
   const ir::Inst& inst = kernel_[cause];
   const int line = kernel_.where(inst).line;
-  if (sums_.owners.contains(cause) && sums_.culprit) {
-    return strf(
-        "the ranks cannot share the reduction on line {}, since line {} {}; do that after the "
-        "grid's all_reduce",
-        line, kernel_.where(kernel_[sums_.culprit]).line, sums_.fault);
-  }
   const Distribution::Field* field = outline_.field_of(cause);
   if (field != nullptr && !owners_.of_cell(cause)) {
     return strf(
@@ -104,13 +93,13 @@ std::string Demands::explain_cause(Value cause) const {
   const bool is_ordinary = field == nullptr && ir::info(inst.op).immediate == ir::Immediate::array;
   if (is_ordinary) {
     return strf(
-        "every rank needs it to write {} on line {}, which is not distributed; make that with the "
-        "grid's field(), or gather first",
+        "every rank needs it to write {} on line {}, which is not distributed; the ranks can "
+        "combine that only if the loop does not read it or update it in another way",
         kernel_.array_of(inst).name, line);
   }
   return strf(
-      "every rank needs it for line {}; gather the field, or reduce it with += in a parallel loop "
-      "and then with the grid's all_reduce",
+      "every rank needs it for line {}; only a total, or what is assigned to an ordinary field, "
+      "reaches all ranks, and not before the end of its loop",
       line);
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "distribute/sums.h"
+#include "distribute/totals.h"
 
 namespace ly::distribute {
 
@@ -20,7 +20,7 @@ struct Demand {
 };
 
 /// Finds which ranks must run each instruction. A write to a split field is needed by the cell's
-/// owner, a term of a sum by one rank, and any other effect by all. The need spreads to all inputs.
+/// owner, a term of a total by one rank, and any other effect by all. The need spreads to all inputs.
 /// A rank may thus skip the rest, or compute it from wrong values.
 class Demands {
  public:
@@ -29,10 +29,9 @@ class Demands {
   const Demand& of(ir::Value v) const { return demands_[v.id]; }
   const Demand& of_iteration(ir::Value loop) const { return demands_[flow_.iteration_of(loop)]; }
   const Owner& owner(int number) const { return *numbered_[static_cast<std::size_t>(number)]; }
-  const Sums& sums() const { return sums_; }
+  const Totals& totals() const { return totals_; }
+  const Flow& flow() const { return flow_; }
 
-  /// Whether only the cell's owner makes an access.
-  bool is_by_owner(ir::Value access) const;
   /// Why ranks far from the cell make an access, and what to do about it. Empty if none do.
   std::string explain(ir::Value access) const;
 
@@ -47,7 +46,7 @@ class Demands {
   Forms& forms_;
   Flow flow_;
   Owners owners_;
-  Sums sums_;
+  Totals totals_;
   std::vector<Demand> demands_;
   std::map<Owner, int> numbers_;
   std::vector<const Owner*> numbered_;

@@ -1,6 +1,6 @@
 #include "distribute/flow.h"
 
-#include <set>
+#include <algorithm>
 
 namespace ly::distribute {
 
@@ -55,7 +55,7 @@ void Flow::connect(Value v) {
     if (inst.op != Op::get) needs(variable->second, v.id);
   }
   // A number depends on all earlier draws in the same iteration of the parallel loop.
-  if (does(inst, [](const ir::Inst& each) { return each.op == Op::random; })) {
+  if (does(v, [](const ir::Inst& each) { return each.op == Op::random; })) {
     const Value nest = outline_.nest_of(v);
     const Value loop = kernel_[nest].op == Op::parallel ? nest : Value{};
     const auto [stream, is_new] = streams_.try_emplace(loop);
@@ -65,30 +65,21 @@ void Flow::connect(Value v) {
   }
 }
 
-bool Flow::does(const ir::Inst& inst, bool (*test)(const ir::Inst&)) const {
-  if (inst.op != Op::call) return test(inst);
-  bool is_found = false;
-  std::set<std::int64_t> seen = {inst.imm};
-  for (std::vector<std::int64_t> pending = {inst.imm}; !pending.empty();) {
-    const ir::Block& body = kernel_.functions[static_cast<std::size_t>(pending.back())].body;
-    pending.pop_back();
-    ir::walk(kernel_, body, [&](Value, const ir::Inst& each) {
-      if (each.op == Op::call && seen.insert(each.imm).second) pending.push_back(each.imm);
-      is_found |= test(each);
-    });
-  }
-  return is_found;
+bool Flow::does(Value v, bool (*test)(const ir::Inst&)) const {
+  if (kernel_[v].op != Op::call) return test(kernel_[v]);
+  return std::ranges::any_of(outline_.reached_from(v),
+                             [&](Value each) { return test(kernel_[each]); });
 }
 
 bool Flow::has_effect(Value v) const {
-  return kernel_[v].op == Op::return_ || does(kernel_[v], [](const ir::Inst& inst) {
+  return kernel_[v].op == Op::return_ || does(v, [](const ir::Inst& inst) {
            const bool is_of_array = ir::info(inst.op).immediate == ir::Immediate::array;
            return ir::has(inst.op, ir::Convergent) || (is_of_array && ir::has(inst.op, ir::Writes));
          });
 }
 
 bool Flow::reports(Value v) const {
-  return does(kernel_[v],
+  return does(v,
               [](const ir::Inst& inst) { return inst.op == Op::print || inst.op == Op::fail; });
 }
 

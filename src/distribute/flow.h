@@ -37,7 +37,7 @@ class Flow {
   void connect(ir::Value v);
   Node add_state(ir::Value loop);
   /// Whether `test` holds of an instruction, or of one in the functions that it calls.
-  bool does(const ir::Inst& inst, bool (*test)(const ir::Inst&)) const;
+  bool does(ir::Value v, bool (*test)(const ir::Inst&)) const;
 
   const Outline& outline_;
   const ir::Kernel& kernel_;

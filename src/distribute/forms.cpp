@@ -121,8 +121,13 @@ bool Forms::is_fixed_in(const Form& form, Value loop) const {
 }
 
 std::pair<std::optional<Form>, std::optional<Form>> Forms::range_of(Value index) {
+  if (kernel_[index].op != Op::param || outline_.distribution.asks_ownership) return {};
   // The bounds of a loop over this rank's cells say nothing of the other ranks.
-  if (kernel_[index].op != Op::param || outline_.is_placed_by_hand(index)) return {};
+  const auto own = outline_.distribution.own_loops.find(index);
+  if (own != outline_.distribution.own_loops.end()) {
+    if (own->second.kind == Distribution::OwnLoop::Kind::over_particles) return {};
+    return {Form{}, Form{{}, own->second.axis.extent - 1}};
+  }
   const ir::CountedLoop loop{kernel_[outline_.parent(index)]};
   const auto axis = static_cast<std::size_t>(kernel_[index].imm);
   std::optional<Form> last = of(loop.end(axis));

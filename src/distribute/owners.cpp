@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -42,9 +43,9 @@ std::optional<Owner> Owners::of_cell(Value access) const {
   return found == cells_.end() ? Owner{} : found->second;
 }
 
-std::optional<Owner> Owners::choose_for(Value v) const {
-  const Value loop = outline_.loop_of(v);
-  const std::vector<bool> is_needed = flow_.needed_by({v}, /*follows_totals=*/false);
+std::optional<Owner> Owners::choose_for(const ir::Values& all, bool needs_source) const {
+  const Value loop = outline_.loop_of(all[0]);
+  const std::vector<bool> is_needed = flow_.needed_by(all, /*follows_totals=*/false);
   ir::Values sources;
   ir::Values beside;  // The accesses in the innermost loop that has any.
   Value innermost;
@@ -53,11 +54,13 @@ std::optional<Owner> Owners::choose_for(Value v) const {
     const bool is_write = ir::has(outline_.kernel[access].op, ir::Writes);
     if (!owner && shared && is_write) return std::nullopt;  // Each rank may have its own particles.
     if (!owner) continue;
-    if (is_needed[access.id] && (shared || !loop)) sources.push_back(access);
+    const bool is_together = shared || (!loop && !outline_.loop_of(access));
+    if (is_needed[access.id] && is_together) sources.push_back(access);
     if (!shared || !outline_.is_within(shared, innermost)) continue;
     if (std::exchange(innermost, shared) != shared) beside.clear();
     beside.push_back(access);
   }
+  if (needs_source && sources.empty()) return std::nullopt;
   // The loop is then divided in just one way, and a sum can read what the iteration has written.
   ir::Values writes;
   std::set<std::optional<Owner>> writers;
@@ -123,7 +126,7 @@ Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& ind
   });
   const std::int64_t low = std::max(least, most - axis.ghosts);
   const std::int64_t high = std::min(most, least + axis.ghosts);
-  centre.constant = low <= high ? std::clamp<std::int64_t>(0, low, high) : least;
+  centre.constant = low <= high ? std::clamp<std::int64_t>(0, low, high) : std::midpoint(least, most);
   return centre;
 }
 

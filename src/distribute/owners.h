@@ -30,8 +30,9 @@ class Owners {
   /// Of the cell that an access reaches, or nothing if data decide which cell that is.
   std::optional<Owner> of_cell(ir::Value access) const;
   /// For what belongs to no cell, such as a term of a sum: an owner who holds the cells that it is
-  /// made from, if there is such a one. Nothing where no split field is involved.
-  std::optional<Owner> choose_for(ir::Value v) const;
+  /// made from, if there is such a one. Nothing where no split field is involved, or if it
+  /// `needs_source` and is made from none. The instructions lie in one loop.
+  std::optional<Owner> choose_for(const ir::Values& all, bool needs_source = false) const;
 
  private:
   std::optional<Owner> centre_of(const ir::Values& accesses, ir::Value loop) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "ir/views.h"
 
@@ -22,10 +23,15 @@ class History {
 
   bool counts(Value write) const {
     const Value shared = outline_.common_loop(outline_.loop_of(write), outline_.loop_of(read_));
-    const bool is_by_hand = outline_.is_placed_by_hand(write) && outline_.is_placed_by_hand(read_);
-    if (outline_.is_in_function(write) || outline_.is_in_function(read_)) return !is_by_hand;
+    const bool is_called = outline_.is_in_function(write) || outline_.is_in_function(read_);
     // Who places the work by hand may know better, so only what is certain is held against them.
-    if (is_by_hand) return !shared && outline_.precedes(write, read_) && is_certain(write);
+    if (outline_.is_wholly_by_hand()) {
+      return !is_called && !shared && outline_.precedes(write, read_) && is_certain(write);
+    }
+    if (!outline_.share_an_item(write, read_)) return false;  // They are in different steps.
+    if (is_called) return !outline_.is_placed_by_hand(write) || !outline_.is_placed_by_hand(read_);
+    const Value own = outline_.own_loop_of(write);
+    if (own && own == outline_.own_loop_of(read_) && kernel_[own].op == Op::parallel) return false;
     const bool repeats = shared && kernel_[shared].op != Op::parallel;
     if (!repeats && !outline_.precedes(write, read_)) return false;
     return !shared || !(never_meet(write, shared) || differ_in_colour(write));
@@ -49,26 +55,30 @@ class History {
     return cells;
   }
 
-  bool races_with(Value write) const {
+  std::optional<Race> race_with(Value write) const {
     const Value nest = outline_.nest_of(read_);
-    if (kernel_[nest].op != Op::parallel || outline_.nest_of(write) != nest) return false;
+    if (kernel_[nest].op != Op::parallel || outline_.nest_of(write) != nest) return std::nullopt;
     for (Value outer = outline_.parent(write); outer; outer = outline_.parent(outer)) {
-      if (kernel_[outer].op == Op::if_) return false;
+      if (kernel_[outer].op == Op::if_) return std::nullopt;
     }
     const auto& axes = outline_.field_of(write)->subdomain.axes;
     bool crosses_a_cut = false;
+    std::map<Value, std::int64_t> distances;  // Back to the iteration that writes, by index.
     for (std::size_t k = 0; k < rank_; ++k) {
       const std::optional<Form> a = forms_.index_of(write, k);
       const std::optional<Form> b = forms_.index_of(read_, k);
-      if (!a || !b || a->terms != b->terms) return false;
+      if (!a || !b || a->terms != b->terms) return std::nullopt;
       if (a->constant == b->constant) continue;
       const auto steps_by_one = [&](const auto& term) {
         return kernel_[term.first].op == Op::param && std::abs(term.second) == 1;
       };
-      if (std::ranges::none_of(a->terms, steps_by_one)) return false;
+      const auto step = std::ranges::find_if(a->terms, steps_by_one);
+      if (step == a->terms.end()) return std::nullopt;
+      distances[step->first] = (a->constant - b->constant) * step->second;
       crosses_a_cut |= k < axes.size() && axes[k].is_cut();
     }
-    return crosses_a_cut && !may_be_skipped(write, nest) && !differ_in_colour(write);
+    if (!crosses_a_cut || may_be_skipped(write, nest) || differ_in_colour(write)) return std::nullopt;
+    return distances.begin()->second > 0 ? Race::with_earlier : Race::with_later;
   }
 
  private:
@@ -181,10 +191,13 @@ std::vector<Overwritten> overwritten_before(Value read, const Outline& outline, 
   return found;
 }
 
-bool is_in_race(Value read, const Outline& outline, Forms& forms) {
+std::set<Race> races_of(Value read, const Outline& outline, Forms& forms) {
   const History history(read, outline, forms);
-  return std::ranges::any_of(outline.store_of(read).writes,
-                             [&](Value write) { return history.races_with(write); });
+  std::set<Race> races;
+  for (const Value write : outline.store_of(read).writes) {
+    if (const std::optional<Race> race = history.race_with(write)) races.insert(*race);
+  }
+  return races;
 }
 
 }  // namespace ly::distribute

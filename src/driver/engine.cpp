@@ -177,7 +177,7 @@ std::size_t Engine::executable_count() {
 
 std::uint64_t Engine::next_seed() {
   const std::uint64_t launch = launches_.fetch_add(1, std::memory_order_relaxed) + 1;
-  return ly_launch_seed(options_.random_seed, launch);
+  return ly_launch_seed(seed_.load(std::memory_order_relaxed), launch);
 }
 
 }  // namespace ly::driver

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "driver/options.h"
 #include "runtime/executor.h"
@@ -47,6 +49,11 @@ class Engine {
 
   /// The value of `kSeedSlot` for the next launch.
   std::uint64_t next_seed();
+  /// All that decides the seeds to come: `ti.init`'s seed, and how many launches there have been.
+  std::pair<std::uint64_t, std::uint64_t> random_state() const { return {seed_, launches_}; }
+  void set_random_state(std::pair<std::uint64_t, std::uint64_t> state) {
+    std::tie(seed_, launches_) = state;
+  }
 
  private:
   template <class Loaded>
@@ -61,6 +68,7 @@ class Engine {
   runtime::Accelerator* accelerator_;
   runtime::Executor executor_;
   std::shared_ptr<Recorder> recorder_;
+  std::atomic<std::uint64_t> seed_ = options_.random_seed;
   std::atomic<std::uint64_t> launches_ = 0;
   ForkSafeMutex mutex_;
   ByKey<runtime::Executable> executables_;

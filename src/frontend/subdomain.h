@@ -16,12 +16,19 @@ struct Subdomain {
     std::int64_t end = 0;
     std::int64_t ghosts = 0;  ///< On each side.
     bool is_periodic = false;
+    /// Rank `r` has part `r / rank_stride % parts`.
+    std::int64_t parts = 1;
+    std::int64_t rank_stride = 1;
 
     std::int64_t owned() const { return end - begin; }
-    /// All ranks agree on this.
-    bool is_cut() const { return owned() < extent; }
+    // All ranks agree on these two.
+    bool is_cut() const { return parts > 1; }
+    bool is_cut_like(const Axis& other) const {
+      return extent == other.extent && parts == other.parts && rank_stride == other.rank_stride;
+    }
     /// The index of the same cell in the period that covers the owned cells and most ghosts.
-    ir::Value held_index(ir::Builder& ir, ir::Value index) const;
+    /// Only a rank at the seam, or an index that `may_be_far`, needs arithmetic for that.
+    ir::Value held_index(ir::Builder& ir, ir::Value index, bool may_be_far = false) const;
 
     auto operator<=>(const Axis&) const = default;
   };

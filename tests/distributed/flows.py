@@ -1,20 +1,23 @@
-"""Stencil programs whose kernels are the same on a distributed grid and on ordinary fields."""
+"""Programs whose kernels are the same on a distributed grid and on ordinary fields."""
+
+import runpy
+from pathlib import Path
 
 import numpy as np
 
 import liangyi as ti
+from liangyi._base import programs
+
+BENCHMARKS = runpy.run_path(Path(__file__).parents[2] / "benchmarks/distributed_programs.py")
 
 
-class OneProcess:
-    """Stands in for a grid with nothing of liangyi.distributed, to give the expected results."""
+class OneProcess(BENCHMARKS["OneProcess"]):
+    """Also stands in for what programs call by hand."""
 
     def __init__(self, shape, **_):
-        self.shape = shape
-        self.cells = ti.ndrange(*shape)
+        super().__init__(shape)
+        self.cells = ti.ndrange(*np.ravel(shape).tolist())
         self.ndrange = ti.ndrange
-
-    def field(self, dtype, **options):
-        return ti.field(dtype, self.shape, **options)
 
     def exchange(self, *fields):
         pass
@@ -22,40 +25,50 @@ class OneProcess:
     def overlapped(self, *fields):
         return [self.cells]
 
-    def all_reduce(self, value, op):
+    def all_reduce(self, value, op="sum"):
         return value
 
 
-def heat(make_grid):
-    """Three axes, fixed walls, a noisy source, and a stencil that reaches two cells."""
+def on_both(program, Grid):
+    """The results on one process and on a grid, from the same random numbers."""
+    state = programs.current().random_state
+    expected = program(OneProcess)
+    programs.current().random_state = state
+    return program(Grid), expected
+
+
+def heat_by_hand(Grid):
+    """Three axes, a noisy source, a stencil that reaches two cells, and every message asked for."""
     shape = nx, ny, nz = 11, 9, 21
-    grid = make_grid(shape, ghosts=(2, 1, 1), corners=False)
+    grid = Grid(shape, ghosts=(2, 1, 1), corners=False)
     u, v = grid.field(ti.f64), grid.field(ti.f64)
     u.from_numpy(np.random.default_rng(1).random(shape))
     u[5, 4, 10] = 50
     v.copy_from(u)
 
     @ti.kernel
-    def step(old: ti.template(), new: ti.template()) -> ti.f64:
-        change = ti.f64(0)
+    def step(old: ti.template(), new: ti.template(), cells: ti.template()) -> int:
+        count = 0
         for i, j, k in grid.ndrange((2, nx - 2), (1, ny - 1), (1, nz - 1)):
             near = old[i - 2, j, k] + old[i + 2, j, k] + old[i, j - 1, k] + old[i, j + 1, k]
             near += old[i, j, k - 1] + old[i, j, k + 1]
             new[i, j, k] = old[i, j, k] + 0.1 * (near - 6 * old[i, j, k]) + 0.01 * ti.random()
-            ti.atomic_max(change, abs(new[i, j, k] - old[i, j, k]))
-        return change
+        for i, j, k in cells:
+            count += new[i, j, k] > 0.5
+        return count
 
-    for _ in range(20):
+    counts = []
+    for _ in range(10):
         grid.exchange(u)
-        change = grid.all_reduce(step(u, v), "max")
-        u, v = v, u
-    return np.append(u.to_numpy(), change)
+        counts.append(grid.all_reduce(step(u, v, grid.cells)))
+        counts.append(grid.all_reduce(sum(step(v, u, cells) for cells in grid.overlapped(v))))
+    return np.append(u.to_numpy(), counts)
 
 
-def cavity(make_grid):
-    """A lid-driven flow by vorticity and stream function, whose kernels never name the grid."""
+def cavity(Grid):
+    """A lid-driven flow by vorticity and stream function."""
     n = 13
-    grid = make_grid((n, n))
+    grid = Grid((n, n))
     stream, spin, fresh = (grid.field(ti.f32) for _ in range(3))
     spin[6, 7] = 0.5
 
@@ -71,15 +84,12 @@ def cavity(make_grid):
         return most
 
     @ti.kernel
-    def walls(lid: float):
+    def carry(lid: float):
         for k in range(1, n - 1):
             spin[0, k] = -2 * stream[1, k]
             spin[n - 1, k] = -2 * stream[n - 2, k]
             spin[k, 0] = -2 * stream[k, 1]
             spin[k, n - 1] = -2 * stream[k, n - 2] - 2 * lid
-
-    @ti.kernel
-    def carry():
         for I in ti.grouped(ti.ndrange((1, n - 1), (1, n - 1))):
             change = 0.0
             for a in ti.static(range(2)):
@@ -93,58 +103,6 @@ def cavity(make_grid):
         spin[7, 6] += 0.01
 
     for _ in range(8):
-        for colour in range(2):
-            residual = grid.all_reduce(relax(colour), "max")
-            grid.exchange(stream)
-        walls(0.1)
-        grid.exchange(spin)
-        carry()
+        residual = max(relax(0), relax(1))
+        carry(0.1)
     return np.append(stream.to_numpy(), residual)
-
-
-VELOCITIES = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
-WEIGHTS = [4 / 9] + [1 / 9] * 4 + [1 / 36] * 4
-OPPOSITE = [VELOCITIES.index((-x, -y)) for x, y in VELOCITIES]
-
-
-def lattice_boltzmann(make_grid):
-    """D2Q9 flow round a disc in a periodic box, written with `%` as one process would."""
-    shape = nx, ny = 37, 35
-    grid = make_grid(shape, periodic=True)
-    cell = ti.types.vector(9, ti.f32)
-    f, g = grid.field(cell, layout=ti.Layout.SOA), grid.field(cell)
-    solid = grid.field(ti.u8)
-
-    @ti.kernel
-    def start():
-        for i, j in f:
-            solid[i, j] = ti.u8((i - 17) ** 2 + (j - 16) ** 2 < 30)
-            f[i, j] = WEIGHTS
-
-    @ti.kernel
-    def step(old: ti.template(), new: ti.template(), cells: ti.template()):
-        for i, j in cells:
-            came = cell(0)
-            density, flow = 0.0, ti.math.vec2(2e-3, 5e-4)
-            for q in ti.static(range(9)):
-                e = ti.Vector(VELOCITIES[q])
-                p, r = (i - e.x) % nx, (j - e.y + ny) % ny
-                came[q] = old[i, j][OPPOSITE[q]] if solid[p, r] else old[p, r][q]
-                density += came[q]
-                flow += came[q] * e
-            flow /= density
-            for q in ti.static(range(9)):
-                along = flow.dot(ti.Vector(VELOCITIES[q]))
-                rest = (
-                    WEIGHTS[q] * density * (1 + 3 * along + 4.5 * along**2 - 1.5 * flow.dot(flow))
-                )
-                new[i, j][q] = came[q] + 1.4 * (rest - came[q])
-
-    start()
-    grid.exchange(solid)
-    for _ in range(30):
-        grid.exchange(f)
-        step(f, g, grid.cells)
-        for cells in grid.overlapped(g):
-            step(g, f, cells)
-    return f.to_numpy()

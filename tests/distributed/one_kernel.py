@@ -1,12 +1,9 @@
-"""Runs one kernel as each rank of a job in turn, with no MPI, beside the same in one process."""
-
-from types import SimpleNamespace
+"""Runs one kernel on the ranks of a simulated job, beside the same in one process."""
 
 import numpy as np
+from simulated import run_job
 
 import liangyi as ti
-from liangyi.distributed._field import DistributedField, Split
-from liangyi.distributed._partition import Partition
 
 N, M = 11, 10
 
@@ -16,30 +13,23 @@ def start(number):
     return np.random.default_rng(number).integers(-9, 10, (N, M)).astype(np.float32)
 
 
-def as_one_process(kernel, *arguments):
-    fields = [ti.field(float, (N, M)) for _ in range(2)]
+def launch(fields, kernel, arguments):
     for number, field in enumerate(fields):
         field.from_numpy(start(number))
     result = kernel(*fields, *arguments)
     return np.array([field.to_numpy() for field in fields]), result
 
 
-def as_ranks(
-    kernel, *arguments, ranks=(2, 3), periodic=False, checked=True, corners=True, init=None
-):
+def as_one_process(kernel, *arguments):
+    return launch([ti.field(float, (N, M)) for _ in range(2)], kernel, arguments)
+
+
+def as_ranks(kernel, *arguments, ranks=(2, 3), **options):
     """The fields put together from their blocks, and what each rank returns."""
-    partition = Partition((N, M), ranks, (1, 1), (periodic, periodic))
-    whole, results = np.full((2, N, M), np.nan), []
-    for rank in range(np.prod(ranks)):
-        if init is not None:
-            init()
-        split = Split(SimpleNamespace(rank=rank, new_tag=int), partition, corners, checked)
-        first, end = np.transpose(split.held)
-        held = [ti.field(float, tuple(end - first), offset=tuple(first)) for _ in range(2)]
-        fields = [DistributedField(each, split) for each in held]
-        for number, field in enumerate(fields):
-            field.from_numpy(start(number))
-        results.append(kernel(*fields, *arguments))
-        for array, field in zip(whole, fields, strict=True):
-            array[field.owned] = field.local()
-    return whole, results
+
+    def rank(Grid):
+        grid = Grid((N, M), ranks=ranks, **options)
+        return launch([grid.field(float) for _ in range(2)], kernel, arguments)
+
+    wholes, results = zip(*run_job(np.prod(ranks), rank), strict=True)
+    return wholes[0], list(results)

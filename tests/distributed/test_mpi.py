@@ -10,6 +10,7 @@ import pytest
 import rank_checks
 
 import liangyi as ti
+from liangyi import distributed
 
 pytestmark = pytest.mark.mpi
 
@@ -26,43 +27,72 @@ ENVIRONMENT = {
 }
 
 
-def mpirun(ranks, *arguments):
-    command = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)]
-    return subprocess.run(
-        [*command, sys.executable, *arguments],
-        env=os.environ | ENVIRONMENT,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+MPICH = Path(__file__).parents[2] / "build/mpich"  # Where ./dev test --long puts it.
+HERE = Path(__file__).parent
 
 
-def test_one_two_and_four_ranks_each_resume_from_another_number(tmp_path):
-    ti.init()
+@pytest.fixture(params=["Open MPI", pytest.param("MPICH", marks=pytest.mark.long)])
+def mpirun(request):
+    if request.param == "Open MPI":
+        launcher, environment = ["mpirun", "--oversubscribe", "--bind-to", "none"], ENVIRONMENT
+    elif MPICH.exists():
+        launcher = [MPICH / "bin/mpiexec.gforker"]
+        environment = {
+            "LD_LIBRARY_PATH": str(MPICH / "lib"),
+            "MPI4PY_LIBMPI": str(MPICH / "lib/libmpi.so.12"),
+            "UCX_TLS": "self,sysv,posix",
+            "FI_PROVIDER": "shm",
+        }
+    else:
+        pytest.skip("needs MPICH in build/mpich")
+
+    def run(ranks, *arguments):
+        return subprocess.run(
+            [*launcher, "-n", str(ranks), sys.executable, *map(str, arguments)],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+
+    run.library = request.param
+    return run
+
+
+def test_each_number_of_ranks_passes_the_checks_and_resumes_from_another(mpirun, tmp_path):
+    ti.init(fast_math=False)
     cores = ti.cfg.cpu_max_num_threads
     earlier = tmp_path / "first"
-    rank_checks.save_checkpoint(earlier)
+    rank_checks.save_checkpoint(distributed.Grid, earlier)
     for ranks in (4, 2, 1):
         own = tmp_path / f"of {ranks}"
-        done = mpirun(ranks, Path(__file__).with_name("rank_checks.py"), earlier, own)
+        done = mpirun(ranks, HERE / "rank_checks.py", earlier, own)
         assert done.returncode == 0, done.stderr
         assert done.stdout == f"{ranks} ranks with {ranks * max(cores // ranks, 1)} threads\n"
         earlier = own
 
 
-def test_ranks_on_gpus(gpu, tmp_path):
+@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.long)])
+def test_random_programs(mpirun, count, tmp_path):
+    for ranks in (1, 2, 3, 4):
+        done = mpirun(ranks, HERE / "random_programs.py", 1000, 1000 + count, tmp_path)
+        assert done.returncode == 0, done.stderr
+
+
+def test_ranks_on_gpus(mpirun, gpu, tmp_path):
     script = """
         import sys
         sys.path.insert(0, sys.argv[1])
         import rank_checks, liangyi as ti
-        rank_checks.check_on_a_gpu(sys.argv[2])
+        ti.init(fast_math=False)
+        rank_checks.check_on_a_gpu(rank_checks.distributed.Grid, sys.argv[2])
         print(ti.cfg.arch.name)
     """
-    done = mpirun(2, "-c", textwrap.dedent(script), Path(__file__).parent, tmp_path / "state")
+    done = mpirun(2, "-c", textwrap.dedent(script), HERE, tmp_path / "state")
     assert (done.returncode, done.stdout.count(gpu)) == (0, 2), done.stderr
 
 
-def run_two(tmp_path, source):
+def run_two(mpirun, tmp_path, source):
     start = """
         import sys
         import liangyi as ti
@@ -82,18 +112,21 @@ def run_two(tmp_path, source):
     [
         ("raise KeyError('the cause')", "KeyError: 'the cause'"),
         ("sys.exit(0)", "rank 1 came to the end of the program where rank 0 came to an exchange"),
-        ("x.to_numpy()", "came to to_numpy of a distributed field"),
+        ("x.to_numpy()", "came to to_numpy of field 1"),
     ],
 )
-def test_a_mistake_on_one_rank_ends_the_job(tmp_path, mistake, message):
-    done = run_two(tmp_path, f"if grid.rank == 1:\n    {mistake}\ngrid.exchange(x)\nprint('on')")
+def test_a_mistake_on_one_rank_ends_the_job(mpirun, tmp_path, mistake, message):
+    done = run_two(
+        mpirun, tmp_path, f"if grid.rank == 1:\n    {mistake}\ngrid.exchange(x)\nprint('on')"
+    )
     assert done.returncode != 0
     assert message in done.stderr
     assert "on" not in done.stdout
 
 
-def test_a_slow_rank_a_child_a_communicator_and_finalize_are_no_mistakes(tmp_path):
+def test_a_slow_rank_a_child_a_communicator_and_finalize_are_no_mistakes(mpirun, tmp_path):
     done = run_two(
+        mpirun,
         tmp_path,
         """
         import subprocess, time
@@ -109,8 +142,60 @@ def test_a_slow_rank_a_child_a_communicator_and_finalize_are_no_mistakes(tmp_pat
         backwards = distributed.Grid(8, comm=MPI.COMM_WORLD.Split(0, -grid.rank))
         total = backwards.all_reduce(1)
         if grid.rank == 0:
-            print(slept, backwards.cells, total)
+            print(slept, backwards.cells, total, MPI.get_vendor()[0])
         MPI.Finalize()
         """,
     )
-    assert (done.returncode, done.stdout) == (0, "True <cells [4:8]> 2\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, f"True <cells [4:8]> 2 {mpirun.library}\n"), (
+        done.stderr
+    )
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["", "x.to_numpy()", "add(1, x)\nshift(x, y)\nprint('on' * grid.rank)\ngrid.barrier()"],
+)
+def test_an_argument_that_comes_to_differ_ends_the_job(mpirun, tmp_path, ending):
+    source = """
+        y = grid.field(float)
+
+        @ti.kernel
+        def add(end: int, to: ti.template()):
+            for i in range(end):
+                to[i] += 1
+
+        @ti.kernel
+        def shift(a: ti.template(), b: ti.template()):
+            for i in range(1, 8):
+                b[i] = a[i - 1]
+
+        add(8, x), shift(x, y)
+        add(7 + grid.rank, x)
+    """
+    done = run_two(mpirun, tmp_path, textwrap.dedent(source) + ending)
+    assert done.returncode != 0
+    assert "in the kernel add, the argument 'end' is 7 on rank 0 and 8 on rank 1" in done.stderr
+    assert "on" not in done.stdout
+
+
+def test_a_total_of_ordinary_fields_is_not_counted_for_each_rank(mpirun, tmp_path):
+    source = """
+        plain = ti.field(int, 16)
+
+        @ti.kernel
+        def total() -> int:
+            s = 0
+            for i in plain:
+                s += plain[i]
+            return s
+
+        plain.fill(grid.rank + 2)
+        assert grid.all_reduce(total()) == 80
+        plain.fill(1)
+        assert grid.all_reduce(total(), parts=True) == 32
+        grid.all_reduce(total())
+    """
+    done = run_two(mpirun, tmp_path, source)
+    assert done.returncode != 0
+    assert "TaichiRuntimeError: all_reduce cannot tell" in done.stderr
+    assert "AssertionError" not in done.stderr

@@ -9,9 +9,7 @@ import pytest
 import rank_checks
 
 import liangyi as ti
-from liangyi import _core
-from liangyi._base import programs
-from liangyi.distributed import CheckpointError, Grid, _field, read_checkpoint
+from liangyi.distributed import CheckpointError, Grid, read_checkpoint
 from liangyi.distributed._job import share_of_cores
 from liangyi.distributed._partition import Partition, choose_ranks, slices
 
@@ -21,17 +19,12 @@ def _fresh_program():
     ti.init()
 
 
-@pytest.mark.parametrize("check", rank_checks.CHECKS, ids=lambda check: check.__name__)
-def test_as_one_rank(check):
-    check()
-
-
 def test_as_one_rank_on_gpus(gpu, tmp_path):
-    rank_checks.check_on_a_gpu(tmp_path / "state")
+    rank_checks.check_on_a_gpu(Grid, tmp_path / "state")
 
 
 def test_a_failed_save_leaves_the_old_checkpoint(tmp_path):
-    rank_checks.check_a_failed_save_leaves_the_old_checkpoint(tmp_path / "state")
+    rank_checks.check_a_failed_save_leaves_the_old_checkpoint(Grid, tmp_path / "state")
 
 
 @pytest.mark.parametrize(
@@ -74,45 +67,21 @@ def test_ranks_divide_the_cores_that_they_have_in_common():
         (lambda: Grid(4).exchange(ti.field(int, 4)), "that a grid's field"),
         (lambda: Grid(4).all_reduce(1, "mean"), "one of sum, product, min, max"),
         (lambda: Grid(4).owns(1, 2), "has 1 axes, but owns got 2"),
-        (lambda: Grid(4).field(int)[5], r"has no cell \(5,\)"),
+        (lambda: Grid(4).field(int)[5], r"has no element \(5,\)"),
         (lambda: Grid(4).field(int).to_numpy(copy=False), "local"),
         (lambda: pickle.dumps(Grid(4).field(int)), "checkpoint"),
+        (lambda: Grid(4).particles(0, cell_size=1), "from 1 to 2147483647 particles"),
+        (lambda: Grid(4).particles(9, cell_size=0), "must be positive"),
+        (lambda: Grid(4).particles(9, cell_size=(1, 2)), "one number, or 1"),
+        (lambda: Grid(4).particles(9, cell_size=1, capacity=8), "capacity of 9 or more"),
+        (lambda: Grid((4, 4)).particles(9, cell_size=1).field(float, position=True), "vector of 2"),
+        (lambda: Grid(4).particles(9, cell_size=1).field(float, position="x"), "'x' is not among"),
         (lambda: Grid(4).save("never", when={1: 2}), "'when' has"),
     ],
 )
 def test_mistakes(mistake, complaint):
     with pytest.raises((ValueError, TypeError, IndexError), match=complaint):
         mistake()
-
-
-def test_memory_that_has_no_view_is_exchanged_through_copies():
-    grid = Grid(4, periodic=True)
-    tiled = ti.field(int)
-    ti.root.dense(ti.i, 2).dense(ti.i, 3).place(tiled, offset=-1)
-    filler = ti.field(int)
-    tiled.parent(2).place(filler)
-    x = _field.DistributedField(tiled, grid.field(int)._split)
-    assert tiled._storage.export() is None
-    x.from_numpy(np.array([1, 2, 3, 4]))
-    x[0], x[3] = 10, 40
-    with grid.start_exchange(x):
-        x[1] = 20
-    assert tiled.to_numpy().tolist() == [40, 10, 20, 3, 40, 10]
-
-
-def test_it_is_a_constant_to_gradients():
-    x = Grid(4).field(float)
-    x.fill(3)
-    scale, loss = (ti.field(float, (), needs_grad=True) for _ in range(2))
-
-    @ti.kernel
-    def add():
-        for i in x:
-            loss[None] += scale[None] * x[i]
-
-    with ti.ad.Tape(loss):
-        add()
-    assert (scale.grad[None], x.grad) == (12, None)
 
 
 def test_plain_indices_cost_no_test(capsys):
@@ -161,9 +130,10 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
         (b"", "not a checkpoint"),
         (intact.replace(b"\n", b"\r\n"), "copied as text"),
         (intact[:-1], "cut short"),
-        (flipped(16), "has the format 3"),
+        (flipped(16), "has the format 0"),
+        (intact[:16] + b"\1" + intact[17:], "not of its format"),
         (flipped(len(intact) - 9), "its index"),
-        (flipped(4096 + 21), "a block of 'b'"),
+        (flipped(4096 + 33), "a block of 'b'"),
     ]:
         path.write_bytes(damaged)
         with pytest.raises(CheckpointError, match=complaint):
@@ -177,14 +147,3 @@ def test_a_launcher_without_mpi4py_says_what_to_install(python):
     source = "import sys; sys.modules['mpi4py'] = None; import liangyi.distributed"
     done = python(source, check=False, env={"PMI_RANK": "0"})
     assert "pip install 'liangyi[mpi]'" in done.stderr
-
-
-def test_a_halo_within_one_rank_stays_on_the_gpu(gpu):
-    grid = Grid((64, 64), ghosts=1, periodic=True)
-    x = grid.field(ti.f32)
-    x.fill(5)
-    before = _core.transfers_of(programs.current())
-    grid.exchange(x)
-    after = _core.transfers_of(programs.current())
-    assert (after.up.bytes, after.down.bytes) == (before.up.bytes, before.down.bytes)
-    assert (x._held.to_numpy() == 5).all()

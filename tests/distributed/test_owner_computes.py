@@ -8,6 +8,7 @@ import pytest
 from one_kernel import M, N, as_one_process, as_ranks
 
 import liangyi as ti
+from liangyi._base import programs
 
 F = ti.template()
 
@@ -128,6 +129,109 @@ def red_cells_row_by_row(u: F, v: F, k: int):
             v[i, j] = laplacian(v, i, j)
 
 
+@ti.kernel
+def two_cells_away(u: F, v: F, k: int):
+    for i, j in ti.ndrange(N - 2, M):
+        v[i, j] = u[i + 2, j]
+
+
+@ti.kernel
+def two_phases(u: F, v: F, k: int):
+    for i, j in ti.ndrange(N, M):
+        v[i, j] = u[i, j] ** 2
+    for i, j in ti.ndrange(N - 1, M):
+        u[i, j] = v[i + 1, j]
+
+
+@ti.kernel
+def two_phases_over_fields(u: F, v: F, k: int):
+    for i, j in v:
+        v[i, j] = u[i, j] ** 2
+    for i, j in u:
+        u[i, j] = v[i + 1, j] if i < N - 1 else 0
+
+
+@ti.kernel
+def source_beside_a_cut(u: F, v: F, k: int):
+    u[6, 2] = 1
+    for i, j in v:
+        v[i, j] = u[min(i + 1, N - 1), j]
+
+
+@ti.kernel
+def normalise(u: F, v: F, k: int):
+    total = 0.0
+    for i, j in ti.ndrange(N, M):
+        total += u[i, j]
+    for i, j in ti.ndrange(N, M):
+        v[i, j] /= total
+
+
+@ti.kernel
+def norm(u: F, v: F, k: int) -> float:
+    total = 0.0
+    for i, j in ti.ndrange(N, M):
+        total += u[i, j] ** 2
+    return ti.sqrt(total)
+
+
+@ti.kernel
+def head_start(u: F, v: F, k: int) -> float:
+    total = 1.0
+    for i, j in ti.ndrange(N, M):
+        total += u[i, j]
+    return total
+
+
+@ti.func
+def mean_of(u):
+    total = 0.0
+    for i, j in u:
+        total = total + u[i, j]
+    if total > 1000:
+        return 0.0
+    return total / 2
+
+
+@ti.kernel
+def totals_through_functions_and_exits(u: F, v: F, k: int) -> float:
+    shift = mean_of(u) - mean_of(v)
+    least = ti.Vector([ti.i8(100), ti.i8(100)])
+    for i, j in v:
+        v[i, j] -= shift
+        ti.atomic_min(least[j % 2], ti.i8(u[i, j] * i))
+    if least[0] < k:
+        u[5, 5] = least[1]
+        return shift
+    u.fill(0)
+    return -1
+
+
+@ti.kernel
+def serial_sums_and_flags(u: F, v: F, k: int) -> float:
+    total, most, found = 0.0, -100.0, 0
+    if k > 0:
+        for i, j in ti.ndrange(N, M):
+            total -= u[i, j]
+            most = max(most, u[i, j] * j)
+    for i, j in u:
+        if i == 7 and j == k:
+            found = int(u[i, j])
+    return total + 1000 * most + found / 16
+
+
+@ti.kernel
+def pushes_and_scatters_over_fields(u: F, v: F, k: int):
+    for i, j in u:
+        if i < N - 1 and j > 0:
+            v[i + 1, j - 1] = u[i, j]
+    for i, j in v:
+        if 0 < i < N - 1 and j < M - 1:
+            u[i + int(v[i, j]) % 3 - 1, j + 1] += v[i, j]
+    for i, j in u:
+        ti.atomic_max(v[max(i - 1, 0), j], u[i, j])
+
+
 ORDINARY = [
     boxes,
     nested_ranges,
@@ -137,14 +241,19 @@ ORDINARY = [
     cells_beside_a_cut_count_once,
     red_cells_and_a_search,
     red_cells_row_by_row,
+    *(two_cells_away, two_phases, two_phases_over_fields, source_beside_a_cut),
+    *(normalise, norm, head_start, totals_through_functions_and_exits, serial_sums_and_flags),
+    pushes_and_scatters_over_fields,
 ]
 
 
-def assert_same(kernel, combine=sum, **job):
+def assert_same(kernel, **job):
+    state = programs.current().random_state
     expected, result = as_one_process(kernel, 3)
-    found, parts = as_ranks(kernel, 3, **job)
+    programs.current().random_state = state
+    found, results = as_ranks(kernel, 3, **job)
     np.testing.assert_array_equal(found, expected)
-    assert result is None or combine(parts) == result
+    assert set(results) == {result}
 
 
 @pytest.mark.parametrize("kernel", ORDINARY, ids=lambda kernel: kernel.__name__)
@@ -153,7 +262,11 @@ def test_ordinary_kernels(kernel, capsys):
     assert "rank" not in "".join(capsys.readouterr())
 
 
-@pytest.mark.parametrize("kernel", [boxes, walls_and_then_the_inside], ids=lambda k: k.__name__)
+@pytest.mark.parametrize(
+    "kernel",
+    [boxes, totals_through_functions_and_exits, pushes_and_scatters_over_fields],
+    ids=lambda k: k.__name__,
+)
 def test_on_gpus(kernel, gpu):
     assert_same(kernel, ranks=(2, 1))
 
@@ -167,7 +280,7 @@ def test_writes_go_round_periodic_axes():
             ti.atomic_max(most, u[i, j] - u[(i - 1) % N, j])
         return most
 
-    assert_same(stream, max, periodic=True)
+    assert_same(stream, periodic=True)
 
 
 def test_a_rank_at_a_seam_does_not_loop_over_the_whole_period(capsys):
@@ -176,8 +289,8 @@ def test_a_rank_at_a_seam_does_not_loop_over_the_whole_period(capsys):
     @ti.kernel
     def push(u: F, v: F, k: int):
         for i, j in ti.ndrange(N, M):
-            v[(i + 1) % N, j] += u[i, j]
-            v[(i - 1) % N, j] -= u[i, j]
+            v[(i + 1) % N, j] += i
+            v[(i - 1) % N, j] -= j
 
     assert_same(push, periodic=True, ranks=(3, 1))
     stages = re.findall(r": shallow ===(.*?)===", capsys.readouterr().out, re.S)
@@ -214,10 +327,10 @@ def test_random_numbers_are_those_of_one_process():
         v[0, 0] = ti.random()
         v[N - 1, 0] = ti.random()
 
-    assert_same(noise, ranks=(2, 2), init=lambda: ti.init(fast_math=False))
+    assert_same(noise, ranks=(2, 2))
 
 
-def test_a_probe_may_be_launched_by_its_owner_alone():
+def test_every_rank_gets_what_one_adds_up():
     @ti.kernel
     def probe(u: F, v: F, k: int) -> float:
         total = 0.0
@@ -225,7 +338,7 @@ def test_a_probe_may_be_launched_by_its_owner_alone():
             total += u[k + i, k + j]
         return total
 
-    assert as_ranks(probe, 5, ranks=(2, 2))[1] == [0, as_one_process(probe, 5)[1], 0, 0]
+    assert as_ranks(probe, 5, ranks=(2, 2))[1] == [as_one_process(probe, 5)[1]] * 4
 
 
 def test_a_rank_loops_over_its_own_cells_with_no_test(capsys):
@@ -240,13 +353,21 @@ def test_a_rank_loops_over_its_own_cells_with_no_test(capsys):
 
     as_ranks(smooth, 0, ranks=(2, 2))
     stages = re.findall(r": shallow ===(.*?)===", capsys.readouterr().out, re.S)
-    loops = [re.findall(r"^ +parallel (.*)", stage, re.M) for stage in stages]
-    bounds = [" ".join(re.findall(r"(?<![\w%@])\d+", each[-1])[:2]) for each in loops]
-    assert bounds == ["1 6", "1 6", "6 10", "6 10"]
-    assert not re.search(r"^ +(fail|if) |= if ", "".join(stages), re.M)
+    assert len(stages) == 4
+    assert not re.search(r"^ +fail", "".join(stages), re.M)
+    for stage in stages:
+        _, body = re.findall(r"^( +)parallel .*\n((?:\1 .*\n)+)", stage, re.M)[-1]
+        assert "store" in body
+        assert not re.search(r"\bif\b", body)
 
 
 # A comment marks the line to be blamed, and has words of the message.
+
+
+def marked_in(kernel):
+    lines, first = inspect.getsourcelines(kernel.__wrapped__)
+    ((line, words),) = [(n, x.split("# ")[1]) for n, x in enumerate(lines, first) if "#" in x]
+    return rf"(?s)line {line}\b.*{words.strip()}"
 
 
 @ti.kernel
@@ -256,39 +377,26 @@ def too_far(u: F, v: F):
 
 
 @ti.kernel
+def steps_in_time(u: F, v: F):
+    ti.loop_config(serialize=True)
+    for _ in range(2):
+        for i, j in v:
+            v[i, j] = u[i, j]
+        for i, j in u:
+            u[i, j] = v[i + 1, j]  # stale
+
+
+@ti.kernel
 def off_the_grid(u: F, v: F):
     for i, j in ti.ndrange(N + 2, M):
         v[i, j] = 1  # within the grid
 
 
 @ti.kernel
-def two_phases(u: F, v: F):
-    for i, j in ti.ndrange(N, M):
-        v[i, j] = u[i, j] ** 2
-    for i, j in ti.ndrange(N - 1, M):
-        u[i, j] = v[i + 1, j]  # stale
-
-
-@ti.kernel
-def two_phases_over_fields(u: F, v: F):
-    for i, j in v:
-        v[i, j] = u[i, j] ** 2
-    for i, j in u:
-        u[i, j] = v[i + 1, j]  # stale
-
-
-@ti.kernel
-def source_beside_a_cut(u: F, v: F):
-    u[6, 2] = 1
-    for i, j in v:
-        v[i, j] = u[i + 1, j]  # stale
-
-
-@ti.kernel
 def sweep(u: F, v: F):
     for i in range(N):
         for j in range(1, M):
-            u[i, j] += u[i, j - 1]  # stale
+            u[i, j] += u[i, j - 1]  # an earlier one writes
 
 
 @ti.kernel
@@ -329,31 +437,6 @@ def largest_row(u: F, v: F) -> float:
 
 
 @ti.kernel
-def normalise(u: F, v: F):
-    total = 0.0
-    for i, j in ti.ndrange(N, M):
-        total += u[i, j]  # only a part
-    for i, j in ti.ndrange(N, M):
-        v[i, j] /= total
-
-
-@ti.kernel
-def norm(u: F, v: F) -> float:
-    total = 0.0
-    for i, j in ti.ndrange(N, M):
-        total += u[i, j] ** 2  # only a part
-    return ti.sqrt(total)
-
-
-@ti.kernel
-def head_start(u: F, v: F) -> float:
-    total = 1.0
-    for i, j in ti.ndrange(N, M):
-        total += u[i, j]  # count again
-    return total
-
-
-@ti.kernel
 def tickets(u: F, v: F):
     count = 0
     for i, j in ti.ndrange(N, M):
@@ -375,26 +458,75 @@ def scatter(u: F, v: F):
 @pytest.mark.parametrize(
     "kernel",
     [
-        *(too_far, off_the_grid, two_phases, two_phases_over_fields, source_beside_a_cut, sweep),
-        *(running_sum, first_match, largest_row, normalise, norm, head_start, tickets),
+        *(too_far, off_the_grid, steps_in_time, running_sum, first_match, largest_row, tickets),
         *(both_colours, one_cell_for_all, scatter),
     ],
     ids=lambda kernel: kernel.__name__,
 )
 def test_what_ranks_cannot_share_is_an_error(kernel):
-    lines, first = inspect.getsourcelines(kernel.__wrapped__)
-    ((line, words),) = [(n, x.split("# ")[1]) for n, x in enumerate(lines, first) if "#" in x]
-    with pytest.raises(ti.TaichiAssertionError, match=rf"(?s)line {line}\b.*{words.strip()}"):
+    with pytest.raises(ti.TaichiAssertionError, match=marked_in(kernel)):
+        as_ranks(kernel, ranks=(2, 2), ghosts=1)
+
+
+@ti.kernel
+def tickets_over_a_field(u: F, v: F):
+    count = 0
+    for i, j in u:
+        v[i, j] = ti.atomic_add(count, 1)  # this variable is not distributed
+
+
+@ti.kernel
+def all_pairs(u: F, v: F):
+    for i, j in u:
+        for p, q in u:  # cannot lie in another
+            v[i, j] += u[p, q]
+
+
+@ti.kernel
+def search_of_a_field(u: F, v: F) -> int:
+    ti.loop_config(serialize=True)
+    for i, j in u:
+        if u[i, j] > 8:
+            return i  # leaves a loop
+    return -1
+
+
+@ti.kernel
+def recurrence(u: F, v: F):
+    for i, j in ti.ndrange((1, N), M):
+        u[i, j] += u[i - 1, j]  # an earlier one writes
+
+
+@ti.kernel
+def draws_on_both_sides(u: F, v: F):
+    total = 0.0
+    for i, j in u:
+        total += u[i, j]
+    if total > 0:
+        v[0, 0] = ti.random()
+    for i, j in u:
+        total += v[i, j]
+    if total > 0:  # both before and after
+        v[0, 0] = ti.random()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [tickets_over_a_field, all_pairs, search_of_a_field, recurrence, sweep, draws_on_both_sides],
+    ids=lambda kernel: kernel.__name__,
+)
+def test_what_each_rank_would_do_for_itself_is_refused(kernel):
+    with pytest.raises(ti.TaichiCompilationError, match=marked_in(kernel)):
         as_ranks(kernel, ranks=(2, 2))
 
 
-def test_an_ordinary_field_is_not_filled_in_part_even_unchecked():
+def test_what_is_read_while_it_is_filled_is_an_error_even_unchecked():
     pixels = ti.field(float, (N, M))
 
     @ti.kernel
     def paint(u: F, v: F):
         for i, j in pixels:
-            pixels[i, j] = u[i, j]
+            pixels[i, j] = 0.5 * pixels[i, j] + u[i, j]
 
     with pytest.raises(ti.TaichiAssertionError, match=r"write pixels on line \d+, which is not"):
         as_ranks(paint, checked=False)
@@ -405,24 +537,11 @@ def test_an_axis_that_is_left_whole_may_be_swept():
         np.testing.assert_array_equal(as_ranks(kernel, ranks=(3, 1))[0], as_one_process(kernel)[0])
 
 
-def test_using_one_ranks_sum_as_the_whole_is_warned_of(capsys):
-    @ti.kernel
-    def scale(u: F, v: F):
-        total = 0.0
-        for i, j in u:
-            total += u[i, j]
-        for i, j in u:
-            u[i, j] *= total
-
-    as_ranks(scale, ranks=(2, 1))
-    assert "each rank has only a part" in "".join(capsys.readouterr())
-
-
 def test_a_race_that_crosses_a_cut_is_warned_of(capsys):
     @ti.kernel
     def in_place(u: F, v: F):
-        for i, j in ti.ndrange((1, N), M):
-            u[i, j] += u[i - 1, j]
+        for i, j in ti.ndrange((1, N - 1), M):
+            u[i, j] = u[i - 1, j] + u[i + 1, j]
 
     for ranks, is_warned in (((1, 2), False), ((2, 1), True)):
         as_ranks(in_place, ranks=ranks)

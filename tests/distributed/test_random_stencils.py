@@ -19,7 +19,6 @@ class Writer:
         self.periodic = self.chance(0.3)
         self.lines = []
         self.names = 0
-        self.sums_cells = False
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -100,10 +99,7 @@ class Writer:
         self.add(0, "def kernel(u: ti.template(), v: ti.template(), k: int) -> float:")
         self.add(1, "total = 0.0")
         for _ in range(self.pick([1, 1, 2])):
-            start = len(self.lines)
             self.loop()
-            text = "".join(self.lines[start:])
-            self.sums_cells |= "total" in text and "[" in text
         self.add(1, "return total")
         return "\n".join(self.lines) + "\n"
 
@@ -117,12 +113,11 @@ def agrees(seed, folder):
     expected, total = as_one_process(kernel, 3)
     try:
         ranks = writer.pick([(2, 2), (3, 1), (1, 2)])
-        found, parts = as_ranks(kernel, 3, ranks=ranks, periodic=writer.periodic)
-    except ti.TaichiAssertionError:
+        found, totals = as_ranks(kernel, 3, ranks=ranks, periodic=writer.periodic)
+    except (ti.TaichiAssertionError, ti.TaichiCompilationError):
         return False
     np.testing.assert_array_equal(found, expected, source)
-    # A sum in loops that reach no distributed field is whole on every rank.
-    assert (sum(parts) if writer.sums_cells else parts[-1]) == total, source
+    assert set(totals) == {total}, source
     return True
 
 

@@ -40,6 +40,9 @@ class Planner:
         self._name = name
         self._leaves = enumerate(leaves)
         self._arrays = enumerate(arrays)
+        self.array_names: list[str] = []
+        #: For each `add_array` of the draft, the place of its argument among the arrays.
+        self.array_positions: list[int] = []
 
     def declare(self, parameter: Parameter) -> Binding:
         if parameter.kind is Kind.pack:
@@ -57,6 +60,14 @@ class Planner:
             )
         return Static(argument, position)
 
+    def add_conductor(
+        self, conductor: Callable[[_core.ConductedCall], object], arrays: int
+    ) -> None:
+        """It launches each call, and passes further arrays, which the draft has already."""
+        for position in range(len(self.array_names), len(self.array_names) + arrays):
+            self.plan.add_array(position, [0], False, False)
+        self.plan.set_conductor(conductor)
+
     def _declare_value(self, parameter: Parameter, position: int) -> ByValue:
         value_type = parameter.annotation
         if not isinstance(value_type, MatrixType | StructType):
@@ -67,6 +78,7 @@ class Planner:
 
     def _declare_array(self, parameter: Parameter, argument: Any) -> ByReference:
         position, (stored, shape, element_rank) = next(self._arrays)
+        self.array_names.append(parameter.name)
         annotation = parameter.annotation
         rank = len(shape) - element_rank
         structured = stored if isinstance(stored, np.dtype) else None
@@ -95,6 +107,7 @@ class Planner:
             )
             offsets = [offset for _, offset in members]
             self.plan.add_array(position, offsets, is_gradient, annotation.needs_grad is False)
+            self.array_positions.append(position)
             return ByReference(
                 _nested(element, iter(accesses)),
                 annotation.boundary == "clamp",

@@ -104,7 +104,7 @@ class Captures:
         self._fixed_containers: set[Step] = set()
         self._followed: set[tuple[Hashable, ...]] = set()  # Reads that turned out to be no steps.
         self._anchors: dict[int, object] = {}
-        self._slots: dict[tuple[Step, _core.Scalar], int] = {}
+        self.slots: dict[tuple[Step, _core.Scalar], int] = {}
         self._used_fields: list[Field] = []
 
     def begin(self, translation: Translation, package: str) -> None:
@@ -125,7 +125,7 @@ class Captures:
         open_ones = {id(step.value) for step in fields}
         kept = (field for field in self._used_fields if id(field) not in open_ones)
         plan.finish(program, draft, storages_of(step.value for step in fields), storages_of(kept))
-        scalars = [(step, slot, scalar) for (step, scalar), slot in self._slots.items()]
+        scalars = [(step, slot, scalar) for (step, scalar), slot in self.slots.items()]
         return record_of(self._steps, scalars, fields, list(self._anchors.values()))
 
     # The first read of a chain.
@@ -295,6 +295,10 @@ class Captures:
         if (step := self.objects.get(id(value))) is not None and not step.is_fixed:
             self._pin(step)
 
+    def depend_on(self, anchor: object) -> None:
+        """The translation ends with this object."""
+        self._anchors[id(anchor)] = anchor
+
     def pass_as_argument(self, step: Step, scalar: _core.Scalar | None) -> _core.Expr:
         value = step.value
         kind: type = bool if isinstance(value, bool | np.bool_) else float
@@ -303,9 +307,9 @@ class Captures:
             scalar = resolve_dtype(kind).scalar
         emitter = self._translation.emitter
         emitter.typed(scalar, value)  # Refuses what it would refuse as a constant.
-        if (step, scalar) not in self._slots:
-            self._slots[step, scalar] = self._translation.draft.add_scalars(1)
-        return emitter.argument(scalar, self._slots[step, scalar])
+        if (step, scalar) not in self.slots:
+            self.slots[step, scalar] = self._translation.draft.add_scalars(1)
+        return emitter.argument(scalar, self.slots[step, scalar])
 
     # What compile-time code itself changes, such as a count or a cache, is not watched, or each
     # translation would call for the next.
@@ -562,7 +566,7 @@ def _has_kernel_values(value: object) -> bool:
 
 
 def _can_be_rebound(field: Field) -> bool:
-    return all(leaf._storage.is_plain and leaf._subdomain is None for leaf in field._leaves())
+    return all(leaf._storage.is_plain and not leaf._is_distributed for leaf in field._leaves())
 
 
 def _slots_of(value: object) -> list[str]:

@@ -163,6 +163,6 @@ def _declare(translation: Translation, field: Field, name: str) -> KernelArray:
         return KernelArray(translation.emitter, members, field._value_type)
     access = translation.draft.add_field(field._storage, name)
     container = _core.KernelContainer(access, name, True, False)
-    if field._subdomain is not None:
-        translation.distribution.add_field(container, *field._subdomain)
+    if field._is_distributed:
+        field._join(translation, container, name)  # type: ignore[attr-defined]
     return KernelArray(translation.emitter, container)

@@ -34,6 +34,9 @@ _MANY_TRANSLATIONS = 20
 class Definition:
     """The Python half of a kernel. The native half calls it when it needs a translation."""
 
+    #: Unless it is None, it is shown the scalars that kernels translated from now on return.
+    watch_results: Callable[[list[float]], None] | None = None
+
     def __init__(self, function: Callable[..., object]) -> None:
         signature = Signature(function)
         self.name = function.__name__
@@ -67,6 +70,9 @@ class Definition:
                 f"been compiled {_MANY_TRANSLATIONS} times, because ti.static, a format or plain "
                 "Python needs a captured value that keeps changing; pass it as an argument"
             )
+        if self.results is not None and Definition.watch_results is not None:
+            make = functools.partial(_watched_result, Definition.watch_results, self.results)
+            return planner.plan, make, record
         if self.results is None or is_primitive(self.results):
             return planner.plan, None, record
         return planner.plan, functools.partial(_make_result, self.results), record
@@ -82,18 +88,35 @@ class Definition:
         planner, captures = Planner(label, leaves, arrays), Captures(history, generality)
         parameters = [(each.name, planner.declare(each)) for each in self.parameters]
         try:
-            translate_kernel(self.source, planner.draft, parameters, self.results, captures)
+            distributor = translate_kernel(
+                self.source, planner.draft, parameters, self.results, captures
+            )
         except Exception:
             # Code that is sound for a constant need not be for an argument: a branch that it rules
             # out may be invalid.
             if not captures.has_stand_ins:
                 raise
         else:
+            if distributor is None:
+                return planner, captures
+            if distributor.widen():
+                return self._translate(label, leaves, arrays, history, generality)
+            make_result = functools.partial(_make_result, self.results)
+            distributor.conduct(self.name, planner, parameters, captures, make_result)
             return planner, captures
         return self._translate(label, leaves, arrays, history, Generality(generality - 1))
 
 
+def _watched_result(
+    watch: Callable[[list[float]], None], results: Any, scalars: list[float]
+) -> Any:
+    watch(scalars)
+    return _make_result(results, scalars)
+
+
 def _make_result(results: Any, scalars: list[float]) -> Any:
+    if results is None:
+        return None
     remaining = iter(scalars)
     if isinstance(results, tuple):
         return [from_scalars(result, remaining) for result in results]

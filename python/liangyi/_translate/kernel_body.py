@@ -18,7 +18,7 @@ from liangyi._translate.diagnostics import located
 from liangyi._translate.parameters import Binding, ByReference, ByValue, Static
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
-from liangyi._translate.translation import MAX_CALL_DEPTH, Translation
+from liangyi._translate.translation import MAX_CALL_DEPTH, Distributor, Translation
 from liangyi._translate.triplets import KernelBuilder
 from liangyi._translate.variables import pass_by_value
 from liangyi.runtime import state
@@ -34,7 +34,7 @@ def translate_kernel(
     parameters: list[tuple[str, Binding]],
     results: Any,
     captures: Captures | None = None,
-) -> None:
+) -> Distributor | None:
     """Fills the IR of `draft`. `results` is None, a type, or a tuple of types.
 
     With no `captures` to note them in, all values that the body reads from Python are constants.
@@ -58,6 +58,7 @@ def translate_kernel(
     if failure is not None:
         raise failure
     translation.issue_warnings()
+    return translation.distributor
 
 
 def _translate(
@@ -82,7 +83,8 @@ def _translate(
         done += len(pending)
     for target in translation.block_local:
         mark_block_local(translation, target)
-    translation.distribution.confine(emitter, translation.draft)
+    if translation.distributor is not None:
+        translation.distributor.finish(translation)
 
 
 def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:

@@ -95,7 +95,8 @@ def _begin_for_each(
     translation: Translation, array: KernelArray, is_parallel: bool, threads: int
 ) -> list[Expr]:
     indices = translation.emitter.begin_for_each(array._first, is_parallel, threads)
-    translation.distribution.add_loop(array._first, indices)
+    if translation.distributor is not None:
+        translation.distributor.add_loop(array._first, indices)
     return indices
 
 
@@ -209,8 +210,8 @@ def _begin(
             f"a run-time loop goes over a range, a ti.ndrange, a field or an array; {repair}"
         )
     indices = frame.emitter.begin_for(axes, is_parallel, threads, [])
-    if isinstance(domain, NdRange) and domain._is_of_one_rank:
-        frame.translation.distribution.add_loop(None, indices)
+    if isinstance(domain, NdRange):
+        domain._note_loop(frame.translation, indices)
     return indices
 
 

@@ -45,8 +45,6 @@ def static_print(*args: Any, **options: Any) -> None:
 class NdRange:
     """A box of integer points, whose last axis varies fastest."""
 
-    _is_of_one_rank = False
-
     def __init__(self, axes: tuple[Any, ...]) -> None:
         self.bounds = [_bounds(axis) for axis in axes]
 
@@ -58,6 +56,9 @@ class NdRange:
 
     def grouped(self) -> Grouped:
         return Grouped(self)
+
+    def _note_loop(self, translation: Any, indices: list[Any]) -> None:
+        """A kernel has begun a loop over it."""
 
 
 class Grouped:

@@ -86,9 +86,16 @@ def token(operand: Any) -> Hashable:
     return kind, repr(operand) if is_number(operand) or kind is slice else id(operand)
 
 
+class TaggedNumber:
+    """A base of subclasses of `int` and `float` that are numbers like any other to a kernel."""
+
+
+_NUMBERS = np.integer, np.floating, np.bool_, TaggedNumber
+
+
 def is_number(value: object) -> bool:
     kind = type(value)
-    return kind in (float, int, bool) or issubclass(kind, np.integer | np.floating | np.bool_)
+    return kind in (float, int, bool) or issubclass(kind, _NUMBERS)
 
 
 def is_numeric_array(value: Any) -> bool:
@@ -175,7 +182,7 @@ def _storages_if_alike(kinds: list[object], fields: Sequence[Field]) -> list[_co
 def _kind_of(field: Field, anchors: list[object]) -> Any:
     """What a translation can see of a field, apart from how it lies in memory."""
     if not field._members:
-        return field._storage.shape, field._element_shape, field._dtype, field._subdomain is None
+        return field._storage.shape, field._element_shape, field._dtype, field._is_distributed
     methods = field._value_type.methods
     anchors += methods.values()
     members = [(name, _kind_of(member, anchors)) for name, member in field._members.items()]

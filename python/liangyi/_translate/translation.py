@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from liangyi import _core
 from liangyi._base import scope
@@ -27,6 +27,28 @@ MAX_EXPANSIONS = 500_000
 """Unrolled iterations and inlined calls in one kernel."""
 MAX_INSTRUCTIONS = 4_000_000
 MAX_CALL_DEPTH = 200
+
+
+class Distributor(Protocol):
+    """Follows a kernel that reaches a grid of `liangyi.distributed`, which provides it."""
+
+    def add_loop(self, container: _core.KernelContainer, indices: list[_core.Expr]) -> None: ...
+
+    def finish(self, translation: Translation) -> None:
+        """Rewrites the kernel into this rank's part of it."""
+
+    def widen(self) -> bool:
+        """Gives fields the ghosts that the kernel needs. If so, it must be translated again."""
+
+    def conduct(
+        self,
+        name: str,
+        planner: Any,
+        parameters: list[tuple[str, Any]],
+        captures: Captures,
+        make_result: Callable[[list[Any]], Any],
+    ) -> None:
+        """Has the kernel's calls send the messages that they need."""
 
 
 class _Unrolling:
@@ -55,7 +77,7 @@ class Translation:
             debug=config.debug,
             check_bounds=config.debug or config.check_out_of_bound,
         )
-        self.distribution = _core.Distribution()
+        self.distributor: Distributor | None = None
         self.locations: dict[ast.AST, int] = {}
         # By id, each with the field itself, so that the id stays its own.
         self.fields: dict[int, tuple[Field, KernelArray]] = {}

@@ -41,7 +41,7 @@ class Container(_core.Container):
 
     _members: Mapping[str, Container] = {}
     _element_shape: tuple[int, ...] = ()
-    _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
+    _is_distributed = False
     _dtype: DataType
     _value_type: Any
     #: The whole of which this is a member, a component or a companion, and how to get the part.
@@ -312,7 +312,7 @@ class Container(_core.Container):
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
         with claim(reads=other._leaves(), writes=self._leaves()):
-            if other._subdomain or not self._first._storage.is_on_device:
+            if other._is_distributed or not self._first._storage.is_on_device:
                 _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all)
             else:
                 for leaf, source in pairs:

@@ -71,6 +71,6 @@ def _torch_type(torch: Any, container: Container) -> Any:
 
 
 def _can_copy(container: Container, device: int) -> bool:
-    if device != cuda_device() or container._members or container._subdomain is not None:
+    if device != cuda_device() or container._members or container._is_distributed:
         return False
     return 0 not in container._full_shape() and _core.recorder() is None

@@ -1,4 +1,4 @@
-"""Dense fields split over MPI ranks. Without a launcher such as `mpirun` there is one rank.
+"""Dense fields and particles split over MPI ranks. Without a launcher such as `mpirun` there is one rank.
 
 Import it before `ti.init`, so that the ranks on a host divide its cores.
 """
@@ -9,6 +9,8 @@ from liangyi.distributed._field import DistributedField
 from liangyi.distributed._grid import Grid
 from liangyi.distributed._halo import Exchange
 from liangyi.distributed._job import world as _world
+from liangyi.distributed._journal import OutOfStepError
+from liangyi.distributed._particles import ParticleField, Particles
 
 __all__ = [
     "Cells",
@@ -16,6 +18,9 @@ __all__ = [
     "DistributedField",
     "Exchange",
     "Grid",
+    "OutOfStepError",
+    "ParticleField",
+    "Particles",
     "rank",
     "read_checkpoint",
     "size",

@@ -13,15 +13,16 @@ from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
-from liangyi._base import files
+from liangyi._base import files, programs
 from liangyi.data.container import Container
 from liangyi.data.pickling import require_plain
-from liangyi.distributed._field import DistributedField
+from liangyi.distributed._field import DistributedField, HeldField
+from liangyi.distributed._particles import ParticleField
 from liangyi.distributed._partition import Box, extents, intersection, slices
 from liangyi.distributed._team import Team, pieces
 
 _MAGIC = b"LIANGYI CHECKPT\n"
-_VERSION = 1
+_VERSION = 2
 _HEADER = struct.Struct("<16sIIQQ")  # Magic, version, and the index's CRC-32, offset and length.
 _PAGE = 4096  # No two ranks write to one page, which network file systems need.
 
@@ -32,6 +33,7 @@ class CheckpointError(ValueError):
 
 def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, object]) -> None:
     arrays, values = team.together(lambda: _sorted_out(contents))
+    random = programs.current().random_state
     mine = {name: array for name, array in arrays.items() if array.is_split or team.rank == 0}
     size = sum(array.bytes for array in mine.values())
     outline = [(name, array.describe()) for name, array in arrays.items()]
@@ -39,6 +41,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, object
     target = reports[0][2]
     if any(report[1] != outline for report in reports):
         raise ValueError("every rank must save the same arrays, under the same names")
+    _send_particles_home(contents)
     room = [-(-report[0] // _PAGE) * _PAGE for report in reports]
     drafts = team.share(team.together(lambda: files.begin_draft(target) if team.rank == 0 else ""))
     partial = drafts[0]
@@ -61,7 +64,7 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, object
             name: described | {"blocks": [each[name] for each in blocks if name in each]}
             for name, described in outline
         }
-        index = json.dumps({"values": values, "arrays": listed}).encode()
+        index = json.dumps({"values": values, "arrays": listed, "random": random}).encode()
         with open(partial, "r+b") as file:
             at = _PAGE + sum(room)
             file.write(_HEADER.pack(_MAGIC, _VERSION, zlib.crc32(index), at, len(index)))
@@ -86,21 +89,29 @@ def save(team: Team, path: str | os.PathLike[str], contents: Mapping[str, object
 
 
 def load(team: Team, path: str | os.PathLike[str], targets: Mapping[str, object]) -> dict[str, Any]:
-    def read() -> tuple[list[tuple[_Array, np.ndarray]], dict[str, Any]]:
+    def read() -> tuple[list[tuple[_Array, np.ndarray]], dict[str, Any], Any]:
         for name, target in targets.items():
             if not isinstance(target, Container):
                 raise TypeError(f"load fills fields and ndarrays, but '{name}' is {target!r}")
         with open(path, "rb") as file:
             reader = _Reader(file, path)
-            arrays = _sorted_out(targets)[0]
+            for name, target in _flattened(targets, ""):
+                walls = reader.arrays.get(name, {}).get("walls", ())
+                if isinstance(target, DistributedField) and len(walls) == len(target.shape):
+                    target._holding.home.widen_for(target._holding, [[n] for n in walls])
+            arrays = _sorted_out(targets, has_walls=reader.version > 1)[0]
             blocks = [(array, reader.block_for(name, array)) for name, array in arrays.items()]
             plain = [name for name, listed in reader.arrays.items() if not listed["is_field"]]
-            return blocks, reader.values | {name: reader.whole(name) for name in plain}
+            values = reader.values | {name: reader.whole(name) for name in plain}
+            return blocks, values, reader.random
 
     # No field changes until every rank has read and checked all that it needs.
-    blocks, values = team.together(read)
+    blocks, values, random = team.together(read)
+    _send_particles_home(targets)
     for array, block in blocks:
         array.assign(block)
+    if random is not None:
+        programs.current().random_state = tuple(random)
     return values
 
 
@@ -111,12 +122,19 @@ def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         return reader.values | {name: reader.whole(name) for name in reader.arrays}
 
 
+def _send_particles_home(contents: Mapping[str, object]) -> None:
+    """A file has them in the order of their ids."""
+    fields = (each for each in contents.values() if isinstance(each, ParticleField))
+    for swarm in dict.fromkeys(each._swarm for each in fields):
+        swarm.go_home()
+
+
 class _Array:
     """A NumPy array, or a field or an ndarray that has no members."""
 
-    def __init__(self, source: Container | np.ndarray) -> None:
+    def __init__(self, source: Container | np.ndarray, has_walls: bool) -> None:
         self._source = source
-        self.is_split = isinstance(source, DistributedField)
+        self.is_split = isinstance(source, HeldField)
         element: tuple[int, ...] = ()
         if isinstance(source, Container):
             require_plain(source, "part of a checkpoint")
@@ -127,28 +145,46 @@ class _Array:
         self.shape = source.shape + element
         self.box: Box = tuple((0, extent) for extent in self.shape)
         if isinstance(source, DistributedField):
-            self.box = source._split.owned + self.box[len(source.shape) :]
+            cells = source._split.domain if has_walls else source._split.owned
+            self.box = cells + self.box[len(cells) :]
+        elif isinstance(source, ParticleField):
+            self.box = source._swarm.homes.block(source._swarm.team.rank) + self.box[1:]
         self.bytes = math.prod(extents(self.box)) * self.dtype.itemsize
 
     def describe(self) -> dict[str, Any]:
         is_field = isinstance(self._source, Container)
-        return {"dtype": self.dtype.str, "shape": list(self.shape), "is_field": is_field}
+        described = {"dtype": self.dtype.str, "shape": list(self.shape), "is_field": is_field}
+        if isinstance(self._source, DistributedField):
+            described["walls"] = list(self._source._split.walls)
+        return described
 
     def data(self) -> np.ndarray:
         source = self._source
-        return np.asarray(
-            source.local() if isinstance(source, DistributedField) else source, order="C"
+        return (
+            source._read(self._held(source))
+            if isinstance(source, HeldField)
+            else np.asarray(source, order="C")
         )
 
     def assign(self, block: np.ndarray) -> None:
         assert isinstance(self._source, Container)
-        if isinstance(self._source, DistributedField):
-            self._source._set_block(block)
+        if isinstance(self._source, HeldField):
+            self._source._set_block(self._held(self._source), block)
         else:
             self._source.from_numpy(block)
 
+    def _held(self, source: HeldField) -> Box:
+        """Where this rank has its box."""
+        return (
+            source._swarm.box
+            if isinstance(source, ParticleField)
+            else self.box[: len(source.shape)]
+        )
 
-def _sorted_out(contents: Mapping[str, object]) -> tuple[dict[str, _Array], dict[str, Any]]:
+
+def _sorted_out(
+    contents: Mapping[str, object], has_walls: bool = True
+) -> tuple[dict[str, _Array], dict[str, Any]]:
     arrays, values = {}, {}
     for name, item in _flattened(contents, ""):
         if name in arrays or name in values:
@@ -156,7 +192,7 @@ def _sorted_out(contents: Mapping[str, object]) -> tuple[dict[str, _Array], dict
         if isinstance(item, Container) or (
             isinstance(item, np.ndarray) and item.dtype.kind in "biufc"
         ):
-            arrays[name] = _Array(item)
+            arrays[name] = _Array(item, has_walls)
         else:
             values[name] = _plain(name, item)
     return arrays, values
@@ -203,9 +239,9 @@ class _Reader:
         header = file.read(_HEADER.size)
         if len(header) < _HEADER.size or not header.startswith(_MAGIC):
             self._refuse("is not a checkpoint of Liangyi, or was copied as text")
-        _, version, crc, offset, length = _HEADER.unpack(header)
-        if version != _VERSION:
-            self._refuse(f"has the format {version}, but this Liangyi reads the format {_VERSION}")
+        _, self.version, crc, offset, length = _HEADER.unpack(header)
+        if not 1 <= self.version <= _VERSION:
+            self._refuse(f"has the format {self.version}, but this Liangyi reads 1 to {_VERSION}")
         if offset + length > (size := os.fstat(file.fileno()).st_size):
             self._refuse(f"is cut short: it has {size} bytes of {offset + length}")
         file.seek(offset)
@@ -215,6 +251,9 @@ class _Reader:
         index = json.loads(text)
         self.values: dict[str, Any] = index["values"]
         self.arrays: dict[str, Any] = index["arrays"]
+        self.random: list[int] | None = index.get("random")
+        if (self.random is None) != (self.version == 1):
+            self._refuse("is damaged: its index is not of its format")
 
     def block_for(self, name: str, wanted: _Array) -> np.ndarray:
         if name not in self.arrays:

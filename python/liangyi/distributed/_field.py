@@ -1,125 +1,114 @@
-"""A field of which each rank holds one block and its ghosts."""
+"""Fields of which each rank holds a part."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+import zlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from liangyi import _core
+from liangyi._values.matrix import matrix_element
 from liangyi.data import Field, MatrixField
-from liangyi.data.container import require_python_scope
+from liangyi.data.container import assign_struct, require_python_scope, struct_element
 from liangyi.data.snode import integers
-from liangyi.distributed._partition import Box, Partition, extents, slices
-from liangyi.distributed._team import Team
+from liangyi.distributed._distributor import distributor_of
+from liangyi.distributed._memory import Holding, contains
+from liangyi.distributed._partition import Box, extents, intersection, slices
+from liangyi.distributed._split import Split
+from liangyi.distributed._taping import overwriting
 
 if TYPE_CHECKING:
-    from liangyi.distributed._halo import Halo
+    from liangyi._translate.translation import Translation
+
+_Self = TypeVar("_Self", bound="HeldField")
 
 
-class Split:
-    """How one field is spread over a team. Axes that are not the grid's have one part."""
+class HeldField(Field):
+    """Has the shape and the indices of the whole, and keeps this rank's part in an ordinary field."""
 
-    def __init__(self, team: Team, partition: Partition, corners: bool, checked: bool) -> None:
-        self.team = team
-        self.partition = partition
-        self.corners = corners
-        self.checked = checked
-        self.owned = partition.block(team.rank)
-        self.held: Box = tuple(
-            (begin - width, end + width)
-            for (begin, end), width in zip(self.owned, partition.ghosts, strict=True)
-        )
+    _members: Mapping[str, HeldField]
+    _is_distributed = True
 
-    def copies_of(self, index: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-        """Where this rank holds a cell: in its block, among its ghosts, or across a seam."""
-        whole = self.partition
-        axes = zip(index, self.held, whole.shape, whole.periodic, strict=True)
-        return itertools.product(
-            *(
-                [k for k in ((i - n, i, i + n) if wraps else (i,)) if begin <= k < end]
-                for i, (begin, end), n, wraps in axes
-            )
-        )
-
-    def for_compiler(self) -> tuple[Any, ...]:
-        whole = self.partition
-        axes = zip(whole.shape, self.owned, whole.ghosts, whole.periodic, strict=True)
-        flat = [(n, *span, *rest) for n, span, *rest in axes]
-        return flat, self.team.rank, self.checked, self.corners
-
-
-class DistributedField(Field):
-    """A field that `Grid.field` makes. Its shape and its indices are those of the whole."""
-
-    _members: Mapping[str, DistributedField]
-
-    def __init__(self, held: Field, split: Split, tag: int | None = None) -> None:
-        super().__init__(held._storage, False)
-        self._held = held
-        self._split = split
-        self._subdomain = split.for_compiler()
-        self._tag = split.team.new_tag() if tag is None else tag
-        self._halos: list[Halo] | None = None
+    def __init__(
+        self,
+        holding: Holding,
+        members: tuple[str, ...] = (),
+        kinds: tuple[str, ...] = (),
+        component: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(None, False)
+        self._holding = holding
+        self._path, self._kinds, self._component = members, kinds, component
+        held = self._held
         self._element_shape = held._element_shape
-        self._members = {key: DistributedField(m, split) for key, m in held._members.items()}
+        self._members = {key: type(self)(holding, (*members, key), kinds) for key in held._members}
         if self._members:
             self._value_type = held._value_type
             self._show_members()
         else:
             self._dtype = held._dtype
+            self._block = holding.block(members, kinds)
         if isinstance(held, MatrixField):
             self.n, self.m, self.ndim = held.n, held.m, held.ndim
-            self.get_scalar_field = functools.cache(self._component)
+        self._components: dict[tuple[int, int], Any] = {}
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self._split.partition.shape
 
-    @property
-    def owned(self) -> tuple[slice, ...]:
-        """Selects this rank's block from an array of the whole."""
-        return slices(self._split.owned)
-
-    def local(self, *, copy: bool = True) -> Any:
-        """This rank's block as an array, or with `copy=False` as a view. Structs give a dict."""
-        return self._each(lambda leaf: leaf._block(copy))
+    def get_scalar_field(self: _Self, i: int, j: int = 0) -> _Self:
+        """One component of every element, as a field that shares this one's memory."""
+        if (i, j) not in self._components:
+            self._components[i, j] = type(self)(self._holding, self._path, self._kinds, (i, j))
+        return self._components[i, j]
 
     def fill(self, val: ArrayLike) -> None:
-        """Sets the cells and their ghosts, apart from those beyond a wall."""
+        """Sets every element. Ghosts beyond a wall stay as they are."""
         require_python_scope("fill")
-        self._take_all([(leaf, leaf._repeated(val)) for leaf in self._leaves()])
+        for leaf, array in [(leaf, leaf._repeated(val)) for leaf in self._leaves()]:
+            leaf._take(array)
 
     def from_numpy(self, arr: ArrayLike | Mapping[str, object]) -> None:
-        """Takes this rank's cells and ghosts from an array of the whole, which each rank has."""
+        """Takes this rank's part from an array of the whole, which each rank has."""
         require_python_scope("loading an array")
-        self._take_all(list(self._matched(arr, "")))
+        matched: list[tuple[Any, np.ndarray]] = list(self._matched(arr, ""))
+        for leaf, array in matched:
+            leaf._take(array)
 
     def copy_from(self, other: Field) -> None:
-        """Copies a field that is split in the same way, or an ordinary one of the whole shape."""
+        """Copies a field that is split in the same way, or any other of the whole shape."""
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}")
-        if isinstance(other, DistributedField) and other._split.partition == self._split.partition:
-            self._held._copy_from(other._held)
-        else:
-            DistributedField.from_numpy(self, type(other).to_numpy(other))
+        require_python_scope("copy_from")
+        pairs: list[tuple[Any, Any]] = list(self._paired_leaves(other))
+        if all(leaf._lies_like(source) for leaf, source in pairs):
+            for leaf, source in pairs:
+                leaf._copy_alike(source)
+            return
+        if _core.recorder() is not None and other.grad is not None:
+            raise RuntimeError(
+                "inside a tape, a distributed field can copy only one that is split in the same "
+                "way; copy any other in a kernel"
+            )
+        HeldField.from_numpy(self, type(other).to_numpy(other))
 
     def __getitem__(self, key: object) -> Any:
-        index = self._index(key)
-        if not _contains(self._split.held, index):
-            raise IndexError(
-                f"the cell {index} is not on rank {self._split.team.rank}; test the grid's "
-                "owns(...) first, or gather the field"
-            )
-        return self._held[index]
+        """The present value, if this rank has it. A vector or a struct is a view, as ever."""
+        for leaf in self._leaves():
+            leaf._current_copy(leaf._index(key))
+        if self._members:
+            return struct_element(self, key)
+        return matrix_element(self, key) if self._element_shape else self._element(key).get(0)
 
     def __setitem__(self, key: object, value: object) -> None:
-        """Every rank may make the same assignment, and those that hold the cell carry it out."""
-        for index in self._split.copies_of(self._index(key)):
-            self._held[index] = value
+        """Every rank may make the same assignment, and those that hold the element carry it out."""
+        if self._members:
+            assign_struct(self, key, value)
+        else:
+            _Element(self, self._index(key)).set_all(value)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return super().__array__(dtype, copy is not False)
@@ -132,20 +121,29 @@ class DistributedField(Field):
 
     __str__ = __repr__
 
-    def _component(self, i: int, j: int = 0) -> DistributedField:
-        assert isinstance(self._held, MatrixField)
-        return DistributedField(self._held.get_scalar_field(i, j), self._split, self._tag)
+    @property
+    def _held(self) -> Any:
+        part = self._holding.part(self._path, self._kinds)
+        return part.get_scalar_field(*self._component) if self._component else part
 
-    def _companion(self, which: str) -> None:
-        """Like a field of integers, it has no derivatives and is a constant to them."""
+    @property
+    def _storage(self) -> Any:  # type: ignore[override]
+        return self._held._storage
 
-    def _index(self, key: object) -> tuple[int, ...]:
-        index = integers(key, "an index")
-        whole = self._split.partition
-        walls = [0 if wraps else g for g, wraps in zip(whole.ghosts, whole.periodic, strict=True)]
-        if not _contains(tuple((-g, n + g) for g, n in zip(walls, self.shape, strict=True)), index):
-            raise IndexError(f"a field of the shape {self.shape} has no cell {index}")
-        return index
+    @property
+    def _split(self) -> Split:
+        return self._holding.split
+
+    def _join(self, translation: Translation, container: _core.KernelContainer, name: str) -> None:
+        distributor_of(translation).add_field(self._block, container, name)
+
+    def _new_companion(self, which: str) -> Any:
+        if self._held._companion(which) is None:
+            return None
+        return type(self)(self._holding, self._path, (*self._kinds, which), self._component)
+
+    def _element(self, key: object) -> Any:
+        return _Element(self, self._index(key))
 
     def _full_shape(self) -> tuple[int, ...]:
         self._storage.require_memory()
@@ -160,7 +158,7 @@ class DistributedField(Field):
     def _array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
         if not copy:
             self._export()
-        self._split.team.begin("to_numpy of a distributed field")
+        self._holding.team.begin(f"to_numpy of {self._block.name}")
         whole = self._gathered(None)
         assert whole is not None
         whole = whole.reshape(self.shape + self._exported_element(keep_dims))
@@ -168,38 +166,193 @@ class DistributedField(Field):
 
     # The rest is for fields that have no members.
 
-    def _block(self, copy: bool) -> np.ndarray:
-        held = np.asarray(self._held) if copy else self._held.to_numpy(copy=False)
-        block = held[slices(self._split.owned, self._split.held)]
-        return block.copy() if copy else block
+    def _selector(self) -> tuple[Any, ...]:
+        """Picks this field out of an array of its block."""
+        return (..., *self._component[: len(self._block.held._element_shape)])
 
-    def _write(self, place: tuple[slice, ...], part: np.ndarray) -> None:
-        """Sets some of what this rank holds."""
-        held = np.asarray(self._held)
-        held[place] = part.reshape(held[place].shape)
-        if not self._storage.may_share_memory(held):
-            self._held.from_numpy(held)
+    def _read(self, box: Box) -> np.ndarray:
+        cells = self._block.read(box)[self._selector()]
+        return np.ascontiguousarray(cells).reshape(extents(box) + self._exported_element(False))
 
-    def _set_block(self, block: np.ndarray) -> None:
-        self._write(slices(self._split.owned, self._split.held), block)
+    def _local(self, box: Box, copy: bool) -> np.ndarray:
+        if copy:
+            return self._read(box)
+        view = self._block.view(box)
+        return view[(..., *self._component[: view.ndim - len(box)])]
 
-    def _take_all(self, arrays: list[tuple[Any, np.ndarray]]) -> None:
-        whole = self._split.partition
-        place, cells = [], []
-        for (begin, end), n, wraps in zip(
-            self._split.held, self.shape, whole.periodic, strict=True
-        ):
-            first, last = (begin, end) if wraps else (max(begin, 0), min(end, n))
-            place.append(slice(first - begin, last - begin))
-            cells.append(np.arange(first, last) % n)
-        for leaf, part in [(leaf, array[np.ix_(*cells)]) for leaf, array in arrays]:
-            leaf._write(tuple(place), part)
+    def _write(self, box: Box, values: np.ndarray) -> None:
+        values = values.reshape(extents(box) + self._element_shape)
+        with overwriting(self._block, box, self._selector()):
+            if self._component:
+                whole = self._block.read(box)
+                whole[self._selector()] = values
+                values = whole
+            self._block.write(box, values)
+
+    def _index(self, key: object) -> tuple[int, ...]:
+        index = integers(key, "an index")
+        walls = self._split.walls
+        if not contains(tuple((-w, n + w) for w, n in zip(walls, self.shape, strict=True)), index):
+            raise IndexError(f"a field of the shape {self.shape} has no element {index}")
+        return index
+
+    def _lies_like(self, other: object) -> bool:
+        return (
+            isinstance(other, HeldField)
+            and self._holding.team is other._holding.team
+            and self._element_shape == other._element_shape
+            and self._shares_cells_with(other)
+        )
+
+    def _take(self, whole: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _set_block(self, box: Box, values: np.ndarray) -> None:
+        """Sets what only this rank is given."""
+        raise NotImplementedError
 
     def _gathered(self, root: int | None) -> np.ndarray | None:
         """The whole on `root`, or on every rank for None."""
-        team, partition = self._split.team, self._split.partition
+        raise NotImplementedError
+
+    def _shares_cells_with(self, other: HeldField) -> bool:
+        raise NotImplementedError
+
+    def _copy_alike(self, source: HeldField) -> None:
+        raise NotImplementedError
+
+    def _copies_of(self, index: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Where the field that is held has an element."""
+        raise NotImplementedError
+
+    def _current_copy(self, index: tuple[int, ...]) -> tuple[int, ...]:
+        """Raises unless this rank has the present value."""
+        raise NotImplementedError
+
+    def _note_assignment(self, index: tuple[int, ...], what: object) -> None:
+        raise NotImplementedError
+
+
+class _Element:
+    """As a `_core.Element`. It finds the element afresh for each use, since a view may be kept."""
+
+    def __init__(self, field: HeldField, index: tuple[int, ...]) -> None:
+        self._field = field
+        self.index = index
+
+    def __getattr__(self, name: str) -> Any:
+        """What is the same for all elements."""
+        held = self._field._held
+        return getattr(held._element(tuple(held._storage.lowest_index)), name)
+
+    def get(self, component: int) -> Any:
+        return self._field._held._element(self._field._current_copy(self.index)).get(component)
+
+    def get_all(self) -> Any:
+        return self._field._held._element(self._field._current_copy(self.index)).get_all()
+
+    def set(self, component: int, value: object) -> None:
+        self._field._note_assignment(self.index, (component, np.asarray(value).tolist()))
+        for copy in self._field._copies_of(self.index):
+            self._field._held._element(copy).set(component, value)
+
+    def set_all(self, value: object) -> None:
+        self.check(value)
+        value = np.array(value) if hasattr(value, "entries") else value  # It may be a view.
+        self._field._note_assignment(self.index, np.asarray(value).tolist())
+        for copy in self._field._copies_of(self.index):
+            self._field._held[copy] = value
+
+
+class DistributedField(HeldField):
+    """A field that `Grid.field` makes. Its shape and its indices are those of the whole."""
+
+    _members: Mapping[str, DistributedField]
+
+    @property
+    def owned(self) -> tuple[slice, ...]:
+        """Selects this rank's block from an array of the whole."""
+        return slices(self._split.owned)
+
+    def local(self, *, copy: bool = True) -> Any:
+        """This rank's block as an array. Structs give a dict.
+
+        With `copy=False` it is a view, which counts as a write, so all ranks must ask for it.
+        """
+        return self._each(lambda leaf: leaf._local(self._split.owned, copy))
+
+    def _take(self, whole: np.ndarray) -> None:
+        split, block = self._split, self._block
+        block.land()
+        box, cells = [], []
+        for (begin, end), n, wraps in zip(
+            split.held, self.shape, split.partition.periodic, strict=True
+        ):
+            box.append((begin, end) if wraps else (max(begin, 0), min(end, n)))
+            cells.append(np.arange(*box[-1]) % n)
+        self._write(tuple(box), whole[np.ix_(*cells)])
+        summary = _near_cuts(split, whole)
+        block.note_edit(summary) if self._component else block.note_filled(summary)
+
+    def _set_block(self, box: Box, values: np.ndarray) -> None:
+        self._block.land()
+        self._write(box, values)
+        self._block.spoil()
+
+    def _shares_cells_with(self, other: HeldField) -> bool:
+        ours, theirs = self._split.partition, other._split.partition
+        is_alike = (ours.shape, ours.ranks) == (theirs.shape, theirs.ranks)
+        return isinstance(other, DistributedField) and is_alike
+
+    def _copy_alike(self, source: HeldField) -> None:
+        block, other = self._block, source._block
+        block.land()
+        other.land()
+        other.catch_up()
+        if (
+            self._split.held != source._split.held
+            or self._split.directions != source._split.directions
+        ):
+            box = intersection(self._split.domain, source._split.domain)
+            if _core.recorder() is not None and source.grad is not None:
+                raise RuntimeError("inside a tape, copy between different grids in a kernel")
+            self._set_block(box, source._read(box))
+            return
+        self._held._copy_from(source._held)
+        if self._component or self._split.partition != source._split.partition:
+            block.spoil()
+        else:
+            block.stale, block.unsure, block.edits = dict(other.stale), other.unsure, other.edits
+            block.is_new |= other.is_new
+
+    def _copies_of(self, index: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return list(self._split.copies_of(index))
+
+    def _current_copy(self, index: tuple[int, ...]) -> tuple[int, ...]:
+        copies = self._copies_of(index)
+        for copy in copies:
+            if self._block.is_current(index, copy):
+                return copy
+        if not copies:
+            raise IndexError(
+                f"the cell {index} is not on rank {self._split.rank}; test the grid's owns(...) "
+                "first, or gather the field"
+            )
+        raise IndexError(
+            f"rank {self._split.rank} has the cell {index} only as a ghost, which may be stale; "
+            "call the grid's exchange on all ranks first, test its owns(...), or gather the field"
+        )
+
+    def _note_assignment(self, index: tuple[int, ...], what: object) -> None:
+        if self._split.around(tuple((i, i + 1) for i in index), is_cached=False):
+            self._block.land()
+            self._block.note_edit(repr((index, self._component, what)).encode())
+
+    def _gathered(self, root: int | None) -> np.ndarray | None:
+        team, partition = self._holding.team, self._split.partition
         element = self._exported_element(False)
-        block = self._block(True)
+        block = self._read(self._split.owned)
+        team.meet()
         collector = root or 0
         if team.rank != collector:
             team.wait(team.send(block, collector))
@@ -217,7 +370,7 @@ class DistributedField(Field):
         return whole
 
     def _scatter(self, whole: np.ndarray | None, root: int) -> None:
-        team, partition = self._split.team, self._split.partition
+        team, partition = self._holding.team, self._split.partition
         dtype = self._dtype.numpy
         block = np.empty(extents(self._split.owned) + self._element_shape, dtype)
         if whole is None:
@@ -227,8 +380,16 @@ class DistributedField(Field):
             for target in (other for other in range(team.size) if other != root):
                 part = np.ascontiguousarray(whole[slices(partition.block(target))], dtype)
                 team.wait(team.send(part, target))
-        self._set_block(block)
+        self._set_block(self._split.owned, block)
 
 
-def _contains(box: Box, index: tuple[int, ...]) -> bool:
-    return len(index) == len(box) and all(b <= i < e for (b, e), i in zip(box, index, strict=True))
+def _near_cuts(split: Split, whole: np.ndarray) -> bytes:
+    """A digest of the cells that are any rank's ghosts."""
+    whole = whole[tuple(slice(None if stride else 1) for stride in whole.strides)]
+    digest = 0
+    for axis, width in enumerate(split.widths):
+        cuts = split.partition.cuts(axis)
+        cuts += [0] if cuts and split.partition.periodic[axis] else []
+        near = [k % whole.shape[axis] for cut in cuts for k in range(cut - width, cut + width)]
+        digest = zlib.crc32(whole.take(near, axis).tobytes(), digest)
+    return digest.to_bytes(4, "little")

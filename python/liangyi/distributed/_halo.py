@@ -1,124 +1,139 @@
-"""The exchange of ghost layers between ranks, planned once for each field."""
+"""Messages between ghosts and their owners, in either direction."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import liangyi as ti
-from liangyi.ad._recording import recording_to
-from liangyi.data import Field, MatrixField
-from liangyi.distributed._field import DistributedField, Split
-from liangyi.distributed._partition import Box, slices
-from liangyi.distributed._team import Team, pieces
+from liangyi.distributed._journal import STAMP_BYTES, Call
+from liangyi.distributed._memory import Block
+from liangyi.distributed._partition import Box, intersection
+from liangyi.distributed._split import Offsets
+from liangyi.distributed._team import HALO_TAG, Team, is_of_mpi
 
-_Copy = tuple[np.ndarray, np.ndarray]  # To, from.
-_Array = ti.types.ndarray()
+#: NumPy's function for each way in which a kernel combines values.
+COMBINERS: dict[str, np.ufunc] = {
+    **{"add": np.add, "mul": np.multiply, "min": np.fmin, "max": np.fmax},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"minimum": np.minimum, "maximum": np.maximum},
+}
 
 
-class Halo:
-    """The buffers and copies for a field without members: one message to each other rank."""
+class Sides(NamedTuple):
+    """Some of a block's ghosts."""
 
-    def __init__(self, field: Field, split: Split, tag: int) -> None:
-        self.tag = tag
-        self.is_in_flight = False
-        self._field = field
-        self._team = split.team
-        self._wraps: list[_Copy] = []
-        self._packs: list[_Copy] = []
-        self._unpacks: list[_Copy] = []
-        self._sends: list[tuple[np.ndarray, int]] = []
-        self._receives: list[tuple[np.ndarray, int]] = []
+    block: Block
+    mask: int
+    combine: str = "none"  # How owners take over what has been scattered into them.
 
-        # Memory that has no view is exchanged through copies of the whole block.
-        parts = list(_viewable_parts(field))
-        self._staged = None if parts else field.to_numpy()
-        arrays: list[Any] = [_memory_of(part) for part in parts] or [self._staged]
-        self._copy = _copy_by_kernel if parts and field._storage.is_on_device else np.copyto
+    def boxes(self, is_ghost: bool = True) -> list[Box]:
+        """Those that other ranks own, or this rank's cells that are such ghosts of others."""
+        split = self.block.split
+        sides = (d if is_ghost else tuple(-step for step in d) for d in split.each_of(self.mask))
+        return [
+            split.layer(side, is_ghost)
+            for side in sides
+            if split.partition.neighbour(split.rank, side) is not None
+        ]
 
-        outgoing: dict[int, list[np.ndarray]] = {}
-        incoming: dict[int, list[np.ndarray]] = {}
-        for direction in _directions(split):
-            # What is sent in a direction arrives from the opposite one, so the two orders agree.
-            for faces, toward, is_ghost in (
-                (outgoing, direction, False),
-                (incoming, tuple(-step for step in direction), True),
-            ):
-                other = split.partition.neighbour(split.team.rank, toward)
-                if other is not None:
-                    place = slices(_layer(split, toward, is_ghost), split.held)
-                    faces.setdefault(other, []).extend(array[place] for array in arrays)
-        for other, faces_out in outgoing.items():
-            self._connect(other, faces_out, incoming[other])
 
-    def _connect(self, other: int, outgoing: list[np.ndarray], incoming: list[np.ndarray]) -> None:
-        if other == self._team.rank:  # Round a periodic axis that is not cut.
-            self._wraps += zip(incoming, outgoing, strict=True)
-            return
-        sent, slots = _buffer_for(outgoing)
-        self._packs += zip(slots, outgoing, strict=True)
-        self._sends += [(piece, other) for piece in pieces(sent)]
-        received, slots = _buffer_for(incoming)
-        self._unpacks += zip(incoming, slots, strict=True)
-        self._receives += [(piece, other) for piece in pieces(received)]
+class _Message:
+    """A stamp, and then room for some faces."""
 
-    def require_ready(self) -> None:
-        self._field._storage.require_memory()
-        if self.is_in_flight:
-            raise RuntimeError("this field is still being exchanged; wait() for that first")
+    def __init__(self, faces: list[tuple[Sides, np.ndarray]]) -> None:
+        starts = np.cumsum([STAMP_BYTES] + [-(-face.nbytes // 8) * 8 for _, face in faces])
+        self.buffer = np.zeros(starts[-1], np.uint8)
+        self.stamp = self.buffer.data[:STAMP_BYTES]
+        self.slots = [
+            (sides, face, self.buffer[k : k + face.nbytes].view(face.dtype).reshape(face.shape))
+            for (sides, face), k in zip(faces, starts, strict=False)
+        ]
 
-    def start(self) -> list[Any]:
-        comm, tag = self._team.comm, self.tag
-        requests = [comm.Irecv(buffer, other, tag) for buffer, other in self._receives]
-        if self._staged is not None and (self._packs or self._wraps):
-            self._staged[...] = self._field.to_numpy()
-        for slot, face in self._packs:
-            self._copy(slot, face)
-        requests += [comm.Isend(buffer, other, tag) for buffer, other in self._sends]
-        for ghosts, face in self._wraps:
-            self._copy(ghosts, face)
-        if self._staged is not None and self._wraps:
-            self._field.from_numpy(self._staged)
-        self.is_in_flight = True
-        return requests
 
-    def finish(self, may_have_changed: bool) -> None:
-        self.is_in_flight = False
-        staged = self._staged if self._unpacks else None
-        if staged is not None and may_have_changed:
-            staged[...] = self._field.to_numpy()
-        for ghosts, slot in self._unpacks:
-            self._copy(ghosts, slot)
-        if staged is not None:
-            self._field.from_numpy(staged)
+class _Route:
+    """One message to each rank that is concerned, planned once."""
+
+    def __init__(self, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
+        ghosts: dict[int, list[tuple[Sides, np.ndarray]]] = {}
+        owned: dict[int, list[tuple[Sides, np.ndarray]]] = {}
+        for sides in all_sides:
+            block, split = sides.block, sides.block.split
+            for direction in split.each_of(sides.mask):
+                # Each rank serves the opposite side to the one that it is served on.
+                opposite = tuple(-step for step in direction)
+                for faces, side in ((ghosts, direction), (owned, opposite)):
+                    other = split.partition.neighbour(split.rank, side)
+                    if other is not None:
+                        views = block.faces(split.layer(side, faces is ghosts))
+                        faces.setdefault(other, []).extend((sides, view) for view in views)
+        outgoing, incoming = (ghosts, owned) if is_to_owners else (owned, ghosts)
+        self.outgoing = {other: _Message(faces) for other, faces in outgoing.items()}
+        self.incoming = {other: _Message(faces) for other, faces in sorted(incoming.items())}
+        kind = "the adding up of the ghosts" if is_to_owners else "an exchange"
+        key = repr((kind, [(each.block.key, *each[1:]) for each in all_sides]))
+        self.call = Call(f"{kind} of {_names(each.block for each in all_sides)}", key.encode())
 
 
 class Exchange:
-    """An exchange that is under way. The ghosts must not be read until `wait` has returned.
+    """Messages that are under way. As a context manager it waits at the end of the block."""
 
-    As a context manager it waits at the end of the block.
-    """
-
-    def __init__(self, team: Team, fields: Sequence[DistributedField]) -> None:
+    def __init__(self, team: Team, all_sides: Sequence[Sides], is_to_owners: bool = False) -> None:
         self._team = team
-        self._halos = list(dict.fromkeys(halo for field in fields for halo in _halos_of(field)))
-        for halo in self._halos:
-            halo.require_ready()
-        team.begin(f"an exchange of the fields numbered {[halo.tag for halo in self._halos]}")
-        self._requests = [request for halo in self._halos for request in halo.start()]
+        self._blocks = [sides.block for sides in all_sides]
+        if not all_sides:
+            return
+        for sides in all_sides:
+            sides.block.land()
+            sides.block.held._storage.require_memory()
+        key = is_to_owners, *[(each.block.serial, each.mask, each.combine) for each in all_sides]
+        routes = self._blocks[0].routes
+        if key not in routes:
+            routes[key] = _Route(all_sides, is_to_owners)
+        self._route = route = routes[key]
+
+        team.journal.add(route.call)
+        self._stamp = team.journal.stamp()
+        self._requests: list[Any] = []
+        for other, message in route.incoming.items():
+            self._requests += team.receive(message.buffer, other, HALO_TAG)
+        for other, message in route.outgoing.items():
+            message.stamp[:] = self._stamp
+            for sides, face, slot in message.slots:
+                sides.block.copy(slot, face)
+            self._requests += team.send(message.buffer, other, HALO_TAG)
+        for sides in all_sides:
+            sides.block.flight = self
+            if not is_to_owners:
+                sides.block.note_fresh(sides.mask)
+        team.flights.add(self)
 
     def wait(self) -> None:
-        """Returns once the ghosts hold what their owners had when the exchange began."""
-        self._finish(may_have_changed=True)
+        """Returns once the ghosts hold what their owners had when the exchange began.
 
-    def _finish(self, may_have_changed: bool) -> None:
-        self._team.wait(self._requests)
-        for halo in self._halos:
-            halo.finish(may_have_changed)
-        self._halos, self._requests = [], []
+        A kernel that reads them waits by itself.
+        """
+        if not self._blocks:
+            return
+        incoming = self._route.incoming
+        try:
+            self._team.wait(self._requests)
+        except RuntimeError as error:
+            if is_of_mpi(error):
+                self._team.dispute(incoming)
+            raise
+        self._team.flights.discard(self)
+        for block in self._blocks:
+            block.flight = None
+        self._blocks = []
+        for other, message in incoming.items():
+            if message.stamp != self._stamp:
+                self._team.dispute([other])
+            for sides, face, slot in message.slots:
+                sides.block.copy(
+                    face, slot if sides.combine == "none" else _merged(sides, face, slot)
+                )
 
     def __enter__(self) -> Exchange:
         return self
@@ -128,60 +143,108 @@ class Exchange:
             self.wait()
 
 
-def _halos_of(field: DistributedField) -> list[Halo]:
-    if field._halos is None:
-        of_members = [halo for member in field._members.values() for halo in _halos_of(member)]
-        field._halos = of_members or [Halo(field._held, field._split, field._tag)]
-    return field._halos
+def _merged(sides: Sides, face: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    own = face
+    if sides.block.held._storage.is_on_device:
+        sides.block.copy(own := np.empty_like(slot), face)
+    with np.errstate(all="ignore"):
+        return COMBINERS[sides.combine](own, slot, out=slot)
 
 
-def _memory_of(field: Field) -> np.ndarray:
-    return field._host_memory(field._full_shape(), field.dtype.numpy)
+def clear(sides: Sides) -> None:
+    """Readies ghosts for a scatter."""
+    block = sides.block
+    block.land()
+    block.spoil()
+    for box in sides.boxes():
+        block.write(box, identity_of(sides.combine, block.dtype))
 
 
-@ti.kernel
-def _copy_cells(to: _Array, source: _Array):  # type: ignore[valid-type, no-untyped-def]
-    for index in ti.grouped(to):
-        to[index] = source[index]  # type: ignore[index]
+def identity_of(combine: str, dtype: np.dtype) -> Any:
+    if combine in ("add", "or", "xor", "mul"):
+        return dtype.type(combine == "mul")
+    if dtype.kind == "f":
+        return dtype.type({"minimum": np.inf, "maximum": -np.inf}.get(combine, np.nan))
+    if combine == "and" or dtype.kind == "b":
+        return ~dtype.type(0) if combine != "max" else dtype.type(0)
+    return dtype.type(np.iinfo(dtype).max if combine == "min" else np.iinfo(dtype).min)
 
 
-def _copy_by_kernel(to: np.ndarray, source: np.ndarray) -> None:
-    """A kernel takes a view of a field for its memory on the GPU, so only the faces travel."""
-    with recording_to(None):
-        _copy_cells(to, source)
+class Reading:
+    """The ghosts of one block that a step of a kernel reads."""
+
+    def __init__(self, block: Block, reaches: Iterable[tuple[Box, Offsets]]) -> None:
+        self.block = block
+        self._reaches = list(reaches)
+        self._needs: dict[Box, int] = {}
+        self.mask = self._needed_after(block.split.everywhere)
+
+    def is_stale(self) -> bool:
+        for cells, mask in self.block.stale.items():
+            if mask & self._needed_after(cells):
+                return True
+        return False
+
+    def is_in_doubt(self) -> bool:
+        block = self.block
+        block.catch_up()
+        block.wanted |= self.mask
+        unsure = block.unsure & self.mask
+        if unsure and self.is_stale():
+            unsure &= ~block.stale_directions()
+        return block.is_new or unsure != 0
+
+    def _needed_after(self, written: Box) -> int:
+        if written not in self._needs:
+            self._needs[written] = 0
+            for cells, offsets in self._reaches:
+                self._needs[written] |= self.block.split.toward(
+                    intersection(cells, written), offsets
+                )
+        return self._needs[written]
 
 
-def _viewable_parts(field: Field) -> Iterator[Field]:
-    if field._storage.export() is not None:
-        yield field
-    elif isinstance(field, MatrixField):
-        parts = [field.get_scalar_field(i, j) for i in range(field.n) for j in range(field.m)]
-        if all(part._storage.export() is not None for part in parts):
-            yield from parts
+def is_due(readings: Sequence[Reading]) -> bool:
+    """Whether `refresh` may have anything to do."""
+    return any(reading.is_in_doubt() or reading.is_stale() for reading in readings)
 
 
-def _directions(split: Split) -> Iterator[tuple[int, ...]]:
-    steps = [(-1, 0, 1) if width else (0,) for width in split.partition.ghosts]
-    for direction in itertools.product(*steps):
-        axes = sum(map(abs, direction))
-        if axes == 1 or (axes > 1 and split.corners):
-            yield direction
+def refresh(team: Team, now: Sequence[Reading], later: Sequence[Reading] = ()) -> None:
+    """Starts to fill the stale ghosts that are read `now`. Those read `later` go along."""
+    readings = [*now, *later]
+    _vote(team, [reading.block for reading in readings if reading.is_in_doubt()])
+    if any(reading.is_stale() for reading in now):
+        blocks = dict.fromkeys(reading.block for reading in readings if reading.is_stale())
+        Exchange(team, [Sides(block, block.stale_directions() & block.wanted) for block in blocks])
 
 
-def _layer(split: Split, direction: Sequence[int], is_ghost: bool) -> Box:
-    """The ghosts on one side of the block, or the owned cells next to them."""
-    spans = []
-    for (begin, end), width, step in zip(
-        split.owned, split.partition.ghosts, direction, strict=True
-    ):
-        first = (begin - width * is_ghost) if step < 0 else (end - width * (not is_ghost))
-        spans.append((first, first + width) if step else (begin, end))
-    return tuple(spans)
+def refresh_all(team: Team, blocks: Sequence[Block]) -> Exchange:
+    """Starts to fill every stale ghost."""
+    blocks = [block for block in dict.fromkeys(blocks) if block.split.directions]
+    for block in blocks:
+        block.held._storage.require_memory()
+        block.land()
+        block.catch_up()
+    _vote(team, [each for each in blocks if each.is_new or each.unsure & ~each.stale_directions()])
+    return Exchange(
+        team, [Sides(each, mask) for each in blocks if (mask := each.stale_directions())]
+    )
 
 
-def _buffer_for(faces: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """One array with room for all faces, and the part of it for each."""
-    sizes = [face.size for face in faces]
-    buffer = np.empty(sum(sizes), faces[0].dtype)
-    parts = np.split(buffer, np.cumsum(sizes[:-1], dtype=int))
-    return buffer, [part.reshape(face.shape) for part, face in zip(parts, faces, strict=True)]
+def _vote(team: Team, blocks: list[Block]) -> None:
+    """Finds out whether all ranks have done the same to some blocks."""
+    blocks = list(dict.fromkeys(blocks))
+    if not blocks:
+        return
+    team.begin(f"an exchange of {_names(blocks)}")
+    mine = [hash((block.edits, *sorted(block.stale.items()))) for block in blocks]
+    everyones = np.frombuffer(b"".join(team.meet(np.array(mine).tobytes())), int)
+    for block, votes in zip(blocks, everyones.reshape(team.size, -1).T, strict=True):
+        block.is_new, block.unsure, block.edits = False, 0, 0
+        if (votes != votes[0]).any():
+            block.stale.clear()
+            block.spoil()
+
+
+def _names(blocks: Iterable[Block]) -> str:
+    return ", ".join(block.name for block in blocks)

@@ -13,6 +13,8 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from liangyi import _core
+from liangyi._translate.kernel import Definition
+from liangyi.distributed import _ledger
 from liangyi.distributed._team import Team
 from liangyi.runtime.config import Config
 
@@ -22,6 +24,7 @@ _LAUNCHER_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMIX_RANK", "MV2_COM
 _RANK_PROCESS = "LIANGYI_RANK_PROCESS"
 
 _teams: list[Team] = []
+_communicators: list[tuple[Any, Team]] = []
 
 
 def team_of(comm: Any) -> Team:
@@ -30,7 +33,11 @@ def team_of(comm: Any) -> Team:
         return world
     if not hasattr(comm, "Dup"):
         raise TypeError(f"comm takes a communicator of mpi4py, not {comm!r}")
+    for known, team in _communicators:
+        if known is comm:
+            return team
     _teams.append(Team(comm))
+    _communicators.append((comm, _teams[-1]))
     return _teams[-1]
 
 
@@ -70,6 +77,8 @@ def _join() -> tuple[Team, int | None]:
 
     os.environ[_RANK_PROCESS] = str(os.getpid())
     _teams.append(Team(MPI.COMM_WORLD))
+    _communicators.append((MPI.COMM_WORLD, _teams[0]))
+    Definition.watch_results = _ledger.plain_results.extend
     _end_job_on_exception()
     atexit.register(_leave)
     # Deleting this is the first thing that MPI.Finalize does, should the program call it.

@@ -31,6 +31,15 @@ class Partition:
             spans.append((begin, begin + least + (part < spare)))
         return tuple(spans)
 
+    def cuts(self, axis: int) -> list[int]:
+        """The first cell of each part of an axis but the first."""
+        least, spare = divmod(self.shape[axis], self.ranks[axis])
+        return [part * least + min(part, spare) for part in range(1, self.ranks[axis])]
+
+    def place_of(self, axis: int) -> tuple[int, int]:
+        """How many parts an axis has, and the difference between the ranks of neighbouring ones."""
+        return self.ranks[axis], math.prod(self.ranks[axis + 1 :])
+
     def neighbour(self, rank: int, direction: Sequence[int]) -> int | None:
         """The rank whose cells are this one's ghosts in a direction, if there are any."""
         found = 0

@@ -1,59 +1,115 @@
-"""Combining a value over all ranks."""
+"""`all_reduce`: combining a value of Python's over all ranks."""
 
 from __future__ import annotations
 
-import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from liangyi._base.errors import TaichiRuntimeError
 from liangyi._values.matrix import Matrix, matrix_of
+from liangyi.ad._recording import recording_to
 from liangyi.data.container import Container
-from liangyi.distributed._field import DistributedField
+from liangyi.distributed import _ledger
+from liangyi.distributed._field import HeldField
 from liangyi.distributed._team import Team
 
 _OPERATIONS = {"sum": "SUM", "product": "PROD", "min": "MIN", "max": "MAX"}
+_IDENTITIES = {"sum": 0, "product": 1}
 
 
-def all_reduce(team: Team, value: object, op: str) -> Any:
+class _Facts(NamedTuple):
+    """What a rank knows of its value."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    has_nan: bool
+    is_whole: bool | None  # As `Ledger.claim` says.
+    is_suspect: bool
+
+
+def all_reduce(team: Team, value: object, op: str, parts: bool) -> Any:
     if op not in _OPERATIONS:
         raise ValueError(f"op must be one of {', '.join(_OPERATIONS)}, not {op!r}")
-    if isinstance(value, DistributedField):
+    if isinstance(value, HeldField):
         raise TypeError(
-            "all_reduce takes what each rank has computed, not a distributed field; reduce the "
-            "field in a kernel first"
+            "all_reduce takes what each rank has computed, not a distributed field; add up the "
+            "field in a kernel"
         )
-    team.begin(f"all_reduce with '{op}'")
+    team.begin(f"all_reduce with '{op}'{' of parts' if parts else ''}")
     if isinstance(value, Container):
-        for leaf in value._leaves():
-            leaf.from_numpy(_combined(team, leaf.to_numpy(), op))
+        # Each rank's part has the gradient of the whole, so a tape must not see it overwritten.
+        with recording_to(None):
+            for leaf in value._leaves():
+                leaf.from_numpy(_combined(team, leaf, leaf.to_numpy(), op, parts))
         return value
     if isinstance(value, Matrix):
-        return matrix_of(_combined(team, value.to_numpy(), op))
-    result = _combined(team, np.asarray(value), op)
+        return matrix_of(_combined(team, value, value.to_numpy(), op, parts))
+    result = _combined(team, value, np.asarray(value), op, parts)
     if isinstance(value, np.generic):
         return result[()]
     return result.item() if isinstance(value, int | float) else result
 
 
-def _combined(team: Team, mine: np.ndarray, op: str) -> np.ndarray:
-    # MPI trusts the ranks to agree on type and size, but one may pass 0 where another passes 0.5.
+def _combined(team: Team, value: object, mine: np.ndarray, op: str, parts: bool) -> np.ndarray:
     kind = mine.dtype.kind
-    shape, dtype = (zlib.crc32(str(part).encode()) for part in (mine.shape, mine.dtype))
-    has_nan = kind == "f" and op in ("min", "max") and np.isnan(mine).any()
-    facts = [shape, -shape, dtype, -dtype, kind not in "biuf", kind == "f", has_nan]
-    most = team.reduce(np.array(facts, np.int64), "MAX").tolist()
-    if most[4] or most[0] != -most[1]:
-        given = team.share(f"{mine.dtype} of the shape {mine.shape}")
+    is_whole = team.ledger.claim(value)
+    may_count_twice = op in _IDENTITIES and team.size > 1 and not parts and kind in "biuf"
+    own = _Facts(
+        mine.shape,
+        mine.dtype.str,
+        kind == "f" and bool(np.isnan(mine).any()),
+        is_whole if may_count_twice else None,
+        may_count_twice and bool(team.ledger.open_calls or _are_recent(team, mine).any()),
+    )
+    # MPI trusts the ranks to agree on type and size, but one may pass 0 where another passes 0.5.
+    facts = [_Facts(*each) for each in team.share(tuple(own))]
+    kinds = {np.dtype(each.dtype).kind for each in facts}
+    if kinds - set("biuf") or any(each.shape != own.shape for each in facts):
+        given = [f"{np.dtype(each.dtype)} of the shape {each.shape}" for each in facts]
         ranks = "; ".join(f"rank {given.index(each)} has {each}" for each in dict.fromkeys(given))
-        if most[4]:
+        if kinds - set("biuf"):
             raise TypeError(f"all_reduce takes real numbers that fit 64 bits, but {ranks}")
         raise ValueError(f"all_reduce needs the same shape on every rank, but {ranks}")
 
-    is_one_type = most[2] == -most[3]
-    wide = np.float64 if most[5] else np.uint64 if is_one_type and kind == "u" else np.int64
-    result = team.reduce(np.array(mine, wide, order="C"), _OPERATIONS[op])
-    if most[6]:  # What MPI makes of a NaN depends on the order of the ranks.
+    is_one_type = all(each.dtype == own.dtype for each in facts)
+    wide = np.float64 if "f" in kinds else np.uint64 if is_one_type and kind == "u" else np.int64
+    widened = np.array(mine, wide, order="C")
+    if _is_whole_already(team, widened, op, facts):
+        return mine.copy()
+    result = team.reduce(widened, _OPERATIONS[op])
+    if op not in _IDENTITIES and any(each.has_nan for each in facts):
+        # What MPI makes of a NaN depends on the order of the ranks.
         result[team.reduce(np.array(np.isnan(mine), np.int32, order="C"), "MAX") != 0] = np.nan
     keeps_type = is_one_type and (kind != "b" or op != "sum")
     return result.astype(mine.dtype) if keeps_type else result
+
+
+def _are_recent(team: Team, values: np.ndarray) -> np.ndarray:
+    totals = team.ledger.recent if team.ledger.open_calls else ()
+    return np.isin(values, [*totals, *_ledger.plain_results])
+
+
+def _is_whole_already(team: Team, mine: np.ndarray, op: str, facts: list[_Facts]) -> bool:
+    """Raises where that cannot be told."""
+    is_known = any(each.is_whole is not None for each in facts)
+    if not is_known and not any(each.is_suspect for each in facts):
+        return False
+    bits = mine.view(np.uint64)
+    is_equal = team.reduce(bits, "BAND") == team.reduce(bits, "BOR")
+    if all(each.is_whole for each in facts) and is_equal.all():
+        return True
+
+    why = "this holds a kernel's total, but has been changed or added to since"
+    if not is_known:
+        counts = is_equal & (mine != _IDENTITIES[op]) & np.isfinite(mine)
+        # Ones are how programs count ranks.
+        is_derived = team.ledger.open_calls and is_equal.all() and (counts & (mine != 1)).any()
+        if not any(team.share(bool(is_derived or (counts & _are_recent(team, mine)).any()))):
+            return False
+        why = "this is the same on every rank, and may come from a kernel's total"
+    raise TaichiRuntimeError(
+        f"all_reduce cannot tell whether it would count a total once for each rank: {why}. A "
+        "kernel's totals are whole on every rank, so remove the all_reduce; if each rank does hold "
+        "its own part, pass parts=True"
+    )

@@ -5,49 +5,83 @@ from __future__ import annotations
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+from liangyi.distributed._journal import (
+    END,
+    STAMP_BYTES,
+    Journal,
+    OutOfStepError,
+    disagreement,
+    plain_call,
+    unexplained,
+)
+from liangyi.distributed._ledger import Ledger
+
 _Result = TypeVar("_Result")
 
-NOTICE_TAG, BULK_TAG, FIRST_FREE_TAG = range(3)
+NOTICE_TAG, BULK_TAG, HALO_TAG = range(3)
 
 _MESSAGE_BYTES = 2**30  # MPI counts in 32 bits.
+_MEETING_BYTES = 256
+_MEETING_HEADER = STAMP_BYTES + 8
+#: What a meeting carries for each rank with no further collective.
+SMALL_BYTES = _MEETING_BYTES - _MEETING_HEADER
 _POLLING_SECONDS = 0.002  # A longer wait sleeps.
 _PATIENCE_SECONDS = 0.25  # A longer wait asks whether the others are at the same call.
-_REMEMBERED_CALLS = 1024
-_END = "the end of the program"
+
+
+class Traffic(NamedTuple):
+    """What a rank has sent."""
+
+    messages: int
+    bytes: int
+    collectives: int
 
 
 class Team:
     """Moves bytes among ranks. With one rank it needs no MPI.
 
-    All ranks must make the same calls in the same order. Each numbers its calls, and one that has
-    waited long, or is ending, tells the next rank where it is. If any two ranks disagree, then two
-    that follow each other do, so the mistake is an error and not a deadlock.
+    All ranks must make the same calls in the same order. Each keeps a journal of them, whose stamp
+    goes with every meeting and exchange. One that has waited long, or is ending, shows its journal
+    to the next rank. If any two ranks disagree, then two that follow each other do, so the mistake
+    is an error and not a deadlock.
     """
 
     def __init__(self, comm: Any) -> None:
         self.size: int = 1 if comm is None else comm.Get_size()
         self.rank: int = 0 if comm is None else comm.Get_rank()
         self.comm: Any = comm.Dup() if self.size > 1 else None
-        self._count = 0
-        self._calls = [""] * _REMEMBERED_CALLS
-        self._heard = (0, "")
+        self.journal = Journal()
+        self.ledger = Ledger()
+        #: The kernels whose code the ranks have compared.
+        self.compared: set[bytes] = set()
+        #: Counts the times that Python may have let one rank alone change a cell near a cut.
+        self.doubts = 0
+        #: The exchanges under way, whose buffers MPI is using.
+        self.flights: set[object] = set()
+        self._messages = self._bytes = self._collectives = 0
+        self._fields = 0
+        self._has_heard_end = False
         self._notices: list[Any] = []
-        self._next_tag = 0
+        self._mine = bytearray(_MEETING_BYTES)
+        self._everyones = bytearray(_MEETING_BYTES * self.size)
 
-    def new_tag(self) -> int:
-        """A tag for one stream of messages. MPI promises only 15 bits."""
-        self._next_tag += 1
-        return FIRST_FREE_TAG + self._next_tag % 32000
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(self._messages, self._bytes, self._collectives)
+
+    def new_number(self) -> int:
+        """By which all ranks know a field."""
+        self._fields += 1
+        return self._fields
 
     def begin(self, call: str) -> None:
         """Announces a call that all ranks make."""
-        self._count += 1
-        self._calls[self._count % _REMEMBERED_CALLS] = call
+        self.journal.add(plain_call(call))
 
     def wait(self, requests: list[Any]) -> None:
         if requests:
@@ -56,14 +90,58 @@ class Team:
                 self._wait_until(lambda: all_done(requests))
 
     def send(self, array: np.ndarray, to: int, tag: int = BULK_TAG) -> list[Any]:
+        self._messages += 1
+        self._bytes += array.nbytes
         return [self.comm.Isend(piece, to, tag) for piece in pieces(array)]
 
     def receive(self, array: np.ndarray, source: int, tag: int = BULK_TAG) -> list[Any]:
         return [self.comm.Irecv(piece, source, tag) for piece in pieces(array)]
 
+    def meet(self, data: bytes = b"") -> list[bytes]:
+        """The data of each rank. Every rank raises if their journals differ.
+
+        Its first message has one size whatever the call, so any other collective comes after it.
+        """
+        if self.size == 1:
+            return [data]
+        header = self.journal.stamp() + len(data).to_bytes(8, "little")
+        self._mine[:] = (header + data[:SMALL_BYTES]).ljust(_MEETING_BYTES)
+        self._collect([self.comm.Iallgather(self._mine, self._everyones)])
+        joined = bytes(self._everyones)
+        starts = range(0, len(joined), _MEETING_BYTES)
+        if any(not joined.startswith(header[:STAMP_BYTES], start) for start in starts):
+            self._settle()
+        lengths = [
+            int.from_bytes(joined[k + STAMP_BYTES : k + _MEETING_HEADER], "little") for k in starts
+        ]
+        if max(lengths) > SMALL_BYTES:
+            return self._gather(data, np.array(lengths))
+        return [
+            joined[start + _MEETING_HEADER : start + _MEETING_HEADER + length]
+            for start, length in zip(starts, lengths, strict=True)
+        ]
+
+    def share(self, value: _Result) -> list[_Result]:
+        """The small value of each rank."""
+        if self.size == 1:
+            return [value]
+        return [pickle.loads(data) for data in self.meet(pickle.dumps(value))]
+
+    def together(self, action: Callable[[], _Result]) -> _Result:
+        """Runs a step on each rank. If it fails on any, it raises on all, which stay in step."""
+        try:
+            result = action()
+        except Exception as error:
+            self.share(portable(error))
+            raise
+        for failure in self.share(None):
+            if failure is not None:
+                raise failure
+        return result
+
     def broadcast(self, array: np.ndarray, root: int) -> None:
         if self.size > 1:
-            self.wait([self.comm.Ibcast(piece, root) for piece in pieces(array)])
+            self._collect([self.comm.Ibcast(piece, root) for piece in pieces(array)])
 
     def reduce(self, array: np.ndarray, operation: str) -> np.ndarray:
         """Combines a contiguous array over all ranks. `operation` is MPI's name, such as "SUM"."""
@@ -75,50 +153,56 @@ class Team:
         given, made = array.reshape(-1), result.reshape(-1)
         step = _MESSAGE_BYTES // array.itemsize
         parts = (slice(start, start + step) for start in range(0, array.size, step))
-        self.wait([self.comm.Iallreduce(given[s], made[s], getattr(MPI, operation)) for s in parts])
+        kind = getattr(MPI, operation)
+        self._collect([self.comm.Iallreduce(given[s], made[s], kind) for s in parts])
         return result
 
-    def share(self, value: _Result) -> list[_Result]:
-        """The small value of each rank."""
-        if self.size == 1:
-            return [value]
-        mine = np.frombuffer(pickle.dumps(value), np.uint8)
-        length, lengths = np.array([mine.size]), np.empty(self.size, int)
-        self.wait([self.comm.Iallgather(length, lengths)])
-        joined = np.empty(lengths.sum(), np.uint8)
-        self.wait([self.comm.Iallgatherv(mine, [joined, lengths])])
-        return [pickle.loads(part.data) for part in np.split(joined, lengths.cumsum()[:-1])]
-
-    def together(self, action: Callable[[], _Result]) -> _Result:
-        """Runs a step on each rank. If it fails on any, it raises on all, which stay in step."""
-        try:
-            result = action()
-        except Exception as error:
-            self._first_failure(error)
-            raise
-        if (failure := self._first_failure(None)) is not None:
-            raise failure
-        return result
-
-    def _first_failure(self, mine: Exception | None) -> Exception | None:
-        if not self.reduce(np.array([mine is not None], np.int32), "MAX")[0]:
-            return None
-        reports = self.share(None if mine is None else _portable(mine))
-        return next(report for report in reports if report is not None)
+    def dispute(self, others: Iterable[int]) -> NoReturn:
+        """Finds out why a message from one of these ranks does not have this rank's stamp."""
+        asked = set(others)
+        for other in asked:
+            self._tell(other, wants_answer=True)
+        while asked:
+            asked -= self._listen()
+            time.sleep(0.002)
+        raise unexplained()
 
     def announce_end(self) -> None:
         if self.size > 1:
-            self.begin(_END)
-            self._tell_next()
+            self.journal.add(END)
+            self._tell((self.rank + 1) % self.size)
 
     def await_end(self) -> None:
         """Returns once the rank before this one has ended too. Raises if they disagree."""
         if self.size > 1:
-            while self._heard != (self._count, _END):
+            while not self._has_heard_end:
                 self._listen()
                 time.sleep(0.002)
             for notice in self._notices:
                 notice.wait()
+
+    def _collect(self, requests: list[Any]) -> None:
+        self._collectives += 1
+        self.wait(requests)
+
+    def _gather(self, data: bytes, lengths: np.ndarray) -> list[bytes]:
+        joined = np.empty(lengths.sum(), np.uint8)
+        self._collect([self.comm.Iallgatherv(np.frombuffer(data, np.uint8), [joined, lengths])])
+        return [part.tobytes() for part in np.split(joined, lengths.cumsum()[:-1])]
+
+    def _settle(self) -> NoReturn:
+        """All ranks have met, and seen that they disagree. They go on from a common start."""
+        data = pickle.dumps((self.journal.count, list(self.journal.entries)))
+        length, lengths = np.array([len(data)]), np.empty(self.size, int)
+        self._collect([self.comm.Iallgather(length, lengths)])
+        counts, journals = zip(*map(pickle.loads, self._gather(data, lengths)), strict=True)
+        self.journal = Journal(max(counts) + 1)
+        self.compared.clear()
+        self.doubts += 1
+        for other in range(1, self.size):
+            if (error := disagreement({0: journals[0], other: journals[other]})) is not None:
+                raise error
+        raise unexplained()
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         start = time.perf_counter()
@@ -131,32 +215,28 @@ class Team:
             time.sleep(min(waited / 32, 0.002))
             if waited > _PATIENCE_SECONDS:
                 if not has_told:
-                    self._tell_next()
+                    self._tell((self.rank + 1) % self.size)
                     has_told = True
-                self._listen()
+                self._listen(is_done)
 
-    def _tell_next(self) -> None:
-        here = self._count, self._calls[self._count % _REMEMBERED_CALLS]
-        self._notices = [notice for notice in self._notices if not notice.Test()]
-        self._notices.append(self.comm.isend(here, (self.rank + 1) % self.size, NOTICE_TAG))
+    def _tell(self, other: int, wants_answer: bool = False) -> None:
+        notice = self.rank, wants_answer, list(self.journal.entries)
+        self._notices = [each for each in self._notices if not each.Test()]
+        self._notices.append(self.comm.isend(notice, other, NOTICE_TAG))
 
-    def _listen(self) -> None:
-        previous = (self.rank - 1) % self.size
-        while (message := self.comm.improbe(previous, NOTICE_TAG)) is not None:
-            self._heard = message.recv()
-        count, theirs = self._heard
-        if count > self._count:
-            return
-        is_forgotten = count <= self._count - _REMEMBERED_CALLS
-        if is_forgotten and theirs != _END:
-            return
-        ours = "another call" if is_forgotten else self._calls[count % _REMEMBERED_CALLS]
-        if ours != theirs:
-            raise RuntimeError(
-                f"the ranks are out of step: rank {previous} came to {theirs} where rank "
-                f"{self.rank} came to {ours}. Every rank must make the same calls on a grid, in "
-                "the same order"
-            )
+    def _listen(self, is_done: Callable[[], bool] = lambda: False) -> set[int]:
+        """Raises if another rank's journal differs. Gives those that it has heard from."""
+        heard = set()
+        while (message := self.comm.improbe(tag=NOTICE_TAG)) is not None:
+            other, wants_answer, entries = message.recv()
+            heard.add(other)
+            self._has_heard_end |= bool(entries) and entries[-1].call == END
+            if wants_answer:
+                self._tell(other)
+            error = disagreement({self.rank: self.journal.entries, other: entries})
+            if error is not None and not is_done():
+                raise error
+        return heard
 
 
 def pieces(array: np.ndarray) -> Iterator[np.ndarray]:
@@ -166,8 +246,14 @@ def pieces(array: np.ndarray) -> Iterator[np.ndarray]:
     return (flat[start : start + _MESSAGE_BYTES] for start in range(0, flat.size, _MESSAGE_BYTES))
 
 
-def _portable(error: Exception) -> Exception:
+def portable(error: BaseException) -> BaseException:
+    """The error, or if it cannot be sent to another rank one with its words."""
     try:
         return pickle.loads(pickle.dumps(error))
     except Exception:
         return RuntimeError(f"{type(error).__name__}: {error}")
+
+
+def is_of_mpi(error: BaseException) -> bool:
+    """Whether MPI raised it, as for a message that is longer than expected."""
+    return not isinstance(error, OutOfStepError) and hasattr(error, "Get_error_class")

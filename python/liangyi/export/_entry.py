@@ -78,7 +78,8 @@ class Entry:
             ],
         )
         bound = [(each.name, planner.declare(each)) for each in declared]
-        translate_kernel(definition.source, planner.draft, bound, definition.results)
+        if translate_kernel(definition.source, planner.draft, bound, definition.results):
+            self._refuse("it reaches a distributed grid; pass the data as an ndarray")
 
         parameters: list[tuple[Any, ...]] = []
         for name, parameter in bound:

@@ -1,0 +1,6 @@
+import contextlib
+
+
+@contextlib.contextmanager
+def overwriting(block, box, selector):
+    yield
