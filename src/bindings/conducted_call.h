@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "bindings/recorded_call.h"
@@ -11,7 +12,7 @@ namespace ly::bindings {
 /// launch is a call like any other to a tape, and all have the same random numbers.
 struct ConductedCall {
   RecordedCall call;
-  std::vector<Scalar> results;
+  std::shared_ptr<driver::Kernel> kernel;
   bool is_reverse = false;
   std::uint64_t seed = 0;
   std::vector<std::vector<std::int64_t>> shapes{};  ///< Of the array arguments.

@@ -13,7 +13,8 @@
 #include "bindings/conducted_call.h"
 #include "bindings/expr.h"
 #include "distribute/distribute.h"
-#include "driver/kernel_draft.h"
+#include "driver/derivative.h"
+#include "driver/kernel.h"
 
 namespace nb = nanobind;
 
@@ -153,8 +154,8 @@ nb::list launch(const ConductedCall& whole, int first_slot, const nb::tuple& sca
   }
   const std::vector<Bits> bits =
       CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
-  for (std::size_t k = 0; k < whole.results.size(); ++k) {
-    results.append(scalar_to_python(bits[k], whole.results[k]));
+  for (std::size_t k = 0; const Scalar type : whole.kernel->info().results) {
+    results.append(scalar_to_python(bits[k++], type));
   }
   return results;
 }
@@ -166,6 +167,12 @@ nb::bytes scalars_in(const ConductedCall& whole, const std::vector<int>& slots) 
     const auto found = std::ranges::find(slots, slot);
     if (found != slots.end()) values[std::size_t(found - slots.begin())] = bits;
   }
+  return nb::bytes(values.data(), values.size() * sizeof(Bits));
+}
+
+nb::bytes all_scalars(const ConductedCall& whole) {
+  std::vector<Bits> values;
+  for (const auto& [slot, bits] : whole.call.scalars()) values.push_back(bits);
   return nb::bytes(values.data(), values.size() * sizeof(Bits));
 }
 
@@ -195,7 +202,9 @@ void bind_distribution(nb::module_& module) {
       .def_rw("seed", &ConductedCall::seed)
       .def_ro("shapes", &ConductedCall::shapes)
       .def_prop_ro("arrays", [](const ConductedCall& self) { return self.call.arrays; })
+      .def_prop_ro("draws", [](const ConductedCall& self) { return driver::uses_seed(*self.kernel); })
       .def("scalars_in", scalars_in)
+      .def("all_scalars", all_scalars)
       .def("launch", launch);
 }
 

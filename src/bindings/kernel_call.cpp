@@ -160,7 +160,7 @@ class Call {
   }
 
   nb::object run_conducted(Direction direction) {
-    ConductedCall call{record(), kernel_->info().results, direction == Direction::reverse};
+    ConductedCall call{record(), kernel_, direction == Direction::reverse};
     for (const PassedArray& array : arrays_) {
       call.shapes.emplace_back(array.shape.begin(), array.shape.end());
     }

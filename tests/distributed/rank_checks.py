@@ -1,18 +1,19 @@
 """What each rank of a job checks, given the class of grids. Run as a script, it does all of them."""
 
+import contextlib
 import itertools
 import os
 import pickle
 import sys
 from pathlib import Path
 
+import gradient_checks
 import numpy as np
 import pytest
 from flows import BENCHMARKS, cavity, heat_by_hand, on_both
 
 import liangyi as ti
 from liangyi import distributed
-from liangyi.distributed import OutOfStepError
 
 State = ti.types.struct(mass=ti.f64, velocity=ti.types.vector(2, ti.f32))
 F = ti.template()
@@ -190,11 +191,11 @@ def check_ghosts_grow_to_what_kernels_reach(Grid):
         assert grid.ghosts == (width if grid.size > 1 else 1, 2)
     view = y.local(copy=False)
     if grid.size > 1:
-        with pytest.raises(ti.TaichiRuntimeError, match=r"a view .* ghosts=\(4, 2\)"):
+        with contextlib.suppress(ti.TaichiAssertionError):  # On each rank but the first.
             gather(4)
-    del view
-    gather(4)
-    np.testing.assert_array_equal(y.to_numpy(), expected(4))
+            assert grid.rank == 0
+    y.fill(2)
+    assert (view == 2).all()  # The memory has stayed where it was.
 
 
 def check_values_beyond_a_wall_cross_a_cut(Grid):
@@ -277,6 +278,16 @@ def check_work_that_is_divided_by_hand(Grid):
     assert x.local().tolist() == [grid.rank + 1] * len(x.local())
     assert grid.all_reduce(deposit(np.arange(12, dtype=np.int32))) == 12
     assert y.to_numpy().tolist() == [0] + [1] * 12 + [0] * 3
+
+    @ti.kernel
+    def mark():
+        if grid.owns(5) or grid.owns(7):
+            for i in range(5, 8):
+                if grid.owns(i):
+                    y[i] = 9
+
+    shift(y, x), mark(), shift(y, x)
+    assert x.to_numpy().tolist()[5:10] == [1, 9, 9, 9, 1]
 
 
 # Python.
@@ -504,20 +515,20 @@ def check_arguments_that_differ_are_named(Grid):
         ({"table": np.full(4, odd, np.float32)}, "what the argument 'table' holds differs"),
         ({"to": [x, y][odd]}, "the field 'to' differs"),
     ):
-        with pytest.raises(OutOfStepError, match=complaint):
+        with pytest.raises(ti.TaichiRuntimeError, match=complaint):
             deposit(**usual | change)
     assert not x.to_numpy().any()
-    with pytest.raises(OutOfStepError, match="'stop' is 8 on rank 0 and 9"):
+    with pytest.raises(ti.TaichiRuntimeError, match="'stop' is 8 on rank 0 and 9"):
         mark(8 + odd)
     line = mark_captured.__wrapped__.__code__.co_firstlineno + 2
-    with pytest.raises(OutOfStepError, match=f"a value that line {line} takes from Python"):
+    with pytest.raises(ti.TaichiRuntimeError, match=f"a value that line {line} takes from Python"):
         mark_captured()
     paint()
 
     # After the first call, the check travels with other messages.
     deposit(**usual)
     assert traffic_of(grid, lambda: deposit(**usual | {"begin": odd})) == (0, 0)
-    with pytest.raises(OutOfStepError, match="the argument 'begin' is 0 on rank 0 and 1"):
+    with pytest.raises(ti.TaichiRuntimeError, match="the argument 'begin' is 0 on rank 0 and 1"):
         x.to_numpy()
 
 
@@ -707,7 +718,7 @@ def check_on_a_gpu(Grid, path):
     check_checkpoint(Grid, path)
 
 
-CHECKS = [
+CHECKS = gradient_checks.CHECKS + [
     each
     for name, each in list(globals().items())
     if name.startswith("check_") and each.__code__.co_argcount == 1

@@ -7,7 +7,7 @@ from rank_checks import number, shift
 from simulated import run_job
 
 import liangyi as ti
-from liangyi.distributed import Exchange, OutOfStepError
+from liangyi.distributed import Exchange
 from liangyi.distributed._performance import Performance
 
 
@@ -102,7 +102,9 @@ def test_an_argument_that_differs_shows_in_an_exchange():
             shift(x, y)
         assert grid.rank == 0  # It only sends.
 
-    with pytest.raises(OutOfStepError, match="add, the argument 'amount' is 2.0 on rank 0 and 3.0"):
+    with pytest.raises(
+        ti.TaichiRuntimeError, match="add, the argument 'amount' is 2.0 on rank 0 and 3.0"
+    ):
         run_job(2, rank)
 
 
@@ -117,5 +119,5 @@ def test_a_change_that_one_rank_makes_unannounced_is_an_error(mistake):
         shift(x, y)
         y.to_numpy()
 
-    with pytest.raises(OutOfStepError, match="out of step"):
+    with pytest.raises(ti.TaichiRuntimeError, match="out of step"):
         run_job(2, rank)

@@ -9,7 +9,6 @@ from liangyi.distributed._field import DistributedField
 from liangyi.distributed._grid import Grid
 from liangyi.distributed._halo import Exchange
 from liangyi.distributed._job import world as _world
-from liangyi.distributed._journal import OutOfStepError
 from liangyi.distributed._particles import ParticleField, Particles
 
 __all__ = [
@@ -18,7 +17,6 @@ __all__ = [
     "DistributedField",
     "Exchange",
     "Grid",
-    "OutOfStepError",
     "ParticleField",
     "Particles",
     "rank",

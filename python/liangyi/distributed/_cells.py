@@ -41,7 +41,10 @@ class Cells(NdRange):
         self._require_axes("owns", len(index))
         self._note_question(index)
         tests = ((b <= i) & (i < e) for (b, e), i in zip(self.bounds, index, strict=True))
-        return functools.reduce(operator.and_, tests)
+        answer = functools.reduce(operator.and_, tests)
+        current = current_translation()
+        # Every rank must see the code under the test, to know what any of them may write.
+        return answer if current is None or current.static_depth else current.emitter.value(answer)
 
     def __repr__(self) -> str:
         return f"<cells [{', '.join(f'{begin}:{end}' for begin, end in self.bounds)}]>"

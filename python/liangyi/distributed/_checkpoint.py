@@ -98,7 +98,7 @@ def load(team: Team, path: str | os.PathLike[str], targets: Mapping[str, object]
             for name, target in _flattened(targets, ""):
                 walls = reader.arrays.get(name, {}).get("walls", ())
                 if isinstance(target, DistributedField) and len(walls) == len(target.shape):
-                    target._holding.home.widen_for(target._holding, [[n] for n in walls])
+                    _make_room(target, name, walls)
             arrays = _sorted_out(targets, has_walls=reader.version > 1)[0]
             blocks = [(array, reader.block_for(name, array)) for name, array in arrays.items()]
             plain = [name for name, listed in reader.arrays.items() if not listed["is_field"]]
@@ -120,6 +120,18 @@ def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
     with open(path, "rb") as file:
         reader = _Reader(file, path)
         return reader.values | {name: reader.whole(name) for name in reader.arrays}
+
+
+def _make_room(target: DistributedField, name: str, walls: list[int]) -> None:
+    """Ghosts that may grow later must not lose what lay beyond the walls."""
+    layout = target._holding.home
+    layout.widen_for(target._holding, [[width] for width in walls])
+    is_short = any(0 < ours < saved for ours, saved in zip(target._split.walls, walls, strict=True))
+    if layout.is_inferred and is_short:
+        raise CheckpointError(
+            f"'{name}' was saved with {tuple(walls)} layers beyond its walls, and this grid's "
+            "ghosts cannot grow to that; make it with ghosts="
+        )
 
 
 def _send_particles_home(contents: Mapping[str, object]) -> None:

@@ -15,6 +15,7 @@ from liangyi._translate.containers import KernelArray
 from liangyi._translate.parameters import Binding
 from liangyi._translate.translation import Translation
 from liangyi.data import Field
+from liangyi.data.companions import has_companion
 from liangyi.distributed._agreement import Terms
 from liangyi.distributed._derivatives import perform
 from liangyi.distributed._layout import GridLayout
@@ -92,6 +93,7 @@ class Distributor:
         plan = self._plan
         for block in self._blocks:
             captures.depend_on(block.holding.lease)
+            block.holding.is_compiled_for = True
         if self._team is None:
             return
         positions = planner.array_positions
@@ -110,9 +112,13 @@ class Distributor:
             [weakref.ref(field) for field, _ in self._ordinary],
             [weakref.ref(field) for field, arrays in self._ordinary if given & set(arrays)],
             sorted({positions[k] for k in plan.arguments_given_totals}),
-            self.native.asks_ownership,
+            self._may_have_gradient(planner),
         )
         planner.add_conductor(functools.partial(perform, score), len(plan.workspaces))
+
+    def _may_have_gradient(self, planner: Planner) -> bool:
+        fields = [block.held for block in self._blocks] + [field for field, _ in self._ordinary]
+        return bool(planner.array_names) or any(has_companion(each, "grad") for each in fields)
 
 
 def distributor_of(translation: Translation) -> Distributor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -12,13 +13,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from liangyi import _core
 from liangyi._values.matrix import matrix_element
 from liangyi.data import Field, MatrixField
+from liangyi.data.companions import has_companion
 from liangyi.data.container import assign_struct, require_python_scope, struct_element
 from liangyi.data.snode import integers
 from liangyi.distributed._distributor import distributor_of
+from liangyi.distributed._halo import enter_recording
 from liangyi.distributed._memory import Holding, contains
 from liangyi.distributed._partition import Box, extents, intersection, slices
 from liangyi.distributed._split import Split
-from liangyi.distributed._taping import overwriting
+from liangyi.distributed._taping import Port, is_recording
 
 if TYPE_CHECKING:
     from liangyi._translate.translation import Translation
@@ -88,7 +91,7 @@ class HeldField(Field):
             for leaf, source in pairs:
                 leaf._copy_alike(source)
             return
-        if _core.recorder() is not None and other.grad is not None:
+        if is_recording() and _has_gradient(other):
             raise RuntimeError(
                 "inside a tape, a distributed field can copy only one that is split in the same "
                 "way; copy any other in a kernel"
@@ -182,12 +185,15 @@ class HeldField(Field):
 
     def _write(self, box: Box, values: np.ndarray) -> None:
         values = values.reshape(extents(box) + self._element_shape)
-        with overwriting(self._block, box, self._selector()):
-            if self._component:
-                whole = self._block.read(box)
-                whole[self._selector()] = values
-                values = whole
-            self._block.write(box, values)
+        if is_recording():
+            self._holding.recorder = weakref.ref(_core.recorder())
+            Port(self._held, box).assign(values)
+            return
+        if self._component:
+            whole = self._block.read(box)
+            whole[self._selector()] = values
+            values = whole
+        self._block.write(box, values)
 
     def _index(self, key: object) -> tuple[int, ...]:
         index = integers(key, "an index")
@@ -283,6 +289,9 @@ class DistributedField(HeldField):
 
     def _take(self, whole: np.ndarray) -> None:
         split, block = self._split, self._block
+        if self._kinds:  # The gradient of a ghost is added to its owner's, so it must be zero.
+            self._set_block(split.owned, whole[self.owned])
+            return
         block.land()
         box, cells = [], []
         for (begin, end), n, wraps in zip(
@@ -306,6 +315,9 @@ class DistributedField(HeldField):
 
     def _copy_alike(self, source: HeldField) -> None:
         block, other = self._block, source._block
+        if is_recording():
+            enter_recording(block)
+            enter_recording(other)
         block.land()
         other.land()
         other.catch_up()
@@ -314,7 +326,7 @@ class DistributedField(HeldField):
             or self._split.directions != source._split.directions
         ):
             box = intersection(self._split.domain, source._split.domain)
-            if _core.recorder() is not None and source.grad is not None:
+            if is_recording() and _has_gradient(source):
                 raise RuntimeError("inside a tape, copy between different grids in a kernel")
             self._set_block(box, source._read(box))
             return
@@ -381,6 +393,12 @@ class DistributedField(HeldField):
                 part = np.ascontiguousarray(whole[slices(partition.block(target))], dtype)
                 team.wait(team.send(part, target))
         self._set_block(self._split.owned, block)
+
+
+def _has_gradient(field: Field) -> bool:
+    return any(
+        has_companion(leaf, "grad") or has_companion(leaf, "dual") for leaf in field._leaves()
+    )
 
 
 def _near_cuts(split: Split, whole: np.ndarray) -> bytes:

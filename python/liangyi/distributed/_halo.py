@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from liangyi import _core
+from liangyi.ad._recording import recording_to
+from liangyi.distributed import _taping
 from liangyi.distributed._journal import STAMP_BYTES, Call
 from liangyi.distributed._memory import Block
-from liangyi.distributed._partition import Box, intersection
+from liangyi.distributed._partition import Box, extents, intersection
 from liangyi.distributed._split import Offsets
-from liangyi.distributed._team import HALO_TAG, Team, is_of_mpi
+from liangyi.distributed._taping import Port
+from liangyi.distributed._team import HALO_TAG, Team
 
 #: NumPy's function for each way in which a kernel combines values.
 COMBINERS: dict[str, np.ufunc] = {
@@ -28,13 +33,12 @@ class Sides(NamedTuple):
     mask: int
     combine: str = "none"  # How owners take over what has been scattered into them.
 
-    def boxes(self, is_ghost: bool = True) -> list[Box]:
-        """Those that other ranks own, or this rank's cells that are such ghosts of others."""
+    def boxes(self) -> list[Box]:
+        """Those that other ranks own."""
         split = self.block.split
-        sides = (d if is_ghost else tuple(-step for step in d) for d in split.each_of(self.mask))
         return [
-            split.layer(side, is_ghost)
-            for side in sides
+            split.layer(side, is_ghost=True)
+            for side in split.each_of(self.mask)
             if split.partition.neighbour(split.rank, side) is not None
         ]
 
@@ -42,7 +46,8 @@ class Sides(NamedTuple):
 class _Message:
     """A stamp, and then room for some faces."""
 
-    def __init__(self, faces: list[tuple[Sides, np.ndarray]]) -> None:
+    def __init__(self, boxes: list[tuple[Sides, Box]]) -> None:
+        faces = [(sides, face) for sides, box in boxes for face in sides.block.faces(box)]
         starts = np.cumsum([STAMP_BYTES] + [-(-face.nbytes // 8) * 8 for _, face in faces])
         self.buffer = np.zeros(starts[-1], np.uint8)
         self.stamp = self.buffer.data[:STAMP_BYTES]
@@ -52,28 +57,69 @@ class _Message:
         ]
 
 
+_Faces = dict[int, list[tuple[Sides, Box]]]  # By the other rank.
+
+
+def _faces_of(all_sides: Sequence[Sides], is_to_owners: bool) -> tuple[_Faces, _Faces]:
+    """Those to send and those to receive, in an order that both ends share."""
+    ghosts: _Faces = {}
+    owned: _Faces = {}
+    for sides in all_sides:
+        split = sides.block.split
+        for direction in split.each_of(sides.mask):
+            # Each rank serves the opposite side to the one that it is served on.
+            opposite = tuple(-step for step in direction)
+            for faces, side in ((ghosts, direction), (owned, opposite)):
+                other = split.partition.neighbour(split.rank, side)
+                if other is not None:
+                    faces.setdefault(other, []).append((sides, split.layer(side, faces is ghosts)))
+    return (ghosts, owned) if is_to_owners else (owned, ghosts)
+
+
+def _call_of(all_sides: Sequence[Sides], is_to_owners: bool) -> Call:
+    kind = "the adding up of the ghosts" if is_to_owners else "an exchange"
+    key = repr((kind, [(each.block.key, *each[1:]) for each in all_sides]))
+    return Call(f"{kind} of {_names(each.block for each in all_sides)}", key.encode())
+
+
 class _Route:
     """One message to each rank that is concerned, planned once."""
 
     def __init__(self, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
-        ghosts: dict[int, list[tuple[Sides, np.ndarray]]] = {}
-        owned: dict[int, list[tuple[Sides, np.ndarray]]] = {}
-        for sides in all_sides:
-            block, split = sides.block, sides.block.split
-            for direction in split.each_of(sides.mask):
-                # Each rank serves the opposite side to the one that it is served on.
-                opposite = tuple(-step for step in direction)
-                for faces, side in ((ghosts, direction), (owned, opposite)):
-                    other = split.partition.neighbour(split.rank, side)
-                    if other is not None:
-                        views = block.faces(split.layer(side, faces is ghosts))
-                        faces.setdefault(other, []).extend((sides, view) for view in views)
-        outgoing, incoming = (ghosts, owned) if is_to_owners else (owned, ghosts)
+        outgoing, incoming = _faces_of(all_sides, is_to_owners)
         self.outgoing = {other: _Message(faces) for other, faces in outgoing.items()}
         self.incoming = {other: _Message(faces) for other, faces in sorted(incoming.items())}
-        kind = "the adding up of the ghosts" if is_to_owners else "an exchange"
-        key = repr((kind, [(each.block.key, *each[1:]) for each in all_sides]))
-        self.call = Call(f"{kind} of {_names(each.block for each in all_sides)}", key.encode())
+        self.buffers = {other: message.buffer for other, message in self.incoming.items()}
+        self.call = _call_of(all_sides, is_to_owners)
+
+
+def _record(team: Team, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
+    outgoing, incoming = (
+        {
+            other: [(Port(sides.block.held, box), sides.combine) for sides, box in faces]
+            for other, faces in each.items()
+        }
+        for each in _faces_of(all_sides, is_to_owners)
+    )
+    team.journal.add(call := _call_of(all_sides, is_to_owners))
+    _taping.send(team, call.text, outgoing, incoming)
+
+
+def enter_recording(block: Block) -> None:
+    """Sees to it that all derivatives of ghosts lead to their owners."""
+    recorder = _core.recorder()
+    block.holding.recorder = weakref.ref(recorder)
+    if (dual := block.companion("dual")) is not None:
+        dual.spoil()
+    if block.recorder() is recorder:
+        return
+    block.land()
+    block.spoil()
+    block.recorder = weakref.ref(recorder)
+    if (adjoint := block.companion("adjoint")) is not None:
+        with recording_to(None):
+            clear(Sides(adjoint, adjoint.split.all_directions, "add"))
+        _taping.on_the_way_back(adjoint.spoil)
 
 
 class Exchange:
@@ -87,6 +133,12 @@ class Exchange:
         for sides in all_sides:
             sides.block.land()
             sides.block.held._storage.require_memory()
+            if not is_to_owners:
+                sides.block.note_fresh(sides.mask)
+        if _taping.is_recording():
+            _record(team, all_sides, is_to_owners)
+            self._blocks = []
+            return
         key = is_to_owners, *[(each.block.serial, each.mask, each.combine) for each in all_sides]
         routes = self._blocks[0].routes
         if key not in routes:
@@ -105,8 +157,7 @@ class Exchange:
             self._requests += team.send(message.buffer, other, HALO_TAG)
         for sides in all_sides:
             sides.block.flight = self
-            if not is_to_owners:
-                sides.block.note_fresh(sides.mask)
+            sides.block.recorder = _nothing
         team.flights.add(self)
 
     def wait(self) -> None:
@@ -116,20 +167,12 @@ class Exchange:
         """
         if not self._blocks:
             return
-        incoming = self._route.incoming
-        try:
-            self._team.wait(self._requests)
-        except RuntimeError as error:
-            if is_of_mpi(error):
-                self._team.dispute(incoming)
-            raise
+        self._team.wait_for_stamps(self._requests, self._route.buffers, self._stamp)
         self._team.flights.discard(self)
         for block in self._blocks:
             block.flight = None
         self._blocks = []
-        for other, message in incoming.items():
-            if message.stamp != self._stamp:
-                self._team.dispute([other])
+        for message in self._route.incoming.values():
             for sides, face, slot in message.slots:
                 sides.block.copy(
                     face, slot if sides.combine == "none" else _merged(sides, face, slot)
@@ -157,7 +200,13 @@ def clear(sides: Sides) -> None:
     block.land()
     block.spoil()
     for box in sides.boxes():
-        block.write(box, identity_of(sides.combine, block.dtype))
+        identity = identity_of(sides.combine, block.dtype)
+        if _taping.is_recording():
+            Port(block.held, box).assign(
+                np.full(extents(box) + block.held._element_shape, identity)
+            )
+        else:
+            block.write(box, identity)
 
 
 def identity_of(combine: str, dtype: np.dtype) -> Any:
@@ -223,6 +272,8 @@ def refresh_all(team: Team, blocks: Sequence[Block]) -> Exchange:
     blocks = [block for block in dict.fromkeys(blocks) if block.split.directions]
     for block in blocks:
         block.held._storage.require_memory()
+        if _taping.is_recording():
+            enter_recording(block)
         block.land()
         block.catch_up()
     _vote(team, [each for each in blocks if each.is_new or each.unsure & ~each.stale_directions()])
@@ -244,6 +295,10 @@ def _vote(team: Team, blocks: list[Block]) -> None:
         if (votes != votes[0]).any():
             block.stale.clear()
             block.spoil()
+
+
+def _nothing() -> None:
+    pass
 
 
 def _names(blocks: Iterable[Block]) -> str:

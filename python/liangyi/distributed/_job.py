@@ -6,6 +6,7 @@ import atexit
 import collections
 import os
 import sys
+import time
 import traceback
 from collections.abc import Collection, Sequence
 from fractions import Fraction
@@ -114,6 +115,7 @@ def _abort(reason: str) -> NoReturn:
         sys.stdout.flush()
         sys.stderr.write(f"Rank {world.rank} ends the job.\n{reason.rstrip()}\n")
         sys.stderr.flush()
+        time.sleep(0.25)  # MPICH's launchers drop what they have not passed on when a job aborts.
     finally:
         if not MPI.Is_finalized():
             MPI.COMM_WORLD.Abort(1)

@@ -18,10 +18,6 @@ _STAMP = struct.Struct("<QQ")
 STAMP_BYTES = _STAMP.size
 
 
-class OutOfStepError(TaichiRuntimeError):
-    """The ranks have made different calls, or one call with different arguments."""
-
-
 class Call(NamedTuple):
     """A kind of call. Each one adds 8 bytes for each of the `values`."""
 
@@ -65,24 +61,24 @@ class Journal:
         return _STAMP.pack(self.count, self._digest)
 
 
-def disagreement(journals: dict[int, Sequence[Entry]]) -> OutOfStepError | None:
+def disagreement(journals: dict[int, Sequence[Entry]]) -> TaichiRuntimeError | None:
     """The first difference between the latest entries of two ranks, if they show one."""
     (rank, ours), (other, theirs) = sorted(journals.items())
     by_number = {entry.number: entry for entry in theirs}
     for mine in ours:
         if mine.number in by_number and mine.digest != by_number[mine.number].digest:
-            return OutOfStepError(_difference(rank, mine, other, by_number[mine.number]))
+            return TaichiRuntimeError(_difference(rank, mine, other, by_number[mine.number]))
     for (ended, first), (going, second) in (
         ((rank, ours), (other, theirs)),
         ((other, theirs), (rank, ours)),
     ):
         if first and second and first[-1].call == END and first[-1].number < second[0].number:
-            return OutOfStepError(_out_of_step(ended, END.text, going, "another call"))
+            return TaichiRuntimeError(_out_of_step(ended, END.text, going, "another call"))
     return None
 
 
-def unexplained() -> OutOfStepError:
-    return OutOfStepError(
+def unexplained() -> TaichiRuntimeError:
+    return TaichiRuntimeError(
         f"the ranks fell out of step more than {_REMEMBERED} calls ago. Every rank must make the "
         "same calls on a grid and its fields, with the same arguments and in the same order"
     )

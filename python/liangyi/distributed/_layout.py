@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from liangyi import _core
-from liangyi._base.errors import TaichiRuntimeError
 from liangyi.data import Field
 from liangyi.data.companions import has_memory
 from liangyi.distributed._memory import Holding
@@ -25,7 +24,7 @@ class GridLayout:
     ) -> None:
         self.team = team
         self.split = Split(partition, team.rank, corners, checked)
-        self._is_inferred = is_inferred
+        self.is_inferred = is_inferred
         #: Each with the axes that are the grid's.
         self._holdings: weakref.WeakKeyDictionary[Holding, tuple[int, ...]]
         self._holdings = weakref.WeakKeyDictionary()
@@ -53,25 +52,25 @@ class GridLayout:
                 whole.ghosts, widths, whole.shape, whole.ranks, strict=True
             )
         )
-        if not self._is_inferred or ghosts == whole.ghosts:
+        if not self.is_inferred or ghosts == whole.ghosts:
             return False
         holdings = [each for each in self._holdings if has_memory(each.held)]
-        for holding in holdings:
-            self._require_movable(holding, ghosts)
+        if any(map(self._is_pinned, holdings)):
+            return False  # An access that does go too far will say so.
         partition = dataclasses.replace(whole, ghosts=ghosts)
         self.split = Split(partition, self.team.rank, self.split.corners, self.split.checked)
         for holding in sorted(holdings, key=lambda each: each.number):
             holding.move_to(self._split_for(holding.split.partition.shape, self._holdings[holding]))
         return True
 
-    def _require_movable(self, holding: Holding, ghosts: tuple[int, ...]) -> None:
-        is_recorded = _core.recorder() is not None and holding.recorder() is _core.recorder()
-        if is_recorded or holding.has_view():
-            user = "the open tape" if is_recorded else "a view from local(copy=False)"
-            raise TaichiRuntimeError(
-                f"the grid needs wider ghosts, but {user} holds on to the memory of "
-                f"{holding.name}; make the grid with ghosts={ghosts}"
-            )
+    def _is_pinned(self, holding: Holding) -> bool:
+        """Whether a view or an open tape holds on to the memory."""
+        recorder = _core.recorder()
+        # Calls on one rank do not pass through Python, so any of them may be on the tape.
+        is_recorded = holding.recorder() is recorder or (
+            self.team.size == 1 and holding.is_compiled_for
+        )
+        return holding.has_view() or (recorder is not None and is_recorded)
 
     def _split_for(self, shape: tuple[int, ...], axes: tuple[int, ...]) -> Split:
         whole = self.split.partition

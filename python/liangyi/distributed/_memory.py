@@ -10,17 +10,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-import liangyi as ti
-from liangyi._base import programs
 from liangyi.ad._recording import recording_to
 from liangyi.data import Field, MatrixField
 from liangyi.data.claims import claim
 from liangyi.data.companions import has_memory
 from liangyi.distributed._partition import Box, extents, intersection, slices
 from liangyi.distributed._split import FAR, Split
+from liangyi.distributed._taping import copy_array, uncounted
 from liangyi.distributed._team import Team
 
-_Array = ti.types.ndarray()
 _serials = itertools.count()
 
 
@@ -50,7 +48,8 @@ class Holding:
         self.name = name or f"field {self.number}"
         self.held = make(split.held)
         self.lease = _Lease()
-        #: The latest recorder whose calls reach this memory.
+        self.is_compiled_for = False
+        #: The latest recorder whose calls reach this memory, where that is followed.
         self.recorder: Callable[[], object] = lambda: None
         self._make = make
         self._blocks: weakref.WeakValueDictionary[tuple[Any, ...], Block]
@@ -119,6 +118,8 @@ class Block:
         self.companions: list[Block] = []
         self.flight: Flight | None = None
         self.views: list[weakref.ref[np.ndarray]] = []
+        #: The recorder that has seen every change to the ghosts since it first met them.
+        self.recorder: Callable[[], object] = lambda: None
         self.is_new = True  # It has not been voted on, so the ranks may have set it up unalike.
         self.edits = 0  # A digest of what Python has written near a cut.
         self.doubts = holding.team.doubts
@@ -135,6 +136,12 @@ class Block:
         self.routes: dict[Any, Any] = {}
         self._arrays: list[tuple[np.ndarray, tuple[int, ...]]] = []
 
+    def companion(self, kind: str) -> Block | None:
+        """The "adjoint" or the "dual", if it has memory."""
+        if not has_memory(self.held._companion(kind)):
+            return None
+        return self.holding.block(self.members, (*self.kinds, kind))
+
     # Memory.
 
     @property
@@ -150,11 +157,8 @@ class Block:
             to[...] = source
         elif to.size:
             # A kernel takes a view of a field for its memory on the GPU, so only the faces travel.
-            program = programs.current()
-            state = program.random_state
-            with recording_to(None):
-                _copy_cells(to, source)
-            program.random_state = state
+            with recording_to(None), uncounted():
+                copy_array(to, source)
 
     def read(self, box: Box) -> np.ndarray:
         result = np.empty(extents(box) + self.held._element_shape, self.dtype)
@@ -288,9 +292,3 @@ def _paths(field: Field) -> Iterator[tuple[str, ...]]:
         yield ()
     for name, member in field._members.items():
         yield from ((name, *rest) for rest in _paths(member))
-
-
-@ti.kernel
-def _copy_cells(to: _Array, source: _Array):  # type: ignore[valid-type, no-untyped-def]
-    for index in ti.grouped(to):
-        to[index] = source[index]  # type: ignore[index]

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 import liangyi as ti
+from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError
+from liangyi.distributed import _taping
 from liangyi.distributed._layout import GridLayout
 from liangyi.distributed._memory import Block, Holding
 from liangyi.distributed._partition import Box, Partition
 from liangyi.distributed._split import Split
+from liangyi.distributed._taping import Port
 
 _Slots = np.ndarray
+_MIGRATION = "a migration of particles"
 
 
 class Move(NamedTuple):
@@ -26,16 +31,6 @@ class Move(NamedTuple):
     shifted_to: _Slots
     held_before: int
     held_after: int
-
-    def reversed(self) -> Move:
-        return Move(
-            self.arriving,
-            self.leaving,
-            self.shifted_to,
-            self.shifted_from,
-            self.held_after,
-            self.held_before,
-        )
 
 
 class Swarm:
@@ -63,6 +58,9 @@ class Swarm:
         self._capacity = capacity
         self._origin = origin
         self._has_moved = True
+        self.moves = 0
+        self._recorder: Callable[[], object] = lambda: None  # The open tape that follows them.
+        self._recorded_moves: list[Move] = []
         first = np.arange(*self.homes.block(team.rank)[0], dtype=np.int32)
         self.id_block.write(((0, len(first)),), first)
         self.resize(len(first))
@@ -113,8 +111,7 @@ class Swarm:
         self.position.catch_up()
         move = self._plan(*self._strays(self.position)) if self.team.size > 1 else None
         if move is not None:
-            self.carry(move, self.blocks())
-            self.resize(move.held_after)
+            self._apply(move)
         self._has_moved = False
         return move
 
@@ -122,11 +119,13 @@ class Swarm:
         """Leaves each rank with one range of ids, in order."""
         if self.team.size == 1:
             return
+        self._require_no_tape("the saving or loading of a checkpoint")
         ranks = np.searchsorted(self.homes.cuts(0), self.ids, "right")
         slots = np.flatnonzero(ranks != self.team.rank)
         if (move := self._plan(slots, ranks[slots])) is not None:
             self.carry(move, self.blocks())
             self.resize(move.held_after)
+        self.moves += 1
         order = np.argsort(self.ids)
         for block in self.blocks():
             block.write(self.box, block.read(self.box)[order])
@@ -135,7 +134,6 @@ class Swarm:
 
     def carry(self, move: Move, blocks: Sequence[Block]) -> None:
         """Moves what some blocks hold, with one message to each rank that gets any."""
-        team = self.team
         row = np.dtype([("", block.dtype, block.held._element_shape) for block in blocks])
         columns = list(zip(blocks, row.names or (), strict=True))
 
@@ -145,19 +143,58 @@ class Swarm:
                 rows[name] = block.take(slots)
             return rows
 
-        arrivals = [np.empty(len(slots), row) for slots in move.arriving.values()]
-        departures = [rows_of(slots) for slots in move.leaving.values()]
-        requests: list[Any] = []
-        for other, rows in zip(move.arriving, arrivals, strict=True):
-            requests += team.receive(rows, other)
-        for other, rows in zip(move.leaving, departures, strict=True):
-            requests += team.send(rows, other)
-        shifted = rows_of(move.shifted_from)
-        team.wait(requests)
+        arrivals = {other: np.empty(len(slots), row) for other, slots in move.arriving.items()}
+        departures = {other: rows_of(slots) for other, slots in move.leaving.items()}
+        self.team.swap(_MIGRATION, departures, arrivals)
         slots = np.concatenate([move.shifted_to, *move.arriving.values()])
-        rows = np.concatenate([shifted, *arrivals])
+        rows = np.concatenate([rows_of(move.shifted_from), *arrivals.values()])
         for block, name in columns:
             block.put(slots, rows[name])
+            if block.kinds and move.held_after < move.held_before:  # A gradient may come back here.
+                block.write(((move.held_after, move.held_before),), 0)
+
+    def enter_recording(self) -> None:
+        """A reverse pass leaves each gradient where its particle was at first, so they move again."""
+        recorder = _core.recorder()
+        if self._recorder() is recorder or _taping.is_forward_mode():
+            return
+        moves: list[Move] = []
+        self._recorder, self._recorded_moves = weakref.ref(recorder), moves
+
+        def catch_up() -> None:
+            self._recorder = lambda: None
+            gradients = [block for block in self.blocks() if block.kinds == ("adjoint",)]
+            for move in moves if gradients else ():
+                self.carry(move, gradients)
+
+        _taping.on_the_way_back(catch_up)
+
+    def _apply(self, move: Move) -> None:
+        if not _taping.is_recording():
+            self._require_no_tape("a step that the tape does not record")
+            self.carry(move, self.blocks())
+        else:
+            self.enter_recording()
+            self._recorded_moves.append(move)
+            values = [block for block in self.blocks() if not block.kinds]
+            followed = ("dual",) if _taping.is_forward_mode() else ()
+
+            def ports(slots: dict[int, _Slots], own: _Slots) -> _taping.Ports:
+                slots = slots | {self.team.rank: own} if len(own) else slots
+                return {k: [(Port(x.held, at), "none") for x in values] for k, at in slots.items()}
+
+            outgoing = ports(move.leaving, move.shifted_from)
+            _taping.send(self.team, _MIGRATION, outgoing, ports(move.arriving, move.shifted_to))
+            if others := [each for each in self.blocks() if each.kinds not in ((), followed)]:
+                self.carry(move, others)
+        self.resize(move.held_after)
+        self.moves += 1
+
+    def _require_no_tape(self, what: str) -> None:
+        if self._recorder() is not None:
+            raise TaichiRuntimeError(
+                f"particles that an open tape follows cannot move between ranks in {what}"
+            )
 
     def _strays(self, position: Block) -> tuple[_Slots, np.ndarray]:
         """The slots of the particles in other ranks' cells, and those ranks."""
@@ -184,7 +221,7 @@ class Swarm:
 
     def _plan(self, slots: _Slots, ranks: np.ndarray) -> Move | None:
         team = self.team
-        team.begin(f"the migration of {self.count} particles")
+        team.begin(_MIGRATION)
         targets, counts = np.unique(ranks, return_counts=True)
         mine = np.concatenate([[self.held], targets, counts]).astype(np.int32)
         reports = [np.frombuffer(each, np.int32) for each in team.meet(mine.tobytes())]

@@ -10,7 +10,7 @@ import numpy as np
 from liangyi import _core
 from liangyi._base.errors import TaichiAssertionError
 from liangyi.distributed import _halo, _totals
-from liangyi.distributed._halo import Exchange, Reading, Sides
+from liangyi.distributed._halo import Exchange, Sides
 from liangyi.distributed._ledger import plain_results
 from liangyi.distributed._score import Bar, Score
 
@@ -25,7 +25,7 @@ class Performance:
         self.workspaces: list[Any] = score.workspaces.make(call)
         self._next = 0  # The first step that has not been launched.
         self._scalars: list[Any] = []
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
 
     def run(self) -> Any:
         score = self.score
@@ -44,8 +44,8 @@ class Performance:
             self.fold(folds)
 
         # As on one process, a failed check lets the kernel end first. That keeps the ranks in step.
-        if self._failure is not None:
-            raise self._failure
+        if self.failure is not None:
+            raise self.failure
         if not score.has_totals:
             if not score.plan.leaves_parts:
                 plain_results.extend(self._scalars)
@@ -65,8 +65,6 @@ class Performance:
                 team.meet()
                 team.compared.add(score.terms.code)
 
-    # Derivatives extend these.
-
     def launch(self, first: int, last: int, part: int = 0) -> None:
         plan, particles = self.score.plan, self.score.particles
         scalars = [first, last, part] if plan.first_slot else []
@@ -74,29 +72,21 @@ class Performance:
             scalars += particles[number].held, 0
         for workspace, number in plan.slot_tables:
             at = 4 + 2 * plan.particles.index(number)
-            scalars[at], self.workspaces[workspace] = particles[number].slot_table()
+            scalars[at], self.workspaces[workspace] = self.slot_table(particles[number])
         try:
             self._scalars = self.call.launch(plan.first_slot, tuple(scalars), self.workspaces)
         except TaichiAssertionError as error:
-            self._failure = self._failure or error
+            self.failure = self.failure or error
 
-    def combine(self, groups: Sequence[_totals.Group], arrays: Sequence[np.ndarray]) -> None:
-        failure = _totals.combine(self.team, groups, arrays, self._failure)
-        self._failure = self._failure or failure
+    def slot_table(self, particles: Any) -> tuple[int, Any]:
+        return particles.slot_table()
+
+    def combine(self, groups: Sequence[_totals.Group], arrays: Any) -> None:
+        failure = _totals.combine(self.team, groups, arrays, self.failure)
+        self.failure = self.failure or failure
 
     def fold(self, all_sides: Sequence[Sides]) -> None:
         Exchange(self.team, all_sides, is_to_owners=True).wait()
-
-    def clear(self, sides: Sides) -> None:
-        _halo.clear(sides)
-
-    def place(self, particles: Any) -> None:
-        particles.migrate()
-
-    def refresh(self, number: int, now: Sequence[Reading], later: Sequence[Reading]) -> None:
-        if _halo.is_due(now):
-            self._launch_before(number)
-            _halo.refresh(self.team, now, later)
 
     def _prepare(self, number: int, bar: Bar) -> None:
         unplaced = [each for each in bar.placed if not each.is_placed()]
@@ -107,11 +97,12 @@ class Performance:
             if bar.folds:
                 self.fold(bar.folds)
             for particles in unplaced:
-                self.place(particles)
+                particles.migrate()
             for sides in bar.clears:
-                self.clear(sides)
-        if bar.readings:
-            self.refresh(number, bar.readings, bar.later)
+                _halo.clear(sides)
+        if bar.readings and _halo.is_due(bar.readings):
+            self._launch_before(number)
+            _halo.refresh(self.team, bar.readings, bar.later)
 
     def _await(self, number: int, bar: Bar, flights: Sequence[Any]) -> None:
         self._launch_before(number)

@@ -8,9 +8,8 @@ import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeError
 from liangyi._values.matrix import Matrix, matrix_of
-from liangyi.ad._recording import recording_to
 from liangyi.data.container import Container
-from liangyi.distributed import _ledger
+from liangyi.distributed import _ledger, _taping
 from liangyi.distributed._field import HeldField
 from liangyi.distributed._team import Team
 
@@ -38,17 +37,36 @@ def all_reduce(team: Team, value: object, op: str, parts: bool) -> Any:
         )
     team.begin(f"all_reduce with '{op}'{' of parts' if parts else ''}")
     if isinstance(value, Container):
-        # Each rank's part has the gradient of the whole, so a tape must not see it overwritten.
-        with recording_to(None):
-            for leaf in value._leaves():
-                leaf.from_numpy(_combined(team, leaf, leaf.to_numpy(), op, parts))
+        for leaf in value._leaves():
+            _combine_in_place(team, leaf, op, parts)
         return value
     if isinstance(value, Matrix):
         return matrix_of(_combined(team, value, value.to_numpy(), op, parts))
-    result = _combined(team, value, np.asarray(value), op, parts)
+    result = _combined(team, value, np.array(value), op, parts)
     if isinstance(value, np.generic):
         return result[()]
     return result.item() if isinstance(value, int | float) else result
+
+
+def _combine_in_place(team: Team, leaf: Container, op: str, parts: bool) -> None:
+    mine = leaf.to_numpy()
+    whole = _combined(team, leaf, mine, op, parts)
+    if whole is mine or team.size == 1:
+        return
+    if not _taping.is_recording() or mine.dtype.kind != "f":
+        leaf.from_numpy(whole)
+        return
+    if op != "sum":
+        raise TaichiRuntimeError(f"all_reduce with '{op}' has no derivative; do it in a kernel")
+
+    def add_up(values: list[np.ndarray]) -> list[np.ndarray]:
+        return [_combined(team, None, values[0], op, parts=True)]
+
+    # Every rank has the whole gradient, which is that of each part too.
+    port = _taping.whole_of(leaf)
+    result = port.new_buffer()
+    _taping.link([port.read()], [result], add_up, add_up, lambda gradients: gradients)
+    port.write(result)
 
 
 def _combined(team: Team, value: object, mine: np.ndarray, op: str, parts: bool) -> np.ndarray:
@@ -76,7 +94,7 @@ def _combined(team: Team, value: object, mine: np.ndarray, op: str, parts: bool)
     wide = np.float64 if "f" in kinds else np.uint64 if is_one_type and kind == "u" else np.int64
     widened = np.array(mine, wide, order="C")
     if _is_whole_already(team, widened, op, facts):
-        return mine.copy()
+        return mine
     result = team.reduce(widened, _OPERATIONS[op])
     if op not in _IDENTITIES and any(each.has_nan for each in facts):
         # What MPI makes of a NaN depends on the order of the ranks.

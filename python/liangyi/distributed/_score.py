@@ -24,6 +24,7 @@ class Bar:
     folds: list[Sides] = field(default_factory=list)  # Scatters that the owners now take over.
     placed: list[Any] = field(default_factory=list)  # Sets of particles.
     clears: list[Sides] = field(default_factory=list)
+    scatters: list[Sides] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     later: list[Reading] = field(default_factory=list)  # Whose cells will not change till then.
     writes: list[tuple[Block, Box]] = field(default_factory=list)
@@ -47,7 +48,7 @@ class Score:
     fields: list[weakref.ref[Any]]
     fields_given_totals: list[weakref.ref[Any]]
     arguments_given_totals: list[int]
-    is_by_hand: bool
+    may_have_gradient: bool
 
     def __post_init__(self) -> None:
         self.bars = _bars_of(self.plan, self.blocks, self.particles)
@@ -56,8 +57,9 @@ class Score:
         self.is_shared = bool(self.plan.agreement.lines) or any(
             bar.totals or bar.readings or bar.clears or bar.placed for bar in self.bars
         )
-        #: For `kernel.grad`: the seed and the workspaces of recent calls, by their scalars.
+        #: What `kernel.grad` needs of recent calls, by their scalars.
         self.recent: dict[bytes, Any] = {}
+        self.fork_buffers: dict[Any, Any] = {}
 
 
 def _bars_of(plan: Plan, blocks: Sequence[Block], particles: Sequence[Any]) -> list[Bar]:
@@ -66,7 +68,7 @@ def _bars_of(plan: Plan, blocks: Sequence[Block], particles: Sequence[Any]) -> l
     pending: dict[Block, Sides] = {}
     for step in plan.steps:
         bar = Bar(groups_of(step.totals), placed=[particles[k] for k in step.placed])
-        scatters = _scatters_of(step.scatters, blocks)
+        scatters = bar.scatters = _scatters_of(step.scatters, blocks)
         changes = any(pending.get(each.block, each).combine != each.combine for each in scatters)
         if changes or any(blocks[k] in pending for k in step.uses):
             bar.folds, pending = list(pending.values()), {}

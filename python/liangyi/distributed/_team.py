@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -14,7 +14,6 @@ from liangyi.distributed._journal import (
     END,
     STAMP_BYTES,
     Journal,
-    OutOfStepError,
     disagreement,
     plain_call,
     unexplained,
@@ -97,6 +96,34 @@ class Team:
     def receive(self, array: np.ndarray, source: int, tag: int = BULK_TAG) -> list[Any]:
         return [self.comm.Irecv(piece, source, tag) for piece in pieces(array)]
 
+    def swap(
+        self, call: str, outgoing: Mapping[int, np.ndarray], incoming: Mapping[int, np.ndarray]
+    ) -> None:
+        """Sends contiguous arrays to some ranks and fills others from some, with stamps."""
+        self.begin(call)
+        stamp = np.frombuffer(self.journal.stamp(), np.uint8)
+        rooms = {k: np.empty(STAMP_BYTES + array.nbytes, np.uint8) for k, array in incoming.items()}
+        sent = {k: np.concatenate([stamp, *pieces(array)]) for k, array in outgoing.items()}
+        requests = [each for k, room in rooms.items() for each in self.receive(room, k, HALO_TAG)]
+        requests += [each for k, data in sent.items() for each in self.send(data, k, HALO_TAG)]
+        self.wait_for_stamps(requests, rooms, stamp.tobytes())
+        for other, room in rooms.items():
+            incoming[other].reshape(-1).view(np.uint8)[:] = room[STAMP_BYTES:]
+
+    def wait_for_stamps(
+        self, requests: list[Any], incoming: Mapping[int, np.ndarray], stamp: bytes
+    ) -> None:
+        """Raises unless each message begins with the stamp."""
+        try:
+            self.wait(requests)
+        except RuntimeError as error:
+            if hasattr(error, "Get_error_class"):  # MPI's own, as for a message that is too long.
+                self._dispute(incoming)
+            raise
+        for other, message in incoming.items():
+            if message.data[:STAMP_BYTES] != stamp:
+                self._dispute([other])
+
     def meet(self, data: bytes = b"") -> list[bytes]:
         """The data of each rank. Every rank raises if their journals differ.
 
@@ -157,7 +184,7 @@ class Team:
         self._collect([self.comm.Iallreduce(given[s], made[s], kind) for s in parts])
         return result
 
-    def dispute(self, others: Iterable[int]) -> NoReturn:
+    def _dispute(self, others: Iterable[int]) -> NoReturn:
         """Finds out why a message from one of these ranks does not have this rank's stamp."""
         asked = set(others)
         for other in asked:
@@ -252,8 +279,3 @@ def portable(error: BaseException) -> BaseException:
         return pickle.loads(pickle.dumps(error))
     except Exception:
         return RuntimeError(f"{type(error).__name__}: {error}")
-
-
-def is_of_mpi(error: BaseException) -> bool:
-    """Whether MPI raised it, as for a message that is longer than expected."""
-    return not isinstance(error, OutOfStepError) and hasattr(error, "Get_error_class")

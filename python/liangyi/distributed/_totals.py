@@ -85,9 +85,7 @@ class Workspaces:
         ]
 
 
-def combine(
-    team: Team, groups: Sequence[Group], arrays: Sequence[np.ndarray], failure: Exception | None
-) -> Any:
+def combine(team: Team, groups: Sequence[Group], arrays: Any, failure: Exception | None) -> Any:
     """Replaces this rank's parts by the wholes, and a mark by 1 plus the rank whose value counts.
 
     Gives the first rank's `failure`, since no total is then to be trusted.
@@ -126,6 +124,41 @@ def combine(
             whole = _reduced(team, part, group.combine)
         arrays[group.workspace][group.where] = whole
     return None
+
+
+def derive(
+    team: Team, groups: Sequence[Group], parts: Any, wholes: Any, values: Any, is_transposed: bool
+) -> None:
+    """Applies the derivative of `combine` to `values`, which lie as the workspaces do."""
+    team.begin("the derivative of a total")
+    team.meet()
+    for group in groups:
+        part = parts[group.workspace][group.where]
+        if part.dtype.kind != "f":
+            continue
+        if group.marks >= 0:
+            share = wholes[group.marks][group.marks_where] == team.rank + 1
+        else:
+            share = _share_of(team, group.combine, part, wholes[group.workspace][group.where])
+        given = values[group.workspace][group.where]
+        if not is_transposed:
+            given = np.where(share != 0, given * share, 0).astype(part.dtype)
+        total = team.reduce(np.ascontiguousarray(given), "SUM")
+        values[group.workspace][group.where] = (
+            np.where(share != 0, total * share, 0) if is_transposed else total
+        )
+
+
+def _share_of(team: Team, how: str, part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """The derivative of a whole by this rank's part."""
+    if how == "add":
+        return np.ones_like(part)
+    if how == "mul":
+        factor = np.where(part == 0, 1, part)
+        others_zero = team.reduce((part == 0).astype(np.int32), "SUM") > (part == 0)
+        return np.where(others_zero, 0, team.reduce(factor, "PROD") / factor)
+    ranks = np.where(part == whole, team.rank, team.size).astype(np.int32)
+    return team.reduce(ranks, "MIN") == team.rank  # Of several that are equal, one takes all.
 
 
 def _last_small(parts: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
