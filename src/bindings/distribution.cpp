@@ -118,7 +118,7 @@ nb::tuple describe(const Plan& plan, const driver::Signature& signature) {
       tuple_of(plan.particles), tuple_of(plan.workspaces, workspace),
       tuple_of(plan.slot_tables, pair),
       nb::make_tuple(tuple_of(agreement.slots), tuple_of(agreement.placing_slots), shapes, contents,
-                     tuple_of(agreement.lines, pair)),
+                     tuple_of(agreement.placing_arrays), agreement.has_seed, tuple_of(agreement.lines, pair)),
       tuple_of(plan.widths, widths), tuple_of(plan.given_totals), given_totals,
       plan.leaves_parts);
 }

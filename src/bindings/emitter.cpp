@@ -275,6 +275,7 @@ void bind_emitter(nb::module_& module) {
            "clamps"_a)
       .def_prop_ro("element", [](const Container& self) { return self.access.element; })
       .def_prop_ro("element_shape", [](const Container& self) { return self.access.element_shape; })
+      .def_ro("name", &Container::name)
       .def_prop_ro("arrays",
                    [](const Container& self) {
                      std::vector<int> arrays;

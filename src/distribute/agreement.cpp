@@ -39,6 +39,13 @@ ir::Values follow(std::vector<Flow::Node> pending, const Outline& outline, const
   return found;
 }
 
+bool is_of_one(const Demands& demands, Value v) {
+  const Demand& demand = demands.of(v);
+  const auto is_known = [](const Coordinate& coordinate) { return coordinate.index.has_value(); };
+  return demand.owners.size() == 1 &&
+         std::ranges::all_of(demands.owner(*demand.owners.begin()), is_known);
+}
+
 /// It leaves out the numbers of values, slots and arrays, which code elsewhere shifts.
 std::uint64_t hash_of(const ir::Kernel& kernel, const ir::Inst& inst, ir::ValueSpan operands) {
   std::uint64_t hash = ly_mix(static_cast<std::uint64_t>(inst.op) + 1);
@@ -87,6 +94,7 @@ Agreement find_agreement(const Outline& outline, const Demands& demands) {
   for (const Value v : follow(placing, outline, demands)) {
     const ir::Inst& inst = kernel[v];
     if (inst.op == Op::arg) agreement.placing_slots.insert(static_cast<int>(inst.imm));
+    if (inst.op == Op::load) agreement.placing_arrays.insert(inst.imm);
     if (ir::has(inst.op, ir::Floating) || inst.op == Op::param || inst.op == Op::result) continue;
     agreement.lines[kernel.where(inst).line] += hash_of(kernel, inst, inst.args);
   }
@@ -95,6 +103,7 @@ Agreement find_agreement(const Outline& outline, const Demands& demands) {
     const ir::Inst& inst = kernel[v];
     if (inst.op == Op::arg) agreement.slots.insert(static_cast<int>(inst.imm));
     if (inst.op == Op::load && !outline.is_distributed(v)) agreement.arrays.insert(inst.imm);
+    if (inst.op == Op::random && !outline.kind_of(v)) agreement.has_seed |= !is_of_one(demands, v);
   }
   return agreement;
 }

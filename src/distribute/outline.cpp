@@ -195,11 +195,11 @@ std::optional<Distribution::OwnLoop::Kind> Outline::kind_of(Value v) const {
   return distribution.own_loops.at(kernel[own_loop_of(v)].body().params[0]).kind;
 }
 
-Value Outline::own_index(Value v, const Subdomain::Axis& axis) const {
+Value Outline::own_index(Value v, const Subdomain::Axis& axis, std::int64_t slack) const {
   for (Value loop = loop_of(v); loop; loop = loop_of(loop)) {
     for (const Value index : kernel[loop].body().params) {
       const auto own = distribution.own_loops.find(index);
-      if (own != distribution.own_loops.end() && own->second.axis.is_cut_like(axis)) return index;
+      if (own != distribution.own_loops.end() && own->second.axis.is_cut_like(axis, slack)) return index;
     }
   }
   return {};

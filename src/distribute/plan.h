@@ -74,6 +74,8 @@ struct Agreement {
   std::set<int> slots;           ///< That decide anything which ranks share.
   std::set<int> placing_slots;   ///< That decide which cells are written, and how often.
   std::set<std::int64_t> arrays;  ///< That are read for what ranks share.
+  std::set<std::int64_t> placing_arrays;
+  bool has_seed = false;  ///< Several ranks draw the same random number.
   /// For each source line, a hash of its share in deciding that.
   std::map<int, std::uint64_t> lines;
 };

@@ -15,6 +15,8 @@ using ir::Value;
 constexpr int kDeepestChoice = 4;
 /// An index further beyond a wall is taken for a mistake, or for one that a test rules out.
 constexpr std::int64_t kThickestWall = 8;
+/// By which the extents of staggered grids differ.
+constexpr std::int64_t kMostStagger = 2;
 
 Range hull(Range a, Range b) { return {std::min(a.least, b.least), std::max(a.most, b.most)}; }
 
@@ -62,9 +64,18 @@ Range Stencils::offsets_on(Value access, std::size_t k) {
   if (!axis.is_cut()) return {0, 0};
   if (outline_.is_wholly_by_hand() || outline_.is_in_function(access)) return {};
   const std::optional<Form> index = forms_.index_of(access, k);
+  const std::int64_t slack = axis.is_periodic ? 0 : kMostStagger;
+  // The cuts of a longer axis lie further on, by no more than it is longer.
+  const auto from = [&](const Form& centre, const Subdomain::Axis& its) {
+    const std::int64_t longer = axis.extent - its.extent;
+    const Range range = between(*index, centre, its, true);
+    return Range{range.least - std::max<std::int64_t>(longer, 0),
+                 range.most + std::max<std::int64_t>(-longer, 0)};
+  };
   if (outline_.is_placed_by_hand(access)) {
-    const Value own = outline_.own_index(access, axis);
-    return own && index ? between(*index, Form{{{own, 1}}}, axis, true) : Range{};
+    const Value own = outline_.own_index(access, axis, slack);
+    if (!own || !index) return {};
+    return from(Form{{{own, 1}}}, outline_.distribution.own_loops.at(own).axis);
   }
   const Demand& demand = demands_.of(access);
   if (demand.is_of_all()) return {};
@@ -72,9 +83,9 @@ Range Stencils::offsets_on(Value access, std::size_t k) {
   for (const int number : demand.owners) {
     const Owner& owner = demands_.owner(number);
     const auto at = std::ranges::find_if(
-        owner, [&](const Coordinate& c) { return c.index && c.axis.is_cut_like(axis); });
+        owner, [&](const Coordinate& c) { return c.index && c.axis.is_cut_like(axis, slack); });
     if (at == owner.end() || !index) return {};
-    all = hull(all, between(*index, *at->index, axis, true));
+    all = hull(all, from(*at->index, at->axis));
   }
   return all;
 }

@@ -14,6 +14,7 @@ from flows import BENCHMARKS, cavity, heat_by_hand, on_both
 
 import liangyi as ti
 from liangyi import distributed
+from liangyi._base import programs
 
 State = ti.types.struct(mass=ti.f64, velocity=ti.types.vector(2, ti.f32))
 F = ti.template()
@@ -196,6 +197,27 @@ def check_ghosts_grow_to_what_kernels_reach(Grid):
             assert grid.rank == 0
     y.fill(2)
     assert (view == 2).all()  # The memory has stayed where it was.
+
+
+def check_staggered_grids(Grid):
+    for n in (11, 12, 13):
+
+        def program(kind):
+            centres, faces = kind(n).field(int), kind(n + 1).field(int)
+            plain = ti.field(int, n)
+
+            @ti.kernel
+            def step():
+                for i in faces:
+                    faces[i] += i + centres[max(i - 2, 0)] - centres[min(i, n - 1)]
+                for i in centres:
+                    centres[i] = faces[i + 1] * faces[max(i - 1, 0)] % 100
+
+            step(), step(), step()
+            plain.copy_from(centres)
+            return plain.to_numpy()
+
+        np.testing.assert_array_equal(*on_both(program, Grid))
 
 
 def check_values_beyond_a_wall_cross_a_cut(Grid):
@@ -524,6 +546,27 @@ def check_arguments_that_differ_are_named(Grid):
     with pytest.raises(ti.TaichiRuntimeError, match=f"a value that line {line} takes from Python"):
         mark_captured()
     paint()
+    limit = ti.field(int, ())
+    limit[None] = odd
+
+    @ti.kernel
+    def mark_limited():
+        for i in range(limit[None]):
+            x[i] = 1
+
+    @ti.kernel
+    def draw():
+        noise = ti.random(int)
+        for i in range(16):
+            x[i] = noise
+
+    with pytest.raises(ti.TaichiRuntimeError, match="what the field 'limit' holds differs"):
+        mark_limited()
+    state = programs.current().random_state
+    programs.current().random_state = odd, 0
+    with pytest.raises(ti.TaichiRuntimeError, match=r"the state of ti\.random"):
+        draw()
+    programs.current().random_state = state
 
     # After the first call, the check travels with other messages.
     deposit(**usual)

@@ -311,8 +311,10 @@ class Container(_core.Container):
         pairs = list(self._paired_leaves(other))
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
+        if other._is_distributed:
+            return other._copy_to(self)  # type: ignore[attr-defined]
         with claim(reads=other._leaves(), writes=self._leaves()):
-            if other._is_distributed or not self._first._storage.is_on_device:
+            if not self._first._storage.is_on_device:
                 _write_all(list(self._matched(other._each(np.asarray), "")), _core.Cells.all)
             else:
                 for leaf, source in pairs:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,6 +15,7 @@ from liangyi._translate.arguments import Planner
 from liangyi._translate.captures import Captures
 from liangyi._translate.parameters import Binding, ByValue, Pack, Static
 from liangyi._translate.steps import is_table
+from liangyi.data import Field, Ndarray
 from liangyi.distributed._journal import Call
 from liangyi.distributed._memory import Block
 from liangyi.distributed._plan import Agreement
@@ -26,6 +29,7 @@ class Terms:
 
     Args:
         fields: By the kernel's names for them.
+        placing: Ordinary fields that decide which cells are written, by the kernel's names.
         followed: Further array arguments whose shapes must agree.
     """
 
@@ -34,6 +38,7 @@ class Terms:
         kernel: str,
         agreement: Agreement,
         fields: Mapping[Block, str],
+        placing: Mapping[str, Field],
         planner: Planner,
         parameters: Iterable[tuple[str, Binding]],
         captures: Captures,
@@ -58,10 +63,15 @@ class Terms:
         self._slots = list(scalars)
         self._shapes = sorted({positions[k] for k in agreement.shapes} | followed)
         self._contents = sorted({positions[k] for k in agreement.contents})
+        self._has_seed = agreement.has_seed
+        small = {name: each for name, each in placing.items() if _is_cheap(each)}
+        self._fields = [weakref.ref(each) for each in small.values()]
         values = [
             *scalars.values(),
             *((f"the shape of the argument '{names[k]}'", "") for k in self._shapes),
             *((f"what the argument '{names[k]}' holds", "") for k in self._contents),
+            *((f"what the field '{name}' holds", "") for name in small),
+            *[("the state of ti.random, which counts launches,", "")] * self._has_seed,
         ]
         identities = [(f"the field '{name}'", block.key, False) for block, name in fields.items()]
         lines = [
@@ -77,9 +87,11 @@ class Terms:
 
     def data_of(self, call: Any) -> bytes:
         data = call.scalars_in(self._slots) if self._slots else b""
-        if self._shapes or self._contents:
+        if self._shapes or self._contents or self._fields or self._has_seed:
             digests = [zlib.crc32(repr(call.shapes[k]).encode()) for k in self._shapes]
             digests += [_sampled(call.arrays[k]) for k in self._contents]
+            digests += [_sampled(np.asarray(each())) for each in self._fields]
+            digests += [call.seed] * self._has_seed
             data += np.array(digests, np.uint64).tobytes()
         return data
 
@@ -92,8 +104,15 @@ def _flattened(parameters: Iterable[tuple[str, Binding]]) -> Iterator[tuple[str,
             yield name, each
 
 
+def _is_cheap(field: Field) -> bool:
+    storage = field._storage
+    return storage.is_plain and not storage.is_on_device and math.prod(field.shape) <= _MOST_SAMPLES
+
+
 def _sampled(array: object) -> int:
     """Reading an array of another library could mean waiting for a device."""
+    if isinstance(array, Ndarray) and not array._members and not array._storage.is_on_device:
+        array = np.asarray(array)
     if not isinstance(array, np.ndarray) or array.dtype.names:
         return 0
     stride = -(-array.size // _MOST_SAMPLES) | 1

@@ -33,7 +33,7 @@ def perform(score: Score, call: _core.ConductedCall) -> Any:
         return _Reversal(score, call).undo()
     if _taping.is_recording():
         return _Recorded(score, call).run()
-    if score.may_have_gradient:
+    if score.has_gradient or (call.shapes and any(has_companion(x, "grad") for x in call.arrays)):
         return _Remembered(score, call).run()
     return Performance(score, call).run()
 
@@ -195,8 +195,8 @@ class _Reversal(Performance):
             if has_companion(each, "grad")
         ]
         team.begin(f"the gradient of the kernel {score.name}")
-        team.journal.add(score.terms.call, score.terms.data_of(self.call))
         self.call.seed = past.seed
+        team.journal.add(score.terms.call, score.terms.data_of(self.call))
         self.workspaces = [_taping.buffer_of(each) for each in past.workspaces]
         parts = list(past.parts)
 

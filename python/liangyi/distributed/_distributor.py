@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from liangyi import _core
@@ -68,7 +68,7 @@ class Distributor:
 
     def finish(self, translation: Translation) -> None:
         self._plan = plan_of(self.native.distribute(translation.emitter, self._draft))
-        self._ordinary: list[tuple[Field, list[int]]] = []
+        self._ordinary: list[tuple[Field, _core.KernelContainer]] = []
         for field, array in translation.fields.values():
             if self._team is not None and not field._is_distributed:
                 translation.captures.pin(field)  # Its totals and its gradient are followed.
@@ -99,7 +99,8 @@ class Distributor:
         positions = planner.array_positions
         workspaces = Workspaces(plan, positions)
         followed = workspaces.followed_arguments()
-        given = set(plan.fields_given_totals)
+        ordinary = [field for field, _ in self._ordinary]
+        placing = self._among(plan.agreement.placing_arrays)
         score = Score(
             name,
             self._team,
@@ -107,18 +108,27 @@ class Distributor:
             list(self._blocks),
             self._particles,
             workspaces,
-            Terms(name, plan.agreement, self._blocks, planner, parameters, captures, followed),
+            Terms(
+                name, plan.agreement, self._blocks, placing, planner, parameters, captures, followed
+            ),
             make_result,
-            [weakref.ref(field) for field, _ in self._ordinary],
-            [weakref.ref(field) for field, arrays in self._ordinary if given & set(arrays)],
+            [weakref.ref(each) for each in ordinary],
+            [weakref.ref(each) for each in self._among(plan.fields_given_totals).values()],
             sorted({positions[k] for k in plan.arguments_given_totals}),
-            self._may_have_gradient(planner),
+            any(
+                has_companion(each, "grad") for each in (*(b.held for b in self._blocks), *ordinary)
+            ),
         )
         planner.add_conductor(functools.partial(perform, score), len(plan.workspaces))
 
-    def _may_have_gradient(self, planner: Planner) -> bool:
-        fields = [block.held for block in self._blocks] + [field for field, _ in self._ordinary]
-        return bool(planner.array_names) or any(has_companion(each, "grad") for each in fields)
+    def _among(self, arrays: Iterable[int]) -> dict[str, Field]:
+        """The ordinary fields that have any of these arrays, by name."""
+        found: dict[str, Field] = {}
+        for field, container in self._ordinary:
+            if not set(arrays).isdisjoint(container.arrays):
+                name = container.name
+                found[f"{name} #{len(found)}" if name in found else name] = field
+        return found
 
 
 def distributor_of(translation: Translation) -> Distributor:
@@ -128,8 +138,8 @@ def distributor_of(translation: Translation) -> Distributor:
     return translation.distributor
 
 
-def _leaves_of(field: Field, array: KernelArray) -> Iterator[tuple[Field, list[int]]]:
+def _leaves_of(field: Field, array: KernelArray) -> Iterator[tuple[Field, _core.KernelContainer]]:
     if not field._members:
-        yield field, array._members.arrays
+        yield field, array._members
     for name, member in field._members.items():
         yield from _leaves_of(member, array._members[name])

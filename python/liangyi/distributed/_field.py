@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from liangyi import _core
+from liangyi._base.errors import TaichiRuntimeError
 from liangyi._values.matrix import matrix_element
 from liangyi.data import Field, MatrixField
 from liangyi.data.companions import has_companion
-from liangyi.data.container import assign_struct, require_python_scope, struct_element
+from liangyi.data.container import Container, assign_struct, require_python_scope, struct_element
 from liangyi.data.snode import integers
 from liangyi.distributed._distributor import distributor_of
 from liangyi.distributed._halo import enter_recording
@@ -91,12 +92,7 @@ class HeldField(Field):
             for leaf, source in pairs:
                 leaf._copy_alike(source)
             return
-        if is_recording() and _has_gradient(other):
-            raise RuntimeError(
-                "inside a tape, a distributed field can copy only one that is split in the same "
-                "way; copy any other in a kernel"
-            )
-        HeldField.from_numpy(self, type(other).to_numpy(other))
+        _copy_whole(self, other)
 
     def __getitem__(self, key: object) -> Any:
         """The present value, if this rank has it. A vector or a struct is a view, as ever."""
@@ -139,6 +135,9 @@ class HeldField(Field):
 
     def _join(self, translation: Translation, container: _core.KernelContainer, name: str) -> None:
         distributor_of(translation).add_field(self._block, container, name)
+
+    def _copy_to(self, target: Container) -> None:
+        _copy_whole(target, self)
 
     def _new_companion(self, which: str) -> Any:
         if self._held._companion(which) is None:
@@ -326,9 +325,11 @@ class DistributedField(HeldField):
             or self._split.directions != source._split.directions
         ):
             box = intersection(self._split.domain, source._split.domain)
-            if is_recording() and _has_gradient(source):
-                raise RuntimeError("inside a tape, copy between different grids in a kernel")
-            self._set_block(box, source._read(box))
+            if is_recording():
+                Port(self._held, box).write(Port(source._held, box).read())
+                block.spoil()
+            else:
+                self._set_block(box, source._read(box))
             return
         self._held._copy_from(source._held)
         if self._component or self._split.partition != source._split.partition:
@@ -336,6 +337,7 @@ class DistributedField(HeldField):
         else:
             block.stale, block.unsure, block.edits = dict(other.stale), other.unsure, other.edits
             block.is_new |= other.is_new
+            block.is_doubted, block.doubts = other.is_doubted, other.doubts
 
     def _copies_of(self, index: tuple[int, ...]) -> list[tuple[int, ...]]:
         return list(self._split.copies_of(index))
@@ -393,6 +395,14 @@ class DistributedField(HeldField):
                 part = np.ascontiguousarray(whole[slices(partition.block(target))], dtype)
                 team.wait(team.send(part, target))
         self._set_block(self._split.owned, block)
+
+
+def _copy_whole(target: Container, source: Field) -> None:
+    if is_recording() and _has_gradient(source):
+        raise TaichiRuntimeError(
+            "copy_from has a derivative only between fields that are split alike; copy in a kernel"
+        )
+    type(target).from_numpy(target, type(source).to_numpy(source))
 
 
 def _has_gradient(field: Field) -> bool:

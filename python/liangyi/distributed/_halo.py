@@ -291,7 +291,8 @@ def _vote(team: Team, blocks: list[Block]) -> None:
     mine = [hash((block.edits, *sorted(block.stale.items()))) for block in blocks]
     everyones = np.frombuffer(b"".join(team.meet(np.array(mine).tobytes())), int)
     for block, votes in zip(blocks, everyones.reshape(team.size, -1).T, strict=True):
-        block.is_new, block.unsure, block.edits = False, 0, 0
+        block.is_new = False
+        block.note_sure()
         if (votes != votes[0]).any():
             block.stale.clear()
             block.spoil()

@@ -116,6 +116,8 @@ class Ledger:
         self.open_calls += 1
         self.recent.extend(scalars)
         if not is_whole:
+            for container in containers:
+                _checksum(container, self.recent)
             return make_result(scalars)
         receipt = Receipt()
         for container in containers:

@@ -123,6 +123,7 @@ class Block:
         self.is_new = True  # It has not been voted on, so the ranks may have set it up unalike.
         self.edits = 0  # A digest of what Python has written near a cut.
         self.doubts = holding.team.doubts
+        self.is_doubted = False  # Some rank may have written without this one's knowing.
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -239,7 +240,7 @@ class Block:
             self.spoil()
             self.views = [each for each in self.views if each() is not None]
         if self.doubts != self.holding.team.doubts:
-            self.doubts = self.holding.team.doubts
+            self.doubts, self.is_doubted = self.holding.team.doubts, True
             self.unsure = self.split.all_directions
 
     def stale_directions(self) -> int:
@@ -252,7 +253,10 @@ class Block:
         self.stale = {cells: left for cells, old in self.stale.items() if (left := old & ~mask)}
         self.unsure &= ~mask
         if not self.unsure:
-            self.edits = 0
+            self.note_sure()
+
+    def note_sure(self) -> None:
+        self.unsure, self.edits, self.is_doubted = 0, 0, False
 
     def note_edit(self, data: bytes) -> None:
         """Python has set cells and their ghosts, which is right if every rank did the same."""
@@ -262,6 +266,7 @@ class Block:
     def note_filled(self, data: bytes) -> None:
         """The same for all cells. What lies beyond a wall is as it was."""
         self.catch_up()
+        self.is_doubted = False
         stale, self.stale = self.stale, {}
         for cells, mask in stale.items():
             for k, extent in enumerate(self.split.partition.shape):
@@ -276,7 +281,7 @@ class Block:
         direction = self.split.direction_of(copy)
         if not any(direction):
             return True
-        is_doubted = self.doubts != self.holding.team.doubts
+        is_doubted = self.is_doubted or self.doubts != self.holding.team.doubts
         if direction not in self.split.directions or self.flight or self.views or is_doubted:
             return False
         bit = 1 << self.split.directions.index(direction)

@@ -47,6 +47,8 @@ class Agreement(NamedTuple):
     placing_slots: tuple[int, ...]
     shapes: list[int]  # Array arguments, here and below in the order of their `add_array`.
     contents: list[int]
+    placing_arrays: tuple[int, ...]
+    has_seed: bool
     lines: tuple[tuple[int, int], ...]
 
 

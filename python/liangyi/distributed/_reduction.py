@@ -122,7 +122,11 @@ def _is_whole_already(team: Team, mine: np.ndarray, op: str, facts: list[_Facts]
     if not is_known:
         counts = is_equal & (mine != _IDENTITIES[op]) & np.isfinite(mine)
         # Ones are how programs count ranks.
-        is_derived = team.ledger.open_calls and is_equal.all() and (counts & (mine != 1)).any()
+        is_derived = (
+            team.ledger.open_calls
+            and is_equal.all()
+            and (counts & ((mine != 1) | (mine.dtype.kind == "f"))).any()
+        )
         if not any(team.share(bool(is_derived or (counts & _are_recent(team, mine)).any()))):
             return False
         why = "this is the same on every rank, and may come from a kernel's total"

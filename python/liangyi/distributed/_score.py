@@ -48,7 +48,7 @@ class Score:
     fields: list[weakref.ref[Any]]
     fields_given_totals: list[weakref.ref[Any]]
     arguments_given_totals: list[int]
-    may_have_gradient: bool
+    has_gradient: bool  # One of its fields.
 
     def __post_init__(self) -> None:
         self.bars = _bars_of(self.plan, self.blocks, self.particles)
