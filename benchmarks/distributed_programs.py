@@ -118,8 +118,8 @@ def dam_break(Grid, n, per_cell=8):
 
     @ti.kernel
     def step():
-        for I in ti.grouped(mass):
-            momentum[I], mass[I] = 0, 0
+        for at in ti.grouped(mass):
+            momentum[at], mass[at] = 0, 0
         for p in x:
             base, f, w = nearby(x[p])
             stress = -dt * 4 * stiffness * volume * (swelling[p] - 1) / dx**2
@@ -128,11 +128,11 @@ def dam_break(Grid, n, per_cell=8):
                 weight = w[k.x].x * w[k.y].y * w[k.z].z
                 momentum[base + k] += weight * (volume * v[p] + push @ ((k - f) * dx))
                 mass[base + k] += weight * volume
-        for I in ti.grouped(mass):
-            speed = momentum[I] / mass[I] if mass[I] > 0 else momentum[I]
+        for at in ti.grouped(mass):
+            speed = momentum[at] / mass[at] if mass[at] > 0 else momentum[at]
             speed.y -= dt * 9.8
-            is_stopped = (I < walls) & (speed < 0) | (I > n - walls) & (speed > 0)
-            momentum[I] = ti.select(is_stopped, 0, speed)
+            is_stopped = (at < walls) & (speed < 0) | (at > n - walls) & (speed > 0)
+            momentum[at] = ti.select(is_stopped, 0, speed)
         for p in x:
             base, f, w = nearby(x[p])
             speed, gradient = ti.math.vec3(0), ti.math.mat3(0)

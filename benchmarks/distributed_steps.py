@@ -62,8 +62,8 @@ def compare(name, size, folder):
     _, messages, size_in_bytes, collectives = runs["ranks"][0]
     print(
         f"{name} {size}: {threads * 1e3:.3f} ms with threads, {ranks * 1e3:.3f} ms with ranks, "
-        f"x{ranks / threads:.2f}; a step sends {messages:.2f} messages of {size_in_bytes:.0f} bytes "
-        f"in all, and has {collectives:.2f} collectives"
+        f"x{ranks / threads:.2f}; a step sends {messages:.2f} messages of {size_in_bytes:.0f} "
+        f"bytes in all, and has {collectives:.2f} collectives"
     )
 
 

@@ -51,6 +51,7 @@ Confiner::Confiner(const Findings& findings, bool checks_all)
       territory_(outline_, findings.forms, demands_, b, [this](Value v) { return map(v); }),
       forms_(findings.forms),
       particle_loops_(findings.particle_loops),
+      clusters_(find_clusters(outline_, forms_)),
       checks_all_(checks_all),
       draws_(std::ranges::count(old.insts, Op::random, &ir::Inst::op) != 0) {}
 
@@ -215,6 +216,7 @@ void Confiner::require_particle(Value condition, Value loop, Value id, std::int6
 
 ir::Values Confiner::rewrite_access(Value v, const ir::Values& given) {
   const Subdomain& subdomain = outline_.field_of(v)->subdomain;
+  if (can_share_test(v)) return {rewrite_clustered(v, clusters_.at(v))};
   const bool is_by_particle = particle_loops_.contains(outline_.nest_of(v));
   ir::Inst access = mapped(v);
   for (std::size_t k = 0; k < subdomain.axes.size(); ++k) {
@@ -231,7 +233,47 @@ ir::Values Confiner::rewrite_access(Value v, const ir::Values& given) {
   });
 }
 
-void Confiner::test_access(Value v, const ir::Values& indices, Value is_held, const std::string& why) {
+/// Whether all that can go wrong with an access is that its cell is not held.
+bool Confiner::can_share_test(Value v) const {
+  const auto cluster = clusters_.find(v);
+  const Subdomain& subdomain = outline_.field_of(v)->subdomain;
+  if (cluster == clusters_.end() || !outline_.is_placed_by_hand(v)) return false;
+  if (!subdomain.has_corners || (!subdomain.is_checked && !checks_all_)) return false;
+  for (std::size_t k = 0; const auto& [begin, end] : held_by(subdomain)) {
+    const Range offsets = cluster->second.axes[k++].offsets;
+    if (offsets.most - offsets.least >= end - begin) return false;
+  }
+  if (old[v].op != Op::load) return steps_.scatters.contains(v);
+  return overwritten_before(v, outline_, forms_).empty();
+}
+
+// With no branch around each access, neighbouring elements still move together. A cluster that is
+// not held goes to cells that are, and has no effect there.
+Value Confiner::rewrite_clustered(Value v, const Clustered& cluster) {
+  const Subdomain& subdomain = outline_.field_of(v)->subdomain;
+  const bool is_by_particle = particle_loops_.contains(outline_.nest_of(v));
+  const Box held = held_by(subdomain);
+  ir::Inst access = mapped(v);
+  Value is_held = b.boolean(true);
+  ir::Values farthest;
+  for (std::size_t k = 0; const auto& [old_base, offset, offsets] : cluster.axes) {
+    const Value base = subdomain.axes[k].held_index(b, map(old_base), is_by_particle);
+    const Value last = like(base, held[k].second - 1 - offsets.most);
+    const Value safe = b.min(b.max(base, like(base, held[k].first - offsets.least)), last);
+    is_held = b.bit_and(is_held, b.eq(safe, base));
+    const Value outward = b.select(b.lt(last, base), like(base, offsets.most), like(base, offsets.least));
+    farthest.push_back(b.add(map(old_base), outward));
+    ir::ElementAccess{access}.index(k++) = b.add(safe, like(base, offset));
+  }
+  fail_when(b.bit_not(is_held), v, absence(v, {}), std::move(farthest));
+  const ir::Type type = access.type;
+  if (access.op == Op::load) return b.select(is_held, b.emit(std::move(access)), b.integer(type, 0));
+  Value& value = ir::ElementAccess{access}.value();
+  value = b.select(is_held, value, b.constant(type, identity_of(access.combine, type.scalar)));
+  return b.emit(std::move(access));
+}
+
+std::string Confiner::absence(Value v, const std::string& why) const {
   const Subdomain& subdomain = outline_.field_of(v)->subdomain;
   const char* advice = "give the grid more ghosts, or keep the index within the grid";
   if (particle_loops_.contains(outline_.nest_of(v))) {
@@ -243,15 +285,20 @@ void Confiner::test_access(Value v, const ir::Values& indices, Value is_held, co
         "loop over the field or over the grid's ndrange(...), test its owns(...), or give "
         "it more ghosts";
   }
-  fail_when(b.bit_not(is_held), v,
-            strf("is not on rank {}, which holds {} with the ghosts; {}", subdomain.rank,
-                 as_slices(held_by(subdomain)), why.empty() ? advice : why));
+  return strf("is not on rank {}, which holds {} with the ghosts; {}", subdomain.rank,
+              as_slices(held_by(subdomain)), why.empty() ? advice : why);
+}
+
+void Confiner::test_access(Value v, const ir::Values& indices, Value is_held,
+                           const std::string& why) {
+  const Subdomain& subdomain = outline_.field_of(v)->subdomain;
+  fail_when(b.bit_not(is_held), v, absence(v, why));
 
   const Box writable = writable_by(subdomain);
   const Value is_ghost = b.bit_and(is_held, b.bit_not(lies_in(indices, writable)));
   const bool is_scatter = steps_.scatters.contains(v);
   if (ir::has(old[v].op, ir::Writes) && !is_scatter) {
-    advice =
+    const char* advice =
         "ghosts can only be updated, with one operation such as +=, in a loop that does not read "
         "the field";
     fail_when(is_ghost, v,
@@ -312,14 +359,13 @@ Value Confiner::lies_in(Value access, const Overwritten& cells) {
   return all;
 }
 
-void Confiner::fail_when(Value condition, Value access, const std::string& complaint) {
+void Confiner::fail_when(Value condition, Value access, const std::string& complaint, ir::Values indices) {
   // The components of an element share one test.
   if (!tested_.emplace(condition, b.location).second) return;
   const Distribution::Field& field = *outline_.field_of(access);
   Message message{.is_failure = true, .pieces = {}, .where = old.where(old[access])};
-  ir::Values indices;
   for (std::size_t k = 0; k < field.subdomain.axes.size(); ++k) {
-    indices.push_back(map(ir::ElementAccess{old[access]}.index(k)));
+    if (k == indices.size()) indices.push_back(map(ir::ElementAccess{old[access]}.index(k)));
     message.pieces.push_back({k == 0 ? field.name + "[" : ", ", b.type(indices[k]).scalar, "%d"});
   }
   message.pieces.push_back({"] " + complaint, Scalar::none, {}});

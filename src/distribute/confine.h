@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "distribute/clusters.h"
 #include "distribute/loops.h"
 #include "distribute/staleness.h"
 #include "distribute/steps.h"
@@ -67,15 +68,20 @@ class Confiner : public ir::Rewriter {
   void rewrite_particle_loop(ir::Value v, const ParticleLoop& particles);
   void require_particle(ir::Value condition, ir::Value loop, ir::Value id, std::int64_t count);
   ir::Values rewrite_access(ir::Value v, const ir::Values& given);
+  bool can_share_test(ir::Value v) const;
+  ir::Value rewrite_clustered(ir::Value v, const Clustered& cluster);
+  std::string absence(ir::Value v, const std::string& why) const;
   void test_access(ir::Value v, const ir::Values& indices, ir::Value is_held,
                    const std::string& why);
   ir::Value lies_in(const ir::Values& indices, const Box& box);
   ir::Value lies_diagonally(const ir::Values& indices, const Box& box);
   ir::Value lies_in(ir::Value access, const Overwritten& cells);
-  void fail_when(ir::Value condition, ir::Value access, const std::string& complaint);
+  void fail_when(ir::Value condition, ir::Value access, const std::string& complaint,
+ ir::Values indices = {});
 
   Forms& forms_;
   const ParticleLoops& particle_loops_;
+  std::map<ir::Value, Clustered> clusters_;
   bool checks_all_;
   bool draws_;
   ir::Value slot_;                                        // Of this iteration's particle.

@@ -9,6 +9,11 @@ import liangyi as ti
 from liangyi._base import programs
 
 BENCHMARKS = runpy.run_path(Path(__file__).parents[2] / "benchmarks/distributed_programs.py")
+State = ti.types.struct(mass=ti.f64, velocity=ti.types.vector(2, ti.f32))
+
+
+def numbered(*shape):
+    return np.arange(1, np.prod(shape) + 1).reshape(shape)
 
 
 class OneProcess(BENCHMARKS["OneProcess"]):

@@ -49,7 +49,8 @@ class Writer:
 
     def value(self, sources, is_inside):
         terms = [
-            f"{self.random.uniform(-0.4, 0.4):.3f} * {self.pick(sources)}[{self.neighbour(is_inside)}]"
+            f"{self.random.uniform(-0.4, 0.4):.3f} * "
+            f"{self.pick(sources)}[{self.neighbour(is_inside)}]"
             for _ in range(self.pick([1, 2, 3]))
         ]
         return " + ".join([*terms, f"0.1 * {self.pick(self.known)}"])

@@ -1,27 +1,22 @@
-"""What each rank of a job checks, given the class of grids. Run as a script, it does all of them."""
+"""What each rank of a job checks, given the class of grids. As a script, it does them all."""
 
 import contextlib
 import itertools
-import os
 import pickle
 import sys
-from pathlib import Path
 
+import checkpoint_checks
 import gradient_checks
 import numpy as np
+import particle_checks
 import pytest
-from flows import BENCHMARKS, cavity, heat_by_hand, on_both
+from flows import BENCHMARKS, State, cavity, heat_by_hand, numbered, on_both
 
 import liangyi as ti
 from liangyi import distributed
 from liangyi._base import programs
 
-State = ti.types.struct(mass=ti.f64, velocity=ti.types.vector(2, ti.f32))
 F = ti.template()
-
-
-def numbered(*shape):
-    return np.arange(1, np.prod(shape) + 1).reshape(shape)
 
 
 def traffic_of(grid, action, repeats=1):
@@ -451,7 +446,7 @@ def check_all_reduce_does_not_count_a_total_again(Grid):
         changed,
     ):
         if grid.size > 1:
-            with pytest.raises(ti.TaichiRuntimeError, match="remove the all_reduce.*parts=True"):
+            with pytest.raises(ti.TaichiRuntimeError, match=r"remove the all_reduce.*parts=True"):
                 grid.all_reduce(disguised())
     assert grid.all_reduce(float(total_of(x)), "max") == 16
     assert grid.all_reduce(16, parts=True) == 16 * grid.size
@@ -575,197 +570,26 @@ def check_arguments_that_differ_are_named(Grid):
         x.to_numpy()
 
 
-# Particles.
-
-
-def check_particles_go_to_the_owners_of_their_cells(Grid):
-    count, shape = 300, (12, 10)
-    Particle = ti.types.struct(at=ti.math.vec2, charge=ti.i16)
-    start = np.random.default_rng(0).uniform(-2, 4, (count, 2)).astype(np.float32)
-
-    def program(kind):
-        grid = kind(shape, periodic=True)
-        density, most = grid.field(int), grid.field(ti.f32)
-        particles = grid.particles(count, cell_size=0.5, origin=(-1, 0))
-        p = particles.field(Particle, position="at")
-        felt = particles.field(ti.math.ivec2, layout=ti.Layout.SOA)
-        p.at.from_numpy(start)
-        p[7] = Particle([0.25, 0.25], 0)
-
-        @ti.func
-        def cell_of(k):
-            return int(ti.floor(2 * (p[k].at - [-1, 0]))) % shape
-
-        @ti.kernel
-        def charge(first: int):
-            for i, j in ti.ndrange(20, 10):
-                p[first + 10 * i + j].charge += ti.i16(1 + ti.random() * 5)
-
-        @ti.kernel
-        def step(first: int) -> int:
-            for k in p:
-                for d in ti.static(range(-1, 2)):
-                    density[(cell_of(k) + d) % shape] += p[k].charge
-                ti.atomic_max(most[(cell_of(k) + 1) % shape], p[k].at.x)
-                p[k].at += [0.75, -0.125 * (k % 20)]
-            total = 0
-            for k in range(first, count):
-                felt[k] += [density[(cell_of(k) - 1) % shape], k]
-                total += felt[k].x
-            return total
-
-        charge(0), charge(100)
-        totals = [step(first) for first in (0, 50, 0)]
-        if kind is Grid:
-            cells = np.floor(2 * (p.at.local() - [-1, 0])).astype(int) % shape
-            assert all(cell in grid.cells for cell in set(map(tuple, cells.tolist())))
-            np.testing.assert_array_equal(felt.local(), felt.to_numpy()[particles.ids])
-            assert all(felt[k][1] == k * (2 + (k >= 50)) for k in particles.ids.tolist())
-            for k in sorted(set(range(count)) - set(particles.ids.tolist()))[:1]:
-                with pytest.raises(IndexError, match=f"the particle {k} is not on rank"):
-                    felt[k]
-        return totals, p.to_numpy(), felt.to_numpy(), density.to_numpy(), most.to_numpy()
-
-    np.testing.assert_equal(*on_both(program, Grid))
-
-
-def check_mistakes_with_particles(Grid):
-    grid = Grid(16)
-    if grid.size == 1:
-        return
-    density = grid.field(int)
-    particles = grid.particles(48, cell_size=1, capacity=30)
-    charge = particles.field(int)
-
-    @ti.kernel
-    def deposit(count: int, offset: int):
-        for p in range(count):
-            density[(int(charge[p]) + offset) % 16] += 1
-
-    @ti.kernel
-    def pairs():
-        for p in range(47):
-            charge[p] += charge[p + 1]
-
-    @ti.kernel
-    def first() -> int:
-        return charge[0]
-
-    with pytest.raises(ti.TaichiRuntimeError, match="position=True"):
-        deposit(48, 0)
-    x = particles.field(float, position=True)
-    with pytest.raises(ti.TaichiRuntimeError, match="48 particles .* rank 0, .* room for 30"):
-        deposit(48, 0)
-    for each in (x, charge):
-        each.from_numpy(np.arange(48) % 16)
-    with pytest.raises(ti.TaichiAssertionError, match="the particle 48, but there are 48"):
-        deposit(49, 0)
-    with pytest.raises(ti.TaichiAssertionError, match="reaches only cells near its own"):
-        deposit(48, 8)
-    with pytest.raises(ti.TaichiCompilationError, match="only one distributed particle"):
-        pairs()
-    with pytest.raises(ti.TaichiCompilationError, match="from an outermost loop"):
-        first()
-
-
-# Checkpoints.
-
-
-def simulation(Grid):
-    """Its steps read walls, ghosts, particles and random numbers."""
-    grid = Grid((9, 12), periodic=(False, True))
-    particles = grid.particles(50, cell_size=1)
-    fields = {"state": grid.field(State), "x": particles.field(ti.math.vec2, position=True)}
-    fields["table"] = ti.field(int, 3)
-    state, x, table = fields.values()
-    fresh = grid.field(ti.f64)
-
-    @ti.kernel
-    def start():
-        for k, j in ti.ndrange((1, 4), 12):
-            state[-k, j].mass = k + j
-        for p in x:
-            x[p] = [ti.random() * 9, ti.random() * 12]
-        table[2] = 11
-
-    @ti.kernel
-    def step():
-        for i, j in fresh:
-            fresh[i, j] = state[i - 3, j + 1].mass + table[2] * ti.random()
-        for i, j in fresh:
-            state[i, j].mass = fresh[i, j]
-        for p in x:
-            state[int(x[p]) + ti.Vector([0, 1])].velocity += 1
-            x[p].y = (x[p].y + 2.5) % 12
-
-    return grid, fields, start, step
-
-
-def save_checkpoint(Grid, path):
-    """With it goes what the next step gives."""
-    grid, fields, start, step = simulation(Grid)
-    start(), step()
-    grid.save(path, **fields, step=np.int64(40), times=np.array([0.5, 1.5]))
-    step()
-    grid.save(f"{path}.next", **fields)
-
-
-def check_checkpoint(Grid, path):
-    grid, fields, _, step = simulation(Grid)
-    np.testing.assert_equal(grid.load(path, **fields), {"step": 40, "times": [0.5, 1.5]})
-    step()
-    expected = distributed.read_checkpoint(f"{path}.next")
-    assert expected["state.velocity"].sum() == 200
-    np.testing.assert_array_equal(fields["x"].to_numpy(), expected["x"])
-    for name, array in fields["state"].to_numpy().items():
-        np.testing.assert_array_equal(array, expected[f"state.{name}"])
-
-
-def check_checkpoints_of_format_1(Grid):
-    for name in ("one_rank", "four_ranks"):
-        grid = Grid((7, 9))
-        x, table = grid.field(State), ti.field(int, 3)
-        x.mass[-1, 0] = 5  # That format has nothing to put here.
-        values = grid.load(Path(__file__).with_name(f"format_1_{name}.ckpt"), state=x, table=table)
-        np.testing.assert_equal(values, {"step": 40, "times": [0.5, 1.5]})
-        expected = {"mass": numbered(7, 9) / 7, "velocity": -numbered(7, 9, 2)}
-        np.testing.assert_equal(x.to_numpy(), expected)
-        assert table[2] == 11
-        i, j = (span.stop for span in x.owned)
-        assert i == 7 or j == 9 or x.mass[i, j] == expected["mass"][i, j]
-        assert grid.rank > 0 or x.mass[-1, 0] == 5
-
-
-def check_a_failed_save_leaves_the_old_checkpoint(Grid, path):
-    def disk_is_full(_):
-        raise OSError(28, "No space left on device")
-
-    save_checkpoint(Grid, path)
-    grid, fields, _, _ = simulation(Grid)
-    with pytest.MonkeyPatch.context() as patch:
-        if grid.rank == grid.size - 1:
-            patch.setattr(os, "fsync", disk_is_full)
-        with pytest.raises(OSError, match="No space left"):
-            grid.save(path, **fields)
-    check_checkpoint(Grid, path)
-    assert [name for name in os.listdir(os.path.dirname(path)) if "partial" in name] == []
-
-
 def check_on_a_gpu(Grid, path):
     """What has to move a field's memory between the device and the host."""
     np.testing.assert_array_equal(*on_both(cavity, Grid))
-    check_particles_go_to_the_owners_of_their_cells(Grid)
+    particle_checks.check_particles_go_to_the_owners_of_their_cells(Grid)
     check_scatter_and_gather(Grid)
     check_python_reads_the_present_value_or_raises(Grid)
-    save_checkpoint(Grid, path)
-    check_checkpoint(Grid, path)
+    checkpoint_checks.save_checkpoint(Grid, path)
+    checkpoint_checks.check_checkpoint(Grid, path)
 
 
-CHECKS = gradient_checks.CHECKS + [
-    each
-    for name, each in list(globals().items())
-    if name.startswith("check_") and each.__code__.co_argcount == 1
-]
+CHECKS = (
+    gradient_checks.CHECKS
+    + particle_checks.CHECKS
+    + [checkpoint_checks.check_checkpoints_of_format_1]
+    + [
+        each
+        for name, each in list(globals().items())
+        if name.startswith("check_") and each.__code__.co_argcount == 1
+    ]
+)
 
 if __name__ == "__main__":
     earlier, own = sys.argv[1:]
@@ -773,8 +597,8 @@ if __name__ == "__main__":
     for check in CHECKS:
         check(distributed.Grid)
         distributed.Grid(8)._team.ledger.__init__()  # Each check starts with no totals about.
-    check_checkpoint(distributed.Grid, earlier)
-    check_a_failed_save_leaves_the_old_checkpoint(distributed.Grid, own)
+    checkpoint_checks.check_checkpoint(distributed.Grid, earlier)
+    checkpoint_checks.check_a_failed_save_leaves_the_old_checkpoint(distributed.Grid, own)
     threads = distributed.Grid(8).all_reduce(ti.cfg.cpu_max_num_threads, parts=True)
     if distributed.rank == 0:
         print(f"{distributed.size} ranks with {threads} threads")

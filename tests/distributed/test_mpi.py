@@ -6,8 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import checkpoint_checks
 import pytest
-import rank_checks
 
 import liangyi as ti
 from liangyi import distributed
@@ -63,7 +63,7 @@ def test_each_number_of_ranks_passes_the_checks_and_resumes_from_another(mpirun,
     ti.init(fast_math=False)
     cores = ti.cfg.cpu_max_num_threads
     earlier = tmp_path / "first"
-    rank_checks.save_checkpoint(distributed.Grid, earlier)
+    checkpoint_checks.save_checkpoint(distributed.Grid, earlier)
     for ranks in (4, 2, 1):
         own = tmp_path / f"of {ranks}"
         done = mpirun(ranks, HERE / "rank_checks.py", earlier, own)

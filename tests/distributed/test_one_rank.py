@@ -4,6 +4,7 @@ import math
 import pickle
 import re
 
+import checkpoint_checks
 import numpy as np
 import pytest
 import rank_checks
@@ -24,7 +25,7 @@ def test_as_one_rank_on_gpus(gpu, tmp_path):
 
 
 def test_a_failed_save_leaves_the_old_checkpoint(tmp_path):
-    rank_checks.check_a_failed_save_leaves_the_old_checkpoint(Grid, tmp_path / "state")
+    checkpoint_checks.check_a_failed_save_leaves_the_old_checkpoint(Grid, tmp_path / "state")
 
 
 @pytest.mark.parametrize(

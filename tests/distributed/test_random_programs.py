@@ -1,4 +1,4 @@
-"""Random programs give the bits of one process on any number of ranks, with no message asked for."""
+"""Random programs give the bits of one process on any number of ranks."""
 
 import functools
 

@@ -1,5 +1,6 @@
 """Jobs of several ranks that need no MPI."""
 
+import checkpoint_checks
 import numpy as np
 import pytest
 import rank_checks
@@ -8,7 +9,7 @@ from simulated import run_job
 
 import liangyi as ti
 from liangyi.distributed import Exchange
-from liangyi.distributed._performance import Performance
+from liangyi.distributed._run import Run
 
 
 @pytest.fixture(autouse=True)
@@ -27,10 +28,10 @@ def test_on_gpus(gpu, tmp_path):
 
 
 def test_a_checkpoint_resumes_on_another_number_of_ranks(tmp_path):
-    run_job(4, lambda Grid: rank_checks.save_checkpoint(Grid, tmp_path / "state"))
+    run_job(4, lambda Grid: checkpoint_checks.save_checkpoint(Grid, tmp_path / "state"))
     for size in (1, 3):
         ti.init(fast_math=False, random_seed=size)
-        run_job(size, lambda Grid: rank_checks.check_checkpoint(Grid, tmp_path / "state"))
+        run_job(size, lambda Grid: checkpoint_checks.check_checkpoint(Grid, tmp_path / "state"))
 
 
 def test_the_interior_runs_before_the_wait(monkeypatch):
@@ -64,7 +65,7 @@ def test_the_interior_runs_before_the_wait(monkeypatch):
 
 def test_steps_with_nothing_to_hear_share_a_launch(monkeypatch):
     launches = []
-    launch = Performance.launch
+    launch = Run.launch
 
     def rank(Grid):
         grid = Grid(8)
@@ -81,9 +82,7 @@ def test_steps_with_nothing_to_hear_share_a_launch(monkeypatch):
         grid.barrier()
         twice()
 
-    monkeypatch.setattr(
-        Performance, "launch", lambda *args: (launches.append(args[1:]), launch(*args))
-    )
+    monkeypatch.setattr(Run, "launch", lambda *args: (launches.append(args[1:]), launch(*args)))
     run_job(2, rank)
     assert launches[-2:] == [(0, 1)] * 2
 
@@ -103,7 +102,7 @@ def test_an_argument_that_differs_shows_in_an_exchange():
         assert grid.rank == 0  # It only sends.
 
     with pytest.raises(
-        ti.TaichiRuntimeError, match="add, the argument 'amount' is 2.0 on rank 0 and 3.0"
+        ti.TaichiRuntimeError, match=r"add, the argument 'amount' is 2.0 on rank 0 and 3.0"
     ):
         run_job(2, rank)
 

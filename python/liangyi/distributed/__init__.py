@@ -1,4 +1,4 @@
-"""Dense fields and particles split over MPI ranks. Without a launcher such as `mpirun` there is one rank.
+"""Dense fields and particles split over MPI ranks. Without a launcher there is one rank.
 
 Import it before `ti.init`, so that the ranks on a host divide its cores.
 """

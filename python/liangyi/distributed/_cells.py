@@ -60,9 +60,11 @@ class Cells(NdRange):
         if (current := current_translation()) is not None:
             distributor_of(current).join(layout.team)
             distributor_of(current).native.asks_ownership = True
-        elif index is None or not all(hasattr(i, "__index__") for i in index):
-            layout.team.doubts += 1
-        elif layout.split.around(tuple((i, i + 1) for i in index), is_cached=False):
+        elif (
+            index is None
+            or not all(hasattr(i, "__index__") for i in index)
+            or layout.split.around(tuple((i, i + 1) for i in index), is_cached=False)
+        ):
             layout.team.doubts += 1
 
     def _require_axes(self, method: str, count: int) -> None:

@@ -16,7 +16,8 @@ import numpy as np
 from liangyi._base import files, programs
 from liangyi.data.container import Container
 from liangyi.data.pickling import require_plain
-from liangyi.distributed._field import DistributedField, HeldField
+from liangyi.distributed._field import DistributedField
+from liangyi.distributed._held_field import HeldField
 from liangyi.distributed._particles import ParticleField
 from liangyi.distributed._partition import Box, extents, intersection, slices
 from liangyi.distributed._team import Team, pieces

@@ -18,9 +18,9 @@ from liangyi._base.errors import TaichiRuntimeError
 from liangyi.data import Field, Ndarray, interop
 from liangyi.data.companions import has_companion, is_tensor
 from liangyi.distributed import _halo, _taping, _totals
+from liangyi.distributed._agenda import Agenda
 from liangyi.distributed._halo import Exchange, Sides
-from liangyi.distributed._performance import Performance
-from liangyi.distributed._score import Score
+from liangyi.distributed._run import Run
 from liangyi.distributed._taping import Arrays, Port
 from liangyi.distributed._team import Team
 
@@ -28,30 +28,30 @@ _REMEMBERED_CALLS = 16384
 _REMEMBERED_BYTES = 2**26
 
 
-def perform(score: Score, call: _core.ConductedCall) -> Any:
+def conduct_call(agenda: Agenda, call: _core.ConductedCall) -> Any:
     if call.is_reverse:
-        return _Reversal(score, call).undo()
+        return _Reversal(agenda, call).undo()
     if _taping.is_recording():
-        return _Recorded(score, call).run()
-    if score.has_gradient or (call.shapes and any(has_companion(x, "grad") for x in call.arrays)):
-        return _Remembered(score, call).run()
-    return Performance(score, call).run()
+        return _Recorded(agenda, call).run()
+    if agenda.has_gradient or (call.shapes and any(has_companion(x, "grad") for x in call.arrays)):
+        return _Remembered(agenda, call).run()
+    return Run(agenda, call).run()
 
 
-class _Recorded(Performance):
+class _Recorded(Run):
     """Exchanges, scatters and migrations record themselves."""
 
-    def __init__(self, score: Score, call: _core.ConductedCall) -> None:
-        super().__init__(score, call)
+    def __init__(self, agenda: Agenda, call: _core.ConductedCall) -> None:
+        super().__init__(agenda, call)
         self.workspaces = [_taping.buffer_of(each) for each in self.workspaces]
 
     def run(self) -> Any:
         team = self.team
-        for block in self.score.blocks:
+        for block in self.agenda.blocks:
             _halo.enter_recording(block)
-        for particles in self.score.particles:
+        for particles in self.agenda.particles:
             particles.enter_recording()
-        shared = _replicated(self.score, self.call)
+        shared = _replicated(self.agenda, self.call)
         self._fork(shared, functools.partial(_summed, team))
         result = super().run()
         self._fork(shared, lambda gradient: gradient * (team.rank == 0))
@@ -71,7 +71,7 @@ class _Recorded(Performance):
         def compute(values: Arrays) -> Arrays:
             parts.update(zip(used, values, strict=True))
             wholes.update({k: part.copy() for k, part in parts.items()})
-            Performance.combine(self, groups, wholes)
+            Run.combine(self, groups, wholes)
             return list(wholes.values())
 
         def derive(is_transposed: bool, values: Arrays) -> Arrays:
@@ -96,7 +96,7 @@ class _Recorded(Performance):
         for number, array in enumerate(arrays):
             port = _taping.whole_of(array)
             key = number, tuple(array.shape), array.dtype
-            buffer = self.score.fork_buffers[key] = port.read(self.score.fork_buffers.get(key))
+            buffer = self.agenda.fork_buffers[key] = port.read(self.agenda.fork_buffers.get(key))
             _taping.on_the_way_back(functools.partial(_change_gradient, buffer.grad, change))
             port.write(buffer)
 
@@ -116,20 +116,20 @@ def _summed(team: Team, gradient: np.ndarray) -> np.ndarray:
     return team.reduce(wide, "SUM").astype(gradient.dtype)
 
 
-def _replicated(score: Score, call: _core.ConductedCall) -> list[Any]:
+def _replicated(agenda: Agenda, call: _core.ConductedCall) -> list[Any]:
     """The ordinary arrays of a call that could have a gradient."""
     arrays: list[Any] = []
-    for each in (*(reference() for reference in score.fields), *call.arrays):
+    for each in (*(reference() for reference in agenda.fields), *call.arrays):
         leaves = each._leaves() if isinstance(each, Field | Ndarray) else [each]
         arrays += [x for x in leaves if _is_real(x) and not any(x is y for y in arrays)]
-    if arrays and score.plan.leaves_parts and not _taping.is_forward_mode():
+    if arrays and agenda.plan.leaves_parts and not _taping.is_forward_mode():
         raise TaichiRuntimeError(
-            f"the kernel {score.name} has no gradient on several ranks: it divides its work by "
+            f"the kernel {agenda.name} has no gradient on several ranks: it divides its work by "
             "hand, so nothing tells which of its ordinary arrays are each rank's own"
         )
     if any(isinstance(each, Field) and not each._storage.is_plain for each in arrays):
         raise TaichiRuntimeError(
-            f"the kernel {score.name} has no gradient on several ranks, since it reaches a sparse "
+            f"the kernel {agenda.name} has no gradient on several ranks, since it reaches a sparse "
             "or quantised field of real numbers"
         )
     return arrays
@@ -155,16 +155,16 @@ class _Past(NamedTuple):
         return sum(each.nbytes for arrays in (self.workspaces, *self.parts) for each in arrays)
 
 
-class _Remembered(Performance):
+class _Remembered(Run):
     """A plain call, which `kernel.grad` may follow."""
 
-    def __init__(self, score: Score, call: _core.ConductedCall) -> None:
-        super().__init__(score, call)
+    def __init__(self, agenda: Agenda, call: _core.ConductedCall) -> None:
+        super().__init__(agenda, call)
         self._past = _Past(call.seed, self.workspaces, [], [])
 
     def run(self) -> Any:
         result = super().run()
-        recent, key = self.score.recent, self.call.all_scalars()
+        recent, key = self.agenda.recent, self.call.all_scalars()
         recent.pop(key, None)
         recent[key] = self._past
         while len(recent) > min(
@@ -175,7 +175,7 @@ class _Remembered(Performance):
 
     def launch(self, first: int, last: int, part: int = 0) -> None:
         if first == 0:
-            self._past.moves[:] = [each.moves for each in self.score.particles]
+            self._past.moves[:] = [each.moves for each in self.agenda.particles]
         super().launch(first, last, part)
 
     def combine(self, groups: Sequence[_totals.Group], arrays: Any) -> None:
@@ -183,51 +183,51 @@ class _Remembered(Performance):
         super().combine(groups, arrays)
 
 
-class _Reversal(Performance):
+class _Reversal(Run):
     """`kernel.grad`. A step's reads of ghosts become a scatter, and its scatters reads."""
 
     def undo(self) -> None:
-        score, team = self.score, self.team
+        agenda, team = self.agenda, self.team
         past = self._recall()
         gradients = [
             interop.gradient_of(each, "an array") if is_tensor(each) else each.grad
-            for each in _replicated(score, self.call)
+            for each in _replicated(agenda, self.call)
             if has_companion(each, "grad")
         ]
-        team.begin(f"the gradient of the kernel {score.name}")
+        team.begin(f"the gradient of the kernel {agenda.name}")
         self.call.seed = past.seed
-        team.journal.add(score.terms.call, score.terms.data_of(self.call))
+        team.journal.add(agenda.terms.call, agenda.terms.data_of(self.call))
         self.workspaces = [_taping.buffer_of(each) for each in past.workspaces]
         parts = list(past.parts)
 
         for gradient in gradients:
             _change_gradient(gradient, lambda values: values * (team.rank == 0))
-        for number, bar in reversed(list(enumerate(score.bars[:-1]))):
-            reads = [Sides(each.block, each.mask, "add") for each in bar.readings]
-            self._undo_step(number, reads, bar.scatters)
-            if bar.totals:
-                self._undo_totals(bar.totals, parts.pop(), past.workspaces)
+        for number, stop in reversed(list(enumerate(agenda.stops[:-1]))):
+            reads = [Sides(each.block, each.mask, "add") for each in stop.readings]
+            self._undo_step(number, reads, stop.scatters)
+            if stop.totals:
+                self._undo_totals(stop.totals, parts.pop(), past.workspaces)
         for gradient in gradients:
             _change_gradient(gradient, functools.partial(_summed, team))
-        for block in score.blocks:
+        for block in agenda.blocks:
             if (adjoint := block.companion("adjoint")) is not None:
                 adjoint.spoil()
         if self.failure is not None:
             raise self.failure
 
     def _recall(self) -> _Past:
-        score = self.score
-        past = score.recent.get(self.call.all_scalars())
-        if past is None and not (self.workspaces or score.particles or self.call.draws):
+        agenda = self.agenda
+        past = agenda.recent.get(self.call.all_scalars())
+        if past is None and not (self.workspaces or agenda.particles or self.call.draws):
             return _Past(0, [], [], [])
         if past is None:
             raise TaichiRuntimeError(
-                f"on several ranks, the gradient of '{score.name}' needs a recent call with the "
+                f"on several ranks, the gradient of '{agenda.name}' needs a recent call with the "
                 "same arguments; call it first, or use a ti.ad.Tape"
             )
-        if past.moves != [each.moves for each in score.particles]:
+        if past.moves != [each.moves for each in agenda.particles]:
             raise TaichiRuntimeError(
-                f"particles have moved between ranks since '{score.name}' began, which only a "
+                f"particles have moved between ranks since '{agenda.name}' began, which only a "
                 "ti.ad.Tape can undo"
             )
         return past
@@ -236,7 +236,7 @@ class _Reversal(Performance):
         gathers, sums = _of_adjoints(scatters), _of_adjoints(reads)
         if any(each.combine != "add" for each in gathers):
             raise TaichiRuntimeError(
-                f"'{self.score.name}' updates ghosts other than with +=, which only a ti.ad.Tape "
+                f"'{self.agenda.name}' updates ghosts other than with +=, which only a ti.ad.Tape "
                 "can differentiate"
             )
         # A tape may have put back earlier values, so what is known of ghosts does not hold.

@@ -16,12 +16,12 @@ from liangyi._translate.parameters import Binding
 from liangyi._translate.translation import Translation
 from liangyi.data import Field
 from liangyi.data.companions import has_companion
+from liangyi.distributed._agenda import Agenda
 from liangyi.distributed._agreement import Terms
-from liangyi.distributed._derivatives import perform
+from liangyi.distributed._derivatives import conduct_call
 from liangyi.distributed._layout import GridLayout
 from liangyi.distributed._memory import Block
 from liangyi.distributed._plan import plan_of
-from liangyi.distributed._score import Score
 from liangyi.distributed._team import Team
 from liangyi.distributed._totals import Workspaces
 
@@ -101,7 +101,7 @@ class Distributor:
         followed = workspaces.followed_arguments()
         ordinary = [field for field, _ in self._ordinary]
         placing = self._among(plan.agreement.placing_arrays)
-        score = Score(
+        agenda = Agenda(
             name,
             self._team,
             plan,
@@ -119,7 +119,7 @@ class Distributor:
                 has_companion(each, "grad") for each in (*(b.held for b in self._blocks), *ordinary)
             ),
         )
-        planner.add_conductor(functools.partial(perform, score), len(plan.workspaces))
+        planner.add_conductor(functools.partial(conduct_call, agenda), len(plan.workspaces))
 
     def _among(self, arrays: Iterable[int]) -> dict[str, Field]:
         """The ordinary fields that have any of these arrays, by name."""

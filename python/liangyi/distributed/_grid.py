@@ -15,8 +15,9 @@ from liangyi.data.container import require_python_scope
 from liangyi.data.snode import Integers, integers
 from liangyi.distributed import _checkpoint, _job, _reduction
 from liangyi.distributed._cells import Cells
-from liangyi.distributed._field import DistributedField, HeldField
+from liangyi.distributed._field import DistributedField
 from liangyi.distributed._halo import Exchange, refresh_all
+from liangyi.distributed._held_field import HeldField
 from liangyi.distributed._layout import GridLayout
 from liangyi.distributed._particles import Particles
 from liangyi.distributed._partition import Box, Partition, choose_ranks
@@ -144,7 +145,7 @@ class Grid:
         return Particles(self._layout, asked[0], cell_size, origin, capacity)
 
     def exchange(self, *fields: DistributedField) -> None:
-        """Fills the stale ghosts of the fields now. Kernels do so by themselves when they need to."""
+        """Fills the stale ghosts of the fields now. Kernels do so unasked when they need to."""
         self.start_exchange(*fields).wait()
 
     def start_exchange(self, *fields: DistributedField) -> Exchange:
@@ -203,7 +204,8 @@ class Grid:
         """Writes a checkpoint, which replaces the file at `path` whole or not at all.
 
         Distributed fields are written by their owners. Ordinary fields, arrays, values that JSON
-        can hold and the state of `ti.random` are taken from rank 0. All ranks must see the same file system.
+        can hold and the state of `ti.random` are taken from rank 0. All ranks must see the same
+        file system.
         """
         self._team.begin("the saving of a checkpoint")
         _checkpoint.save(self._team, path, contents)

@@ -20,9 +20,15 @@ from liangyi.distributed._team import HALO_TAG, Team
 
 #: NumPy's function for each way in which a kernel combines values.
 COMBINERS: dict[str, np.ufunc] = {
-    **{"add": np.add, "mul": np.multiply, "min": np.fmin, "max": np.fmax},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
-    **{"minimum": np.minimum, "maximum": np.maximum},
+    "add": np.add,
+    "mul": np.multiply,
+    "min": np.fmin,
+    "max": np.fmax,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "minimum": np.minimum,
+    "maximum": np.maximum,
 }
 
 
@@ -229,10 +235,7 @@ class Reading:
         self.mask = self._needed_after(block.split.everywhere)
 
     def is_stale(self) -> bool:
-        for cells, mask in self.block.stale.items():
-            if mask & self._needed_after(cells):
-                return True
-        return False
+        return any(mask & self._needed_after(cells) for cells, mask in self.block.stale.items())
 
     def is_in_doubt(self) -> bool:
         block = self.block

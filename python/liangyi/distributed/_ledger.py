@@ -131,7 +131,7 @@ class Ledger:
         return result
 
     def claim(self, value: object) -> bool | None:
-        """Whether a value is made of whole totals alone, or None if nothing shows that it has any."""
+        """Whether a value is made of whole totals alone, or None if it shows no sign of any."""
         if isinstance(value, list | tuple):
             claims = [self.claim(each) for each in value]
             return None if claims.count(None) == len(claims) else all(claims)

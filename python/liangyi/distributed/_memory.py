@@ -135,7 +135,7 @@ class Block:
         self.unsure = 0
         self.wanted = 0  # The directions that kernels have read.
         self.routes: dict[Any, Any] = {}
-        self._arrays: list[tuple[np.ndarray, tuple[int, ...]]] = []
+        self._arrays: list[tuple[np.ndarray, Any]] = []
 
     def companion(self, kind: str) -> Block | None:
         """The "adjoint" or the "dual", if it has memory."""
@@ -165,7 +165,7 @@ class Block:
         result = np.empty(extents(box) + self.held._element_shape, self.dtype)
         with claim(reads=[self.held] * 2):
             for face, (_, component) in zip(self.faces(box), self._memory(), strict=True):
-                self.copy(result[(..., *component)], face)
+                self.copy(result[component], face)
         return result
 
     def write(self, box: Box, values: Any) -> None:
@@ -175,7 +175,7 @@ class Block:
             values = np.ascontiguousarray(values, self.dtype)
         with claim(writes=[self.held] * 2):
             for face, (_, component) in zip(self.faces(box), self._memory(), strict=True):
-                self.copy(face, values[(..., *component)])
+                self.copy(face, values[component])
 
     def components(self, box: Box) -> list[np.ndarray]:
         """Those of a vector field, to be read at once."""
@@ -190,7 +190,7 @@ class Block:
             return self.read(((0, int(slots.max(initial=-1)) + 1),))[slots]
         result = np.empty(slots.shape + self.held._element_shape, self.dtype)
         for array, component in self._memory():
-            result[(..., *component)] = array[slots]
+            result[component] = array[slots]
         return result
 
     def put(self, slots: np.ndarray, values: np.ndarray) -> None:
@@ -200,7 +200,7 @@ class Block:
             self.write(box, whole)
             return
         for array, component in self._memory():
-            array[slots] = values[(..., *component)]
+            array[slots] = values[component]
 
     def view(self, box: Box) -> np.ndarray:
         """For the program to keep. Any cell may change for as long as it lives."""
@@ -211,7 +211,8 @@ class Block:
         self.views = [each for each in self.views if each() is not None] + [weakref.ref(root)]
         return view
 
-    def _memory(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+    def _memory(self) -> list[tuple[np.ndarray, Any]]:
+        """Views of all that is held, each with the index of its part of an array of elements."""
         self.held._storage.require_memory()
         if not self._arrays:
             parts: list[tuple[Field, tuple[int, ...]]] = [(self.held, ())]
@@ -219,7 +220,7 @@ class Block:
                 components = np.ndindex(self.held._element_shape)
                 parts = [(self.held.get_scalar_field(*each), each) for each in components]
             self._arrays = [
-                (part._host_memory(part._full_shape(), part.dtype.numpy), component)
+                (part._host_memory(part._full_shape(), part.dtype.numpy), (..., *component))
                 for part, component in parts
             ]
         return self._arrays

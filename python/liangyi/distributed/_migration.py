@@ -59,6 +59,8 @@ class Swarm:
         self._origin = origin
         self._has_moved = True
         self.moves = 0
+        self._ids: np.ndarray | None = None
+        self._table: tuple[int, np.ndarray] | None = None
         self._recorder: Callable[[], object] = lambda: None  # The open tape that follows them.
         self._recorded_moves: list[Move] = []
         first = np.arange(*self.homes.block(team.rank)[0], dtype=np.int32)
@@ -77,8 +79,7 @@ class Swarm:
 
     def resize(self, held: int) -> None:
         self.held = held
-        self._ids: np.ndarray | None = None
-        self._table: tuple[int, np.ndarray] | None = None
+        self._ids = self._table = None
 
     def slot_table(self) -> tuple[int, np.ndarray]:
         """The lowest id here, and the slot of each from that on, or -1."""
@@ -154,7 +155,7 @@ class Swarm:
                 block.write(((move.held_after, move.held_before),), 0)
 
     def enter_recording(self) -> None:
-        """A reverse pass leaves each gradient where its particle was at first, so they move again."""
+        """A reverse pass leaves a gradient where its particle began, so they move again."""
         recorder = _core.recorder()
         if self._recorder() is recorder or _taping.is_forward_mode():
             return

@@ -10,7 +10,7 @@ import numpy as np
 
 from liangyi.data import Layout, field
 from liangyi.data.container import require_python_scope
-from liangyi.distributed._field import HeldField
+from liangyi.distributed._held_field import HeldField
 from liangyi.distributed._layout import GridLayout
 from liangyi.distributed._memory import Holding
 from liangyi.distributed._migration import Swarm

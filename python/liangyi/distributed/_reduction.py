@@ -10,7 +10,7 @@ from liangyi._base.errors import TaichiRuntimeError
 from liangyi._values.matrix import Matrix, matrix_of
 from liangyi.data.container import Container
 from liangyi.distributed import _ledger, _taping
-from liangyi.distributed._field import HeldField
+from liangyi.distributed._held_field import HeldField
 from liangyi.distributed._team import Team
 
 _OPERATIONS = {"sum": "SUM", "product": "PROD", "min": "MIN", "max": "MAX"}
@@ -81,7 +81,7 @@ def _combined(team: Team, value: object, mine: np.ndarray, op: str, parts: bool)
         may_count_twice and bool(team.ledger.open_calls or _are_recent(team, mine).any()),
     )
     # MPI trusts the ranks to agree on type and size, but one may pass 0 where another passes 0.5.
-    facts = [_Facts(*each) for each in team.share(tuple(own))]
+    facts = [_Facts._make(each) for each in team.share(tuple(own))]
     kinds = {np.dtype(each.dtype).kind for each in facts}
     if kinds - set("biuf") or any(each.shape != own.shape for each in facts):
         given = [f"{np.dtype(each.dtype)} of the shape {each.shape}" for each in facts]

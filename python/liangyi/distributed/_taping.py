@@ -28,8 +28,13 @@ Arrays = list[np.ndarray]
 
 _Array = ti.types.ndarray()
 _UPDATES: dict[str, Any] = {
-    **{"add": ti.atomic_add, "mul": ti.atomic_mul, "min": ti.atomic_min, "max": ti.atomic_max},
-    **{"and": ti.atomic_and, "or": ti.atomic_or, "xor": ti.atomic_xor},
+    "add": ti.atomic_add,
+    "mul": ti.atomic_mul,
+    "min": ti.atomic_min,
+    "max": ti.atomic_max,
+    "and": ti.atomic_and,
+    "or": ti.atomic_or,
+    "xor": ti.atomic_xor,
 }
 
 
@@ -220,7 +225,7 @@ def _box_copier(axes: int) -> Callable[..., None]:
     @ti.kernel
     def copy_box(field: ti.template(), buffer: _Array, first: corner, how: ti.template()):  # type: ignore[valid-type, no-untyped-def]
         for index in ti.grouped(buffer):
-            if ti.static(len(field.shape) == 0):  # type: ignore[attr-defined]
+            if ti.static(len(field.shape) == 0):
                 _move(field, index, buffer, index, how)
             else:
                 _move(field, index + first, buffer, index, how)

@@ -14,8 +14,15 @@ from liangyi.distributed._plan import Plan, Total
 from liangyi.distributed._team import SMALL_BYTES, Team, portable
 
 _OF_MPI = {
-    **{"add": "SUM", "mul": "PROD", "and": "BAND", "or": "BOR", "xor": "BXOR"},
-    **{"min": "MIN", "max": "MAX", "minimum": "MIN", "maximum": "MAX"},
+    "add": "SUM",
+    "mul": "PROD",
+    "and": "BAND",
+    "or": "BOR",
+    "xor": "BXOR",
+    "min": "MIN",
+    "max": "MAX",
+    "minimum": "MIN",
+    "maximum": "MAX",
 }
 
 

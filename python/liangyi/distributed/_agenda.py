@@ -17,7 +17,7 @@ from liangyi.distributed._totals import Group, Workspaces, groups_of
 
 
 @dataclass
-class Bar:
+class Stop:
     """What goes before one step, in this order, and what the step does to ghosts."""
 
     totals: list[Group] = field(default_factory=list)
@@ -33,7 +33,7 @@ class Bar:
 
 
 @dataclass
-class Score:
+class Agenda:
     """All that the calls of a kernel on distributed fields have in common."""
 
     name: str
@@ -51,51 +51,51 @@ class Score:
     has_gradient: bool  # One of its fields.
 
     def __post_init__(self) -> None:
-        self.bars = _bars_of(self.plan, self.blocks, self.particles)
-        self.has_totals = any(bar.totals for bar in self.bars)
+        self.stops = _stops_of(self.plan, self.blocks, self.particles)
+        self.has_totals = any(stop.totals for stop in self.stops)
         #: Whether all ranks must launch it.
         self.is_shared = bool(self.plan.agreement.lines) or any(
-            bar.totals or bar.readings or bar.clears or bar.placed for bar in self.bars
+            stop.totals or stop.readings or stop.clears or stop.placed for stop in self.stops
         )
         #: What `kernel.grad` needs of recent calls, by their scalars.
         self.recent: dict[bytes, Any] = {}
         self.fork_buffers: dict[Any, Any] = {}
 
 
-def _bars_of(plan: Plan, blocks: Sequence[Block], particles: Sequence[Any]) -> list[Bar]:
+def _stops_of(plan: Plan, blocks: Sequence[Block], particles: Sequence[Any]) -> list[Stop]:
     """One for each step, and one for the end."""
-    bars = []
+    stops = []
     pending: dict[Block, Sides] = {}
     for step in plan.steps:
-        bar = Bar(groups_of(step.totals), placed=[particles[k] for k in step.placed])
-        scatters = bar.scatters = _scatters_of(step.scatters, blocks)
+        stop = Stop(groups_of(step.totals), placed=[particles[k] for k in step.placed])
+        scatters = stop.scatters = _scatters_of(step.scatters, blocks)
         changes = any(pending.get(each.block, each).combine != each.combine for each in scatters)
         if changes or any(blocks[k] in pending for k in step.uses):
-            bar.folds, pending = list(pending.values()), {}
+            stop.folds, pending = list(pending.values()), {}
         for each in scatters:
             cleared = pending[each.block].mask if each.block in pending else 0
-            bar.clears.append(each._replace(mask=each.mask & ~cleared))
+            stop.clears.append(each._replace(mask=each.mask & ~cleared))
             pending[each.block] = each._replace(mask=each.mask | cleared)
         for number in dict.fromkeys(each.field for each in step.reads):
             reaches = [(each.cells, each.offsets) for each in step.reads if each.field == number]
             if (reading := Reading(blocks[number], reaches)).mask:
-                bar.readings.append(reading)
-        for each in step.writes:
-            block = blocks[each.field]
-            if not each.cells:
-                bar.moves += [block.holding.home] if block.holding.home.is_position(block) else []
-            elif block.split.around(each.cells):
-                bar.writes.append((block, each.cells))
-        bar.parts = range(1, 2 + step.rims) if step.overlaps else range(0)
-        bars.append(bar)
+                stop.readings.append(reading)
+        for write in step.writes:
+            block = blocks[write.field]
+            if not write.cells:
+                stop.moves += [block.holding.home] if block.holding.home.is_position(block) else []
+            elif block.split.around(write.cells):
+                stop.writes.append((block, write.cells))
+        stop.parts = range(1, 2 + step.rims) if step.overlaps else range(0)
+        stops.append(stop)
 
-    for first, bar in enumerate(bars):
+    for first, stop in enumerate(stops):
         changed: set[Block] = set()
-        for before, after in zip(bars[first:], bars[first + 1 :], strict=False):
+        for before, after in zip(stops[first:], stops[first + 1 :], strict=False):
             changed |= {block for block, _ in before.writes} | {s.block for s in before.clears}
             changed |= {sides.block for sides in after.folds}
-            bar.later += [reading for reading in after.readings if reading.block not in changed]
-    return [*bars, Bar(folds=list(pending.values()))]
+            stop.later += [reading for reading in after.readings if reading.block not in changed]
+    return [*stops, Stop(folds=list(pending.values()))]
 
 
 def _scatters_of(reaches: Iterable[Reach], blocks: Sequence[Block]) -> list[Sides]:
