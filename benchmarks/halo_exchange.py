@@ -46,25 +46,29 @@ def measure(block):
     grid = distributed.Grid(np.multiply(block, ranks), periodic=True, ranks=ranks)
     u, v = grid.field(ti.f32), grid.field(ti.f32)
     u.local(copy=False)[...] = np.random.default_rng(grid.rank).random(block, np.float32)
-    grid.exchange(u)
     # The peer: the same kernel on ordinary fields that hold the same block and ghosts.
     a, b = (ti.field(ti.f32, np.add(block, 2), offset=(-1,) * len(block)) for _ in range(2))
-    a.copy_from(u._held)
+    whole = np.pad(u.to_numpy(), 1, "wrap")
+    a.from_numpy(whole[tuple(slice(span.start, span.stop + 2) for span in u.owned)])
     box = ti.ndrange(*block)
 
-    def overlapped():
-        for cells in grid.overlapped(u):
-            diffuse(u, v, cells)
-
-    repeats = min(max(2**29 // math.prod(block), 15), 500)
-    # The barrier keeps the wait for a slower rank out of the exchange's time.
-    steps = [grid.barrier, lambda: grid.exchange(u), lambda: diffuse(u, v, grid.cells)]
-    _, exchange, kernel = median_seconds(grid, steps, repeats)
-    (ordinary,) = median_seconds(grid, [lambda: diffuse(a, b, box)], repeats)
-    (in_turn,) = median_seconds(grid, [lambda: (steps[1](), steps[2]())], repeats)
-    (together,) = median_seconds(grid, [overlapped], repeats)
+    diffuse(u, v, grid.cells)
+    diffuse(a, b, box)
     np.testing.assert_allclose(v.local(), b.to_numpy()[(slice(1, -1),) * len(block)], rtol=1e-6)
-    return kernel, ordinary, exchange, together / in_turn
+    fields = [u, v]
+
+    def step():
+        diffuse(*fields, grid.cells)
+        fields.reverse()
+
+    repeats = min(max(2**28 // math.prod(block), 15), 500)
+    # The barrier keeps the wait for a slower rank out of the exchange's time.
+    steps = [grid.barrier, lambda: grid.exchange(fields[0]), step]
+    _, exchange, kernel = median_seconds(grid, steps, repeats)
+    (ordinary,) = median_seconds(grid, [lambda: (diffuse(a, b, box), diffuse(b, a, box))], repeats)
+    (in_turn,) = median_seconds(grid, [lambda: (steps[1](), step())], repeats)
+    (together,) = median_seconds(grid, [step], repeats)
+    return kernel, ordinary / 2, exchange, together / in_turn
 
 
 def modelled_efficiency(block, kernel, exchange, ranks):
@@ -84,7 +88,7 @@ def main():
             print(
                 f"{block}: kernel {kernel * 1e6:.0f} us (ordinary fields {ordinary * 1e6:.0f}), "
                 f"exchange {exchange * 1e6:.0f} us = {exchange / (kernel + exchange):.1%}, "
-                f"overlapped step x{together:.2f}; model for 8, 64 and 1000 ranks: "
+                f"step with no call to exchange x{together:.2f}; model for 8, 64 and 1000 ranks: "
                 + ", ".join(f"{share:.0%}" for share in model)
             )
 

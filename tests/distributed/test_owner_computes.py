@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from one_kernel import M, N, as_one_process, as_ranks
+from one_kernel import M, N, as_one_process, as_ranks, start
 
 import liangyi as ti
 from liangyi._base import programs
@@ -187,7 +187,7 @@ def head_start(u: F, v: F, k: int) -> float:
 def mean_of(u):
     total = 0.0
     for i, j in u:
-        total = total + u[i, j]
+        total += u[i, j]
     if total > 1000:
         return 0.0
     return total / 2
@@ -339,6 +339,19 @@ def test_every_rank_gets_what_one_adds_up():
         return total
 
     assert as_ranks(probe, 5, ranks=(2, 2))[1] == [as_one_process(probe, 5)[1]] * 4
+
+
+def test_a_total_may_be_spelt_as_an_assignment():
+    @ti.kernel
+    def survey(u: F, v: F) -> ti.math.vec2:
+        total, most = 0.0, 0.0
+        for i, j in u:
+            total = u[i, j] + total
+            most = max(most, v[i, j])
+        return [total, most]
+
+    for result in as_ranks(survey)[1]:
+        assert result.to_list() == [start(0).sum(), start(1).max()]
 
 
 def test_a_rank_loops_over_its_own_cells_with_no_test(capsys):
