@@ -16,6 +16,8 @@ struct ConductedCall {
   bool is_reverse = false;
   std::uint64_t seed = 0;
   std::vector<std::vector<std::int64_t>> shapes{};  ///< Of the array arguments.
+  std::vector<nanobind::object> captured{};
+  nanobind::object result_cells{};  ///< Of the latest launch; see `RecordedCall`.
 };
 
 }  // namespace ly::bindings

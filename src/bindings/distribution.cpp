@@ -139,7 +139,7 @@ nb::tuple distribute_kernel(const Distribution& distribution, Session& s,
 }
 
 /// Gives the scalars of the kernel's result.
-nb::list launch(const ConductedCall& whole, int first_slot, const nb::tuple& scalars,
+nb::list launch(ConductedCall& whole, int first_slot, const nb::tuple& scalars,
                 const nb::list& workspaces) {
   RecordedCall call = whole.call;
   for (const nb::handle scalar : scalars) {
@@ -152,8 +152,10 @@ nb::list launch(const ConductedCall& whole, int first_slot, const nb::tuple& sca
     call.run_reverse_mode();
     return results;
   }
-  const std::vector<Bits> bits =
-      CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
+  std::vector<PyObject*> captured;
+  for (const nb::object& value : whole.captured) captured.push_back(value.ptr());
+  const std::vector<Bits> bits = CallRecorder::run(call, captured);
+  whole.result_cells = call.result_cells;
   for (std::size_t k = 0; const Scalar type : whole.kernel->info().results) {
     results.append(scalar_to_python(bits[k++], type));
   }
@@ -203,6 +205,14 @@ void bind_distribution(nb::module_& module) {
       .def_ro("shapes", &ConductedCall::shapes)
       .def_prop_ro("arrays", [](const ConductedCall& self) { return self.call.arrays; })
       .def_prop_ro("draws", [](const ConductedCall& self) { return driver::uses_seed(*self.kernel); })
+      .def_prop_ro("result_cells",
+                   [](const ConductedCall& self) {
+                     return self.result_cells ? self.result_cells : nb::none();
+                   })
+      .def("replace_unusual_values",
+           [](ConductedCall& self, nb::handle replacement) {
+             for (auto& value : self.call.unusual_values) value.given = replacement(value.given);
+           })
       .def("scalars_in", scalars_in)
       .def("all_scalars", all_scalars)
       .def("launch", launch);

@@ -115,8 +115,8 @@ class Call {
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
     if (specialization_->plan.conductor) [[unlikely]] return run_conducted(direction);
-    if (direction == Direction::reverse || CallRecorder::current != nullptr ||
-        binding_->remembers_seeds) [[unlikely]] {
+    if (direction == Direction::reverse || CallRecorder::may_watch() ||
+        binding_->is_always_recorded) [[unlikely]] {
       return run_recorded(direction);
     }
     PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
@@ -164,6 +164,7 @@ class Call {
     for (const PassedArray& array : arrays_) {
       call.shapes.emplace_back(array.shape.begin(), array.shape.end());
     }
+    for (PyObject* value : captured_.values()) call.captured.push_back(nb::borrow(value));
     call.seed = call.is_reverse ? 0 : kernel_->engine().next_seed();
     return calling_python([&] { return specialization_->plan.conductor(std::move(call)); });
   }
@@ -174,10 +175,10 @@ class Call {
       call.run_reverse_mode();
       return nb::none();
     }
-    const std::vector<Bits> results =
-        CallRecorder::current != nullptr ? CallRecorder::current->run(std::move(call)) : call.run();
-    return result(*specialization_, kernel_->info().results,
-                  [&](std::size_t k) { return results[k]; });
+    const std::vector<Bits> results = CallRecorder::run(call, captured_.values());
+    const nb::object made = result(*specialization_, kernel_->info().results,
+                                   [&](std::size_t k) { return results[k]; });
+    return call.result_cells ? call.result_cells.attr("follow")(made) : made;
   }
 
   void add_pack(const Parameter& parameter, PyObject* pack) {

@@ -1,5 +1,8 @@
 """Derivatives on a grid equal those of one process. Each check takes the class of grids."""
 
+import contextlib
+import functools
+
 import numpy as np
 import pytest
 from flows import on_both
@@ -23,9 +26,15 @@ def scalar(value=0.0):
     return field
 
 
-def wait_for_all(grid):
-    """Simulated ranks share a program, all of whose gradients a tape clears."""
-    getattr(grid, "barrier", lambda: None)()
+@contextlib.contextmanager
+def tape(grid, loss, **options):
+    """Simulated ranks share a program, and so must not work while only another's tape is open."""
+    barrier = getattr(grid, "barrier", lambda: None)
+    barrier()
+    with ti.ad.Tape(loss, **options) as opened:
+        barrier()
+        yield opened
+    barrier()
 
 
 def diffusion(kind):
@@ -77,8 +86,7 @@ def check_a_tape(Grid):
         grid, calls, loss, inputs = diffusion(kind)
         if kind is Grid:
             grid.exchange(inputs[0])  # The tape has not seen this.
-        with ti.ad.Tape(loss):
-            wait_for_all(grid)
+        with tape(grid, loss):
             for kernel, *arguments in calls:
                 kernel(*arguments)
         return [loss[None]] + [each.grad.to_numpy() for each in inputs]
@@ -138,8 +146,7 @@ def check_a_tape_through_copies_fills_and_a_custom_step(Grid):
         def _():
             multiply.grad(b, c)
 
-        with ti.ad.Tape(loss):
-            wait_for_all(grid)
+        with tape(grid, loss):
             b.copy_from(a)
             custom()
             add_up(b), add_up(c)
@@ -172,10 +179,99 @@ def check_a_tape_through_particles(Grid):
             for p in x:
                 loss[None] += density[int(x[p]) + 1] ** 2 * x[p]
 
-        with ti.ad.Tape(loss):
-            wait_for_all(grid)
+        with tape(grid, loss):
             deposit()
         return loss[None], x.grad.to_numpy(), mass.grad.to_numpy()
+
+    assert_close(program, Grid)
+
+
+def check_a_tape_over_swapped_fields_with_no_gradients(Grid):
+    """The budget makes it run calls again."""
+
+    def program(kind, budget):
+        grid = kind(SHAPE)
+        u, v = grid.field(ti.f64), grid.field(ti.f64)
+        rate, loss, scale = scalar(0.3), scalar(), ti.field(ti.f64, ())
+        totals = np.zeros(2)
+        u.from_numpy(np.random.default_rng(3).random(SHAPE))
+
+        @ti.kernel
+        def step(old: F, new: F, out: ti.types.ndarray()):
+            scale[None] = 0
+            for i, j in ti.ndrange((1, N - 1), (1, M - 1)):
+                new[i, j] = ti.sin(old[i - 1, j] + old[i + 1, j + 1] * rate[None])
+                scale[None] += new[i, j] ** 2
+            for i, j in new:
+                new[i, j] *= 5 / ti.sqrt(scale[None])
+                out[i % 2] += new[i, j] * j
+
+        @ti.kernel
+        def finish(given: ti.types.ndarray()):
+            loss[None] = given[0] * given[1] * 1e-4 + scale[None]
+
+        with tape(grid, loss, memory_budget=budget) as opened:
+            for _ in range(6):
+                step(u, v, totals)
+                u, v = v, u
+            finish(totals)
+        assert (opened.usage.calls_run_again > 0) == (budget is not None)
+        return loss[None], rate.grad[None], u.to_numpy()
+
+    for budget in (None, 1):
+        assert_close(functools.partial(program, budget=budget), Grid)
+
+
+def check_a_tape_through_values_in_python(Grid):
+    def program(kind):
+        grid = kind(12)
+        u, v = grid.field(ti.f64), grid.field(ti.f64)
+        rate, loss = scalar(0.5), scalar()
+
+        @ti.kernel
+        def step(gain: ti.f64) -> ti.f64:
+            total = ti.f64(0)
+            for i in range(11):
+                v[i] = u[i + 1] * gain + u[i] ** 2
+                total += v[i] * i
+            return total
+
+        with tape(grid, loss):
+            u.fill(rate[None])
+            total = step(2 * rate[None])
+            u.from_numpy(v.to_numpy() * np.arange(12) / total)
+            loss[None] = step(total) * rate[None]
+        return loss[None], rate.grad[None]
+
+    assert_close(program, Grid)
+
+
+def check_a_tape_through_particles_that_keep_moving(Grid):
+    def program(kind):
+        grid = kind(16, periodic=True)
+        density = grid.field(ti.f64)
+        particles = grid.particles(40, cell_size=1)
+        x = particles.field(ti.f64, position=True)
+        charge = particles.field(ti.f64, needs_grad=True)
+        x.from_numpy(np.random.default_rng(4).uniform(0, 1, 40) ** 2 * 16)
+        given = particles.field(ti.f64, needs_grad=True)
+        given.from_numpy(np.arange(40) / 40)
+        loss = scalar()
+
+        @ti.kernel
+        def step():
+            density.fill(0)
+            for p in x:
+                density[(int(x[p]) + 1) % 16] += charge[p] * ti.sin(x[p])
+            for p in x:
+                x[p] += 1.7 + 0.3 * ti.tanh(density[int(x[p]) % 16])
+                loss[None] += ti.cos(x[p])
+
+        with tape(grid, loss, memory_budget=1000):
+            charge.copy_from(given)
+            for _ in range(5):
+                step()
+        return loss[None], given.grad.to_numpy(), x.to_numpy()
 
     assert_close(program, Grid)
 
@@ -188,8 +284,7 @@ def check_all_reduce_on_a_tape(Grid):
     def square():
         loss[None] += own[None] ** 2
 
-    with ti.ad.Tape(loss):
-        grid.barrier()
+    with tape(grid, loss):
         square()
         grid.all_reduce(loss)
     assert loss[None] == sum(k * k for k in range(1, grid.size + 1))
@@ -206,8 +301,9 @@ def check_work_divided_by_hand_has_no_gradient(Grid):
             loss[None] += x[3]
 
     if grid.size > 1:
-        with pytest.raises(ti.TaichiRuntimeError, match="divides its work"), ti.ad.Tape(loss):
+        with pytest.raises(ti.TaichiRuntimeError, match="divides its work"), tape(grid, loss):
             probe()
+        grid.barrier()
 
 
 CHECKS = [each for name, each in list(globals().items()) if name.startswith("check_")]

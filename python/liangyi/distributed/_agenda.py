@@ -59,7 +59,6 @@ class Agenda:
         )
         #: What `kernel.grad` needs of recent calls, by their scalars.
         self.recent: dict[bytes, Any] = {}
-        self.fork_buffers: dict[Any, Any] = {}
 
 
 def _stops_of(plan: Plan, blocks: Sequence[Block], particles: Sequence[Any]) -> list[Stop]:

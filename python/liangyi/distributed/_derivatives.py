@@ -1,9 +1,4 @@
-"""Calls on distributed fields inside a tape or forward mode, and `kernel.grad`.
-
-Between calls every rank has the whole gradient of an ordinary array, as it has the whole value.
-Within one, each rank has a part, since each runs a part of the code: rank 0 alone keeps what has
-arrived, and the parts are added up at the end.
-"""
+"""Calls on distributed fields inside a tape or forward mode, and `kernel.grad`."""
 
 from __future__ import annotations
 
@@ -15,9 +10,10 @@ import numpy as np
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError
-from liangyi.data import Field, Ndarray, interop
-from liangyi.data.companions import has_companion, is_tensor
-from liangyi.distributed import _halo, _taping, _totals
+from liangyi.ad._recorder import Recorder, open_tape
+from liangyi.ad._recording import paused
+from liangyi.data.companions import has_companion
+from liangyi.distributed import _halo, _replicas, _taping, _totals
 from liangyi.distributed._agenda import Agenda
 from liangyi.distributed._halo import Exchange, Sides
 from liangyi.distributed._run import Run
@@ -31,6 +27,8 @@ _REMEMBERED_BYTES = 2**26
 def conduct_call(agenda: Agenda, call: _core.ConductedCall) -> Any:
     if call.is_reverse:
         return _Reversal(agenda, call).undo()
+    if _core.is_paused():
+        return _Rewound(agenda, call).run()
     if _taping.is_recording():
         return _Recorded(agenda, call).run()
     if agenda.has_gradient or (call.shapes and any(has_companion(x, "grad") for x in call.arrays)):
@@ -38,7 +36,71 @@ def conduct_call(agenda: Agenda, call: _core.ConductedCall) -> Any:
     return Run(agenda, call).run()
 
 
-class _Recorded(Run):
+class _Past(NamedTuple):
+    """What a call's gradient needs of it."""
+
+    seed: int
+    workspaces: Arrays
+    parts: list[Arrays]  # The workspaces before each time that totals were combined.
+    moves: list[int]  # How often each set of particles had migrated at the first launch.
+
+    def bytes(self) -> int:
+        return sum(each.nbytes for arrays in (self.workspaces, *self.parts) for each in arrays)
+
+
+class _Remembered(Run):
+    """A call that `kernel.grad` may follow."""
+
+    def __init__(self, agenda: Agenda, call: _core.ConductedCall) -> None:
+        super().__init__(agenda, call)
+        self._parts: list[Arrays] = []
+        self._moves: list[int] = []
+
+    def run(self) -> Any:
+        result = super().run()
+        past = _Past(self.call.seed, self._copy_workspaces(), self._parts, self._moves)
+        recent, key = self.agenda.recent, self.call.all_scalars()
+        recent.pop(key, None)
+        recent[key] = past
+        while len(recent) > min(_REMEMBERED_CALLS, 1 + _REMEMBERED_BYTES // (past.bytes() + 1)):
+            del recent[next(iter(recent))]
+        return result
+
+    def launch(self, first: int, last: int, part: int = 0) -> None:
+        if first == 0:
+            self._moves = [each.moves for each in self.agenda.particles]
+        super().launch(first, last, part)
+
+    def combine(self, groups: Sequence[_totals.Group], arrays: Any) -> None:
+        self._parts.append(self._copy_workspaces())
+        super().combine(groups, arrays)
+
+    def _copy_workspaces(self) -> Arrays:
+        with paused():
+            return [np.array(each) for each in self.workspaces]
+
+
+class _Rewound(_Remembered):
+    """Made from a tape's reverse pass, which changes fields behind the back of their ghosts."""
+
+    def run(self) -> Any:
+        if self.agenda.particles:
+            raise TaichiRuntimeError(
+                f"on several ranks, '{self.agenda.name}' cannot run during a tape's reverse pass "
+                "or a check of gradients, since it reaches particles"
+            )
+        self._spoil()
+        try:
+            return super().run()
+        finally:
+            self._spoil()
+
+    def _spoil(self) -> None:
+        for block in self.agenda.blocks:
+            block.spoil()
+
+
+class _Recorded(_Remembered):
     """Exchanges, scatters and migrations record themselves."""
 
     def __init__(self, agenda: Agenda, call: _core.ConductedCall) -> None:
@@ -46,22 +108,37 @@ class _Recorded(Run):
         self.workspaces = [_taping.buffer_of(each) for each in self.workspaces]
 
     def run(self) -> Any:
-        team = self.team
+        recorder, tape, team = _core.recorder(), open_tape(), self.team
+        if recorder is not None and recorder.mode is _core.CallRecorderMode.capture:
+            raise TaichiRuntimeError(
+                f"on several ranks, '{self.agenda.name}' has a gradient only on a ti.ad.Tape"
+            )
         for block in self.agenda.blocks:
             _halo.enter_recording(block)
         for particles in self.agenda.particles:
             particles.enter_recording()
-        shared = _replicated(self.agenda, self.call)
-        self._fork(shared, functools.partial(_summed, team))
+        if tape is None:
+            return super().run()
+
+        # Which arrays have a gradient is known only once the call has written to them.
+        shared: list[Any] = []
+        tape.insert(None, functools.partial(_change_all, shared, tape, _replicas.add_up, team))
+        self.call.replace_unusual_values(functools.partial(_replicas.shared_out, team))
         result = super().run()
-        self._fork(shared, lambda gradient: gradient * (team.rank == 0))
-        return result
+        shared += _replicated(self.agenda, self.call, tape)
+        cells = self.call.result_cells
+        arriving = shared if cells is None else shared + cells.arrays
+        tape.insert(
+            None, functools.partial(_change_all, arriving, tape, _replicas.keep_first, team)
+        )
+        return result if cells is None else cells.follow(result)
 
     def slot_table(self, particles: Any) -> tuple[int, Any]:
         lowest, table = particles.slot_table()
         return lowest, _taping.buffer_of(table)
 
     def combine(self, groups: Sequence[_totals.Group], arrays: Any) -> None:
+        self._parts.append(self._copy_workspaces())
         used = sorted({k for each in groups for k in (each.workspace, each.marks)} - {-1})
         ports = [Port(self.workspaces[k]) for k in used]
         inputs, outputs = [port.read() for port in ports], [port.new_buffer() for port in ports]
@@ -89,98 +166,22 @@ class _Recorded(Run):
         for port, buffer in zip(ports, outputs, strict=True):
             port.write(buffer)
 
-    def _fork(self, arrays: Sequence[Any], change: Any) -> None:
-        """Copies each array out and back, so that its gradient passes by, wherever that is kept."""
-        if _taping.is_forward_mode():
-            return
-        for number, array in enumerate(arrays):
-            port = _taping.whole_of(array)
-            key = number, tuple(array.shape), array.dtype
-            buffer = self.agenda.fork_buffers[key] = port.read(self.agenda.fork_buffers.get(key))
-            _taping.on_the_way_back(functools.partial(_change_gradient, buffer.grad, change))
-            port.write(buffer)
+
+def _change_all(arrays: Sequence[Any], tape: Recorder | None, change: Any, team: Team) -> None:
+    for array in arrays:
+        _replicas.change_gradient(array, tape, functools.partial(change, team))
 
 
-def _change_gradient(gradient: Any, change: Any) -> None:
-    if is_tensor(gradient):
-        gradient.copy_(gradient.new_tensor(change(interop.as_numpy(gradient))))
-        return
-    with _taping.uncounted():
-        gradient.from_numpy(change(gradient.to_numpy()))
-
-
-def _summed(team: Team, gradient: np.ndarray) -> np.ndarray:
-    team.begin("the gradient of an ordinary array")
-    team.meet()
-    wide = np.array(gradient, np.promote_types(gradient.dtype, np.float32), order="C")
-    return team.reduce(wide, "SUM").astype(gradient.dtype)
-
-
-def _replicated(agenda: Agenda, call: _core.ConductedCall) -> list[Any]:
-    """The ordinary arrays of a call that could have a gradient."""
-    arrays: list[Any] = []
-    for each in (*(reference() for reference in agenda.fields), *call.arrays):
-        leaves = each._leaves() if isinstance(each, Field | Ndarray) else [each]
-        arrays += [x for x in leaves if _is_real(x) and not any(x is y for y in arrays)]
-    if arrays and agenda.plan.leaves_parts and not _taping.is_forward_mode():
+def _replicated(agenda: Agenda, call: _core.ConductedCall, tape: Recorder | None) -> list[Any]:
+    """The ordinary arrays of a call that have a gradient."""
+    candidates = *(reference() for reference in agenda.fields), *call.arrays
+    arrays = _replicas.with_gradients(candidates, tape, agenda.name)
+    if agenda.plan.leaves_parts and (arrays or call.result_cells is not None):
         raise TaichiRuntimeError(
             f"the kernel {agenda.name} has no gradient on several ranks: it divides its work by "
-            "hand, so nothing tells which of its ordinary arrays are each rank's own"
-        )
-    if any(isinstance(each, Field) and not each._storage.is_plain for each in arrays):
-        raise TaichiRuntimeError(
-            f"the kernel {agenda.name} has no gradient on several ranks, since it reaches a sparse "
-            "or quantised field of real numbers"
+            "hand, so nothing tells which of its ordinary values are each rank's own"
         )
     return arrays
-
-
-def _is_real(array: Any) -> bool:
-    if isinstance(array, Field | Ndarray):
-        return array._dtype.is_real
-    if isinstance(array, np.ndarray):
-        return array.dtype.kind == "f" and array.flags.writeable
-    return is_tensor(array) and array.is_floating_point()
-
-
-class _Past(NamedTuple):
-    """What a call's gradient needs of it."""
-
-    seed: int
-    workspaces: list[Any]
-    parts: list[Arrays]  # The workspaces before each time that totals were combined.
-    moves: list[int]  # How often each set of particles had migrated at the first launch.
-
-    def bytes(self) -> int:
-        return sum(each.nbytes for arrays in (self.workspaces, *self.parts) for each in arrays)
-
-
-class _Remembered(Run):
-    """A plain call, which `kernel.grad` may follow."""
-
-    def __init__(self, agenda: Agenda, call: _core.ConductedCall) -> None:
-        super().__init__(agenda, call)
-        self._past = _Past(call.seed, self.workspaces, [], [])
-
-    def run(self) -> Any:
-        result = super().run()
-        recent, key = self.agenda.recent, self.call.all_scalars()
-        recent.pop(key, None)
-        recent[key] = self._past
-        while len(recent) > min(
-            _REMEMBERED_CALLS, 1 + _REMEMBERED_BYTES // (self._past.bytes() + 1)
-        ):
-            del recent[next(iter(recent))]
-        return result
-
-    def launch(self, first: int, last: int, part: int = 0) -> None:
-        if first == 0:
-            self._past.moves[:] = [each.moves for each in self.agenda.particles]
-        super().launch(first, last, part)
-
-    def combine(self, groups: Sequence[_totals.Group], arrays: Any) -> None:
-        self._past.parts.append([each.copy() for each in arrays])
-        super().combine(groups, arrays)
 
 
 class _Reversal(Run):
@@ -189,26 +190,20 @@ class _Reversal(Run):
     def undo(self) -> None:
         agenda, team = self.agenda, self.team
         past = self._recall()
-        gradients = [
-            interop.gradient_of(each, "an array") if is_tensor(each) else each.grad
-            for each in _replicated(agenda, self.call)
-            if has_companion(each, "grad")
-        ]
+        shared = _replicated(agenda, self.call, None)
         team.begin(f"the gradient of the kernel {agenda.name}")
         self.call.seed = past.seed
         team.journal.add(agenda.terms.call, agenda.terms.data_of(self.call))
         self.workspaces = [_taping.buffer_of(each) for each in past.workspaces]
         parts = list(past.parts)
 
-        for gradient in gradients:
-            _change_gradient(gradient, lambda values: values * (team.rank == 0))
+        _change_all(shared, None, _replicas.keep_first, team)
         for number, stop in reversed(list(enumerate(agenda.stops[:-1]))):
             reads = [Sides(each.block, each.mask, "add") for each in stop.readings]
             self._undo_step(number, reads, stop.scatters)
             if stop.totals:
                 self._undo_totals(stop.totals, parts.pop(), past.workspaces)
-        for gradient in gradients:
-            _change_gradient(gradient, functools.partial(_summed, team))
+        _change_all(shared, None, _replicas.add_up, team)
         for block in agenda.blocks:
             if (adjoint := block.companion("adjoint")) is not None:
                 adjoint.spoil()

@@ -93,7 +93,6 @@ class Distributor:
         plan = self._plan
         for block in self._blocks:
             captures.depend_on(block.holding.lease)
-            block.holding.is_compiled_for = True
         if self._team is None:
             return
         positions = planner.array_positions

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi.ad._followed import plain
 from liangyi.distributed._halo import enter_recording
 from liangyi.distributed._held_field import HeldField
 from liangyi.distributed._partition import Box, extents, intersection, slices
@@ -30,7 +31,13 @@ class DistributedField(HeldField):
 
         With `copy=False` it is a view, which counts as a write, so all ranks must ask for it.
         """
-        return self._each(lambda leaf: leaf._local(self._split.owned, copy))
+        return self._each(lambda leaf: leaf._local(copy))
+
+    def _own_box(self) -> Box:
+        return self._split.owned
+
+    def _share_of_whole(self) -> Any:
+        return self.owned
 
     def _take(self, whole: np.ndarray) -> None:
         split, block = self._split, self._block
@@ -45,7 +52,7 @@ class DistributedField(HeldField):
             box.append((begin, end) if wraps else (max(begin, 0), min(end, n)))
             cells.append(np.arange(*box[-1]) % n)
         self._write(tuple(box), whole[np.ix_(*cells)])
-        summary = _near_cuts(split, whole)
+        summary = _near_cuts(split, plain(whole))
         block.note_edit(summary) if self._component else block.note_filled(summary)
 
     def _set_block(self, box: Box, values: np.ndarray) -> None:

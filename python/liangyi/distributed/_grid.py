@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from liangyi._base import programs
+from liangyi._base.errors import TaichiRuntimeError
+from liangyi.ad._followed import followed, node_of
+from liangyi.ad._nodes import unknown
 from liangyi.data import Layout, field
 from liangyi.data.container import require_python_scope
 from liangyi.data.snode import Integers, integers
@@ -185,7 +188,10 @@ class Grid:
 
         def arrays() -> list[Any]:
             if self.rank == root:
-                return list(target._matched(array, ""))
+                matched = list(target._matched(array, ""))
+                if any(node_of(whole) is not None for _, whole in matched):
+                    raise TaichiRuntimeError("scatter has no gradient; use the field's from_numpy")
+                return matched
             return [(leaf, None) for leaf in target._leaves()]
 
         for leaf, whole in self._team.together(arrays):
@@ -197,7 +203,7 @@ class Grid:
         self._require_own(source, HeldField)
         self._require_rank(root)
         self._team.begin(f"a gather to rank {root}")
-        whole = source._each(lambda leaf: leaf._gathered(root))
+        whole = source._each(lambda leaf: _without_gradient(leaf, leaf._gathered(root)))
         return whole if self.rank == root else None
 
     def save(self, path: str | os.PathLike[str], /, **contents: object) -> None:
@@ -235,6 +241,12 @@ class Grid:
     def _require_rank(self, root: int) -> None:
         if root not in range(self.size):
             raise ValueError(f"root must be a rank, from 0 to {self.size - 1}, not {root!r}")
+
+
+def _without_gradient(source: HeldField, whole: np.ndarray | None) -> Any:
+    """It raises if a gradient arrives, which only one rank would know of."""
+    node = None if whole is None else node_of(source._followed(whole, ...))
+    return followed(whole, unknown([node], "gather")) if node is not None else whole
 
 
 def _require_same(what: str, asked: list[Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from liangyi import _core
-from liangyi.ad._recording import recording_to
+from liangyi.ad._recording import paused
 from liangyi.distributed import _taping
 from liangyi.distributed._journal import STAMP_BYTES, Call
 from liangyi.distributed._memory import Block
@@ -114,7 +114,8 @@ def _record(team: Team, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
 def enter_recording(block: Block) -> None:
     """Sees to it that all derivatives of ghosts lead to their owners."""
     recorder = _core.recorder()
-    block.holding.recorder = weakref.ref(recorder)
+    if recorder is None:
+        return
     if (dual := block.companion("dual")) is not None:
         dual.spoil()
     if block.recorder() is recorder:
@@ -123,7 +124,7 @@ def enter_recording(block: Block) -> None:
     block.spoil()
     block.recorder = weakref.ref(recorder)
     if (adjoint := block.companion("adjoint")) is not None:
-        with recording_to(None):
+        with paused():
             clear(Sides(adjoint, adjoint.split.all_directions, "add"))
         _taping.on_the_way_back(adjoint.spoil)
 
@@ -141,6 +142,8 @@ class Exchange:
             sides.block.held._storage.require_memory()
             if not is_to_owners:
                 sides.block.note_fresh(sides.mask)
+            if _core.recorder() is None:
+                sides.block.recorder = _nothing
         if _taping.is_recording():
             _record(team, all_sides, is_to_owners)
             self._blocks = []
@@ -163,7 +166,6 @@ class Exchange:
             self._requests += team.send(message.buffer, other, HALO_TAG)
         for sides in all_sides:
             sides.block.flight = self
-            sides.block.recorder = _nothing
         team.flights.add(self)
 
     def wait(self) -> None:

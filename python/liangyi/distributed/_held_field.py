@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import weakref
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -11,16 +11,20 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError
-from liangyi._values.matrix import matrix_element
+from liangyi._values.matrix import Matrix, matrix_element
+from liangyi.ad._followed import followed, gathered, node_of, plain
+from liangyi.ad._nodes import derived, unknown
+from liangyi.ad._recorder import open_tape
 from liangyi.data import Field, MatrixField
 from liangyi.data.companions import has_companion
 from liangyi.data.container import Container, assign_struct, require_python_scope, struct_element
 from liangyi.data.snode import integers
 from liangyi.distributed._distributor import distributor_of
 from liangyi.distributed._memory import Holding, contains
-from liangyi.distributed._partition import Box, extents
+from liangyi.distributed._partition import Box, extents, slices
+from liangyi.distributed._replicas import shared_out
 from liangyi.distributed._split import Split
-from liangyi.distributed._taping import Port, is_recording
+from liangyi.distributed._taping import Port, is_forward_mode, is_recording
 
 if TYPE_CHECKING:
     from liangyi._translate.translation import Translation
@@ -71,14 +75,14 @@ class HeldField(Field):
         """Sets every element. Ghosts beyond a wall stay as they are."""
         require_python_scope("fill")
         for leaf, array in [(leaf, leaf._repeated(val)) for leaf in self._leaves()]:
-            leaf._take(array)
+            leaf._take(shared_out(self._holding.team, array))
 
     def from_numpy(self, arr: ArrayLike | Mapping[str, object]) -> None:
         """Takes this rank's part from an array of the whole, which each rank has."""
         require_python_scope("loading an array")
         matched: list[tuple[Any, np.ndarray]] = list(self._matched(arr, ""))
         for leaf, array in matched:
-            leaf._take(array)
+            leaf._take(shared_out(self._holding.team, array))
 
     def copy_from(self, other: Field) -> None:
         """Copies a field that is split in the same way, or any other of the whole shape."""
@@ -174,9 +178,33 @@ class HeldField(Field):
         cells = self._block.read(box)[self._selector()]
         return np.ascontiguousarray(cells).reshape(extents(box) + self._exported_element(False))
 
-    def _local(self, box: Box, copy: bool) -> np.ndarray:
+    def _followed_array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
+        whole = self._array(dtype, keep_dims, copy)
+        tape = open_tape()
+        if tape is None or not any(self._holding.team.share(tape.follows(self._storage))):
+            return whole
+        tape.vary(self._storage)
+        return self._followed(whole, self._share_of_whole())
+
+    def _followed(self, array: np.ndarray, own: Any) -> np.ndarray:
+        """Gives a copy its gradient on an open tape. `own` selects this rank's elements in it."""
+        tape, held, box = open_tape(), self._held, self._own_box()
+        if tape is None or not tape.follows(self._storage):
+            return array
+        shape, place = held._full_shape(), slices(box, self._split.held)
+
+        def pull(gradient: np.ndarray) -> np.ndarray:
+            padded = np.zeros(shape)
+            padded[place] = gradient[own].reshape(padded[place].shape)
+            return padded
+
+        source = node_of(tape.follow_export(held, np.zeros(0, self._dtype.numpy)))
+        return followed(array, derived([(source, pull)]))
+
+    def _local(self, copy: bool) -> np.ndarray:
+        box = self._own_box()
         if copy:
-            return self._read(box)
+            return self._followed(self._read(box), ...)
         view = self._block.view(box)
         selector: Any = (..., *self._component[: view.ndim - len(box)])
         return view[selector]
@@ -184,7 +212,6 @@ class HeldField(Field):
     def _write(self, box: Box, values: np.ndarray) -> None:
         values = values.reshape(extents(box) + self._element_shape)
         if is_recording():
-            self._holding.recorder = weakref.ref(_core.recorder())
             Port(self._held, box).assign(values)
             return
         if self._component:
@@ -207,6 +234,14 @@ class HeldField(Field):
             and self._element_shape == other._element_shape
             and self._shares_cells_with(other)
         )
+
+    def _own_box(self) -> Box:
+        """Where the field that is held has this rank's own elements."""
+        raise NotImplementedError
+
+    def _share_of_whole(self) -> Any:
+        """Selects those from an array of the whole."""
+        raise NotImplementedError
 
     def _take(self, whole: np.ndarray) -> None:
         raise NotImplementedError
@@ -250,33 +285,41 @@ class _Element:
         return getattr(held._element(tuple(held._storage.lowest_index)), name)
 
     def get(self, component: int) -> Any:
-        return self._field._held._element(self._field._current_copy(self.index)).get(component)
+        value = self._field._held._element(self._field._current_copy(self.index)).get(component)
+        if node_of(value) is None or self._field._holding.team.size == 1:
+            return value
+        return followed(plain(value), unknown([node_of(value)], "a distributed element"))
 
     def get_all(self) -> Any:
-        return self._field._held._element(self._field._current_copy(self.index)).get_all()
+        return [self.get(k) for k in range(math.prod(self._field._element_shape))]
 
     def set(self, component: int, value: object) -> None:
+        self._require_constant(value)
         self._field._note_assignment(self.index, (component, np.asarray(value).tolist()))
         for copy in self._field._copies_of(self.index):
             self._field._held._element(copy).set(component, value)
 
     def set_all(self, value: object) -> None:
         self.check(value)
-        value = np.array(value) if hasattr(value, "entries") else value  # It may be a view.
+        self._require_constant(value)
+        value = value.entries.copy() if isinstance(value, Matrix) else value  # It may be a view.
         self._field._note_assignment(self.index, np.asarray(value).tolist())
         for copy in self._field._copies_of(self.index):
             self._field._held[copy] = value
 
+    def _require_constant(self, value: Any) -> None:
+        if open_tape() is None or self._field._holding.team.size == 1:
+            return
+        if node_of(gathered(value, np.array(value, float))) is not None:
+            raise TaichiRuntimeError(
+                "on several ranks, Python cannot assign a value that has a gradient to one element "
+                "of a distributed field; do it in a kernel, or make it a constant with float()"
+            )
+
 
 def _copy_whole(target: Container, source: Field) -> None:
-    if is_recording() and _has_gradient(source):
+    if is_forward_mode() and any(has_companion(leaf, "dual") for leaf in source._leaves()):
         raise TaichiRuntimeError(
-            "copy_from has a derivative only between fields that are split alike; copy in a kernel"
+            "copy_from has a dual only between fields that are split alike; copy in a kernel"
         )
     type(target).from_numpy(target, type(source).to_numpy(source))
-
-
-def _has_gradient(field: Field) -> bool:
-    return any(
-        has_companion(leaf, "grad") or has_companion(leaf, "dual") for leaf in field._leaves()
-    )

@@ -65,12 +65,11 @@ class GridLayout:
 
     def _is_pinned(self, holding: Holding) -> bool:
         """Whether a view or an open tape holds on to the memory."""
-        recorder = _core.recorder()
-        # Calls on one rank do not pass through Python, so any of them may be on the tape.
-        is_recorded = holding.recorder() is recorder or (
-            self.team.size == 1 and holding.is_compiled_for
+        recorder = _core.tape_for(holding.held._first._storage)
+        is_known = recorder is not None and any(
+            recorder.minds(leaf._storage) for leaf in holding.held._leaves()
         )
-        return holding.has_view() or (recorder is not None and is_recorded)
+        return is_known or holding.has_view()
 
     def _split_for(self, shape: tuple[int, ...], axes: tuple[int, ...]) -> Split:
         whole = self.split.partition

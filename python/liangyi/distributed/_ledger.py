@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from liangyi._translate.steps import TaggedNumber
+from liangyi.ad._recording import paused
 
 _RECENT = 64
 _MOST_COMPARED = 4096  # Entries of a container whose later changes are noticed.
@@ -155,7 +156,8 @@ class Ledger:
 def _checksum(value: Any, seen: collections.deque[float] | None = None) -> int | None:
     if np.prod(getattr(value, "shape", ())) > _MOST_COMPARED:
         return None
-    array = np.ascontiguousarray(value.to_numpy() if hasattr(value, "to_numpy") else value)
+    with paused():
+        array = np.ascontiguousarray(value.to_numpy() if hasattr(value, "to_numpy") else value)
     if seen is not None and array.size <= _RECENT // 4:
         seen.extend(array.ravel().tolist())
     return zlib.crc32(array.tobytes())

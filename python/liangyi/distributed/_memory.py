@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from liangyi.ad._recording import recording_to
+from liangyi.ad._recording import paused
 from liangyi.data import Field, MatrixField
 from liangyi.data.claims import claim
 from liangyi.data.companions import has_memory
@@ -48,9 +48,6 @@ class Holding:
         self.name = name or f"field {self.number}"
         self.held = make(split.held)
         self.lease = _Lease()
-        self.is_compiled_for = False
-        #: The latest recorder whose calls reach this memory, where that is followed.
-        self.recorder: Callable[[], object] = lambda: None
         self._make = make
         self._blocks: weakref.WeakValueDictionary[tuple[Any, ...], Block]
         self._blocks = weakref.WeakValueDictionary()
@@ -158,7 +155,7 @@ class Block:
             to[...] = source
         elif to.size:
             # A kernel takes a view of a field for its memory on the GPU, so only the faces travel.
-            with recording_to(None), uncounted():
+            with paused(), uncounted():
                 copy_array(to, source)
 
     def read(self, box: Box) -> np.ndarray:
@@ -220,7 +217,10 @@ class Block:
                 components = np.ndindex(self.held._element_shape)
                 parts = [(self.held.get_scalar_field(*each), each) for each in components]
             self._arrays = [
-                (part._host_memory(part._full_shape(), part.dtype.numpy), (..., *component))
+                (
+                    part._host_memory(part._full_shape(), part.dtype.numpy, is_lent=False),
+                    (..., *component),
+                )
                 for part, component in parts
             ]
         return self._arrays

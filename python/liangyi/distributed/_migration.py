@@ -157,7 +157,8 @@ class Swarm:
     def enter_recording(self) -> None:
         """A reverse pass leaves a gradient where its particle began, so they move again."""
         recorder = _core.recorder()
-        if self._recorder() is recorder or _taping.is_forward_mode():
+        is_new = recorder is not None and self._recorder() is not recorder
+        if not is_new or self.team.size == 1 or _taping.is_forward_mode():
             return
         moves: list[Move] = []
         self._recorder, self._recorded_moves = weakref.ref(recorder), moves
@@ -171,8 +172,9 @@ class Swarm:
         _taping.on_the_way_back(catch_up)
 
     def _apply(self, move: Move) -> None:
-        if not _taping.is_recording():
+        if _core.recorder() is None:
             self._require_no_tape("a step that the tape does not record")
+        if not _taping.is_recording():
             self.carry(move, self.blocks())
         else:
             self.enter_recording()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -126,13 +125,25 @@ class ParticleField(HeldField):
         With `copy=False` it is a view, which holds until particles next move between ranks. It
         counts as a write, so all ranks must ask for it.
         """
-        return self._each(functools.partial(ParticleField._local, box=self._swarm.box, copy=copy))
+        return self._each(lambda leaf: leaf._local(copy))
 
     @property
     def _swarm(self) -> Swarm:
         return self._holding.home
 
+    def _own_box(self) -> Box:
+        return self._swarm.box
+
+    def _share_of_whole(self) -> Any:
+        return self._swarm.ids
+
+    def _followed(self, array: np.ndarray, own: Any) -> np.ndarray:
+        self._swarm.enter_recording()
+        return super()._followed(array, own)
+
     def _note_write(self) -> None:
+        """Comes before the write."""
+        self._swarm.enter_recording()
         if self._swarm.is_position(self._block):
             self._swarm.note_moved()
 
@@ -140,15 +151,15 @@ class ParticleField(HeldField):
         self._set_block(self._swarm.box, whole[self._swarm.ids])
 
     def _set_block(self, box: Box, values: np.ndarray) -> None:
-        self._write(box, values)
         self._note_write()
+        self._write(box, values)
 
     def _shares_cells_with(self, other: HeldField) -> bool:
         return other._holding.home is self._swarm
 
     def _copy_alike(self, source: HeldField) -> None:
-        self._held._copy_from(source._held)
         self._note_write()
+        self._held._copy_from(source._held)
 
     def _copies_of(self, index: tuple[int, ...]) -> list[tuple[int, ...]]:
         lowest, table = self._swarm.slot_table()

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError
-from liangyi._values.matrix import Matrix, matrix_of
+from liangyi._values.matrix import Matrix, followed_from, matrix_of
+from liangyi.ad._followed import followed, node_of, plain
+from liangyi.ad._nodes import unknown
 from liangyi.data.container import Container
 from liangyi.distributed import _ledger, _taping
 from liangyi.distributed._held_field import HeldField
@@ -40,20 +43,25 @@ def all_reduce(team: Team, value: object, op: str, parts: bool) -> Any:
         for leaf in value._leaves():
             _combine_in_place(team, leaf, op, parts)
         return value
-    if isinstance(value, Matrix):
-        return matrix_of(_combined(team, value, value.to_numpy(), op, parts))
-    result = _combined(team, value, np.array(value), op, parts)
+    is_matrix = isinstance(value, Matrix)
+    mine = np.array(value.to_numpy() if isinstance(value, Matrix) else value)
+    result = _combined(team, value, mine, op, parts)
+    if (node := node_of(followed_from(value, mine))) is not None:
+        # Every rank has the whole gradient, which is that of each part too.
+        result = followed(result, node if op == "sum" else unknown([node], f"all_reduce '{op}'"))
+    if is_matrix:
+        return matrix_of(result)
     if isinstance(value, np.generic):
         return result[()]
     return result.item() if isinstance(value, int | float) else result
 
 
 def _combine_in_place(team: Team, leaf: Container, op: str, parts: bool) -> None:
-    mine = leaf.to_numpy()
+    mine = plain(leaf.to_numpy())
     whole = _combined(team, leaf, mine, op, parts)
     if whole is mine or team.size == 1:
         return
-    if not _taping.is_recording() or mine.dtype.kind != "f":
+    if _core.recorder() is None or mine.dtype.kind != "f":
         leaf.from_numpy(whole)
         return
     if op != "sum":
@@ -62,7 +70,6 @@ def _combine_in_place(team: Team, leaf: Container, op: str, parts: bool) -> None
     def add_up(values: list[np.ndarray]) -> list[np.ndarray]:
         return [_combined(team, None, values[0], op, parts=True)]
 
-    # Every rank has the whole gradient, which is that of each part too.
     port = _taping.whole_of(leaf)
     result = port.new_buffer()
     _taping.link([port.read()], [result], add_up, add_up, lambda gradients: gradients)

@@ -17,8 +17,9 @@ import liangyi as ti
 from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.primitives import dtype_of_numpy
-from liangyi.ad._recording import is_forward, recording_to
-from liangyi.data import Field, Ndarray, interop
+from liangyi.ad._followed import node_of
+from liangyi.ad._recording import is_forward, paused
+from liangyi.data import Field, Ndarray
 from liangyi.data.companions import dual_of
 from liangyi.distributed._partition import Box, extents
 from liangyi.distributed._team import Team
@@ -39,7 +40,8 @@ _UPDATES: dict[str, Any] = {
 
 
 def is_recording() -> bool:
-    return _core.recorder() is not None
+    """Also within a step that has a gradient of its own, where a tape still saves values."""
+    return _core.is_any_recording() and (_core.recorder() is not None or _core.is_hidden_on_tape())
 
 
 def is_forward_mode() -> bool:
@@ -50,7 +52,7 @@ def on_the_way_back(step: Callable[[], None]) -> None:
     """Has an open tape's reverse pass call `step` at this point."""
     recorder = _core.recorder()
     if recorder is not None and not is_forward(recorder):
-        recorder.insert(lambda: None, step)
+        recorder.insert(None, step)
 
 
 @contextlib.contextmanager
@@ -68,7 +70,7 @@ def buffer_of(values: np.ndarray, element: tuple[int, ...] = (), has_grad: bool 
     buffer = _new_buffer(
         values.shape[: values.ndim - len(element)], element, values.dtype, has_grad
     )
-    with recording_to(None), uncounted():
+    with paused(), uncounted():
         buffer.from_numpy(values)
     return buffer
 
@@ -81,7 +83,7 @@ def _new_buffer(
 
 
 class Port(NamedTuple):
-    """Some elements: of a field in a box or at some slots, or all of an array."""
+    """Some elements: of a field in a box or at some slots, or all of an ndarray."""
 
     container: Any
     where: Box | np.ndarray | None = None
@@ -89,14 +91,12 @@ class Port(NamedTuple):
     def new_buffer(self) -> Ndarray:
         container, where = self
         if where is None:
-            if isinstance(container, Ndarray):
-                return _new_buffer(container.shape, container._element_shape, container.dtype.numpy)
-            return _new_buffer(tuple(container.shape), (), interop.as_numpy(container).dtype)
+            return _new_buffer(container.shape, container._element_shape, container.dtype.numpy)
         shape = where.shape if isinstance(where, np.ndarray) else extents(where)
         return _new_buffer(shape, container._element_shape, container._dtype.numpy)
 
-    def read(self, buffer: Ndarray | None = None) -> Ndarray:
-        buffer = self.new_buffer() if buffer is None else buffer
+    def read(self) -> Ndarray:
+        buffer = self.new_buffer()
         self._copy(buffer, "read")
         return buffer
 
@@ -104,7 +104,11 @@ class Port(NamedTuple):
         self._copy(buffer, combine)
 
     def assign(self, values: np.ndarray) -> None:
-        """Of constants."""
+        if node_of(values) is not None:
+            buffer = self.new_buffer()
+            with uncounted():
+                buffer.from_numpy(values)
+            return self.write(buffer)
         cast = np.ascontiguousarray(values, self.container._dtype.numpy).reshape(values.shape)
         self.write(buffer_of(cast, self.container._element_shape, has_grad=False))
 
@@ -147,7 +151,7 @@ def link(
         targets: Sequence[Ndarray],
         part: Callable[[Any], Any] | None = None,
     ) -> None:
-        with recording_to(None), uncounted():
+        with paused(), uncounted():
             if part is None:
                 given = [each.to_numpy() for each in sources]
             else:
