@@ -2,7 +2,8 @@
 
 python benchmarks/distributed_steps.py [NAME ...]
 
-The two take turns. MPIRUN may hold another launcher, with its options.
+The two take turns, ROUNDS times. A name may have a size, as in heat=512. MPIRUN may hold another
+launcher, with its options.
 """
 
 import json
@@ -24,7 +25,7 @@ CASES = {
     "lattice_boltzmann": (1024, 150, 1e-6),
     "dam_break": (64, 30, 1e-5),
 }
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 
 
 def measure(name, size, is_distributed, path):
@@ -74,7 +75,7 @@ def main():
         return
     with tempfile.TemporaryDirectory() as folder:
         for case in sys.argv[1:] or CASES:
-            name, _, size = case.partition("=")  # As in heat=512.
+            name, _, size = case.partition("=")
             compare(name, int(size or CASES[name][0]), folder)
 
 

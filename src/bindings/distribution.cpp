@@ -30,8 +30,8 @@ std::vector<Subdomain::Axis> axes_of(const nb::list& axes) {
   std::vector<Subdomain::Axis> all;
   for (const nb::handle axis : axes) {
     const auto number = [&](int k) { return nb::cast<std::int64_t>(axis[k]); };
-    all.push_back(
-        {number(0), number(1), number(2), number(3), nb::cast<bool>(axis[4]), number(5), number(6)});
+    all.push_back({number(0), number(1), number(2), number(3), nb::cast<bool>(axis[4]), number(5),
+                   number(6)});
   }
   return all;
 }
@@ -113,14 +113,14 @@ nb::tuple describe(const Plan& plan, const driver::Signature& signature) {
     if (agreement.arrays.contains(array.array)) contents.append(array.argument);
     if (plan.given_totals.contains(array.array)) given_totals.append(array.argument);
   }
-  return nb::make_tuple(
-      tuple_of(plan.steps, [](const Step& step) { return describe(step); }), plan.first_slot,
-      tuple_of(plan.particles), tuple_of(plan.workspaces, workspace),
-      tuple_of(plan.slot_tables, pair),
-      nb::make_tuple(tuple_of(agreement.slots), tuple_of(agreement.placing_slots), shapes, contents,
-                     tuple_of(agreement.placing_arrays), agreement.has_seed, tuple_of(agreement.lines, pair)),
-      tuple_of(plan.widths, widths), tuple_of(plan.given_totals), given_totals,
-      plan.leaves_parts);
+  return nb::make_tuple(tuple_of(plan.steps, [](const Step& step) { return describe(step); }),
+                        plan.first_slot, tuple_of(plan.particles),
+                        tuple_of(plan.workspaces, workspace), tuple_of(plan.slot_tables, pair),
+                        nb::make_tuple(tuple_of(agreement.slots), tuple_of(agreement.placing_slots),
+                                       shapes, contents, tuple_of(agreement.placing_arrays),
+                                       agreement.has_seed, tuple_of(agreement.lines, pair)),
+                        tuple_of(plan.widths, widths), tuple_of(plan.given_totals), given_totals,
+                        plan.leaves_parts);
 }
 
 nb::tuple distribute_kernel(const Distribution& distribution, Session& s,
@@ -204,7 +204,8 @@ void bind_distribution(nb::module_& module) {
       .def_rw("seed", &ConductedCall::seed)
       .def_ro("shapes", &ConductedCall::shapes)
       .def_prop_ro("arrays", [](const ConductedCall& self) { return self.call.arrays; })
-      .def_prop_ro("draws", [](const ConductedCall& self) { return driver::uses_seed(*self.kernel); })
+      .def_prop_ro("draws",
+                   [](const ConductedCall& self) { return driver::uses_seed(*self.kernel); })
       .def_prop_ro("result_cells",
                    [](const ConductedCall& self) {
                      return self.result_cells ? self.result_cells : nb::none();

@@ -31,7 +31,8 @@ void add_clusters(const ir::Block& block, const Outline& outline, Forms& forms,
   for (const Value v : block.body) {
     for (const ir::Block& region : kernel[v].regions) {
       add_clusters(region, outline, forms, found);
-      ir::walk(kernel, region, [&](Value, const ir::Inst& inst) { stretch += ir::is_exit(inst.op); });
+      ir::walk(kernel, region,
+               [&](Value, const ir::Inst& inst) { stretch += ir::is_exit(inst.op); });
     }
     const Distribution::Field* field = outline.field_of(v);
     if (field == nullptr || (kernel[v].op != Op::load && kernel[v].op != Op::atomic)) continue;

@@ -50,6 +50,7 @@ Confiner::Confiner(const Findings& findings, bool checks_all)
       steps_(findings.steps),
       territory_(outline_, findings.forms, demands_, b, [this](Value v) { return map(v); }),
       forms_(findings.forms),
+      stencils_(findings.stencils),
       particle_loops_(findings.particle_loops),
       clusters_(find_clusters(outline_, forms_)),
       checks_all_(checks_all),
@@ -95,7 +96,7 @@ ir::Values Confiner::rewrite_body(const ir::Block& block) {
 }
 
 ir::Values Confiner::only_if(Value condition, const ir::Values& like,
-                   const std::function<ir::Values()>& build) {
+                             const std::function<ir::Values()>& build) {
   return b.if_(condition, build, [&] {
     ir::Values zeros;
     for (const Value v : like) zeros.push_back(b.integer(old.type(v), 0));
@@ -104,7 +105,7 @@ ir::Values Confiner::only_if(Value condition, const ir::Values& like,
 }
 
 ir::Values Confiner::for_ranks(const Demand& demand, const ir::Values& like,
-                     const std::function<ir::Values()>& build) {
+                               const std::function<ir::Values()>& build) {
   return only_if(is_needed(demand), like, [&] {
     const Demand* outer = std::exchange(met_, &demand);
     const ir::Values results = build();
@@ -220,6 +221,7 @@ ir::Values Confiner::rewrite_access(Value v, const ir::Values& given) {
   const bool is_by_particle = particle_loops_.contains(outline_.nest_of(v));
   ir::Inst access = mapped(v);
   for (std::size_t k = 0; k < subdomain.axes.size(); ++k) {
+    if (!subdomain.axes[k].is_cut() && !stencils_.of(v).offsets[k].is_zero()) continue;
     Value& index = ir::ElementAccess{access}.index(k);
     index = subdomain.axes[k].held_index(b, index, /*may_be_far=*/is_by_particle);
   }
@@ -261,13 +263,15 @@ Value Confiner::rewrite_clustered(Value v, const Clustered& cluster) {
     const Value last = like(base, held[k].second - 1 - offsets.most);
     const Value safe = b.min(b.max(base, like(base, held[k].first - offsets.least)), last);
     is_held = b.bit_and(is_held, b.eq(safe, base));
-    const Value outward = b.select(b.lt(last, base), like(base, offsets.most), like(base, offsets.least));
+    const Value outward =
+        b.select(b.lt(last, base), like(base, offsets.most), like(base, offsets.least));
     farthest.push_back(b.add(map(old_base), outward));
     ir::ElementAccess{access}.index(k++) = b.add(safe, like(base, offset));
   }
   fail_when(b.bit_not(is_held), v, absence(v, {}), std::move(farthest));
   const ir::Type type = access.type;
-  if (access.op == Op::load) return b.select(is_held, b.emit(std::move(access)), b.integer(type, 0));
+  if (access.op == Op::load)
+    return b.select(is_held, b.emit(std::move(access)), b.integer(type, 0));
   Value& value = ir::ElementAccess{access}.value();
   value = b.select(is_held, value, b.constant(type, identity_of(access.combine, type.scalar)));
   return b.emit(std::move(access));
@@ -359,7 +363,8 @@ Value Confiner::lies_in(Value access, const Overwritten& cells) {
   return all;
 }
 
-void Confiner::fail_when(Value condition, Value access, const std::string& complaint, ir::Values indices) {
+void Confiner::fail_when(Value condition, Value access, const std::string& complaint,
+                         ir::Values indices) {
   // The components of an element share one test.
   if (!tested_.emplace(condition, b.location).second) return;
   const Distribution::Field& field = *outline_.field_of(access);

@@ -21,6 +21,7 @@ struct Findings {
   const Outline& outline;
   Forms& forms;
   const Demands& demands;
+  Stencils& stencils;
   const Steps& steps;
   const ParticleLoops& particle_loops;
 };
@@ -77,16 +78,18 @@ class Confiner : public ir::Rewriter {
   ir::Value lies_diagonally(const ir::Values& indices, const Box& box);
   ir::Value lies_in(ir::Value access, const Overwritten& cells);
   void fail_when(ir::Value condition, ir::Value access, const std::string& complaint,
- ir::Values indices = {});
+                 ir::Values indices = {});
 
   Forms& forms_;
+  Stencils& stencils_;
   const ParticleLoops& particle_loops_;
   std::map<ir::Value, Clustered> clusters_;
   bool checks_all_;
   bool draws_;
-  ir::Value slot_;                                        // Of this iteration's particle.
-  const Demand* met_ = nullptr;                           // By each rank that comes here.
-  std::set<std::pair<ir::Value, std::uint32_t>> tested_;  // Conditions and locations, in this block.
+  ir::Value slot_;               // Of this iteration's particle.
+  const Demand* met_ = nullptr;  // By each rank that comes here.
+  std::set<std::pair<ir::Value, std::uint32_t>>
+      tested_;  // Conditions and locations, in this block.
 };
 
 }  // namespace ly::distribute

@@ -20,8 +20,8 @@ struct Demand {
 };
 
 /// Finds which ranks must run each instruction. A write to a split field is needed by the cell's
-/// owner, a term of a total by one rank, and any other effect by all. The need spreads to all inputs.
-/// A rank may thus skip the rest, or compute it from wrong values.
+/// owner, a term of a total by one rank, and any other effect by all. The need spreads to all
+/// inputs. A rank may thus skip the rest, or compute it from wrong values.
 class Demands {
  public:
   Demands(const Outline& outline, Forms& forms);

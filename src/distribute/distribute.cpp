@@ -33,9 +33,10 @@ void judge_races(frontend::Emitter& e, const Outline& outline, Forms& forms) {
                              name));
     }
     e.ir().location = outline.kernel[v].location;
-    e.warn(strf("this reads cells of {} that other iterations write, so the result will depend on "
-                "the number of ranks; write to another field, or update red and black cells in turn",
-                name));
+    e.warn(
+        strf("this reads cells of {} that other iterations write, so the result will depend on "
+             "the number of ranks; write to another field, or update red and black cells in turn",
+             name));
   }
 }
 
@@ -72,7 +73,7 @@ Plan distribute(frontend::Emitter& e, Distribution distribution, const Parameter
   plan.widths = stencils.widths();
   plan.given_totals = find_given_totals(outline, demands.totals(), steps);
   plan.leaves_parts = distribution.asks_ownership || demands.totals().leaves_parts;
-  Stager stager({outline, forms, demands, steps, particle_loops}, e.options().check_bounds,
+  Stager stager({outline, forms, demands, stencils, steps, particle_loops}, e.options().check_bounds,
                 parameters, plan);
   ir::Kernel staged = stager.run();
   for (ir::Value& marker : markers) marker = stager.reads_of_variables[marker];

@@ -32,7 +32,7 @@ struct Distribution {
 
   std::map<std::int64_t, Field> fields;    ///< By the number of an array.
   std::map<ir::Value, OwnLoop> own_loops;  ///< By each index of the loop.
-  std::map<int, int> particle_ids;         ///< For each set, the array that has the id in each slot.
+  std::map<int, int> particle_ids;  ///< For each set, the array that has the id in each slot.
   /// The kernel asks which cells are this rank's, so it may do anything with the answer.
   bool asks_ownership = false;
 };

@@ -79,8 +79,7 @@ bool Flow::has_effect(Value v) const {
 }
 
 bool Flow::reports(Value v) const {
-  return does(v,
-              [](const ir::Inst& inst) { return inst.op == Op::print || inst.op == Op::fail; });
+  return does(v, [](const ir::Inst& inst) { return inst.op == Op::print || inst.op == Op::fail; });
 }
 
 std::vector<bool> Flow::needed_by(const ir::Values& roots, bool follows_totals) const {

@@ -17,8 +17,9 @@ struct ParticleLoop {
 
 using ParticleLoops = std::map<ir::Value, ParticleLoop>;
 
-/// Decides which loops visit only what this rank has. Those that reach particles join them. One over
-/// a field that assigns to other cells than its own leaves them, and becomes a loop over all cells.
+/// Decides which loops visit only what this rank has. Those that reach particles join them. One
+/// over a field that assigns to other cells than its own leaves them, and becomes a loop over all
+/// cells.
 ParticleLoops sort_loops(ir::Kernel& kernel, Distribution& distribution);
 
 }  // namespace ly::distribute

@@ -199,7 +199,8 @@ Value Outline::own_index(Value v, const Subdomain::Axis& axis, std::int64_t slac
   for (Value loop = loop_of(v); loop; loop = loop_of(loop)) {
     for (const Value index : kernel[loop].body().params) {
       const auto own = distribution.own_loops.find(index);
-      if (own != distribution.own_loops.end() && own->second.axis.is_cut_like(axis, slack)) return index;
+      if (own != distribution.own_loops.end() && own->second.axis.is_cut_like(axis, slack))
+        return index;
     }
   }
   return {};

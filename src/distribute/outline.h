@@ -76,8 +76,8 @@ class Outline {
   /// The outermost loop around `v` that visits only what this rank has, and its kind.
   ir::Value own_loop_of(ir::Value v) const { return facts_[v].own_loop; }
   std::optional<Distribution::OwnLoop::Kind> kind_of(ir::Value v) const;
-  /// The index of such a loop around `v` that runs along an axis, or nothing. The extents may differ
-  /// by `slack`.
+  /// The index of such a loop around `v` that runs along an axis, or nothing. The extents may
+  /// differ by `slack`.
   ir::Value own_index(ir::Value v, const Subdomain::Axis& axis, std::int64_t slack = 0) const;
   bool is_over_field(ir::Value loop) const;
 

@@ -126,7 +126,8 @@ Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& ind
   });
   const std::int64_t low = std::max(least, most - axis.ghosts);
   const std::int64_t high = std::min(most, least + axis.ghosts);
-  centre.constant = low <= high ? std::clamp<std::int64_t>(0, low, high) : std::midpoint(least, most);
+  centre.constant =
+      low <= high ? std::clamp<std::int64_t>(0, low, high) : std::midpoint(least, most);
   return centre;
 }
 

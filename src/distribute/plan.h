@@ -31,7 +31,7 @@ struct Range {
 struct Reach {
   int field = 0;
   std::vector<Range> cells{};
-  /// From a cell of the rank that makes the access. It is 0 on an axis that is not cut.
+  /// From a cell of the rank that makes the access. On an axis that is not cut, from its ends.
   std::vector<Range> offsets{};
   Combine combine = Combine::none;
 
@@ -71,8 +71,8 @@ struct Step {
 
 /// What must be equal on all ranks.
 struct Agreement {
-  std::set<int> slots;           ///< That decide anything which ranks share.
-  std::set<int> placing_slots;   ///< That decide which cells are written, and how often.
+  std::set<int> slots;            ///< That decide anything which ranks share.
+  std::set<int> placing_slots;    ///< That decide which cells are written, and how often.
   std::set<std::int64_t> arrays;  ///< That are read for what ranks share.
   std::set<std::int64_t> placing_arrays;
   bool has_seed = false;  ///< Several ranks draw the same random number.
@@ -81,8 +81,8 @@ struct Agreement {
 };
 
 struct Plan {
-  /// Counted from `first_slot`: a launch runs one part of the steps from the first to the last. Part
-  /// 0 is the whole. Each of `particles` then has two slots, for its count and its lowest id.
+  /// Counted from `first_slot`: a launch runs one part of the steps from the first to the last.
+  /// Part 0 is the whole. Each of `particles` then has two slots, for its count and its lowest id.
   enum Slot : std::uint8_t { first_step, last_step, part, first_of_particles };
 
   std::vector<Step> steps;

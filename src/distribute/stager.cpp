@@ -137,7 +137,8 @@ void Stager::rewrite_items(std::span<const Value> items, int step) {
   ir::Values writes;
   for (const Value item : items) {
     for (const Value v : outline_.items[std::size_t(outline_.item_of(item))].reached) {
-      if (ir::has(old[v].op, ir::Writes) && !demands_.totals().terms.contains(v)) writes.push_back(v);
+      if (ir::has(old[v].op, ir::Writes) && !demands_.totals().terms.contains(v))
+        writes.push_back(v);
     }
   }
 
@@ -281,7 +282,8 @@ void Stager::merge(const Totals::Group& group, const Part& part) {
     }
     // The writes may not have run, since their element does not exist. A sum of 0 has a gradient.
     const Scalar bits = integer_type(bit_width(b.type(value).scalar), false);
-    const Value identity = b.constant(bits, widened_identity(group.combine, element_of(old, write)));
+    const Value identity =
+        b.constant(bits, widened_identity(group.combine, element_of(old, write)));
     const Value is_due = is_assignment ? restore(part.mark, Scalar::u1)
                                        : b.bit_or(exists, b.ne(b.bitcast(bits, value), identity));
     b.when(is_due, [&] { merge_element(group, indices, value); });
@@ -339,7 +341,8 @@ Value Stager::slot_of(int particles, Value id) {
   const Value extent = b.quantity(Scalar::i32, out.arrays[std::size_t(array)].axes[0].extent);
   return b.if_(
       b.bit_and(b.le(b.i32(0), offset), b.lt(offset, extent)),
-      [&] { return ir::Values{b.load(array, {offset})}; }, [&] { return ir::Values{b.i32(-1)}; })[0];
+      [&] { return ir::Values{b.load(array, {offset})}; },
+      [&] { return ir::Values{b.i32(-1)}; })[0];
 }
 
 }  // namespace ly::distribute

@@ -47,8 +47,8 @@ class Stager final : public Confiner {
   ir::Value is_running(int step);
   void rewrite_items(std::span<const ir::Value> items, int step);
   void leave(ir::Value exit);
-  /// Runs `build` in the launches of a step. Later ones get the variables that its `writes` changed,
-  /// if the item `next` or a later one uses them.
+  /// Runs `build` in the launches of a step. Later ones get the variables that its `writes`
+  /// changed, if the item `next` or a later one uses them.
   void run_once(int step, const ir::Values& writes, int next, const std::function<void()>& build);
 
   void merge_before(std::size_t item);

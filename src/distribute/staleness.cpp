@@ -77,7 +77,8 @@ class History {
       distances[step->first] = (a->constant - b->constant) * step->second;
       crosses_a_cut |= k < axes.size() && axes[k].is_cut();
     }
-    if (!crosses_a_cut || may_be_skipped(write, nest) || differ_in_colour(write)) return std::nullopt;
+    if (!crosses_a_cut || may_be_skipped(write, nest) || differ_in_colour(write))
+      return std::nullopt;
     return distances.begin()->second > 0 ? Race::with_earlier : Race::with_later;
   }
 

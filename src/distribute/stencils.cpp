@@ -49,7 +49,8 @@ Range Stencils::between(const Form& index, const Form& centre, const Subdomain::
   }
   if (axis.is_periodic && depth == 0 && distance.terms.empty()) {
     const std::int64_t half = axis.extent / 2;
-    distance.constant = ((distance.constant + half) % axis.extent + axis.extent) % axis.extent - half;
+    distance.constant =
+        ((distance.constant + half) % axis.extent + axis.extent) % axis.extent - half;
   }
   Range range = range_of(distance);
   if (is_cell && index.terms.empty() && !centre.terms.empty() && !axis.is_periodic) {
@@ -59,9 +60,24 @@ Range Stencils::between(const Form& index, const Form& centre, const Subdomain::
   return range;
 }
 
+// An index goes round a periodic axis that is not cut. Ghosts save it the arithmetic, where they
+// are wide enough and cannot go stale meanwhile.
+Range Stencils::beyond_the_seam(Value access, std::size_t k) {
+  const Distribution::Field& field = *outline_.field_of(access);
+  const Subdomain::Axis& axis = field.subdomain.axes[k];
+  if (!axis.is_periodic || kernel_[access].op != Op::load) return {0, 0};
+  if (outline_.is_wholly_by_hand() || outline_.is_in_function(access)) return {0, 0};
+  const std::optional<Form> index = forms_.of(ir::ElementAccess{kernel_[access]}.index(k));
+  const Range cells = index ? range_of(*index) : Range{};
+  const Range beyond = hull({cells.least, cells.most - (axis.extent - 1)}, {0, 0});
+  if (beyond.is_zero() || -beyond.least > axis.ghosts || beyond.most > axis.ghosts) return {0, 0};
+  const auto is_beside = [&](Value write) { return outline_.share_an_item(write, access); };
+  return std::ranges::any_of(outline_.store_of(access).writes, is_beside) ? Range{0, 0} : beyond;
+}
+
 Range Stencils::offsets_on(Value access, std::size_t k) {
   const Subdomain::Axis& axis = outline_.field_of(access)->subdomain.axes[k];
-  if (!axis.is_cut()) return {0, 0};
+  if (!axis.is_cut()) return beyond_the_seam(access, k);
   if (outline_.is_wholly_by_hand() || outline_.is_in_function(access)) return {};
   const std::optional<Form> index = forms_.index_of(access, k);
   const std::int64_t slack = axis.is_periodic ? 0 : kMostStagger;
@@ -193,8 +209,8 @@ std::optional<std::vector<Margin>> Stencils::margins_of(const Outline::Item& ite
     const Distribution::Field* field = outline_.field_of(v);
     if (field == nullptr || kernel_[v].op != Op::load) continue;
     for (std::size_t k = 0; k < field->subdomain.axes.size(); ++k) {
-      if (of(v).offsets[k].is_zero()) continue;
       const Subdomain::Axis& axis = field->subdomain.axes[k];
+      if (!axis.is_cut() || of(v).offsets[k].is_zero()) continue;
       const std::optional<Form> form = forms_.index_of(v, k);
       if (!form || outline_.is_in_function(v)) return std::nullopt;
       const auto around = [&](Value index) { return between(*form, {{{index, 1}}}, axis, false); };

@@ -27,11 +27,12 @@ class Stencils {
   bool may_reach_ghosts(ir::Value access);
   /// As `Plan::widths`.
   std::map<int, std::vector<std::set<std::int64_t>>> widths();
-  /// For an item that is a parallel loop whose iterations may run in any order, and each read ghosts
-  /// only at a known distance.
+  /// For an item that is a parallel loop whose iterations may run in any order, and each read
+  /// ghosts only at a known distance.
   std::optional<std::vector<Margin>> margins_of(const Outline::Item& item);
 
  private:
+  Range beyond_the_seam(ir::Value access, std::size_t axis);
   Range offsets_on(ir::Value access, std::size_t axis);
   /// `is_cell` says that the centre lies on the axis.
   Range between(const Form& index, const Form& centre, const Subdomain::Axis& axis, bool is_cell,

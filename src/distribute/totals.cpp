@@ -192,8 +192,8 @@ void Totals::judge_leftover(Value write, Value where) {
 
   if (write == where && ir::is_exit(inst.op) && inst.op != Op::continue_) {
     const Value target = inst.op == Op::return_ ? Value{} : outline_.target_of(write);
-    const bool stays = target && outline_.own_loop_of(target) == loop &&
-                       !outline_.is_own_loop(target);
+    const bool stays =
+        target && outline_.own_loop_of(target) == loop && !outline_.is_own_loop(target);
     if (stays) return;
     leaves_parts = true;
     if (is_by_choice) return;

@@ -25,7 +25,8 @@ struct Subdomain {
     // All ranks agree on these two.
     bool is_cut() const { return parts > 1; }
     bool is_cut_like(const Axis& other, std::int64_t slack = 0) const {
-      return std::abs(extent - other.extent) <= slack && parts == other.parts && is_periodic == other.is_periodic && rank_stride == other.rank_stride;
+      return std::abs(extent - other.extent) <= slack && parts == other.parts &&
+             is_periodic == other.is_periodic && rank_stride == other.rank_stride;
     }
     /// The index of the same cell in the period that covers the owned cells and most ghosts.
     /// Only a rank at the seam, or an index that `may_be_far`, needs arithmetic for that.

@@ -194,6 +194,26 @@ def check_ghosts_grow_to_what_kernels_reach(Grid):
     assert (view == 2).all()  # The memory has stayed where it was.
 
 
+def check_indices_go_round_an_axis_that_is_not_cut(Grid):
+    grid = Grid((8, 5), periodic=True, ranks=(0, 1))
+    x, y = grid.field(int), grid.field(int)
+    whole = numbered(8, 5)
+    x.from_numpy(whole)
+
+    @ti.kernel
+    def step():
+        for i, j in y:
+            y[i, j] = x[i, j - 1] + 2 * x[i + 1, j + 1] + 3 * x[i, j + 7]
+        for i, j in ti.ndrange(8, 5):
+            x[i, j + 1] = y[i, j] % 101
+
+    for _ in range(3):
+        step()
+        parts = [np.roll(whole, by, (0, 1)) for by in ((0, 1), (-1, -1), (0, -7))]
+        whole = np.roll((parts[0] + 2 * parts[1] + 3 * parts[2]) % 101, 1, 1)
+    np.testing.assert_array_equal(x.to_numpy(), whole)
+
+
 def check_staggered_grids(Grid):
     for n in (11, 12, 13):
 

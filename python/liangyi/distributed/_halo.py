@@ -93,6 +93,14 @@ class _Route:
 
     def __init__(self, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
         outgoing, incoming = _faces_of(all_sides, is_to_owners)
+        rank = all_sides[0].block.split.rank
+        pairs = zip(incoming.pop(rank, ()), outgoing.pop(rank, ()), strict=True)
+        #: Round a periodic axis that is not cut: the ghosts, and their cells.
+        self.wraps = [
+            (sides, *views)
+            for (sides, to), (_, source) in pairs
+            for views in zip(sides.block.faces(to), sides.block.faces(source), strict=True)
+        ]
         self.outgoing = {other: _Message(faces) for other, faces in outgoing.items()}
         self.incoming = {other: _Message(faces) for other, faces in sorted(incoming.items())}
         self.buffers = {other: message.buffer for other, message in self.incoming.items()}
@@ -164,6 +172,8 @@ class Exchange:
             for sides, face, slot in message.slots:
                 sides.block.copy(slot, face)
             self._requests += team.send(message.buffer, other, HALO_TAG)
+        for sides, to, source in route.wraps:
+            _deliver(sides, to, source)
         for sides in all_sides:
             sides.block.flight = self
         team.flights.add(self)
@@ -182,9 +192,7 @@ class Exchange:
         self._blocks = []
         for message in self._route.incoming.values():
             for sides, face, slot in message.slots:
-                sides.block.copy(
-                    face, slot if sides.combine == "none" else _merged(sides, face, slot)
-                )
+                _deliver(sides, face, slot)
 
     def __enter__(self) -> Exchange:
         return self
@@ -194,12 +202,17 @@ class Exchange:
             self.wait()
 
 
-def _merged(sides: Sides, face: np.ndarray, slot: np.ndarray) -> np.ndarray:
-    own = face
-    if sides.block.held._storage.is_on_device:
-        sides.block.copy(own := np.empty_like(slot), face)
+def _deliver(sides: Sides, face: np.ndarray, values: np.ndarray) -> None:
+    block = sides.block
+    if sides.combine == "none":
+        return block.copy(face, values)
+    operands = [face, values]
+    if block.held._storage.is_on_device:
+        operands = [np.empty(face.shape, face.dtype) for _ in operands]
+        block.copy(operands[0], face)
+        block.copy(operands[1], values)
     with np.errstate(all="ignore"):
-        return COMBINERS[sides.combine](own, slot, out=slot)
+        block.copy(face, COMBINERS[sides.combine](*operands))
 
 
 def clear(sides: Sides) -> None:
@@ -207,14 +220,16 @@ def clear(sides: Sides) -> None:
     block = sides.block
     block.land()
     block.spoil()
-    for box in sides.boxes():
-        identity = identity_of(sides.combine, block.dtype)
-        if _taping.is_recording():
-            Port(block.held, box).assign(
-                np.full(extents(box) + block.held._element_shape, identity)
-            )
-        else:
-            block.write(box, identity)
+    identity = identity_of(sides.combine, block.dtype)
+    if _taping.is_recording():
+        for box in sides.boxes():
+            shape = extents(box) + block.held._element_shape
+            Port(block.held, box).assign(np.full(shape, identity))
+        return
+    if sides.mask not in block.routes:
+        block.routes[sides.mask] = [face for box in sides.boxes() for face in block.faces(box)]
+    for face in block.routes[sides.mask]:
+        block.copy(face, np.broadcast_to(identity, face.shape))
 
 
 def identity_of(combine: str, dtype: np.dtype) -> Any:

@@ -28,9 +28,9 @@ class Split:
         self.rank = rank
         self.corners = corners
         self.checked = checked
-        axes = zip(partition.ghosts, partition.periodic, partition.ranks, strict=True)
-        #: Of the ghosts. Indices simply go round a periodic axis that is not cut.
-        self.widths = tuple(0 if wraps and parts == 1 else width for width, wraps, parts in axes)
+        axes = zip(partition.ghosts, partition.periodic, strict=True)
+        #: Of the ghosts. On one rank, indices simply go round a periodic axis.
+        self.widths = tuple(0 if wraps and max(partition.ranks) == 1 else w for w, wraps in axes)
         #: The thickness of the ghosts beyond the ends of the whole.
         self.walls = tuple(
             0 if wraps else w for w, wraps in zip(self.widths, partition.periodic, strict=True)
@@ -46,8 +46,10 @@ class Split:
         )
         self.everywhere: Box = ((-FAR, FAR),) * len(partition.shape)
         steps = [
-            (-1, 0, 1) if w and parts > 1 else (0,)
-            for w, parts in zip(self.widths, partition.ranks, strict=True)
+            (-1, 0, 1) if w and (parts > 1 or wraps) else (0,)
+            for w, parts, wraps in zip(
+                self.widths, partition.ranks, partition.periodic, strict=True
+            )
         ]
         self.directions: list[Direction] = [
             each
@@ -68,7 +70,8 @@ class Split:
         for k, (least, most) in enumerate(offsets):
             width = self.widths[k]
             longest = -(-whole.shape[k] // whole.ranks[k])
-            if whole.periodic[k] and (least or most) and longest + 2 * width > whole.shape[k]:
+            is_ring = whole.periodic[k] and whole.ranks[k] > 1
+            if is_ring and (least or most) and longest + 2 * width > whole.shape[k]:
                 least, most = -width, width  # A cell may be a ghost on both sides.
             reaches.append((min(-least, width), min(most, width)))
         return self._mirrored(cells, tuple(reaches))
