@@ -73,8 +73,8 @@ Plan distribute(frontend::Emitter& e, Distribution distribution, const Parameter
   plan.widths = stencils.widths();
   plan.given_totals = find_given_totals(outline, demands.totals(), steps);
   plan.leaves_parts = distribution.asks_ownership || demands.totals().leaves_parts;
-  Stager stager({outline, forms, demands, stencils, steps, particle_loops}, e.options().check_bounds,
-                parameters, plan);
+  Stager stager({outline, forms, demands, stencils, steps, particle_loops},
+                e.options().check_bounds, parameters, plan);
   ir::Kernel staged = stager.run();
   for (ir::Value& marker : markers) marker = stager.reads_of_variables[marker];
   e.kernel() = std::move(staged);

@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::distribute {
 
 namespace {
@@ -98,13 +100,30 @@ std::optional<Owner> Owners::centre_of(const ir::Values& accesses, Value loop) c
   return centre;
 }
 
-Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& indices) const {
+Form Owners::unclamped(const Form& index) const {
+  for (const auto& [term, coefficient] : index.terms) {
+    const ir::Inst& inst = outline_.kernel[term];
+    if (inst.op != ir::Op::min && inst.op != ir::Op::max) continue;
+    const std::optional<Form> a = forms_.of(ir::Binary{inst}.lhs());
+    const std::optional<Form> b = forms_.of(ir::Binary{inst}.rhs());
+    if (!a || !b || forms_.is_fixed_in(*a, {}) == forms_.is_fixed_in(*b, {})) continue;
+    const Form& moving = forms_.is_fixed_in(*a, {}) ? *b : *a;
+    return unclamped(index.plus(Form{{{term, 1}}}, -coefficient).plus(moving, coefficient));
+  }
+  return index;
+}
+
+Form Owners::centre_on(const Subdomain::Axis& axis, std::vector<Form> indices) const {
   // A clamped neighbour comes with a plain index, which is the better guide.
   const auto plain = std::ranges::find_if(indices, [&](const Form& index) {
     return std::ranges::none_of(index.terms, [&](const auto& term) {
       return ir::has(outline_.kernel[term.first].op, ir::Pure) && forms_.loop_of(term.first);
     });
   });
+  const auto is_like_first = [&](const Form& index) { return index.terms == indices[0].terms; };
+  if (plain == indices.end() && !std::ranges::all_of(indices, is_like_first)) {
+    for (Form& index : indices) index = unclamped(index);
+  }
   Form centre = plain == indices.end() ? indices[0] : *plain;
   std::int64_t least = centre.constant;
   std::int64_t most = centre.constant;

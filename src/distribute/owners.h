@@ -36,7 +36,8 @@ class Owners {
 
  private:
   std::optional<Owner> centre_of(const ir::Values& accesses, ir::Value loop) const;
-  Form centre_on(const Subdomain::Axis& axis, const std::vector<Form>& indices) const;
+  Form centre_on(const Subdomain::Axis& axis, std::vector<Form> indices) const;
+  Form unclamped(const Form& index) const;
 
   const Outline& outline_;
   const Flow& flow_;
