@@ -159,8 +159,10 @@ class Reverse : public Replayer {
     if (has_slopes(inst)) slopes_of = [&](const Values& values) { return slopes_->of(values); };
     gradients = decomposition_gradients(b, inst.op, map(inst.results), gradients, slopes_of);
     for (std::size_t k = 0; k < gradients.size(); ++k) {
-      give(inst.args[k], {slopes_ ? without_gradient(b, gradients[k]) : gradients[k], is_used,
-                          /*guards_zero=*/true});
+      // Gradients of zero may still have slopes, so only a NaN is dropped.
+      const Value counts = b.bit_or(is_used, b.eq(gradients[k], gradients[k]));
+      const Value kept = b.select(counts, gradients[k], zero(inst.args[k]));
+      give(inst.args[k], {slopes_ ? without_gradient(b, kept) : kept});
     }
   }
 
@@ -481,7 +483,8 @@ class Reverse : public Replayer {
 
   void undo_block(const Block& block, const Values& yields, const std::vector<Adjoint>& seeds) {
     start_long_gradients(block);
-    std::multimap<Value, std::pair<Value, Value>> on_entry;  // To constructs: variables, and copies.
+    std::multimap<Value, std::pair<Value, Value>>
+        on_entry;  // To constructs: variables, and copies.
     for (const Value v : block.body) {
       if (plan_.has_work(v) && !old[v].regions.empty()) {
         for (const Value each : changed_variables(v, active_.positions[block.body.back()].last)) {

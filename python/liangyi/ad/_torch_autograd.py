@@ -10,20 +10,18 @@ from typing import Any
 
 import torch
 
-from liangyi.ad._torch_call import TorchCall
+from liangyi.ad._torch_call import TorchCall, is_in_forward_mode, is_transformed
 
 
 def apply(kernel: Callable[..., object], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     call, tensors = TorchCall.of(kernel, args, keywords)
-    is_transformed = torch._C._are_functorch_transforms_active()
-    is_simple = not is_transformed and torch.autograd.forward_ad._current_level < 0
+    is_simple = not is_transformed() and not is_in_forward_mode()
     if is_simple and not any(n in call.read or tensors[n]._is_view() for n in call.written):
         results = _InPlace.apply(call, *tensors)
     else:
         results = _Results.apply(call, *before_writing(call, tensors))
         results = [
-            _stored(tensors[n], result, is_transformed)
-            for n, result in zip(call.written, results, strict=True)
+            _stored(tensors[n], result) for n, result in zip(call.written, results, strict=True)
         ]
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -34,11 +32,12 @@ def before_writing(call: TorchCall, tensors: Sequence[Any]) -> list[Any]:
     return [each.clone() if n in both else each for n, each in enumerate(tensors)]
 
 
-def _stored(target: Any, result: Any, is_transformed: bool) -> Any:
+def _stored(target: Any, result: Any) -> Any:
+    _ = target.grad_fn  # A view learns only by this that its base has been written to.
     try:
         return target.copy_(result)
     except RuntimeError:  # A transform cannot change what lacks its batch, or comes from outside.
-        if is_transformed:
+        if is_transformed():
             return result
         raise
 
@@ -70,7 +69,7 @@ def _gradients(
     if not any(wanted) or all(seed is None for seed in seeds):
         return [None] * len(wanted)
     flags = (*wanted, *[False] * (len(tensors) - len(wanted)))
-    if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+    if torch.is_grad_enabled() or is_transformed():
         made = iter(_Gradients.apply(call, flags, *tensors, *seeds))
     else:
         made = iter(call.gradients(tensors, seeds, flags))
@@ -96,7 +95,11 @@ def _second_gradients(
 
 def _for_each(function: Any, info: Any, axes: Sequence[Any], *inputs: Any) -> tuple[Any, int]:
     """The rule for `vmap`."""
-    if inputs[0].function.draws_random_numbers and function is _Results and info.randomness != "same":
+    if (
+        inputs[0].function.draws_random_numbers
+        and function is _Results
+        and info.randomness != "same"
+    ):
         raise RuntimeError("under vmap, a kernel that calls ti.random needs randomness='same'")
 
     def item(k: int) -> list[Any]:
@@ -164,7 +167,10 @@ class _Gradients(torch.autograd.Function):
         # A Hessian is symmetric, so what arrives serves as a tangent.
         call, count, each = context.call, len(context.wanted), iter(arrived)
         tangents = [next(each) if wants else None for wants in context.wanted]
-        wanted, wanted_seeds = context.needs_input_grad[2:][:count], context.needs_input_grad[2:][count:]
+        wanted, wanted_seeds = (
+            context.needs_input_grad[2:][:count],
+            context.needs_input_grad[2:][count:],
+        )
         none = [None] * len(call.written)
         of_seeds = _tangents(call, kept(context)[0], tangents) if any(wanted_seeds) else none
         of_seeds = [x if wants else None for x, wants in zip(of_seeds, wanted_seeds, strict=True)]

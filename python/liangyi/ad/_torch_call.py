@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from liangyi import _core
 from liangyi._base.errors import TaichiRuntimeError, TaichiRuntimeTypeError
@@ -40,8 +41,6 @@ class TorchCall:
         cls, kernel: Callable[..., object], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[TorchCall, list[Any]]:
         """Also gives the tensors."""
-        import torch
-
         given = {id(each) for each in (*args, *keywords.values()) if is_tensor(each)}
         if not given:
             raise TypeError(f"{kernel.__name__} got no tensor, so PyTorch has nothing to follow")
@@ -51,8 +50,10 @@ class TorchCall:
         others = {k: each for k, each in enumerate(arrays) if id(each) not in given}
         if any(is_tensor(each) and each.requires_grad for each in others.values()):
             raise TypeError("a tensor that requires a gradient cannot be passed in an argpack")
-        has_gradient = torch._C._are_functorch_transforms_active() or (
-            torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values())
+        has_gradient = (
+            is_transformed()
+            or is_in_forward_mode()
+            or (torch.is_grad_enabled() and any(each.requires_grad for each in tensors.values()))
         )
         call = cls(function, [order.get(id(each)) for each in arrays], others, has_gradient)
         return call, list(tensors.values())
@@ -69,7 +70,9 @@ class TorchCall:
         elif self.has_gradient:
             self._others = {k: _copied(each) for k, each in others.items()}
         self._has_run = self.has_gradient
-        return [others[k] if n is None else tensors[n].detach() for k, n in enumerate(self._numbers)]
+        return [
+            others[k] if n is None else tensors[n].detach() for k, n in enumerate(self._numbers)
+        ]
 
     def run(self, tensors: Sequence[Any]) -> None:
         self.function.run(self._arrays(tensors), self.has_gradient)
@@ -87,7 +90,9 @@ class TorchCall:
         given = dict(zip(self.written, seeds, strict=True))
         scratch = list(tensors)
         for n in self.written:
-            scratch[n] = _fresh(tensors[n]) if n in self.read else tensors[n].new_empty(tensors[n].shape)
+            scratch[n] = (
+                _fresh(tensors[n]) if n in self.read else tensors[n].new_empty(tensors[n].shape)
+            )
         made: dict[int | None, Any] = {}
 
         def supply(position: int, is_written: bool) -> Any:
@@ -132,6 +137,15 @@ class TorchCall:
         return call, extended, [tangent_of.get(n) for n in self.written]
 
 
+def is_transformed() -> bool:
+    """Whether this is within a function of `torch.func`."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def is_in_forward_mode() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
+
+
 def _stand_in_for(value: Any) -> np.ndarray | None:
     if not is_tensor(value):
         return None
@@ -146,8 +160,6 @@ def _stand_in_for(value: Any) -> np.ndarray | None:
 
 
 def _fresh(tensor: Any) -> Any:
-    import torch
-
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
