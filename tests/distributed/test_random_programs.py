@@ -10,7 +10,9 @@ from liangyi._base import programs
 
 
 @pytest.mark.parametrize(
-    "seeds", [[*range(7), 63], pytest.param(range(7, 200), marks=pytest.mark.long)], ids=["few", "many"]
+    "seeds",
+    [[*range(7), 63], pytest.param(range(7, 200), marks=pytest.mark.long)],
+    ids=["few", "many"],
 )
 def test_random_programs(seeds, tmp_path):
     for seed in seeds:

@@ -1,5 +1,8 @@
 """Jobs of several ranks that need no MPI."""
 
+import gc
+import weakref
+
 import checkpoint_checks
 import numpy as np
 import pytest
@@ -120,3 +123,19 @@ def test_a_change_that_one_rank_makes_unannounced_is_an_error(mistake):
 
     with pytest.raises(ti.TaichiRuntimeError, match="out of step"):
         run_job(2, rank)
+
+
+def test_a_field_that_is_dropped_is_freed_with_no_collection():
+    def rank(Grid):
+        grid = Grid(8)
+        x, y = grid.field(int), grid.field(int)
+        number(x), number(y), grid.exchange(x, y), shift(y, x)
+        memory = weakref.ref(y._holding)
+        del y
+        return memory() is None and len(x._block.routes) == 0
+
+    gc.disable()
+    try:
+        assert run_job(2, rank) == [True, True]
+    finally:
+        gc.enable()

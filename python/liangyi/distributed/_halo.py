@@ -107,6 +107,24 @@ class _Route:
         self.call = _call_of(all_sides, is_to_owners)
 
 
+def _route_for(all_sides: Sequence[Sides], is_to_owners: bool) -> _Route:
+    """It keeps no block alive, and ends with any of them."""
+    key = is_to_owners, *[(each.block.serial, each.mask, each.combine) for each in all_sides]
+    routes = all_sides[0].block.routes
+    if key not in routes:
+        weak = [each._replace(block=weakref.proxy(each.block)) for each in all_sides]
+        routes[key] = _Route(weak, is_to_owners)
+        first = weakref.ref(all_sides[0].block)
+        for each in all_sides[1:]:
+            weakref.finalize(each.block, _forget_route, first, key)
+    return routes[key]
+
+
+def _forget_route(block: weakref.ref[Block], key: object) -> None:
+    if (living := block()) is not None:
+        living.routes.pop(key, None)
+
+
 def _record(team: Team, all_sides: Sequence[Sides], is_to_owners: bool) -> None:
     outgoing, incoming = (
         {
@@ -156,12 +174,7 @@ class Exchange:
             _record(team, all_sides, is_to_owners)
             self._blocks = []
             return
-        key = is_to_owners, *[(each.block.serial, each.mask, each.combine) for each in all_sides]
-        routes = self._blocks[0].routes
-        if key not in routes:
-            routes[key] = _Route(all_sides, is_to_owners)
-        self._route = route = routes[key]
-
+        self._route = route = _route_for(all_sides, is_to_owners)
         team.journal.add(route.call)
         self._stamp = team.journal.stamp()
         self._requests: list[Any] = []
@@ -189,10 +202,10 @@ class Exchange:
         self._team.flights.discard(self)
         for block in self._blocks:
             block.flight = None
-        self._blocks = []
         for message in self._route.incoming.values():
             for sides, face, slot in message.slots:
                 _deliver(sides, face, slot)
+        self._blocks = []
 
     def __enter__(self) -> Exchange:
         return self
