@@ -11,7 +11,7 @@ import rank_checks
 
 import liangyi as ti
 from liangyi.distributed import CheckpointError, Grid, read_checkpoint
-from liangyi.distributed._job import share_of_cores
+from liangyi.distributed._job import share_of_caches, share_of_cores
 from liangyi.distributed._partition import Partition, choose_ranks, slices
 
 
@@ -55,6 +55,13 @@ def test_ranks_divide_the_cores_that_they_have_in_common():
     assert share_of_cores(socket, [socket, other], 8) == 8
     assert share_of_cores(socket, [socket] * 20, 8) == 1
     assert share_of_cores(socket, [socket] * 2, 4) == 2  # Under a quota.
+
+
+def test_ranks_divide_the_caches_that_they_have_in_common():
+    first, both = {"0-7": 32}, {"0-7": 32, "8-15": 32}
+    assert share_of_caches(first, [first, first, {"8-15": 32}]) == 16
+    assert share_of_caches(both, [first, both]) == 48
+    assert share_of_caches({}, [{}, {}]) == 0
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import atexit
 import collections
+import contextlib
 import os
 import sys
 import time
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
+from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
 
@@ -47,6 +49,23 @@ def share_of_cores(mine: Collection[int], everyones: Sequence[Collection[int]], 
     users = collections.Counter(core for cores in everyones for core in cores)
     share = int(sum(Fraction(1, users[core]) for core in mine))
     return max(1, min(share, limit // len(everyones)) if limit < len(mine) else share)
+
+
+def share_of_caches(mine: Mapping[str, int], everyones: Sequence[Collection[str]]) -> int:
+    """Bytes for a rank whose cores have these caches. They decide which stores bypass them."""
+    return sum(size // sum(name in each for each in everyones) for name, size in mine.items())
+
+
+def _last_caches(cores: Collection[int]) -> dict[str, int]:
+    """The size of each, by the cores that share it. It is empty if the system does not say."""
+    found = {}
+    with contextlib.suppress(OSError, ValueError):
+        for core in cores:
+            levels = Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*")
+            last = max(levels, key=lambda each: int((each / "level").read_text()))
+            kilobytes = int((last / "size").read_text().strip().removesuffix("K"))
+            found[(last / "shared_cpu_list").read_text()] = 1024 * kilobytes
+    return found
 
 
 def _is_rank() -> bool:
@@ -87,7 +106,10 @@ def _join() -> tuple[Team, int | None]:
 
     host = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
     cores = os.sched_getaffinity(0)
-    threads = share_of_cores(cores, host.allgather(cores), _core.usable_cpus())
+    everyones = host.allgather((cores, _last_caches(cores)))
+    threads = share_of_cores(cores, [each for each, _ in everyones], _core.usable_cpus())
+    caches = [each for _, each in everyones]
+    Config.cpu_cache_bytes = share_of_caches(caches[host.Get_rank()], caches)
     host.Free()
     Config.cpu_max_num_threads = threads
     return _teams[0], threads
