@@ -126,7 +126,7 @@ class _Recorded(_Remembered):
         self.call.replace_unusual_values(functools.partial(_replicas.shared_out, team))
         result = super().run()
         shared += _replicated(self.agenda, self.call, tape)
-        cells = self.call.result_cells
+        cells: Any = self.call.result_cells
         arriving = shared if cells is None else shared + cells.arrays
         tape.insert(
             None, functools.partial(_change_all, arriving, tape, _replicas.keep_first, team)
