@@ -36,6 +36,12 @@ auto& find_or_make(List& known, const Key& key, const Make& make) {
   return known.emplace_back(key, make()).second;
 }
 
+void mark_as_gradient(ir::Kernel& ir) {
+  ir.name += ".grad";
+  // The gradient of a read that gave 0 goes nowhere, and the kernel itself has reported the rest.
+  ir.stray_reads = ir.stray_writes = std::min(ir.stray_writes, ir::Stray::ignored);
+}
+
 /// Finds out how the arrays of a launch lie, and launches nothing.
 class Measurement final : public Invocation {
  public:
@@ -219,7 +225,7 @@ std::shared_ptr<Kernel> Differentiable::reverse_mode(const Roles& roles,
     autodiff::Problem problem = problem_for(roles);
     declare_companions(draft, roles, CompanionKind::gradient, problem);
     warnings = autodiff::reverse_mode(draft.ir(), problem);
-    draft.ir().name += ".grad";
+    mark_as_gradient(draft.ir());
     return keep(std::move(draft));
   }));
 }
@@ -283,7 +289,7 @@ std::shared_ptr<Kernel> Differentiable::reverse(Route& route, bool is_traced) {
   const autodiff::Trace trace =
       declare_trace(draft, is_traced ? route.reversal->traced.trace : none);
   autodiff::reverse_with_trace(draft.ir(), problem, trace);
-  draft.ir().name += ".grad";
+  mark_as_gradient(draft.ir());
   return living(known = keep(std::move(draft)));
 }
 

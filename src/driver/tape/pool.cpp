@@ -1,15 +1,16 @@
 #include "driver/tape/pool.h"
 
 #include <algorithm>
+#include <iterator>
 
 namespace ly::driver {
 namespace {
 
-/// Null if none is of about that size.
+/// The latest of about that size, which is the likeliest to be in the cache. Null if there is none.
 std::unique_ptr<runtime::Buffer> take_from(SpareBlocks& blocks, std::int64_t bytes) {
   const auto fitting = blocks.lower_bound(bytes);
   if (fitting == blocks.end() || fitting->first > bytes + bytes / 8) return nullptr;
-  return std::move(blocks.extract(fitting).mapped());
+  return std::move(blocks.extract(std::prev(blocks.upper_bound(fitting->first))).mapped());
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ Block Pool::take(std::int64_t bytes, bool must_be_zeros) {
       inherited_bytes_ -= inherited_.extract(inherited_.begin()).key();
     }
     while (!idle_.empty() && held_ + bytes > limit) held_ -= idle_.extract(idle_.begin()).key();
-    if (!buffer) buffer = std::make_unique<runtime::Buffer>(bytes, 0, false, accelerator_);
+    if (!buffer) buffer = std::make_unique<runtime::Buffer>(bytes, false, accelerator_);
     peak_ = std::max(peak_, held_ += buffer->bytes());
   }
   in_use_ += buffer->bytes();
