@@ -114,7 +114,8 @@ class Call {
   nb::object run(Direction direction) {
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
-    if (specialization_->plan.conductor) [[unlikely]] return run_conducted(direction);
+    if (specialization_->plan.conductor) [[unlikely]]
+      return run_conducted(direction);
     if (direction == Direction::reverse || CallRecorder::may_watch() ||
         binding_->is_always_recorded) [[unlikely]] {
       return run_recorded(direction);

@@ -27,7 +27,8 @@ void judge_races(frontend::Emitter& e, const Outline& outline, Forms& forms) {
     if (!reads.contains(Race::with_earlier)) continue;  // In order, it reads old values too.
     const ir::Value v = reads.at(Race::with_earlier);
     const std::string& name = outline.field_of(v)->name;
-    if (!reads.contains(Race::with_later)) {
+    const bool is_unordered = (outline.kernel[outline.nest_of(v)].flags & ir::Fast) != 0;
+    if (!reads.contains(Race::with_later) && !is_unordered) {
       outline.refuse(v, strf("each iteration reads a cell of {} that an earlier one writes, along "
                              "an axis that is cut; leave that axis whole with ranks=",
                              name));
