@@ -393,6 +393,10 @@ void bind_recorder(nb::module_& module) {
       nb::arg().none());
   module.def("pause_recording",
              [] { return exchange_recording({nb::borrow(own.held), false, true}); });
+  module.def("is_paused", [] { return own.is_paused; });
+  module.def("is_hidden_on_tape", [] {
+    return own.recorder != nullptr && own.recorder->has_tape() && own.is_hidden && !own.is_paused;
+  });
   module.def("is_any_recording", CallRecorder::may_watch);
   module.def("has_own_recorder",
              [] { return own.recorder != nullptr && !own.is_paused && !own.is_hidden; });

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <set>
 #include <utility>
+
+#include "ir/views.h"
 
 namespace ly::distribute {
 
@@ -42,9 +45,9 @@ std::optional<Owner> Owners::of_cell(Value access) const {
   return found == cells_.end() ? Owner{} : found->second;
 }
 
-std::optional<Owner> Owners::choose_for(Value v) const {
-  const Value loop = outline_.loop_of(v);
-  const std::vector<bool> is_needed = flow_.needed_by({v}, /*follows_totals=*/false);
+std::optional<Owner> Owners::choose_for(const ir::Values& all, bool needs_source) const {
+  const Value loop = outline_.loop_of(all[0]);
+  const std::vector<bool> is_needed = flow_.needed_by(all, /*follows_totals=*/false);
   ir::Values sources;
   ir::Values beside;  // The accesses in the innermost loop that has any.
   Value innermost;
@@ -53,11 +56,13 @@ std::optional<Owner> Owners::choose_for(Value v) const {
     const bool is_write = ir::has(outline_.kernel[access].op, ir::Writes);
     if (!owner && shared && is_write) return std::nullopt;  // Each rank may have its own particles.
     if (!owner) continue;
-    if (is_needed[access.id] && (shared || !loop)) sources.push_back(access);
+    const bool is_together = shared || (!loop && !outline_.loop_of(access));
+    if (is_needed[access.id] && is_together) sources.push_back(access);
     if (!shared || !outline_.is_within(shared, innermost)) continue;
     if (std::exchange(innermost, shared) != shared) beside.clear();
     beside.push_back(access);
   }
+  if (needs_source && sources.empty()) return std::nullopt;
   // The loop is then divided in just one way, and a sum can read what the iteration has written.
   ir::Values writes;
   std::set<std::optional<Owner>> writers;
@@ -95,13 +100,30 @@ std::optional<Owner> Owners::centre_of(const ir::Values& accesses, Value loop) c
   return centre;
 }
 
-Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& indices) const {
+Form Owners::unclamped(const Form& index) const {
+  for (const auto& [term, coefficient] : index.terms) {
+    const ir::Inst& inst = outline_.kernel[term];
+    if (inst.op != ir::Op::min && inst.op != ir::Op::max) continue;
+    const std::optional<Form> a = forms_.of(ir::Binary{inst}.lhs());
+    const std::optional<Form> b = forms_.of(ir::Binary{inst}.rhs());
+    if (!a || !b || forms_.is_fixed_in(*a, {}) == forms_.is_fixed_in(*b, {})) continue;
+    const Form& moving = forms_.is_fixed_in(*a, {}) ? *b : *a;
+    return unclamped(index.plus(Form{{{term, 1}}}, -coefficient).plus(moving, coefficient));
+  }
+  return index;
+}
+
+Form Owners::centre_on(const Subdomain::Axis& axis, std::vector<Form> indices) const {
   // A clamped neighbour comes with a plain index, which is the better guide.
   const auto plain = std::ranges::find_if(indices, [&](const Form& index) {
     return std::ranges::none_of(index.terms, [&](const auto& term) {
       return ir::has(outline_.kernel[term.first].op, ir::Pure) && forms_.loop_of(term.first);
     });
   });
+  const auto is_like_first = [&](const Form& index) { return index.terms == indices[0].terms; };
+  if (plain == indices.end() && !std::ranges::all_of(indices, is_like_first)) {
+    for (Form& index : indices) index = unclamped(index);
+  }
   Form centre = plain == indices.end() ? indices[0] : *plain;
   std::int64_t least = centre.constant;
   std::int64_t most = centre.constant;
@@ -123,7 +145,8 @@ Form Owners::centre_on(const Subdomain::Axis& axis, const std::vector<Form>& ind
   });
   const std::int64_t low = std::max(least, most - axis.ghosts);
   const std::int64_t high = std::min(most, least + axis.ghosts);
-  centre.constant = low <= high ? std::clamp<std::int64_t>(0, low, high) : least;
+  centre.constant =
+      low <= high ? std::clamp<std::int64_t>(0, low, high) : std::midpoint(least, most);
   return centre;
 }
 

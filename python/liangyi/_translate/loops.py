@@ -95,7 +95,8 @@ def _begin_for_each(
     translation: Translation, array: KernelArray, options: LoopOptions
 ) -> list[Expr]:
     indices = translation.emitter.begin_for_each(array._first, options)
-    translation.distribution.add_loop(array._first, indices)
+    if translation.distributor is not None:
+        translation.distributor.add_loop(array._first, indices)
     return indices
 
 
@@ -207,8 +208,8 @@ def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> l
             f"a run-time loop goes over a range, a ti.ndrange, a field or an array; {repair}"
         )
     indices = frame.emitter.begin_for(axes, options)
-    if isinstance(domain, NdRange) and domain._is_of_one_rank:
-        frame.translation.distribution.add_loop(None, indices)
+    if isinstance(domain, NdRange):
+        domain._note_loop(frame.translation, indices)
     return indices
 
 

@@ -42,7 +42,7 @@ class Container(_core.Container):
 
     _members: Mapping[str, Container] = {}
     _element_shape: tuple[int, ...] = ()
-    _subdomain: tuple[Any, ...] | None = None  # Of a field that is split over ranks.
+    _is_distributed = False
     _dtype: DataType
     _value_type: Any
     #: The whole of which this is a member, a component or a companion, and how to get the part.
@@ -327,13 +327,15 @@ class Container(_core.Container):
         pairs = list(self._paired_leaves(other))
         if self.shape != other.shape:
             raise ShapeError(f"cannot copy from the shape {other.shape} to {self.shape}")
+        if other._is_distributed:
+            return other._copy_to(self)  # type: ignore[attr-defined]
         tapes = (_core.tape_for(leaf._storage) for pair in pairs for leaf in pair)
-        if (tape := next(filter(None, tapes), None)) is not None and not other._subdomain:
+        if (tape := next(filter(None, tapes), None)) is not None:
             _require_like_elements(pairs)
             if tape.copy(pairs):
                 return
         with claim(reads=other._leaves(), writes=self._leaves()):
-            if other._subdomain or not self._first._storage.is_on_device:
+            if not self._first._storage.is_on_device:
                 _write_all(list(self._matched(other._each(_unfollowed_array), "")), _core.Cells.all)
             else:
                 _require_like_elements(pairs)

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import atexit
 import collections
+import contextlib
 import os
 import sys
+import time
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
+from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
 
 from liangyi import _core
+from liangyi._translate.kernel import Definition
+from liangyi.distributed import _ledger
 from liangyi.distributed._team import Team
 from liangyi.runtime.config import Config
 
@@ -22,6 +27,7 @@ _LAUNCHER_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMIX_RANK", "MV2_COM
 _RANK_PROCESS = "LIANGYI_RANK_PROCESS"
 
 _teams: list[Team] = []
+_communicators: list[tuple[Any, Team]] = []
 
 
 def team_of(comm: Any) -> Team:
@@ -30,7 +36,11 @@ def team_of(comm: Any) -> Team:
         return world
     if not hasattr(comm, "Dup"):
         raise TypeError(f"comm takes a communicator of mpi4py, not {comm!r}")
+    for known, team in _communicators:
+        if known is comm:
+            return team
     _teams.append(Team(comm))
+    _communicators.append((comm, _teams[-1]))
     return _teams[-1]
 
 
@@ -39,6 +49,23 @@ def share_of_cores(mine: Collection[int], everyones: Sequence[Collection[int]], 
     users = collections.Counter(core for cores in everyones for core in cores)
     share = int(sum(Fraction(1, users[core]) for core in mine))
     return max(1, min(share, limit // len(everyones)) if limit < len(mine) else share)
+
+
+def share_of_caches(mine: Mapping[str, int], everyones: Sequence[Collection[str]]) -> int:
+    """Bytes for a rank whose cores have these caches. They decide which stores bypass them."""
+    return sum(size // sum(name in each for each in everyones) for name, size in mine.items())
+
+
+def _last_caches(cores: Collection[int]) -> dict[str, int]:
+    """The size of each, by the cores that share it. It is empty if the system does not say."""
+    found = {}
+    with contextlib.suppress(OSError, ValueError):
+        for core in cores:
+            levels = Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*")
+            last = max(levels, key=lambda each: int((each / "level").read_text()))
+            kilobytes = int((last / "size").read_text().strip().removesuffix("K"))
+            found[(last / "shared_cpu_list").read_text()] = 1024 * kilobytes
+    return found
 
 
 def _is_rank() -> bool:
@@ -70,6 +97,8 @@ def _join() -> tuple[Team, int | None]:
 
     os.environ[_RANK_PROCESS] = str(os.getpid())
     _teams.append(Team(MPI.COMM_WORLD))
+    _communicators.append((MPI.COMM_WORLD, _teams[0]))
+    Definition.watch_results = _ledger.plain_results.extend
     _end_job_on_exception()
     atexit.register(_leave)
     # Deleting this is the first thing that MPI.Finalize does, should the program call it.
@@ -77,7 +106,10 @@ def _join() -> tuple[Team, int | None]:
 
     host = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
     cores = os.sched_getaffinity(0)
-    threads = share_of_cores(cores, host.allgather(cores), _core.usable_cpus())
+    everyones = host.allgather((cores, _last_caches(cores)))
+    threads = share_of_cores(cores, [each for each, _ in everyones], _core.usable_cpus())
+    caches = [each for _, each in everyones]
+    Config.cpu_cache_bytes = share_of_caches(caches[host.Get_rank()], caches)
     host.Free()
     Config.cpu_max_num_threads = threads
     return _teams[0], threads
@@ -105,6 +137,7 @@ def _abort(reason: str) -> NoReturn:
         sys.stdout.flush()
         sys.stderr.write(f"Rank {world.rank} ends the job.\n{reason.rstrip()}\n")
         sys.stderr.flush()
+        time.sleep(0.25)  # MPICH's launchers drop what they have not passed on when a job aborts.
     finally:
         if not MPI.Is_finalized():
             MPI.COMM_WORLD.Abort(1)
