@@ -8,7 +8,7 @@ from nanobind.stubgen import StubGen, load_pattern_file
 
 
 def main(module_file: str, pattern_file: str, output: str) -> None:
-    # It is loaded without its package, which needs NumPy and may not lie beside it yet.
+    # It is loaded without its package, which may not lie beside it yet.
     spec = importlib.util.spec_from_file_location("liangyi._core", module_file)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)

@@ -1,7 +1,6 @@
 """`liangyi profile`: what it counts, and what it makes of the counts."""
 
 import json
-import signal
 import textwrap
 from pathlib import Path
 
@@ -513,7 +512,7 @@ def test_kernels_of_one_name_have_a_row_each(python):
     [
         ("1 / 0", 1),
         ("sys.exit(7)", 7),
-        (f"import os; os.kill(os.getpid(), {signal.SIGINT:d})", 130),
+        ("raise KeyboardInterrupt", 130),
     ],
     ids=["exception", "exit", "interrupt"],
 )
