@@ -70,7 +70,6 @@ def test_ply_takes_sized_types_grids_and_a_channel_anew(tmp_path):
 @pytest.mark.parametrize(
     ("key", "data_type", "data", "complaint"),
     [
-        ("mass", "quad", [1, 2], "'mass' must be one of char, uchar"),
         ("heat", "uchar", [1, 300], "holds 300, which does not fit the PLY type 'uchar'"),
         ("heat", "uint", [1, -1], "holds -1"),
         ("heat", "int", [np.nan, 0], "holds nan"),
@@ -85,6 +84,16 @@ def test_a_ply_channel_that_would_be_changed_is_refused(key, data_type, data, co
     writer.add_vertex_channel("uv", "float", np.eye(2))
     with pytest.raises(ValueError, match=complaint):
         writer.add_vertex_channel(key, data_type, data)
+
+
+@pytest.mark.parametrize("data", [[0.1, 1e300], [-(2**31), 7]])
+def test_a_ply_channel_of_an_unknown_type_keeps_its_values(data, tmp_path):
+    writer = ti.tools.PLYWriter(2)
+    writer.add_vertex_pos(*np.zeros((3, 2)))
+    with pytest.warns(UserWarning, match="'quad' is none of char, uchar"):
+        writer.add_vertex_channel("mass", "quad", data)
+    writer.export(tmp_path / "a.ply")
+    assert PlyData.read(tmp_path / "a.ply")["vertex"]["mass"].tolist() == data
 
 
 def test_ply_mistakes(tmp_path):

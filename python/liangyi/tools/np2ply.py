@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import os
+import warnings
 from typing import IO
 
 import numpy as np
@@ -37,12 +38,6 @@ class _Element:
         return {name: each for channel in self._channels.values() for name, each in channel.items()}
 
     def add(self, key: str, data_type: str, data: ArrayLike) -> None:
-        data_type = _SIZED_NAMES.get(data_type, data_type)
-        if data_type not in _TYPES:
-            raise BadDataError(
-                f"the type of the PLY channel {key!r} must be one of {', '.join(_TYPES)}, not "
-                f"{data_type!r}"
-            )
         if key.split() != [key] or not key.isprintable():
             raise BadDataError(f"the name of a PLY channel must be one word, not {key!r}")
         values = array_of(data)
@@ -51,6 +46,18 @@ class _Element:
                 f"{key!r} needs a value or a row for each {self.name}, of which there are "
                 f"{self.count}, but got the shape {values.shape}"
             )
+        data_type = _SIZED_NAMES.get(data_type, data_type)
+        if data_type not in _TYPES:
+            # A program written for Taichi expects to go on, which it can do with nothing lost.
+            own = _SIZED_NAMES.get(
+                values.dtype.name, "double" if values.dtype.kind == "f" else "int"
+            )
+            warnings.warn(
+                f"the PLY channel {key!r} is written as {own}, since {data_type!r} is none of "
+                f"{', '.join(_TYPES)}",
+                stacklevel=3,
+            )
+            data_type = own
         width = values.size // self.count if self.count else 1
         table = _converted(values, data_type, key).reshape(self.count, width)
         names = [key] if values.ndim < 2 else [f"{key}_{k + 1}" for k in range(width)]
