@@ -156,7 +156,7 @@ Test Prover::search(const Polynomial& goal) {
     (power == 1 ? times : rest).add_term(factors, coefficient);
   }
   const bool upper = times.terms().rbegin()->second < 0;
-  const Test has_that_sign = search(upper ? Polynomial() - times : times);
+  Test has_that_sign = search(upper ? Polynomial() - times : times);
   if (has_that_sign.empty()) return {};
 
   Test alternatives;

@@ -13,7 +13,7 @@ using Observer = std::function<void(std::string_view step, const ir::Kernel& ker
 
 /// Runs a pass, and then shows the kernel to the observer.
 struct PassRunner {
-  void operator()(std::string_view name, auto pass, auto... arguments) const {
+  void operator()(std::string_view name, auto pass, const auto&... arguments) const {
     pass(kernel, arguments...);
     observe(name, kernel);
   }

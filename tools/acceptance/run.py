@@ -31,6 +31,7 @@ ALIKE = 0.2
 CHANCE = 1.5
 OUT_OF_SCOPE = re.compile(r"ti\.(Mesh|Texture|graph)\b")
 NEEDS_NETWORK = re.compile(r"^\s*import wget", re.M)
+WRITE_PAST_AN_EDGE = ("diff_sph", "differential_evolution")
 
 
 class Comparison:
@@ -113,6 +114,7 @@ class Comparison:
             "ACCEPTANCE_PLOT": str(plot),
             "PYTHONPATH": str(self.site),
             "PYTHONDONTWRITEBYTECODE": "1",
+            "LIANGYI_DROP_OUT_OF_BOUND_WRITES": str(int(script.stem in WRITE_PAST_AN_EDGE)),
         }
         limit = ["timeout", "--foreground", "--kill-after=10", str(self.options.timeout)]
         with tempfile.TemporaryDirectory() as folder, log.open("w") as output:

@@ -349,7 +349,7 @@ class Mapper : public Rewriter {
     if (access.op == Op::atomic && !is_own && !in_function_ && hints == nullptr) {
       remark(out, task_, Remark::Kind::atomic, old[v]);
     }
-    bind(v, access.op == Op::atomic && is_own ? update_in_place(b, std::move(access))
+    bind(v, access.op == Op::atomic && is_own ? update_in_place(b, access)
                                               : b.emit(std::move(access)));
   }
 
