@@ -84,7 +84,7 @@ std::string describe(const codegen::GridOptions& options) {
 std::string key_of(const ir::Kernel& kernel, const std::string& target) {
   std::string text = ir::print(kernel);
   const auto add = [&](const SourceLocation& where) {
-    text += strf("{}:{}:{}\n", where.file, where.line, where.function);
+    text += strf("{}:{}:{}:{}\n", where.file, where.line, where.function, where.loop_name);
   };
   for (const SourceLocation& where : kernel.locations) add(where);
   for (const Message& message : kernel.messages) add(message.where);

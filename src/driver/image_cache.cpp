@@ -52,8 +52,8 @@ auto members_of(Record& record) {
     return std::tie(kind, subject, where);
   } else {
     static_assert(std::is_same_v<T, SourceLocation>, "list the members of this record above");
-    auto& [file, line, function] = record;
-    return std::tie(file, line, function);
+    auto& [file, line, function, loop_name] = record;
+    return std::tie(file, line, function, loop_name);
   }
 }
 
