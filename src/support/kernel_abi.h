@@ -127,6 +127,7 @@ struct TaskInfo {
   /// A rough count of cycles for one unit. Inner loops of unknown length make it a guess.
   std::int64_t cost_per_unit = 1;
   bool cost_is_guess = false;
+  bool recurses = false;  ///< It calls a function that recurses, and so needs a deep stack.
   std::vector<ScatterTarget> scatters;
   SourceLocation where;
 };
