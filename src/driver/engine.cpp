@@ -63,11 +63,11 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+  return strf("{} {} {} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
               options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
               options.one_thread, options.fallbacks.atomic_scatter,
               options.fallbacks.checks_in_loops, options.fallbacks.keeps_order,
-              options.deterministic,
+              options.fallbacks.is_rival, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 
@@ -84,7 +84,8 @@ std::string describe(const codegen::GridOptions& options) {
 std::string key_of(const ir::Kernel& kernel, const std::string& target) {
   std::string text = ir::print(kernel);
   const auto add = [&](const SourceLocation& where) {
-    text += strf("{}:{}:{}:{}\n", where.file, where.line, where.function, where.loop_name);
+    text += strf("{}:{}:{}:{}:{}\n", where.file, where.line, where.function, where.loop_name,
+                 where.loop_lanes);
   };
   for (const SourceLocation& where : kernel.locations) add(where);
   for (const Message& message : kernel.messages) add(message.where);

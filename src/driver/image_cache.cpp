@@ -33,8 +33,10 @@ auto members_of(Record& record) {
     auto& [name, slot_count, scratch_bytes, results, messages, tasks] = record;
     return std::tie(name, slot_count, scratch_bytes, results, messages, tasks);
   } else if constexpr (std::is_same_v<T, TaskInfo>) {
-    auto& [policy, lanes, max_threads, cost, cost_is_guess, recurses, scatters, where] = record;
-    return std::tie(policy, lanes, max_threads, cost, cost_is_guess, recurses, scatters, where);
+    auto& [policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters, where] =
+        record;
+    return std::tie(policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters,
+                    where);
   } else if constexpr (std::is_same_v<T, ScatterTarget>) {
     auto& [shared_slot, private_slot, element, combine, updates, farthest_end] = record;
     return std::tie(shared_slot, private_slot, element, combine, updates, farthest_end);
@@ -52,8 +54,8 @@ auto members_of(Record& record) {
     return std::tie(kind, subject, where);
   } else {
     static_assert(std::is_same_v<T, SourceLocation>, "list the members of this record above");
-    auto& [file, line, function, loop_name] = record;
-    return std::tie(file, line, function, loop_name);
+    auto& [file, line, function, loop_name, loop_lanes] = record;
+    return std::tie(file, line, function, loop_name, loop_lanes);
   }
 }
 

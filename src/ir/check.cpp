@@ -110,6 +110,15 @@ class Rules {
            (!arg(1).is_vector() || arg(1).lanes == arg(0).lanes);
   }
 
+  bool adds_row() const {
+    if (args_.size() < 2 || args_.size() % 2 != 0 || !is_mask(0)) return false;
+    const auto is_variable = [&](std::size_t i) { return k_[args_[i]].op == Op::var; };
+    for (std::size_t i = 2; i < args_.size(); i += 2) {
+      if (!is_variable(i) || arg(i + 1) != arg(0).with(arg(i).scalar)) return false;
+    }
+    return is_variable(1) && arg(1) == Scalar::i32 && gives_nothing();
+  }
+
   bool element_access(std::size_t values) const {
     const Array& array = k_.array_of(inst_);
     const std::size_t rank = array.axes.size();
@@ -140,6 +149,10 @@ class Rules {
       case Signature::accumulate:
         return args_.size() == 2 && k_[args_[0]].op == Op::var && arg(0) == arg(1) &&
                combines(arg(0).scalar);
+      case Signature::vget:
+        return variable_access(2) && args_.size() == 2 && type().scalar == arg(0).scalar &&
+               !arg(0).is_vector() && k_[args_[0]].imm >= type().lanes;
+      case Signature::enqueue: return adds_row();
       case Signature::load: return element_access(0) && type() == element;
       case Signature::store: return element_access(1) && gives_nothing();
       case Signature::atomic: return element_access(1) && type() == element && combines(element);

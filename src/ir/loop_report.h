@@ -35,6 +35,8 @@ struct Remark {
     bounds_check,
     bounds_at_launch,
     recurrence,
+    filtered,
+    refilled,
   };
 
   Kind kind = Kind::gather;

@@ -40,7 +40,7 @@ enum class Signature : std::uint8_t {
   select, cast, bitcast, random, get, set, update, load, store, atomic, report, if_, for_, while_,
   parallel, call, scope, exit, return_, range_for, lanes, exclusive, accumulate, read, write,
   modify, splat, iota, extract, test_mask, first_lane, reduce, each_lane, vread, vwrite,
-  position, meeting, atomic_swap, compare_exchange, cell, require,
+  position, meeting, atomic_swap, compare_exchange, cell, require, enqueue, vget,
 };
 // clang-format on
 

@@ -76,11 +76,12 @@ inline bool is_array_access(const Inst& inst) {
   return info(inst.op).immediate == Immediate::array;
 }
 
-/// `get`, `set`, `update` or `accumulate`. The last has no index.
+/// `get`, `set`, `update`, `vget` or `accumulate`. The last has no index.
 template <class I>
 struct VariableAccess : View<I> {
   explicit VariableAccess(I& inst)
-      : View<I>(inst, is_variable_access(inst) || inst.op == Op::accumulate, "VariableAccess") {}
+      : View<I>(inst, is_variable_access(inst) || inst.op == Op::accumulate || inst.op == Op::vget,
+                "VariableAccess") {}
 
   auto& variable() const { return this->operands()[0]; }
   auto& index() const { return this->operands()[1]; }
@@ -88,6 +89,17 @@ struct VariableAccess : View<I> {
   auto& value() const { return this->operands()[this->inst_.op == Op::accumulate ? 1 : 2]; }
   /// Nothing, unless this is a `set` in vector code.
   Value mask() const { return this->operands().size() > 3 ? this->operands()[3] : Value{}; }
+};
+
+template <class I>
+struct Enqueue : View<I> {
+  explicit Enqueue(I& inst) : View<I>(inst, inst.op == Op::enqueue, "Enqueue") {}
+
+  auto& condition() const { return this->operands()[0]; }
+  auto& length() const { return this->operands()[1]; }
+  std::size_t columns() const { return this->operands().size() / 2 - 1; }
+  auto& column(std::size_t k) const { return this->operands()[2 * k + 2]; }
+  auto& value(std::size_t k) const { return this->operands()[2 * k + 3]; }
 };
 
 /// An access by index: `load`, `store`, `atomic` or `atomic_swap`.

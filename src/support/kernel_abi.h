@@ -55,6 +55,7 @@ struct Fallbacks {
   bool atomic_scatter = false;   ///< Scatters use atomics, and no private copies.
   bool checks_in_loops = false;  ///< No index is tested at launch.
   bool keeps_order = false;      ///< No loop's iterations are interleaved.
+  bool is_rival = false;         ///< A task that `has_rival` gets that schedule.
 
   bool operator==(const Fallbacks&) const = default;
 };
@@ -127,7 +128,8 @@ struct TaskInfo {
   /// A rough count of cycles for one unit. Inner loops of unknown length make it a guess.
   std::int64_t cost_per_unit = 1;
   bool cost_is_guess = false;
-  bool recurses = false;  ///< It calls a function that recurses, and so needs a deep stack.
+  bool recurses = false;   ///< It calls a function that recurses, and so needs a deep stack.
+  bool has_rival = false;  ///< Its data decide whether another schedule would be faster.
   std::vector<ScatterTarget> scatters;
   SourceLocation where;
 };
