@@ -61,7 +61,7 @@ EXCEPTIONS = (
         """test_layouts_have_the_strides_that_they_promise test_large_arrays_do_not_share_cache_sets
         test_nodes test_fields_builder test_loading_a_view_of_the_field_itself
         test_views_share_memory test_ndarrays_of_structs_lie_as_numpy_has_them
-        test_a_view_of_a_field_that_the_kernel_also_reaches""",
+        test_a_view_of_a_field_that_the_kernel_also_reaches test_to_dlpack_shares_memory""",
     ),
     (
         "they measure the host's memory",

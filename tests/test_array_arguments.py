@@ -67,6 +67,25 @@ def test_variants_are_compiled_once_and_not_for_extents():
     assert (number._specializations, programs.current().executable_count) == (2, 2)
 
 
+def test_arrays_that_a_kernel_does_not_reach_call_for_no_variant():
+    @ti.kernel
+    def count(unused: Array, out: Array, measured: Array):
+        out[7] = measured.shape[0]
+
+    out = np.zeros(8, np.int32)
+    for unused, measured in [(np.zeros(9, np.int32),) * 2, (out[::-2], out), (out, out[:6])]:
+        count(unused, out, measured)
+        assert out[7] == len(measured)
+    assert programs.current().executable_count == 1
+
+
+def test_a_call_notices_that_the_same_memory_lies_otherwise():
+    source, target = np.arange(64).reshape(8, 8), np.zeros((8, 8), np.int64)
+    for view in source, source, source.T, source.T, source:
+        assign(target, view)
+        np.testing.assert_array_equal(target, view)
+
+
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
 def test_every_element_type(dtype):
     source = (np.arange(21) % 5).astype(dtype.numpy)
@@ -440,6 +459,15 @@ def test_buffers_of_the_standard_library():
     assert target.tolist() == [97, 98, 99]
     with pytest.raises(ValueError, match="'target', but the array is read-only"):
         assign(b"abc", target)
+
+
+@pytest.mark.parametrize("make", [ti.field, ti.ndarray])
+def test_to_dlpack_shares_memory(make):
+    points = make(ti.types.vector(3, ti.i32), 2)
+    exporter = type("Exporter", (), {"__dlpack__": lambda self, **_: points.to_dlpack()})
+    view = np.from_dlpack(exporter())
+    points[1] = [4, 5, 6]
+    assert view.tolist() == [[0, 0, 0], [4, 5, 6]]
 
 
 def test_dlpack_says_read_only():

@@ -50,6 +50,33 @@ def test_tables(mode, rows, capsys):
     assert capsys.readouterr().out.count("_range_for\n") == rows
 
 
+def test_tasks_have_the_names_of_their_loops(capsys):
+    ti.init(kernel_profiler=True)
+    x = ti.field(int, 100)
+
+    @ti.kernel
+    def step(n: int, name: ti.template()):
+        ti.loop_config(name=name)
+        for i in x:
+            x[i] = i
+        for name_of_scan in ti.static(("up", "down")):
+            ti.loop_config(name=name_of_scan, serialize=True)
+            for i in range(n):
+                x[x[i]] += x[i + 1] % 2
+        for i in x:
+            x[i] += 1
+
+    for name in "fill", "count":
+        profiler.clear_kernel_profiler_info()
+        step(5, name)
+        profiler.print_kernel_profiler_info("trace")
+        rows = capsys.readouterr().out.splitlines()[1:-1]
+        kinds = [row.partition("_kernel_")[2] for row in rows]
+        assert kinds == [f"0_{name}_range_for", "1_up+down_serial", "2_range_for"]
+    with pytest.raises(ti.TaichiTypeError, match="one line of text"):
+        step(5, 3)
+
+
 def test_an_unknown_mode_is_refused():
     with pytest.raises(ValueError, match="'count' or 'trace'"):
         profiler.print_kernel_profiler_info("flame")

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "bindings/container.h"
@@ -84,7 +85,32 @@ void read_dlpack(const std::string& name, std::pmr::memory_resource& memory, Pas
   passed.is_read_only = is_read_only;
 }
 
+bool has_long_extent(const PassedArray& array) {
+  return std::ranges::any_of(array.shape, [](std::int64_t extent) {
+    return extent > std::numeric_limits<std::int32_t>::max();
+  });
+}
+
 }  // namespace
+
+std::uint64_t classify(PassedArray& array, ArrayAnnotation annotation) {
+  const std::size_t axes = array.shape.size();
+  const bool is_external = array.element_rank < 0;  // These are checked less strictly.
+  if (is_external) array.element_rank = std::min(annotation.element_rank, static_cast<int>(axes));
+  return static_cast<std::uint64_t>(array.element) | axes << 8U |
+         static_cast<std::uint64_t>(array.element_rank) << 16U |
+         std::uint64_t{has_long_extent(array)} << 24U |
+         std::uint64_t{annotation.needs_grad && array.lacks_gradient} << 25U |
+         std::uint64_t{is_external} << 26U;
+}
+
+nb::tuple describe(const PassedArray& array) {
+  nb::list shape;
+  for (const std::int64_t extent : array.shape) shape.append(extent);
+  const nb::object element =
+      array.struct_dtype != nullptr ? nb::borrow(array.struct_dtype) : nb::cast(array.element);
+  return nb::make_tuple(element, nb::tuple(shape), array.element_rank);
+}
 
 PassedArray ArrayReader::read(PyObject* source, const std::string& name) {
   PassedArray passed;

@@ -2,8 +2,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <memory>
 #include <memory_resource>
+#include <span>
 #include <string>
 
 #include "driver/invocation.h"
@@ -23,7 +25,23 @@ struct PassedArray : driver::ArrayArgument {
   nanobind::object exported;
   nanobind::object gradient;
   std::shared_ptr<runtime::Buffer> buffer;
+
+  std::span<const std::int64_t> element_shape() const {
+    return shape.last(static_cast<std::size_t>(element_rank));
+  }
 };
+
+/// What a parameter's annotation says about reading an array.
+struct ArrayAnnotation {
+  int element_rank = 0;  ///< How many trailing axes of an external array make an element.
+  bool needs_grad = false;
+};
+
+/// Settles which axes make an element. Gives a word that, with `element_shape` and `struct_dtype`,
+/// is all that a translation may rely on.
+std::uint64_t classify(PassedArray& array, ArrayAnnotation annotation);
+/// A classified array as `liangyi._translate.arguments.ArrayInfo`.
+nanobind::tuple describe(const PassedArray& array);
 
 /// Reads the arrays of one call: NumPy's and our own straight from their structures, and any other
 /// through the module `liangyi.data.interop`.

@@ -117,6 +117,9 @@ Captures::Captures(nb::handle record) {
   for (const nb::handle step : record.attr("fields")) {
     fields_.push_back(nb::cast<std::size_t>(step));
   }
+  for (const nb::handle step : record.attr("members")) {
+    members_.push_back(nb::cast<std::size_t>(step));
+  }
 }
 
 /// A new reference; or null, with or without an exception.

@@ -62,6 +62,9 @@ class Captures {
   /// Takes the values that the translation itself saw.
   void adopt(nanobind::handle values, Captured& captured) const;
 
+  /// The steps whose values are members of dataclasses, which are passed as arguments are.
+  std::span<const std::size_t> members() const { return members_; }
+
   /// An object that the steps only point to is about to die.
   void end() { has_ended_ = true; }
   bool has_ended() const { return has_ended_; }
@@ -95,6 +98,7 @@ class Captures {
   std::vector<Operand> operands_;
   std::vector<Argument> scalars_;
   std::vector<std::size_t> fields_;
+  std::vector<std::size_t> members_;
   nanobind::list held_;
   bool has_ended_ = false;
 };

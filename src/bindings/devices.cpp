@@ -57,6 +57,7 @@ void bind_devices(nb::module_& module) {
       .def_ro("is_software", &DeviceDescription::is_software)
       .def_prop_ro("backend", of_target(&GridTarget::backend))
       .def_prop_ro("has_f64", of_target(&GridTarget::has_f64))
+      .def_prop_ro("max_shared_bytes", of_target(&GridTarget::max_shared_bytes))
       .def_prop_ro("subgroup_size", of_target(&GridTarget::subgroup_size));
   nb::class_<Transfers::Direction>(module, "TransferTotals")
       .def_ro("count", &Transfers::Direction::count)

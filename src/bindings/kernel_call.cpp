@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
 #include "bindings/array_argument.h"
@@ -74,12 +73,6 @@ void arrange(const Callable& callable, PyObject* const* args, std::size_t count,
   }
 }
 
-bool has_long_extent(const PassedArray& array) {
-  return std::ranges::any_of(array.shape, [](std::int64_t extent) {
-    return extent > std::numeric_limits<std::int32_t>::max();
-  });
-}
-
 /// One call: look at the arguments, find or compile their specialisation, fill its slots, and run.
 class Call {
  public:
@@ -103,6 +96,9 @@ class Call {
       case Parameter::Kind::pack: return add_pack(parameter, argument);
       case Parameter::Kind::value: break;
       case Parameter::Kind::array: add_array(parameter, argument); break;
+      case Parameter::Kind::dataclass:
+        key_.add_identity(reinterpret_cast<PyObject*>(Py_TYPE(argument)));
+        break;
       case Parameter::Kind::self: key_.add_identity(argument); break;
       case Parameter::Kind::template_:
         key_.add_template(argument, parameter.name, callable_.known_values);
@@ -112,6 +108,8 @@ class Call {
   }
 
   nb::object run(Direction direction) {
+    given_leaves_ = leaves_.size();
+    given_arrays_ = arrays_.size();
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
     if (specialization_->plan.conductor) [[unlikely]]
@@ -144,12 +142,35 @@ class Call {
   bool choose(Binder binder) {
     Specializations& known = callable_.specializations;
     for (std::size_t rank = 0; (specialization_ = known.find(key_, rank)); ++rank) {
-      if (specialization_->captures.read(leaves_, captured_) && use_binding(binder)) {
+      drop_members();
+      if (specialization_->captures.read(leaves_, captured_) && add_members() &&
+          use_binding(binder)) {
         if (rank != 0) known.rank_first(*specialization_);
         return true;
       }
     }
     return false;
+  }
+
+  /// Adds the members of dataclasses that the specialisation uses. Says whether they suit it.
+  bool add_members() {
+    const std::span<const std::size_t> steps = specialization_->captures.members();
+    if (steps.empty()) return true;
+    leaves_.reserve(leaves_.size() + steps.size());
+    for (const std::size_t step : steps) leaves_.push_back(captured_.values()[step]);
+    const auto& wanted = specialization_->plan.member_arrays;
+    arrays_.reserve(arrays_.size() + wanted.size());
+    return std::ranges::all_of(wanted, [&](const CallPlan::MemberArray& member) {
+      PassedArray& array = read_array(leaves_[member.argument], member.name);
+      return classify(array, member.annotation) == member.kind &&
+             std::ranges::equal(array.element_shape(), member.element_shape) &&
+             (!member.struct_dtype || member.struct_dtype.equal(nb::handle(array.struct_dtype)));
+    });
+  }
+
+  void drop_members() {
+    leaves_.resize(given_leaves_);
+    arrays_.resize(given_arrays_);
   }
 
   RecordedCall record() {
@@ -176,7 +197,10 @@ class Call {
       call.run_reverse_mode();
       return nb::none();
     }
-    const std::vector<Bits> results = CallRecorder::run(call, captured_.values());
+    // Members are passed as arguments are, with their gradients.
+    Arguments constants(captured_.values().begin(), captured_.values().end(), &memory_);
+    for (const std::size_t step : specialization_->captures.members()) constants[step] = Py_None;
+    const std::vector<Bits> results = CallRecorder::run(call, constants);
     const nb::object made = result(*specialization_, kernel_->info().results,
                                    [&](std::size_t k) { return results[k]; });
     return call.result_cells ? call.result_cells.attr("follow")(made) : made;
@@ -199,18 +223,14 @@ class Call {
     }
   }
 
+  PassedArray& read_array(PyObject* source, const std::string& name) {
+    return arrays_.emplace_back(calling_python([&] { return reader_.read(source, name); }));
+  }
+
   void add_array(const Parameter& parameter, PyObject* argument) {
-    PassedArray& array = arrays_.emplace_back(
-        calling_python([&] { return reader_.read(argument, parameter.name); }));
-    const std::size_t axes = array.shape.size();
-    const bool is_external = array.element_rank < 0;  // These are checked less strictly.
-    if (is_external) array.element_rank = std::min(parameter.element_rank, static_cast<int>(axes));
-    const auto element_rank = static_cast<std::size_t>(array.element_rank);
-    key_.words.push_back(static_cast<std::uint64_t>(array.element) | axes << 8U |
-                         element_rank << 16U | std::uint64_t{has_long_extent(array)} << 24U |
-                         std::uint64_t{parameter.needs_grad && array.lacks_gradient} << 25U |
-                         std::uint64_t{is_external} << 26U);
-    for (const std::int64_t extent : array.shape.last(element_rank)) {
+    PassedArray& array = read_array(argument, parameter.name);
+    key_.words.push_back(classify(array, parameter.array));
+    for (const std::int64_t extent : array.element_shape()) {
       key_.words.push_back(static_cast<std::uint64_t>(extent));
     }
     if (array.struct_dtype == nullptr) return;
@@ -220,16 +240,11 @@ class Call {
   }
 
   void specialize() {
+    drop_members();
     nb::list leaves;
     for (PyObject* leaf : leaves_) leaves.append(nb::handle(leaf));
     nb::list arrays;
-    for (const PassedArray& array : arrays_) {
-      nb::list shape;
-      for (const std::int64_t extent : array.shape) shape.append(extent);
-      const nb::object element =
-          array.struct_dtype != nullptr ? nb::borrow(array.struct_dtype) : nb::cast(array.element);
-      arrays.append(nb::make_tuple(element, nb::tuple(shape), array.element_rank));
-    }
+    for (const PassedArray& array : arrays_) arrays.append(describe(array));
     Specializations& known = callable_.specializations;
     known.remove_expired();
     const nb::object history = known.history(key_);
@@ -241,6 +256,12 @@ class Call {
     known.add(key_, specialization_, history, record.attr("anchors"));
     // This call uses what the translation saw, which another thread may have changed since.
     specialization_->captures.adopt(record.attr("values"), captured_);
+    if (!add_members()) {
+      throw Error(ErrorKind::runtime,
+                  strf("an array in a dataclass changed its type or its axes while '{}' was being "
+                       "compiled",
+                       callable_.name));
+    }
     if (!use_binding(&Specialization::bind)) {
       throw Error(ErrorKind::runtime,
                   strf("ti.init(), ti.reset() or the destroy() of a tree came while '{}' was being "
@@ -286,6 +307,8 @@ class Call {
   SpecializationKey key_;
   Arguments leaves_;  // The arguments, with packs replaced by their members.
   std::pmr::vector<PassedArray> arrays_;
+  std::size_t given_leaves_ = 0;  // The rest of both are members of dataclasses.
+  std::size_t given_arrays_ = 0;
   std::pmr::vector<nb::object> held_;
   Captured captured_;
   std::shared_ptr<Specialization> specialization_;
@@ -299,8 +322,8 @@ Parameter::Parameter(nb::handle description)
     : kind(nb::cast<Kind>(description.attr("kind"))),
       keyword(description.attr("keyword")),
       name(nb::cast<std::string>(description.attr("name"))),
-      element_rank(nb::cast<int>(description.attr("element_rank"))),
-      needs_grad(nb::cast<bool>(description.attr("needs_grad"))) {
+      array{nb::cast<int>(description.attr("element_rank")),
+            nb::cast<bool>(description.attr("needs_grad"))} {
   for (const nb::handle member : description.attr("members")) members.emplace_back(member);
 }
 

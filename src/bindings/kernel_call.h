@@ -12,16 +12,15 @@ namespace ly::bindings {
 
 /// A parameter of a kernel, as far as it is known before any call.
 struct Parameter {
-  enum class Kind : std::uint8_t { value, array, pack, template_, self };
+  enum class Kind : std::uint8_t { value, array, pack, dataclass, template_, self };
 
   /// From a `liangyi.lang.signature.Parameter`.
   explicit Parameter(nanobind::handle description);
 
   Kind kind;
   nanobind::str keyword;
-  std::string name;      ///< With the packs that hold it, such as "settings.gain".
-  int element_rank = 0;  ///< How many trailing axes of an external array make an element.
-  bool needs_grad = false;
+  std::string name;  ///< With the packs that hold it, such as "settings.gain".
+  ArrayAnnotation array;
   std::vector<Parameter> members;
 };
 

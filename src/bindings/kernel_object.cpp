@@ -7,6 +7,8 @@
 #include <structmember.h>
 
 #include <cstddef>
+#include <memory_resource>
+#include <span>
 #include <utility>
 
 #include "bindings/bindings.h"
@@ -165,6 +167,23 @@ ValueLayout layout_of(nb::handle description) {
   return layout;
 }
 
+/// Has calls read an array like `source` from the argument, and describes it.
+nb::tuple add_member_array(CallPlan& plan, std::size_t argument, nb::handle description,
+                           nb::handle source) {
+  const Parameter parameter(description);
+  std::pmr::monotonic_buffer_resource memory;
+  PassedArray array = ArrayReader(memory).read(source.ptr(), parameter.name);
+  const std::uint64_t kind = classify(array, parameter.array);
+  const std::span<const std::int64_t> element_shape = array.element_shape();
+  plan.member_arrays.push_back({argument,
+                                parameter.name,
+                                parameter.array,
+                                kind,
+                                {element_shape.begin(), element_shape.end()},
+                                nb::borrow(array.struct_dtype)});
+  return describe(array);
+}
+
 }  // namespace
 
 void bind_kernel_object(nb::module_& module) {
@@ -174,6 +193,7 @@ void bind_kernel_object(nb::module_& module) {
       .value("value", Parameter::Kind::value)
       .value("array", Parameter::Kind::array)
       .value("pack", Parameter::Kind::pack)
+      .value("dataclass", Parameter::Kind::dataclass)
       .value("template", Parameter::Kind::template_)
       .value("self", Parameter::Kind::self);
 
@@ -190,6 +210,7 @@ void bind_kernel_object(nb::module_& module) {
               bool is_gradient, bool is_constant) {
              plan.arrays.push_back({argument, std::move(member_offsets), is_gradient, is_constant});
            })
+      .def("add_member_array", add_member_array, nb::arg(), nb::arg(), nb::arg().none())
       .def("finish", [](CallPlan& plan, driver::Program& program, driver::KernelDraft& draft,
                         const std::vector<const driver::Field*>& open,
                         const std::vector<const driver::Field*>& kept) {

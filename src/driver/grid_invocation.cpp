@@ -137,7 +137,8 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
   for (std::size_t k = 0; k < signature.arrays.size(); ++k) {
     const ArrayParameter& parameter = signature.arrays[k];
     const Footprint array(parameter, slots_.data());
-    key.arrays[k].aligned = alignment_counts && is_aligned(array, key.arrays[k]);
+    key.arrays[k].aligned =
+        alignment_counts && parameter.is_accessed && is_aligned(array, key.arrays[k]);
     const bool is_on_device = std::ranges::count(device_slots_, parameter.slot) != 0;
     const bool is_scattered = parameter.is_written && !is_on_device && has_gaps(array);
     memory.push_back(

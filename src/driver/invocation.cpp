@@ -73,7 +73,7 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
   } else if (!argument.is_ndarray) {
     host_arrays_ |= std::uint64_t{1} << std::min<std::size_t>(parameter, 63);
   }
-  if (!is_empty && claim_ == nullptr) {
+  if (to.is_accessed && !is_empty && claim_ == nullptr) {
     const auto* data = std::bit_cast<const std::byte*>(slots_[static_cast<std::size_t>(to.slot)]);
     reaches_.push_back({data + lowest, data + end, to.is_written});
   }
@@ -143,6 +143,18 @@ const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
   return recorded_ == nullptr ? find(key) : recorded_->begin(find(key), slots_, find);
 }
 
+const Kernel::Variant& Invocation::variant_for_arrays() {
+  const bool is_worth_recalling = kernel_.signature().arrays.size() > 1 && recorded_ == nullptr;
+  if (const Kernel::Variant* latest =
+          is_worth_recalling ? kernel_.recall(slots_.data()) : nullptr) {
+    return *latest;
+  }
+  const Kernel::Variant& chosen =
+      variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));
+  if (is_worth_recalling) kernel_.remember(slots_.data(), chosen);
+  return chosen;
+}
+
 void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
   RecordedLaunch launch(*kernel_.engine().recorder(), kernel_);
   const auto forget = [](Invocation* self) { self->recorded_ = nullptr; };
@@ -166,7 +178,7 @@ void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
     return run_realigned(seed);
   if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
   if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
-  running_ = &variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));
+  running_ = &variant_for_arrays();
   runtime::Executable& executable = *running_->executable;
   const KernelInfo& info = executable.info();
   Engine& engine = kernel_.engine();

@@ -53,6 +53,7 @@ class Invocation : public runtime::Caller {
   const Kernel::Variant& variant(const VariantKey& key, Fallbacks fallbacks);
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
+  const Kernel::Variant& variant_for_arrays();
   void note_unaligned(std::size_t parameter, const ArrayArgument& argument);
   void run_claimed(std::optional<std::uint64_t> seed);
   void run_realigned(std::optional<std::uint64_t> seed);

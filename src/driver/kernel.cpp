@@ -16,7 +16,7 @@ Kernel::Kernel(std::shared_ptr<Engine> engine, KernelDraft draft)
     : engine_(std::move(engine)),
       signature_(std::move(draft.signature())),
       code_(new Code{std::move(draft.ir()), std::move(draft)}) {
-  find_writes();
+  find_uses();
   show_layouts();
 }
 
@@ -36,16 +36,24 @@ KernelDraft Kernel::reopen() const {
   return draft;
 }
 
-void Kernel::find_writes() {
+void Kernel::find_uses() {
+  std::set<std::int64_t> accessed;
   std::set<std::int64_t> written;
   ir::walk(frontend(), [&](ir::Value, const ir::Inst& inst) {
-    if (ir::info(inst.op).immediate == ir::Immediate::array && ir::has(inst.op, ir::Writes)) {
-      written.insert(inst.imm);
-    }
+    if (ir::info(inst.op).immediate != ir::Immediate::array) return;
+    accessed.insert(inst.imm);
+    if (ir::has(inst.op, ir::Writes)) written.insert(inst.imm);
   });
+  std::set<std::int64_t> slots;
+  for (const ir::Inst& inst : frontend().insts) {
+    if (inst.op == ir::Op::arg) slots.insert(inst.imm);
+  }
   const auto is_written = [&](int array) { return written.contains(array); };
   for (ArrayParameter& parameter : signature_.arrays) {
     parameter.is_written = is_written(parameter.array);
+    parameter.is_accessed = accessed.contains(parameter.array);
+    parameter.is_used = parameter.is_accessed || slots.lower_bound(parameter.slot) !=
+                                                     slots.lower_bound(parameter.end_slot());
   }
   for (BoundBuffer& bound : signature_.buffers) {
     bound.is_written = std::ranges::any_of(bound.arrays, is_written);
@@ -82,6 +90,32 @@ const Kernel::Variant* Kernel::find(const VariantKey& key, Fallbacks fallbacks) 
     variant = variant->next;
   }
   return variant;
+}
+
+const Kernel::Variant* Kernel::recall(const std::uint64_t* slots) {
+  if (latest_.is_busy.test_and_set(std::memory_order_acquire)) return nullptr;
+  const Variant* variant = latest_.variant;
+  if (variant != nullptr) {
+    std::uint64_t differences = 0;
+    for (const auto& [slot, bits] : latest_.slots) differences |= slots[slot] ^ bits;
+    if (differences != 0) variant = nullptr;
+  }
+  latest_.is_busy.clear(std::memory_order_release);
+  return variant;
+}
+
+void Kernel::remember(const std::uint64_t* slots, const Variant& variant) {
+  if (latest_.is_busy.test_and_set(std::memory_order_acquire)) return;
+  if (latest_.variant == nullptr) {
+    for (const ArrayParameter& array : signature_.arrays) {
+      if (!array.is_used) continue;
+      for (int slot = array.slot; slot < array.end_slot(); ++slot)
+        latest_.slots.emplace_back(slot, 0);
+    }
+  }
+  for (auto& [slot, bits] : latest_.slots) bits = slots[slot];
+  latest_.variant = &variant;
+  latest_.is_busy.clear(std::memory_order_release);
 }
 
 passes::WorkPlan Kernel::add_counters(ir::Kernel& narrowed) const {

@@ -42,10 +42,13 @@ struct ArrayParameter {
   std::vector<std::int64_t> element_shape;
   std::int64_t packed_stride = 1;  ///< From one element to the next, when no gap is between them.
   bool is_written = false;
+  bool is_accessed = true;  ///< The kernel reads or writes an element.
+  bool is_used = true;      ///< It does so, or asks for an extent.
 
   int axes() const { return rank + static_cast<int>(element_shape.size()); }
   int extent_slot(int axis) const { return slot + 1 + axis; }
   int stride_slot(int axis) const { return slot + 1 + rank + axis; }
+  int end_slot() const { return stride_slot(axes()); }
 };
 
 /// Memory of fields that a kernel reaches, and so keeps alive.

@@ -18,6 +18,7 @@ std::size_t at(int index) { return static_cast<std::size_t>(index); }
 ArrayForm form_of(const Footprint& array) {
   const ArrayParameter& parameter = array.parameter();
   ArrayForm form;
+  if (!parameter.is_used) return form;
   form.wide = array.spans(kWideOffset);
 
   std::int64_t packed = 1;
@@ -51,16 +52,30 @@ ArrayForm form_of(const Footprint& array) {
   return form;
 }
 
+bool is_reached(const Footprint& array) {
+  return array.parameter().is_accessed && !array.is_empty();
+}
+
 bool may_conflict(const Footprint& a, const Footprint& b) {
-  return (a.parameter().is_written || b.parameter().is_written) && a.meets(b) && !a.is_empty() &&
-         !b.is_empty() && a.parameter().argument != b.parameter().argument;
+  return (a.parameter().is_written || b.parameter().is_written) &&
+         a.parameter().argument != b.parameter().argument;
 }
 
 /// Returns whether any two arguments are the same array, and one is written.
 bool mark_overlapping_arguments(const std::pmr::vector<Footprint>& arrays, VariantKey& key) {
+  if (arrays.size() < 2) return false;
+  std::pmr::vector<std::size_t> by_address(arrays.get_allocator());
+  by_address.reserve(arrays.size());
+  for (std::size_t k = 0; k < arrays.size(); ++k) {
+    if (is_reached(arrays[k])) by_address.push_back(k);
+  }
+  std::ranges::sort(by_address, {}, [&](std::size_t k) { return arrays[k].begin(); });
+
   bool repeats = false;
-  for (std::size_t b = 1; b < arrays.size(); ++b) {
-    for (std::size_t a = 0; a < b; ++a) {
+  for (auto lower = by_address.begin(); lower != by_address.end(); ++lower) {
+    for (auto higher = lower + 1;
+         higher != by_address.end() && arrays[*lower].meets(arrays[*higher]); ++higher) {
+      const auto [a, b] = std::minmax(*lower, *higher);
       if (!may_conflict(arrays[a], arrays[b])) continue;
       if (arrays[a].is_same_array(arrays[b])) {
         repeats = true;
@@ -79,7 +94,8 @@ void mark_views_of_fields(const std::pmr::vector<Footprint>& arrays, const Signa
     const auto begin = reinterpret_cast<std::int64_t>(bound.buffer->data());
     bool aliased = false;
     for (std::size_t a = 0; a < arrays.size(); ++a) {
-      if (arrays[a].meets(begin, begin + bound.buffer->bytes()) &&
+      if (arrays[a].parameter().is_accessed &&
+          arrays[a].meets(begin, begin + bound.buffer->bytes()) &&
           (bound.is_written || arrays[a].parameter().is_written)) {
         aliased = key.arrays[a].aliased = true;
       }
@@ -90,8 +106,9 @@ void mark_views_of_fields(const std::pmr::vector<Footprint>& arrays, const Signa
 
 void merge_repeated_arguments(const std::pmr::vector<Footprint>& arrays, VariantKey& key) {
   for (std::size_t b = 1; b < arrays.size(); ++b) {
+    if (!arrays[b].parameter().is_accessed) continue;
     for (std::size_t a = 0; a < b && key.arrays[b].same_as < 0; ++a) {
-      if (!arrays[a].is_same_array(arrays[b])) continue;
+      if (!arrays[a].parameter().is_accessed || !arrays[a].is_same_array(arrays[b])) continue;
       key.arrays[b].same_as = static_cast<std::int16_t>(a);
       key.arrays[a].aliased |= key.arrays[b].aliased;
     }

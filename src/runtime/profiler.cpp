@@ -22,8 +22,9 @@ void Profiler::record(const KernelInfo& kernel, std::uint64_t serial,
   for (std::size_t number = 0; number < times.size(); ++number) {
     const auto [entry, is_new] = positions_.try_emplace({serial, number}, tasks_.size());
     if (is_new) {
-      const char* kind =
-          kernel.tasks[number].policy == ThreadPolicy::serial ? "serial" : "range_for";
+      const TaskInfo& task = kernel.tasks[number];
+      std::string kind = task.policy == ThreadPolicy::serial ? "serial" : "range_for";
+      if (!task.where.loop_name.empty()) kind = strf("{}_{}", task.where.loop_name, kind);
       tasks_.push_back({.name = strf("{}_c{}_0_kernel_{}_{}", kernel.name, serial, number, kind)});
     }
     const Nanoseconds time = times[number];

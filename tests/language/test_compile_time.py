@@ -54,6 +54,29 @@ def test_static_loops():
     assert run() == [975, 1021112, 110]
 
 
+def test_a_loop_over_a_compile_time_choice():
+    weights = (1, 10, 100)
+    x = ti.field(ti.i32, 5)
+
+    @ti.kernel
+    def total(n: ti.i32, way: ti.template()) -> ti.i32:
+        s = 0
+        for i in (
+            ti.static(range(3)) if ti.static(way == 0) else range(n) if way == 1 else ti.grouped(x)
+        ):
+            s += weights[i] if ti.static(way == 0) else i if ti.static(way == 1) else 2 * i[0]
+        return s
+
+    @ti.kernel
+    def undecided(n: ti.i32):
+        for _ in range(3) if n > 0 else range(4):
+            pass
+
+    assert [total(4, way) for way in range(3)] == [111, 6, 20]
+    with pytest.raises(ti.TaichiCompilationError, match="only on a compile-time condition"):
+        undecided(1)
+
+
 def test_a_static_loop_inside_a_run_time_one_keeps_their_exits_apart():
     @ti.kernel
     def run(n: int) -> int:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from liangyi import _core
-from liangyi._base.errors import TaichiSyntaxError
+from liangyi._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
-from liangyi._translate.parameters import Binding, ByReference, ByValue, Pack, Static
+from liangyi._translate.parameters import Binding, ByMember, ByReference, ByValue, Pack, Static
 from liangyi._translate.signature import Kind, Parameter
 from liangyi.data.arrays import Ndarray, StructNdarray
 from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
@@ -39,7 +40,10 @@ class Planner:
         self.plan = _core.CallPlan()
         self._name = name
         self._leaves = enumerate(leaves)
-        self._arrays = enumerate(arrays)
+        self._member_positions = itertools.count(len(leaves))
+        self._arrays = iter(arrays)
+        #: The members of dataclasses that the body has used and that are no arrays.
+        self.member_values: list[tuple[str, ByValue]] = []
         self.array_names: list[str] = []
         #: For each `add_array` of the draft, the place of its argument among the arrays.
         self.array_positions: list[int] = []
@@ -50,7 +54,10 @@ class Planner:
             return Pack(members, parameter.annotation)
         position, argument = next(self._leaves)
         if parameter.kind is Kind.array:
-            return self._declare_array(parameter, argument)
+            return self._declare_array(parameter, argument, next(self._arrays))
+        if parameter.kind is Kind.dataclass:
+            require_instance(parameter, argument)
+            return ByMember(argument, position, self._declare_member)
         if parameter.kind is Kind.value:
             return self._declare_value(parameter, position)
         if parameter.kind is Kind.self and not hasattr(argument, "_data_oriented"):
@@ -68,6 +75,15 @@ class Planner:
             self.plan.add_array(position, [0], False, False)
         self.plan.set_conductor(conductor)
 
+    def _declare_member(self, parameter: Parameter, value: object) -> ByValue | ByReference:
+        position = next(self._member_positions)
+        if parameter.kind is Kind.array:
+            info = self.plan.add_member_array(position, parameter, value)
+            return self._declare_array(parameter, value, info)
+        binding = self._declare_value(parameter, position)
+        self.member_values.append((parameter.name, binding))
+        return binding
+
     def _declare_value(self, parameter: Parameter, position: int) -> ByValue:
         value_type = parameter.annotation
         if not isinstance(value_type, MatrixType | StructType):
@@ -76,8 +92,8 @@ class Planner:
         self.plan.add_value(position, slot, _value_layout(parameter.name, value_type))
         return ByValue(value_type, slot)
 
-    def _declare_array(self, parameter: Parameter, argument: Any) -> ByReference:
-        position, (stored, shape, element_rank) = next(self._arrays)
+    def _declare_array(self, parameter: Parameter, argument: Any, info: ArrayInfo) -> ByReference:
+        position, (stored, shape, element_rank) = len(self.array_names), info
         self.array_names.append(parameter.name)
         annotation = parameter.annotation
         rank = len(shape) - element_rank
@@ -116,6 +132,14 @@ class Planner:
             )
 
         return declare(functools.cache(declare))
+
+
+def require_instance(parameter: Parameter, argument: object) -> None:
+    if not isinstance(argument, parameter.annotation):
+        raise TaichiRuntimeTypeError(
+            f"the argument '{parameter.name}' must be a {parameter.annotation.__qualname__}, but "
+            f"got {type(argument).__qualname__}"
+        )
 
 
 def _check_array(

@@ -106,6 +106,8 @@ class Captures:
         self._anchors: dict[int, object] = {}
         self.slots: dict[tuple[Step, _core.Scalar], int] = {}
         self._used_fields: list[Field] = []
+        self.members: list[Step] = []
+        """Those of dataclasses that each call passes as further arguments."""
 
     def begin(self, translation: Translation, package: str) -> None:
         self._translation, self.package = translation, package
@@ -126,7 +128,7 @@ class Captures:
         kept = (field for field in self._used_fields if id(field) not in open_ones)
         plan.finish(program, draft, storages_of(step.value for step in fields), storages_of(kept))
         scalars = [(step, slot, scalar) for (step, scalar), slot in self.slots.items()]
-        return record_of(self._steps, scalars, fields, list(self._anchors.values()))
+        return record_of(self._steps, scalars, fields, self.members, list(self._anchors.values()))
 
     # The first read of a chain.
 
@@ -165,6 +167,16 @@ class Captures:
             return value
         self._anchors[id(owner)] = owner
         return self._step(Read.anchored, value).result
+
+    # Dataclasses that are arguments. The body gets neither them nor their arrays, only stand-ins.
+
+    def untracked(self, read: _core.CaptureRead, operands: tuple[Any, ...], value: object) -> Step:
+        """A step that checks only the type of its value."""
+        self._steps.append(Step(read, operands, value))
+        return self._steps[-1]
+
+    def attribute_of_step(self, owner: Step, name: str) -> Any:
+        return self._step(Read.attribute, owner, sys.intern(name)).result
 
     # Further reads. Each of these takes any value, captured or not.
 

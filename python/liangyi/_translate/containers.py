@@ -87,7 +87,7 @@ class KernelArray:
 
 
 class KernelPack:
-    """An argument pack, whose members are its attributes."""
+    """An argument pack or the like, which is no value but has members as attributes."""
 
     def __init__(self, members: dict[str, Any]) -> None:
         vars(self).update(members)

@@ -21,6 +21,7 @@ from liangyi._values.struct import Struct
 from liangyi.runtime.pickling import Reduction
 from liangyi.types.annotations import Reference, Template, annotations_of, is_template
 from liangyi.types.compound import MatrixType, StructType, is_value_type
+from liangyi.types.dataclass_type import is_dataclass_type
 from liangyi.types.ndarray_type import NdarrayType
 from liangyi.types.packs import ArgPackType
 
@@ -82,7 +83,8 @@ class Func(_core.Method):
                 )
 
     def accepts(self, annotation: object) -> bool:
-        return annotation is NdarrayType or isinstance(annotation, NdarrayType | ArgPackType)
+        is_array = annotation is NdarrayType or isinstance(annotation, NdarrayType)
+        return is_array or isinstance(annotation, ArgPackType) or is_dataclass_type(annotation)
 
     def __reduce__(self) -> Reduction:
         return reduce_definition(self, type(self), self.source, "source", self.annotations)
@@ -167,7 +169,13 @@ class Func(_core.Method):
                     f"'{name}' of '{self.source.name}' is a {annotation}, but got {copy}"
                 )
             return copy
-        if not is_template(annotation) and not isinstance(annotation, Reference | ArgPackType):
+        if isinstance(annotation, type) and is_dataclass_type(annotation):
+            if not isinstance(value, annotation):
+                raise TaichiTypeError(
+                    f"'{name}' of '{self.source.name}' takes a {annotation.__qualname__}, but got "
+                    f"{value.__class__.__qualname__}"
+                )
+        elif not is_template(annotation) and not isinstance(annotation, Reference | ArgPackType):
             self._check_array(name, annotation, value)
         return value
 

@@ -14,15 +14,15 @@ from liangyi._base.primitives import is_primitive
 from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
 from liangyi._translate.captures import Captures, Generality
 from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
+from liangyi._translate.dataclass_parameters import dataclass_parameter, passed_value
 from liangyi._translate.diagnostics import located
-from liangyi._translate.parameters import Binding, ByReference, ByValue, Static
+from liangyi._translate.parameters import Binding, ByMember, ByReference, ByValue, Static
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Distributor, Translation
 from liangyi._translate.triplets import KernelBuilder
 from liangyi._translate.variables import pass_by_value
 from liangyi.runtime import state
-from liangyi.types.compound import from_scalars, scalars_of
 from liangyi.types.packs import SparseMatrixBuilderType
 
 _FRAMES_PER_CALL = 25
@@ -92,12 +92,12 @@ def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:
     if isinstance(parameter, Static):
         return translation.captures.argument(parameter.position, parameter.value)
     if isinstance(parameter, ByValue):
-        dtypes = enumerate(scalars_of(parameter.type), parameter.slot)
-        scalars = (emitter.argument(dtype.scalar, slot) for slot, dtype in dtypes)
-        value = from_scalars(parameter.type, scalars)
+        value = passed_value(translation, parameter)
         return value if is_primitive(parameter.type) else pass_by_value(emitter, value)
     if isinstance(parameter, ByReference):
         return array_parameter(emitter, name, parameter)
+    if isinstance(parameter, ByMember):
+        return dataclass_parameter(translation, name, parameter)
     members = parameter.members.items()
     kind = KernelBuilder if isinstance(parameter.type, SparseMatrixBuilderType) else KernelPack
     return kind({key: _parameter(translation, f"{name}.{key}", each) for key, each in members})

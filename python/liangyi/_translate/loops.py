@@ -12,7 +12,7 @@ from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr, LoopOptions
 from liangyi._translate.containers import KernelArray, field_in_kernel
-from liangyi._translate.expressions import evaluate_all, is_static_call, named_by
+from liangyi._translate.expressions import evaluate_all, is_known, is_static_call, named_by
 from liangyi._translate.frame import Flow, Frame, Loop, visits
 from liangyi._translate.source import statements_within
 from liangyi._translate.sparse_nodes import cells_of
@@ -20,13 +20,14 @@ from liangyi._translate.stand_ins import as_integer
 from liangyi._translate.static import Grouped, NdRange, grouped
 from liangyi._translate.targets import bind_alias
 from liangyi._translate.translation import LoopConfig, Translation
+from liangyi._translate.variables import declare
 from liangyi.data import Field, SNode
 
 
 @visits(ast.For)
 def _for(frame: Frame, node: ast.For) -> Flow | None:
     _reject_else(node)
-    header = node.iter
+    header = _chosen(frame, node.iter)
     if is_static_call(frame, header):
         return _unrolled(frame, node, frame.check(header, iter, frame.evaluate(header)))
     config, frame.translation.next_loop = frame.translation.next_loop, LoopConfig()
@@ -36,6 +37,8 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     is_parallel = config.threads != 1 and _may_be_parallel(frame.translation, node)
     threads = config.block_size if is_parallel and frame.translation.is_for_gpu else config.threads
     options = LoopOptions(is_parallel, threads, config.is_unordered)
+    if config.name:
+        frame.emitter.name_loop(config.name)
     indices = frame.check(header, _begin, frame, header, domain, options)
 
     outer = frame.enter_block()
@@ -98,6 +101,20 @@ def _begin_for_each(
     if translation.distributor is not None:
         translation.distributor.add_loop(array._first, indices)
     return indices
+
+
+def _chosen(frame: Frame, header: ast.expr) -> ast.expr:
+    """Of `A if c else B`, the side that the loop goes over. The other is not translated."""
+    while isinstance(header, ast.IfExp):
+        condition = frame.evaluate(header.test)
+        if not is_known(frame, header.test, condition):
+            frame.blame(header.test)
+            raise TaichiCompilationError(
+                "what a loop goes over can depend only on a compile-time condition; move the "
+                "choice into the bounds, as in range(n if c else m)"
+            )
+        header = header.body if condition else header.orelse
+    return header
 
 
 def _reject_else(node: ast.For | ast.While) -> None:
@@ -185,7 +202,9 @@ def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
     return bound
 
 
-def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> list[Expr]:
+def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> list[Any]:
+    if begin_loop := getattr(type(domain), "_begin_loop", None):  # The elements of a mesh.
+        return begin_loop(domain, frame.translation, options)
     if isinstance(domain, Field):
         spelling = header.args[0] if getattr(header, "args", None) else header
         domain = field_in_kernel(frame.translation, domain, lambda: frame.source.text(spelling))
@@ -232,4 +251,4 @@ def _bind_indices(
             raise TaichiSyntaxError("the targets of a run-time loop must be plain names")
         if name.id in frame.names and name.id != "_" and not isinstance(domain, NdRange):
             raise TaichiSyntaxError(f"'{name.id}' is already a variable; give the index a new name")
-        frame.bind(name.id, frame.emitter.declare(value))
+        frame.bind(name.id, declare(frame.emitter, value))

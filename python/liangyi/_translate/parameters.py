@@ -40,4 +40,13 @@ class Pack(NamedTuple):
     type: ArgPackType
 
 
-Binding = Static | ByValue | ByReference | Pack
+class ByMember(NamedTuple):
+    """A dataclass, each of whose members becomes an argument when the body first uses it."""
+
+    value: Any
+    position: int
+    #: Takes the `signature.Parameter` of a member, and its value.
+    declare: Callable[[Any, Any], ByValue | ByReference]
+
+
+Binding = Static | ByValue | ByReference | Pack | ByMember

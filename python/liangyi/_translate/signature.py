@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -13,6 +13,7 @@ from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError
 from liangyi.types.annotations import annotations_of, is_template
 from liangyi.types.compound import MatrixType, is_value_type
+from liangyi.types.dataclass_type import is_dataclass_type, member_annotations
 from liangyi.types.ndarray_type import NdarrayType
 from liangyi.types.packs import ArgPackType
 
@@ -32,6 +33,35 @@ class Parameter:
     members: tuple[Parameter, ...] = ()
 
 
+def parameter_for(keyword: str, name: str, annotation: Any) -> Parameter:
+    """An annotation that is of no other kind is taken for the type of a value."""
+    keyword = sys.intern(keyword)
+    if annotation is NdarrayType:
+        annotation = NdarrayType()
+    if is_template(annotation):
+        return Parameter(Kind.template, keyword, name)
+    if isinstance(annotation, NdarrayType):
+        rank = annotation.dtype.ndim if isinstance(annotation.dtype, MatrixType) else 0
+        return Parameter(Kind.array, keyword, name, annotation, rank, bool(annotation.needs_grad))
+    if isinstance(annotation, ArgPackType):
+        members = tuple(
+            parameter_for(key, f"{name}.{key}", member)
+            for key, member in annotation.members.items()
+        )
+        return Parameter(Kind.pack, keyword, name, annotation, members=members)
+    if is_dataclass_type(annotation):
+        member_annotations(annotation)
+        return Parameter(Kind.dataclass, keyword, name, annotation)
+    return Parameter(Kind.value, keyword, name, annotation)
+
+
+def _values_in(parameter: Parameter) -> Iterator[Parameter]:
+    if parameter.kind is Kind.value:
+        yield parameter
+    for member in parameter.members:
+        yield from _values_in(member)
+
+
 class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
@@ -49,7 +79,10 @@ class Signature:
         if declared.kind not in (declared.POSITIONAL_ONLY, declared.POSITIONAL_OR_KEYWORD):
             self._refuse(f"'{name}' is {declared.kind.description}, which a kernel does not allow")
         if name in annotations:
-            return self._parameter(name, name, annotations[name])
+            parameter = parameter_for(name, name, annotations[name])
+            for value in _values_in(parameter):
+                self._require_value_type(value.annotation, f"the parameter '{value.name}'")
+            return parameter
         outer = self._function.__qualname__.rpartition(".")[0]
         if is_first and (name == "self" or (outer and not outer.endswith("<locals>"))):
             return Parameter(Kind.self, name, name)
@@ -57,26 +90,6 @@ class Signature:
             f"the parameter '{name}' needs an annotation, such as {name}: float, "
             f"{name}: ti.types.ndarray() or {name}: ti.template()"
         )
-
-    def _parameter(self, keyword: str, name: str, annotation: object) -> Parameter:
-        keyword = sys.intern(keyword)
-        if annotation is NdarrayType:
-            annotation = NdarrayType()
-        if is_template(annotation):
-            return Parameter(Kind.template, keyword, name)
-        if isinstance(annotation, NdarrayType):
-            rank = annotation.dtype.ndim if isinstance(annotation.dtype, MatrixType) else 0
-            return Parameter(
-                Kind.array, keyword, name, annotation, rank, bool(annotation.needs_grad)
-            )
-        if isinstance(annotation, ArgPackType):
-            members = tuple(
-                self._parameter(key, f"{name}.{key}", member)
-                for key, member in annotation.members.items()
-            )
-            return Parameter(Kind.pack, keyword, name, annotation, members=members)
-        self._require_value_type(annotation, f"the parameter '{name}'")
-        return Parameter(Kind.value, keyword, name, annotation)
 
     def _read_results(self, annotation: object) -> Any:
         if annotation is None or annotation is type(None):

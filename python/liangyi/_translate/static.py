@@ -98,6 +98,7 @@ def loop_config(
     unordered: bool = False,
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
+    name: str | None = None,
 ) -> None:
     """Configures the next run-time `for` loop.
 
@@ -108,8 +109,13 @@ def loop_config(
         unordered: Says that any order of the iterations will do, so a loop whose iterations
             depend on one another keeps its threads.
         block_dim_adaptive, bit_vectorize: Hints that change nothing.
+        name: What the profiler calls it.
     """
     current = translation_for("ti.loop_config")
+    if name is not None:
+        if not isinstance(name, str) or not name.isprintable():
+            raise TaichiTypeError(f"the name of a loop must be one line of text, not {name!r}")
+        current.next_loop.name = name
     if any(isinstance(option, Expr) for option in (serialize, parallelize, unordered)):
         raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
     if current.is_for_gpu and block_dim is not None:

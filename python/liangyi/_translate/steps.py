@@ -136,6 +136,7 @@ class Record(NamedTuple):
     values: list[object]
     scalars: list[tuple[int, int, _core.Scalar]]  # As `PassedScalar`, with steps by number.
     fields: list[int]  # The steps whose fields are bound at each call.
+    members: list[int]  # The steps whose values follow the call's arguments.
     anchors: list[object]  # What the steps know by address, without keeping it alive.
     storages_of: Callable[[Sequence[Field]], list[_core.Storage] | None]
 
@@ -144,6 +145,7 @@ def record_of(
     steps: list[Step],
     scalars: list[PassedScalar],
     fields: list[Step],
+    members: list[Step],
     anchors: list[object],
 ) -> Record:
     needed = {x for step in steps for x in (*step.operands, step.expected) if type(x) is Step}
@@ -165,6 +167,7 @@ def record_of(
         [step.value for step in steps],
         [(numbers[step], slot, scalar) for step, slot, scalar in scalars],
         [numbers[step] for step in fields],
+        [numbers[step] for step in members],
         list({id(anchor): anchor for anchor in anchors}.values()),
         functools.partial(_storages_if_alike, kinds),
     )

@@ -65,6 +65,7 @@ class LoopConfig:
     """1 for a serial loop, and 0 for no limit."""
     block_size = 0
     is_unordered = False
+    name = ""
 
 
 class Translation:

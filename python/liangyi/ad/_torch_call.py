@@ -49,7 +49,9 @@ class TorchCall:
         order = {key: number for number, key in enumerate(tensors)}
         others = {k: each for k, each in enumerate(arrays) if id(each) not in given}
         if any(is_tensor(each) and each.requires_grad for each in others.values()):
-            raise TypeError("a tensor that requires a gradient cannot be passed in an argpack")
+            raise TypeError(
+                "a tensor that requires a gradient cannot be passed in an argpack or a dataclass"
+            )
         has_gradient = (
             is_transformed()
             or is_in_forward_mode()

@@ -122,6 +122,10 @@ class Container(_core.Container):
             )
         )
 
+    def to_dlpack(self) -> Any:
+        """A DLPack capsule that shares the memory, for `torch.utils.dlpack.from_dlpack`."""
+        return self.__dlpack__()
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         require_python_scope("exporting an array")
         if self._members:

@@ -46,7 +46,7 @@ class Terms:
     ) -> None:
         scalars: dict[int, tuple[str, str]] = {}
         templates = []
-        for name, each in _flattened(parameters):
+        for name, each in _flattened((*parameters, *planner.member_values)):
             if isinstance(each, ByValue):
                 for slot, dtype in enumerate(scalars_of(each.type), each.slot):
                     if slot in agreement.slots:

@@ -95,8 +95,9 @@ class Entry:
         return self.name, doc, planner.draft, parameters, flat_results
 
     def _argument(self, parameter: Parameter) -> Any:
-        if parameter.kind is Kind.pack:
-            self._refuse(f"'{parameter.name}' is an argpack; pass its members one by one")
+        if parameter.kind in (Kind.pack, Kind.dataclass):
+            what = "an argpack" if parameter.kind is Kind.pack else "a dataclass"
+            self._refuse(f"'{parameter.name}' is {what}; pass its members one by one")
         if parameter.kind in (Kind.array, Kind.value):
             return None
         if parameter.name not in self._templates:

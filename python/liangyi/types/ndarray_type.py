@@ -48,6 +48,10 @@ class NdarrayType:
         self.needs_grad = needs_grad
         self.boundary = boundary
 
+    def __class_getitem__(cls, options: Any) -> NdarrayType:
+        """`NDArray[dtype, ndim]`, as Quadrants spells it."""
+        return cls(*options) if isinstance(options, tuple) else cls(options)
+
     def __repr__(self) -> str:
         return f"ti.types.ndarray(dtype={self.dtype}, ndim={self.ndim})"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string>
 
 #include "ir/rewriter.h"
 #include "ir/views.h"
@@ -154,11 +155,24 @@ class Splitter : public Rewriter {
               .imm = std::ssize(out.tasks)};
     inst.regions.push_back(b.close());
     out.tasks.emplace_back().where = old.where(first);
+    if (first.op != Op::parallel) out.tasks.back().where.loop_name = names_of_loops(tasks_[task]);
     // The time of upkeep counts towards the user's line, but its decisions are not about that line.
     out.reports.emplace_back();
     if (!sparse::is_upkeep(old, first)) out.reports.back().where = old.where(first);
     if (first.op == Op::parallel && (first.flags & Ordered) != 0) note_order(first);
     b.emit(std::move(inst));
+  }
+
+  /// Neighbouring serial loops share a task, which takes all of their names.
+  std::string names_of_loops(const Block& task) const {
+    std::set<std::string> seen;
+    std::string names;
+    walk(old, task, [&](Value, const Inst& inst) {
+      const std::string& name = old.where(inst).loop_name;
+      if (inst.op != Op::for_ || name.empty() || !seen.insert(name).second) return;
+      names += (names.empty() ? "" : "+") + name;
+    });
+    return names;
   }
 
   void note_order(const Inst& loop) {
