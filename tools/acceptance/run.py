@@ -29,7 +29,7 @@ ALIKE = 0.2
 # A picture that is mostly chance may differ by this many times what a new seed changes, as long as
 # its tones are alike.
 CHANCE = 1.5
-OUT_OF_SCOPE = re.compile(r"ti\.(Mesh|Texture|graph)\b")
+OUT_OF_SCOPE = re.compile(r"ti\.Texture\b")
 NEEDS_NETWORK = re.compile(r"^\s*import wget", re.M)
 WRITE_PAST_AN_EDGE = ("diff_sph", "differential_evolution")
 

@@ -107,4 +107,4 @@ def is_extension_supported(arch: Arch, feature: Extension) -> bool:
         return bool(device.has_f64)
     if feature is Extension.bls:
         return arch in gpu
-    return feature not in (Extension.mesh, Extension.extfunc)
+    return feature is not Extension.extfunc
