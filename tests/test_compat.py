@@ -141,10 +141,12 @@ def test_no_alias_hides_a_real_module():
 MISSING = [path for paths in missing.NAMES.values() for path in paths.split()]
 
 
-@pytest.mark.parametrize("path", [*MISSING, "aot.Module", "graph.GraphBuilder", "Mesh.load_meta"])
+@pytest.mark.parametrize("path", [*MISSING, "aot.Module", "aot.export"])
 def test_using_what_is_missing_says_so(path):
     thing = functools.reduce(getattr, path.split("."), ti)
-    with pytest.raises(NotImplementedError, match=f"ti.{path} cannot be used: .*(yet|scope)"):
+    with pytest.raises(
+        NotImplementedError, match=f"ti.{path} cannot be used: .*(scope|liangyi export SCRIPT)"
+    ):
         thing(1, size=2)
 
 
@@ -153,17 +155,17 @@ def test_what_is_missing_can_be_named_but_not_inherited_or_used_in_a_kernel():
         return isinstance(texture, ti.Texture)
 
     assert not draw()
-    with pytest.raises(NotImplementedError, match="graphs"):
+    with pytest.raises(NotImplementedError, match=r"liangyi.export.write"):
 
-        class Builder(ti.graph.GraphBuilder):
+        class Module(ti.aot.Module):
             pass
 
     @ti.kernel
     def wait():
-        ti.mesh_patch_idx()
+        ti.aot.Module()
 
     ti.init()
-    with pytest.raises(ti.TaichiCompilationError, match=r"ti\.mesh_patch_idx cannot be used"):
+    with pytest.raises(ti.TaichiCompilationError, match=r"ti\.aot\.Module cannot be used"):
         wait()
 
 

@@ -1,4 +1,4 @@
-"""Lets a program that says `import taichi` run on Liangyi."""
+"""Lets a program that says `import taichi` or `import quadrants` run on Liangyi."""
 
 from __future__ import annotations
 
@@ -8,16 +8,23 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from liangyi.runtime import config
+
 __all__ = ["install"]
 
+_NAMES = ("taichi", "quadrants")
 _SHIM = os.path.join(os.path.dirname(__file__), "shim")
 
 
 def install() -> None:
-    """Makes `taichi` and its submodules mean Liangyi's, here and in child processes."""
+    """Makes `taichi`, `quadrants` and their submodules mean ours, here and in child processes."""
     package = sys.modules["liangyi"]
-    if sys.modules.setdefault("taichi", package) is not package:
-        raise RuntimeError("Taichi has been imported already; call liangyi.compat.install() first")
+    for name in _NAMES:
+        if sys.modules.get(name, package) is not package:
+            raise RuntimeError(
+                f"{name.title()} has been imported already; call liangyi.compat.install() first"
+            )
+    sys.modules["taichi"] = package
     if _Aliases not in sys.meta_path:
         sys.meta_path.insert(0, _Aliases)
 
@@ -36,9 +43,10 @@ class _Aliases:
 
     @classmethod
     def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if not name.startswith("taichi."):
+        top = name.partition(".")[0]
+        if top not in _NAMES:
             return None
-        ours = "liangyi" + name.removeprefix("taichi")
+        ours = "liangyi" + name.removeprefix(top)
         try:
             module = importlib.import_module(ours)
         except ModuleNotFoundError as error:
@@ -54,4 +62,6 @@ class _Aliases:
     @staticmethod
     def exec_module(module: ModuleType) -> None:
         assert module.__spec__ is not None
+        if module.__name__ == "quadrants" and "QD_" not in config.variable_prefixes:
+            config.variable_prefixes.insert(0, "QD_")
         sys.modules[module.__name__] = module.__spec__.loader_state

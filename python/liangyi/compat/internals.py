@@ -78,3 +78,15 @@ def to_pytorch_type(dtype: PrimitiveLike) -> Any:
 def handle_exception_from_cpp(exception: BaseException) -> BaseException:
     """Native errors arrive as the public classes already."""
     return exception
+
+
+def mesh_name(name: str) -> Any:
+    """What `lang.mesh` holds, which is imported on first use."""
+    if not name.startswith("__"):
+        from liangyi import meshes
+
+        if name in ("_TetMesh", "_TriMesh"):
+            return meshes.MeshBuilder
+        if name in meshes.__all__:
+            return getattr(meshes, name)
+    raise AttributeError(f"module 'liangyi.lang.mesh' has no attribute {name!r}")

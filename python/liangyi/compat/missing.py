@@ -1,6 +1,6 @@
 """Taichi's names for what Liangyi lacks. Naming one is harmless, and using one says what it is.
 
-A program that builds a graph only on request, or that has `ti.Mesh` in an annotation, thus runs.
+A program that saves a module only on request, or has `ti.aot.Module` as an annotation, thus runs.
 """
 
 from __future__ import annotations
@@ -9,16 +9,19 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 _NEVER = "{} are outside the scope of Liangyi"
+_EXPORT = (
+    "Liangyi has no ahead-of-time modules, and exports kernels as a C header with an object file "
+    "instead. Run `liangyi export SCRIPT --kernel NAME -o FOLDER`, or call "
+    "liangyi.export.write(kernels, folder) in place of Module, add_kernel and save"
+)
 
 # Each reason, with the dotted names under `ti` that it covers.
 MODULES = {
-    _NEVER.format("compute graphs"): "graph",
-    _NEVER.format("ahead-of-time modules"): "aot",
+    _EXPORT: "aot",
 }
 NAMES = {
-    _NEVER.format("ahead-of-time modules"): "DeviceCapability",
+    _EXPORT: "DeviceCapability",
     _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
-    _NEVER.format("meshes"): "Mesh MeshInstance mesh_local mesh_patch_idx",
 }
 
 

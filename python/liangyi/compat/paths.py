@@ -1,4 +1,4 @@
-"""Gives the package the dotted paths of Taichi's that its own layout lacks."""
+"""Gives the package the dotted paths of Taichi's and of Quadrants's that its own layout lacks."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from liangyi._base import errors
 from liangyi._base.primitives import ALL_TYPES, DataType
 from liangyi._translate import ops
 from liangyi.compat import internals, missing
+from liangyi.compat.quadrants import names as quadrants
 from liangyi.runtime import arch, log
 from liangyi.runtime.config import Config
 
@@ -60,8 +61,9 @@ def _aliases() -> dict[str, dict[str, Any]]:
             "get_runtime": internals.Runtime,
             **_internal("current_cfg"),
         },
-        "lang.kernel_impl": _public("data_oriented func kernel pyfunc real_func"),
+        "lang.kernel_impl": _public("data_oriented func pyfunc real_func"),
         "lang.matrix": _public("Matrix MatrixField MatrixNdarray Vector VectorNdarray"),
+        "lang.mesh": {"__getattr__": internals.mesh_name},
         "lang.misc": {
             "is_arch_supported": arch.is_arch_supported,
             "is_extension_supported": arch.is_extension_supported,
@@ -84,7 +86,8 @@ def _aliases() -> dict[str, dict[str, Any]]:
 
 def attach() -> None:
     """Runs once, when the package has defined everything else."""
-    for path, members in _aliases().items():
+    _set("liangyi.kernel", quadrants.kernel)
+    for path, members in (*_aliases().items(), *quadrants.PATHS.items()):
         module = sys.modules.get(f"liangyi.{path}") or _register(ModuleType(f"liangyi.{path}"))
         vars(module).update(members)
     for path in ("simt", *(f"simt.{part}" for part in ti.simt.__all__)):

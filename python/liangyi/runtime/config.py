@@ -42,6 +42,12 @@ _INERT: dict[str, Any] = {
     "opt_level": 1,
     "saturating_grid_dim": 0,
     "vk_api_version": "",
+    # Quadrants's.
+    "ad_stack_experimental_enabled": False,
+    "debug_dump_path": "",
+    "print_non_pure": False,
+    "raise_on_templated_floats": False,
+    "src_ll_cache": True,
 }
 
 _RETIRED = ("dynamic_index", "packed")
@@ -119,6 +125,19 @@ _DEFAULTS = _INERT | {
 }
 
 
+#: Of the environment variables that set Taichi's options. The first that is set counts.
+variable_prefixes = ["TI_"]
+
+
+def variable_for(option: str) -> tuple[str, str]:
+    """The environment variable that sets an option, and its text, which is empty if none does."""
+    prefixes = ["LIANGYI_"] if option in _OUR_OWN else variable_prefixes
+    for variable in (prefix + option.upper() for prefix in prefixes):
+        if text := os.environ.get(variable):
+            return variable, text
+    return "", ""
+
+
 def read_options(keywords: Mapping[str, object]) -> tuple[Config, list[str]]:
     """The options that keywords and the environment give, and warnings for the log."""
     for name in keywords:
@@ -131,8 +150,7 @@ def read_options(keywords: Mapping[str, object]) -> tuple[Config, list[str]]:
     config = Config()
     notes = []
     for name, default in _DEFAULTS.items():
-        variable = ("LIANGYI_" if name in _OUR_OWN else "TI_") + name.upper()
-        text = os.environ.get(variable)
+        variable, text = variable_for(name)
         if name in keywords:
             value = _converted(name, keywords[name], type(default))
             if text:

@@ -12,7 +12,7 @@ from liangyi._base import primitives, programs
 from liangyi._base.primitives import DataType, f16, f32, f64, i32, i64
 from liangyi.runtime import inspection, log
 from liangyi.runtime.arch import BACKENDS, Arch, cpu, problem_with
-from liangyi.runtime.config import Config, read_options
+from liangyi.runtime.config import Config, read_options, variable_for
 
 LANGUAGE_VERSION = (1, 7, 4)
 
@@ -152,8 +152,7 @@ def _require_version(required: str) -> None:
 def _default_type(
     name: str, given: DataType | None, choices: tuple[DataType, ...], notes: list[str]
 ) -> DataType:
-    variable = f"TI_{name.upper()}"
-    text = os.environ.get(variable)
+    variable, text = variable_for(name)
     if given is not None:
         if not any(given is choice for choice in choices):
             raise AssertionError(f"{name} must be one of {choices}, not {given!r}")
@@ -166,10 +165,11 @@ def _default_type(
 
 
 def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
-    if text := os.environ.get("TI_ARCH"):
+    variable, text = variable_for("arch")
+    if text:
         if text != "cpu" and text not in Arch.__members__:
             raise RuntimeError(
-                f"TI_ARCH must be one of {', '.join(Arch.__members__)}, not {text!r}"
+                f"{variable} must be one of {', '.join(Arch.__members__)}, not {text!r}"
             )
         wanted = cpu if text == "cpu" else Arch[text]
     if wanted is None:

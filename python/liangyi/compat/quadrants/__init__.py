@@ -1,0 +1,1 @@
+"""What programs written for Quadrants, a fork of Taichi, use beyond Taichi's language."""
