@@ -67,6 +67,7 @@ EXCEPTIONS = (
         "they measure the host's memory",
         GPUS,
         """test_dropping_frees_memory test_memory_follows_the_active_blocks
+        test_repeated_calls_do_not_keep_an_ndarrays_memory
         test_pools_take_address_space_as_they_grow""",
     ),
     (

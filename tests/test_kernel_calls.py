@@ -56,6 +56,25 @@ def test_bad_calls(args, keywords, error, words):
     assert affine(1) == 3
 
 
+@pytest.mark.parametrize("how", ["del", "reset"])
+def test_repeated_calls_do_not_keep_an_ndarrays_memory(how):
+    @ti.kernel
+    def count(x: ti.types.ndarray()):
+        for i in x:
+            x[i] += 1
+
+    count(ti.ndarray(ti.i32, 8))
+    before, x = resident_megabytes(), ti.ndarray(ti.i32, 2**24)
+    for _ in range(3):
+        count(x)
+    assert resident_megabytes() - before > 50
+    if how == "del":
+        del x
+    else:
+        ti.reset()
+    assert resident_megabytes() - before < 30
+
+
 def test_bad_signatures():
     def unannotated(x): ...
     def starred(*xs: int): ...

@@ -133,14 +133,14 @@ Captures::Captures(nb::handle record) {
   switch (step.read) {
     case Read::argument: return Py_NewRef(arguments[operands_[step.first_operand].step]);
     case Read::global: {
-      PyObject* const found = PyDict_GetItemWithError(operand(0), operand(1));
+      PyObject* const found = step.hint.item(operand(0), operand(1));
       if (step.check == Check::absent) return found == nullptr ? Py_NewRef(Py_None) : nullptr;
       return Py_XNewRef(found);
     }
     case Read::cell: return Py_XNewRef(PyCell_GET(operand(0)));
     case Read::anchored:
     case Read::itself: return Py_NewRef(operand(0));
-    case Read::attribute: return PyObject_GetAttr(operand(0), operand(1));
+    case Read::attribute: return step.hint.attribute(operand(0), operand(1));
     case Read::item: return item_of(operand(0), operand(1));
     case Read::call: break;
   }

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/lookup_hint.h"
 #include "support/scalar.h"
 
 namespace ly::bindings {
@@ -82,6 +83,7 @@ class Captures {
     std::uint32_t operand_count = 0;
     std::size_t first_operand = 0;
     Operand expected;
+    mutable LookupHint hint{};
   };
   struct Argument {
     std::size_t step = 0;

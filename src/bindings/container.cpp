@@ -11,6 +11,7 @@
 #include "bindings/bindings.h"
 #include "bindings/call_recorder.h"
 #include "bindings/kernel_scope.h"
+#include "bindings/last_arrays.h"
 #include "bindings/python_errors.h"
 #include "bindings/value_argument.h"
 #include "driver/built_in_kernels.h"
@@ -233,6 +234,10 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
 }
 
 }  // namespace
+
+Container::~Container() {
+  if (is_remembered) LastArrays::forget_all_with(*storage);
+}
 
 const Container* as_container(PyObject* object) {
   const bool is_one = PyObject_TypeCheck(object, container_type) != 0 && nb::inst_ready(object);

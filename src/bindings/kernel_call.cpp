@@ -9,9 +9,11 @@
 #include "bindings/array_argument.h"
 #include "bindings/call_recorder.h"
 #include "bindings/conducted_call.h"
+#include "bindings/last_arrays.h"
 #include "bindings/python_caller.h"
 #include "bindings/python_errors.h"
 #include "driver/engine.h"
+#include "driver/field.h"
 #include "support/error.h"
 #include "support/function_ref.h"
 
@@ -110,6 +112,7 @@ class Call {
   nb::object run(Direction direction) {
     given_leaves_ = leaves_.size();
     given_arrays_ = arrays_.size();
+    may_repeat_ = direction == Direction::forward;
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
     if (specialization_->plan.conductor) [[unlikely]]
@@ -118,20 +121,35 @@ class Call {
         binding_->is_always_recorded) [[unlikely]] {
       return run_recorded(direction);
     }
-    PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
-    for (const CallPlan::Value& value : specialization_->plan.values) {
-      value.layout.pack(leaves_[value.argument], invocation.scalars_from(value.slot));
-    }
-    for (const auto& [slot, bits] : captured_.scalars) invocation.set_scalar(slot, bits);
-    pass_arrays(specialization_->plan, *kernel_, invocation);
-    invocation.run();
-    calling_python([&] { reader_.write_back(); });
-    return result(*specialization_, kernel_->info().results,
-                  [&](std::size_t k) { return invocation.result(k); });
+    return run_plainly();
   }
 
  private:
   using Binder = Binding* (Specialization::*)(std::span<PyObject* const>);
+
+  nb::object run_plainly() {
+    PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
+    if (repeated_) invocation.set_arrays(repeated_->placed);
+    for (const CallPlan::Value& value : specialization_->plan.values) {
+      value.layout.pack(leaves_[value.argument], invocation.scalars_from(value.slot));
+    }
+    for (const auto& [slot, bits] : captured_.scalars) invocation.set_scalar(slot, bits);
+    if (repeated_) {
+      for (const driver::Field* written : repeated_->written) written->note_write();
+      invocation.run();
+    } else {
+      const std::size_t given = arrays_.size();
+      pass_arrays(specialization_->plan, *kernel_, invocation);
+      invocation.run();
+      // A gradient may be another array next time, and a profile may have chosen the variant.
+      if (given != 0 && given == arrays_.size() && kernel_->engine().recorder() == nullptr) {
+        specialization_->last_arrays.note(kernel_, arrays_, invocation);
+      }
+    }
+    calling_python([&] { reader_.write_back(); });
+    return result(*specialization_, kernel_->info().results,
+                  [&](std::size_t k) { return invocation.result(k); });
+  }
 
   bool use_binding(Binder binder) {
     binding_ = (*specialization_.*binder)(captured_.fields);
@@ -143,8 +161,9 @@ class Call {
     Specializations& known = callable_.specializations;
     for (std::size_t rank = 0; (specialization_ = known.find(key_, rank)); ++rank) {
       drop_members();
-      if (specialization_->captures.read(leaves_, captured_) && add_members() &&
-          use_binding(binder)) {
+      if (!specialization_->captures.read(leaves_, captured_)) continue;
+      add_members();
+      if (repeats_last_launch() || (read_member_arrays() && use_binding(binder))) {
         if (rank != 0) known.rank_first(*specialization_);
         return true;
       }
@@ -152,12 +171,31 @@ class Call {
     return false;
   }
 
-  /// Adds the members of dataclasses that the specialisation uses. Says whether they suit it.
-  bool add_members() {
+  /// Adds the members of dataclasses that the specialisation uses.
+  void add_members() {
     const std::span<const std::size_t> steps = specialization_->captures.members();
-    if (steps.empty()) return true;
     leaves_.reserve(leaves_.size() + steps.size());
     for (const std::size_t step : steps) leaves_.push_back(captured_.values()[step]);
+  }
+
+  /// If so, the call is a plain one, and its member arrays need not be read.
+  bool repeats_last_launch() {
+    const std::shared_ptr<const LastArrays::Launch>& last = specialization_->last_arrays.launch();
+    if (!last || !may_repeat_ || CallRecorder::may_watch()) return false;
+    auto source = last->sources.begin();
+    for (const PassedArray& array : arrays_) {
+      if (array.source != *source++) return false;
+    }
+    for (const CallPlan::MemberArray& member : specialization_->plan.member_arrays) {
+      if (leaves_[member.argument] != *source++) return false;
+    }
+    if (!use_binding(&Specialization::find) || kernel_ != last->kernel.lock()) return false;
+    repeated_ = last;
+    return true;
+  }
+
+  /// Says whether they suit the specialisation.
+  bool read_member_arrays() {
     const auto& wanted = specialization_->plan.member_arrays;
     arrays_.reserve(arrays_.size() + wanted.size());
     return std::ranges::all_of(wanted, [&](const CallPlan::MemberArray& member) {
@@ -256,7 +294,8 @@ class Call {
     known.add(key_, specialization_, history, record.attr("anchors"));
     // This call uses what the translation saw, which another thread may have changed since.
     specialization_->captures.adopt(record.attr("values"), captured_);
-    if (!add_members()) {
+    add_members();
+    if (!read_member_arrays()) {
       throw Error(ErrorKind::runtime,
                   strf("an array in a dataclass changed its type or its axes while '{}' was being "
                        "compiled",
@@ -314,6 +353,8 @@ class Call {
   std::shared_ptr<Specialization> specialization_;
   Binding* binding_ = nullptr;  // Until Python code next runs.
   std::shared_ptr<driver::Kernel> kernel_;
+  bool may_repeat_ = false;
+  std::shared_ptr<const LastArrays::Launch> repeated_;
 };
 
 }  // namespace

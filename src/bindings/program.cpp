@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/last_arrays.h"
 #include "bindings/numpy_abi.h"
 #include "driver/engine.h"
 #include "driver/field_tree.h"
@@ -133,7 +134,10 @@ void bind_program(nb::module_& module) {
       .def("materialize", &Program::materialize)
       .def("allocated_trees", &Program::allocated_trees)
       .def("destroy", &Program::destroy)
-      .def("close", &Program::close);
+      .def("close", [](Program& program) {
+        LastArrays::forget_all();
+        program.close();
+      });
 }
 
 }  // namespace ly::bindings

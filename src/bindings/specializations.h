@@ -13,6 +13,7 @@
 
 #include "bindings/call_plan.h"
 #include "bindings/captured_argument.h"
+#include "bindings/last_arrays.h"
 #include "bindings/template_argument.h"
 
 namespace ly::driver {
@@ -63,6 +64,7 @@ class Specialization : public std::enable_shared_from_this<Specialization> {
   CallPlan plan;
   nanobind::object make_result;  ///< From a list of scalars; None for one scalar or no result.
   Captures captures;
+  LastArrays last_arrays;
   nanobind::list references;  ///< To the key's identities and the anchors: weak, if they allow it.
 
  private:

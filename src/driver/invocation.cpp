@@ -86,6 +86,17 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
   }
 }
 
+PlacedArrays Invocation::placed_arrays() const {
+  return {{slots_.begin(), slots_.begin() + kernel_.info().slot_count},
+          {reaches_.begin(), reaches_.end()},
+          running_};
+}
+
+void Invocation::set_arrays(const PlacedArrays& placed) {
+  std::ranges::copy(placed.slots, slots_.begin());
+  placed_ = &placed;
+}
+
 void Invocation::note_unaligned(std::size_t parameter, const ArrayArgument& argument) {
   if (argument.cuda_device >= 0) {
     refuse(kernel_.signature().arrays[parameter],
@@ -144,15 +155,8 @@ const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
 }
 
 const Kernel::Variant& Invocation::variant_for_arrays() {
-  const bool is_worth_recalling = kernel_.signature().arrays.size() > 1 && recorded_ == nullptr;
-  if (const Kernel::Variant* latest =
-          is_worth_recalling ? kernel_.recall(slots_.data()) : nullptr) {
-    return *latest;
-  }
-  const Kernel::Variant& chosen =
-      variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));
-  if (is_worth_recalling) kernel_.remember(slots_.data(), chosen);
-  return chosen;
+  if (placed_ != nullptr && recorded_ == nullptr) return *placed_->variant;
+  return variant_to_launch(choose_variant(kernel_.signature(), slots_.data(), memory_));
 }
 
 void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
@@ -166,7 +170,9 @@ void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
 
 void Invocation::run(std::optional<std::uint64_t> seed) {
   const bool may_pause = kernel_.engine().accelerator() == nullptr;
-  runtime::Claim claim(reaches_, may_pause && !kernel_.frontend().levels.empty());
+  using Reaches = std::span<const runtime::Reach>;
+  runtime::Claim claim(placed_ != nullptr ? Reaches(placed_->reaches) : Reaches(reaches_),
+                       may_pause && !kernel_.frontend().levels.empty());
   const auto forget = [](Invocation* self) { self->claim_ = nullptr; };
   const std::unique_ptr<Invocation, decltype(forget)> running(this, forget);
   claim_ = &claim;

@@ -27,6 +27,13 @@ struct ArrayArgument {
   bool is_ndarray = false;  ///< One of our own, which lives wherever kernels run.
 };
 
+/// What a launch has worked out from its arrays.
+struct PlacedArrays {
+  std::vector<std::uint64_t> slots;
+  std::vector<runtime::Reach> reaches;
+  const Kernel::Variant* variant = nullptr;
+};
+
 /// One call of a kernel: set each argument, run it, and read the results. It takes all of its
 /// memory from the resource that it is given. A subclass says what a host does for a launch.
 class Invocation : public runtime::Caller {
@@ -38,6 +45,10 @@ class Invocation : public runtime::Caller {
   Bits* scalars_from(int slot) { return slots_.data() + slot; }
   /// `parameter` counts through `Signature::arrays`.
   void set_array(std::size_t parameter, const ArrayArgument& argument);
+  /// After a `run` on nothing but our own ndarrays.
+  PlacedArrays placed_arrays() const;
+  /// Sets all arrays as another launch of this kernel had them. It comes before any scalar.
+  void set_arrays(const PlacedArrays& placed);
   /// Compiles the variant that the arrays call for, if need be, and launches it once other threads
   /// have finished with its memory. With a `seed`, it draws the random numbers of an earlier
   /// launch.
@@ -70,6 +81,7 @@ class Invocation : public runtime::Caller {
   std::pmr::vector<runtime::Reach> reaches_{&memory_};
   /// The strides in bytes of each unaligned array, which its slots cannot hold, by parameter.
   std::map<std::size_t, std::vector<std::int64_t>> unaligned_;
+  const PlacedArrays* placed_ = nullptr;
   const Kernel::Variant* running_ = nullptr;
   const std::byte* scratch_ = nullptr;
   runtime::Claim* claim_ = nullptr;  ///< While it runs.

@@ -92,32 +92,6 @@ const Kernel::Variant* Kernel::find(const VariantKey& key, Fallbacks fallbacks) 
   return variant;
 }
 
-const Kernel::Variant* Kernel::recall(const std::uint64_t* slots) {
-  if (latest_.is_busy.test_and_set(std::memory_order_acquire)) return nullptr;
-  const Variant* variant = latest_.variant;
-  if (variant != nullptr) {
-    std::uint64_t differences = 0;
-    for (const auto& [slot, bits] : latest_.slots) differences |= slots[slot] ^ bits;
-    if (differences != 0) variant = nullptr;
-  }
-  latest_.is_busy.clear(std::memory_order_release);
-  return variant;
-}
-
-void Kernel::remember(const std::uint64_t* slots, const Variant& variant) {
-  if (latest_.is_busy.test_and_set(std::memory_order_acquire)) return;
-  if (latest_.variant == nullptr) {
-    for (const ArrayParameter& array : signature_.arrays) {
-      if (!array.is_used) continue;
-      for (int slot = array.slot; slot < array.end_slot(); ++slot)
-        latest_.slots.emplace_back(slot, 0);
-    }
-  }
-  for (auto& [slot, bits] : latest_.slots) bits = slots[slot];
-  latest_.variant = &variant;
-  latest_.is_busy.clear(std::memory_order_release);
-}
-
 passes::WorkPlan Kernel::add_counters(ir::Kernel& narrowed) const {
   const bool for_lanes = engine_->accelerator() == nullptr;
   passes::lower_to_shallow(narrowed, for_lanes, [](std::string_view, const ir::Kernel&) {});

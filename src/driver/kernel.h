@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "driver/kernel_draft.h"
@@ -50,9 +49,6 @@ class Kernel {
 
   /// Null if it has not been compiled.
   const Variant* find(const VariantKey& key, Fallbacks fallbacks) const;
-  /// The variant that was last remembered, if the arrays in `slots` lie just as they did then.
-  const Variant* recall(const std::uint64_t* slots);
-  void remember(const std::uint64_t* slots, const Variant& variant);
   const Variant& compile(const VariantKey& key, Fallbacks fallbacks);
   /// How a variant's work follows from what its twin with `counts_work` counts.
   passes::WorkPlan plan_work(const VariantKey& key) const;
@@ -66,12 +62,6 @@ class Kernel {
     std::atomic<const Variant*> variants = nullptr;  ///< Only grows, so a launch takes no lock.
   };
 
-  struct Latest {
-    std::atomic_flag is_busy;  ///< A thread that finds it so does without.
-    std::vector<std::pair<int, std::uint64_t>> slots;
-    const Variant* variant = nullptr;
-  };
-
   passes::WorkPlan add_counters(ir::Kernel& narrowed) const;
   void find_uses();
   void show_layouts() const;
@@ -79,7 +69,6 @@ class Kernel {
   std::shared_ptr<Engine> engine_;
   Signature signature_;
   std::shared_ptr<Code> code_;
-  Latest latest_;
 };
 
 }  // namespace ly::driver

@@ -877,3 +877,42 @@ def test_static_values_without_end_keep_a_bounded_number_of_translations(capsys)
         assert run() == 1
     assert run._specializations == 64
     assert capsys.readouterr().err.count("run has been compiled 20 times") == 1
+
+
+def test_a_name_that_was_found_often_can_still_move_or_be_hidden():
+    class Base:
+        LIMIT = 1
+
+    class Settings(Base):
+        pass
+
+    settings = Settings()
+    settings.first, settings.gain = 7, 10
+
+    @ti.kernel
+    def read() -> int:
+        return settings.gain + Settings.LIMIT
+
+    def move():
+        vars(settings).clear()
+        settings.gain, settings.first = 20, 7
+
+    for change, wanted in [
+        (lambda: None, 11),
+        (move, 21),
+        (lambda: setattr(settings, "__dict__", {"gain": 30}), 31),
+        (lambda: setattr(Base, "LIMIT", 2), 32),
+        (lambda: setattr(Settings, "LIMIT", 3), 33),
+        (lambda: setattr(Base, "gain", property(lambda self: 40)), 43),
+        (lambda: delattr(Base, "gain"), 33),
+        (
+            lambda: setattr(
+                Base,
+                "__getattribute__",
+                lambda self, name: 50 if name == "gain" else object.__getattribute__(self, name),
+            ),
+            53,
+        ),
+    ]:
+        change()
+        assert [read() for _ in range(3)] == [wanted] * 3

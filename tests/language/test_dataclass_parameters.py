@@ -314,3 +314,45 @@ def test_mistakes_in_the_body():
     ]:
         with pytest.raises(ti.TaichiCompilationError, match=f"(?s)in {kernel.__name__}.*{words}"):
             kernel(World(state_of(2, 1)))
+
+
+def test_a_call_like_the_last_notices_each_change():
+    x, y, other = (state_of(3, 1) for _ in range(3))
+    world = World(x)
+    for change, state, moved in [
+        (lambda: None, x, 3),
+        (lambda: setattr(world, "dt", 2.0), x, 9),
+        (lambda: setattr(world, "state", y), y, 6),
+        (lambda: object.__setattr__(y, "pos", other.pos), other, 6),
+        (lambda: object.__setattr__(y, "vel", other.pos), other, 6 * 27),
+    ]:
+        change()
+        for _ in range(3):
+            advance(world)
+        assert state.pos[0] == moved
+
+
+def test_a_new_ndarray_at_the_address_of_a_dead_one():
+    for count in range(5, 25):
+        state = state_of(count, count, ti.f32 if count % 3 else ti.i32)
+        for _ in range(3):
+            step(state)
+        assert set(state.pos.to_numpy()) == {3 * count}
+        del state
+
+
+def test_a_call_like_the_last_is_taped_and_ends_with_its_program():
+    state = State(ti.ndarray(ti.f32, (), True), ti.ndarray(ti.f32, (), True))
+
+    @ti.kernel
+    def triple(state: State):
+        state.pos[None] += 3 * state.vel[None]
+
+    for _ in range(3):
+        triple(state)
+    with ti.ad.Tape(state.pos):
+        triple(state)
+    assert state.vel.grad[None] == 3
+    ti.init(offline_cache=False)
+    with pytest.raises(RuntimeError, match=r"reset|init"):
+        triple(state)
