@@ -34,9 +34,13 @@ class Flow(enum.Enum):
 class Loop:
     """A loop whose body is being translated."""
 
-    __slots__ = ("depth", "is_broken", "is_unrolled")
+    __slots__ = ("depth", "is_broken", "is_unrolled", "stop_generator")
 
-    def __init__(self, is_unrolled: bool, depth: int) -> None:
+    def __init__(
+        self, is_unrolled: bool, depth: int, stop_generator: Callable[[], None] | None = None
+    ) -> None:
+        self.stop_generator = stop_generator
+        """Given if the loop goes over a function that yields."""
         self.is_unrolled = is_unrolled
         self.depth = depth
         self.is_broken = False
@@ -50,6 +54,7 @@ _UNSUPPORTED = {
     ast.FunctionDef: "a function cannot be defined in a kernel; make it a @ti.func outside",
     ast.ClassDef: "a class cannot be defined in a kernel; make it a @ti.dataclass outside",
     ast.GeneratorExp: "a generator is not supported in a kernel; put it in square brackets",
+    ast.YieldFrom: "'yield from' is not supported in a kernel; loop, and yield each value",
     ast.Set: "a set is not supported in a kernel; use a list",
     ast.SetComp: "a set is not supported in a kernel; use a list",
     ast.Raise: "'raise' is not supported in a kernel; use 'assert' with ti.init(debug=True)",
@@ -111,6 +116,9 @@ class Frame:
     def fall_off_end(self) -> None:
         """Called if control can reach the end of the body."""
         raise NotImplementedError
+
+    def after_loop(self) -> None:
+        """Called where a run-time loop of this function has ended."""
 
     def run(self, prepare: Callable[[], None] | None = None) -> None:
         """Translates the body. An error that leaves it learns where it arose."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import typing
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from liangyi._base.primitives import is_primitive, resolve_dtype
 from liangyi._core import Expr
 from liangyi._translate.containers import KernelArray
 from liangyi._translate.frame import Frame
+from liangyi._translate.generators import GeneratorFrame
 from liangyi._translate.pickling import reduce_definition
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation, current_translation
@@ -116,13 +118,19 @@ class Func(_core.Method):
             )
         translation.expand()
         emitter = translation.emitter
-        frame = InlinedFrame(translation, self.source, self.annotations.get("return"))
+        frame: GeneratorFrame | InlinedFrame
+        if self.source.code.co_flags & inspect.CO_GENERATOR:
+            frame = GeneratorFrame(translation, self.source)
+        else:
+            frame = InlinedFrame(translation, self.source, self.annotations.get("return"))
         for name, value in self.bind(translation, args, keywords):
             annotation = self.annotations.get(name, Template if is_bound else None)
             if not is_template(annotation):
                 value = translation.captures.unfold(value)
             frame.bind(name, self.parameter(emitter, name, annotation, value))
             is_bound = False
+        if isinstance(frame, GeneratorFrame):
+            return frame
         static_depth, translation.static_depth = translation.static_depth, 0
         translation.call_depth += 1
         result = frame.inline()

@@ -14,6 +14,7 @@ from liangyi._core import Expr, LoopOptions
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.expressions import evaluate_all, is_known, is_static_call, named_by
 from liangyi._translate.frame import Flow, Frame, Loop, visits
+from liangyi._translate.generators import GeneratorFrame, has_own, translate_loop
 from liangyi._translate.source import statements_within
 from liangyi._translate.sparse_nodes import cells_of
 from liangyi._translate.stand_ins import as_integer
@@ -32,6 +33,9 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
         return _unrolled(frame, node, frame.check(header, iter, frame.evaluate(header)))
     config, frame.translation.next_loop = frame.translation.next_loop, LoopConfig()
     domain = frame.check(header, _domain, frame, header)
+    if isinstance(domain, GeneratorFrame):
+        translate_loop(frame, node, domain)
+        return None
     is_grouped = isinstance(domain, Grouped)
     domain = domain.target if is_grouped else domain
     is_parallel = config.threads != 1 and _may_be_parallel(frame.translation, node)
@@ -73,7 +77,11 @@ def _exit(frame: Frame, node: ast.Break | ast.Continue) -> Flow:
                 "condition; make the condition static, or the loop a run-time one"
             )
         return Flow.BREAK if breaks else Flow.CONTINUE
-    if breaks:
+    if loop.stop_generator is not None:
+        if breaks:
+            loop.stop_generator()
+        frame.emitter.break_loop()
+    elif breaks:
         loop.is_broken = True
         frame.emitter.break_loop()
     else:
@@ -130,7 +138,9 @@ def _body(frame: Frame, node: ast.For | ast.While) -> Loop:
     frame.execute(node.body)
     frame.depth -= 1
     frame.emitter.end_loop()
-    return frame.loops.pop()
+    loop = frame.loops.pop()
+    frame.after_loop()
+    return loop
 
 
 def _unrolled(frame: Frame, node: ast.For, items: Iterable[object]) -> Flow | None:
@@ -161,14 +171,7 @@ def _may_be_parallel(translation: Translation, node: ast.For) -> bool:
 
 
 def _can_be_left(loop: ast.For) -> bool:
-    def breaks(statements: list[ast.stmt]) -> bool:
-        return any(
-            isinstance(each, ast.Break)
-            or (isinstance(each, ast.If) and breaks(each.body + each.orelse))
-            for each in statements
-        )
-
-    return breaks(loop.body) or ast.Return in map(type, statements_within(loop))
+    return has_own(ast.Break, loop.body) or ast.Return in map(type, statements_within(loop))
 
 
 class _Range:

@@ -12,6 +12,7 @@ from liangyi._translate import formatting, triplets
 from liangyi._translate.captures import Generality
 from liangyi._translate.expressions import is_known, is_static_call
 from liangyi._translate.frame import Flow, Frame, visits
+from liangyi._translate.generators import GeneratorFrame
 from liangyi._translate.source import statements_within
 from liangyi._translate.stand_ins import StandIn
 from liangyi._translate.targets import assign, bind_alias, names_in, place_of
@@ -44,7 +45,8 @@ def _pass(frame: Frame, node: ast.Pass) -> None:
 
 @visits(ast.Expr)
 def _expression(frame: Frame, node: ast.Expr) -> None:
-    frame.evaluate(node.value)
+    if isinstance(frame.evaluate(node.value), GeneratorFrame):
+        raise TaichiSyntaxError("this function yields, so it runs only as the range of a 'for'")
 
 
 @visits(ast.Assign)
