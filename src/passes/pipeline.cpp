@@ -2,6 +2,7 @@
 
 #include "math/math.h"
 #include "passes/passes.h"
+#include "passes/sparse/sort_lists.h"
 
 namespace ly::passes {
 
@@ -39,6 +40,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   lower_to_shallow(kernel, /*for_lanes=*/true, observe);
 
   run("lower_layouts", lower_layouts, /*on_cpu=*/true);
+  if (target.deterministic) run("sort_lists", sort_lists);
   run("offload", offload);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
   run("protect_updates", protect_updates, /*on_cpu=*/true);

@@ -79,6 +79,8 @@ int fixed_parts(const TaskInfo& task, const std::int64_t* measured, std::int64_t
   constexpr double kLeastCyclesPerPart = 50000;
   constexpr double kCyclesPerCopiedByte = 4;  // Merging then takes about a tenth of the time.
   if (scatter_bytes == 0 || thread_limit(task, measured, kMostFixedParts) == 1) return 1;
+  // The size of a pool depends on its past, which a run that was resumed does not share.
+  if (std::ranges::any_of(task.scatters, &ScatterTarget::farthest_end)) return 1;
   const std::int64_t units = measured[kMeasureUnits];
   const double cycles = static_cast<double>(task.cost_per_unit) * static_cast<double>(units);
   const double each =
