@@ -24,6 +24,7 @@ endfunction()
 
 liangyi_layer(support)
 liangyi_layer(raster support)
+liangyi_layer(geometry support)
 liangyi_layer(ir support)
 liangyi_layer(layout support)
 liangyi_layer(runtime layout)

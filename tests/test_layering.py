@@ -20,7 +20,7 @@ HOMES = {"llvm": "codegen", "llvm-c": "codegen", "nanobind": "bindings", "Python
 def allowed_folders():
     allowed = {}
     layers = re.findall(r"^liangyi_layer\((.*)\)", (SRC / "CMakeLists.txt").read_text(), re.M)
-    for name, *below in map(str.split, [*layers, "bindings raster export"]):
+    for name, *below in map(str.split, [*layers, "bindings raster geometry export"]):
         allowed[name] = {name}.union(*(allowed[each] for each in below))
     return allowed
 

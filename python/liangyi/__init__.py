@@ -23,6 +23,8 @@ _LAZY = {
     "MeshInstance": "meshes:MeshInstance",
     "ad": "ad",
     "algorithms": "algorithms",
+    "checkpoint": "checkpoint",
+    "geometry": "geometry",
     "graph": "graph",
     "linalg": "linalg",
     "mesh_local": "meshes:mesh_local",
@@ -38,6 +40,8 @@ __all__.extend(_LAZY)
 if _typing.TYPE_CHECKING:
     from liangyi import ad as ad
     from liangyi import algorithms as algorithms
+    from liangyi import checkpoint as checkpoint
+    from liangyi import geometry as geometry
     from liangyi import graph as graph
     from liangyi import linalg as linalg
     from liangyi import tools as tools

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE ly_raster ly_export)
+target_link_libraries(_core PRIVATE ly_raster ly_geometry ly_export)
 
 # Bindings are slow to optimise and gain little by it, except on the path of a launch.
 list(FILTER sources EXCLUDE REGEX "(launch|call|argument|specializations)[^/]*$")

@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "bindings/geometry.h"
 
 NB_MODULE(_core, module) {
   using namespace ly::bindings;
@@ -19,6 +20,7 @@ NB_MODULE(_core, module) {
   bind_array_functions(module);
   bind_decompositions(module);
   bind_raster(module);
+  bind_geometry(module);
   bind_sparse(module);
   bind_export(module);
   bind_devices(module);

@@ -74,8 +74,8 @@ def _in_place(column: Any) -> Any:
         return None
 
 
-def empty_like(array: Any, length: int | None = None) -> Any:
-    shape = array.shape if length is None else length
+def empty_like(array: Any, length: int) -> Any:
+    shape = (length, *array.shape[1:])
     if isinstance(array, np.ndarray):
         return np.empty(shape, array.dtype)
     return ti.ndarray(array.element_type, shape)

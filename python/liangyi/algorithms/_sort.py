@@ -41,12 +41,19 @@ def parallel_sort(keys: Any, values: Any = None) -> None:
                 order = _gpu_sort.sorting_order(arrays[0])
             else:
                 order = _cpu_sort.sorting_order(np.asarray(arrays[0]))
-        # All are read before any is written, since the keys may be a member of the values.
-        moved = [empty_like(array) for array in arrays]
-        for array, result in zip(arrays, moved, strict=True):
-            _gather(array, order, result)
-        for array, result in zip(arrays, moved, strict=True):
-            _copy(result, array)
+        permute(arrays, order, length)
+
+
+def permute(arrays: list[Any], order: Any, length: int) -> None:
+    """Moves to each of the first places of each array the element that `order` names for it."""
+    # All are read before any is written, since one may be a member of another.
+    if length == 0:
+        return
+    moved = [empty_like(array, length) for array in arrays]
+    for array, result in zip(arrays, moved, strict=True):
+        _gather(array, order, result)
+    for array, result in zip(arrays, moved, strict=True):
+        _copy(result, array)
 
 
 @ti.kernel
@@ -59,5 +66,5 @@ def _gather(source: ti.types.ndarray(), order: ti.types.ndarray(), target: ti.ty
 
 @ti.kernel
 def _copy(source: ti.types.ndarray(), target: ti.types.ndarray()):
-    for index in ti.grouped(target):
+    for index in ti.grouped(source):
         target[index] = source[index]
