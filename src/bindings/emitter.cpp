@@ -163,6 +163,8 @@ void bind_values(nb::class_<Session>& type) {
   });
   type.def("print",
            [](Session& s, const nb::list& pieces) { report_of(s, pieces).print(s.emitter); });
+  type.def("fail",
+           [](Session& s, const nb::list& pieces) { report_of(s, pieces).fail(s.emitter); });
   type.def("end_assertion", [](Session& s, const nb::list& pieces) {
     s.control.end_assertion(report_of(s, pieces));
   });

@@ -35,7 +35,9 @@ def test_solving(solve, drift, dtype, error, capsys):
     x.from_numpy(truth)
     A.matvec(x, b)
     x.fill(0)
-    assert solve(A, b, x, maxiter=2, quiet=False) is False
+    with pytest.warns(RuntimeWarning, match="did not converge") as caught:
+        assert solve(A, b, x, maxiter=2, quiet=False) is False
+    assert caught[0].filename == __file__
     assert len(capsys.readouterr().out.splitlines()) == 3
 
     compiled = dict(inspection.compile_times)
@@ -50,6 +52,24 @@ def test_solving(solve, drift, dtype, error, capsys):
     assert kept() is None
 
 
+@pytest.mark.parametrize("solve", [MatrixFreeCG, MatrixFreeBICGSTAB])
+@pytest.mark.parametrize("element", [ti.math.vec3, ti.math.mat2])
+def test_fields_of_vectors_and_matrices(solve, element):
+    ti.init()
+    b, x = ti.field(element, 4), ti.field(element, 4)
+    given = np.random.default_rng(1).normal(size=b.to_numpy().shape)
+    b.from_numpy(given)
+
+    @ti.kernel
+    def scale(u: ti.template(), result: ti.template()):
+        for i in u:
+            result[i] = (i + 2) * u[i]
+
+    assert solve(LinearOperator(scale), b, x) is True
+    np.testing.assert_allclose(x.to_numpy().T * [2, 3, 4, 5], given.T, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
 @pytest.mark.parametrize("solve", [MatrixFreeCG, MatrixFreeBICGSTAB])
 def test_exact_solutions_and_breakdowns(solve):
     ti.init()

@@ -1,5 +1,10 @@
 """Sparse matrices, and solvers for large linear systems."""
 
+from liangyi.linalg._block_matrix import BlockMatrix
+from liangyi.linalg._jacobi import Jacobi
+from liangyi.linalg._poisson import Poisson
+from liangyi.linalg._report import ConvergenceError, SolveReport
+from liangyi.linalg._solvers import bicgstab, cg, gmres
 from liangyi.linalg.matrixfree_cg import LinearOperator, MatrixFreeBICGSTAB, MatrixFreeCG
 from liangyi.linalg.sparse_builder import SparseMatrixBuilder
 from liangyi.linalg.sparse_cg import SparseBICGSTAB, SparseCG
@@ -7,6 +12,7 @@ from liangyi.linalg.sparse_matrix import SparseMatrix
 from liangyi.linalg.sparse_solver import SparseSolver
 
 __all__ = [
-    "LinearOperator", "MatrixFreeBICGSTAB", "MatrixFreeCG", "SparseBICGSTAB", "SparseCG",
-    "SparseMatrix", "SparseMatrixBuilder", "SparseSolver",
+    "BlockMatrix", "ConvergenceError", "Jacobi", "LinearOperator", "MatrixFreeBICGSTAB",
+    "MatrixFreeCG", "Poisson", "SolveReport", "SparseBICGSTAB", "SparseCG", "SparseMatrix",
+    "SparseMatrixBuilder", "SparseSolver", "bicgstab", "cg", "gmres",
 ]  # fmt: skip

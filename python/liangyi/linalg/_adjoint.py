@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from liangyi import _core
 from liangyi import _language as ti
 from liangyi._base.errors import TaichiRuntimeError
 from liangyi.ad._nodes import users_line
-from liangyi.ad._recorder import Recorder
-from liangyi.ad._recording import paused, recording_to
-from liangyi.linalg import _krylov
+from liangyi.ad._recorder import Recorder, open_tape
+from liangyi.ad._recording import is_forward, paused, recording_to
+from liangyi.data.companions import has_companion
+from liangyi.linalg import _krylov, _vectors
+from liangyi.linalg._report import SolveReport
 
 #: The fields that it needs, of which a method takes the first five.
 SPARE_FIELDS = 10
@@ -33,24 +36,30 @@ def failure_at(line: str) -> TaichiRuntimeError:
     )
 
 
-def solve_on_tape(
-    tape: Recorder,
+def solve_with_gradient(
     matvec: _krylov.Matvec,
     b: Any,
     x: Any,
-    spare: list[Any],
-    solve: Callable[[Any], bool],
+    solve: Callable[[Any], SolveReport],
     method: Any,
     maxiter: int,
-) -> bool:
-    """`solve` improves a guess in place, and says whether it has converged."""
+) -> SolveReport:
+    """`solve` improves a guess in place. `method` is the first to try on the adjoint system."""
+    if is_forward(_core.recorder()) and has_companion(x, "dual"):
+        raise TaichiRuntimeError("a linear solve has no derivative in forward mode; use a tape")
+    if (tape := open_tape()) is None:
+        return solve(x)
+    if isinstance(b, np.ndarray) or isinstance(x, np.ndarray):
+        raise TaichiRuntimeError("on a tape, a solve takes fields or ndarrays, not NumPy arrays")
+    with paused():
+        spare = _vectors.spare_vectors(x, "adjoint", SPARE_FIELDS, is_cleared=False)
     tape.require_first_order("a linear solve")
     guess, product = spare[5], spare[9]
     with recording_to(None):  # So that the tape saves whatever the operator overwrites.
         matvec(x, product)
     with paused():
         guess.copy_from(x)
-        has_converged = solve(guess)
+        report = solve(guess)
         solution = guess.to_numpy()
         adjoint = _Adjoint(matvec, spare, method, max(maxiter, LEAST_ITERATIONS))
     kept: list[np.ndarray] = []
@@ -76,7 +85,7 @@ def solve_on_tape(
     product.fill(0)
     matvec(x, product)
     tape.insert(lambda: solve(x), pull)
-    return has_converged
+    return report
 
 
 class _Adjoint:
@@ -86,7 +95,7 @@ class _Adjoint:
         self._spare, self._method, self._maxiter = spare, method, maxiter
         self._line = users_line()
         vector, product = self._vector, self._product = spare[5:7]
-        vector.from_numpy(np.random.default_rng(0).uniform(1, 2, vector.shape))
+        vector.from_numpy(np.random.default_rng(0).uniform(1, 2, vector._full_shape()))
         product.fill(0)
         self._tape = Recorder(layer=1, uses_own_gradients=False, is_run_again=True, budget=2**62)
         self._tape.vary(vector._storage)
@@ -99,9 +108,9 @@ class _Adjoint:
 
     def _transposed(self, vector: Any, result: Any) -> None:
         self._tape.forget_shadows()
-        self._tape.gradient_field(self._product._storage).copy_from(vector)
+        self._tape.gradient_field(self._product._storage)._copy_from(vector)
         self._tape.run_backward()
-        result.copy_from(self._tape.gradient_field(self._vector._storage))
+        result._copy_from(self._tape.gradient_field(self._vector._storage))
 
     def _on_rows(self, vector: Any, result: Any) -> None:
         self._transposed(vector, result)
@@ -116,9 +125,10 @@ class _Adjoint:
         right.from_numpy(gradient * is_row / norm)
         for method in dict.fromkeys((self._method, _krylov.bicgstab)):
             spare = self._spare[: 5 if method is _krylov.bicgstab else 3]
-            y.fill(0)
+            for vector in y, *spare:
+                vector.fill(0)
             steps = method(self._on_rows, right, y, spare)
-            if _krylov.iterate(steps, tolerance_for(y.dtype), self._maxiter, quiet=True):
+            if _krylov.iterate(steps, tolerance_for(y.dtype), self._maxiter).converged:
                 self._transposed(y, right)
                 rest = np.where(is_row, 0, gradient - norm * right.to_numpy())
                 return norm * y.to_numpy(), rest

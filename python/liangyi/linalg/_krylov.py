@@ -1,49 +1,66 @@
-"""Conjugate gradients and BiCGSTAB, as kernels over fields or over ndarrays.
+"""Conjugate gradients, BiCGSTAB and GMRES.
 
-A method improves `x` in place, and keeps the residual in the first of its spare vectors. It yields
-the residual's squared norm before each iteration, and ends if it breaks down.
+A method improves `x` in place. It yields the residual's squared norm before each iteration, and
+ends if it breaks down. The first two keep the residual in the first of their spare vectors.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from liangyi import _language as ti
-from liangyi._base.primitives import DataType
+import numpy as np
+
+from liangyi.linalg._report import SolveReport
+from liangyi.linalg._vectors import steps_for
 
 Matvec = Callable[[Any, Any], Any]
 
 
-def iterate(squared_residuals: Iterator[float], tol: float, maxiter: int, quiet: bool) -> bool:
-    """Drives a method, and returns whether it has converged."""
+def iterate(
+    squared_residuals: Iterator[float], tol: float, maxiter: int, quiet: bool = True
+) -> SolveReport:
+    """Drives a method."""
     for iteration, squared in enumerate(squared_residuals):
         residual = math.sqrt(squared)
         if not quiet:
             print(f"iteration {iteration}: residual {residual:.3e}")
         if residual <= tol or iteration >= maxiter or not math.isfinite(residual):
-            return residual <= tol
-    return False
+            break
+    return SolveReport(residual <= tol, iteration, residual)
 
 
-def conjugate_gradients(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Iterator[float]:
-    """Needs three spare vectors."""
-    steps, (r, p, Ap) = steps_for(x), spare
+def warn_unless_converged(report: SolveReport, solver: str, callers: int) -> None:
+    """For Taichi's solvers, which go on. The text has no figures, so a line shows it once."""
+    if not report.converged:
+        text = f"{solver} did not converge, so its result does not solve the system"
+        warnings.warn(text, RuntimeWarning, stacklevel=callers + 2)
+
+
+def conjugate_gradients(
+    matvec: Matvec, b: Any, x: Any, spare: list[Any], precondition: Matvec | None = None
+) -> Generator[float, None, None]:
+    """Needs three spare vectors, and with a preconditioner four."""
+    steps, (r, p, Ap) = steps_for(x), spare[:3]
+    z = r if precondition is None else spare[3]
     matvec(x, Ap)
-    rr = steps.start(b, Ap, r, p)
+    rr, last_rz = steps.start(b, Ap, r, p), math.inf
     while True:
         yield rr
+        if precondition is not None:
+            precondition(r, z)
+        rz = rr if precondition is None else steps.dot(r, z)
+        steps.turn(rz / last_rz, z, p)
         matvec(p, Ap)
         curvature = steps.dot(p, Ap)
-        if curvature == 0 or rr == 0:
+        if curvature == 0 or rz == 0:
             return
-        last_rr, rr = rr, steps.advance(rr / curvature, p, Ap, x, r)
-        steps.turn(rr / last_rr, r, p)
+        rr, last_rz = steps.advance(rz / curvature, p, Ap, x, r), rz
 
 
-def bicgstab(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Iterator[float]:
+def bicgstab(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Generator[float, None, None]:
     """Needs five spare vectors."""
     steps, (r, p, Ap, Ar, shadow) = steps_for(x), spare
     matvec(x, Ap)
@@ -53,8 +70,8 @@ def bicgstab(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Iterator[float
         yield rr
         is_fresh = rho == 0
         if is_fresh:  # At the start, and after a breakdown, which another shadow gets past.
-            shadow.copy_from(r)
-            p.copy_from(r)
+            steps.scale(1, r, shadow)
+            steps.scale(1, r, p)
             rho = rr
         matvec(p, Ap)
         if (projection := steps.dot(shadow, Ap)) == 0:
@@ -73,86 +90,40 @@ def bicgstab(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Iterator[float
         rho = next_rho if omega != 0 else 0.0
 
 
-def steps_for(x: Any) -> Any:
-    return _steps(x.dtype, isinstance(x, ti.Field))
+def gmres(matvec: Matvec, b: Any, x: Any, spare: list[Any]) -> Generator[float, None, None]:
+    """One cycle from zero, of two iterations fewer than there are spare vectors.
 
-
-@functools.cache
-def _steps(real: DataType, is_field: bool) -> Any:
-    """The passes over the vectors, each with the sums that the method needs next."""
-    vector = ti.template() if is_field else ti.types.ndarray()
-
-    class Steps:
-        @staticmethod
-        @ti.kernel
-        def start(b: vector, Ax: vector, r: vector, p: vector) -> real:
-            rr = real(0)
-            for i in ti.grouped(r):
-                left = b[i] - Ax[i]
-                r[i] = p[i] = left
-                rr += left * left
-            return rr
-
-        @staticmethod
-        @ti.kernel
-        def dot(u: vector, v: vector) -> real:
-            uv = real(0)
-            for i in ti.grouped(u):
-                uv += u[i] * v[i]
-            return uv
-
-        @staticmethod
-        @ti.kernel
-        def scaled_norm_sqr(u: vector, scale: vector) -> real:
-            total = real(0)
-            for i in ti.grouped(u):
-                total += (u[i] * scale[i]) ** 2
-            return total
-
-        @staticmethod
-        @ti.kernel
-        def advance(alpha: real, p: vector, Ap: vector, x: vector, r: vector) -> real:
-            rr = real(0)
-            for i in ti.grouped(r):
-                left = r[i] - alpha * Ap[i]
-                x[i] += alpha * p[i]
-                r[i] = left
-                rr += left * left
-            return rr
-
-        @staticmethod
-        @ti.kernel
-        def turn(beta: real, r: vector, p: vector) -> None:
-            for i in ti.grouped(r):
-                p[i] = r[i] + beta * p[i]
-
-        @staticmethod
-        @ti.kernel
-        def project(r: vector, Ar: vector) -> tuple[real, real]:
-            along, length = real(0), real(0)
-            for i in ti.grouped(r):
-                along += Ar[i] * r[i]
-                length += Ar[i] * Ar[i]
-            return along, length
-
-        @staticmethod
-        @ti.kernel
-        def stabilise(
-            omega: real, Ar: vector, shadow: vector, x: vector, r: vector
-        ) -> tuple[real, real]:
-            rr, rho = real(0), real(0)
-            for i in ti.grouped(r):
-                left = r[i] - omega * Ar[i]
-                x[i] += omega * r[i]
-                r[i] = left
-                rr += left * left
-                rho += shadow[i] * left
-            return rr, rho
-
-        @staticmethod
-        @ti.kernel
-        def turn_stabilised(beta: real, omega: real, r: vector, Ap: vector, p: vector) -> None:
-            for i in ti.grouped(r):
-                p[i] = r[i] + beta * (p[i] - omega * Ap[i])
-
-    return Steps
+    It forms `x` only when it ends or is closed.
+    """
+    steps, (v, w, *basis) = steps_for(x), spare
+    triangle = np.zeros((len(basis), len(basis)))
+    rotations: list[tuple[float, float]] = []
+    right = [math.sqrt(steps.dot(b, b))]
+    latest, length = b, right[0]
+    try:
+        for j, direction in enumerate(basis):
+            yield right[-1] ** 2
+            steps.scale(1 / length, latest, direction)
+            steps.scale(1, direction, v)  # The operator is then compiled for one field only.
+            matvec(v, w)
+            column = triangle[: j + 1, j]
+            for i, earlier in enumerate(basis[: j + 1]):
+                column[i] = steps.dot(earlier, w)
+                steps.add(-column[i], earlier, w)
+            latest, length = w, math.sqrt(steps.dot(w, w))
+            for i, (cos, sin) in enumerate(rotations):
+                a, c = column[i : i + 2]
+                column[i : i + 2] = cos * a + sin * c, cos * c - sin * a
+            if not 0 < (pivot := math.hypot(column[j], length)) < math.inf:
+                return
+            cos, sin = column[j] / pivot, length / pivot
+            rotations.append((cos, sin))
+            column[j], right[j:] = pivot, (cos * right[j], -sin * right[j])
+            if length == 0:
+                break
+        yield right[-1] ** 2
+    finally:
+        count = len(rotations)
+        weights = np.linalg.solve(triangle[:count, :count], right[:count])
+        for weight, direction in zip(weights, basis, strict=False):
+            steps.add(weight, direction, x)

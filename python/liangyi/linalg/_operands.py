@@ -86,3 +86,11 @@ def in_kind(result: np.ndarray, operand: object) -> Any:
     wrapped = ndarray(dtype_of_numpy(result.dtype), result.shape)
     wrapped.from_numpy(result)
     return wrapped
+
+
+def uploaded(values: np.ndarray) -> Any:
+    """A vector as an ndarray, which has one element if the vector has none."""
+    array = ndarray(dtype_of_numpy(values.dtype), max(len(values), 1))
+    if len(values) > 0:
+        array.from_numpy(values)
+    return array

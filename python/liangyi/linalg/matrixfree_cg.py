@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
-from liangyi import _language as ti
-from liangyi._base.errors import TaichiTypeError
-from liangyi.ad._recorder import open_tape
-from liangyi.ad._recording import paused
 from liangyi.data import Field
-from liangyi.linalg import _adjoint, _krylov
+from liangyi.linalg import _adjoint, _krylov, _vectors
 from liangyi.linalg._operands import SizeError
+from liangyi.linalg._report import SolveReport
 
 
 class LinearOperator:
@@ -57,45 +53,13 @@ def MatrixFreeBICGSTAB(
 def _solve(
     method: Any, count: int, A: Any, b: Any, x: Any, tol: float, maxiter: int, quiet: bool
 ) -> bool:
-    """`count` is how many spare fields the method takes."""
+    """`count` is how many spare vectors the method takes."""
 
-    def solve(guess: Any) -> bool:
-        steps = method(A.matvec, b, guess, _spare_fields(b, x, count))
+    def solve(guess: Any) -> SolveReport:
+        steps = method(A.matvec, b, guess, _vectors.spare_vectors(x, "method", count))
         return _krylov.iterate(steps, tol, maxiter, quiet)
 
-    if (tape := open_tape()) is None:
-        return solve(x)
-    with paused():
-        spare = _spare_fields(b, x, _adjoint.SPARE_FIELDS, cleared=0)
-    return _adjoint.solve_on_tape(tape, A.matvec, b, x, spare, solve, method, maxiter)
-
-
-# Kernels are compiled for each field, so fields that last as long as `x` spare the next solve that.
-_workspaces: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
-
-
-def _spare_fields(b: Any, x: Any, count: int, cleared: int | None = None) -> list[Any]:
-    """Checks a system, and gives `count` fields like `x`. They are zeros, or the first few are."""
-    for name, field in ("b", b), ("x", x):
-        if not isinstance(field, ti.ScalarField) or field.dtype not in (ti.f32, ti.f64):
-            got = field.dtype if isinstance(field, ti.ScalarField) else type(field).__name__
-            raise TaichiTypeError(f"{name} must be a field of ti.f32 or ti.f64, not {got}")
-    if b.dtype is not x.dtype:
-        raise TaichiTypeError(f"b holds {b.dtype}, but x holds {x.dtype}")
-    boxes = [(field.shape, tuple(field._storage.lowest_index)) for field in (b, x)]
-    if boxes[0] != boxes[1] or not x.shape:
-        raise SizeError(
-            "b and x must have the same axes, and at least one, but their shapes and offsets are "
-            "{} and {}".format(*boxes)
-        )
-
-    fields = _workspaces.setdefault(x, [])
-    for field in fields[:count][:cleared]:
-        field.fill(0)  # An operator may leave some elements, such as a border, unwritten.
-    while len(fields) < count:
-        field = ti.field(x.dtype)
-        tree = ti.FieldsBuilder()
-        tree.dense(ti.axes(*range(len(x.shape))), x.shape).place(field, offset=boxes[1][1])
-        tree.finalize()
-        fields.append(field)
-    return fields[:count]
+    _vectors.check_system(b, x)
+    report = _adjoint.solve_with_gradient(A.matvec, b, x, solve, method, maxiter)
+    _krylov.warn_unless_converged(report, "a matrix-free solver", callers=2)
+    return report.converged

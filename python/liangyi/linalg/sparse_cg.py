@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from liangyi import _language as ti
-from liangyi._base.primitives import dtype_of_numpy
 from liangyi.ad._followed import plain
 from liangyi.ad._nodes import users_line
 from liangyi.ad._recording import paused
-from liangyi.linalg import _adjoint, _krylov, _operands
+from liangyi.linalg import _adjoint, _krylov, _operands, _vectors
+from liangyi.linalg._operands import uploaded
+from liangyi.linalg._report import SolveReport
 from liangyi.linalg.sparse_matrix import SparseMatrix, solution_of, square_matrix
 
 
 class _IterativeSolver:
+    report: SolveReport | None = None
+    """How the latest solve went."""
+
     def __init__(
         self, A: SparseMatrix, b: Any, x0: Any = None, max_iter: int = 50, atol: float = 1e-6
     ) -> None:
@@ -33,40 +37,42 @@ class _IterativeSolver:
         """The x of A x = b, and whether it is within the tolerance."""
         own, dtype, line = self._matrix._matrix, self._matrix.dtype, users_line()
         with paused():
-            x, has_converged = self._solve(
+            x, report = self._solve(
                 own, plain(self._b), plain(self._x0), self._tolerance, self._max_iter
             )
+        self.report = report
+        _krylov.warn_unless_converged(report, type(self).__name__, callers=1)
 
         def solve_transposed(gradient: np.ndarray) -> np.ndarray:
             right = np.array(gradient, dtype.numpy)
             iterations = max(self._max_iter, _adjoint.LEAST_ITERATIONS)
             tolerance = _adjoint.tolerance_for(dtype)
-            y, is_solved = self._solve(own.T, right, np.zeros_like(right), tolerance, iterations)
-            if not is_solved:
+            y, outcome = self._solve(own.T, right, np.zeros_like(right), tolerance, iterations)
+            if not outcome.converged:
                 raise _adjoint.failure_at(line)
             return y
 
-        return solution_of(self._matrix._node, self._b, x, solve_transposed), has_converged
+        return solution_of(self._matrix._node, self._b, x, solve_transposed), report.converged
 
     def _solve(
         self, matrix: Any, given: np.ndarray, x0: np.ndarray, tolerance: float, max_iter: int
-    ) -> tuple[np.ndarray, bool]:
+    ) -> tuple[np.ndarray, SolveReport]:
         # At norm 1, no square overflows or vanishes, whatever the problem's units.
         norm = float(np.sqrt(np.square(given, dtype=np.float64).sum()))
         if norm == 0:
-            return np.zeros_like(given), True
+            return np.zeros_like(given), SolveReport(True, 0, 0.0)
 
         # The preconditioner is folded into the system: L A R y = L b, where x = R y.
         matrix = matrix.tocsr()
         diagonal = np.abs(matrix.diagonal())
         left, right = self._scales(np.where(diagonal == 0, 1, diagonal))
         entries = matrix.data * np.repeat(left, np.diff(matrix.indptr)) * right[matrix.indices]
-        parts = map(_uploaded, (matrix.indptr, matrix.indices, entries))
-        b, y = _uploaded(given / norm * left), _uploaded(x0 / norm / right)
+        parts = map(uploaded, (matrix.indptr, matrix.indices, entries))
+        b, y = uploaded(given / norm * left), uploaded(x0 / norm / right)
 
         method = self._method(functools.partial(_multiply, *parts), b, y, left)
-        has_converged = _krylov.iterate(method, tolerance, max_iter, quiet=True)
-        return y.to_numpy() * right * norm, has_converged
+        report = _krylov.iterate(method, tolerance, max_iter)
+        return y.to_numpy() * right * norm, report._replace(residual=report.residual * norm)
 
     def _scales(self, diagonal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The diagonals of L and R."""
@@ -90,9 +96,9 @@ class SparseCG(_IterativeSolver):
         return (diagonal**-0.5,) * 2  # Which keeps the matrix symmetric.
 
     def _method(self, matvec: _krylov.Matvec, b: Any, y: Any, left: np.ndarray) -> Iterator[float]:
-        spare, unscale = _spare_arrays(y, 3), _uploaded(1 / left)
+        spare, unscale = _spare_arrays(y, 3), uploaded(1 / left)
         for _ in _krylov.conjugate_gradients(matvec, b, y, spare):
-            yield _krylov.steps_for(y).scaled_norm_sqr(spare[0], unscale)
+            yield _vectors.steps_for(y).scaled_norm_sqr(spare[0], unscale)
 
 
 class SparseBICGSTAB(_IterativeSolver):
@@ -103,13 +109,6 @@ class SparseBICGSTAB(_IterativeSolver):
 
     def _method(self, matvec: _krylov.Matvec, b: Any, y: Any, left: np.ndarray) -> Iterator[float]:
         return _krylov.bicgstab(matvec, b, y, _spare_arrays(y, 5))
-
-
-def _uploaded(values: np.ndarray) -> Any:
-    array = ti.ndarray(dtype_of_numpy(values.dtype), max(len(values), 1))
-    if len(values) > 0:
-        array.from_numpy(values)
-    return array
 
 
 def _spare_arrays(like: Any, count: int) -> list[Any]:
