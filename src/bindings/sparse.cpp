@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/bindings.h"
 #include "bindings/call_recorder.h"
 #include "bindings/expr.h"
@@ -12,6 +14,7 @@
 #include "driver/field_tree.h"
 #include "driver/kernel_draft.h"
 #include "driver/program.h"
+#include "driver/stored_bits.h"
 #include "frontend/lists.h"
 #include "layout/bit_packing.h"
 
@@ -23,6 +26,19 @@ namespace {
 using driver::FieldTree;
 using driver::KernelDraft;
 using layout::NodeId;
+
+/// Where a component lies in its word: the word's node, the shift of its digits, that of its
+/// exponent, and how many numbers share that exponent.
+nb::tuple packing_of(const driver::Field& field, std::size_t component) {
+  const driver::Field::Component& own = field.components()[component];
+  const layout::Tree& nodes = own.tree->nodes();
+  const NodeId word = nodes[own.node].parent;
+  const auto sharers = std::ranges::count_if(nodes[word].children, [&](NodeId other) {
+    const BitField& bits = nodes[other].bits;
+    return bits.shares_exponent && bits.exponent_shift == own.bits.exponent_shift;
+  });
+  return nb::make_tuple(word, own.bits.shift, own.bits.exponent_shift, sharers);
+}
 
 void bind_bit_fields(nb::module_& module) {
   using Kind = BitField::Kind;
@@ -40,6 +56,8 @@ void bind_bit_fields(nb::module_& module) {
                                .exponent_bits = exponent_bits});
   });
   module.def("pack_fields", driver::Field::pack);
+  module.def("add_stored_bits", driver::add_stored_bits);
+  module.def("packing_of", packing_of);
 }
 
 nb::object append(Session& s, KernelDraft& draft, const FieldTree& tree, NodeId node,
@@ -65,6 +83,11 @@ void bind_sparse(nb::module_& module) {
     if (CallRecorder::deactivate(tree, node)) return;
     PythonCaller<CopyCaller> caller;
     driver::deactivate_all(program, tree, node, caller);
+  });
+  module.def("axes_of", [](const FieldTree& tree, NodeId node) {
+    std::vector<int> numbers;
+    for (const layout::Split& split : tree.nodes().extents(node)) numbers.push_back(split.axis);
+    return numbers;
   });
   module.def("pool_usage", [](driver::Program& program, FieldTree& tree) {
     nb::list pools;

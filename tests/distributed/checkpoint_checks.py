@@ -1,4 +1,4 @@
-"""Checkpoints. The files of format 1 were written by the last Liangyi that had no other."""
+"""Checkpoints. Each file of an old format was written by the last Liangyi that wrote that."""
 
 import os
 from pathlib import Path
@@ -74,6 +74,10 @@ def check_checkpoints_of_format_1(Grid):
         i, j = (span.stop for span in x.owned)
         assert i == 7 or j == 9 or x.mass[i, j] == expected["mass"][i, j]
         assert grid.rank > 0 or x.mass[-1, 0] == 5
+
+
+def check_a_checkpoint_of_format_2(Grid):
+    check_checkpoint(Grid, Path(__file__).with_name("format_2_four_ranks.ckpt"))
 
 
 def check_a_failed_save_leaves_the_old_checkpoint(Grid, path):

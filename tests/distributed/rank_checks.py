@@ -604,6 +604,7 @@ CHECKS = (
     gradient_checks.CHECKS
     + particle_checks.CHECKS
     + [checkpoint_checks.check_checkpoints_of_format_1]
+    + [checkpoint_checks.check_a_checkpoint_of_format_2]
     + [
         each
         for name, each in list(globals().items())

@@ -3,6 +3,7 @@
 import math
 import pickle
 import re
+from pathlib import Path
 
 import checkpoint_checks
 import numpy as np
@@ -130,18 +131,12 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
             grid.load(path, a=a, **other)
 
     intact = path.read_bytes()
-
-    def flipped(at):
-        return intact[:at] + bytes([intact[at] ^ 2]) + intact[at + 1 :]
-
+    at = intact.index(np.float32(2).tobytes() * 5)
     for damaged, complaint in [
         (b"", "not a checkpoint"),
-        (intact.replace(b"\n", b"\r\n"), "copied as text"),
         (intact[:-1], "cut short"),
-        (flipped(16), "has the format 0"),
-        (intact[:16] + b"\1" + intact[17:], "not of its format"),
-        (flipped(len(intact) - 9), "its index"),
-        (flipped(4096 + 33), "a block of 'b'"),
+        (intact.replace(b'"values"', b'"valued"'), "its index"),
+        (intact[:at] + b"\1" + intact[at + 1 :], "a block of 'b'"),
     ]:
         path.write_bytes(damaged)
         with pytest.raises(CheckpointError, match=complaint):
@@ -149,6 +144,39 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path):
     assert a.to_numpy().tolist() == [7] * 5
     with pytest.raises(FileNotFoundError, match="absent/state'"):
         grid.save(tmp_path / "absent" / "state", a=a)
+
+
+@pytest.mark.parametrize("name", ["format_1_one_rank.ckpt", "format_2_four_ranks.ckpt"])
+def test_a_damaged_checkpoint_of_an_old_format(name, tmp_path):
+    intact = Path(__file__).with_name(name).read_bytes()
+
+    def flipped(at):
+        return intact[:at] + bytes([intact[at] ^ 3]) + intact[at + 1 :]
+
+    for damaged, complaint in [
+        (intact.replace(b"\n", b"\r\n"), "copied as text"),
+        (intact[:-1], "cut short"),
+        (flipped(16), "not of the format"),
+        (flipped(len(intact) - 9), "its index"),
+        (flipped(4096 + 33), "a block of 'state.mass'"),
+    ]:
+        (tmp_path / name).write_bytes(damaged)
+        with pytest.raises(CheckpointError, match=complaint):
+            read_checkpoint(tmp_path / name)
+
+
+def test_checkpoints_pass_between_a_job_and_a_plain_program(tmp_path):
+    grid, plain = Grid((4, 5)), ti.field(ti.i32, (4, 5))
+    split = grid.field(ti.i32)
+    split.from_numpy(np.arange(20).reshape(4, 5))
+    grid.save(tmp_path / "a", x=split)
+    ti.checkpoint.load(tmp_path / "a", x=plain)
+    plain[3, 4] += 100
+    ti.checkpoint.save(tmp_path / "b", x=plain)
+    grid.load(tmp_path / "b", x=split)
+    assert split.to_numpy().ravel().tolist() == [*range(19), 119]
+    with pytest.raises(TypeError, match="'x' is distributed"):
+        ti.checkpoint.save(tmp_path / "b", x=split)
 
 
 def test_a_launcher_without_mpi4py_says_what_to_install(python):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import fcntl
 import os
 import secrets
 import shutil
 import stat
 import tempfile
+import zlib
 from collections.abc import Iterator
 
 Path = str | os.PathLike[str]
@@ -33,7 +35,7 @@ def write_bytes(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def begin_draft(path: Path) -> str:
+def begin_draft(path: Path, prefix: str = ".partial-") -> str:
     """Makes an empty file for `publish`. If `path` exists, only its writer can read that."""
     folder = os.path.dirname(os.path.realpath(path))
     exists = os.path.exists(path)
@@ -42,7 +44,7 @@ def begin_draft(path: Path) -> str:
         raise OSError(problem, os.strerror(problem), os.fspath(path))
     if exists and not (os.path.isfile(path) and os.access(folder, os.W_OK)):
         folder = tempfile.gettempdir()
-    draft = os.path.join(folder, f".partial-{secrets.token_hex(6)}{os.path.splitext(path)[1]}")
+    draft = os.path.join(folder, f"{prefix}{secrets.token_hex(6)}{os.path.splitext(path)[1]}")
     try:
         os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600 if exists else 0o666))
     except OSError as error:
@@ -59,6 +61,44 @@ def publish(draft: str, path: Path) -> None:
     with open(draft, "rb") as source, open(path, "wb") as file:
         shutil.copyfileobj(source, file)
     os.remove(draft)
+
+
+@contextlib.contextmanager
+def lasting_draft(target: str) -> Iterator[str]:
+    """A draft for `publish_at_once`. It also removes those that killed processes left behind."""
+    folder, name = os.path.split(target)
+    if os.path.isfile(target) and not os.access(folder, os.W_OK):
+        raise OSError(errno.EACCES, "Only a writable folder lets a file be replaced safely", folder)
+    prefix = f".partial-{zlib.crc32(os.fsencode(name)):08x}-"
+    with contextlib.suppress(OSError):
+        for other in (each for each in os.listdir(folder) if each.startswith(prefix)):
+            with contextlib.suppress(OSError), open(os.path.join(folder, other), "r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its writer lives.
+                os.remove(file.name)
+    draft = begin_draft(target, prefix)
+    try:
+        with open(draft, "r+b") as file:
+            with contextlib.suppress(OSError):  # Where there are no locks, nothing is removed.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            yield draft
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+
+
+def publish_at_once(draft: str, target: str) -> None:
+    """As `publish`, but never writes over the old contents, which a hard link therefore keeps."""
+    if os.path.exists(target) and not os.path.isfile(target):
+        return publish(draft, target)
+    if os.path.exists(target) and not _made_alike(draft, target):
+        shutil.copymode(target, draft)
+    os.replace(draft, target)
+    with contextlib.suppress(OSError):  # Not every file system can sync a folder.
+        folder = os.open(os.path.dirname(target), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _made_alike(draft: str, target: str) -> bool:

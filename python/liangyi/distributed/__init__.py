@@ -3,8 +3,9 @@
 Import it before `ti.init`, so that the ranks on a host divide its cores.
 """
 
+from liangyi.checkpoint import CheckpointError
+from liangyi.checkpoint import read as read_checkpoint
 from liangyi.distributed._cells import Cells
-from liangyi.distributed._checkpoint import CheckpointError, read_checkpoint
 from liangyi.distributed._field import DistributedField
 from liangyi.distributed._grid import Grid
 from liangyi.distributed._halo import Exchange

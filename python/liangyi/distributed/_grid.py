@@ -13,6 +13,7 @@ from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError
 from liangyi.ad._followed import followed, node_of
 from liangyi.ad._nodes import unknown
+from liangyi.checkpoint import _loading, _saving
 from liangyi.data import Layout, field
 from liangyi.data.container import require_python_scope
 from liangyi.data.snode import Integers, integers
@@ -209,12 +210,12 @@ class Grid:
     def save(self, path: str | os.PathLike[str], /, **contents: object) -> None:
         """Writes a checkpoint, which replaces the file at `path` whole or not at all.
 
-        Distributed fields are written by their owners. Ordinary fields, arrays, values that JSON
-        can hold and the state of `ti.random` are taken from rank 0. All ranks must see the same
+        Distributed fields are written by their owners. Ordinary fields, arrays, plain values
+        and the state of `ti.random` are taken from rank 0. All ranks must see the same
         file system.
         """
         self._team.begin("the saving of a checkpoint")
-        _checkpoint.save(self._team, path, contents)
+        _saving.save(_checkpoint.Ranks(self._team), path, contents)
 
     def load(self, path: str | os.PathLike[str], /, **fields: Any) -> dict[str, Any]:
         """Fills fields and their ghosts from a checkpoint that any number of ranks wrote.
@@ -225,7 +226,7 @@ class Grid:
         split = [each for each in fields.values() if isinstance(each, HeldField)]
         for each in split:
             self._require_own(each, HeldField)
-        values = _checkpoint.load(self._team, path, fields)
+        values = _loading.load(_checkpoint.Ranks(self._team), path, fields)
         self.exchange(*(each for each in split if isinstance(each, DistributedField)))
         return values
 
