@@ -122,7 +122,7 @@ def test_vtk_has_a_cell_for_each_element_and_its_name_stays_text(tmp_path):
     name = str(tmp_path / "a\"<&>'")
     ti.tools.write_vtk(field, name)
     with open(f"{name}.vtr", "rb") as file:
-        head, _, data = file.read().partition(b'<AppendedData encoding="raw">_')
+        head, _, data = file.read().partition(b'<AppendedData encoding="raw">\n_')
     piece = ElementTree.fromstring(head + b"</VTKFile>").find("RectilinearGrid/Piece")
     assert piece.get("Extent") == "0 2 0 3 0 1"
     assert piece.find("CellData/DataArray").get("Name") == "a\"<&>'"

@@ -1,59 +1,185 @@
-"""Fields as VTK's rectilinear grids, which ParaView opens."""
+"""Grids, particles, meshes and series of them, as files that ParaView opens."""
 
 from __future__ import annotations
 
 import math
 import os
-import struct
-from xml.sax.saxutils import quoteattr
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from liangyi._media.common import Path, array_of, replacing, suffix_of
 from liangyi.data.container import Container
+from liangyi.tools._vtk_files import Dataset, flattened, tables_of, write
 
-_KINDS = {"f": "Float", "i": "Int", "u": "UInt"}
-_LENGTH = struct.Struct("<Q")  # In bytes, before each array.
+#: VTK's number for each kind of cell, and its corners.
+_CELLS = {
+    "vertex": (1, 1), "line": (3, 2), "triangle": (5, 3), "quad": (9, 4), "tetra": (10, 4),
+    "hexahedron": (12, 8), "wedge": (13, 6), "pyramid": (14, 5),
+}  # fmt: skip
+
+Data = Mapping[str, Any]
 
 
-def write_vtk(scalar_field: ArrayLike, filename: Path) -> None:
-    """Writes a `.vtr` file, with a unit cell for each element of a 2-D or 3-D field."""
-    values = array_of(scalar_field)
-    shape = scalar_field.shape if isinstance(scalar_field, Container) else values.shape
-    if len(shape) not in (2, 3):
-        raise ValueError(f"a VTK grid has 2 or 3 axes, but got the shape {shape}")
-    components = math.prod(values.shape[len(shape) :])
-    values = np.moveaxis(values.reshape(*shape, components), -1, 0)
-    lacking = {"?": "u1", "e": "f4"}  # VTK has neither booleans nor half floats.
-    values = values.astype(lacking.get(values.dtype.char, values.dtype), copy=False)
-    cells = (*shape, 1)[:3]
-    path = os.fspath(filename) + ("" if suffix_of(filename) == ".vtr" else ".vtr")
-    stem = "".join(c if c.isprintable() else "_" for c in os.path.basename(path)[:-4])
+def write_vtk(
+    scalar_field: Any,
+    filename: Path,
+    spacing: float | Sequence[float] = 1.0,
+    origin: float | Sequence[float] = 0.0,
+    at_points: bool = False,
+) -> None:
+    """Writes a `.vtr` file of a 2-D or 3-D grid.
 
-    arrays = [values, *(np.arange(count + 1, dtype=np.float64) for count in cells)]
-    tags, offset = [], 0
-    for name, array in zip([stem, "x", "y", "z"], arrays, strict=True):
-        tags.append(
-            f'<DataArray Name={quoteattr(name)} type="{_KINDS[array.dtype.kind]}'
-            f'{8 * array.itemsize}" NumberOfComponents="{components if array is values else 1}" '
-            f'format="appended" offset="{offset}"/>'
+    Args:
+        scalar_field: A field or an array of any elements, or a dict of such by name.
+        filename: It gains the suffix if it lacks it.
+        spacing: The side of a cell; one number, or one for each axis.
+        origin: Where the index 0 begins.
+        at_points: Puts the elements at the corners of cells, and not in them.
+    """
+    path = _with_suffix(filename, ".vtr")
+    is_struct = isinstance(scalar_field, Container) and scalar_field._members
+    data = scalar_field
+    if not isinstance(data, Mapping):
+        data = {"" if is_struct else os.path.basename(path)[:-4] or "values": data}
+    items = dict(flattened(data)).values()
+    shape, first = _grid_of(list(items))
+    tables = tables_of(data, shape, "the others")
+    steps, starts = (np.broadcast_to(np.array(x, float), len(shape)) for x in (spacing, origin))
+    if not (np.isfinite([steps, starts]).all() and (steps > 0).all()):
+        raise ValueError(f"the spacing must be above 0, and the origin finite: {spacing}, {origin}")
+    lines = [
+        start + step * np.arange(low, low + extent + (not at_points))
+        for start, step, low, extent in zip(starts, steps, first, shape, strict=True)
+    ]
+    lines += [np.arange(2 - at_points) * steps.min()] * (3 - len(shape))
+    box = {"start": (0, 0, 0), "end": tuple(len(line) - 1 for line in lines)}
+    structure = {
+        "Coordinates": {axis: line[:, None] for axis, line in zip("xyz", lines, strict=True)}
+    }
+    point_data, cell_data = (tables, {}) if at_points else ({}, tables)
+    write(path, Dataset("RectilinearGrid", box, box, structure, point_data, cell_data))
+
+
+def write_vtk_points(positions: Any, filename: Path, point_data: Data | None = None) -> None:
+    """Writes a `.vtu` file of particles in 2-D or 3-D, with a dict of what each of them has."""
+    points = _points_of(positions)
+    write_vtk_mesh(points, np.arange(len(points))[:, None], filename, point_data)
+
+
+def write_vtk_mesh(
+    vertices: Any,
+    cells: Any,
+    filename: Path,
+    point_data: Data | None = None,
+    cell_data: Data | None = None,
+    cell_type: str | None = None,
+) -> None:
+    """Writes a `.vtu` file of a mesh, whose `cells` have a row of vertices each.
+
+    `cell_type` follows from their number, except that four in 3-D may be a "tetra" or a "quad".
+    """
+    points, corners = _points_of(vertices), array_of(cells)
+    if corners.ndim != 2 or (corners.size and corners.dtype.kind not in "iu"):
+        raise ValueError(f"cells are a table of integers, not {corners.dtype} of {corners.shape}")
+    if corners.size and not 0 <= corners.min() <= corners.max() < len(points):
+        cell = ((corners < 0) | (corners >= len(points))).any(axis=1).argmax()
+        raise ValueError(f"cell {cell} is {corners[cell].tolist()}, of {len(points)} vertices")
+    count, width = corners.shape
+    fitting = [name for name, (_, size) in _CELLS.items() if size == width]
+    if cell_type is None and fitting and (len(fitting) == 1 or points.shape[1] == 2):
+        cell_type = fitting[0]
+    if cell_type not in fitting:
+        raise ValueError(f"for cells of {width} vertices, cell_type must be one of {fitting}")
+    lists = {
+        "connectivity": corners.astype(np.int64).reshape(-1, 1),
+        "offsets": width * np.arange(1, count + 1)[:, None],
+        "types": np.full((count, 1), _CELLS[cell_type][0], np.uint8),
+    }
+    dataset = Dataset(
+        "UnstructuredGrid",
+        {},
+        {"npoints": str(len(points)), "ncells": str(count)},  # pyevtk takes a 0 for none given.
+        {"Points": tables_of({"points": points}, points.shape[:1], ""), "Cells": lists},
+        tables_of(point_data or {}, points.shape[:1], "the points"),
+        tables_of(cell_data or {}, (count,), "the cells"),
+    )
+    write(_with_suffix(filename, ".vtu"), dataset)
+
+
+class VtkSeries:
+    """Frames at given times, in files beside a `.pvd` that lists them and is always whole.
+
+    It goes on from a series that exists. A frame takes the place of those at its time or later, so
+    a resumed run continues the series, and one that starts again replaces it.
+    """
+
+    def __init__(self, filename: Path) -> None:
+        self._path = os.path.abspath(_with_suffix(filename, ".pvd"))
+        if not os.path.basename(self._path).isprintable():
+            raise ValueError(f"XML cannot hold the name {os.path.basename(self._path)!r}")
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        self._frames: list[tuple[float, str]] = []
+        if os.path.exists(self._path):
+            try:
+                listed = [each.attrib for each in ElementTree.parse(self._path).iter("DataSet")]
+                self._frames = [(float(each["timestep"]), each["file"]) for each in listed]
+            except (ElementTree.ParseError, KeyError, ValueError) as error:
+                raise ValueError(f"{self._path} is not a series of frames: {error!r}") from None
+
+    def add_grid(self, time: float, fields: Any, **options: Any) -> None:
+        """As `write_vtk`."""
+        is_named = isinstance(fields, Mapping) or getattr(fields, "_members", None)
+        data = fields if is_named else {os.path.basename(self._path)[:-4]: fields}
+        self._add(time, ".vtr", lambda path: write_vtk(data, path, **options))
+
+    def add_points(self, time: float, positions: Any, point_data: Data | None = None) -> None:
+        """As `write_vtk_points`."""
+        self._add(time, ".vtu", lambda path: write_vtk_points(positions, path, point_data))
+
+    def add_mesh(self, time: float, vertices: Any, cells: Any, *data: Any, **options: Any) -> None:
+        """As `write_vtk_mesh`."""
+        self._add(
+            time, ".vtu", lambda path: write_vtk_mesh(vertices, cells, path, *data, **options)
         )
-        offset += _LENGTH.size + array.nbytes
-    extent = " ".join(f"0 {count}" for count in cells)
-    head = f"""<?xml version="1.0"?>
-<VTKFile type="RectilinearGrid" version="1.0" byte_order="LittleEndian" header_type="UInt64">
-<RectilinearGrid WholeExtent="{extent}">
-<Piece Extent="{extent}">
-<CellData {"Vectors" if components == 3 else "Scalars"}={quoteattr(stem)}>{tags[0]}</CellData>
-<Coordinates>{"".join(tags[1:])}</Coordinates>
-</Piece>
-</RectilinearGrid>
-<AppendedData encoding="raw">_"""
 
-    with replacing(path) as partial, open(partial, "wb") as file:
-        file.write(head.encode())
-        for array in arrays:
-            file.write(_LENGTH.pack(array.nbytes))
-            file.write(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes("F"))
-        file.write(b"\n</AppendedData>\n</VTKFile>\n")
+    def _add(self, time: float, suffix: str, write_frame: Callable[[str], None]) -> None:
+        if not math.isfinite(time):
+            raise ValueError(f"a frame cannot have the time {time}")
+        frames = [frame for frame in self._frames if frame[0] < time]
+        path = f"{self._path[:-4]}_{len(frames):06}{suffix}"
+        write_frame(path)
+        frames.append((float(time), os.path.basename(path)))
+        root = ElementTree.Element("VTKFile", type="Collection", version="1.0")
+        collection = ElementTree.SubElement(root, "Collection")
+        for moment, name in frames:
+            ElementTree.SubElement(collection, "DataSet", timestep=repr(moment), file=name)
+        ElementTree.indent(root)
+        with replacing(self._path) as draft:
+            ElementTree.ElementTree(root).write(draft, "utf-8", xml_declaration=True)
+        self._frames = frames
+
+
+def _with_suffix(filename: Path, suffix: str) -> str:
+    return os.fspath(filename) + ("" if suffix_of(filename) == suffix else suffix)
+
+
+def _grid_of(items: list[Any]) -> tuple[tuple[int, ...], Sequence[int]]:
+    """The shape and the lowest indices. Among plain arrays, the one with fewest axes decides."""
+    own = [each for each in items if isinstance(each, Container)]
+    offsets = {tuple(each._storage.lowest_index) for each in own}
+    shape = own[0].shape if own else min(map(np.shape, items), key=len, default=())[:3]
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise ValueError(f"a VTK grid has 2 or 3 axes, but got the shape {shape}")
+    if len(offsets) > 1 and all(each.shape == shape for each in own):
+        raise ValueError(f"the fields of one file need one offset, but have {sorted(offsets)}")
+    return tuple(shape), own[0]._storage.lowest_index if own else [0] * len(shape)
+
+
+def _points_of(positions: Any) -> np.ndarray:
+    points = array_of(positions)
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise ValueError(f"positions have the shape (n, 2) or (n, 3), not {points.shape}")
+    return points if points.dtype.kind == "f" else points.astype(float)
