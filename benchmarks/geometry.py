@@ -145,6 +145,13 @@ def neighbours(count: int, rounds: int) -> None:
     counters = {"Liangyi": lambda: ours(count_neighbours), "Warp": lambda: warps(warp_count)}
     race("Counting 30 neighbours each", rounds, **counters, SciPy=scipys)
     race("A density", rounds, Liangyi=lambda: ours(add_density), Warp=lambda: warps(warp_density))
+    points[:] = points[grid.order.to_numpy()]
+    race(
+        "The same, reordered",
+        rounds,
+        Liangyi=lambda: ours(add_density),
+        Warp=lambda: warps(warp_density),
+    )
 
 
 def bumpy_ring(around: int = 316, across: int = 158) -> tuple[np.ndarray, np.ndarray]:
@@ -202,6 +209,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of a million points and rays")
     parser.add_argument("--rounds", type=int, default=3, help="the first also compiles")
     options = parser.parse_args()
+    wp.init()
     ti.init(cpu_max_num_threads=1)
     print("Each ratio is the peer's time over Liangyi's.")
     neighbours(int(1e6 * options.scale), options.rounds)

@@ -18,7 +18,7 @@ TOLERANCE = 1e-8
 
 @ti.kernel
 def assemble(A: ti.template(), places: Array, elements: Array):
-    """Linear tetrahedra with Poisson's ratio 0.3. The nodes at x = 0 are held."""
+    """Linear tetrahedra with Poisson's ratio 0.3. The nodes at x = 0 and y = 0 are held."""
     for e in range(elements.shape[0]):
         edges = [
             [places[elements[e, k], i] - places[elements[e, 0], i] for k in (1, 2, 3)]
@@ -29,7 +29,7 @@ def assemble(A: ti.template(), places: Array, elements: Array):
         )
         for m, n in ti.ndrange(4, 4):
             i, j, p, q = elements[e, m], elements[e, n], slopes[m, :], slopes[n, :]
-            if i == j or (places[i, 0] > 0 and places[j, 0] > 0):
+            if i == j or places[i, 0] * places[i, 1] * places[j, 0] * places[j, 1] > 0:
                 A[i, j] += 1.5 * p.outer_product(q) + q.outer_product(p) + p.dot(q) * ti.math.eye(3)
 
 
@@ -40,7 +40,7 @@ def elasticity(side: int) -> None:
     places = np.argwhere(numbers >= 0).astype(float)
     A = ti.linalg.BlockMatrix(side**3, 3, elements)
     assemble(A, places, elements)
-    b = np.outer(places[:, 0] > 0, [0, -1.0, 0])
+    b = np.outer(places[:, 0] * places[:, 1] > 0, [0, -1.0, 0])
 
     blocks = A.to_scipy()
     rows = np.repeat(np.arange(side**3), np.diff(blocks.indptr))
@@ -73,14 +73,13 @@ def elasticity(side: int) -> None:
         ("SciPy, BSR", lambda: scipys(blocks, inverse)),
         ("SciPy, CSR", lambda: scipys(*rowwise)),
     ]:
-        start, used = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
         x, iterations = solve()
-        results.append((x, time.perf_counter() - start, time.process_time() - used))
+        seconds = time.perf_counter() - start
+        results.append((x, seconds))
         np.testing.assert_allclose(x, results[0][0], 0, 1e-6 * abs(x).max())
-        print(
-            f"{name}: {b.size:,} unknowns, {iterations} iterations, {results[-1][1]:.2f} s, ratio "
-            f"{results[-1][1] / results[0][1]:.2f}, of processor time {results[-1][2] / results[0][2]:.2f}"
-        )
+        ratio = seconds / results[0][1]
+        print(f"{name}: {b.size:,} unknowns, {iterations} iterations, {seconds:.2f} s, {ratio:.2f}")
 
 
 def multigrid(largest: int) -> None:
@@ -98,8 +97,8 @@ def multigrid(largest: int) -> None:
         ready = time.process_time()
         report = poisson.solve(b, np.zeros_like(b), rtol=TOLERANCE)
         print(
-            f"{n}³: {report.iterations} iterations; processor time {ready - start:.2f} s to set up, "
-            f"{time.process_time() - ready:.2f} s to solve"
+            f"{n}³: {report.iterations} iterations; processor time "
+            f"{ready - start:.2f} s to set up, {time.process_time() - ready:.2f} s to solve"
         )
 
 

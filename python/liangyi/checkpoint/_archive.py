@@ -21,6 +21,7 @@ INDEX = "liangyi.json"
 _PAGE = 4096  # No two processes write to one page, which network file systems need.
 _MOST_HEADERS = 2048  # The bytes that a member takes besides its numbers and its name.
 _WORTH_A_THREAD = 1 << 20
+_IN_FLIGHT = 1 << 26
 
 
 @dataclasses.dataclass
@@ -115,10 +116,10 @@ class _WriteBehind(ThreadPoolExecutor):
         self._wait().flush()
 
     def _write_through(self, data: Any) -> None:
-        start = self._file.tell()
         self._file.write(data)
-        # This starts the disk now, and not at the final sync.
-        os.posix_fadvise(self._file.fileno(), start, len(data), os.POSIX_FADV_DONTNEED)
+        # This starts the disk now, and lets the system reuse the pages that have reached it.
+        start = max(self._file.tell() - _IN_FLIGHT, 0)
+        os.posix_fadvise(self._file.fileno(), start, _IN_FLIGHT, os.POSIX_FADV_DONTNEED)
 
     def _wait(self) -> BinaryIO:
         pending, self._pending = self._pending, None

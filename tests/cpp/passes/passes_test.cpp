@@ -92,6 +92,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"share_reciprocals", [](ir::Kernel& k) { share_reciprocals(k, kTarget.machine); }},
       {"share_variables", share_variables},
       {"simplify", simplify},
+      {"sort_lists", sort_lists},
       {"split_boundaries", split_boundaries},
       {"accumulate_updates", accumulate_updates},
       {"test_bounds_at_launch", test_bounds_at_launch},
