@@ -52,6 +52,24 @@ def test_any_number_of_threads_gives_the_same_bits(threads, on_one_thread):
         assert found.tobytes() == expected.tobytes()
 
 
+def test_the_order_over_active_cells_does_not_depend_on_their_past():
+    ti.init(deterministic=True)
+    x, visits = ti.field(int), ti.field(int, 900)
+    ti.root.pointer(ti.ij, 30).place(x)
+
+    @ti.kernel
+    def visit(cells: ti.types.ndarray()):
+        for k in cells:
+            x[cells[k] // 30, cells[k] % 30] = 1
+        count = 0
+        for i, j in x:
+            visits[ti.atomic_add(count, 1)] = 30 * i + j
+
+    cells = np.random.default_rng(0).permutation(900)[:700].astype(np.int32)
+    visit(cells)
+    assert visits.to_numpy()[:700].tolist() == sorted(cells)
+
+
 def test_the_results_are_those_of_the_ordinary_mode(on_one_thread):
     for found, expected in zip(simulate(1), on_one_thread, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=0.02)

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import tracemalloc
+import types
 import zipfile
 
 import numpy as np
@@ -83,6 +84,19 @@ def test_plain_values_come_back_with_their_types(path):
     assert not any("/" in name for name in zipfile.ZipFile(path).namelist())
     with pytest.raises(TypeError, match="cannot hold the object in 'odd'"):
         save(path, odd=[object()])
+
+
+def test_numbers_beside_fields_and_functions(path):
+    def make(number):
+        state = {"time": number, "report": print}
+        return types.SimpleNamespace(state=state, pair=(number, ti.field(int, 2), [number, abs]))
+
+    first, second = make(1), make(2)
+    first.pair[1][0] = 3
+    save(path, run=first)
+    assert load(path, run=second) == {}
+    assert second.state == {"time": 1, "report": print}
+    assert (second.pair[0], second.pair[1][0], second.pair[2]) == (1, 3, [1, abs])
 
 
 class Phase(enum.Enum):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from liangyi._values.struct import Struct
-from liangyi.checkpoint import _sparse
+from liangyi.checkpoint import _sparse, _values
 from liangyi.data import MatrixField
 from liangyi.data.container import Container
 from liangyi.types.quant import QuantType
@@ -49,15 +49,15 @@ class Contents:
                 self._add(f"{name}.{key}", Value(part, None, False))
             if not parts:
                 self.fields[name] = item
-        elif not _leads_on(item, set()):
+        elif not (_leads_on(item, set()) or (found.is_optional and _is_partly_data(item))):
             self.values[name] = found
         elif id(item) not in self._entered:
             self._entered.add(id(item))
             self.holders[name] = item
+            replace, is_optional = _replacer(found), found.is_optional or is_object(item)
             for key, inner in _items_of(item):
-                is_optional = found.is_optional or is_object(item)
-                replace = None if isinstance(item, tuple) else functools.partial(assign, item, key)
-                self._add(f"{name}.{key}", Value(inner, replace, is_optional))
+                put = replace and functools.partial(replace, key)
+                self._add(f"{name}.{key}", Value(inner, put, is_optional))
 
 
 def is_object(item: object) -> bool:
@@ -76,6 +76,31 @@ def assign(holder: Any, key: Any, value: object) -> None:
         holder[key] = value
     else:
         object.__setattr__(holder, key, value)  # A frozen dataclass has a state too.
+
+
+def _replacer(holder: Value) -> Callable[[Any, Any], None] | None:
+    if not isinstance(holder.item, tuple):
+        return functools.partial(assign, holder.item)
+    items, put = list(holder.item), holder.replace
+    if put is None:
+        return None
+
+    def rebuild(key: int, value: object) -> None:
+        items[key] = value
+        put(getattr(holder.item, "_make", tuple)(items))
+
+    return rebuild
+
+
+def _is_partly_data(item: object) -> bool:
+    """Whether it is a list or the like in which something, such as a function, is no data."""
+    if not isinstance(item, list | tuple | dict):
+        return False
+    try:
+        _values.encode(item, lambda _: "")
+    except _values.NotPlainError:
+        return True
+    return False
 
 
 @functools.cache

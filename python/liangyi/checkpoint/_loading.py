@@ -128,11 +128,15 @@ def _prepare_values(reader: Reader, contents: Contents, values: dict[str, Any]) 
             except (TypeError, ValueError) as error:
                 reader.refuse(f"has a value for '{name}' that does not fit: {error}")
             steps.append(functools.partial(_put, old.replace, make))
-        elif old is None and (is_object(holder) or isinstance(holder, dict)):
+        elif old is None and (is_object(holder) or _has_names_as_keys(holder)):
             steps.append(functools.partial(assign, holder, key, values.pop(name)))
         elif old is None and (outer := _holder_of(name, contents)) is not None:
             reader.refuse(f"has a value '{name}', for which '{outer}' has no place")
     return steps
+
+
+def _has_names_as_keys(holder: object) -> bool:
+    return isinstance(holder, dict) and all(isinstance(key, str) for key in holder)
 
 
 def _put(replace: Callable[[Any], None], make: Callable[[], Any]) -> None:

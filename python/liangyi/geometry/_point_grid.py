@@ -78,22 +78,29 @@ class PointGrid:
             )
         self._build(points, count)
         self.count = count
-        self._source = weakref.ref(points) if isinstance(points, ti.Field | ti.Ndarray) else None
+        self._source = None if isinstance(points, list | tuple) else weakref.ref(points)
 
     def reorder(self, *fields: Any) -> None:
         """Renumbers the points in the grid's order, so that neighbours lie together in memory.
 
-        Pass every field or ndarray that has an element for each point. The one that the grid was
-        built from is moved in any case.
+        Pass every field, ndarray or NumPy array that has an element for each point. The one that
+        the grid was built from is moved in any case.
         """
         source: Any = self._source and self._source()
         columns: dict[int, Any] = {}
         for each in fields if source is None else (source, *fields):
-            if length_of(each, "what is reordered", scalars=False) < self.count:
+            is_numpy = isinstance(each, np.ndarray)
+            length = len(each) if is_numpy else length_of(each, "what is reordered", scalars=False)
+            if length < self.count:
                 raise ValueError(f"{self.count:,} points cannot reorder the shape {each.shape}")
+            if is_numpy and not each.flags.writeable:
+                raise ValueError("a read-only array cannot be reordered")
             columns |= {id(column): column for column in columns_of(each)}
         with contextlib.ExitStack() as stack:
-            arrays = [stack.enter_context(as_array(column)) for column in columns.values()]
+            arrays = [
+                each if isinstance(each, np.ndarray) else stack.enter_context(as_array(each))
+                for each in columns.values()
+            ]
             permute(arrays, stack.enter_context(as_array(self.order)), self.count)
         self._renumber(self.count)
 

@@ -3,6 +3,7 @@
 // test writes what it finds after `// expect:`, to be read in the diff.
 
 #include "passes/passes.h"
+#include "passes/sparse/sort_lists.h"
 
 #include <gtest/gtest.h>
 
