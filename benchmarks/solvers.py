@@ -1,6 +1,8 @@
 """Conjugate gradients on elasticity beside SciPy, and multigrid at several sizes.
 
 python benchmarks/solvers.py elasticity|multigrid [--threads N] [--side N]
+
+Set OPENBLAS_NUM_THREADS=1 with --threads 1, which measures processor time.
 """
 
 import argparse
@@ -34,6 +36,7 @@ def assemble(A: ti.template(), places: Array, elements: Array):
 
 
 def elasticity(side: int) -> None:
+    clock = time.process_time if ti.cfg.cpu_max_num_threads == 1 else time.perf_counter
     numbers = np.arange(side**3).reshape(side, side, side)
     paths = [np.cumsum([0, *order]) for order in itertools.permutations((side**2, side, 1))]
     elements = (numbers[:-1, :-1, :-1].reshape(-1, 1, 1) + paths).reshape(-1, 4)
@@ -73,9 +76,9 @@ def elasticity(side: int) -> None:
         ("SciPy, BSR", lambda: scipys(blocks, inverse)),
         ("SciPy, CSR", lambda: scipys(*rowwise)),
     ]:
-        start = time.perf_counter()
+        start = clock()
         x, iterations = solve()
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
         results.append((x, seconds))
         np.testing.assert_allclose(x, results[0][0], 0, 1e-6 * abs(x).max())
         ratio = seconds / results[0][1]

@@ -263,6 +263,8 @@ SQUARE = "v 0 0 0\nv 1e-9 0 0\nv 1e-9 1e-9 0\nv 0 1e-9 0\nf 1 2 3 4\n"
         SQUARE.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         f"# Größe\nmtllib absent.mtl\n{SQUARE}".encode("latin-1"),
         SQUARE.replace(" ", "\t").encode(),
+        SQUARE.replace("\n", " # 1 note\n").replace("f 1 2", "f 1 \\\n 2").encode(),
+        SQUARE.replace("v 0 1e-9", "f -3 -2 -1\nv 0 1e-9").replace("1 2 3 4", "-4 -2 -1").encode(),
         SQUARE.replace("f 1 2 3 4", "vt 0 0\nvn 0 0 1\nf -4/1/1 -3/1/1 -2/1/1 -1/1/1").encode(),
     ],
 )
@@ -280,6 +282,8 @@ def test_files_that_are_no_mesh(tmp_path):
         ("a.obj", "v 0 0 0"),
         ("b.obj", "v 0 0 0\nf 1 2 3"),
         ("c.ply", "?"),
+        ("e.obj", SQUARE + "f 0 1 2"),
+        ("f.obj", SQUARE + "f 1 2"),
         ("d.x", ""),
     ):
         (tmp_path / name).write_text(text)

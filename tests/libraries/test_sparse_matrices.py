@@ -276,10 +276,14 @@ def test_iterative_solvers(name, skew, scale):
     assert has_converged is True
     assert x.dtype == np.float32
     np.testing.assert_allclose(a @ x, b, atol=1e-3 * scale)
-    assert method(A, b, max_iter=1, atol=1e-4).solve()[1] is False
+    hurried = method(A, b, max_iter=1, atol=1e-4)
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        assert hurried.solve()[1] is False
+    assert hurried.report.iterations == 1
     assert method(A, b, x0=x, max_iter=1, atol=1e-4).solve()[1] is True
     assert method(SparseMatrix(sm=2 * np.eye(30)), b, max_iter=1).solve()[1] is True
-    assert method(SparseMatrix(30), b).solve()[1] is False
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        assert method(SparseMatrix(30), b).solve()[1] is False
     assert not method(A, 0 * b).solve()[0].any()
 
 

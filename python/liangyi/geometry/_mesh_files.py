@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import os
+import re
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -22,9 +24,8 @@ def read_mesh(path: Path, dtype: PrimitiveLike = float) -> tuple[np.ndarray, np.
     kind = os.path.splitext(name)[1].lower()[1:]
     with open(name, "rb") as file:
         content = file.read()
-    if kind in ("obj", "off"):  # trimesh skips lines with tabs, an indent or a byte-order mark.
-        lines = content.decode("utf-8-sig", errors="replace").splitlines()
-        content = "\n".join(" ".join(line.split()) for line in lines).encode()
+    if kind in ("obj", "off"):
+        content = "\n".join(_tidy_lines(content.decode("utf-8-sig", "replace"), name)).encode()
     try:
         beside = trimesh.resolvers.FilePathResolver(name)
         options = {"resolver": beside, "process": False, "skip_materials": True}
@@ -43,3 +44,17 @@ def read_mesh(path: Path, dtype: PrimitiveLike = float) -> tuple[np.ndarray, np.
     kept = np.sort(first)
     numbers = np.searchsorted(kept, first)[group.ravel()]
     return vertices[kept].astype(resolve_dtype(dtype).numpy), numbers[faces].astype(np.int32)
+
+
+def _tidy_lines(text: str, name: str) -> Iterator[str]:
+    """trimesh misreads tabs, comments, and an OBJ's numbers that count backwards."""
+    vertices = 0
+    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+        kind, *words = line.partition("#")[0].split() or [""]
+        vertices += kind == "v"
+        if kind == "f":
+            words = [word.partition("/")[0] for word in words]
+            if len(words) < 3 or not all(re.fullmatch(r"-?0*[1-9]\d*", word) for word in words):
+                raise ValueError(f"{name} has {line!r}, but a face needs three vertices, from 1")
+            words = [str(vertices + 1 + int(word)) if word[0] == "-" else word for word in words]
+        yield " ".join([kind, *words])
