@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import json
 import os
+import pickle
 import random
 import tracemalloc
 import types
@@ -226,6 +227,52 @@ def test_cells_under_an_inactive_flag_and_fields_that_are_not_loaded(path):
     assert np.flatnonzero(alive.to_numpy()).tolist() == [70]
 
 
+@pytest.mark.parametrize(
+    "seed", [*range(3), *(pytest.param(k, marks=pytest.mark.long) for k in range(3, 40))]
+)
+def test_random_sparse_layouts(seed, path, small_pieces):
+    rng = np.random.default_rng(seed)
+    node, nodes, x = ti.root, [], ti.field(ti.i32)
+    for kind in rng.choice(["dense", "pointer", "bitmasked"], rng.integers(1, 5)):
+        axes = rng.choice(3, rng.integers(1, 4), replace=False)
+        node = getattr(node, kind)(ti.axes(*sorted(axes)), rng.integers(1, 4, len(axes)))
+        nodes += [node] * (kind != "dense")
+    node = node.dynamic(ti.l, 20) if rng.random() < 0.4 else node
+    offset = rng.integers(-3, 3, len(node.shape)) * (node._kind.name != "dynamic")
+    node.place(x, offset=tuple(offset))
+
+    @ti.kernel
+    def disturb():
+        for _ in range(12):
+            cell = ti.Vector([int(ti.random() * extent) for extent in x.shape])
+            x[cell + ti.Vector(offset.tolist())] = ti.random(ti.i32) | 1
+        for each in ti.static(nodes):
+            for cell in ti.grouped(each):
+                if ti.random() < 0.2:
+                    ti.deactivate(each, cell)
+
+    @ti.kernel
+    def digest() -> int:
+        total = 0
+        for each in ti.static([x, *nodes]):
+            for cell in ti.grouped(each):
+                total += (cell * 7 + 1).norm_sqr()
+        return total
+
+    def future():
+        states = []
+        for _ in range(4):
+            states.append((digest(), x.to_numpy().tolist()))
+            disturb()
+        return states
+
+    future()
+    save(path, x=x)
+    expected = future()
+    load(path, x=x)
+    assert future() == expected
+
+
 def test_the_libraries_objects_resume(path):
     @ti.data_oriented
     class Scene:
@@ -239,7 +286,7 @@ def test_the_libraries_objects_resume(path):
 
         @ti.kernel
         def probe(self) -> float:
-            total = self.mesh.signed_distance(ti.math.vec3(0.5))
+            total = self.mesh.signed_distance(ti.math.vec3(0.5)) + ti.random()
             for j in self.grid.neighbours(ti.math.vec3(0.5)):
                 total += j
             return total
@@ -251,9 +298,12 @@ def test_the_libraries_objects_resume(path):
 
     first, second = Scene(0), Scene(1)
     save(path, scene=first)
-    assert second.answers() != first.answers()
+    expected = first.answers()
+    assert second.answers()[1] != expected[1]
     load(path, scene=second)
-    assert second.answers() == first.answers()
+    assert second.answers() == expected
+    vars(first).update(pickle.loads(pickle.dumps(vars(second))))
+    assert first.answers()[1] == expected[1]
 
 
 def test_a_file_that_does_not_match_names_the_difference_and_changes_nothing(path):

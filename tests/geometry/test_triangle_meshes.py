@@ -203,6 +203,23 @@ def test_gradients_reach_the_query_and_the_vertices():
     assert ti.ad.gradcheck(run, loss, [vertices, places, directions])
 
 
+def test_forward_mode_follows_the_vertices():
+    corners, faces = ball(1)
+    vertices = ti.Vector.field(3, float, len(corners), needs_dual=True)
+    depth = ti.field(float, (), needs_dual=True)
+    vertices.from_numpy(corners)
+    mesh = TriangleMesh(vertices, faces)
+
+    @ti.kernel
+    def measure():
+        depth[None] = mesh.signed_distance([0, 0, 0]) + 2 * mesh.ray([0, 0, 0], [1, 2, 3]).distance
+
+    with ti.ad.FwdMode(depth, vertices, seed=corners.ravel().tolist()):  # The ball swells.
+        mesh.refit()
+        measure()
+    assert depth.dual[None] == pytest.approx(depth[None], 1e-5) and depth[None] < -0.3
+
+
 def test_the_signed_distance_has_its_slope_on_the_surface_too():
     box = trimesh.creation.box((2, 2, 2))
     mesh = TriangleMesh(np.array(box.vertices, "f4"), box.faces)

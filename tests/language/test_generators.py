@@ -66,6 +66,31 @@ def test_exits_leave_the_right_loops(monkeypatch):
     assert got.ravel().tolist() == [digest(*index) for index in np.ndindex(got.shape)]
 
 
+def test_a_body_that_always_leaves_an_endless_generator():
+    @ti.func
+    def naturals():
+        n = 3
+        while True:
+            yield n
+            n += 1
+
+    @ti.kernel
+    def run(n: int) -> int:
+        total = 0
+        for k in naturals():
+            total += k
+            break
+        for k in naturals():
+            total += 10 * k
+            if k == n:
+                break
+        for i, j in pairs(n):
+            return total + 1000 * j
+        return 0
+
+    assert run(4) == 73 - 1000
+
+
 def test_the_body_changes_a_reference_but_not_what_was_yielded():
     @ti.func
     def count_to(limit: ti.template()):

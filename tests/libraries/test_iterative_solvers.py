@@ -78,7 +78,9 @@ def test_a_new_pattern_compiles_nothing_and_a_block_outside_it_names_its_line():
         with pytest.raises(ti.TaichiAssertionError, match=rf"(?s)in add.*no block \[{block[0]}, "):
             add(*block)
     compiled = dict(inspection.compile_times)
-    A.set_pattern([np.array([[2, 3]]), np.array([[0, 2]])])
+    pair = ti.Vector.field(2, int, 1)
+    pair[0] = [2, 3]
+    A.set_pattern([pair, np.array([[0, 2]])])
     add(2, 3)
     assert inspection.compile_times == compiled
     assert dict(A.to_scipy().todok().items()).items() >= {(0, 0): 1, (2, 3): 2}.items()

@@ -113,6 +113,18 @@ def test_a_resumed_run_continues_its_series():
     assert frames() == {0: 0, 1 / 3: 1, 2 / 3: 9}
 
 
+def test_a_frame_of_several_parts():
+    series = VtkSeries("a")
+    for time in 0, 1, 0:
+        series.add_grid(time, np.eye(2))
+        series.add_points(time, np.eye(3))
+    listed = [each.attrib for each in ElementTree.parse("a.pvd").iter("DataSet")]
+    assert listed == [
+        {"timestep": "0.0", "part": "0", "file": "a_000000.vtr"},
+        {"timestep": "0.0", "part": "1", "file": "a_000001.vtu"},
+    ]
+
+
 def test_mistakes_write_nothing(tmp_path):
     points = np.zeros((4, 3))
     for call, complaint in [

@@ -21,12 +21,14 @@ class GeneratorFrame(Frame):
     def __init__(self, translation: Translation, source: Source) -> None:
         super().__init__(translation, source)
         self._consume: Callable[[object], None] | None = None
+        self._is_used = False
         self._is_stopped: Any = None  # A variable, if the loop can be left.
 
     def feed(self, consumer: Frame, loop: ast.For) -> None:
         """Translates `loop`, which goes over this call."""
-        if self._consume is not None:
+        if self._is_used:
             raise TaichiSyntaxError(f"a call of '{self.source.name}' can be looped over only once")
+        self._is_used = True
         self._consume = lambda value: self._run_body(consumer, loop, value)
         translation, emitter = self.translation, self.emitter
         has_return = ast.Return in map(type, statements_within(self.source.tree))
@@ -42,6 +44,7 @@ class GeneratorFrame(Frame):
             emitter.end_loop()
         else:
             self.run()
+        self._consume = None  # A cycle, which would keep fields alive.
         translation.call_depth -= 1
         translation.serial_depth -= 1
 

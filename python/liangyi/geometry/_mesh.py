@@ -23,7 +23,6 @@ from liangyi.geometry._probes import (
     point_probe,
     ray_probe,
     unit_for,
-    vector_in,
 )
 from liangyi.geometry._triangles import crossing, frame_across, nearest_to_origin, normal_of
 
@@ -108,7 +107,7 @@ class TriangleMesh(BoxTree):
     @ti.func
     def contains(self, position):
         """Whether a point is inside. A hole counts as covered by a smooth film."""
-        return abs(_winding.winding_number(self, vector_in(self, position))) > 0.5
+        return abs(_winding.winding_number(self, _points.vector_in(self, position))) > 0.5
 
     @ti.func
     def signed_distance(self, position):
@@ -116,7 +115,9 @@ class TriangleMesh(BoxTree):
         nearest, height = self._closest(position, math.inf)
         distance = ti.select(self.contains(position), -nearest.distance, nearest.distance)
         distance = ti.select(distance == 0, height, distance)  # Which still has a slope.
-        return ti.select(_points.is_finite(position), distance, self.dtype(math.nan))
+        return ti.select(
+            _points.is_finite(_points.vector_in(self, position)), distance, self.dtype(math.nan)
+        )
 
     @ti.func
     def _closest(self, position, reach):

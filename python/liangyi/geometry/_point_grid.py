@@ -104,6 +104,9 @@ class PointGrid:
             permute(arrays, stack.enter_context(as_array(self.order)), self.count)
         self._renumber(self.count)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": None}
+
     @ti.func
     def neighbours(self, position, radius=None):
         """Yields the number of each point within `radius`, which is the grid's unless given.
@@ -124,7 +127,7 @@ class PointGrid:
     @ti.func
     def separation(self, a, b):
         """`a - b`, by the shortest way round each periodic axis."""
-        offset = a - b
+        offset = _points.as_value(a) - _points.as_value(b)
         for axis in ti.static(range(self.dimension)):
             if ti.static(self.period[axis] is not None):
                 side = ti.cast(self.period[axis], offset.element_type())
@@ -172,11 +175,7 @@ class PointGrid:
 
     @ti.func
     def _wrapped(self, position):
-        ti.static_assert(
-            position.get_shape() == (self.dimension,),
-            "the position and the grid differ in dimension",
-        )
-        result = ti.cast(position, self.dtype)
+        result = _points.vector_in(self, position)
         for axis in ti.static(range(self.dimension)):
             if ti.static(self.period[axis] is not None):
                 result[axis] %= self.dtype(self.period[axis])

@@ -50,6 +50,25 @@ def require_finite(points: Any, count: int, what: str) -> None:
 
 
 @ti.func
+def as_value(given):
+    """A list as a vector."""
+    if ti.static(isinstance(given, (list, tuple))):
+        return ti.Vector(given)
+    else:
+        return given
+
+
+@ti.func
+def vector_in(owner: ti.template(), given):
+    vector = as_value(given)
+    ti.static_assert(
+        vector.get_shape() == (owner.dimension,),
+        f"this needs a vector of {owner.dimension} numbers",
+    )
+    return ti.cast(vector, owner.dtype)
+
+
+@ti.func
 def is_finite(vector):
     return (abs(vector) < ti.math.inf).all()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from liangyi import _language as ti
 from liangyi._base.primitives import DataType
-from liangyi.geometry._points import is_finite
+from liangyi.geometry._points import is_finite, vector_in
 
 
 @ti.func
@@ -47,14 +47,6 @@ def unit_for(size):
     highest = ti.static(2 * info.maxexp - 2)
     exponent = ti.math.clamp(ti.bit_cast(size, word) >> info.nmant, 1, highest - 1)
     return ti.bit_cast(ti.cast((highest - exponent) << info.nmant, word), dtype)
-
-
-@ti.func
-def vector_in(tree: ti.template(), given):
-    ti.static_assert(
-        given.get_shape() == (tree.dimension,), f"this needs a vector of {tree.dimension} numbers"
-    )
-    return ti.cast(given, tree.dtype)
 
 
 @ti.func

@@ -6,6 +6,7 @@ from typing import Any
 from liangyi import _language as ti
 from liangyi._base.errors import TaichiTypeError
 from liangyi._base.primitives import resolve_dtype
+from liangyi.geometry._points import as_value
 
 
 @ti.func
@@ -21,7 +22,7 @@ def sample(
         wrap: Whether the ends are joined; one answer, or one for each axis. Otherwise the value
             at an edge goes on beyond it.
     """
-    return _sums(values, position, cubic, wrap, False)[0]
+    return _sums(values, as_value(position), cubic, wrap, False)[0]
 
 
 @ti.func
@@ -33,7 +34,7 @@ def sample_with_gradient(
     That is a vector for scalars, a matrix with a row for each component for vectors, and a list
     with a matrix for each axis for matrices.
     """
-    value, *slopes = _sums(values, position, cubic, wrap, True)
+    value, *slopes = _sums(values, as_value(position), cubic, wrap, True)
     if ti.static(len(value.get_shape()) == 0):
         return value, ti.Vector(slopes)
     elif ti.static(len(value.get_shape()) == 1):

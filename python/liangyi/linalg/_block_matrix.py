@@ -232,7 +232,9 @@ def _kernels(is_field: bool) -> Any:
 
 def _keys_of(couplings: Any, nodes: int) -> np.ndarray:
     """`row * nodes + column` of each block, in order. The diagonal is always there."""
-    is_list = isinstance(couplings, list | tuple) and all(np.ndim(x) == 2 for x in couplings[:1])
+    is_list = isinstance(couplings, list | tuple) and all(
+        isinstance(each, Container) or np.ndim(each) == 2 for each in couplings[:1]
+    )
     keys = [np.arange(nodes) * (nodes + 1)]
     for table in map(interop.as_numpy, couplings if is_list else [couplings]):
         if table.size == 0:

@@ -48,7 +48,7 @@ class Poisson:
     """
 
     FREE, SOLID, FIXED = FREE, SOLID, FIXED
-    unsaved_attributes = ("_given", "_b", "_x", "_faces", "_regions", "_sealed", "_prepared")
+    unsaved_attributes = ("_given", "_b", "_x", "_regions", "_sealed", "_prepared")
 
     def __init__(
         self, kinds: Any, spacing: float = 1.0, border: int = SOLID, dtype: PrimitiveLike = float
@@ -77,7 +77,7 @@ class Poisson:
             raise ValueError(f"the cell {cell} is {given[tuple(cell)]}, not FREE, SOLID or FIXED")
         padded = np.full(self._box, self.border, np.uint8)
         padded[(slice(1, -1),) * given.ndim] = given
-        self._prepare(padded)
+        self._set_kinds(padded)
 
     def solve(
         self,
@@ -126,15 +126,20 @@ class Poisson:
         return report
 
     @no_grad
+    def _set_kinds(self, kinds: np.ndarray) -> None:
+        self._kinds.from_numpy(kinds.ravel())
+        _count_faces(self._kinds, strides_of(self._box), self._faces)
+        self._digest = zlib.crc32(kinds.data)
+        self._prepare(kinds)
+
     def _prepare(self, kinds: np.ndarray) -> None:
+        """Makes what a checkpoint leaves out. A launch here would shift a resumed `ti.random`."""
         regions = np.empty(kinds.size, np.int32)
         self._sealed = _core.label_sealed_regions(kinds, kinds.strides, regions)
         if self._sealed:
             self._regions.from_numpy(regions)
-        self._kinds.from_numpy(kinds.ravel())
-        _count_faces(self._kinds, strides_of(self._box), self._faces)
         self._multigrid = Multigrid(kinds, self._faces, self.dtype)
-        self._digest = self._prepared = zlib.crc32(kinds.data)
+        self._prepared = self._digest
 
     def _remove_means(self, values: Any) -> None:
         for _ in range(2 if self._sealed else 0):  # Again, for what a long sum has rounded.

@@ -130,7 +130,9 @@ class _Solve:
                 )
             with paused():
                 preconditioner = A._preconditioner(preconditioner)
-        self._precondition = preconditioner and _function_of(preconditioner, "a preconditioner")
+        self._precondition: Any = None
+        if preconditioner is not None:
+            self._precondition = _function_of(preconditioner, "a preconditioner")
 
     def run(self) -> SolveReport:
         is_symmetric = self._method is _krylov.conjugate_gradients
@@ -236,7 +238,7 @@ def _function_of(operand: Any, what: str) -> Matvec:
     function = getattr(operand, "matvec", operand)
     if not callable(function):
         raise TaichiTypeError(
-            f"{what} must be a sparse matrix, a LinearOperator, or a function of a vector and its "
+            f"{what} must be a BlockMatrix, a LinearOperator, or a function of a vector and its "
             f"result, not {type(operand).__name__}"
         )
     return function

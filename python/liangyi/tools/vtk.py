@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -113,7 +115,8 @@ class VtkSeries:
     """Frames at given times, in files beside a `.pvd` that lists them and is always whole.
 
     It goes on from a series that exists. A frame takes the place of those at its time or later, so
-    a resumed run continues the series, and one that starts again replaces it.
+    a resumed run continues the series, and one that starts again replaces it. Calls in a row that
+    give the same time add parts to one frame.
     """
 
     def __init__(self, filename: Path) -> None:
@@ -122,6 +125,7 @@ class VtkSeries:
             raise ValueError(f"XML cannot hold the name {os.path.basename(self._path)!r}")
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
         self._frames: list[tuple[float, str]] = []
+        self._latest_time: float | None = None
         if os.path.exists(self._path):
             try:
                 listed = [each.attrib for each in ElementTree.parse(self._path).iter("DataSet")]
@@ -148,18 +152,20 @@ class VtkSeries:
     def _add(self, time: float, suffix: str, write_frame: Callable[[str], None]) -> None:
         if not math.isfinite(time):
             raise ValueError(f"a frame cannot have the time {time}")
-        frames = [frame for frame in self._frames if frame[0] < time]
+        frames = [each for each in self._frames if each[0] < time or time == self._latest_time]
         path = f"{self._path[:-4]}_{len(frames):06}{suffix}"
         write_frame(path)
         frames.append((float(time), os.path.basename(path)))
         root = ElementTree.Element("VTKFile", type="Collection", version="1.0")
         collection = ElementTree.SubElement(root, "Collection")
-        for moment, name in frames:
-            ElementTree.SubElement(collection, "DataSet", timestep=repr(moment), file=name)
+        for moment, parts in itertools.groupby(frames, operator.itemgetter(0)):
+            for part, (_, name) in enumerate(parts):
+                listed = {"timestep": repr(moment), "part": str(part), "file": name}
+                ElementTree.SubElement(collection, "DataSet", listed)
         ElementTree.indent(root)
         with replacing(self._path) as draft:
             ElementTree.ElementTree(root).write(draft, "utf-8", xml_declaration=True)
-        self._frames = frames
+        self._frames, self._latest_time = frames, time
 
 
 def _with_suffix(filename: Path, suffix: str) -> str:
