@@ -47,15 +47,21 @@ double assumed_trip_count(const Kernel& kernel, const Inst& construct) {
   return trips ? static_cast<double>(*trips) : kUnknownTripCount;
 }
 
-Cycles run_time(const Kernel& kernel, const Block& block) {
+namespace {
+
+/// Only one level of calls is followed, since they may recurse.
+Cycles run_time(const Kernel& kernel, const Block& block, bool follows_calls) {
   Cycles total;
   for (const Value v : block.body) {
     const Inst& inst = kernel[v];
     total.count += info(inst.op).cost;
     total.is_guess |= inst.op == Op::while_ || inst.op == Op::call ||
                       (inst.op == Op::for_ && !trip_count(kernel, inst));
+    if (inst.op == Op::call && follows_calls) {
+      total.count += run_time(kernel, kernel.functions[inst.imm].body, false).count;
+    }
     for (const Block& region : inst.regions) {
-      const Cycles inner = run_time(kernel, region);
+      const Cycles inner = run_time(kernel, region, follows_calls);
       total.count += inner.count * assumed_trip_count(kernel, inst);
       total.is_guess |= inner.is_guess;
     }
@@ -63,6 +69,10 @@ Cycles run_time(const Kernel& kernel, const Block& block) {
   total.count = std::min(total.count, kLongestEstimate);
   return total;
 }
+
+}  // namespace
+
+Cycles run_time(const Kernel& kernel, const Block& block) { return run_time(kernel, block, true); }
 
 bool is_cheap_and_pure(const Kernel& kernel, const Block& block, int budget) {
   return std::ranges::all_of(block.body, [&](Value v) {

@@ -66,7 +66,7 @@ class Planner {
     });
     if (!calls.writes.empty() || calls.prints || reads_changes) {
       raise(Tier::sequential,
-            "it calls a recursive function that prints or uses memory that the loop writes");
+            "it calls a function that prints or uses memory that the loop writes");
     }
   }
 

@@ -42,6 +42,8 @@ Shapes::Shapes(const Kernel& kernel) : k_(kernel), shapes_(kernel), seen_(kernel
       loop_ = loop;
       infer(k_[loop].body());
     }
+    loop_ = {};
+    for (const std::int64_t callee : std::set(callees_)) infer(k_.functions[callee].body);
   }
 }
 
@@ -165,6 +167,13 @@ void Shapes::infer_variable(const Inst& access, const Block& block) {
   }
 }
 
+// A parameter has what its arguments have in common, in the calls that lanes make together.
+void Shapes::infer_call(const Inst& call) {
+  const Values& params = k_.functions[call.imm].body.params;
+  for (std::size_t i = 0; i < params.size(); ++i) widen(params[i], shapes_[call.args[i]]);
+  changed_ |= callees_.insert(call.imm).second;
+}
+
 void Shapes::infer(const Block& block) {
   open_.push_back(&block);
   for (const Value v : block.body) {
@@ -176,6 +185,7 @@ void Shapes::infer(const Block& block) {
     } else {
       if (inst.op == Op::get || inst.op == Op::set) infer_variable(inst, block);
       if (inst.op == Op::exclusive) infer(inst.body());
+      if (inst.op == Op::call && !all_uniform(inst.args)) infer_call(inst);
       const Shape shape = of_operation(inst);
       widen(v, shape);
       for (const Value result : inst.results) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -27,7 +28,8 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-/// The shapes of the values and variables of `lanes` loops. All else is uniform.
+/// The shapes of the values and variables of `lanes` loops, and of their callees. All else is
+/// uniform.
 class Shapes {
  public:
   explicit Shapes(const ir::Kernel& kernel);
@@ -40,6 +42,7 @@ class Shapes {
   void infer(const ir::Block& block);
   void infer_branch(const ir::Inst& branch);
   void infer_loop(const ir::Inst& loop);
+  void infer_call(const ir::Inst& call);
   void infer_variable(const ir::Inst& access, const ir::Block& block);
   Shape of_operation(const ir::Inst& inst) const;
   Shape of_integer_operation(const ir::Inst& inst) const;
@@ -53,6 +56,7 @@ class Shapes {
   // For a loop and a variable, the block that last set it.
   std::map<std::pair<ir::Value, ir::Value>, const ir::Block*> filled_in_;
   std::vector<const ir::Block*> open_;
+  std::set<std::int64_t> callees_;
   bool changed_ = false;
 };
 

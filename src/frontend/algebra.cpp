@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "frontend/large_product.h"
+
 namespace ly::frontend {
 namespace {
 
@@ -84,6 +86,7 @@ Tensor matmul(Emitter& e, const Tensor& a, const Tensor& b) {
   const Scalar type = promote(a.type, b.type);
   const Tensor x = cast(e, a, type);
   const Tensor y = cast(e, b, type);
+  if (auto rolled = product_in_loops(e, x, y)) return *std::move(rolled);
   ir::Builder& ir = e.ir();
   return tabulate(type, shape, [&](int k) {
     Value total = ir.integer(type, 0);

@@ -17,6 +17,10 @@ void lower_exits(ir::Kernel& kernel);
 /// Inlines every function that does not recurse. Needs: exits lowered.
 void inline_functions(ir::Kernel& kernel);
 
+/// The same, except for those that are large and have several calls, unless what they read and
+/// write bears on the order of a loop.
+void inline_small_functions(ir::Kernel& kernel);
+
 /// Replaces variables by values. Leaves those with a run-time index, those that a parallel loop
 /// shares and changes, and accumulators.
 void promote_variables(ir::Kernel& kernel);
@@ -132,6 +136,10 @@ void split_boundaries(ir::Kernel& kernel);
 /// Where vector code would wait for the divider, multiplies by the reciprocal of a shared or fixed
 /// divisor and corrects the product. The quotients keep their bits. Needs: a target with `fma`.
 void share_reciprocals(ir::Kernel& kernel, const MachineModel& machine);
+
+/// Makes a function of a long run of arithmetic that comes many times, as the body of a `ti.func`
+/// may. Needs: library expanded, products fused.
+void outline_repeats(ir::Kernel& kernel);
 
 /// Turns each `lanes` loop into vector code. Needs: addresses lowered, library expanded.
 void vectorize(ir::Kernel& kernel, const MachineModel& machine);

@@ -12,7 +12,7 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
 
   const bool is_as_written = kernel.stage == ir::Stage::frontend;
   run("lower_exits", lower_exits);
-  run("inline_functions", inline_functions);
+  run("inline_functions", for_lanes ? inline_small_functions : inline_functions);
   run("expand_random", math::expand_random);  // Before any pass reshapes an iteration.
   if (for_lanes) run("demote_short_axes", demote_short_axes);
   run("promote_variables", promote_variables);
@@ -60,6 +60,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   if (target.machine.has_fma) run("fuse_products", fuse_products);
   run("group_accesses", group_accesses);
   if (target.machine.has_fma) run("share_reciprocals", share_reciprocals, target.machine);
+  run("outline_repeats", outline_repeats);
   run("vectorize", vectorize, target.machine);
   run("hoist_invariants", hoist_invariants);
   run("simplify", simplify);

@@ -23,7 +23,9 @@ class Emitter {
   virtual ~Emitter() = default;
 
   /// Defines the run function, and any measure function, of each task in the kernel's body.
-  void emit_kernel();
+  void emit_kernel() { emit_tasks(0, k_.body.body.size()); }
+  /// The same for some of them, with the functions that they call.
+  void emit_tasks(std::size_t first, std::size_t end);
 
  protected:
   using Value = llvm::Value*;
@@ -37,6 +39,12 @@ class Emitter {
   void open_function(llvm::Function* function);
   void close_function();
   virtual void emit_task(const ir::Inst& task, std::size_t number);
+  /// Declares it on first use.
+  llvm::Function* function_numbered(std::size_t index);
+  /// The form in which a value crosses a call, since each function has its own width of masks.
+  llvm::Type* passed_type(ir::Type type);
+  Value to_passed(ir::Value v);
+  Value from_passed(Value passed, ir::Type type);
   void emit_function(std::size_t index);
   /// The slots and the host, for a callee.
   virtual Values call_context();
@@ -123,6 +131,12 @@ class Emitter {
   Values lane_addresses(const ir::Inst& access, Value offsets);
   Values read_interleaved(const ir::Inst& access, std::int64_t stride);
   Values read_records(const ir::Inst& access, const Values& addresses);
+  Values read_columns(const ir::Array& array, const Values& addresses, std::size_t count);
+  void write_columns(const Values& addresses, const Values& columns);
+  /// A loop over the first `count` columns, four at a time. `body` gets the addresses of those, and
+  /// where their vectors are within `room`.
+  void for_column_groups(const Values& addresses, Value room, llvm::Type* column, std::size_t count,
+                         const std::function<void(const Values&, const Values&)>& body);
   void write_all_lanes(const ir::Inst& access, const Values& columns);
   void write_active_lanes(const ir::Inst& access, const Values& columns);
   Value mix_fours(Value x, Value y, std::array<int, 4> pattern);
@@ -133,6 +147,7 @@ class Emitter {
   MachineModel machine_;
   llvm::IRBuilder<> b_;
   std::vector<llvm::Function*> functions_;
+  std::vector<std::size_t> undefined_functions_;
   ir::ValueMap<Value> made_;
   ir::ValueMap<std::uint32_t> uses_;
   ir::ValueMap<std::int64_t> weights_;

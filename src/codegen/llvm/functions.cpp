@@ -21,25 +21,47 @@ Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, const MachineMo
       module_(module),
       machine_(machine),
       b_(module.getContext()),
+      functions_(kernel.functions.size()),
       made_(kernel),
       uses_(analysis::count_uses(kernel)),
       weights_(kernel),
       entry_(module.getContext()) {}
 
-void Emitter::emit_kernel() {
-  for (const ir::Function& function : k_.functions) {
-    std::vector<llvm::Type*> params;
-    std::vector<llvm::Type*> results;
-    params.reserve(function.params.size());
-    results.reserve(function.results.size());
-    for (const ir::Type type : function.params) params.push_back(type_of(type));
-    for (const ir::Type type : function.results) results.push_back(type_of(type));
-    functions_.push_back(declare(strf("function{}", functions_.size()),
-                                 llvm::StructType::get(b_.getContext(), results), params));
-    functions_.back()->setLinkage(llvm::GlobalValue::InternalLinkage);
+void Emitter::emit_tasks(std::size_t first, std::size_t end) {
+  for (std::size_t i = first; i < end; ++i) emit_task(k_[k_.body.body[i]], i);
+  while (!undefined_functions_.empty()) {
+    const std::size_t index = undefined_functions_.back();
+    undefined_functions_.pop_back();
+    emit_function(index);
   }
-  for (std::size_t i = 0; i < functions_.size(); ++i) emit_function(i);
-  for (std::size_t i = 0; i < k_.body.body.size(); ++i) emit_task(k_[k_.body.body[i]], i);
+}
+
+llvm::Function* Emitter::function_numbered(std::size_t index) {
+  if (functions_[index] != nullptr) return functions_[index];
+  const ir::Function& function = k_.functions[index];
+  std::vector<llvm::Type*> params;
+  std::vector<llvm::Type*> results;
+  params.reserve(function.params.size());
+  results.reserve(function.results.size());
+  for (const ir::Type type : function.params) params.push_back(passed_type(type));
+  for (const ir::Type type : function.results) results.push_back(passed_type(type));
+  functions_[index] =
+      declare(strf("function{}", index), llvm::StructType::get(b_.getContext(), results), params);
+  functions_[index]->setLinkage(llvm::GlobalValue::InternalLinkage);
+  undefined_functions_.push_back(index);
+  return functions_[index];
+}
+
+llvm::Type* Emitter::passed_type(ir::Type type) {
+  return type.is_vector() ? storage_type(type) : type_of(type);
+}
+
+Emitter::Value Emitter::to_passed(ir::Value v) {
+  return k_.type(v).is_vector() ? to_storage(value(v), k_.type(v)) : value(v);
+}
+
+Emitter::Value Emitter::from_passed(Value passed, ir::Type type) {
+  return type.is_vector() ? from_storage(passed, type) : passed;
 }
 
 // Every function takes the launch's slots and the host first.
@@ -128,11 +150,14 @@ void Emitter::emit_function(std::size_t index) {
   llvm::Function* function = functions_[index];
   const ir::Block& body = k_.functions[index].body;
   begin_function(function, body);
-  for (unsigned i = 0; i < body.params.size(); ++i) made_[body.params[i]] = function->getArg(i + 2);
+  for (unsigned i = 0; i < body.params.size(); ++i) {
+    made_[body.params[i]] = from_passed(function->getArg(i + 2), k_.type(body.params[i]));
+  }
+  emit_block(body);
   Value results = llvm::PoisonValue::get(function->getReturnType());
   unsigned position = 0;
-  for (const Value result : emit_block(body)) {
-    results = b_.CreateInsertValue(results, result, position++);
+  for (const ir::Value result : body.yields) {
+    results = b_.CreateInsertValue(results, to_passed(result), position++);
   }
   b_.CreateRet(results);
   end_function();
@@ -145,10 +170,11 @@ Emitter::Values Emitter::call_context() {
 
 void Emitter::emit_call(const ir::Inst& call) {
   Values args = call_context();
-  for (const ir::Value arg : call.args) args.push_back(value(arg));
-  const Value results = b_.CreateCall(functions_[static_cast<std::size_t>(call.imm)], args);
+  for (const ir::Value arg : call.args) args.push_back(to_passed(arg));
+  const Value results = b_.CreateCall(function_numbered(static_cast<std::size_t>(call.imm)), args);
   for (unsigned i = 0; i < call.results.size(); ++i) {
-    made_[call.results[i]] = b_.CreateExtractValue(results, i);
+    made_[call.results[i]] =
+        from_passed(b_.CreateExtractValue(results, i), k_.type(call.results[i]));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "codegen/llvm/emitter.h"
+#include "ir/views.h"
 #include "support/format.h"
 
 namespace ly::codegen {
@@ -11,6 +12,7 @@ namespace {
 
 // In instructions. A region weighs more, since register allocation also grows with the blocks.
 constexpr std::int64_t kRegionWeight = 8;
+constexpr std::size_t kColumnsPerWeight = 8;
 constexpr std::int64_t kLargestWhole = 2400;
 constexpr std::int64_t kLargestPiece = 600;
 constexpr std::int64_t kSmallestPiece = 60;
@@ -21,6 +23,7 @@ std::int64_t Emitter::weigh(const ir::Block& block) {
   std::int64_t total = 0;
   for (const ir::Value v : block.body) {
     weights_[v] = k_[v].op == ir::Op::gather || k_[v].op == ir::Op::scatter ? kRegionWeight : 1;
+    if (is_array_access(k_[v])) weights_[v] += ir::OffsetAccess{k_[v]}.count() / kColumnsPerWeight;
     for (const ir::Block& region : k_[v].regions) weights_[v] += kRegionWeight + weigh(region);
     total += weights_[v];
   }
@@ -84,6 +87,7 @@ Emitter::Value Emitter::from_frame(ir::Value v) {
 void Emitter::to_frame(ir::Value v) {
   const Value made = value(v);
   b_.CreateAlignedStore(made, frame_cell(v), llvm::Align(1));
+  cut_long_block();
 }
 
 void Emitter::call_piece(const ir::Block& block, std::set<ir::Value>& stored) {

@@ -19,6 +19,15 @@ using ir::Op;
 
 namespace {
 
+/// Longer records are moved in a loop. They would not stay in registers anyway.
+constexpr std::size_t kLongestUnrolledRecord = 32;
+constexpr std::size_t kGroupColumns = 4;
+
+/// How many columns of a record a loop takes. It leaves the last group, which may be short.
+std::size_t rolled_columns(std::size_t count) {
+  return count <= kLongestUnrolledRecord ? 0 : (count - 1) / kGroupColumns * kGroupColumns;
+}
+
 unsigned lanes_of(const llvm::Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
 }
@@ -126,8 +135,50 @@ Emitter::Values Emitter::transpose_fours(const Values& rows) {
           mix_fours(high01, high23, {0, 1, 4, 5}), mix_fours(high01, high23, {2, 3, 6, 7})};
 }
 
+void Emitter::for_column_groups(const Values& addresses, Value room, llvm::Type* column,
+                                std::size_t count,
+                                const std::function<void(const Values&, const Values&)>& body) {
+  repeat({b_.getInt64(0)}, [&](const Values& state) -> Values {
+    Values shifted;
+    for (const Value address : addresses) {
+      shifted.push_back(b_.CreateGEP(column->getScalarType(), address, state[0]));
+    }
+    Values cells;
+    for (std::size_t k = 0; k < kGroupColumns; ++k) {
+      cells.push_back(b_.CreateConstGEP1_64(column, b_.CreateGEP(column, room, state[0]), k));
+    }
+    body(shifted, cells);
+    const Value next = b_.CreateAdd(state[0], b_.getInt64(kGroupColumns));
+    return {b_.CreateICmpNE(next, b_.getInt64(count)), next};
+  });
+}
+
 Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addresses) {
   const ir::Array& array = k_.array_of(access);
+  const std::size_t rolled = rolled_columns(access.results.size());
+  if (rolled == 0) return read_columns(array, addresses, access.results.size());
+  llvm::Type* column = storage_type(k_.type(access.results[0]));
+  const Value room = spill_room(llvm::ArrayType::get(column, rolled));
+  for_column_groups(addresses, room, column, rolled, [&](const Values& from, const Values& cells) {
+    const Values group = read_columns(array, from, kGroupColumns);
+    for (std::size_t k = 0; k < kGroupColumns; ++k) store(group[k], cells[k]);
+  });
+  Values rest;
+  for (const Value address : addresses) {
+    rest.push_back(b_.CreateConstGEP1_64(column->getScalarType(), address, rolled));
+  }
+  Values columns = read_columns(array, rest, access.results.size() - rolled);
+  columns.insert(columns.begin(), rolled, nullptr);
+  for (std::size_t k = 0; k < rolled; ++k) {
+    columns[k] = load(column, b_.CreateConstGEP1_64(column, room, k));
+    cut_long_block();
+  }
+  release_spills();
+  return columns;
+}
+
+Emitter::Values Emitter::read_columns(const ir::Array& array, const Values& addresses,
+                                      std::size_t count) {
   llvm::Type* element = storage_type(array.element);
   const auto lanes = static_cast<unsigned>(addresses.size());
   const int size = byte_size(array.element);
@@ -135,8 +186,8 @@ Emitter::Values Emitter::read_records(const ir::Inst& access, const Values& addr
   const auto piece = [&](unsigned lane, llvm::Type* type) {
     return load(type, b_.CreateConstGEP1_64(element, addresses[lane], columns.size()));
   };
-  while (columns.size() < access.results.size()) {
-    const std::size_t left = access.results.size() - columns.size();
+  while (columns.size() < count) {
+    const std::size_t left = count - columns.size();
     Values more;
     if (size == 4 && lanes >= 4 && left >= (array.padded ? 3 : 4)) {
       for (unsigned row = 0; row < 4; ++row) {
@@ -270,7 +321,31 @@ void Emitter::write_all_lanes(const ir::Inst& access, const Values& columns) {
             llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1))));
     return;
   }
-  const Values addresses = lane_addresses(access, offset);
+  Values addresses = lane_addresses(access, offset);
+  const std::size_t rolled = rolled_columns(count);
+  if (rolled != 0) {
+    llvm::Type* column = columns[0]->getType();
+    const Value room = spill_room(llvm::ArrayType::get(column, rolled));
+    for (std::size_t k = 0; k < rolled; ++k) {
+      store(columns[k], b_.CreateConstGEP1_64(column, room, k));
+      cut_long_block();
+    }
+    for_column_groups(addresses, room, column, rolled, [&](const Values& to, const Values& cells) {
+      Values group;
+      for (const Value cell : cells) group.push_back(load(column, cell));
+      write_columns(to, group);
+    });
+    release_spills();
+    for (Value& address : addresses) address = b_.CreateConstGEP1_64(element, address, rolled);
+  }
+  write_columns(addresses, {columns.begin() + static_cast<std::ptrdiff_t>(rolled), columns.end()});
+}
+
+void Emitter::write_columns(const Values& addresses, const Values& columns) {
+  const unsigned lanes = lanes_of(columns[0]);
+  const auto count = static_cast<unsigned>(columns.size());
+  llvm::Type* element = columns[0]->getType()->getScalarType();
+  const bool by_fours = element->getScalarSizeInBits() == 32 && lanes >= 4;
   for (unsigned done = 0; done < count;) {
     const bool four = by_fours && count - done >= 4;
     const auto first = columns.begin() + done;

@@ -14,6 +14,9 @@ namespace {
 using namespace ir;
 
 constexpr std::size_t kLongestGroup = 16;
+/// A CPU moves longer records in a loop, whose code does not grow with the lanes.
+constexpr std::size_t kLeastRolledRun = 48;
+constexpr std::size_t kLongestRolledGroup = 128;
 
 /// Joins the accesses of one block. Reads join the first of their group, and writes the last.
 class Grouper {
@@ -101,10 +104,13 @@ class Grouper {
     }
     if (found->second.combine == Combine::none || longest > kLongestGroup) longest = kLongestGroup;
     for (const auto& [offset, run] : found->second.by_offset) {
+      const bool is_rolled =
+          joins_updates_ && found->second.combine == Combine::none && run.size() >= kLeastRolledRun;
+      const std::size_t most = is_rolled ? kLongestRolledGroup : longest;
       Values group;
       std::int64_t next = 0;
       for (const auto& [displacement, v] : run) {
-        if (displacement != next || group.size() == longest) join(std::exchange(group, {}));
+        if (displacement != next || group.size() == most) join(std::exchange(group, {}));
         group.push_back(v);
         next = displacement + 1;
       }

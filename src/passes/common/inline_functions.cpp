@@ -1,6 +1,12 @@
+#include <algorithm>
+#include <set>
+#include <utility>
 #include <vector>
 
+#include "analysis/effects.h"
 #include "ir/rewriter.h"
+#include "ir/views.h"
+#include "passes/common/call_graph.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -8,27 +14,75 @@ namespace {
 
 using namespace ir;
 
-bool recurses(const Kernel& kernel, std::size_t function) {
-  std::vector<bool> reached(kernel.functions.size());
-  std::vector<std::size_t> pending = {function};
-  while (!pending.empty()) {
-    const Block& body = kernel.functions[pending.back()].body;
-    pending.pop_back();
-    walk(kernel, body, [&](Value, const Inst& inst) {
-      const auto callee = static_cast<std::size_t>(inst.imm);
-      if (inst.op != Op::call || reached[callee]) return;
-      reached[callee] = true;
-      pending.push_back(callee);
+// In instructions. A call spills every register, which a body of this size outweighs.
+constexpr std::int64_t kLeastBody = 200;
+constexpr std::int64_t kLeastSaved = 400;
+/// A loop that calls a function with effects has no lanes, so that is a last resort.
+constexpr std::int64_t kLeastSavedWithEffects = 4000;
+
+/// Decides which functions stay calls, from the innermost out.
+class Keeper {
+ public:
+  Keeper(const Kernel& kernel, const CallGraph& graph)
+      : k_(kernel), table_(kernel), is_kept_(graph.recurses), sizes_(kernel.functions.size()) {
+    walk(k_, [&](Value, const Inst& inst) {
+      if (inst.op == Op::load) loaded_.insert(inst.imm);
+      if (is_array_access(inst) && has(inst.op, Writes)) written_.insert(inst.imm);
     });
+    for (const std::size_t function : graph.callees_first) {
+      const Block& body = k_.functions[function].body;
+      const std::int64_t size = sizes_[function] = size_of(body);
+      const std::int64_t saved = size * (graph.call_sites[function] - 1);
+      if (size < kLeastBody || saved < kLeastSaved) continue;
+      const analysis::Effects effects = table_.of(body);
+      const bool has_effects = !effects.writes.empty() || effects.prints;
+      if ((!has_effects || saved >= kLeastSavedWithEffects) && may_be_hidden(effects)) {
+        is_kept_[function] = true;
+      }
+    }
   }
-  return reached[function];
-}
+
+  std::vector<bool> kept() && { return std::move(is_kept_); }
+
+ private:
+  /// After inlining. Most accesses to variables will go.
+  std::int64_t size_of(const Block& body) const {
+    constexpr std::int64_t kVast = std::int64_t{1} << 31;
+    std::int64_t size = 0;
+    walk(k_, body, [&](Value, const Inst& inst) {
+      const auto callee = static_cast<std::size_t>(inst.imm);
+      if (inst.op == Op::call && !is_kept_[callee]) {
+        size += sizes_[callee];
+      } else if (inst.op != Op::get && inst.op != Op::set) {
+        size += has(inst.op, Library) || inst.op == Op::call ? info(inst.op).cost : 1;
+      }
+    });
+    return std::min(size, kVast);
+  }
+
+  /// Reductions, recurrences and activation are recognised only in the body of a loop.
+  bool may_be_hidden(const analysis::Effects& effects) const {
+    const auto is_harmless = [&](std::int64_t number) {
+      const Array& array = k_.arrays[static_cast<std::size_t>(number)];
+      return array.level < 0 && array.words < 0 &&
+             !(table_.overlaps(loaded_, number) && table_.overlaps(written_, number));
+    };
+    return std::ranges::all_of(effects.reads, is_harmless) &&
+           std::ranges::all_of(effects.writes, is_harmless);
+  }
+
+  const Kernel& k_;
+  analysis::EffectTable table_;
+  std::vector<bool> is_kept_;
+  std::vector<std::int64_t> sizes_;
+  std::set<std::int64_t> loaded_;
+  std::set<std::int64_t> written_;
+};
 
 class Inliner : public Rewriter {
  public:
-  explicit Inliner(const Kernel& kernel) : Rewriter(kernel) {
-    for (std::size_t i = 0; i < old.functions.size(); ++i) recurses_.push_back(recurses(old, i));
-  }
+  Inliner(const Kernel& kernel, std::vector<bool> is_kept)
+      : Rewriter(kernel), is_kept_(std::move(is_kept)) {}
 
  private:
   void forget_variables(const Block& body) {
@@ -38,6 +92,7 @@ class Inliner : public Rewriter {
   }
 
   void rewrite_function(std::size_t index) override {
+    if (!is_kept_[index]) return;  // Nothing will call it.
     forget_variables(old.functions[index].body);
     Rewriter::rewrite_function(index);
   }
@@ -45,7 +100,7 @@ class Inliner : public Rewriter {
   void rewrite(Value v) override {
     const Inst& inst = old[v];
     const auto callee = static_cast<std::size_t>(inst.imm);
-    if (inst.op != Op::call || recurses_[callee]) {
+    if (inst.op != Op::call || is_kept_[callee]) {
       copy(v);
       return;
     }
@@ -55,14 +110,20 @@ class Inliner : public Rewriter {
     bind(inst.results, rewrite_body(body));
   }
 
-  std::vector<bool> recurses_;
+  std::vector<bool> is_kept_;
 };
 
 }  // namespace
 
 void inline_functions(Kernel& kernel) {
   if (kernel.functions.empty()) return;
-  kernel = Inliner(kernel).run();
+  kernel = Inliner(kernel, CallGraph(kernel).recurses).run();
+  remove_dead_code(kernel);
+}
+
+void inline_small_functions(Kernel& kernel) {
+  if (kernel.functions.empty()) return;
+  kernel = Inliner(kernel, Keeper(kernel, CallGraph(kernel)).kept()).run();
   remove_dead_code(kernel);
 }
 

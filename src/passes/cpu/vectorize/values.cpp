@@ -34,6 +34,7 @@ void Vectorizer::widen(Value v) {
     case Op::while_: widen_loop(v); break;
     case Op::some_lane: bind(v, any(b.bit_and(mask_, wide(Unary{inst}.operand())))); break;
     case Op::fail: fail_in_first_lane(v); break;
+    case Op::call: widen_call(v); break;
     case Op::exclusive: widen_exclusive(inst); break;
     case Op::read:
     case Op::write: widen_access(v); break;
@@ -169,7 +170,7 @@ Values Vectorizer::in_each_lane(const Block& block, const Values& wanted) {
 }
 
 void vectorize(Kernel& kernel, const MachineModel& machine) {
-  kernel = Vectorizer(kernel, machine).run();
+  kernel = Vectorizer(kernel, machine).run_with_vector_calls();
 }
 
 }  // namespace ly::passes

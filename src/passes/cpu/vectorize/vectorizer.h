@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <map>
+#include <set>
+#include <vector>
 
 #include "analysis/shapes.h"
 #include "ir/rewriter.h"
@@ -16,6 +18,9 @@ namespace ly::passes {
 class Vectorizer : public ir::Rewriter {
  public:
   Vectorizer(const ir::Kernel& kernel, const MachineModel& machine);
+
+  /// In place of `run`.
+  ir::Kernel run_with_vector_calls();
 
  private:
   using Value = ir::Value;
@@ -53,6 +58,17 @@ class Vectorizer : public ir::Rewriter {
   void widen_loop(Value v);
   Values widen_divergent_loop(const ir::Inst& loop, Value entering);
   void widen_exclusive(const ir::Inst& exclusive);
+
+  // calls.cpp
+  struct VectorFunction {
+    std::size_t source;
+    int lanes;
+    std::size_t task;  // The first that calls it.
+  };
+  void widen_call(Value v);
+  void define_vector_function(std::size_t position);
+  std::set<Value> vector_calls_;
+  std::vector<VectorFunction> vector_functions_;  // They follow the old kernel's functions.
 
   // memory.cpp
   void widen_access(Value v);
