@@ -45,6 +45,10 @@ if(codegen_type STREQUAL STATIC_LIBRARY)
   target_link_libraries(ly_codegen PRIVATE liangyi_llvm liangyi_glslang)
 endif()
 
+# A square root is then one instruction, and a frame cannot leap past the end of its thread's stack.
+set_source_files_properties(codegen/interpreter/arithmetic.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(codegen/interpreter/control.cpp PROPERTIES COMPILE_OPTIONS -fstack-clash-protection)
+
 if(LIANGYI_PYTHON)
   add_subdirectory(bindings)
 endif()

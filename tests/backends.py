@@ -3,6 +3,7 @@
 A test of the `PORTABLE` files runs on the CPU, and a seeded sample of them also on each other back
 end; `--long` runs all on all. `--backend NAME` runs all of them, and the tests that take the `gpu`
 fixture, on that back end alone. CUDA means the stand-in driver unless `--hardware` is given.
+"interpreter" is the CPU with no machine code.
 Metal means a Vulkan device within Metal's limits, and each shader must also translate to Metal.
 """
 
@@ -22,7 +23,7 @@ from liangyi.runtime import arch
 TESTS = Path(__file__).parent
 STAND_IN = TESTS.parent / "build/dev/lib/libcuda_stand_in.so"
 GPUS = ("cuda", "vulkan", "opengl", "metal")
-BACKENDS = ("cpu", "cc", *GPUS)
+BACKENDS = ("cpu", "interpreter", "cc", *GPUS)
 PORTABLE = (
     "language/*", "sparse/*", "test_array_arguments.py", "test_fields.py", "test_kernel_calls.py",
     "test_threads.py",
@@ -30,7 +31,7 @@ PORTABLE = (
     "autodiff/test_tape.py", "autodiff/test_overwrites.py",
     "autodiff/test_wrong_gradients.py",
 )  # fmt: skip
-ONE_IN = {"cpu": 1, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48, "metal": 48}
+ONE_IN = {"cpu": 1, "interpreter": 3, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48, "metal": 48}
 NEVER_SAMPLED = (
     "test_an_inner_loop_of_any_length",
     "test_the_example_lowers_its_loss",
@@ -72,7 +73,7 @@ EXCEPTIONS = (
     ),
     (
         "they take billions of iterations or bytes, which no emulated device has",
-        GPUS,
+        (*GPUS, "interpreter"),
         """test_ndrange_with_more_iterations_than_i32_holds test_more_elements_than_i32_counts
         test_arrays_past_i32 test_fields_past_i32""",
     ),
@@ -220,7 +221,9 @@ def metal(monkeypatch, tmp_path_factory):
 def _backend(request, monkeypatch, assembler, metal):
     """Makes every `ti.init` of a test choose its back end."""
     name = getattr(request, "param", "cpu")
-    if name == "cpu":
+    if name == "interpreter":
+        monkeypatch.setenv("LIANGYI_CPU_TIER", "interpreted")
+    if name in ("cpu", "interpreter"):
         yield name
         return
     monkeypatch.setenv("TI_ARCH", name)

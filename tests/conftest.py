@@ -15,6 +15,8 @@ import liangyi as ti
 for _name in [name for name in os.environ if name.startswith("TI_")]:
     del os.environ[_name]
 os.environ["LIANGYI_VERIFY"] = "1"
+# Tests are so short that they would see little else than the interpreter, which is a back end here.
+os.environ["LIANGYI_CPU_TIER"] = "compiled"
 
 pytest_plugins = ["backends", "ptxas"]
 

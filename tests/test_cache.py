@@ -56,7 +56,7 @@ def test_another_process_finds_it(entries, python):
     """
     python(source)
     stored = entries()
-    assert len(stored) == 1
+    assert stored
     assert python(source).stdout == "42\n"
     assert entries() == stored
 
@@ -108,7 +108,7 @@ def test_info_and_clean(entries, tmp_path, capsys):
     histogram(1)
     stored = len(entries())
     assert main(["cache", "info"]) == 0
-    assert f"kernels  {stored}\n" in capsys.readouterr().out
+    assert f"entries  {stored}\n" in capsys.readouterr().out
     assert main(["cache", "clean", "--path", str(tmp_path)]) == 0
-    assert f"removed {stored} kernels" in capsys.readouterr().out
+    assert f"removed {stored} entries" in capsys.readouterr().out
     assert entries() == {}

@@ -98,7 +98,7 @@ drop()
 """
     report = liangyi("explain", source=source).stdout
     assert re.findall(r"^  program.py:(\d+): for", report, re.M) == ["9", "11", "13"]
-    assert re.search(r"12: gather from the activity of the node pointer.* above", report)
+    assert re.search(r"12: gather from the activity of the node pointer\(i, 64\)", report)
     assert not re.search(r"\b(state|list|owners|pool)\b|from cells", report)
     assert "kernel drop\n  no parallel loop" in report
 

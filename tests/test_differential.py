@@ -19,7 +19,7 @@ from differential.shrinker import shrink
 # Each width once, and each number of threads at least once.
 QUICK = [runner.Configuration(*pair) for pair in ((1, 1), (0, 1), (8, 1), (4, 2), (16, 5), (0, 5))]
 QUICK[1] = QUICK[1]._replace(cache_bytes=1)
-DRAWN = [each for each in runner.CONFIGURATIONS if each.schedule_seed]
+DRAWN = [each for each in runner.CONFIGURATIONS if each.schedule_seed and each.tier == "compiled"]
 
 
 def check_seeds(seeds, configurations, generate=generate):
@@ -43,6 +43,12 @@ def test_random_kernels(first):
 @pytest.mark.parametrize("first", range(200, 280, 20))
 def test_random_kernels_under_random_schedules(first):
     check_seeds(range(first, first + 20), [QUICK[0], *DRAWN])
+
+
+@pytest.mark.parametrize("first", range(400, 480, 20))
+def test_random_kernels_before_they_have_machine_code(first):
+    early = [each for each in runner.CONFIGURATIONS if each.tier != "compiled"]
+    check_seeds(range(first, first + 20), [QUICK[0], *early])
 
 
 @pytest.mark.parametrize("name", ["sse4", "avx2", "avx512"])

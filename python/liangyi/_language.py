@@ -13,6 +13,7 @@ from liangyi._base.errors import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
+from liangyi._translate.ahead import precompile, wait_for_compiler
 from liangyi._translate.containers import get_addr
 from liangyi._translate.decompositions import eig, polar_decompose, solve, svd, sym_eig
 from liangyi._translate.decorators import func, pyfunc, real_func
@@ -200,3 +201,4 @@ __all__ += [
     "BitpackedFields", "activate", "append", "deactivate", "deactivate_all_snodes", "is_active",
     "length", "no_activate", "rescale_index",
 ]  # fmt: skip
+__all__ += ["precompile", "wait_for_compiler"]

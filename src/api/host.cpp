@@ -13,7 +13,6 @@
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
 #include "driver/field_tree.h"
-#include "driver/image_cache.h"
 #include "driver/invocation.h"
 #include "driver/transfer.h"
 #include "runtime/accelerator.h"
@@ -116,7 +115,7 @@ std::shared_ptr<ProgramData> open(const Options& options, Where where) {
         write_out(strf("=== {}: {} ===\n{}\n", kernel, stage, text));
       };
     } else if (!options.cache_folder.empty()) {
-      ly::driver::use_disk_cache(own.hooks, ly::runtime::DiskCache(options.cache_folder, {}));
+      own.cache = ly::driver::CodeCache(ly::runtime::DiskCache(options.cache_folder, {}));
     }
     if (options.arch == Arch::cc) {
       const std::string problem = ly::codegen::c_compiler_problem();

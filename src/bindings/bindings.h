@@ -26,6 +26,7 @@ void bind_simt(nanobind::module_& module);
 void bind_watchers(nanobind::module_& module);
 void bind_profilers(nanobind::module_& module);
 void bind_disk_cache(nanobind::module_& module);
+void bind_compilation(nanobind::module_& module);
 void bind_triplets(nanobind::module_& module);
 
 }  // namespace ly::bindings

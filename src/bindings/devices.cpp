@@ -10,6 +10,7 @@
 #include "bindings/dlpack_abi.h"
 #include "bindings/hooks.h"
 #include "bindings/interpreter_lock.h"
+#include "bindings/python_caller.h"
 #include "codegen/source/system_compiler.h"
 #include "driver/engine.h"
 #include "driver/program.h"
@@ -87,7 +88,10 @@ void bind_devices(nb::module_& module) {
   });
   module.def("synchronize", [](const driver::Program& program) {
     runtime::Accelerator* accelerator = program.engine()->accelerator();
-    if (accelerator == nullptr) return;
+    if (accelerator == nullptr) {
+      PythonCaller<CopyCaller> caller;
+      return std::shared_ptr(program.engine())->tiers().end_round(caller);
+    }
     const InterpreterScope scope(InterpreterScope::Lock::released);
     accelerator->synchronize();
   });

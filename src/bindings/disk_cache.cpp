@@ -3,7 +3,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "bindings/bindings.h"
-#include "driver/image_cache.h"
+#include "driver/options.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -29,7 +29,7 @@ void bind_disk_cache(nb::module_& module) {
       .def("clean", [=](const DiskCache& cache) { return as_pair(cache.trim_to(0)); });
 
   module.def("use_disk_cache", [](driver::Options& options, const DiskCache& cache) {
-    driver::use_disk_cache(options.hooks, cache);
+    options.cache = driver::CodeCache(cache);
   });
 }
 

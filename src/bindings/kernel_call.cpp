@@ -115,6 +115,8 @@ class Call {
     may_repeat_ = direction == Direction::forward;
     // Fields may have been bound to any of the specialisations, so all are asked before one binds.
     if (!choose(&Specialization::find) && !choose(&Specialization::bind)) specialize();
+    if (direction == Direction::nowhere) [[unlikely]]
+      return compile_ahead();
     if (specialization_->plan.conductor) [[unlikely]]
       return run_conducted(direction);
     if (direction == Direction::reverse || CallRecorder::may_watch() ||
@@ -209,6 +211,14 @@ class Call {
   void drop_members() {
     leaves_.resize(given_leaves_);
     arrays_.resize(given_arrays_);
+  }
+
+  nb::object compile_ahead() {
+    if (specialization_->plan.conductor) return nb::none();  // It alone knows the other arrays.
+    PythonCaller<driver::Invocation> invocation(*kernel_, memory_);
+    pass_arrays(specialization_->plan, *kernel_, invocation, /*will_run=*/false);
+    invocation.compile_ahead();
+    return nb::none();
   }
 
   RecordedCall record() {
@@ -310,7 +320,7 @@ class Call {
   }
 
   void pass_arrays(const CallPlan& plan, const driver::Kernel& kernel,
-                   driver::Invocation& invocation) {
+                   driver::Invocation& invocation, bool will_run = true) {
     std::size_t parameter = 0;
     for (const CallPlan::Array& step : plan.arrays) {
       if (step.is_gradient) {
@@ -318,7 +328,8 @@ class Call {
         arrays_.push_back(reader_.read_gradient(arrays_[step.argument], name));
       }
       const PassedArray& array = step.is_gradient ? arrays_.back() : arrays_[step.argument];
-      if (kernel.signature().arrays[parameter].is_written) ArrayReader::note_write(array);
+      if (will_run && kernel.signature().arrays[parameter].is_written)
+        ArrayReader::note_write(array);
       driver::ArrayArgument argument = array;
       std::byte* const data = argument.data;
       for (const std::int64_t offset : step.member_offsets) {

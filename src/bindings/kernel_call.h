@@ -24,8 +24,8 @@ struct Parameter {
   std::vector<Parameter> members;
 };
 
-/// Whether a call is `kernel(...)` or `kernel.grad(...)`.
-enum class Direction : std::uint8_t { forward, reverse };
+/// Whether a call is `kernel(...)` or `kernel.grad(...)`, or only compiles the first.
+enum class Direction : std::uint8_t { forward, reverse, nowhere };
 
 /// The native half of a `@ti.kernel`. A call that finds its specialisation runs no Python code,
 /// and takes its memory from the stack.

@@ -42,12 +42,13 @@ PyObject* call(PyObject* self, PyObject* const* args, std::size_t count, PyObjec
   });
 }
 
-PyObject* call_gradient(PyObject* self, PyObject* const* args, Py_ssize_t count,
-                        PyObject* keywords) {
+template <Direction kDirection>
+PyObject* call_towards(PyObject* self, PyObject* const* args, Py_ssize_t count,
+                       PyObject* keywords) {
   return guarded<PyObject*>(nullptr, [&] {
     const auto positional = static_cast<std::size_t>(count);
     Callable& callable = *kernel_of(self).callable;
-    return callable.call(args, positional, keywords, Direction::reverse).release().ptr();
+    return callable.call(args, positional, keywords, kDirection).release().ptr();
   });
 }
 
@@ -129,9 +130,15 @@ nb::object make_kernel_type() {
       {"__reduce__", reduce, METH_NOARGS, nullptr},
       {"__copy__", itself, METH_NOARGS, nullptr},
       {"__deepcopy__", itself, METH_O, nullptr},
-      {"grad", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_gradient)),
+      {"grad",
+       reinterpret_cast<PyCFunction>(
+           reinterpret_cast<void (*)()>(call_towards<Direction::reverse>)),
        METH_FASTCALL | METH_KEYWORDS,
        "Carries gradients from the .grad of what this call writes to the .grad of what it reads."},
+      {"_compile",
+       reinterpret_cast<PyCFunction>(
+           reinterpret_cast<void (*)()>(call_towards<Direction::nowhere>)),
+       METH_FASTCALL | METH_KEYWORDS, nullptr},
       {},
   };
   PyType_Slot slots[] = {

@@ -28,5 +28,6 @@ NB_MODULE(_core, module) {
   bind_watchers(module);
   bind_profilers(module);
   bind_disk_cache(module);
+  bind_compilation(module);
   bind_triplets(module);
 }

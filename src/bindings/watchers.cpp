@@ -126,6 +126,9 @@ void bind_watchers(nb::module_& module) {
   module.def("watch_times", [](driver::Options& options, nb::callable function) {
     options.hooks.timed = Callback(std::move(function));
   });
+  module.def("watch_slow_kernels", [](driver::Options& options, nb::callable function) {
+    options.hooks.slow = Callback(std::move(function));
+  });
   module.def("watch_loops", [](driver::Options& options, nb::callable function) {
     options.hooks.compiled = [show = Callback(std::move(function))](const auto& image) {
       if (image.grid.tasks.empty()) return show(image.info.name, cpu_loops_of(image));

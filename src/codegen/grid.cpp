@@ -35,6 +35,8 @@ KernelImage compile_for_grid(ir::Kernel kernel, const GridOptions& options) {
                                         if (options.shows(step))
                                           options.show(step, ir::print(lowered));
                                         if (options.verify) ir::verify(lowered);
+                                        if (options.is_cancelled && options.is_cancelled())
+                                          throw Cancelled();
                                       });
   image.info = kernel;  // NOLINT(cppcoreguidelines-slicing)
   for (std::size_t task = 0; task < kernel.tasks.size(); ++task) {

@@ -18,6 +18,7 @@ struct GridOptions {
   /// Stages to show: those of the IR, the name of a pass, or an emitter's own, such as "ptx".
   std::vector<std::string> show_stages;
   std::function<void(std::string_view stage, const std::string& text)> show;
+  std::function<bool()> is_cancelled{};  ///< As in `CpuOptions`.
 
   bool shows(std::string_view stage) const;
 };

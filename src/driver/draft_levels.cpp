@@ -34,6 +34,18 @@ std::vector<NodeId> places_in(const layout::Tree& nodes, NodeId node) {
   return places;
 }
 
+/// Unlike `FieldTree::describe` it names no line, so that code stays the same when lines move.
+std::string name_in_code(const FieldTree& tree, NodeId node) {
+  const layout::Tree& nodes = tree.nodes();
+  const std::string text = "the node " + layout::to_string(nodes[node]);
+  for (NodeId id = node; id < nodes.size(); ++id) {
+    if (nodes[id].kind != NodeKind::place || !nodes.is_under(id, node)) continue;
+    const std::shared_ptr<Field> field = tree.field_at(id).first;
+    if (field && !field->name().empty()) return text + " above '" + field->name() + "'";
+  }
+  return text;
+}
+
 }  // namespace
 
 int KernelDraft::add_level(const FieldTree& tree, int level) {
@@ -51,7 +63,7 @@ int KernelDraft::add_level(const FieldTree& tree, int level) {
     layout::Placement state = source.state;
     if (tree.level_buffer(state.buffer)->mirror() != nullptr) state.axes[0].extent = pool::kRoom;
     ir::Level declared{.kind = kind_of(source),
-                       .name = tree.describe(source.node),
+                       .name = name_in_code(tree, source.node),
                        .parent = source.parent < 0 ? -1 : levels_.at({&tree, source.parent}),
                        .cells = part(source.cells, "cells"),
                        .state = part(state, "state"),

@@ -1,7 +1,5 @@
 #include "driver/engine.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <chrono>
 #include <mutex>
@@ -11,8 +9,9 @@
 
 #include "codegen/grid.h"
 #include "codegen/source/system_compiler.h"
+#include "driver/encoding.h"
 #include "driver/recorder.h"
-#include "ir/text.h"
+#include "driver/tiered_code.h"
 #include "runtime/grid_executable.h"
 #include "support/format.h"
 
@@ -31,10 +30,40 @@ codegen::CpuOptions cpu_options(const Options& options) {
   return cpu;
 }
 
-/// A child that was forked meanwhile could find LLVM's locks held for ever, so forks wait.
-template <class Wanted>
-codegen::KernelImage compile(codegen::KernelImage (*compiler)(ir::Kernel, const Wanted&),
-                             ir::Kernel kernel, Wanted wanted, const Options& options) {
+/// A kernel that has no more instructions is lowered sooner than anyone could press Ctrl-C.
+constexpr std::size_t kQuickToLower = 4000;
+
+/// Applies `compiler` to a kernel, which it may change, on a thread that the caller can walk away
+/// from.
+template <class Wanted, class Compiler>
+codegen::KernelImage compile_apart(const Compiler& compiler, ir::Kernel& kernel, Wanted wanted,
+                                   const Engine& engine, Waiter& waiter) {
+  const std::string size = describe_size(kernel);
+  const auto state = std::make_shared<std::pair<ir::Kernel, codegen::KernelImage>>();
+  state->first = std::move(kernel);
+  const auto work = [=](const std::function<bool()>& is_cancelled) mutable {
+    wanted.is_cancelled = is_cancelled;
+    state->second = compiler(state->first, wanted);
+  };
+  const auto cancel = [](CompileJob* job) { job->cancel(); };
+  for (bool has_ended = false; !has_ended;) {
+    const std::shared_ptr<CompileJob> job = CompileJob::submit(work, engine.threads());
+    const std::unique_ptr<CompileJob, decltype(cancel)> abandoned(job.get(), cancel);
+    has_ended = waiter.wait(*job, [&] { return size; });
+  }
+  kernel = std::move(state->first);
+  return std::move(state->second);
+}
+
+/// The same, but on this thread if it `is_quick` or if stages are shown.
+template <class Wanted, class Compiler>
+codegen::KernelImage compile(const Compiler& compiler, ir::Kernel& kernel, Wanted wanted,
+                             bool is_quick, const Engine& engine, Waiter& waiter) {
+  const Options& options = engine.options();
+  if (!is_quick && !options.hooks.show) {
+    return compile_apart(compiler, kernel, std::move(wanted), engine, waiter);
+  }
+  // A child that was forked meanwhile could find LLVM's locks held for ever, so forks wait.
   std::optional<ForkDelay> delay(std::in_place);
   if (options.hooks.show) {
     wanted.show_stages = options.show_stages;
@@ -45,7 +74,7 @@ codegen::KernelImage compile(codegen::KernelImage (*compiler)(ir::Kernel, const 
       delay.emplace();
     };
   }
-  return compiler(std::move(kernel), wanted);
+  return compiler(kernel, wanted);
 }
 
 runtime::CompiledKernel load_image(const codegen::KernelImage& image) {
@@ -80,18 +109,10 @@ std::string describe(const codegen::GridOptions& options) {
               shared, options.fast_math);
 }
 
-/// A digest of all that an image depends on, apart from the build of the compiler.
-std::string key_of(const ir::Kernel& kernel, const std::string& target) {
-  std::string text = ir::print(kernel);
-  const auto add = [&](const SourceLocation& where) {
-    text += strf("{}:{}:{}:{}:{}\n", where.file, where.line, where.function, where.loop_name,
-                 where.loop_lanes);
-  };
-  for (const SourceLocation& where : kernel.locations) add(where);
-  for (const Message& message : kernel.messages) add(message.where);
-  text += target;
-  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
-  return strf("{:016x}{:016x}", hash.high64, hash.low64);
+std::string describe(const Lines& lines) {
+  std::string text;
+  for (const auto& [file, line] : lines.all()) text += strf("{}:{}\n", file, line);
+  return digest_of(text);
 }
 
 /// Code that no kernel uses is kept for an equal kernel to come, but not without bound.
@@ -121,18 +142,28 @@ Engine::Engine(Options options)
 
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
 template <class Loaded, class Compile, class Load>
-std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::string& key,
-                                             bool is_watched, const Compile& compile,
-                                             const Load& load) {
+std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const ir::Kernel& kernel,
+                                             const std::string& target, bool is_watched,
+                                             const Compile& compile, const Load& load) {
+  const auto start = std::chrono::steady_clock::now();
+  Lines lines;
+  const std::string code = digest_of(encode(kernel, lines) + target);
+  const std::string key = code + describe(lines);
   {
     const std::lock_guard lock(mutex_);
     if (const auto found = known.find(key); found != known.end()) return found->second;
   }
-  const auto start = std::chrono::steady_clock::now();
   const Hooks& hooks = options_.hooks;
-  const codegen::KernelImage image = hooks.cache ? hooks.cache(key, compile) : compile();
+  // The reports that this hook sees have the numbers of lines in their text.
+  const std::string& stored_key = hooks.compiled ? key : code;
+  const CodeCache& cache = options_.cache;
+  std::optional<codegen::KernelImage> stored =
+      decode_image(cache.load(stored_key).value_or(""), lines);
+  const bool is_stored = stored.has_value();
+  const codegen::KernelImage image = is_stored ? *std::move(stored) : compile(lines);
+  if (!is_stored && cache.is_on()) cache.store(stored_key, encode(image, lines));
   if (is_watched && hooks.compiled) hooks.compiled(image);
-  std::shared_ptr<Loaded> loaded = load(image);
+  std::shared_ptr<Loaded> loaded = load(image, lines, stored_key);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   if (is_watched && hooks.timed) hooks.timed(image.info.name, taken.count());
   std::vector<std::shared_ptr<Loaded>> forgotten;  // Freed once the lock has been released.
@@ -142,26 +173,52 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const std::st
 }
 
 std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, Fallbacks fallbacks,
-                                                            bool is_watched) {
+                                                            Waiter& waiter, bool is_watched) {
   codegen::CpuOptions cpu = cpu_options(options_);
   cpu.deterministic = options_.deterministic;
   cpu.one_thread = executor_.threads() == 1 && !cpu.deterministic;
   cpu.fallbacks = fallbacks;
-  return find_or_make(
-      executables_, key_of(kernel, describe(cpu)), is_watched,
-      [&] { return compile(codegen::compile_for_cpu, std::move(kernel), cpu, options_); },
-      [&](const codegen::KernelImage& image) {
-        return std::make_shared<runtime::Executable>(load_image(image), options_.fast_math);
-      });
+  if (executor_.profiler() != nullptr || recorder_) tiers_.stop_interpreting();
+  const bool is_whole = options_.backend == Backend::cc || options_.hooks.show;
+  std::shared_ptr<const ir::Kernel> deep;
+
+  const auto make_image = [&](Lines& lines) {
+    if (is_whole) {
+      const auto compiler = [](ir::Kernel& source, const codegen::CpuOptions& wanted) {
+        return codegen::compile_for_cpu(std::move(source), wanted);
+      };
+      return compile(compiler, kernel, cpu, false, *this, waiter);
+    }
+    const bool is_quick = kernel.insts.size() <= kQuickToLower && kernel.functions.empty();
+    codegen::KernelImage image =
+        compile(codegen::lower_for_cpu, kernel, cpu, is_quick, *this, waiter);
+    deep = std::make_shared<const ir::Kernel>(std::move(kernel));
+    image.parts = codegen::parts_of(*deep);
+    if (options_.cache.is_on()) image.object = encode(*deep, lines);
+    return image;
+  };
+  const auto load = [&](const codegen::KernelImage& image, const Lines& lines,
+                        const std::string& key) {
+    return std::make_shared<runtime::Executable>(
+        is_whole ? load_image(image)
+                 : TieredCode::make(image, lines, {deep, cpu, options_.cache, key}, tiers_, waiter),
+        options_.fast_math);
+  };
+  return find_or_make(executables_, kernel, describe(cpu) + (is_whole ? " whole" : ""), is_watched,
+                      make_image, load);
 }
 
 std::shared_ptr<runtime::GridExecutable> Engine::grid_executable_for(ir::Kernel kernel,
+                                                                     Waiter& waiter,
                                                                      bool is_watched) {
   const codegen::GridOptions grid = grid_options(options_, accelerator_->description().target);
+  const auto compiler = [](ir::Kernel& source, const codegen::GridOptions& wanted) {
+    return codegen::compile_for_grid(std::move(source), wanted);
+  };
   return find_or_make(
-      grid_executables_, key_of(kernel, describe(grid)), is_watched,
-      [&] { return compile(codegen::compile_for_grid, std::move(kernel), grid, options_); },
-      [&](const codegen::KernelImage& image) {
+      grid_executables_, kernel, describe(grid), is_watched,
+      [&](Lines&) { return compile(compiler, kernel, grid, false, *this, waiter); },
+      [&](const codegen::KernelImage& image, const Lines&, const std::string&) {
         return std::make_shared<runtime::GridExecutable>(*accelerator_, image.info, image.grid,
                                                          image.object);
       });

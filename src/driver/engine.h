@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "driver/options.h"
+#include "driver/tiers.h"
 #include "runtime/executor.h"
 #include "support/os/fork.h"
 
@@ -20,6 +21,7 @@ class GridExecutable;
 namespace ly::driver {
 
 struct Recorder;
+class Waiter;
 
 /// The part of a program that compiles and runs code, from any thread. Kernels share it, so a
 /// launch that is under way outlives the closing of its program.
@@ -29,16 +31,18 @@ class Engine {
 
   const Options& options() const { return options_; }
   runtime::Executor& executor() { return executor_; }
+  int threads() const { return executor_.threads(); }
+  Tiers& tiers() { return tiers_; }
   /// Null on the CPU.
   runtime::Accelerator* accelerator() const { return accelerator_; }
 
   /// Compiles and loads frontend IR, unless an equal kernel has been. Only one that `is_watched`
   /// is told to the hooks `compiled` and `timed`.
   std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, Fallbacks fallbacks,
-                                                      bool is_watched = true);
+                                                      Waiter& waiter, bool is_watched);
   /// The same for a GPU.
-  std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel,
-                                                               bool is_watched = true);
+  std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel, Waiter& waiter,
+                                                               bool is_watched);
   /// How many distinct kernels have been loaded.
   std::size_t executable_count();
 
@@ -59,14 +63,17 @@ class Engine {
   template <class Loaded>
   using ByKey = std::unordered_map<std::string, std::shared_ptr<Loaded>>;
 
-  /// What is `known` under a key, or else what `load` makes of the image that `compile` gives.
+  /// What is `known` for a kernel and a target, or else what `load` makes of the image that the
+  /// disk cache or `compile` gives.
   template <class Loaded, class Compile, class Load>
-  std::shared_ptr<Loaded> find_or_make(ByKey<Loaded>& known, const std::string& key,
-                                       bool is_watched, const Compile& compile, const Load& load);
+  std::shared_ptr<Loaded> find_or_make(ByKey<Loaded>& known, const ir::Kernel& kernel,
+                                       const std::string& target, bool is_watched,
+                                       const Compile& compile, const Load& load);
 
   Options options_;
   runtime::Accelerator* accelerator_;
   runtime::Executor executor_;
+  Tiers tiers_{options_, executor_.threads()};
   std::shared_ptr<Recorder> recorder_;
   std::atomic<std::uint64_t> seed_ = options_.random_seed;
   std::atomic<std::uint64_t> launches_ = 0;

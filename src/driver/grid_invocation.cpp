@@ -123,9 +123,21 @@ void Invocation::run_on_grid(std::optional<std::uint64_t> seed) {
   copy_back();
 }
 
-void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
+VariantKey Invocation::choose_grid_variant() {
   const Signature& signature = kernel_.signature();
   VariantKey key = choose_variant(signature, slots_.data(), memory_);
+  if (!kernel_.engine().accelerator()->description().target.has_wide_accesses) return key;
+  for (std::size_t k = 0; k < signature.arrays.size(); ++k) {
+    key.arrays[k].aligned =
+        signature.arrays[k].is_accessed &&
+        is_aligned(Footprint(signature.arrays[k], slots_.data()), key.arrays[k]);
+  }
+  return key;
+}
+
+void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
+  const Signature& signature = kernel_.signature();
+  const VariantKey key = choose_grid_variant();
   std::pmr::vector<runtime::SlotMemory> memory(&memory_);
   memory.reserve(signature.buffers.size() + signature.arrays.size());
   std::pmr::list<runtime::View> scattered(&memory_);
@@ -133,12 +145,8 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
     memory.push_back({.slot = bound.slot, .mirror = bound.buffer->mirror()});
   }
   Engine& engine = kernel_.engine();
-  const bool alignment_counts = engine.accelerator()->description().target.has_wide_accesses;
-  for (std::size_t k = 0; k < signature.arrays.size(); ++k) {
-    const ArrayParameter& parameter = signature.arrays[k];
+  for (const ArrayParameter& parameter : signature.arrays) {
     const Footprint array(parameter, slots_.data());
-    key.arrays[k].aligned =
-        alignment_counts && parameter.is_accessed && is_aligned(array, key.arrays[k]);
     const bool is_on_device = std::ranges::count(device_slots_, parameter.slot) != 0;
     const bool is_scattered = parameter.is_written && !is_on_device && has_gaps(array);
     memory.push_back(

@@ -10,7 +10,9 @@
 #include "driver/footprint.h"
 #include "driver/realignment.h"
 #include "driver/recorded_launch.h"
+#include "driver/waiter.h"
 #include "runtime/buffer.h"
+#include "runtime/first_tier.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -132,10 +134,19 @@ void Invocation::run_realigned(std::optional<std::uint64_t> seed) {
 
 const Kernel::Variant& Invocation::variant(const VariantKey& key, Fallbacks fallbacks) {
   if (const Kernel::Variant* known = kernel_.find(key, fallbacks)) return *known;
-  const auto relock_on_exit = [](Invocation* self) { self->relock(); };
-  unlock();
-  const std::unique_ptr<Invocation, decltype(relock_on_exit)> unlocked(this, relock_on_exit);
-  return kernel_.compile(key, fallbacks);
+  Waiter waiter(*this, kernel_.engine().options().hooks);
+  return kernel_.compile(key, fallbacks, waiter);
+}
+
+void Invocation::compile_ahead() {
+  if (kernel_.engine().accelerator() != nullptr) {
+    variant(choose_grid_variant(), {});
+    return;
+  }
+  const VariantKey key = choose_variant(kernel_.signature(), slots_.data(), memory_);
+  if (runtime::FirstTier* first = variant(key, {}).executable->kernel().first_tier) {
+    first->request_all();
+  }
 }
 
 const runtime::CompiledKernel& Invocation::variant_with(Fallbacks fallbacks) {

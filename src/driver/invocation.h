@@ -53,6 +53,9 @@ class Invocation : public runtime::Caller {
   /// have finished with its memory. With a `seed`, it draws the random numbers of an earlier
   /// launch.
   void run(std::optional<std::uint64_t> seed = std::nullopt);
+  /// In place of `run`: has the compiler start on that variant's machine code. Scalars need not be
+  /// set.
+  void compile_ahead();
   Bits result(std::size_t number) const;
 
  protected:
@@ -71,6 +74,7 @@ class Invocation : public runtime::Caller {
   void run_recorded(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
+  VariantKey choose_grid_variant();
   void launch_on_grid(std::optional<std::uint64_t> seed);
   void run_on_grid(std::optional<std::uint64_t> seed);
 

@@ -104,7 +104,7 @@ passes::WorkPlan Kernel::plan_work(const VariantKey& key) const {
   return add_counters(narrowed);
 }
 
-const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallbacks) {
+const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallbacks, Waiter& waiter) {
   ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
   if (key.counts_work) add_counters(narrowed);
@@ -112,9 +112,9 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallback
   decltype(Variant::executable) executable;
   decltype(Variant::on_grid) on_grid;
   if (engine_->accelerator() != nullptr) {
-    on_grid = engine_->grid_executable_for(std::move(narrowed), is_watched);
+    on_grid = engine_->grid_executable_for(std::move(narrowed), waiter, is_watched);
   } else {
-    executable = engine_->executable_for(std::move(narrowed), fallbacks, is_watched);
+    executable = engine_->executable_for(std::move(narrowed), fallbacks, waiter, is_watched);
   }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant =

@@ -20,6 +20,7 @@ class GridExecutable;
 namespace ly::driver {
 
 class Engine;
+class Waiter;
 
 /// A kernel with its compile-time arguments fixed: frontend IR, the buffers that it reaches, and
 /// the variants that have been compiled from it so far. Any thread may use it.
@@ -49,7 +50,7 @@ class Kernel {
 
   /// Null if it has not been compiled.
   const Variant* find(const VariantKey& key, Fallbacks fallbacks) const;
-  const Variant& compile(const VariantKey& key, Fallbacks fallbacks);
+  const Variant& compile(const VariantKey& key, Fallbacks fallbacks, Waiter& waiter);
   /// How a variant's work follows from what its twin with `counts_work` counts.
   passes::WorkPlan plan_work(const VariantKey& key) const;
 

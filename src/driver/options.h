@@ -7,27 +7,33 @@
 #include <vector>
 
 #include "codegen/cpu/compile.h"
+#include "driver/code_cache.h"
 
 namespace ly::driver {
 
 /// A stage to show that is not the compiler's: the SNode trees that a kernel reaches.
 constexpr std::string_view kLayoutStage = "layout";
 
-/// Ways to watch or replace the steps of a program. Each may be empty. They are called
-/// while compiling: from any thread, at the same time, and perhaps with no lock on Python.
+/// Ways to watch the steps of a program. Each may be empty. They are called while compiling, by any
+/// thread that launches, at the same time, and perhaps with no lock on Python.
 struct Hooks {
   /// Receives each of `Options::show_stages`.
   std::function<void(const std::string& kernel, std::string_view stage, const std::string& text)>
       show;
-  /// Stands in for `compile`, as a disk cache does. `key` is a digest of the variant's frontend IR,
-  /// its source locations and its `CpuOptions`.
-  std::function<codegen::KernelImage(const std::string& key,
-                                     const std::function<codegen::KernelImage()>& compile)>
-      cache;
   /// Sees each image before it is loaded.
   std::function<void(const codegen::KernelImage& image)> compiled;
-  /// Learns how long a variant took from frontend IR to loaded code.
+  /// Learns how long a launch has waited for a variant's code.
   std::function<void(const std::string& kernel, double seconds)> timed;
+  /// Is told of a kernel that has kept a launch waiting for long.
+  std::function<void(const std::string& text)> slow;
+};
+
+/// What a CPU runs. The last two are for tests.
+enum class Tier : std::uint8_t {
+  automatic,  ///< The interpreter, until a task proves hot and its machine code is ready.
+  compiled,
+  interpreted,
+  taken_over,  ///< The interpreter, from which machine code takes each loop that repeats.
 };
 
 struct Options {
@@ -49,6 +55,9 @@ struct Options {
   std::uint64_t schedule_seed = 0;         ///< See `passes::Target`.
   std::int64_t cache_bytes = 0;            ///< Of the processor's last level; 0 to ask the system.
   std::string instruction_set = "native";  ///< See `codegen::Cpu::host_with`.
+  /// If it is `automatic`, the process must call `CompileJob::stop_all` before it exits.
+  Tier tier = Tier::compiled;
+  CodeCache cache;
   bool verify = false;
   std::vector<std::string> show_stages;
   Hooks hooks;

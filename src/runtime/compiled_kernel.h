@@ -7,7 +7,9 @@
 
 namespace ly::runtime {
 
-/// Machine code that is ready to launch.
+class FirstTier;
+
+/// Code that is ready to launch.
 struct CompiledKernel {
   struct Entry {
     RunFunction run = nullptr;
@@ -17,6 +19,8 @@ struct CompiledKernel {
   KernelInfo info;
   std::vector<Entry> entries;  ///< One for each of `info.tasks`.
   std::shared_ptr<void> code;  ///< Owns the executable memory.
+  /// Runs the tasks whose entries are null, and finds their machine code. `code` owns it.
+  FirstTier* first_tier = nullptr;
 };
 
 }  // namespace ly::runtime

@@ -8,6 +8,7 @@
 #include "runtime/notices.h"
 #include "runtime/parallel_task.h"
 #include "runtime/profiler.h"
+#include "runtime/task_code.h"
 #include "runtime/task_history.h"
 #include "runtime/team.h"
 #include "support/error.h"
@@ -24,9 +25,10 @@ std::uint64_t next_serial() {
   return count++;
 }
 
-void run_serial(Launch& launch, const TaskInfo& task, RunFunction run, TaskHistory& history,
+void run_serial(Launch& launch, const TaskInfo& task, TaskCode own, TaskHistory& history,
                 const std::uint64_t* slots) {
-  const auto code = [&] { run(slots, launch.host(), 0, 1); };
+  if (!own.prepare(launch, 1)) return;
+  const auto code = [&] { own.run(slots, launch.host(), 0, 1); };
   if (!task.cost_is_guess) {
     launch.expect(history.per_unit());
     launch.work(task, code);
@@ -35,7 +37,7 @@ void run_serial(Launch& launch, const TaskInfo& task, RunFunction run, TaskHisto
   launch.expect(history.is_measured() ? history.per_unit() : Launch::kLongWork);
   const Clock::time_point start = Clock::now();
   launch.work(task, code);
-  history.record(Clock::now() - start, 1);
+  if (!own.is_first_tier()) history.record(Clock::now() - start, 1);
 }
 
 }  // namespace
@@ -83,7 +85,7 @@ void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& call
   const auto run_task = [&](std::size_t number) {
     TaskHistory& history = executable.history_[number];
     if (info.tasks[number].policy == ThreadPolicy::serial) {
-      run_serial(launch, info.tasks[number], kernel.entries[number].run, history, slots);
+      run_serial(launch, info.tasks[number], {kernel, number}, history, slots);
     } else {
       ParallelTask(*this, launch, kernel, number, history, std::span(slots, info.slot_count)).run();
       launch.use_messages_of(info);

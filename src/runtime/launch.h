@@ -45,6 +45,10 @@ class Launch : private Host {
   void poll(Clock::time_point now);
   /// Null if the caller threw, which stops the launch.
   const CompiledKernel* variant_with(Fallbacks fallbacks);
+  /// Stops the launch if `action` throws.
+  void ask_caller(FunctionRef<void(Caller&)> action) {
+    with_caller([&] { action(caller_); });
+  }
   /// Messages are numbered by the kernel whose code runs.
   void use_messages_of(const KernelInfo& kernel) { messages_ = &kernel; }
   /// Ends a stretch of long work.

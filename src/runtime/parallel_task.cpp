@@ -22,7 +22,7 @@ ParallelTask::ParallelTask(Executor& executor, Launch& launch, const CompiledKer
       launch_(launch),
       number_(number),
       info_(&kernel.info.tasks[number]),
-      entry_(kernel.entries[number]),
+      entry_(kernel, number),
       history_(history),
       slots_(slots) {}
 
@@ -32,14 +32,14 @@ void ParallelTask::run() {
     (units_ == kNeedsChecks ? fallbacks_.checks_in_loops : fallbacks_.keeps_order) = true;
     fall_back();
   }
-  if (units_ <= 0) return;
+  if (units_ <= 0 || !entry_.prepare(launch_, units_)) return;
 
   per_unit_ = history_.per_unit();
   if (executor_.options().deterministic && (!info_->scatters.empty() || info_->max_threads == 1)) {
     run_in_fixed_parts();
     return;
   }
-  is_sample_ = history_.count_launch();
+  is_sample_ = entry_.is_first_tier() || history_.count_launch();
   const bool surely_short = !info_->cost_is_guess && per_unit_ * units_ < 2 * kWorkPerThread;
   if (surely_short && !is_sample_ && !executor_.options().always_share) {
     run_units(slots_.data(), 0, units_);
@@ -47,6 +47,7 @@ void ParallelTask::run() {
   }
 
   while (done_ < units_ && !launch_.must_stop() && !try_to_share()) run_slice_alone();
+  if (entry_.is_first_tier()) return;
   if (!fallbacks_.atomic_scatter && !launch_.must_stop()) history_.record(timed_, timed_units_);
 }
 
@@ -75,7 +76,7 @@ void ParallelTask::fall_back() {
   }
   info_ = &variant->info.tasks.at(number_);
   LY_ASSERT(!fallbacks_.atomic_scatter || info_->scatters.empty());
-  entry_ = variant->entries.at(number_);
+  entry_ = {*variant, number_};
   launch_.use_messages_of(variant->info);
   measure();
 }
@@ -170,7 +171,7 @@ bool ParallelTask::try_to_share() {
   if (sharing.atomic) {
     fallbacks_.atomic_scatter = true;
     fall_back();
-    if (units_ <= 0) return true;
+    if (units_ <= 0 || !entry_.prepare(launch_, units_)) return true;
   }
 
   Team& team = executor_.team();

@@ -8,6 +8,7 @@
 #include "runtime/executor.h"
 #include "runtime/launch.h"
 #include "runtime/sharing.h"
+#include "runtime/task_code.h"
 #include "runtime/task_history.h"
 
 namespace ly::runtime {
@@ -43,7 +44,7 @@ class ParallelTask {
   Launch& launch_;
   const std::size_t number_;
   const TaskInfo* info_;
-  CompiledKernel::Entry entry_;
+  TaskCode entry_;
   TaskHistory& history_;
   std::span<std::uint64_t> slots_;
   std::vector<std::uint64_t> more_slots_;  ///< For a variant with further private copies.

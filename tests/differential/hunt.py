@@ -103,6 +103,7 @@ def main():
     everything = len(CONFIGURATIONS)
     parser.add_argument("--sample", type=int, default=everything, help="configurations a case")
     parser.add_argument("--arch", help="run on this back end, and not on the CPU's own")
+    parser.add_argument("--tier", help="run every configuration with this cpu_tier")
     parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
     parser.add_argument("--wild", action="store_true", help="let indices leave their arrays")
     options = parser.parse_args()
@@ -111,6 +112,8 @@ def main():
     def choose(seed, case):
         rng = random.Random(seed)
         chosen = [*_baseline(case), *rng.sample(CONFIGURATIONS, options.sample)]
+        if options.tier:
+            chosen = [each._replace(tier=options.tier) for each in chosen]
         if options.arch:
             chosen = [Configuration(0, 2, options.arch)]
         if options.wild:  # Only a call that does not raise has its whole answer compared.

@@ -39,6 +39,7 @@ class Configuration(NamedTuple):
     instruction_set: str = "native"
     schedule_seed: int = 0  # Unless it is 0, schedules are drawn from it and the case's source.
     drops_writes: bool = False
+    tier: str = "compiled"
 
     @property
     def refused_strays(self):
@@ -64,6 +65,9 @@ CONFIGURATIONS = (
     Configuration(0, 2, schedule_seed=2),
     Configuration(0, 2, cache_bytes=1, schedule_seed=3),
     Configuration(0, 5, schedule_seed=4),
+    *(Configuration(lanes, 2, tier="interpreted") for lanes in (0, 1, 4)),
+    Configuration(0, 1, cache_bytes=1, schedule_seed=5, tier="interpreted"),
+    *(Configuration(lanes, 1, tier="taken_over") for lanes in (0, 1)),
 )
 
 
@@ -165,6 +169,7 @@ def start(case, configuration):
         cpu_cache_bytes=configuration.cache_bytes,
         cpu_instruction_set=configuration.instruction_set,
         schedule_seed=seed and zlib.crc32(case.source.encode(), seed),
+        cpu_tier=configuration.tier,
         verify=True,
         offline_cache=False,
         log_level="error",

@@ -28,14 +28,14 @@ def main(options: argparse.Namespace) -> None:
     if options.action == "info":
         entries, size = cache.usage()
         print(f"folder   {folder}")
-        print(f"kernels  {entries}")
+        print(f"entries  {entries}")
         print(f"size     {_mib(size)} of {_mib(config.offline_cache_max_size_of_files)}")
         return
 
     entries, size = cache.clean()
-    print(f"removed {entries} kernels ({_mib(size)}) from {folder}")
+    print(f"removed {entries} entries ({_mib(size)}) from {folder}")
     if left := cache.usage()[0]:
-        raise CommandError(f"{left} kernels remain; the folder is read-only or in use")
+        raise CommandError(f"{left} entries remain; the folder is read-only or in use")
 
 
 def _mib(size: int) -> str:

@@ -54,6 +54,7 @@ def main(options: argparse.Namespace) -> None:
     ti.init(arch=ti.cpu)
     simulation = fluid.Fluid()
     first_call = _seconds_for(simulation, steps=1)
+    ti.wait_for_compiler()
 
     seconds = 0.0
     frames = []

@@ -58,6 +58,7 @@ _OUR_OWN = (
     "deterministic",
     "cpu_cache_bytes",
     "cpu_instruction_set",
+    "cpu_tier",
     "lanes",
     "schedule_seed",
     "always_share",
@@ -65,6 +66,7 @@ _OUR_OWN = (
 )
 _CHOICES = {
     "cpu_instruction_set": ("native", "sse4", "avx2", "avx512"),
+    "cpu_tier": ("auto", "compiled", "interpreted", "taken_over"),
     "lanes": (0, 1, 2, 4, 8, 16, 32, 64),
     "offline_cache_cleaning_policy": ("lru", "fifo", "never", "version"),
 }
@@ -108,6 +110,7 @@ class Config:
     deterministic: bool = False
     cpu_cache_bytes: int = 0
     cpu_instruction_set: str = "native"
+    cpu_tier: str = "auto"
     lanes: int = 0
     schedule_seed: int = 0
     trust_indices: bool = False

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from liangyi import _core
+from liangyi.runtime import log
 from liangyi.runtime.config import Config
 
 
@@ -67,6 +68,7 @@ def attach(native: _core.ProgramOptions, config: Config) -> bool:
     watcher = _override or Watcher(_stages_of(config), _print_stage)
     native.show_stages = watcher.stages
     _core.watch_times(native, _add_compile_time)
+    _core.watch_slow_kernels(native, log.warn)
     if watcher.stages and watcher.show_stage:
         _core.watch_stages(native, watcher.show_stage)
     if watcher.show_loops:

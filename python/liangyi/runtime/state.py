@@ -77,7 +77,11 @@ def reset() -> None:
 
 
 def sync() -> None:
-    """Waits for all kernels. On the CPU each has finished by the time its call returns."""
+    """Waits for all kernels. On the CPU each has finished by the time its call returns.
+
+    If a kernel from before an earlier `sync` has been interpreted again, it also waits for the
+    compiler, so that the later rounds of a timing loop run machine code.
+    """
     if (program := programs.active()) is not None:
         program.materialize()
         _core.synchronize(program)
@@ -114,6 +118,7 @@ def _native_options(new: Config) -> _core.ProgramOptions:
                 f"cpu_instruction_set needs arch=ti.cpu, but the arch is {new.arch.name}"
             )
         native.limit_instruction_set(new.cpu_instruction_set)
+    _core.set_tier(native, _core.CpuTier[new.cpu_tier])
     native.lanes = new.lanes
     native.schedule_seed = new.schedule_seed % 2**64
     native.verify = new.verify

@@ -5,7 +5,6 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
-#include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -16,7 +15,7 @@
 
 #include "codegen/cpu/bundle.h"
 #include "codegen/llvm/emitter.h"
-#include "codegen/llvm/targets.h"
+#include "codegen/llvm/machines.h"
 #include "codegen/source/c.h"
 #include "codegen/source/system_compiler.h"
 #include "ir/text.h"
@@ -28,46 +27,10 @@
 namespace ly::codegen {
 namespace {
 
-/// Making a machine costs as much as compiling a small kernel, so each thread keeps its last.
-llvm::TargetMachine& machine_for(const Cpu& cpu) {
-  initialize_llvm();
-  thread_local std::unique_ptr<llvm::TargetMachine> machine;
-  if (machine && machine->getTargetTriple().str() == cpu.triple &&
-      machine->getTargetCPU() == cpu.name && machine->getTargetFeatureString() == cpu.features) {
-    return *machine;
-  }
-#if LLVM_VERSION_MAJOR >= 21
-  const llvm::Triple triple(cpu.triple);
-#else
-  const std::string& triple = cpu.triple;
-#endif
-  std::string problem;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (target == nullptr) {
-    throw Error(ErrorKind::value, strf("cannot compile for '{}': {}", cpu.triple, problem));
-  }
-  machine.reset(target->createTargetMachine(triple, cpu.name, cpu.features, {}, llvm::Reloc::PIC_,
-                                            llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
-  return *machine;
-}
-
 bool has_features(const Cpu& cpu, const char* features) {
-  const llvm::TargetMachine& machine = machine_for(cpu);
-  return machine.getTargetTriple().isX86() && machine.getMCSubtargetInfo()->checkFeatures(features);
-}
-
-MachineModel model_for(const Cpu& cpu) {
-  // Arm's cores notice by themselves when stores should bypass the caches.
-  if (!machine_for(cpu).getTargetTriple().isX86()) return model_of(InstructionSet::neon);
-  MachineModel model =
-      model_of(has_features(cpu, "+avx512f,+avx512vl,+avx512bw,+avx512dq") ? InstructionSet::avx512
-               : has_features(cpu, "+avx2")                                ? InstructionSet::avx2
-                                                                           : InstructionSet::sse4);
-  // Some processors lie between two sets.
-  model.has_masked_moves = has_features(cpu, "+avx");
-  model.has_fma = has_features(cpu, "+fma");
-  model.cache_bytes = cpu.cache_bytes;
-  return model;
+  const BorrowedMachine machine(cpu);
+  return machine->getTargetTriple().isX86() &&
+         machine->getMCSubtargetInfo()->checkFeatures(features);
 }
 
 /// An instruction set that code can be held to: a level of the x86-64 ABI.
@@ -82,8 +45,16 @@ constexpr Level kLevels[] = {
     {"avx2", "x86-64-v3", "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"},
     {"avx512", "x86-64-v4", "+avx512f,+avx512vl,+avx512bw,+avx512dq,+avx512cd"}};
 
-std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachine& machine,
+bool shows(const CpuOptions& options, std::string_view stage) {
+  return options.show && std::ranges::find(options.show_stages, stage) != options.show_stages.end();
+}
+
+/// Of all tasks, unless there is a `part`.
+std::string machine_code(const std::vector<CKernel>& kernels, const Part* part,
                          const CpuOptions& options, llvm::CodeGenFileType kind, bool show_llvm) {
+  const MachineModel model = model_for(options.cpu);
+  const BorrowedMachine borrowed(options.cpu);
+  llvm::TargetMachine& machine = *borrowed;
   llvm::LLVMContext context;
   llvm::Module module(kernels[0].prefix.empty() ? "kernel" : "liangyi_exported", context);
   module.setDataLayout(machine.createDataLayout());
@@ -94,7 +65,8 @@ std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachin
 #endif
   for (const auto& [kernel, prefix] : kernels) {
     const auto earlier = static_cast<std::ptrdiff_t>(module.size());
-    Emitter(*kernel, module, model_for(options.cpu)).emit_kernel();
+    Emitter emitter(*kernel, module, model);
+    part != nullptr ? emitter.emit_tasks(part->first_task, part->end_task) : emitter.emit_kernel();
     for (auto& made : llvm::make_range(std::next(module.begin(), earlier), module.end())) {
       if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
     }
@@ -112,7 +84,7 @@ std::string machine_code(const std::vector<CKernel>& kernels, llvm::TargetMachin
   if (machine.addPassesToEmitFile(passes, stream, nullptr, kind)) {
     LY_BUG("LLVM cannot write code for this processor");
   }
-  passes.run(module);
+  run_cancellably(passes, module, options.is_cancelled);
   return std::string(text);
 }
 
@@ -147,6 +119,20 @@ std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, passes::Targ
 }
 
 }  // namespace
+
+MachineModel model_for(const Cpu& cpu) {
+  // Arm's cores notice by themselves when stores should bypass the caches.
+  if (!BorrowedMachine(cpu)->getTargetTriple().isX86()) return model_of(InstructionSet::neon);
+  MachineModel model =
+      model_of(has_features(cpu, "+avx512f,+avx512vl,+avx512bw,+avx512dq") ? InstructionSet::avx512
+               : has_features(cpu, "+avx2")                                ? InstructionSet::avx2
+                                                                           : InstructionSet::sse4);
+  // Some processors lie between two sets.
+  model.has_masked_moves = has_features(cpu, "+avx");
+  model.has_fma = has_features(cpu, "+fma");
+  model.cache_bytes = cpu.cache_bytes;
+  return model;
+}
 
 const Cpu& Cpu::host() {
   static const Cpu cpu = [] {
@@ -184,12 +170,7 @@ std::vector<std::string> host_instruction_sets() {
   return names;
 }
 
-KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
-  const auto wanted = [&](std::string_view stage) {
-    return options.show &&
-           std::ranges::find(options.show_stages, stage) != options.show_stages.end();
-  };
-  llvm::TargetMachine& machine = machine_for(options.cpu);
+KernelImage lower_for_cpu(ir::Kernel& kernel, const CpuOptions& options) {
   passes::Target target{.machine = model_for(options.cpu)};
   target.lanes = options.c_compiler.empty() ? options.lanes : 1;
   target.schedule_seed = options.schedule_seed;
@@ -197,10 +178,11 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   target.fallbacks = options.fallbacks;
   target.deterministic = options.deterministic;
   passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
-    if (wanted(step)) options.show(step, ir::print(lowered));
-    if (step == "schedule_loops" && wanted("schedule"))
+    if (shows(options, step)) options.show(step, ir::print(lowered));
+    if (step == "schedule_loops" && shows(options, "schedule"))
       options.show("schedule", schedules_of(lowered));
     if (options.verify) ir::verify(lowered);
+    if (options.is_cancelled && options.is_cancelled()) throw Cancelled();
   });
 
   KernelImage image{.info = info_of(kernel), .loops = {}, .object = {}};
@@ -208,17 +190,27 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
     const auto task = static_cast<std::size_t>(kernel[v].imm);
     if (kernel[v].op == ir::Op::range_for) image.loops.push_back(kernel.reports[task]);
   }
+  return image;
+}
+
+std::string compile_part(const ir::Kernel& kernel, const Part& part, const CpuOptions& options) {
+  if (options.is_cancelled && options.is_cancelled()) throw Cancelled();
+  return machine_code({{&kernel, ""}}, &part, options, llvm::CodeGenFileType::ObjectFile, false);
+}
+
+KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
+  KernelImage image = lower_for_cpu(kernel, options);
   if (!options.c_compiler.empty()) {
-    const std::string source = write_c(
-        {{&kernel, ""}}, {.has_fma = target.machine.has_fma, .one_thread = options.one_thread});
-    if (wanted("c")) options.show("c", source);
+    const std::string source = write_c({{&kernel, ""}}, {.has_fma = model_for(options.cpu).has_fma,
+                                                         .one_thread = options.one_thread});
+    if (shows(options, "c")) options.show("c", source);
     image.object = compile_c(options.c_compiler, source);
     return image;
   }
-  image.object = machine_code({{&kernel, ""}}, machine, options, llvm::CodeGenFileType::ObjectFile,
-                              wanted("llvm"));
-  if (wanted("asm")) {
-    options.show("asm", machine_code({{&kernel, ""}}, machine, options,
+  image.object = machine_code({{&kernel, ""}}, nullptr, options, llvm::CodeGenFileType::ObjectFile,
+                              shows(options, "llvm"));
+  if (shows(options, "asm")) {
+    options.show("asm", machine_code({{&kernel, ""}}, nullptr, options,
                                      llvm::CodeGenFileType::AssemblyFile, false));
   }
   return image;
@@ -229,10 +221,11 @@ Cpu cpu_named(const std::string& name) {
   const Cpu x86{"x86_64-unknown-linux-gnu", "x86-64", ""};
   Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
   if (name == "aarch64") return arm;
-  const auto traits = [](const Cpu& cpu) { return machine_for(cpu).getMCSubtargetInfo(); };
-  if (name != "generic" && traits(arm)->isCPUStringValid(name)) return {arm.triple, name, ""};
-  if (traits(x86)->isCPUStringValid(name) &&
-      traits({x86.triple, name, ""})->checkFeatures("+64bit")) {
+  const auto knows = [&](const Cpu& family) {
+    return BorrowedMachine(family)->getMCSubtargetInfo()->isCPUStringValid(name);
+  };
+  if (name != "generic" && knows(arm)) return {arm.triple, name, ""};
+  if (knows(x86) && has_features({x86.triple, name, ""}, "+64bit")) {
     return {x86.triple, name, ""};
   }
   throw Error(ErrorKind::value,
@@ -242,12 +235,10 @@ Cpu cpu_named(const std::string& name) {
 }
 
 Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread) {
-  llvm::TargetMachine& machine = machine_for(cpu);
   const passes::Target target{.machine = model_for(cpu), .one_thread = one_thread};
   Bundle bundle;
-  bundle.code = machine_code(lower_all(kernels, target, bundle), machine, {.cpu = cpu},
+  bundle.code = machine_code(lower_all(kernels, target, bundle), nullptr, {.cpu = cpu},
                              llvm::CodeGenFileType::ObjectFile, false);
-  if (!machine.getTargetTriple().isX86()) return bundle;
   // Those that both GCC and Clang have long been able to test for.
   for (const std::string feature :
        {"ssse3",      "sse4.2",      "popcnt",     "avx",          "avx2",
@@ -255,9 +246,7 @@ Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool
         "avx512f",    "avx512vl",    "avx512bw",   "avx512dq",     "avx512cd",
         "avx512vbmi", "avx512vbmi2", "avx512vnni", "avx512bitalg", "avx512vpopcntdq",
         "gfni"}) {
-    if (machine.getMCSubtargetInfo()->checkFeatures("+" + feature)) {
-      bundle.features.push_back(feature);
-    }
+    if (has_features(cpu, ("+" + feature).c_str())) bundle.features.push_back(feature);
   }
   return bundle;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include "ir/kernel.h"
 #include "runtime/compiled_kernel.h"
 #include "support/grid_abi.h"
+#include "support/machine.h"
 
 namespace ly::codegen {
 
@@ -27,6 +29,13 @@ struct Cpu {
 /// Those of the names that `Cpu::host_with` takes for a limit, which this processor has.
 std::vector<std::string> host_instruction_sets();
 
+MachineModel model_for(const Cpu& cpu);
+
+/// Thrown by a compilation that was asked to stop.
+struct Cancelled : std::exception {
+  const char* what() const noexcept override { return "the compilation was cancelled"; }
+};
+
 struct CpuOptions {
   Cpu cpu = Cpu::host();
   // These five are those of `passes::Target`.
@@ -43,6 +52,15 @@ struct CpuOptions {
   /// a pass.
   std::vector<std::string> show_stages;
   std::function<void(std::string_view stage, const std::string& text)> show;
+  /// Is asked after each pass and each function of machine code, unless it is empty.
+  std::function<bool()> is_cancelled;
+};
+
+/// Consecutive tasks that LLVM takes together.
+struct Part {
+  std::size_t first_task = 0;
+  std::size_t end_task = 0;
+  std::int64_t microseconds = 0;  ///< A rough estimate of LLVM's time.
 };
 
 /// A compiled kernel as plain data, which can be stored.
@@ -51,12 +69,25 @@ struct KernelImage {
   std::vector<ir::LoopReport> loops;  ///< One for each parallel loop.
   std::string object;                 ///< A relocatable object file, or a device's code.
   GridInfo grid{};                    ///< Empty for the CPU.
+  /// If there are any, each has an object file of its own, and `object` is left to the driver.
+  std::vector<Part> parts{};
 };
 
-/// Compiles frontend IR. Calls share no state, so they may overlap.
+// Calls share no state, so they may overlap.
+
+/// Compiles frontend IR.
 KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options);
+
+/// The first half of that: leaves deep IR, and gives an image without code.
+KernelImage lower_for_cpu(ir::Kernel& kernel, const CpuOptions& options);
+/// All tasks of deep IR, in parts that are worth a thread each.
+std::vector<Part> parts_of(const ir::Kernel& kernel);
+/// The second half, for some of the tasks: gives an object file.
+std::string compile_part(const ir::Kernel& kernel, const Part& part, const CpuOptions& options);
 
 /// Makes an image that was compiled for the host executable.
 runtime::CompiledKernel load(const KernelImage& image);
+/// The same for a part. The result has only that part's entries, and no `info`.
+runtime::CompiledKernel load(const std::string& file, const Part& part);
 
 }  // namespace ly::codegen

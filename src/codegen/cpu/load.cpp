@@ -72,7 +72,13 @@ class CodeMemory : public llvm::RTDyldMemoryManager {
 }  // namespace
 
 runtime::CompiledKernel load(const KernelImage& image) {
-  auto object = llvm::object::ObjectFile::createObjectFile({image.object, image.info.name});
+  runtime::CompiledKernel kernel = load(image.object, {.end_task = image.info.tasks.size()});
+  kernel.info = image.info;
+  return kernel;
+}
+
+runtime::CompiledKernel load(const std::string& file, const Part& part) {
+  auto object = llvm::object::ObjectFile::createObjectFile({file, "kernel"});
   if (!object) LY_BUG("a kernel's object file is damaged: {}", toString(object.takeError()));
   auto memory = std::make_shared<CodeMemory>();
   llvm::RuntimeDyld linker(*memory, *memory);
@@ -83,8 +89,8 @@ runtime::CompiledKernel load(const KernelImage& image) {
     throw Error(ErrorKind::state, "the system does not let this process run generated code");
   }
 
-  runtime::CompiledKernel kernel{.info = image.info, .entries = {}, .code = memory};
-  for (std::size_t task = 0; task < image.info.tasks.size(); ++task) {
+  runtime::CompiledKernel kernel{.info = {}, .entries = {}, .code = memory};
+  for (std::size_t task = part.first_task; task < part.end_task; ++task) {
     void* run = linker.getSymbolLocalAddress(run_symbol(task));
     void* measure = linker.getSymbolLocalAddress(measure_symbol(task));
     LY_ASSERT(run != nullptr);

@@ -22,6 +22,7 @@
 #include "analysis/effects.h"
 #include "analysis/waiting.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/machines.h"
 #include "codegen/llvm/targets.h"
 #include "ir/views.h"
 #include "runtime/devices/cuda/entry.h"
@@ -485,7 +486,7 @@ std::string emit_ptx(const ir::Kernel& kernel, const GridInfo& grid, const GridO
   if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile)) {
     LY_BUG("LLVM cannot write PTX");
   }
-  passes.run(module);
+  run_cancellably(passes, module, options.is_cancelled);
   std::string ptx(text);
   for (const std::string_view stage : {"ptx", "asm"}) {
     if (options.shows(stage)) options.show(stage, ptx);

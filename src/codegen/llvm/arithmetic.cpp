@@ -165,7 +165,7 @@ Emitter::Value Emitter::emit_real(Op op, const Values& args) {
     case Op::copysign: return b_.CreateBinaryIntrinsic(intrinsic::copysign, x, y);
     case Op::min:
     case Op::max: {
-      if (llvm::isa<llvm::Constant>(x) && !llvm::isa<llvm::Constant>(y)) {
+      if (uniform_constant(x) != nullptr && uniform_constant(y) == nullptr) {
         return emit_real(op, {y, x});
       }
       // The first select is one instruction, and gives y when either is NaN.

@@ -12,7 +12,8 @@
 #include <sstream>
 
 #include "codegen/grid.h"
-#include "driver/image_cache.h"
+#include "driver/code_cache.h"
+#include "driver/encoding.h"
 #include "ir/text.h"
 #include "mutator.h"
 #include "support/format.h"
@@ -62,7 +63,6 @@ std::string contents_of(const fs::path& file) {
 
 class CacheFuzz : public ::testing::Test {
  protected:
-  CacheFuzz() { use_disk_cache(hooks, cache); }
   ~CacheFuzz() override { fs::remove_all(parent); }
 
   /// Edits one of the cache's files, or puts something else in its place.
@@ -85,7 +85,8 @@ class CacheFuzz : public ::testing::Test {
 
   const fs::path parent = fs::temp_directory_path() / ("liangyi-fuzz-" + std::to_string(getpid()));
   const runtime::DiskCache cache{parent, {}};
-  Hooks hooks;
+  const CodeCache code{cache};
+  Lines lines;
 };
 
 TEST_F(CacheFuzz, DamagedFilesAreCompiledAgain) {
@@ -95,11 +96,15 @@ TEST_F(CacheFuzz, DamagedFilesAreCompiledAgain) {
   unsigned misses = 0;
   for (unsigned seed = 0; seed < rounds; ++seed) {
     for (int k = 0; k < kKernels; ++k) {
-      const codegen::KernelImage found = hooks.cache(std::to_string(k), [&] {
+      const std::optional<std::string> stored = code.load(std::to_string(k));
+      if (!stored) {
         ++misses;
-        return images[k];
-      });
-      ASSERT_EQ(encode(found), encode(images[k])) << "seed " << seed;
+        code.store(std::to_string(k), encode(images[k], lines));
+        continue;
+      }
+      const codegen::KernelImage found =
+          decode_image(*stored, lines).value_or(codegen::KernelImage());
+      ASSERT_EQ(encode(found, lines), encode(images[k], lines)) << "seed " << seed;
       ASSERT_EQ(run(found).back(), (kLength - 1) * (k + 2)) << "seed " << seed;
     }
     testing::Mutator random(seed);
@@ -113,11 +118,12 @@ TEST_F(CacheFuzz, DamagedFilesAreCompiledAgain) {
 // The checksum keeps damage from the decoder, so this hands it over directly.
 TEST(ImageFuzz, EditedBytesAreRefusedOrReadExactly) {
   std::vector<std::string> samples;
+  Lines lines;
   for (codegen::KernelImage image :
        {codegen::compile_for_cpu(multiples(2), {}),
         codegen::compile_for_grid(multiples(2), {.target = {.version = 75}})}) {
     image.object.resize(16);  // Most edits would otherwise land here.
-    samples.push_back(encode(image));
+    samples.push_back(encode(image, lines));
   }
   const unsigned rounds = testing::fuzz_rounds(10000);
   unsigned accepted = 0;
@@ -126,14 +132,26 @@ TEST(ImageFuzz, EditedBytesAreRefusedOrReadExactly) {
     std::string bytes = random.one_of(samples);
     do random.edit_bytes(bytes);
     while (random.below(3) == 0);
-    if (const std::optional<codegen::KernelImage> image = decode(bytes)) {
+    if (const std::optional<codegen::KernelImage> image = decode_image(bytes, lines)) {
       ++accepted;
-      ASSERT_EQ(encode(*image), bytes) << "seed " << seed;
+      ASSERT_EQ(encode(*image, lines), bytes) << "seed " << seed;
     }
   }
   std::cout << strf("{} images: {} still well formed\n", rounds, accepted);
   EXPECT_GT(accepted, rounds / 20);
   EXPECT_LT(accepted, rounds / 2);
+}
+
+TEST(Encoding, AKernelIsReadBackWithTheLinesThatItIsGiven) {
+  Lines lines;
+  const std::string bytes = encode(multiples(2), lines);
+  Lines moved;
+  for (const auto& [file, line] : lines.all()) moved.number_of({file, line == 0 ? 0 : line + 10});
+  const ir::Kernel read = decode_kernel(bytes, moved).value_or(ir::Kernel());
+  EXPECT_EQ(ir::print(read, {.lines = false}), ir::print(multiples(2), {.lines = false}));
+  EXPECT_EQ(read.where(read[read.body.body.at(0)]).line, 14);
+  Lines again;
+  EXPECT_EQ(encode(read, again), bytes);
 }
 
 }  // namespace

@@ -26,6 +26,9 @@ class Adapter:
     def sync(self) -> None:
         """Waits for all kernels."""
 
+    def warm_up(self) -> None:
+        """Waits until all kernels that have been called have their final code."""
+
     def finish(self) -> None:
         """Writes what belongs in the disk cache."""
 
@@ -56,7 +59,12 @@ class SameSource(Adapter):
     def sync(self) -> None:
         self.module.sync()
 
+    def warm_up(self) -> None:
+        if self.module.__name__ == "liangyi":
+            self.module.wait_for_compiler(progress=False)
+
     def finish(self) -> None:
+        self.warm_up()
         self.module.reset()
 
 

@@ -45,6 +45,7 @@ def measure(
         raise
     adapter.sync()
     check(case)
+    adapter.warm_up()
 
     warm_up = seconds_for(case.run, 1, adapter.sync)
     if budget is not None:

@@ -60,7 +60,9 @@ class Session:
             if "SNode is not supported on this backend" in str(error):  # Taichi's, on Vulkan.
                 raise NotApplicable("this back end has no sparse fields") from None
             raise
-        return self._application.run_first_steps(result)
+        first = self._application.run_first_steps(result)
+        self._adapter.warm_up()
+        return first
 
     def time_app(self, seconds: float) -> float:
         return self._application.seconds_per_run(seconds)

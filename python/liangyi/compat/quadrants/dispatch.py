@@ -10,7 +10,9 @@ from time import perf_counter
 from types import MethodType
 from typing import Any
 
+from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
+from liangyi._translate.ahead import wait_for_compiler
 from liangyi.runtime import state
 
 _Function = Callable[..., Any]
@@ -48,6 +50,8 @@ class _Contest:
         state.sync()
         if turn >= self._rules.warmup:
             self._seconds[which] += perf_counter() - start
+        if turn == 0 and programs.active() is not None:
+            wait_for_compiler(progress=False)  # The contest is between machine codes.
         self._calls += 1
         if self._calls >= (self._rules.warmup + self._rules.active) * len(self._entrants):
             self._winner = self._entrants[self._seconds.index(min(self._seconds))]
