@@ -14,6 +14,7 @@ from liangyi._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from liangyi._base.primitives import dtype_of_scalar, i32, i64, is_primitive, resolve_dtype
 from liangyi._translate.parameters import Binding, ByMember, ByReference, ByValue, Pack, Static
 from liangyi._translate.signature import Kind, Parameter
+from liangyi._translate.unchecked import Draft
 from liangyi.data.arrays import Ndarray, StructNdarray
 from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
 from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
@@ -36,15 +37,17 @@ class Planner:
     """
 
     def __init__(self, name: str, leaves: Sequence[object], arrays: Sequence[ArrayInfo]) -> None:
-        self.draft = _core.KernelDraft(name)
+        self.draft = Draft(name)
         self.plan = _core.CallPlan()
-        self._name = name
+        self.name = name
         self._leaves = enumerate(leaves)
         self._member_positions = itertools.count(len(leaves))
         self._arrays = iter(arrays)
         #: The members of dataclasses that the body has used and that are no arrays.
         self.member_values: list[tuple[str, ByValue]] = []
         self.array_names: list[str] = []
+        #: What the translation knows of each of those arrays.
+        self.array_kinds: list[object] = []
         #: For each `add_array` of the draft, the place of its argument among the arrays.
         self.array_positions: list[int] = []
 
@@ -57,12 +60,12 @@ class Planner:
             return self._declare_array(parameter, argument, next(self._arrays))
         if parameter.kind is Kind.dataclass:
             require_instance(parameter, argument)
-            return ByMember(argument, position, self._declare_member)
+            return ByMember(argument, position, self.declare_member)
         if parameter.kind is Kind.value:
             return self._declare_value(parameter, position)
         if parameter.kind is Kind.self and not hasattr(argument, "_data_oriented"):
             raise TaichiSyntaxError(
-                f"the kernel {self._name} is a method, so its class {type(argument).__name__} "
+                f"the kernel {self.name} is a method, so its class {type(argument).__name__} "
                 "needs the decorator @ti.data_oriented"
             )
         return Static(argument, position)
@@ -75,7 +78,7 @@ class Planner:
             self.plan.add_array(position, [0], False, False)
         self.plan.set_conductor(conductor)
 
-    def _declare_member(self, parameter: Parameter, value: object) -> ByValue | ByReference:
+    def declare_member(self, parameter: Parameter, value: object) -> ByValue | ByReference:
         position = next(self._member_positions)
         if parameter.kind is Kind.array:
             info = self.plan.add_member_array(position, parameter, value)
@@ -110,6 +113,7 @@ class Planner:
 
         members = list(_members(element, structured, "", 0))
         extents = i64 if max(shape, default=0) >= 2**31 else i32
+        self.array_kinds.append((repr(stored), rank, shape[rank:], extents.name))
 
         # Not recursive: a cycle would keep the call's arguments alive until a collection.
         def declare(gradient: Callable[[], ByReference] | None = None) -> ByReference:

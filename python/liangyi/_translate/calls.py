@@ -135,6 +135,8 @@ def _call_python(
     run: _Builtin,
 ) -> object:
     package = _module_of(callee).partition(".")[0]
+    if isinstance(callee, type):
+        frame.captures.unchecked.classes.append(callee)
     is_whole = package == "numpy" and any(isinstance(arg, Field | KernelArray) for arg in args)
     if is_whole and getattr(callee, "__name__", "") != "shape":
         raise TaichiTypeError(

@@ -18,7 +18,7 @@ import operator
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from types import CellType, FunctionType, MethodDescriptorType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from liangyi._base.primitives import DataType, resolve_dtype
 from liangyi._translate.plain_python import Reachable, has_users_code, is_language_function
 from liangyi._translate.stand_ins import StandIn, StandInArray, holds_stand_in
 from liangyi._translate.steps import (
+    BY_EQUALITY,
     Check,
     Read,
     Record,
@@ -40,6 +41,7 @@ from liangyi._translate.steps import (
     take,
     token,
 )
+from liangyi._translate.unchecked import Unchecked
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct, struct_of
 from liangyi.data import Field, SNode
@@ -52,7 +54,6 @@ ABSENT: Any = object()
 
 _HAS_CHANGED = object()
 _SMALL_ARRAY = 1024  # Up to this many entries, one comparison is quicker than a step for each read.
-_BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
 _PLAIN = {int, float, bool, str, _core.Expr}
 _OTHER_COLLECTIONS = (set, collections.deque, array.array, bytearray)
 _CONTAINERS = (list, tuple, dict, Struct, np.ndarray, *_OTHER_COLLECTIONS)
@@ -82,6 +83,18 @@ class Generality(enum.IntEnum):
     """Constants, like any others."""
 
 
+class Taken(NamedTuple):
+    """All that `Captures.finish` needs of a translation."""
+
+    steps: list[Step]
+    watched: set[Step]  # Those whose values are in the history.
+    of_dataclasses: set[Step]  # Those that read a dataclass argument, or what it passes.
+    slots: dict[tuple[Step, _core.Scalar], int]
+    members: list[Step]
+    used_fields: list[Field]
+    anchors: list[object]
+
+
 class Captures:
     """The steps of one translation.
 
@@ -108,6 +121,9 @@ class Captures:
         self._used_fields: list[Field] = []
         self.members: list[Step] = []
         """Those of dataclasses that each call passes as further arguments."""
+        self.unchecked = Unchecked()
+        self._watched: set[Step] = set()
+        self._of_dataclasses: set[Step] = set()
 
     def begin(self, translation: Translation, package: str) -> None:
         self._translation, self.package = translation, package
@@ -118,6 +134,23 @@ class Captures:
         self._translation = None
         for step in self._steps:
             step.result = step.whole = None
+
+    def taken(self) -> Taken:
+        anchors = list(self._anchors.values())
+        parts = self._watched, self._of_dataclasses, self.slots, self.members, self._used_fields
+        return Taken(self._steps, *parts, anchors)
+
+    def adopt(self, taken: Taken) -> None:
+        """In place of a translation, for one that was stored."""
+        self._steps, self.slots, self.members = taken.steps, taken.slots, taken.members
+        self._used_fields = taken.used_fields
+        self._anchors = {id(anchor): anchor for anchor in taken.anchors}
+        for step in taken.watched:
+            self._note_in_history(step)
+
+    def still_hold(self) -> bool:
+        """Whether the values that steps have fixed are as they were when they were read."""
+        return all(_holds(step) for step in self._steps if step.check is Check.equal)
 
     def finish(
         self, plan: _core.CallPlan, program: _core.Program, draft: _core.KernelDraft
@@ -134,7 +167,7 @@ class Captures:
 
     def argument(self, position: int, value: object) -> Any:
         """A template argument, which itself is part of the key."""
-        if is_number(value) or isinstance(value, _BY_EQUALITY) or self.tracks(value):
+        if is_number(value) or isinstance(value, BY_EQUALITY) or self.tracks(value):
             return value
         step = self._add(Read.argument, (position,), value)
         step.is_fixed = step.is_fixed or isinstance(value, Field)
@@ -163,7 +196,7 @@ class Captures:
 
     def held_by(self, owner: object, value: object) -> Any:
         """Something that `owner` keeps for as long as it lives, such as a default argument."""
-        if is_number(value) or isinstance(value, _BY_EQUALITY):
+        if is_number(value) or isinstance(value, BY_EQUALITY):
             return value
         self._anchors[id(owner)] = owner
         return self._step(Read.anchored, value).result
@@ -173,6 +206,7 @@ class Captures:
     def untracked(self, read: _core.CaptureRead, operands: tuple[Any, ...], value: object) -> Step:
         """A step that checks only the type of its value."""
         self._steps.append(Step(read, operands, value))
+        self._of_dataclasses.add(self._steps[-1])
         return self._steps[-1]
 
     def attribute_of_step(self, owner: Step, name: str) -> Any:
@@ -186,6 +220,8 @@ class Captures:
     def attribute(self, owner: object, name: str) -> Any:
         step = self.objects.get(id(owner))
         if step is None or step in self._constants:
+            if type(owner) is not _core.Expr:
+                self.unchecked.attributes[id(owner), name] = owner
             return getattr(owner, name)
         if (known := self._known.get((Read.attribute, step, name))) is not None:
             return known.result
@@ -193,6 +229,7 @@ class Captures:
             if name in owner.__entries__:
                 return self.item(self._step(Read.attribute, step, "__entries__").result, name)
             self._fix_methods(step)
+            self.unchecked.attributes[id(owner), name] = owner
             return getattr(owner if name in owner.__methods__ else self.unfold(owner), name)
         if isinstance(owner, Field) and name not in owner._members:
             if name in _FIELD_DESCRIPTIONS:
@@ -206,10 +243,13 @@ class Captures:
             self._pin(step)
             if not isinstance(owner, Field):
                 self._constants.add(step)
+            self.unchecked.attributes[id(owner), name] = owner
             return getattr(owner, name)
         if name == "get" and isinstance(owner, Mapping):
             return MethodType(self._get, owner)
         if type(getattr(type(owner), name, None)) is MethodDescriptorType:
+            self.unchecked.has_effects |= name in _MUTATORS
+            self.unchecked.attributes[id(owner), name] = owner
             return getattr(owner if name in _MUTATORS else self.use(owner), name)
         return self._computed(Read.attribute, step, sys.intern(name))
 
@@ -320,7 +360,7 @@ class Captures:
         emitter = self._translation.emitter
         emitter.typed(scalar, value)  # Refuses what it would refuse as a constant.
         if (step, scalar) not in self.slots:
-            self.slots[step, scalar] = self._translation.draft.add_scalars(1)
+            self.slots[step, scalar] = self._translation.draft.add_captured_scalar()
         return emitter.argument(scalar, self.slots[step, scalar])
 
     # What compile-time code itself changes, such as a count or a cache, is not watched, or each
@@ -332,6 +372,7 @@ class Captures:
     def read_again(self, container: object) -> None:
         """Makes later reads of a container that has been changed new steps."""
         if (step := self.objects.get(id(container))) is not None:
+            self.unchecked.has_effects = True
             step.whole = None
             self._fixed_containers.discard(step)
             self._known = {key: x for key, x in self._known.items() if step not in key}
@@ -348,6 +389,7 @@ class Captures:
                 dropped.add(step)
                 resized |= parents if step.read is Read.call else set()
         if dropped:
+            self.unchecked.has_effects = True
             self._steps = [step for step in self._steps if step not in dropped]
             self._known = {key: x for key, x in self._known.items() if x not in dropped}
             self.objects = {key: x for key, x in self.objects.items() if x not in dropped}
@@ -378,7 +420,10 @@ class Captures:
                 if key not in self._followed:
                     self._followed.add(key)
                     owners = [each.result for each in operands if type(each) is Step]
-                    Reachable(self, owners, [each for each in operands if type(each) is str]).fix()
+                    names = [each for each in operands if type(each) is str]
+                    if read is Read.attribute:
+                        self.unchecked.computed.append((owners[0], names[0]))
+                    Reachable(self, owners, names).fix()
                 return value
             self._known[key] = self._add(read, operands, value)
         return self._known[key].result
@@ -391,7 +436,7 @@ class Captures:
         self._steps.append(step)
         if is_number(value):
             self._guard_data(step, StandIn)
-        elif isinstance(value, _BY_EQUALITY):
+        elif isinstance(value, BY_EQUALITY):
             step.require(Check.equal, value)
         elif (first := self.objects.get(id(value))) is not None:
             step.require(Check.same_as, first)
@@ -423,16 +468,22 @@ class Captures:
     def _has_changed(self, step: Step) -> bool:
         """If it has not, the step must give the same again."""
         if not step.varies:
-            copy, path = snapshot(step.value), step.path()
-            earlier = self._history.setdefault(path, copy)
-            if earlier is not copy and not _core.is_same_value(copy, earlier):
-                self._history[path] = _HAS_CHANGED
-                step.varies = True
+            copy = self._note_in_history(step)
         if not step.varies or self.generality is Generality.NONE:
             step.require(Check.equal, snapshot(step.value) if step.varies else copy)
             return False
         self.has_stand_ins = True
         return True
+
+    def _note_in_history(self, step: Step) -> Any:
+        """Gives a copy of the value."""
+        self._watched.add(step)
+        copy, path = snapshot(step.value), step.path()
+        earlier = self._history.setdefault(path, copy)
+        if earlier is not copy and not _core.is_same_value(copy, earlier):
+            self._history[path] = _HAS_CHANGED
+            step.varies = True
+        return copy
 
     def _guard_method(self, step: Step) -> None:
         method = step.value

@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from liangyi._base.errors import TaichiTypeError
-from liangyi._translate.arguments import require_instance
+from liangyi._translate.arguments import Planner, require_instance
 from liangyi._translate.containers import KernelPack, array_parameter
 from liangyi._translate.functions import Func
 from liangyi._translate.parameters import ByMember, ByReference, ByValue
@@ -96,7 +96,7 @@ class _Members:
     def _first_use(self, key: str) -> Any:
         translation, captures = self._translation, self._translation.captures
         value = getattr(self._step.value, key)
-        parameter = _parameter_of_member(key, f"{self.name}.{key}", self.annotations[key], value)
+        parameter = parameter_of_member(self._step.value, key, f"{self.name}.{key}")
         if parameter.kind is Kind.template:
             return captures.attribute_of_step(self._step, key)
         step = captures.untracked(Read.attribute, (self._step, parameter.keyword), value)
@@ -105,6 +105,7 @@ class _Members:
             return KernelDataclass(_Members(translation, parameter.name, step, self._declare))
         binding = self._declare(parameter, value)
         captures.members.append(step)
+        translation.draft.declarations.append(("member", step, parameter.name))
         if isinstance(value, StructNdarray):  # Struct types that lie alike may differ in methods.
             captures.pin(captures.attribute_of_step(step, "element_type"))
         if isinstance(binding, ByReference):
@@ -112,8 +113,15 @@ class _Members:
         return binding
 
 
-def _parameter_of_member(key: str, name: str, annotation: object, value: object) -> Parameter:
+def declare_member(planner: Planner, step: Step, name: str) -> None:
+    """Declares again the member that a step of a stored translation reads."""
+    owner, key = step.operands
+    planner.declare_member(parameter_of_member(owner.value, key, name), step.value)
+
+
+def parameter_of_member(owner: Any, key: str, name: str) -> Parameter:
     """An annotation that means nothing to kernels, such as `np.ndarray`, leaves it to the value."""
+    annotation, value = member_annotations(type(owner))[key], getattr(owner, key)
     parameter = parameter_for(key, name, annotation)
     if parameter.kind is Kind.pack:
         raise TaichiTypeError(f"the member '{name}' is an argpack; make it a dataclass")

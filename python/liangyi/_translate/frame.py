@@ -91,6 +91,7 @@ class Frame:
         self.emitter = translation.emitter
         self.captures = translation.captures
         self.source = source
+        self.captures.unchecked.sources[source] = None
         self.names: dict[str, Any] = {}
         self.read_only: dict[str, object] = {}
         """The parameters that cannot be assigned."""
@@ -234,6 +235,8 @@ class Frame:
             value = self.captures.global_(source.function, name)
             if value is ABSENT:
                 value = getattr(builtins, name, ABSENT)
+                if callable(value):
+                    self.captures.unchecked.attributes[id(builtins), name] = builtins
                 if value is not ABSENT and not callable(value):  # A program has put it there.
                     value = self.captures.attribute(self.captures.held_by(builtins, builtins), name)
             if value is ABSENT:

@@ -20,6 +20,7 @@ from liangyi._translate.pickling import reduce_definition
 from liangyi._translate.signature import Signature
 from liangyi._translate.source import Source
 from liangyi._translate.steps import Record
+from liangyi._translate.stored import StoredTranslations
 from liangyi.runtime import log
 from liangyi.runtime.inspection import label_of, timed_compile
 from liangyi.runtime.pickling import Reduction
@@ -61,8 +62,9 @@ class Definition:
         program.materialize()
         label = label_of(self.name, self.source.code)
         with timed_compile(label):
-            planner, captures = self._translate(label, leaves, arrays, history, Generality.BRANCHES)
+            planner, captures = self._find_or_translate(program, label, leaves, arrays, history)
             record = captures.finish(planner.plan, program, planner.draft)
+            planner.draft.declarations.clear()  # A kernel value may outlive the translation.
         history[Definition] = history.get(Definition, 0) + 1
         if history[Definition] == _MANY_TRANSLATIONS:
             log.warn(
@@ -76,6 +78,29 @@ class Definition:
         if self.results is None or is_primitive(self.results):
             return planner.plan, None, record
         return planner.plan, functools.partial(_make_result, self.results), record
+
+    def _find_or_translate(
+        self,
+        program: _core.Program,
+        label: str,
+        leaves: Sequence[object],
+        arrays: Sequence[ArrayInfo],
+        history: History,
+    ) -> tuple[Planner, Captures]:
+        def plan() -> Planner:
+            planner = Planner(label, leaves, arrays)
+            for parameter in self.parameters:
+                planner.declare(parameter)
+            return planner
+
+        if not _core.has_disk_cache(program):
+            return self._translate(label, leaves, arrays, history, Generality.BRANCHES)
+        stored = StoredTranslations(program, self, leaves, plan, history.get(Definition, 0))
+        found = stored.find(history)
+        if found is None:
+            found = self._translate(label, leaves, arrays, history, Generality.BRANCHES)
+            stored.add(*found)
+        return found
 
     def _translate(
         self,
@@ -99,6 +124,7 @@ class Definition:
         else:
             if distributor is None:
                 return planner, captures
+            captures.unchecked.has_effects = True
             if distributor.widen():
                 return self._translate(label, leaves, arrays, history, generality)
             make_result = functools.partial(_make_result, self.results)

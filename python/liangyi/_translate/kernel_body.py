@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from liangyi import _core
 from liangyi._base import scope
 from liangyi._base.primitives import is_primitive
 from liangyi._translate import calls, statements  # noqa: F401 (they register their visitors)
@@ -21,6 +20,7 @@ from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Distributor, Translation
 from liangyi._translate.triplets import KernelBuilder
+from liangyi._translate.unchecked import Draft
 from liangyi._translate.variables import pass_by_value
 from liangyi.runtime import state
 from liangyi.types.packs import SparseMatrixBuilderType
@@ -30,7 +30,7 @@ _FRAMES_PER_CALL = 25
 
 def translate_kernel(
     source: Source,
-    draft: _core.KernelDraft,
+    draft: Draft,
     parameters: list[tuple[str, Binding]],
     results: Any,
     captures: Captures | None = None,
@@ -41,7 +41,7 @@ def translate_kernel(
     """
     config = state.config()
     translation = Translation(draft, config, captures or Captures({}, Generality.NONE))
-    translation.captures.begin(translation, str(source.globals.get("__name__")).partition(".")[0])
+    translation.captures.begin(translation, source.package)
     scope.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
     try:

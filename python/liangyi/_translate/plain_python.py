@@ -24,7 +24,7 @@ _WITHOUT_USERS_CODE = (
     *("liangyi._translate.", "liangyi.simt.", "liangyi.math"),
 )
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
-_SPECIAL_METHODS = (
+SPECIAL_METHODS = (
     *("__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__contains__"),
     *("__bool__", "__index__", "__int__", "__float__", "__neg__", "__lt__", "__le__", "__gt__"),
     *("__ge__", "__str__", "__format__"),
@@ -69,12 +69,12 @@ def _is_users(module: str | None, file: str, package: str) -> bool:
 
 
 def _special_methods(kind: type) -> list[FunctionType]:
-    found = (vars(base).get(name) for base in kind.__mro__[:-1] for name in _SPECIAL_METHODS)
+    found = (vars(base).get(name) for base in kind.__mro__[:-1] for name in SPECIAL_METHODS)
     return [method for method in found if type(method) is FunctionType]
 
 
 @functools.lru_cache(1024)
-def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The globals that some code reads, and the attributes that it may."""
     names: dict[str, None] = {}
     attributes: dict[str, None] = {}
@@ -83,7 +83,7 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             names[value] = None
         elif isinstance(value, CodeType):
-            for found, more in zip((names, attributes), _names_in(value), strict=True):
+            for found, more in zip((names, attributes), names_in(value), strict=True):
                 found.update(dict.fromkeys(more))
         elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "LOAD_CONST"):
             attributes.update({value: None} if isinstance(value, str) else {})
@@ -119,6 +119,8 @@ class Reachable:
         if id(value) in self._seen:
             return
         self._seen[id(value)] = value
+        if isinstance(value, type):
+            captures.unchecked.classes.append(value)
         whole = captures.unfold(value)
         if isinstance(whole, StandIn):
             self.stand_ins.append(whole)
@@ -146,6 +148,8 @@ class Reachable:
             elif self._has_attributes_to_follow(value):
                 self._owners.append(value)
                 self._pending += _special_methods(type(value))
+            elif isinstance(value, ModuleType):
+                captures.unchecked.skipped_modules.add(id(value))
 
     def _has_attributes_to_follow(self, value: object) -> bool:
         if isinstance(value, ModuleType):
@@ -155,7 +159,8 @@ class Reachable:
 
     def _enter(self, function: FunctionType) -> None:
         captures = self._captures
-        names, attributes = _names_in(function.__code__)
+        captures.unchecked.plain_functions[function] = None
+        names, attributes = names_in(function.__code__)
         self._names.update(dict.fromkeys(attributes))
         self._pending += (captures.global_(function, name) for name in names)
         self._pending += (captures.held_by(function, x) for x in function.__defaults__ or ())

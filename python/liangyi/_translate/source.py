@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
+from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError
 from liangyi._translate.private_names import mangle_private_names
 from liangyi._translate.source_files import lines_of
@@ -71,6 +72,28 @@ class Source:
             "python -c"
         )
 
+    @property
+    def package(self) -> str:
+        return str(self.globals.get("__name__")).partition(".")[0]
+
+    @cached_property
+    def significant_lines(self) -> list[int]:
+        """The numbers of those that are neither blank nor a comment. It needs no parsing."""
+        first, last = self.code.co_firstlineno - 1, _last_line_of(self.code)
+        end = next(end for end in self._possible_ends(first) if end >= last)
+        lines = enumerate(self.lines[first:end], first + 1)
+        return [number for number, line in lines if line.lstrip()[:1] not in ("", "#")]
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the text, wherever it stands. The constants tell a comment from part of a string."""
+        text = [self.lines[number - 1] for number in self.significant_lines]
+        return _core.digest(ascii((text, _all_constants_of(self.code))).encode())
+
+    @property
+    def is_within_digest(self) -> bool:
+        return (self.tree.end_lineno or 0) <= self.significant_lines[-1]
+
     def _possible_ends(self, first: int) -> Iterator[int]:
         if first >= len(self.lines):
             return
@@ -121,6 +144,20 @@ def statements_within(statement: ast.stmt) -> Iterator[ast.stmt]:
     for inner in (*getattr(statement, "body", ()), *getattr(statement, "orelse", ())):
         yield inner
         yield from statements_within(inner)
+
+
+def constants_of(code: CodeType) -> list[object]:
+    """With None in the place of inner code, which holds the numbers of its lines."""
+    return [None if type(each) is CodeType else each for each in code.co_consts]
+
+
+def _all_constants_of(code: CodeType) -> list[object]:
+    return [_all_constants_of(each) if type(each) is CodeType else each for each in code.co_consts]
+
+
+def _last_line_of(code: CodeType) -> int:
+    inner = [_last_line_of(each) for each in code.co_consts if type(each) is CodeType]
+    return max([line or 0 for _, _, line in code.co_lines()] + inner)
 
 
 def _indent(line: str) -> int:

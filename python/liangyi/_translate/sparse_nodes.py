@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,9 +53,11 @@ def append(node: SNode, indices: Operand | None, val: object) -> _core.Expr:
     current = translation_for("ti.append")
     lengths = _states("append", node, _Kind.dynamic)
     key, values = tuple(scalars_of(indices)), list(_members(val))
-    return _core.append(
-        current.emitter, current.draft, node._tree, node._node, lengths, key, values
-    )
+    emitter, draft = current.emitter, current.draft
+    length = _core.append(emitter, draft, node._tree, node._node, lengths, key, values)
+    shapes = (value.get_shape() if hasattr(value, "get_shape") else () for value in values)
+    draft.add_members(node._tree, node._node, sum(map(math.prod, shapes)))
+    return length
 
 
 def no_activate(*nodes: object) -> None:

@@ -28,6 +28,9 @@ _TAKE: dict[_core.CaptureRead, Callable[..., Any]] = {
 }
 
 
+BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
+
+
 class Step:
     """One value, how it is got from earlier steps and constants, and what a call checks of it."""
 

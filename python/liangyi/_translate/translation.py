@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -12,6 +13,7 @@ from liangyi._base import scope
 from liangyi._base.errors import TaichiCompilationError
 from liangyi._translate.mutation import Origins
 from liangyi._translate.source import Located, Source
+from liangyi._translate.unchecked import Draft
 from liangyi.runtime import log
 from liangyi.runtime.arch import gpu
 from liangyi.runtime.config import Config
@@ -27,6 +29,8 @@ MAX_EXPANSIONS = 500_000
 """Unrolled iterations and inlined calls in one kernel."""
 MAX_INSTRUCTIONS = 4_000_000
 MAX_CALL_DEPTH = 200
+LONG_SECONDS = 2.0
+"""A translation that takes longer says why."""
 
 
 class Distributor(Protocol):
@@ -51,6 +55,14 @@ class Distributor(Protocol):
         """Has the kernel's calls send the messages that they need."""
 
 
+def issue_warnings(found: Iterable[tuple[str, str, int, type[Warning] | None]]) -> None:
+    for text, file, line, category in found:
+        if category is None:
+            log.warn(f"{file}:{line}: {text}")
+        else:
+            warnings.warn_explicit(text, category, file, line)
+
+
 class _Unrolling:
     def __init__(self, source: Source, node: Located) -> None:
         self.source = source
@@ -71,7 +83,7 @@ class LoopConfig:
 class Translation:
     """One kernel on its way to frontend IR."""
 
-    def __init__(self, draft: _core.KernelDraft, config: Config, captures: Captures) -> None:
+    def __init__(self, draft: Draft, config: Config, captures: Captures) -> None:
         self.draft = draft
         self.config = config
         self.captures = captures
@@ -106,16 +118,17 @@ class Translation:
         """Positive where no loop may be parallel, although it is outermost."""
         self.warnings: dict[tuple[str, str, int], type[Warning]] = {}
         self._expansions = 0
+        self._long_from = time.perf_counter() + LONG_SECONDS
         self._unrollings: list[_Unrolling] = []
 
     def warn(self, category: type[Warning], text: str, source: Source, node: Located) -> None:
         self.warnings[text, source.file, node.lineno] = category
 
     def issue_warnings(self) -> None:
-        for text, file, line in self.emitter.warnings():
-            log.warn(f"{file}:{line}: {text}")
-        for (text, file, line), category in self.warnings.items():
-            warnings.warn_explicit(text, category, file, line)
+        found = self.captures.unchecked.warnings
+        found += [(text, file, line, None) for text, file, line in self.emitter.warnings()]
+        found += [(*warning, category) for warning, category in self.warnings.items()]
+        issue_warnings(found)
 
     def unroll(self, items: Iterable[object], source: Source, node: Located) -> Iterator[Any]:
         """The items of a compile-time loop, each counted against the kernel's limits."""
@@ -140,14 +153,24 @@ class Translation:
             self._give_up(f"{MAX_EXPANSIONS:,} unrolled iterations and inlined calls")
         if self.emitter.size() > MAX_INSTRUCTIONS:
             self._give_up(f"{MAX_INSTRUCTIONS:,} instructions")
+        if self.frames and time.perf_counter() > self._long_from:
+            self._long_from = float("inf")
+            log.warn(
+                f"the kernel {self.draft.name} is slow to compile: it has {self.emitter.size():,} "
+                f"instructions so far, and is now in {self.frames[-1].source.name}{self._cause()}"
+            )
 
     def _give_up(self, limit: str) -> None:
-        text = f"the kernel has grown past the limit of {limit}"
-        if not self._unrollings:
-            raise TaichiCompilationError(f"{text}; call large functions through ti.real_func")
-        worst = max(self._unrollings, key=lambda unrolling: unrolling.count)
         raise TaichiCompilationError(
-            f"{text}. This loop has been unrolled {worst.count:,} times; make it a run-time loop:\n"
+            f"the kernel has grown past the limit of {limit}{self._cause()}"
+        )
+
+    def _cause(self) -> str:
+        if not self._unrollings:
+            return "; call large functions through ti.real_func"
+        worst = max(self._unrollings, key=lambda unrolling: unrolling.count)
+        return (
+            f". This loop has been unrolled {worst.count:,} times; make it a run-time loop:\n"
             + worst.source.excerpt(worst.node)
         )
 
