@@ -146,6 +146,39 @@ def test_the_tasks_of_a_kernel_are_compiled_apart():
     assert Counts().parts == 4
 
 
+def test_threads_share_the_functions_of_one_giant_task():
+    @ti.kernel
+    def giant(x: Array):
+        for i in x:
+            for k in ti.static(range(150)):
+                x[i] = ti.sin(x[i] * 1e9 + k) + x[(i + 1) % 1]
+
+    results = []
+    for threads in (1, 5):
+        ti.init(
+            cpu_tier="compiled", cpu_max_num_threads=threads, offline_cache=False, unrolling_limit=0
+        )
+        results.append(np.array([0.5], np.float32))
+        giant(results[-1])
+    assert results[0] == results[1] != 0.5
+
+
+def test_a_launch_that_proves_long_leaves_its_cores_to_the_compiler():
+    @ti.kernel
+    def lengths(x: Array):
+        for i in x:
+            n = x[i]
+            x[i] = 0
+            while n != 1:
+                n = n // 2 if n % 2 == 0 else 3 * n + 1
+                x[i] += 1
+
+    x = np.full(2_000_000, 27)
+    lengths(x)
+    assert (Counts().interpreted, Counts().parts) == (1, 1)
+    assert (x == 111).all()
+
+
 def special_values(dtype):
     if dtype.kind != "f":
         limits = np.iinfo(dtype)

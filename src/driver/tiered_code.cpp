@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "driver/shared_compilation.h"
 #include "support/error.h"
 #include "support/os/fault_guard.h"
 
@@ -14,10 +15,14 @@ using runtime::Clock;
 using runtime::Nanoseconds;
 
 /// What the interpreter takes for a cycle of `TaskInfo::cost_per_unit`.
-constexpr Nanoseconds kInterpretedCycle{2};
+constexpr Nanoseconds kInterpretedCycle{4};
 /// A part is hot once the interpreter has spent this share of what LLVM will. That is far less than
 /// all of it, since the compiler has a core of its own, and programs repeat themselves.
 constexpr double kHotShare = 1.0 / 8;
+/// Past this share of it on each thread, the cores are better left to the compiler.
+constexpr double kWaitingShare = 2.0 / 3;
+/// Below this share, a time says more of cold caches than of the task.
+constexpr double kTellingShare = 1.0 / 32;
 constexpr std::uint32_t kHotLaunches = 3;
 
 std::string key_of(const std::string& kernel, const codegen::Part& part) {
@@ -116,10 +121,11 @@ std::shared_ptr<CompileJob> TieredCode::request(Part& part) {
   const std::lock_guard lock(mutex_);
   if (is_ready(part) || (part.job && !part.job->is_lost())) return part.job;
   const auto work = [weak = weak_from_this(), source = source_, own = &part,
-                     tasks = codegen::Part(part)](const std::function<bool()>& is_cancelled) {
+                     tasks = codegen::Part(part),
+                     threads = tiers_.threads()](const std::function<bool()>& is_cancelled) {
     codegen::CpuOptions options = source.options;
     options.is_cancelled = is_cancelled;
-    const std::string object = codegen::compile_part(*source.deep, tasks, options);
+    const std::string object = compile_with_help(source.deep, tasks, options, threads);
     source.cache.store(key_of(source.key, tasks), object);
     if (const auto code = weak.lock()) code->publish(*own, object);
   };
@@ -168,43 +174,62 @@ void TieredCode::measure(std::size_t task, const std::uint64_t* slots, Host* hos
   tasks_[task].routines->measure.measure(slots, host, out);
 }
 
+Nanoseconds TieredCode::outlay(const Task& task) {
+  const Nanoseconds measured(task.nanoseconds);
+  // A guess may be far too high, and then the loops themselves tell.
+  Nanoseconds each = kInterpretedCycle *
+                     static_cast<double>(task.info.cost_is_guess ? 0 : task.info.cost_per_unit);
+  if (measured > kTellingShare * task.part->compile_time()) {
+    each = measured / static_cast<double>(std::max<std::int64_t>(task.units_done, 1));
+  }
+  return Nanoseconds(task.part->interpreted_nanoseconds) +
+         each * static_cast<double>(std::max<std::int64_t>(task.units_left, 0));
+}
+
 bool TieredCode::announce(std::size_t number, std::int64_t units) {
   Task& task = tasks_[number];
-  Part& part = *task.part;
+  task.units_left = units;
   const std::uint32_t launches = ++task.launches;
   if (launches == 1) task.first_round = tiers_.round();
   const bool is_in_loop = task.first_round != tiers_.round();
-  const Nanoseconds time =
-      kInterpretedCycle * static_cast<double>(task.info.cost_per_unit) * static_cast<double>(units);
-  // A guess may be far too high, and then the loops themselves tell.
-  const Nanoseconds certain = task.info.cost_is_guess ? Nanoseconds() : time;
-  const bool is_hot =
-      is_in_loop || launches >= kHotLaunches || certain > kHotShare * part.compile_time();
-  bool must_wait = false;
-  if (is_hot && tiers_.may_compile()) {
+  if ((is_in_loop || launches >= kHotLaunches) && tiers_.may_compile()) {
     if (is_in_loop) tiers_.note_loop();
-    const std::shared_ptr<CompileJob> job = request(part);
-    const int threads = task.info.policy == ThreadPolicy::serial ? 1 : tiers_.threads();
-    must_wait = certain > threads * part.compile_time() || (job && job->failure());
+    const std::shared_ptr<CompileJob> job = request(*task.part);
+    if (job && job->failure()) return true;  // Waiting throws it.
   }
-  if (!must_wait) ++tiers_.counts.interpreted_tasks;
-  return must_wait;
+  if (should_wait(number)) return true;
+  ++tiers_.counts.interpreted_tasks;
+  return false;
 }
 
-bool TieredCode::heats_up(Part& part, Nanoseconds time) {
-  const Nanoseconds total(part.interpreted_nanoseconds += static_cast<std::int64_t>(time.count()));
-  return total > kHotShare * part.compile_time();
+bool TieredCode::should_wait(std::size_t number) {
+  const Task& task = tasks_[number];
+  if (compiled(number) != nullptr || !tiers_.may_compile()) return false;
+  const double share = outlay(task) / task.part->compile_time();
+  if (share < kHotShare) return false;
+  const std::shared_ptr<CompileJob> job = request(*task.part);
+  const int threads = task.info.policy == ThreadPolicy::serial ? 1 : tiers_.threads();
+  return share > threads * kWaitingShare && job && !job->has_ended();
+}
+
+void TieredCode::pause(std::size_t task) {
+  if (const auto job = request(*tasks_[task].part)) job->wait_for(std::chrono::milliseconds(20));
 }
 
 void TieredCode::run(std::size_t number, const std::uint64_t* slots, Host* host, std::int64_t begin,
                      std::int64_t end) {
   if (const auto* entry = compiled(number)) return entry->run(slots, host, begin, end);
-  const Task& task = tasks_[number];
+  Task& task = tasks_[number];
   const Clock::time_point start = Clock::now();
   task.routines->run.run(slots, host, begin, end, [&](const Loop& loop, Nanoseconds elapsed) {
     watch(task, loop, elapsed);
   });
-  if (!heats_up(*task.part, Clock::now() - start) || !tiers_.may_compile()) return;
+  const std::int64_t time = std::chrono::nanoseconds(Clock::now() - start).count();
+  task.nanoseconds += time;
+  task.units_done += end - begin;
+  task.units_left -= end - begin;
+  const Nanoseconds total(task.part->interpreted_nanoseconds += time);
+  if (total < kHotShare * task.part->compile_time() || !tiers_.may_compile()) return;
   const Unguarded unguarded;
   request(*task.part);
 }

@@ -47,6 +47,8 @@ class TieredCode final : public runtime::FirstTier,
   void measure(std::size_t task, const std::uint64_t* slots, Host* host,
                std::int64_t* out) override;
   bool announce(std::size_t task, std::int64_t units) override;
+  bool should_wait(std::size_t task) override;
+  void pause(std::size_t task) override;
   void request_all() override;
   void wait_for(std::size_t task, runtime::Caller& caller) override;
   void run(std::size_t task, const std::uint64_t* slots, Host* host, std::int64_t begin,
@@ -69,6 +71,10 @@ class TieredCode final : public runtime::FirstTier,
     std::unique_ptr<codegen::interpreter::InterpretedTask> routines{};
     std::atomic<std::uint32_t> launches = 0;
     std::atomic<std::uint64_t> first_round = 0;  ///< See `Tiers::round`.
+    // Launches that overlap confuse these, which only decide when to compile.
+    std::atomic<std::int64_t> units_left = 0;
+    std::atomic<std::int64_t> units_done = 0;
+    std::atomic<std::int64_t> nanoseconds = 0;
   };
 
   struct Continuation {
@@ -81,8 +87,8 @@ class TieredCode final : public runtime::FirstTier,
   void publish(Part& part, const std::string& object);
   std::shared_ptr<CompileJob> request(Part& part);
   void wait(Part& part, Waiter& waiter);
-  /// Returns whether it has been interpreted for long enough to be compiled.
-  static bool heats_up(Part& part, runtime::Nanoseconds time);
+  /// What the interpreter has spent on the task's part, and would on the rest of this launch.
+  static runtime::Nanoseconds outlay(const Task& task);
   void watch(const Task& task, const Loop& loop, runtime::Nanoseconds elapsed);
   std::shared_ptr<CompileJob> request(const Task& task, const Loop& loop);
 

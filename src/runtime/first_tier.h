@@ -25,6 +25,10 @@ class FirstTier {
                        std::int64_t* out) = 0;
   /// Learns that so many units are to run. Returns whether they had better wait for machine code.
   virtual bool announce(std::size_t task, std::int64_t units) = 0;
+  /// The same question for the units that are left, which may have proved slow.
+  virtual bool should_wait(std::size_t task) = 0;
+  /// Sleeps until there is machine code, or for a moment.
+  virtual void pause(std::size_t task) = 0;
   /// Asks for the machine code of all tasks, and does not wait.
   virtual void request_all() = 0;
   /// Throws if the caller does.

@@ -59,7 +59,7 @@ void Launch::note_early_end(const TaskInfo& task, Ending ending) {
 }
 
 void Launch::poll_if_launcher() {
-  if (__builtin_thread_pointer() == thread_) poll(Clock::now());
+  if (is_launching_thread()) poll(Clock::now());
 }
 
 void Launch::expect(Nanoseconds work) {

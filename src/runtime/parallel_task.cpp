@@ -82,6 +82,7 @@ void ParallelTask::fall_back() {
 }
 
 void ParallelTask::run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end) {
+  if (!entry_.give_way(launch_)) return;
   launch_.work(*info_, [&] { entry_.run(slots, launch_.host(), begin, end); });
 }
 

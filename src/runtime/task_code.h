@@ -27,9 +27,23 @@ class TaskCode {
   /// Comes before `run`. Returns false if the launch was stopped while it waited for the compiler.
   bool prepare(Launch& launch, std::int64_t units) {
     if (!is_first_tier() || !first_tier_->announce(task_, units)) return true;
-    launch.ask_caller([this](Caller& caller) { first_tier_->wait_for(task_, caller); });
+    wait(launch);
     look_again();
     return !launch.must_stop();
+  }
+
+  /// Comes before each slice, on any thread, which may do better to leave its core to the compiler.
+  /// Returns false likewise.
+  bool give_way(Launch& launch) const {
+    while (is_first_tier() && first_tier_->should_wait(task_)) {
+      if (launch.is_launching_thread()) {
+        wait(launch);
+      } else {
+        first_tier_->pause(task_);
+      }
+      if (launch.must_stop()) return false;
+    }
+    return true;
   }
 
   void run(const std::uint64_t* slots, Host* host, std::int64_t begin, std::int64_t end) const {
@@ -38,6 +52,10 @@ class TaskCode {
   }
 
  private:
+  void wait(Launch& launch) const {
+    launch.ask_caller([this](Caller& caller) { first_tier_->wait_for(task_, caller); });
+  }
+
   void look_again() {
     if (const CompiledKernel::Entry* entry = first_tier_->compiled(task_)) entry_ = *entry;
   }

@@ -14,6 +14,7 @@
 #include <set>
 
 #include "codegen/cpu/bundle.h"
+#include "codegen/cpu/shards.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/machines.h"
 #include "codegen/source/c.h"
@@ -49,9 +50,30 @@ bool shows(const CpuOptions& options, std::string_view stage) {
   return options.show && std::ranges::find(options.show_stages, stage) != options.show_stages.end();
 }
 
+/// Leaves only this shard's functions with bodies. Each, from the largest down, goes to the shard
+/// that has least.
+void keep_shard(llvm::Module& module, Shard shard) {
+  std::vector<std::pair<std::int64_t, llvm::Function*>> functions;
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration())
+      functions.emplace_back(function.getInstructionCount(), &function);
+  }
+  std::ranges::sort(functions, {}, [](const auto& each) {
+    return std::pair(-each.first, each.second->getName());
+  });
+  std::vector<std::int64_t> loads(static_cast<std::size_t>(shard.count));
+  for (const auto& [size, function] : functions) {
+    const auto least = std::ranges::min_element(loads);
+    *least += size;
+    function->setLinkage(llvm::GlobalValue::ExternalLinkage);
+    if (least - loads.begin() != shard.number) function->deleteBody();
+  }
+}
+
 /// Of all tasks, unless there is a `part`.
 std::string machine_code(const std::vector<CKernel>& kernels, const Part* part,
-                         const CpuOptions& options, llvm::CodeGenFileType kind, bool show_llvm) {
+                         const CpuOptions& options, llvm::CodeGenFileType kind, bool show_llvm,
+                         Shard shard = {}) {
   const MachineModel model = model_for(options.cpu);
   const BorrowedMachine borrowed(options.cpu);
   llvm::TargetMachine& machine = *borrowed;
@@ -71,6 +93,7 @@ std::string machine_code(const std::vector<CKernel>& kernels, const Part* part,
       if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
     }
   }
+  if (shard.count > 1) keep_shard(module, shard);
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
@@ -193,9 +216,15 @@ KernelImage lower_for_cpu(ir::Kernel& kernel, const CpuOptions& options) {
   return image;
 }
 
-std::string compile_part(const ir::Kernel& kernel, const Part& part, const CpuOptions& options) {
+std::string compile_shard(const ir::Kernel& kernel, const Part& part, Shard shard,
+                          const CpuOptions& options) {
   if (options.is_cancelled && options.is_cancelled()) throw Cancelled();
-  return machine_code({{&kernel, ""}}, &part, options, llvm::CodeGenFileType::ObjectFile, false);
+  return machine_code({{&kernel, ""}}, &part, options, llvm::CodeGenFileType::ObjectFile, false,
+                      shard);
+}
+
+std::string compile_part(const ir::Kernel& kernel, const Part& part, const CpuOptions& options) {
+  return compile_shard(kernel, part, {}, options);
 }
 
 KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {

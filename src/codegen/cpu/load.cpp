@@ -5,8 +5,10 @@
 #include <llvm/Support/Memory.h>
 
 #include <memory>
+#include <vector>
 
 #include "codegen/cpu/compile.h"
+#include "codegen/cpu/shards.h"
 #include "codegen/llvm/symbols.h"
 #include "support/error.h"
 #include "support/os/library.h"
@@ -21,15 +23,14 @@ _Float16 truncate_double(double x) { return static_cast<_Float16>(x); }
 /// Keeps a kernel's sections in one mapping, so that they stay within reach of each other.
 class CodeMemory : public llvm::RTDyldMemoryManager {
  public:
-  bool needsToReserveAllocationSpace() override { return true; }
-
-  void reserveAllocationSpace(uintptr_t code, llvm::Align, uintptr_t constants, llvm::Align,
-                              uintptr_t data, llvm::Align) override {
-    constexpr std::size_t kSlack = 512;
+  /// Sections take no more than their files, and a stub no more than its relocation. The rest is
+  /// for alignment, and costs nothing until it is touched.
+  explicit CodeMemory(std::size_t file_bytes) {
+    constexpr std::size_t kSlack = 1024;
     std::error_code failure;
     block_ = llvm::sys::OwningMemoryBlock(llvm::sys::Memory::allocateMappedMemory(
-        code + constants + data + kSlack, nullptr,
-        llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_WRITE, failure));
+        2 * file_bytes + kSlack, nullptr, llvm::sys::Memory::MF_READ | llvm::sys::Memory::MF_WRITE,
+        failure));
     if (failure) throw Error(ErrorKind::memory, "there is no memory left for a kernel's code");
   }
 
@@ -78,11 +79,14 @@ runtime::CompiledKernel load(const KernelImage& image) {
 }
 
 runtime::CompiledKernel load(const std::string& file, const Part& part) {
-  auto object = llvm::object::ObjectFile::createObjectFile({file, "kernel"});
-  if (!object) LY_BUG("a kernel's object file is damaged: {}", toString(object.takeError()));
-  auto memory = std::make_shared<CodeMemory>();
+  auto memory = std::make_shared<CodeMemory>(file.size());
   llvm::RuntimeDyld linker(*memory, *memory);
-  linker.loadObject(**object);
+  std::vector<std::unique_ptr<llvm::object::ObjectFile>> objects;
+  for (const std::string_view bytes : split_objects(file)) {
+    auto object = llvm::object::ObjectFile::createObjectFile({bytes, "kernel"});
+    if (!object) LY_BUG("a kernel's object file is damaged: {}", toString(object.takeError()));
+    linker.loadObject(*objects.emplace_back(std::move(*object)));
+  }
   if (!linker.hasError()) linker.resolveRelocations();
   if (linker.hasError()) LY_BUG("a kernel cannot be linked: {}", linker.getErrorString().str());
   if (memory->finalizeMemory(nullptr)) {

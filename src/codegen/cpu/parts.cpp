@@ -10,11 +10,11 @@ namespace {
 
 using namespace ir;
 
-// LLVM's times on a core of 2024. They only decide when to compile, and need not be close.
-constexpr std::int64_t kPerModule = 1500;
-constexpr std::int64_t kPerInstruction = 20;
-constexpr std::int64_t kPerRegion = 60;
-constexpr std::int64_t kPerLaneOfAccess = 15;
+// LLVM's times, in microseconds. They only decide when to compile, and need not be close.
+constexpr std::int64_t kPerModule = 2500;
+constexpr std::int64_t kPerInstruction = 50;
+constexpr std::int64_t kPerRegion = 180;
+constexpr std::int64_t kPerLaneOfAccess = 45;
 
 /// So that the cost of a module stays small beside its tasks'.
 constexpr std::int64_t kLeastMicroseconds = 4 * kPerModule;
