@@ -412,6 +412,25 @@ def test_the_process_may_end_while_the_compiler_works(python, ending):
     assert run_large(python, "auto", source).stderr == ""
 
 
+def test_a_compilation_may_be_dropped_at_any_moment(python):
+    """Code that has been written may call functions that now never will be."""
+    source = """
+        import time
+
+        for milliseconds in range(10, 130, 15):
+            ti.init(cpu_tier="auto", cpu_max_num_threads=2, offline_cache=False, unrolling_limit=0)
+            for _ in range(3):
+                large(x, 150)
+            others = time.process_time() - time.thread_time()
+            give_up = time.monotonic() + 1
+            while time.process_time() - time.thread_time() < others + milliseconds / 1000:
+                if time.monotonic() > give_up:
+                    break
+                time.sleep(0.002)
+    """
+    assert run_large(python, "auto", source).stderr == ""
+
+
 def test_a_forked_child_compiles_what_its_parent_had_only_asked_for():
     @ti.kernel
     def many(x: Array):

@@ -1,6 +1,10 @@
 #include "codegen/llvm/machines.h"
 
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/DiagnosticHandler.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
@@ -42,7 +46,8 @@ std::unique_ptr<llvm::TargetMachine> take_idle(const Cpu& cpu) {
 }
 
 /// LLVM takes each function through all of its passes in turn, and cannot be told to stop. This
-/// comes last, and leaves it no further function to take.
+/// comes last, and empties the remaining functions. They stay defined, since written code may refer
+/// to them by local labels.
 class Canceller final : public llvm::FunctionPass {
  public:
   explicit Canceller(const std::function<bool()>& is_cancelled)
@@ -51,9 +56,13 @@ class Canceller final : public llvm::FunctionPass {
   void getAnalysisUsage(llvm::AnalysisUsage& usage) const override { usage.setPreservesAll(); }
 
   bool runOnFunction(llvm::Function& done) override {
-    if (!is_cancelled_()) return false;
+    if (has_emptied_ || !is_cancelled_()) return false;
+    has_emptied_ = true;
     for (auto later = std::next(done.getIterator()); later != done.getParent()->end(); ++later) {
-      later->deleteBody();
+      if (later->isDeclaration()) continue;
+      later->dropAllReferences();
+      llvm::IRBuilder<>(llvm::BasicBlock::Create(done.getContext(), "", &*later))
+          .CreateUnreachable();
     }
     return false;
   }
@@ -61,6 +70,21 @@ class Canceller final : public llvm::FunctionPass {
  private:
   static inline char id_ = 0;
   const std::function<bool()>& is_cancelled_;
+  bool has_emptied_ = false;
+};
+
+/// Keeps LLVM's first error, on which it would otherwise end the process.
+struct FirstError final : llvm::DiagnosticHandler {
+  bool handleDiagnostics(const llvm::DiagnosticInfo& info) override {
+    if (info.getSeverity() != llvm::DS_Error) return false;
+    if (!text.empty()) return true;
+    llvm::raw_string_ostream stream(text);
+    llvm::DiagnosticPrinterRawOStream printer(stream);
+    info.print(printer);
+    return true;
+  }
+
+  std::string text;
 };
 
 }  // namespace
@@ -95,7 +119,11 @@ void run_cancellably(llvm::legacy::PassManager& passes, llvm::Module& module,
     if (is_cancelled()) throw Cancelled();
     passes.add(new Canceller(is_cancelled));
   }
+  auto handler = std::make_unique<FirstError>();
+  const std::string& error = handler->text;
+  module.getContext().setDiagnosticHandler(std::move(handler));
   passes.run(module);
+  if (!error.empty()) LY_BUG("LLVM reports: {}", error);
   if (is_cancelled && is_cancelled()) throw Cancelled();
 }
 
