@@ -7,11 +7,11 @@
 #include "driver/shared_compilation.h"
 #include "support/error.h"
 #include "support/os/fault_guard.h"
+#include "support/os/thread_clock.h"
 
 namespace ly::driver {
 namespace {
 
-using runtime::Clock;
 using runtime::Nanoseconds;
 
 /// What the interpreter takes for a cycle of `TaskInfo::cost_per_unit`.
@@ -220,11 +220,12 @@ void TieredCode::run(std::size_t number, const std::uint64_t* slots, Host* host,
                      std::int64_t end) {
   if (const auto* entry = compiled(number)) return entry->run(slots, host, begin, end);
   Task& task = tasks_[number];
-  const Clock::time_point start = Clock::now();
+  // It is weighed against LLVM's processor time, so other processes must not count.
+  const std::chrono::nanoseconds start = time_of_this_thread();
   task.routines->run.run(slots, host, begin, end, [&](const Loop& loop, Nanoseconds elapsed) {
     watch(task, loop, elapsed);
   });
-  const std::int64_t time = std::chrono::nanoseconds(Clock::now() - start).count();
+  const std::int64_t time = (time_of_this_thread() - start).count();
   task.nanoseconds += time;
   task.units_done += end - begin;
   task.units_left -= end - begin;

@@ -198,3 +198,24 @@ def test_the_gradient_of_a_large_product():
     with ti.ad.Tape(loss):
         trace()
     assert a.grad.to_numpy() == pytest.approx(2 * data.transpose(0, 2, 1))
+
+
+def test_the_gradient_of_an_indexed_local_vector_grows_with_its_length(compiled):
+    def gradient(n):
+        x, y = (ti.field(float, 4, needs_grad=True) for _ in range(2))
+        x.fill(0.5)
+        y.grad.fill(1)
+
+        @ti.kernel
+        def scale():
+            for i in x:
+                u = ti.Vector([x[i] * q for q in range(n)])
+                for j in range(int(x[0]), n):
+                    u[j * 7 % n] *= x[i]
+                y[i] = u.sum()
+
+        scale.grad()
+        assert x.grad.to_numpy().tolist() == [n * (n - 1) / 2] * 4
+        return size(compiled)
+
+    assert gradient(300) < 10 * gradient(30)
