@@ -100,7 +100,7 @@ def test_copying_out():
 
 @pytest.mark.parametrize("rounds", [1, 4])
 def test_do_while_repeats_its_parallel_loops_and_nothing_else(rounds):
-    qd.init(offline_cache=False, kernel_profiler=True)
+    qd.init(kernel_profiler=True)  # Its parts share one function, but no entry of the disk cache.
 
     @qd.kernel(gpu_graph=True)
     def relax(x: qd.types.ndarray(), left: Flag, step: int = 10) -> int:

@@ -120,7 +120,10 @@ def test_attributes_scatter_and_have_gradients(layout):
     assert mesh.verts.keys == list(members)
 
 
-def test_a_kernel_follows_the_mesh_that_it_captures():
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_kernel_follows_the_mesh_that_it_captures(is_cached):
+    ti.init(offline_cache=is_cached)
+
     @ti.kernel
     def corners() -> int:
         total = 0
