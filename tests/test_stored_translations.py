@@ -418,3 +418,26 @@ def test_another_process_translates_nothing(python, tmp_path):
     first = python(program, env=env | {"PYTHONHASHSEED": "1"})
     second = python(program, "program.py", "again", env=env | {"PYTHONHASHSEED": "2"})
     assert second.stdout == first.stdout
+
+
+def test_an_enum_with_methods_of_its_own(run):
+    text = """
+        class Shown(enum.IntEnum):
+            def __repr__(self):
+                return self.__class__.__name__ + self.name
+
+            def __format__(self, spec):
+                return self.name
+
+        class Level(Shown):
+            LOW = 1
+            HIGH = {}
+
+        @ti.kernel
+        def rank() -> int:
+            return ti.static(3 < Level.HIGH) + 10 * Level.LOW
+
+        result = rank()
+    """
+    runs = [run(text.format(high)) for high in (4, 4, 2)]
+    assert [(each.result, each.translated) for each in runs] == [(11, 1), (11, 0), (10, 1)]

@@ -114,7 +114,7 @@ def _is_covered(owner: object, name: str, prints: Fingerprints) -> bool:
     if issubclass(kind, Struct):
         return not prints.plain_members.get(name)
     if issubclass(kind, enum.Enum):
-        return name in ("name", "value")
+        return name in ("name", "value", *kind.__members__)
     if kind is np.ndarray:
         return name not in _CHANGES_ARRAYS
     if kind is Config:
