@@ -135,7 +135,8 @@ Engine::Engine(Options options)
                                             : nullptr),
       executor_({.max_threads = options_.max_threads,
                  .always_share = options_.always_share,
-                 .deterministic = options_.deterministic}) {
+                 .deterministic = options_.deterministic,
+                 .stack_bytes = options_.stack_bytes}) {
   if (accelerator_ == nullptr) return;
   runtime::Accelerator::Turn(*accelerator_).device().set_recursion_stack(options_.stack_bytes);
 }

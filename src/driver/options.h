@@ -39,7 +39,7 @@ enum class Tier : std::uint8_t {
 struct Options {
   Backend backend = Backend::cpu;
   int block_size = 0;  ///< Of a loop on a GPU that does not say; 0 for the device's own choice.
-  std::int64_t stack_bytes = 0;  ///< Of a GPU's thread that recurses; 0 for the usual.
+  std::int64_t stack_bytes = 0;  ///< Of a thread that recurses; 0 for the usual.
   /// The most that all sparse pools take of a GPU's memory: so many bytes, or if this is positive,
   /// that fraction.
   std::int64_t pool_bytes = std::int64_t{1} << 30;

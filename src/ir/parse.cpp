@@ -235,6 +235,7 @@ class Parser {
     result.policy = static_cast<ThreadPolicy>(one_of(kThreadPolicyNames));
     if (in_.accept("lanes")) result.lanes = small();
     if (in_.accept("threads")) result.max_threads = small();
+    result.recurses = in_.accept("recurses");
     while (in_.accept("scatter")) {
       result.scatters.push_back({slot(), slot(), scalar(type()), combine(in_.word())});
     }

@@ -149,6 +149,7 @@ class Printer {
     out_ += strf("task {}", kThreadPolicyNames.at(static_cast<std::size_t>(task.policy)));
     if (task.lanes != 1) out_ += strf(" lanes {}", task.lanes);
     if (task.max_threads != 0) out_ += strf(" threads {}", task.max_threads);
+    if (task.recurses) out_ += " recurses";
     for (const ScatterTarget& target : task.scatters) {
       out_ += strf(" scatter ${} ${} {} {}", target.shared_slot, target.private_slot,
                    name_of(target.element), name_of(target.combine));

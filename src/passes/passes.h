@@ -79,6 +79,9 @@ void hoist_invariants(ir::Kernel& kernel);
 /// Needs: variables shared.
 void offload(ir::Kernel& kernel);
 
+/// Notes which tasks reach a function that recurses. Needs: tasks made.
+void mark_recursion(ir::Kernel& kernel);
+
 /// Makes each `Indivisible` update that another thread may come between an atomic or a loop of
 /// compare-and-swap, and removes the flag. `on_cpu` says that a loop which fails its tests at
 /// launch, or asks for it, gets one thread. Needs: variables shared.

@@ -42,6 +42,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("lower_layouts", lower_layouts, /*on_cpu=*/true);
   if (target.deterministic) run("sort_lists", sort_lists);
   run("offload", offload);
+  run("mark_recursion", mark_recursion);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
   run("protect_updates", protect_updates, /*on_cpu=*/true);
   run("accumulate_updates", accumulate_updates);

@@ -19,6 +19,7 @@ namespace ly::runtime {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr std::int64_t kUsualStackBytes = std::int64_t{256} << 20;
 
 std::uint64_t next_serial() {
   static constinit std::atomic<std::uint64_t> count{0};
@@ -56,6 +57,7 @@ Executable::~Executable() = default;
 Executor::Executor(const ExecutorOptions& options) : options_(options) {
   if (options_.max_threads <= 0) options_.max_threads = usable_cpus();
   options_.max_threads = std::min(options_.max_threads, kMostThreads);
+  if (options_.stack_bytes <= 0) options_.stack_bytes = kUsualStackBytes;
   install_fault_handler();
   forget_notices();
 }
@@ -80,7 +82,8 @@ Team& Executor::team() {
 void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& caller) {
   const CompiledKernel& kernel = executable.kernel_;
   const KernelInfo& info = kernel.info;
-  Launch launch(info, executable.flush_denormals_, caller);
+  Launch launch(info, executable.flush_denormals_, static_cast<std::size_t>(options_.stack_bytes),
+                caller);
 
   const auto run_task = [&](std::size_t number) {
     TaskHistory& history = executable.history_[number];

@@ -42,6 +42,8 @@ struct ExecutorOptions {
   /// Cut a task with private copies into parts that depend on its size alone, give each part a
   /// copy, and merge them in order.
   bool deterministic = false;
+  /// Of each thread of a task that recurses; 0 for the usual.
+  std::int64_t stack_bytes = 0;
   /// The most bytes that private scatter copies may take.
   std::int64_t copy_budget = std::int64_t{512} << 20;
 };

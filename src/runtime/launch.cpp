@@ -18,7 +18,8 @@ constexpr std::int64_t kLongUnit = 1'000'000;
 
 }  // namespace
 
-Launch::Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller)
+Launch::Launch(const KernelInfo& kernel, bool flush_denormals, std::size_t stack_bytes,
+               Caller& caller)
     : Host{.report = on_report},
       kernel_(kernel),
       messages_(&kernel),
@@ -26,16 +27,12 @@ Launch::Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller)
       float_mode_(FloatMode::standard(flush_denormals)),
       float_scope_(float_mode_),
       thread_(__builtin_thread_pointer()),
-      may_interrupt_(caller.may_interrupt()) {}
+      may_interrupt_(caller.may_interrupt()),
+      stack_bytes_(stack_bytes) {}
 
 Launch::~Launch() { relock(); }
 
-void Launch::guard(const TaskInfo& task, FunctionRef<void()> code) {
-  const Ending ending = run_guarded(code);
-  if (ending != Ending::returned) [[unlikely]] {
-    note_early_end(task, ending);
-  }
-}
+void Launch::guard(const TaskInfo& task, FunctionRef<void()> code) { run(task, code, nullptr); }
 
 void Launch::work(const TaskInfo& task, FunctionRef<void()> code) {
   const bool may_be_long = task.cost_is_guess || task.cost_per_unit >= kLongUnit;
@@ -45,7 +42,23 @@ void Launch::work(const TaskInfo& task, FunctionRef<void()> code) {
     return must_stop();
   };
   const FunctionRef<bool()> should_leave = take_turn;
-  const Ending ending = run_guarded(code, &should_leave);
+  run(task, code, &should_leave);
+}
+
+void Launch::run(const TaskInfo& task, FunctionRef<void()> code,
+                 const FunctionRef<bool()>* should_leave) {
+  Ending ending = Ending::returned;
+  const auto guarded = [&](StackEnd end) { ending = run_guarded(code, should_leave, end); };
+  if (!task.recurses) [[likely]] {
+    guarded({});
+  } else if (!run_on_deep_stack(stack_bytes_, guarded)) {
+    const std::string text = strf(
+        "there is no room for a stack of {} bytes, on which kernel '{}' recurses; give ti.init a "
+        "lower cpu_stack_limit",
+        stack_bytes_, kernel_.name);
+    stop(std::make_exception_ptr(Error(ErrorKind::memory, text, task.where)));
+    ending = Ending::left;
+  }
   if (ending != Ending::returned) [[unlikely]] {
     note_early_end(task, ending);
   }
@@ -54,6 +67,13 @@ void Launch::work(const TaskInfo& task, FunctionRef<void()> code) {
 void Launch::note_early_end(const TaskInfo& task, Ending ending) {
   float_mode_.apply();  // A signal handler starts in the default mode, and ours did not return.
   if (ending == Ending::faulted) faulted_ = &task;
+  if (ending == Ending::overflowed) {
+    const std::string text = strf(
+        "kernel '{}' has a recursion too deep for its stack of {:g} MiB, and has stopped part way. "
+        "If the recursion does end, ask for more, as with ti.init(cpu_stack_limit={})",
+        kernel_.name, static_cast<double>(stack_bytes_) / (1 << 20), 4 * stack_bytes_);
+    stop(std::make_exception_ptr(Error(ErrorKind::runtime, text, task.where)));
+  }
   cut_short_ = true;
   stopped_ = true;
 }
@@ -105,9 +125,8 @@ void Launch::finish() {
   if (const TaskInfo* task = faulted_) {
     throw Error(
         ErrorKind::runtime,
-        strf("kernel '{}' touched memory that is not its own. The likely cause is a recursion too "
-             "deep, or an array whose memory is gone. "
-             "Earlier writes may have damaged other data, so restart the program.",
+        strf("kernel '{}' touched memory that is not its own. The likely cause is an array whose "
+             "memory is gone. Earlier writes may have damaged other data, so restart the program.",
              kernel_.name),
         task->where);
   }

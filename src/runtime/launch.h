@@ -19,7 +19,8 @@ namespace ly::runtime {
 /// has reported, whether it must stop, and the dealings with the caller.
 class Launch : private Host {
  public:
-  Launch(const KernelInfo& kernel, bool flush_denormals, Caller& caller);
+  /// `stack_bytes` is for each thread of a task that recurses.
+  Launch(const KernelInfo& kernel, bool flush_denormals, std::size_t stack_bytes, Caller& caller);
   ~Launch();
   Launch(const Launch&) = delete;
   Launch& operator=(const Launch&) = delete;
@@ -61,6 +62,7 @@ class Launch : private Host {
   static constexpr Nanoseconds kLongWork = std::chrono::microseconds(100);
 
  private:
+  void run(const TaskInfo& task, FunctionRef<void()> code, const FunctionRef<bool()>* should_leave);
   void note_early_end(const TaskInfo& task, Ending ending);
   void poll_if_launcher();
   static void on_report(Host* host, std::int32_t number, const Bits* values);
@@ -76,6 +78,7 @@ class Launch : private Host {
   const FloatModeScope float_scope_;
   const void* const thread_;  ///< Identifies the launching thread.
   const bool may_interrupt_;
+  const std::size_t stack_bytes_;
 
   bool unlocked_ = false;
   Clock::time_point last_turn_;  ///< Zero until the first `poll`.

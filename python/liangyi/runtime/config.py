@@ -56,6 +56,7 @@ _OUR_OWN = (
     "drop_out_of_bound_writes",
     "trust_indices",
     "deterministic",
+    "cpu_stack_limit",
     "cpu_cache_bytes",
     "cpu_instruction_set",
     "cpu_tier",
@@ -89,6 +90,7 @@ class Config:
     random_seed: int = 0
     cpu_max_num_threads: int = 0
     default_gpu_block_dim: int = 128
+    cpu_stack_limit: int = 0
     cuda_stack_limit: int = 0
     device_memory_GB: float = 1.0
     device_memory_fraction: float = 0.0

@@ -100,7 +100,8 @@ def _native_options(new: Config) -> _core.ProgramOptions:
     native.backend = BACKENDS[new.arch]
     if new.default_gpu_block_dim != Config.default_gpu_block_dim:  # Else the device chooses.
         native.block_size = min(max(new.default_gpu_block_dim, 0), 2**31 - 1)
-    native.stack_bytes = min(max(new.cuda_stack_limit, 0), 2**40)
+    stack_bytes = new.cuda_stack_limit if new.arch is Arch.cuda else new.cpu_stack_limit
+    native.stack_bytes = min(max(stack_bytes, 0), 2**40)
     native.fails_at_once = new.debug or new.check_out_of_bound
     native.pool_bytes = int(min(max(0.0, new.device_memory_GB), 2**20) * 2**30)
     native.pool_fraction = new.device_memory_fraction

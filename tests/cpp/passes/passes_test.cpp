@@ -82,6 +82,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"lower_reports", lower_reports},
       {"lower_sparse_accesses", lower_sparse_accesses},
       {"map_to_grid", [](ir::Kernel& k) { map_to_grid(k, kDevice); }},
+      {"mark_recursion", mark_recursion},
       {"offload", offload},
       {"order_recurrences", [](ir::Kernel& k) { order_recurrences(k, /*on_cpu=*/true); }},
       {"outline_repeats", outline_repeats},

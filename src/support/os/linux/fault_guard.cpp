@@ -44,8 +44,14 @@ class SignalStack {
 struct Guard {
   sigjmp_buf exit;
   const FunctionRef<bool()>* should_leave;
+  StackEnd stack_end;
 
   [[noreturn]] void leave(Ending ending) { siglongjmp(exit, static_cast<int>(ending)); }
+
+  /// Comes before ordinary C++, which cannot be left half way.
+  void require_stack() {
+    if (stack_end.contains(__builtin_frame_address(0))) leave(Ending::overflowed);
+  }
 };
 
 struct ThreadGuard {
@@ -66,6 +72,7 @@ void on_tick(void* argument) {
   ThreadGuard& thread = *static_cast<ThreadGuard*>(argument);
   Guard* const guard = thread.present;
   if (guard == nullptr || guard->should_leave == nullptr) return;
+  guard->require_stack();
   thread.change_to(nullptr);
   const bool leaves = (*guard->should_leave)();
   thread.ticker->keep_ticking();
@@ -82,7 +89,9 @@ constinit std::array<Takeover, 2> takeovers{{{SIGSEGV, false, {}}, {SIGBUS, fals
 constinit ForkSafeMutex takeover_mutex;
 
 void on_fault(int signal, siginfo_t* info, void* context) {
-  if (thread_guard.present != nullptr) thread_guard.present->leave(Ending::faulted);
+  if (Guard* const guard = thread_guard.present) {
+    guard->leave(guard->stack_end.contains(info->si_addr) ? Ending::overflowed : Ending::faulted);
+  }
 
   const struct sigaction& previous = takeovers[signal == SIGSEGV ? 0 : 1].previous;
   if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
@@ -115,7 +124,8 @@ void install_fault_handler() {
   }
 }
 
-Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_leave) {
+Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_leave,
+                   StackEnd stack_end) {
   ThreadGuard* volatile const thread = &thread_guard;
   if (thread->ticker == nullptr) [[unlikely]] {
     static thread_local const SignalStack stack;
@@ -126,6 +136,7 @@ Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_l
 
   Guard guard;
   guard.should_leave = should_leave;
+  guard.stack_end = stack_end;
   Ending ending = Ending::returned;
   switch (sigsetjmp(guard.exit, 0)) {
     case 0:
@@ -133,13 +144,17 @@ Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_l
       code();
       break;
     case static_cast<int>(Ending::left): ending = Ending::left; break;
+    case static_cast<int>(Ending::overflowed): ending = Ending::overflowed; break;
     default: ending = Ending::faulted;
   }
   thread->change_to(nullptr);
   return ending;
 }
 
-Unguarded::Unguarded() : guard_(thread_guard.change_to(nullptr)) {}
+Unguarded::Unguarded() : guard_(thread_guard.present) {
+  if (guard_ != nullptr) thread_guard.present->require_stack();
+  thread_guard.change_to(nullptr);
+}
 
 Unguarded::~Unguarded() { thread_guard.change_to(static_cast<Guard*>(guard_)); }
 
