@@ -98,8 +98,9 @@ void stamp(Canvas& canvas, const Dense<const std::uint8_t, nb::ndim<2>>& coverag
                color);
 }
 
+template <raster::ImageView (Canvas::*look)()>
 auto pixels_of(Canvas& canvas) {
-  const raster::ImageView view = canvas.view();
+  const raster::ImageView view = (canvas.*look)();
   return nb::ndarray<nb::numpy, const float>(
       view.data, {static_cast<std::size_t>(view.width), static_cast<std::size_t>(view.height), 4},
       {}, {view.x_stride, view.y_stride, view.channel_stride});
@@ -112,7 +113,8 @@ void bind_raster(nb::module_& module) {
       .def(nb::init<int, int>())
       .def("clear", &Canvas::clear)
       .def("set_image", [](Canvas& self, const Image& image) { self.set_image(view_of(image)); })
-      .def("pixels", pixels_of, nb::rv_policy::reference_internal)
+      .def("pixels", pixels_of<&Canvas::view>, nb::rv_policy::reference_internal)
+      .def("image", pixels_of<&Canvas::image>, nb::rv_policy::reference_internal)
       .def("circle", draw_circle)
       .def("circles", draw_circles)
       .def("line", draw_line)

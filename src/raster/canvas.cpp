@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "support/error.h"
 
@@ -67,6 +68,7 @@ Canvas::Canvas(int width, int height)
 void Canvas::clear(Color color) { pending_clear_ = color; }
 
 Pixel* Canvas::pixels() {
+  if (std::exchange(shows_image_, false)) covered_image_ = columns_;
   if (pending_clear_) std::ranges::fill(columns_, pixel_of(*pending_clear_));
   pending_clear_.reset();
   return columns_.data();
@@ -76,9 +78,23 @@ void Canvas::set_image(const ImageView& image) {
   LY_ASSERT(image.width == width_ && image.height == height_);
   read_columns(image, columns_.data(), pitch_);
   pending_clear_.reset();
+  shows_image_ = true;
 }
 
-ImageView Canvas::view() { return {pixels(), Scalar::f32, width_, height_, 4, pitch_ * 4, 4, 1}; }
+ImageView Canvas::view() {
+  if (pending_clear_) pixels();
+  return view_of(columns_);
+}
+
+ImageView Canvas::image() {
+  if (shows_image_) return view_of(columns_);
+  covered_image_.resize(columns_.size());
+  return view_of(covered_image_);
+}
+
+ImageView Canvas::view_of(const std::vector<Pixel>& columns) const {
+  return {columns.data(), Scalar::f32, width_, height_, 4, pitch_ * 4, 4, 1};
+}
 
 void Canvas::prefetch(Point center, float radius) const {
   const float left = center.x * width_ - radius + 1;

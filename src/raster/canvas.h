@@ -43,6 +43,8 @@ class Canvas {
   void set_image(const ImageView& image);
   /// Valid as long as the canvas.
   ImageView view();
+  /// What `set_image` last gave it, whatever has been drawn since; zeros before that.
+  ImageView image();
 
   /// Distances are from whole coordinates, not from the centres of pixels.
   void circles(std::span<const Point> centers, OneOrEach<float> radii, OneOrEach<Color> colors);
@@ -53,7 +55,9 @@ class Canvas {
   void stamp(std::span<const std::uint8_t> coverage, int columns, int left, int top, Color color);
 
  private:
+  /// For drawing on.
   Pixel* pixels();
+  ImageView view_of(const std::vector<Pixel>& columns) const;
   void prefetch(Point center, float radius) const;
 
   int width_;
@@ -61,6 +65,8 @@ class Canvas {
   std::int64_t pitch_;  ///< Longer than a column, or neighbours would fight for one cache set.
   std::vector<Pixel> columns_;
   std::optional<Color> pending_clear_;
+  bool shows_image_ = false;  ///< Otherwise that has moved to `covered_image_`.
+  std::vector<Pixel> covered_image_;
 };
 
 }  // namespace ly::raster

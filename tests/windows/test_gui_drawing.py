@@ -254,3 +254,18 @@ def test_a_mistake_is_named_and_loses_nothing(mistake, error, words, gui):
     with pytest.raises(error, match=words):
         mistake(gui)
     assert rgb(gui).min() == 1
+
+
+def test_img_is_the_last_image_that_was_set_or_got():
+    gui = ti.GUI("img", (4, 3), background_color=0xFF0000, show_gui=False)
+    assert gui.img.shape == (4, 3, 4) and gui.img.dtype == np.float32 and not gui.img.any()
+    for draws in False, True:
+        gui.set_image(np.full((4, 3, 3), 0.25 + draws, np.float32))
+        if draws:
+            gui.circle((0.5, 0.5), radius=9)
+        gui.show()
+        assert (gui.img[..., :3] == 0.25 + draws).all()
+    assert gui.get_image() is gui.img and gui.img[0, 0].tolist() == [1, 0, 0, 1]
+    fast = ti.GUI("img", (4, 3), show_gui=False, fast_gui=True)
+    fast.set_image(np.full((4, 3, 3), (0, 1, 1), np.float32))
+    assert fast.img.tolist() == [0x00FFFF] * 12

@@ -23,6 +23,7 @@ class Drawing:
         self.background_color = background_color
         self._canvas = _core.Canvas(*res)
         self._canvas.clear(_color(background_color))
+        self._img: np.ndarray | None = None  # Made when it is asked for.
 
     def clear(self, color: int | None = None) -> None:
         """Fills the canvas with `color`, or with the background."""
@@ -31,10 +32,12 @@ class Drawing:
     def set_image(self, img: ArrayLike) -> None:
         """Replaces the canvas with a field or an array of its size, of 1 to 4 channels."""
         self._canvas.set_image(self._fitting_image(img))
+        self._img = None
 
     def get_image(self) -> np.ndarray:
         """A copy of the canvas, as f32 of the shape (width, height, 4)."""
-        return self._canvas.pixels().copy()
+        self._img = self._canvas.pixels().copy()
+        return self._img
 
     def cook_image(self, img: ArrayLike) -> np.ndarray:
         """An image of any size and type as f32 with four channels."""

@@ -109,6 +109,22 @@ class GUI(Drawing):
             raise ValueError(f"fps_limit must be positive, or None for no limit, not {value!r}")
         self._screen.fps_limit = value
 
+    @property
+    def img(self) -> np.ndarray:
+        """The picture of the last `set_image` or `get_image`, as f32 of (width, height, 4).
+
+        With `fast_gui` it is a number 0xRRGGBB for each pixel, row by row from the top.
+        """
+        if self.fast_gui:
+            return self._rows.ravel() & np.uint32(0xFFFFFF)
+        if self._img is None:
+            self._img = self._canvas.image().copy()
+        return self._img
+
+    @img.setter
+    def img(self, picture: np.ndarray) -> None:
+        self._img = picture
+
     def set_image(self, img: ArrayLike) -> None:
         """Replaces the canvas with a field or an array of its size, of 1 to 4 channels."""
         if self.fast_gui:
