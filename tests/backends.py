@@ -29,7 +29,7 @@ PORTABLE = (
     "test_threads.py",
     "autodiff/test_gradient_control_flow.py", "autodiff/test_sparse_fields.py",
     "autodiff/test_tape.py", "autodiff/test_overwrites.py",
-    "autodiff/test_wrong_gradients.py",
+    "autodiff/test_wrong_gradients.py", "autodiff/test_language_extensions.py",
 )  # fmt: skip
 ONE_IN = {"cpu": 1, "interpreter": 3, "cc": 48, "cuda": 12, "vulkan": 48, "opengl": 48, "metal": 48}
 NEVER_SAMPLED = (
@@ -54,7 +54,7 @@ EXCEPTIONS = (
         GPUS,
         """test_thread_index_can_choose_a_private_cell test_overlapping_arguments_run_in_order
         test_random_views_of_one_array test_one_array_passed_twice
-        test_a_short_parallel_loop_that_leans_on_its_order""",
+        test_a_short_parallel_loop_that_leans_on_its_order test_a_lock_guards_other_memory""",
     ),
     (
         "they view a field's memory from the host",
@@ -62,7 +62,8 @@ EXCEPTIONS = (
         """test_layouts_have_the_strides_that_they_promise test_large_arrays_do_not_share_cache_sets
         test_nodes test_fields_builder test_loading_a_view_of_the_field_itself
         test_views_share_memory test_ndarrays_of_structs_lie_as_numpy_has_them
-        test_a_view_of_a_field_that_the_kernel_also_reaches test_to_dlpack_shares_memory""",
+        test_a_view_of_a_field_that_the_kernel_also_reaches test_to_dlpack_shares_memory
+        test_a_view_of_complex_numbers_shares_their_memory""",
     ),
     (
         "they measure the host's memory",

@@ -192,7 +192,7 @@ def test_unaligned_members_of_packed_records():
         (lambda: ti.Vector.ndarray(2, ti.i32, 2), TypeError, r"vector\(2, i32\)"),
         (lambda: np.zeros(4, np.int32), ValueError, r"ndim=2, but got .* \(4,\)"),
         (lambda: np.zeros((2, 2), ">i4"), ValueError, "byte-swapped"),
-        (lambda: np.zeros((2, 2), complex), TypeError, "complex128"),
+        (lambda: np.zeros((2, 2), np.clongdouble), TypeError, "complex"),
         (lambda: np.zeros((2, 2), "V4"), TypeError, "no type"),
         (lambda: np.frombuffer(bytes(16), np.int32).reshape(2, 2), ValueError, "read-only"),
         (

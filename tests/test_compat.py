@@ -145,14 +145,14 @@ MISSING = [path for paths in missing.NAMES.values() for path in paths.split()]
 def test_using_what_is_missing_says_so(path):
     thing = functools.reduce(getattr, path.split("."), ti)
     with pytest.raises(
-        NotImplementedError, match=f"ti.{path} cannot be used: .*(scope|liangyi export SCRIPT)"
+        NotImplementedError, match=f"ti.{path} cannot be used: .*liangyi export SCRIPT"
     ):
         thing(1, size=2)
 
 
 def test_what_is_missing_can_be_named_but_not_inherited_or_used_in_a_kernel():
-    def draw(texture: ti.Texture | None = None, fmt=ti.Format.rgba8):
-        return isinstance(texture, ti.Texture)
+    def draw(module: ti.aot.Module | None = None, needs=ti.DeviceCapability.spirv_has_int8):
+        return isinstance(module, ti.aot.Module)
 
     assert not draw()
     with pytest.raises(NotImplementedError, match=r"liangyi.export.write"):

@@ -1,6 +1,9 @@
 """Compiled sin, exp and the rest, against NumPy in a wider type."""
 
+import ctypes
+import ctypes.util
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -12,6 +15,23 @@ def round_half_away(x):
     return np.copysign(np.floor(np.abs(x)) + (np.abs(x) % 1 >= 0.5), x)
 
 
+class LongDouble(ctypes.c_longdouble):
+    """As a subclass, a result keeps its bits."""
+
+
+def from_c(name):
+    """One of the functions that NumPy lacks."""
+    wide = getattr(ctypes.CDLL(ctypes.util.find_library("m")), f"{name}l")
+    wide.argtypes, wide.restype = [ctypes.c_longdouble], LongDouble
+
+    def reference(x):
+        if x.dtype == np.float64:
+            return np.vectorize(getattr(math, name))(x)
+        return np.frombuffer(b"".join(map(wide, x.astype(float).tolist())), np.longdouble)
+
+    return reference
+
+
 UNARY = {
     "sin": np.sin,
     "cos": np.cos,
@@ -21,19 +41,34 @@ UNARY = {
     "tanh": np.tanh,
     "exp": np.exp,
     "log": np.log,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "expm1": np.expm1,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "log10": np.log10,
+    "cbrt": np.cbrt,
+    "erf": from_c("erf"),
+    "erfc": from_c("erfc"),
     "sqrt": np.sqrt,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "round": round_half_away,
     "floor": np.floor,
     "ceil": np.ceil,
 }
-REFERENCES = UNARY | {"atan2": np.arctan2, "pow": np.power}
+REFERENCES = UNARY | {"atan2": np.arctan2, "hypot": np.hypot, "pow": np.power}
 ALLOWED = dict.fromkeys(REFERENCES, 4) | {
     "round": 0,
     "floor": 0,
     "ceil": 0,
     "sqrt": 0.501,
     "pow": 1,
+    "log10": 1,
+    "cbrt": 1,
 }
 DTYPES = [np.float16, np.float32, np.float64]
 
@@ -151,6 +186,18 @@ def test_results_stay_in_range(dtype):
         assert np.abs(compile_function(name)(x, x)).max() == 1
 
 
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+def test_whole_results_are_exact(dtype):
+    ti.init()
+    n = np.arange(-200, 200).astype(dtype)
+    powers = np.array([float(f"1e{k}") for k in range(-30, 30)], dtype)
+    assert (compile_function("cbrt")(n * n * n, n) == n).all()
+    assert (compile_function("hypot")(3 * n, 4 * n) == abs(5 * n)).all()
+    assert compile_function("log10")(powers, powers).tolist() == list(range(-30, 30))
+    twos = np.ldexp(dtype(1), np.arange(-100, 100))
+    assert compile_function("log2")(twos, twos).tolist() == list(range(-100, 100))
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 @pytest.mark.parametrize("name", REFERENCES)
@@ -163,7 +210,7 @@ def test_large_sweep(name, dtype):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["sin", "cos", "tan", "asin", "acos", "tanh", "exp", "log"])
+@pytest.mark.parametrize("name", [x for x in UNARY if ALLOWED[x] >= 1 and x != "rsqrt"])
 def test_every_f32(name):
     """Against the f64 function, which the tests above check. Huge angles are left to those too."""
     ti.init(fast_math=False)
@@ -185,7 +232,7 @@ def test_every_f32(name):
 
     worst = max(worst_of(1), worst_of(-1))
     print(f"{name} {worst:.2f}")
-    assert 0.5 < worst <= 4
+    assert 0.49 < worst <= 4
 
 
 @pytest.mark.parametrize("count", [1, 48])

@@ -33,6 +33,8 @@ class Fit:
     target: Function
     weight: Function
     count: int
+    #: How often to fit again. The exchange stalls once rounding is most of the error.
+    refits: int = 100
 
 
 def rounded(x: Real, bits: int, towards_zero: bool = False) -> Real:
@@ -84,7 +86,9 @@ def solve(fit: Fit, bits: int) -> tuple[list[Real], Real]:
     rest = [fit.weight(x) * fit.target(x) for x in grid]
     coefficients = []
     for k in range(fit.count):
-        coefficient = rounded(remez([row[k:] for row in rows], rest)[0], bits)
+        if k <= fit.refits:
+            remaining = remez([row[k:] for row in rows], rest)
+        coefficient = rounded(remaining.pop(0), bits)
         rest = [t - coefficient * row[k] for row, t in zip(rows, rest, strict=True)]
         coefficients.append(coefficient)
     return coefficients, max(abs(t) for t in rest)
@@ -149,6 +153,51 @@ def logarithm(meaning: str, known_terms: int, count: int) -> Fit:
     return Fit(meaning, (0, limit**2), tail, lambda z: z**known_terms / ratio(z), count)
 
 
+def cube_root(count: int) -> Fit:
+    return Fit(
+        "cbrt(1 + x) = P(x)",
+        (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1),
+        lambda x: mp.cbrt(1 + x),
+        lambda x: 1 / mp.cbrt(1 + x),
+        count,
+    )
+
+
+def error_function(count: int) -> Fit:
+    def ratio(z: Real) -> Real:
+        return mp.erf(mp.sqrt(z)) / mp.sqrt(z)
+
+    return Fit(
+        "erf x = x + x P(x^2)", (0, 1), lambda z: ratio(z) - 1, lambda z: 1 / ratio(z), count
+    )
+
+
+def error_function_tail(limit: Real, count: int) -> Fit:
+    return Fit(
+        "erf(1 + x) = 1 - e^P(x)",
+        (0, limit - 1),
+        lambda x: mp.log(mp.erfc(1 + x)),
+        lambda x: mp.erfc(1 + x) / mp.erf(1 + x),
+        count,
+    )
+
+
+def complementary_error_function(limit: Real, count: int) -> Fit:
+    def factor(v: Real) -> Real:
+        u = v + 0.5
+        x = 4 / u - 4
+        return mp.erfc(x) * mp.exp(x**2) / u
+
+    return Fit(
+        "erfc x = e^(-x^2) u (1/4 + P(u - 1/2)), where u = 4 / (x + 4)",
+        (4 / (limit + 4) - 0.5, mp.mpf(0.5)),
+        lambda v: factor(v) - 0.25,
+        lambda v: 1 / factor(v),
+        count,
+        refits=4,
+    )
+
+
 def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
     # The quadrant of a large f32 comes from a rounded 2/pi, so its remainder may pass pi/4.
     eighth_turn = mp.mpf(0.83 if f32 else 0.786)
@@ -160,6 +209,10 @@ def fits(f32: bool) -> Iterator[tuple[str, Fit]]:
     yield "Exp", exponential(5 if f32 else 11)
     yield "Expm1", exponential_tail(5 if f32 else 10)
     yield "Log", logarithm("log((1 + s) / (1 - s)) = 2 s + s^3 P(s^2)", 1, 3 if f32 else 7)
+    yield "Cbrt", cube_root(5 if f32 else 11)
+    yield "Erf", error_function(7 if f32 else 12)
+    yield "ErfTail", error_function_tail(mp.mpf(3.92 if f32 else 5.93), 7 if f32 else 17)
+    yield "Erfc", complementary_error_function(mp.mpf(10.1 if f32 else 27.3), 11 if f32 else 22)
 
 
 def print_array(name: str, comment: str, values: Sequence[str], kind: str = "double") -> None:
@@ -188,6 +241,7 @@ def main() -> None:
         print_reals("HalfPi" + suffix, "pi / 2, in parts.", split(mp.pi / 2, bits, bits, bits))
         comment = "log 2, in parts. Any exponent times the first is exact."
         print_reals("Ln2" + suffix, comment, split(mp.ln2, bits - (8 if bits == 24 else 11), bits))
+        print_reals("Log10E" + suffix, "log10(e), in parts.", split(1 / mp.ln10, bits, bits))
         meaning = "log((1 + s) / (1 - s)) = 2 s + 2/3 s^3 + s^5 P(s^2)"
         print_fit("PowLog" + suffix, logarithm(meaning, 2, 3 if bits == 24 else 7), bits)
         print_reals("TwoThirds" + suffix, "2 / 3, in parts.", split(mp.mpf(2) / 3, bits, bits))

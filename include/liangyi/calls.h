@@ -62,6 +62,8 @@ LIANGYI_API void store(Node place, Node value);
 LIANGYI_API void divide(Node place, Node divisor);
 /// Atomic where other iterations reach the place. Gives the old value.
 LIANGYI_API Node update(std::string_view operation, Node place, Node value);
+LIANGYI_API Node exchange(Node place, Node value);
+LIANGYI_API Node compare_and_swap(Node place, Node expected, Node value);
 
 LIANGYI_API Node array_parameter(Type element, int rank);
 LIANGYI_API Node array_of(const FieldData& field);

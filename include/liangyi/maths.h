@@ -23,6 +23,19 @@ LIANGYI_OF_REALS(tan)
 LIANGYI_OF_REALS(tanh)
 LIANGYI_OF_REALS(asin)
 LIANGYI_OF_REALS(acos)
+LIANGYI_OF_REALS(atan)
+LIANGYI_OF_REALS(sinh)
+LIANGYI_OF_REALS(cosh)
+LIANGYI_OF_REALS(asinh)
+LIANGYI_OF_REALS(acosh)
+LIANGYI_OF_REALS(atanh)
+LIANGYI_OF_REALS(expm1)
+LIANGYI_OF_REALS(log1p)
+LIANGYI_OF_REALS(log2)
+LIANGYI_OF_REALS(log10)
+LIANGYI_OF_REALS(cbrt)
+LIANGYI_OF_REALS(erf)
+LIANGYI_OF_REALS(erfc)
 LIANGYI_OF_REALS(floor)
 LIANGYI_OF_REALS(ceil)
 LIANGYI_OF_REALS(round)
@@ -37,6 +50,12 @@ template <class A, class B>
   requires detail::Pair<A, B> && Real<detail::CommonScalar<A, B>>
 auto atan2(const A& y, const B& x) {
   return detail::combined<detail::Common<A, B>>("atan2", y, x);
+}
+
+template <class A, class B>
+  requires detail::Pair<A, B> && Real<detail::CommonScalar<A, B>>
+auto hypot(const A& x, const B& y) {
+  return detail::combined<detail::Common<A, B>>("hypot", x, y);
 }
 
 /// An integer exponent takes only multiplications.
@@ -144,15 +163,25 @@ Value<T> trace(const Value<Matrix<T, N, N>>& a) {
 }
 
 template <class T, int N>
-  requires(N <= 4)
 Value<T> determinant(const Value<Matrix<T, N, N>>& a) {
   return detail::applied<T>("determinant", a);
 }
 
 template <std::floating_point T, int N>
-  requires(N <= 4)
 auto inverse(const Value<Matrix<T, N, N>>& a) {
   return detail::applied<Matrix<T, N, N>>("inverse", a);
+}
+
+/// The vector `x` for which `matmul(a, x)` is `b`.
+template <std::floating_point T, int N>
+auto solve(const Value<Matrix<T, N, N>>& a, const Value<Vector<T, N>>& b) {
+  return detail::applied<Vector<T, N>>("solve", a, b);
+}
+
+/// The lower triangular factor of a symmetric, positive definite matrix.
+template <std::floating_point T, int N>
+auto cholesky(const Value<Matrix<T, N, N>>& a) {
+  return detail::applied<Matrix<T, N, N>>("cholesky", a);
 }
 
 /// U, the singular values as a diagonal matrix, and V.

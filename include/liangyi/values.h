@@ -286,6 +286,18 @@ LIANGYI_ATOMIC(atomic_max, "max")
 #undef LIANGYI_UPDATE
 #undef LIANGYI_ATOMIC
 
+template <detail::Assignable P, class T = detail::ElementOf<P>>
+Value<T> atomic_exchange(P&& place, std::type_identity_t<detail::Located<T>> value) {
+  return Value<T>(detail::exchange(place.place(), value.node));
+}
+
+/// Stores each entry of `value` where the place has the bits of `expected`.
+template <detail::Assignable P, class T = detail::ElementOf<P>>
+Value<T> atomic_cas(P&& place, std::type_identity_t<detail::Located<T>> expected,
+                    std::type_identity_t<detail::Located<T>> value) {
+  return Value<T>(detail::compare_and_swap(place.place(), expected.node, value.node));
+}
+
 // All work entry by entry, and a scalar stands for every entry.
 
 #define LIANGYI_BINARY(name, operation, Operands, Result)                                 \

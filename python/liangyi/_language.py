@@ -15,16 +15,30 @@ from liangyi._base.errors import (
 )
 from liangyi._translate.ahead import precompile, wait_for_compiler
 from liangyi._translate.containers import get_addr
-from liangyi._translate.decompositions import eig, polar_decompose, solve, svd, sym_eig
+from liangyi._translate.decompositions import (
+    cholesky,
+    cholesky_solve,
+    eig,
+    polar_decompose,
+    solve,
+    svd,
+    sym_eig,
+)
 from liangyi._translate.decorators import func, pyfunc, real_func
 from liangyi._translate.kernel import data_oriented, kernel
 from liangyi._translate.ops import (
     abs,
     acos,
+    acosh,
     asin,
+    asinh,
+    atan,
     atan2,
+    atanh,
     atomic_add,
     atomic_and,
+    atomic_cas,
+    atomic_exchange,
     atomic_max,
     atomic_min,
     atomic_mul,
@@ -34,12 +48,21 @@ from liangyi._translate.ops import (
     bit_cast,
     bit_shr,
     cast,
+    cbrt,
     ceil,
     cos,
+    cosh,
+    erf,
+    erfc,
     exp,
+    expm1,
     floor,
     frexp,
+    hypot,
     log,
+    log1p,
+    log2,
+    log10,
     max,
     min,
     one,
@@ -52,6 +75,7 @@ from liangyi._translate.ops import (
     rsqrt,
     select,
     sin,
+    sinh,
     sqrt,
     tan,
     tanh,
@@ -73,6 +97,7 @@ from liangyi._translate.static import (
     global_thread_idx,
     grouped,
     loop_config,
+    loop_unique,
     ndrange,
     static,
     static_assert,
@@ -117,6 +142,7 @@ from liangyi.data.snode import (
     kl,
     l,
 )
+from liangyi.data.texture import Texture
 from liangyi.runtime.arch import (
     amdgpu,
     arm64,
@@ -146,6 +172,8 @@ from liangyi.runtime.log import (
 )
 from liangyi.runtime.state import init, reset, sync
 from liangyi.types import (
+    complex64,
+    complex128,
     f16,
     f32,
     f64,
@@ -175,6 +203,7 @@ from liangyi.types import (
 )
 from liangyi.types.compound import dataclass
 from liangyi.types.packs import ArgPack, argpack
+from liangyi.types.texture_type import Format
 
 __all__ = [
     "CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "ArgPack", "Field", "FieldsBuilder",
@@ -202,3 +231,8 @@ __all__ += [
     "length", "no_activate", "rescale_index",
 ]  # fmt: skip
 __all__ += ["precompile", "wait_for_compiler"]
+__all__ += [
+    "Format", "Texture", "acosh", "asinh", "atan", "atanh", "atomic_cas", "atomic_exchange", "cbrt",
+    "cholesky", "cholesky_solve", "complex64", "complex128", "cosh", "erf", "erfc", "expm1",
+    "hypot", "log1p", "log2", "log10", "loop_unique", "sinh",
+]  # fmt: skip

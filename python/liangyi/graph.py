@@ -16,7 +16,9 @@ from liangyi._base.primitives import is_primitive, resolve_dtype
 from liangyi._translate.signature import Kind, Parameter
 from liangyi._values.matrix import Matrix
 from liangyi.data import Ndarray
+from liangyi.data.texture import Texture
 from liangyi.types.compound import MatrixType, is_value_type
+from liangyi.types.texture_type import TextureType
 
 __all__ = ["Arg", "ArgKind", "Graph", "GraphBuilder", "Sequential"]
 
@@ -177,7 +179,8 @@ def _suits(arg: Arg, parameter: Parameter) -> bool:
         )
     if arg.tag in (ArgKind.SCALAR, ArgKind.MATRIX):
         return parameter.kind is Kind.value and _is_type(arg.dtype, wanted)
-    return False
+    is_texture = isinstance(wanted, TextureType)
+    return is_texture and (wanted.num_dimensions, wanted.fmt) == (arg.ndim, arg.fmt)
 
 
 def _is_type(given: Any, wanted: Any) -> bool:
@@ -203,10 +206,14 @@ def _is_value_of(arg: Arg, value: Any) -> bool:
             and len(value.shape) == arg.ndim
             and _is_type(value.element_type, arg.dtype)
         )
-    return False
+    return (
+        isinstance(value, Texture) and value.num_dims == arg.ndim and arg.fmt in (None, value.fmt)
+    )
 
 
 def _refuse(arg: Arg, value: object) -> NoReturn:
-    got = repr(value) if isinstance(value, Ndarray | int | float) else type(value).__name__
+    got = (
+        repr(value) if isinstance(value, Ndarray | Texture | int | float) else type(value).__name__
+    )
     repair = "; copy it into a ti.ndarray" if isinstance(value, np.ndarray) else ""
     raise TaichiRuntimeError(f"the graph needs a value for {arg}, but got {got}{repair}")

@@ -12,6 +12,7 @@
 #include "frontend/algebra.h"
 #include "frontend/control.h"
 #include "frontend/decompositions.h"
+#include "frontend/elimination.h"
 #include "frontend/lists.h"
 
 namespace liangyi::detail {
@@ -168,6 +169,8 @@ Tensor evaluate(fe::Emitter& e, std::string_view name, ly::Scalar type,
   if (name == "bit_cast") return fe::bit_cast(e, x[0], type);
   if (name == "norm") return fe::norm(e, x[0], std::nullopt);
   if (name == "normalized") return fe::normalized(e, x[0], std::nullopt);
+  if (name == "solve") return fe::solve(e, x[0], x[1], type);
+  if (name == "cholesky") return fe::cholesky(e, x[0], type);
   if (name == "random") return Tensor::scalar(type, e.ir().random(type));
   refuse(strf("the library has no '{}'; its headers may be of another version", name));
 }
@@ -315,6 +318,19 @@ Node update(std::string_view operation, Node place, Node value) {
   return in_kernel([&](Recording& r) {
     const fe::Binary op = binary_named(operation).value();
     return r.add(fe::atomic(r.e, op, std::get<Place>(r[place]), r.value(value)));
+  });
+}
+
+Node exchange(Node place, Node value) {
+  return in_kernel([&](Recording& r) {
+    return r.add(fe::exchange(r.e, std::get<Place>(r[place]), r.value(value)));
+  });
+}
+
+Node compare_and_swap(Node place, Node expected, Node value) {
+  return in_kernel([&](Recording& r) {
+    const Tensor wanted = r.value(expected);
+    return r.add(fe::exchange(r.e, std::get<Place>(r[place]), r.value(value), wanted));
   });
 }
 

@@ -158,7 +158,15 @@ void ReversePlan::find_unbounded_values() {
       case Op::sqrt:
       case Op::rsqrt:
       case Op::log:
+      case Op::log1p:
+      case Op::log2:
+      case Op::log10:
       case Op::exp:
+      case Op::expm1:
+      case Op::sinh:
+      case Op::cosh:
+      case Op::acosh:
+      case Op::atanh:
       case Op::pow:
       case Op::asin:
       case Op::acos:

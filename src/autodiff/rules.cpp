@@ -1,5 +1,7 @@
 #include "autodiff/rules.h"
 
+#include <numbers>
+
 #include "autodiff/prepare.h"
 #include "ir/views.h"
 #include "support/error.h"
@@ -96,6 +98,31 @@ Value times_partial(Builder& b, const Inst& inst, Value result, std::size_t k, V
     case Op::acos: return negated(arc());
     case Op::exp: return b.mul(seed, result);
     case Op::log: return steep(b.div(seed, x));
+    case Op::atan: return b.div(seed, b.add(number(1), b.mul(x, x)));
+    case Op::sinh: return b.mul(seed, b.unary(Op::cosh, x));
+    case Op::cosh: return b.mul(seed, b.unary(Op::sinh, x));
+    case Op::asinh: return b.div(seed, b.binary(Op::hypot, x, number(1)));
+    case Op::acosh: {
+      const Value below = b.unary(Op::sqrt, b.sub(x, number(1)));
+      return steep(b.div(seed, b.mul(below, b.unary(Op::sqrt, b.add(x, number(1))))));
+    }
+    case Op::atanh: {
+      const Value below = b.sub(number(1), x);
+      return steep(b.div(seed, b.mul(below, b.add(number(1), x))));
+    }
+    case Op::expm1: return b.mul(seed, b.unary(Op::exp, x));
+    case Op::log1p: return steep(b.div(seed, b.add(number(1), x)));
+    case Op::log2: return steep(b.div(b.mul(seed, number(std::numbers::log2e)), x));
+    case Op::log10: return steep(b.div(b.mul(seed, number(std::numbers::log10e)), x));
+    case Op::cbrt: return steep(b.div(seed, b.mul(b.mul(result, result), number(3))));
+    case Op::erf:
+    case Op::erfc: {
+      const double peak = (inst.op == Op::erf ? 2 : -2) * std::numbers::inv_sqrtpi;
+      const Value bell = b.unary(Op::exp, negated(b.mul(x, x)));
+      return b.mul(b.mul(seed, number(peak)), bell);
+    }
+    case Op::hypot:  // At the origin it is 0, as that of `abs` is.
+      return b.mul(seed, b.div(k == 0 ? x : y, b.select(is_zero(result), number(1), result)));
     case Op::atan2:
       return steep(b.mul(b.div(seed, b.add(b.mul(x, x), b.mul(y, y))), k == 0 ? y : negated(x)));
     case Op::pow: {

@@ -21,7 +21,7 @@ namespace {
   const nb::object dtype = nb::getattr(array, "dtype", nb::str("an unknown type"));
   throw Error(ErrorKind::runtime_type,
               strf("the array for '{}' holds {}, but kernels take only bool, integers, float16, "
-                   "float32 and float64",
+                   "float32, float64, complex64 and complex128",
                    name, nb::str(dtype).c_str()));
 }
 
@@ -71,7 +71,11 @@ void read_dlpack(const std::string& name, std::pmr::memory_resource& memory, Pas
                      name));
   }
   passed.element = tensor->scalar();
-  if (passed.element == Scalar::none) refuse_element_type(passed.source, name);
+  if (tensor->is_complex()) {
+    passed.struct_dtype = hook("complex_dtype")(tensor->bits).ptr();  // NumPy keeps it alive.
+  } else if (passed.element == Scalar::none) {
+    refuse_element_type(passed.source, name);
+  }
 
   const auto rank = static_cast<std::size_t>(tensor->rank);
   auto* strides = std::pmr::polymorphic_allocator<std::int64_t>(&memory).allocate(rank);

@@ -18,6 +18,7 @@ void bind_captures(nanobind::module_& module);
 void bind_recorder(nanobind::module_& module);
 void bind_array_functions(nanobind::module_& module);
 void bind_decompositions(nanobind::module_& module);
+void bind_texture(nanobind::module_& module);
 void bind_raster(nanobind::module_& module);
 void bind_sparse(nanobind::module_& module);
 void bind_export(nanobind::module_& module);

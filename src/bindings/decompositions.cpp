@@ -4,6 +4,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/expr.h"
+#include "frontend/elimination.h"
 
 namespace nb = nanobind;
 
@@ -20,11 +21,18 @@ void bind_decompositions(nb::module_& module) {
     };
     module.def(name, call, nb::arg(), any, nb::arg());
   }
-  const auto solve = [](Session& s, nb::handle a, nb::handle b, Scalar type) {
-    const frontend::Tensor matrix = s.value(a);
-    return s.wrap(frontend::solve(s.emitter, matrix, s.value(b), type));
+  for (const auto& [name, solve] :
+       {std::pair{"solve", &frontend::solve}, {"cholesky_solve", &frontend::cholesky_solve}}) {
+    const auto call = [solve = solve](Session& s, nb::handle a, nb::handle b, Scalar type) {
+      const frontend::Tensor matrix = s.value(a);
+      return s.wrap(solve(s.emitter, matrix, s.value(b), type));
+    };
+    module.def(name, call, nb::arg(), any, any, nb::arg());
+  }
+  const auto cholesky = [](Session& s, nb::handle a, Scalar type) {
+    return s.wrap(frontend::cholesky(s.emitter, s.value(a), type));
   };
-  module.def("solve", solve, nb::arg(), any, any, nb::arg());
+  module.def("cholesky", cholesky, nb::arg(), any, nb::arg());
 }
 
 }  // namespace ly::bindings

@@ -29,6 +29,8 @@ struct Tensor {
   /// A CUDA device's memory, or memory that CUDA manages.
   bool is_on_cuda() const { return device_type == 2 || device_type == 13; }
 
+  bool is_complex() const { return type_code == 5 && lanes == 1 && (bits == 64 || bits == 128); }
+
   /// `none` for a type that kernels lack.
   Scalar scalar() const {
     enum : std::uint8_t { kInt = 0, kUnsigned = 1, kFloat = 2, kBool = 6 };

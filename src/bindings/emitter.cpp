@@ -11,6 +11,7 @@
 #include "bindings/expr.h"
 #include "bindings/kernel_scope.h"
 #include "driver/kernel_draft.h"
+#include "frontend/compound_update.h"
 #include "frontend/report.h"
 
 namespace nb = nanobind;
@@ -198,6 +199,20 @@ void bind_places(nb::class_<Session>& type) {
         update_by_product(s.emitter, s.place(target), s.value(x));
       },
       kAny, kAny);
+  type.def(
+      "exchange",
+      [](Session& s, nb::handle target, nb::handle x, const nb::args& expected) {
+        const auto wanted = expected.empty() ? std::nullopt : std::optional(s.value(expected[0]));
+        return s.wrap(exchange(s.emitter, s.place(target), s.value(x), wanted));
+      },
+      kAny, kAny, "expected"_a);
+  type.def("update_members", [](Session& s, const nb::list& triples, std::size_t start) {
+    std::vector<MemberUpdate> members;
+    for (const nb::handle each : triples) {
+      members.push_back({s.place(each[0]), s.value(each[1]), s.value(each[2])});
+    }
+    update_members(s.emitter, members, start);
+  });
   type.def("is_private", [](Session& s, const Expr& x) {
     return x.place() == nullptr || is_private(s.emitter, *x.place());
   });
@@ -226,6 +241,7 @@ void bind_control(nb::class_<Session>& type) {
       {"end_loop", &Control::end_loop},
       {"break_loop", &Control::break_loop},
       {"continue_loop", &Control::continue_loop},
+      {"end_scope", &Control::end_scope},
       {"begin_operand", &Control::begin_operand},
       {"begin_other_operand", &Control::begin_other_operand},
       {"abandon_conditional", &Control::abandon_conditional},
@@ -245,6 +261,8 @@ void bind_control(nb::class_<Session>& type) {
                                    {"return_from_call", &Control::return_from_call}}) {
     type.def(name, [step = step](Session& s, nb::handle x) { (s.control.*step)(s.values(x)); });
   }
+  type.def("begin_scope", [](Session& s) { return s.control.begin_scope(); });
+  type.def("leave_scope", [](Session& s, std::size_t number) { s.control.leave_scope(number); });
   type.def("at_top_level", [](Session& s) { return s.emitter.at_top_level(); });
   type.def("thread_index", [](Session& s) { return s.wrap(s.control.thread_index()); });
   type.def("begin_for", begin_for);
@@ -257,9 +275,15 @@ void bind_control(nb::class_<Session>& type) {
   type.def("end_logical", [](Session& s, Binary op, const Expr& a, const Expr& b) {
     return s.wrap(s.control.end_logical(op, held(a), held(b)));
   });
-  type.def("end_conditional", [](Session& s, const Expr& condition, const Expr& a, const Expr& b) {
-    return s.wrap(s.control.end_conditional(held(condition), held(a), held(b)));
-  });
+  type.def("end_conditional",
+           [](Session& s, const Expr& condition, const nb::list& a, const nb::list& b) {
+             const auto all_held = [](const nb::list& values) {
+               std::vector<Tensor> found;
+               for (const nb::handle x : values) found.push_back(held(nb::cast<const Expr&>(x)));
+               return found;
+             };
+             return s.wrap(s.control.end_conditional(held(condition), all_held(a), all_held(b)));
+           });
   type.def("end_call", [](Session& s) { return s.wrap(s.control.end_call()); });
   type.def("declare_function", [](Session& s, std::string name, const std::vector<Scalar>& params,
                                   const std::vector<Scalar>& results) {

@@ -47,11 +47,24 @@ constexpr Operator kOperators[] = {
 
 using Method = Tensor (*)(Emitter&, const Tensor&);
 using PairMethod = Tensor (*)(Emitter&, const Tensor&, const Tensor&);
+/// A kernel value, unless the other operand has had its say.
+using Outcome = nb::typed<nb::object, Expr>;
 using NormMethod = Tensor (*)(Emitter&, const Tensor&, const std::optional<Tensor>&);
 
 Expr operate(Session& session, Binary op, nb::handle left, nb::handle right) {
   const Tensor a = session.value(left);
   return session.wrap(binary(session.emitter, op, a, session.value(right)));
+}
+
+/// What the other operand makes of an operator, if it is a complex number or has operators of its
+/// own, as a struct may. Otherwise null.
+nb::object overloaded(std::string_view name, nb::handle left, nb::handle right) {
+  const auto is_plain = [](nb::handle x) {
+    return as_expr(x) != nullptr || nb::isinstance<nb::int_>(x) || nb::isinstance<nb::float_>(x);
+  };
+  if (is_plain(left) && is_plain(right)) return {};
+  const nb::object result = hook("apply_if_overloaded")(name, left, right);
+  return result.is(Py_NotImplemented) ? nb::object() : result;
 }
 
 Expr part_of(const Expr& self, Selection selection) {
@@ -96,11 +109,13 @@ Expr attribute(const Expr& self, std::string_view name) {
 }
 
 /// NumPy's scalars hand their operators over this way, and its functions end up here too.
-Expr numpy_function(const Expr& self, nb::handle function, nb::handle /*method*/,
-                    const nb::args& operands, const nb::kwargs& /*options*/) {
+nb::object numpy_function(const Expr& self, nb::handle function, nb::handle /*method*/,
+                          const nb::args& operands, const nb::kwargs& /*options*/) {
   const auto name = nb::cast<std::string>(function.attr("__name__"));
   for (const Operator& entry : kOperators) {
-    if (entry.numpy == name) return operate(*self.session, entry.op, operands[0], operands[1]);
+    if (entry.numpy != name) continue;
+    if (nb::object result = overloaded(entry.python, operands[0], operands[1])) return result;
+    return nb::cast(operate(*self.session, entry.op, operands[0], operands[1]));
   }
   const nb::object advice = hook("counterpart")(name);
   reject(ErrorKind::type, "NumPy's {} cannot take a kernel value{}", name,
@@ -109,12 +124,13 @@ Expr numpy_function(const Expr& self, nb::handle function, nb::handle /*method*/
 
 void bind_operators(nb::class_<Expr>& type) {
   for (const Operator& entry : kOperators) {
-    const Binary op = entry.op;
     for (const bool reflects : {false, true}) {
-      if (reflects && op >= Binary::eq) continue;
-      const auto method = [op, reflects](nb::handle_t<Expr> self, nb::handle other) {
-        Session& session = *as_expr(self)->session;
-        return reflects ? operate(session, op, other, self) : operate(session, op, self, other);
+      if (reflects && entry.op >= Binary::eq) continue;
+      const auto method = [&entry, reflects](nb::handle_t<Expr> self, nb::handle other) -> Outcome {
+        const nb::handle left = reflects ? other : self;
+        const nb::handle right = reflects ? self : other;
+        if (nb::object result = overloaded(entry.python, left, right)) return result;
+        return nb::cast(operate(*as_expr(self)->session, entry.op, left, right));
       };
       type.def(strf("__{}{}__", reflects ? "r" : "", entry.python).c_str(), method,
                "other"_a.none());
@@ -154,7 +170,6 @@ void bind_methods(nb::class_<Expr>& type) {
       {"dot", dot},
       {"cross", cross},
       {"outer_product", outer_product},
-      {"__matmul__", matmul},
       {"__rmatmul__", [](Emitter& e, const Tensor& a, const Tensor& b) { return matmul(e, b, a); }},
   };
   for (const auto& [name, method] : pair_methods) {
@@ -165,6 +180,13 @@ void bind_methods(nb::class_<Expr>& type) {
     };
     type.def(name, call, "other"_a.none());
   }
+  const auto product = [](nb::handle_t<Expr> self, nb::handle other) -> Outcome {
+    if (nb::object result = overloaded("matmul", self, other)) return result;
+    Session& session = *as_expr(self)->session;
+    const Tensor a = session.value(self);
+    return nb::cast(session.wrap(matmul(session.emitter, a, session.value(other))));
+  };
+  type.def("__matmul__", product, "other"_a.none());
   const std::pair<const char*, NormMethod> norms[] = {
       {"norm", norm}, {"norm_inv", norm_inv}, {"normalized", normalized}};
   for (const auto& [name, method] : norms) {

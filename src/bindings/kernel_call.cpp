@@ -264,7 +264,8 @@ class Call {
       if (entry == nullptr) {
         throw Error(
             ErrorKind::runtime_type,
-            strf("the argument '{}' must be an argpack of its annotation's type, but got {}",
+            strf("the argument '{}' must be an argpack or a texture, as its annotation says, but "
+                 "got {}",
                  parameter.name, nb::repr(pack).c_str()));
       }
       add(member, held_.emplace_back(nb::borrow(entry)).ptr());

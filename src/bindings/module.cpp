@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_recorder(module);
   bind_array_functions(module);
   bind_decompositions(module);
+  bind_texture(module);
   bind_raster(module);
   bind_geometry(module);
   bind_sparse(module);

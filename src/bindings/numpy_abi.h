@@ -26,7 +26,8 @@ struct Dtype {
   int number;
 
   bool is_swapped() const { return byte_order == '>'; }
-  bool is_structured() const { return kind == 'V'; }
+  /// Whether an element has members. Those of a complex number are its two parts.
+  bool is_structured() const { return kind == 'V' || kind == 'c'; }
 
   /// `none` for a type that kernels lack.
   Scalar scalar() const {

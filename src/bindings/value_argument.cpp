@@ -130,6 +130,16 @@ nb::object item_at(PyObject* value, Py_ssize_t k) {
   return {};
 }
 
+/// The members of a number as a complex one, or null.
+nb::object parts_of_number(PyObject* value) {
+  const Py_complex number = PyComplex_AsCComplex(value);
+  if (PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
+    return {};
+  }
+  return checked(Py_BuildValue("{sdsd}", "real", number.real, "imag", number.imag));
+}
+
 std::string describe(PyObject* value) {
   constexpr std::size_t kLongest = 60;
   std::string text = nb::repr(value).c_str();
@@ -206,8 +216,9 @@ Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
     }
   } else {
     static PyObject* const attribute_name = PyUnicode_InternFromString("__entries__");
-    const nb::object entries =
+    nb::object entries =
         PyDict_Check(value) ? nb::borrow(value) : nb::getattr(value, attribute_name, nb::handle());
+    if (!entries && PyNumber_Check(value) != 0) entries = parts_of_number(value);
     const auto is_given = [&](const auto& member) {
       return PySequence_Contains(entries.ptr(), member.key.ptr()) == 1;
     };

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "frontend/elimination.h"
 #include "frontend/large_product.h"
 
 namespace ly::frontend {
@@ -27,11 +28,6 @@ void require_vectors(std::string_view what, const Tensor& a, const Tensor& b) {
 
 void require_square(std::string_view what, const Tensor& a) {
   require(a.shape.rank == 2 && a.shape.rows == a.shape.cols, what, "a square matrix", a);
-}
-
-void require_closed_form(std::string_view what, const Tensor& a) {
-  require_square(what, a);
-  require(a.shape.rows <= kLargestClosedForm, what, "a matrix of at most 4x4", a);
 }
 
 /// The determinant of the rows and columns whose bits are set, expanded along the first row. The
@@ -142,13 +138,15 @@ Tensor trace(Emitter& e, const Tensor& a) {
 }
 
 Tensor determinant(Emitter& e, const Tensor& a) {
-  require_closed_form("determinant", a);
+  require_square("determinant", a);
+  if (a.shape.rows > kLargestClosedForm) return eliminated_determinant(e, a);
   return Tensor::scalar(a.type, subdeterminant(e.ir(), a, every_index(a), every_index(a)));
 }
 
 Tensor inverse(Emitter& e, const Tensor& a) {
-  require_closed_form("inverse", a);
+  require_square("inverse", a);
   const Tensor x = is_float(a.type) ? a : cast(e, a, e.options().default_fp);
+  if (a.shape.rows > kLargestClosedForm) return eliminated_inverse(e, x);
   const Tensor adjugate = tabulate(x.type, x.shape, [&](int k) {
     const int row = k % x.shape.rows;
     const int col = k / x.shape.rows;

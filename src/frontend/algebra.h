@@ -17,7 +17,7 @@ Tensor outer_product(Emitter& e, const Tensor& a, const Tensor& b);
 
 Tensor transpose(Emitter& e, const Tensor& a);
 Tensor trace(Emitter& e, const Tensor& a);
-/// These two are in closed form, up to 4x4.
+/// These two are in closed form up to 4x4, and by elimination beyond.
 Tensor determinant(Emitter& e, const Tensor& a);
 Tensor inverse(Emitter& e, const Tensor& a);
 

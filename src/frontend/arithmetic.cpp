@@ -201,6 +201,7 @@ Value promoted(Emitter& e, Binary op, Value a, Value b, bool of_scalars) {
     case Binary::min: return ir.min(a, b);
     case Binary::max: return ir.max(a, b);
     case Binary::atan2: return ir.binary(Op::atan2, a, b);
+    case Binary::hypot: return ir.binary(Op::hypot, a, b);
     default: LY_BUG("'{}' does not promote its operands", spelling(op));
   }
 }
@@ -320,6 +321,19 @@ Tensor unary(Emitter& e, Unary op, const Tensor& a) {
     case Unary::rsqrt: return as_floats(Op::rsqrt);
     case Unary::exp: return as_floats(Op::exp);
     case Unary::log: return as_floats(Op::log);
+    case Unary::expm1: return as_floats(Op::expm1);
+    case Unary::log1p: return as_floats(Op::log1p);
+    case Unary::log2: return as_floats(Op::log2);
+    case Unary::log10: return as_floats(Op::log10);
+    case Unary::cbrt: return as_floats(Op::cbrt);
+    case Unary::atan: return as_floats(Op::atan);
+    case Unary::sinh: return as_floats(Op::sinh);
+    case Unary::cosh: return as_floats(Op::cosh);
+    case Unary::asinh: return as_floats(Op::asinh);
+    case Unary::acosh: return as_floats(Op::acosh);
+    case Unary::atanh: return as_floats(Op::atanh);
+    case Unary::erf: return as_floats(Op::erf);
+    case Unary::erfc: return as_floats(Op::erfc);
     case Unary::sin: return on_floats(Op::sin);
     case Unary::cos: return on_floats(Op::cos);
     case Unary::tan: return on_floats(Op::tan);
@@ -344,7 +358,7 @@ Tensor binary(Emitter& e, Binary op, const Tensor& a, const Tensor& b) {
   if (op == Binary::pow && is_integer(b.type)) {
     return tabulate(a.type, shape, [&](int k) { return integer_power(e, a[k], b[k]); });
   }
-  const bool is_real = op == Binary::truediv || op == Binary::atan2;
+  const bool is_real = op == Binary::truediv || op == Binary::atan2 || op == Binary::hypot;
   const Scalar left = is_real ? real_type(e, a.type) : a.type;
   const Scalar right = is_real ? real_type(e, b.type) : b.type;
   const Scalar common = promote(left, right);

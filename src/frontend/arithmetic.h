@@ -17,14 +17,16 @@ namespace ly::frontend {
   X(neg, "-") X(invert, "~") X(logical_not, "not") X(abs, "abs") X(sqrt, "sqrt") X(rsqrt, "rsqrt") \
   X(exp, "exp") X(log, "log") X(sin, "sin") X(cos, "cos") X(tan, "tan") X(tanh, "tanh")            \
   X(asin, "asin") X(acos, "acos") X(floor, "floor") X(ceil, "ceil") X(round, "round")              \
-  X(popcnt, "popcnt") X(clz, "clz")
+  X(popcnt, "popcnt") X(clz, "clz") X(atan, "atan") X(sinh, "sinh") X(cosh, "cosh")                \
+  X(asinh, "asinh") X(acosh, "acosh") X(atanh, "atanh") X(expm1, "expm1") X(log1p, "log1p")        \
+  X(log2, "log2") X(log10, "log10") X(cbrt, "cbrt") X(erf, "erf") X(erfc, "erfc")
 
 #define LY_BINARY_OPERATORS(X)                                                                     \
   X(add, "+") X(sub, "-") X(mul, "*") X(truediv, "/") X(floordiv, "//") X(mod, "%") X(pow, "**")   \
   X(lshift, "<<") X(rshift, ">>") X(bit_and, "&") X(bit_or, "|") X(bit_xor, "^")                   \
   X(eq, "==") X(ne, "!=") X(lt, "<") X(le, "<=") X(gt, ">") X(ge, ">=")                            \
   X(logical_and, "and") X(logical_or, "or") X(min, "min") X(max, "max") X(atan2, "atan2")          \
-  X(raw_div, "raw_div") X(raw_mod, "raw_mod") X(bit_shr, "bit_shr")
+  X(raw_div, "raw_div") X(raw_mod, "raw_mod") X(bit_shr, "bit_shr") X(hypot, "hypot")
 // clang-format on
 
 #define LY_ENUMERATOR(name, spelling) name,

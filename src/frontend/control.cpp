@@ -243,6 +243,24 @@ void Control::break_loop() {
 
 void Control::continue_loop() { e_.ir().continue_(); }
 
+std::size_t Control::begin_scope() {
+  scopes_.push_back({e_.ir().new_label()});
+  e_.open(RegionKind::always);
+  return scopes_.size() - 1;
+}
+
+void Control::leave_scope(std::size_t number) {
+  scopes_.at(number).is_left = true;
+  e_.ir().break_(scopes_[number].label);
+}
+
+void Control::end_scope() {
+  const Scope scope = pop(scopes_);
+  const RegionId region = e_.current();
+  e_.ir().scope(scope.label, e_.close());
+  if (!scope.is_left) e_.adopt(region);
+}
+
 Tensor Control::thread_index() {
   for (Loop& loop : loops_) loop.max_threads = 1;
   if (function_) {  // Any of the kernel's loops may be the caller.
@@ -283,23 +301,39 @@ bool Control::is_cheap(const ir::Block& block) {
   return cost <= kSpeculationBudget;
 }
 
-Tensor Control::choose(Value condition, ir::Block first, const Tensor& a, ir::Block second,
-                       const Tensor& b) {
+std::vector<Tensor> Control::choose(Value condition, ir::Block first, const std::vector<Tensor>& a,
+                                    ir::Block second, const std::vector<Tensor>& b) {
   ir::Builder& ir = e_.ir();
-  const Shape shape = broadcast("if ... else", a.shape, b.shape);
-  const Scalar type = promote(a.type, b.type);
-  const auto arm = [&](ir::Block& block, const Tensor& value) {
-    ir.splice(std::move(block));
-    return tabulate(type, shape, [&](int k) { return ir.cast(type, value[k]); });
-  };
-  if (is_cheap(first) && is_cheap(second)) {
-    const Tensor x = arm(first, a);
-    return select(e_, Tensor::scalar(Scalar::u1, condition), x, arm(second, b));
+  std::vector<Tensor> results;
+  results.reserve(a.size());
+  for (std::size_t n = 0; n < a.size(); ++n) {
+    results.push_back(
+        {promote(a[n].type, b.at(n).type), broadcast("if ... else", a[n].shape, b[n].shape)});
   }
-  return {type, shape,
-          ir.if_(
-              condition, [&] { return arm(first, a).entries; },
-              [&] { return arm(second, b).entries; })};
+  const auto arm = [&](ir::Block& block, const std::vector<Tensor>& values) {
+    ir.splice(std::move(block));
+    ir::Values entries;
+    for (std::size_t n = 0; n < results.size(); ++n) {
+      for (int k = 0; k < results[n].shape.size(); ++k) {
+        entries.push_back(ir.cast(results[n].type, values[n][k]));
+      }
+    }
+    return entries;
+  };
+  ir::Values chosen;
+  if (is_cheap(first) && is_cheap(second)) {
+    chosen = arm(first, a);
+    for (std::size_t k = 0; const Value other : arm(second, b)) {
+      chosen[k] = ir.select(condition, chosen[k], other);
+      ++k;
+    }
+  } else {
+    chosen = ir.if_(condition, [&] { return arm(first, a); }, [&] { return arm(second, b); });
+  }
+  for (auto next = chosen.begin(); Tensor& result : results) {
+    result = tabulate(result.type, result.shape, [&](int) { return *next++; });
+  }
+  return results;
 }
 
 Tensor Control::end_logical(Binary op, const Tensor& a, const Tensor& b) {
@@ -313,11 +347,12 @@ Tensor Control::end_logical(Binary op, const Tensor& a, const Tensor& b) {
     return binary(e_, op, a, b);
   }
   const Value holds = truth(e_, spelling(op), a);
-  if (op == Binary::logical_or) return choose(holds, {}, a, std::move(block), b);
-  return choose(holds, std::move(block), b, {}, filled(e_, a.type, {}, 0));
+  if (op == Binary::logical_or) return choose(holds, {}, {a}, std::move(block), {b})[0];
+  return choose(holds, std::move(block), {b}, {}, {filled(e_, a.type, {}, 0)})[0];
 }
 
-Tensor Control::end_conditional(const Tensor& condition, const Tensor& a, const Tensor& b) {
+std::vector<Tensor> Control::end_conditional(const Tensor& condition, const std::vector<Tensor>& a,
+                                             const std::vector<Tensor>& b) {
   ir::Block second = e_.close();
   ir::Block first = pop(operands_);
   if (!condition.is_scalar()) {

@@ -43,6 +43,11 @@ class Control {
   void end_loop();
   void break_loop();
   void continue_loop();
+  /// Statements that `leave_scope` skips the rest of: an unrolled loop, or one of its iterations.
+  /// Returns the number to leave it by.
+  std::size_t begin_scope();
+  void leave_scope(std::size_t number);
+  void end_scope();
   /// The number of the thread. Lanes would share one, so the loop that asks gets a single thread.
   Tensor thread_index();
 
@@ -55,7 +60,9 @@ class Control {
   void begin_operand();
   Tensor end_logical(Binary op, const Tensor& a, const Tensor& b);
   void begin_other_operand();
-  Tensor end_conditional(const Tensor& condition, const Tensor& a, const Tensor& b);
+  /// Each operand has several values, which are the members of a struct, or one.
+  std::vector<Tensor> end_conditional(const Tensor& condition, const std::vector<Tensor>& a,
+                                      const std::vector<Tensor>& b);
   /// Drops the operands of a conditional expression that turned out to have no run-time part.
   void abandon_conditional();
 
@@ -90,6 +97,10 @@ class Control {
     std::uint8_t flags = 0;
     ir::Values bounds{};  ///< Begin and end of each axis, slowest first.
   };
+  struct Scope {
+    std::int64_t label = 0;
+    bool is_left = false;
+  };
   struct Call {
     std::int64_t label = 0;
     Place alternative;                               ///< Which of `alternatives` holds the results.
@@ -97,14 +108,15 @@ class Control {
   };
 
   void open_arm(bool is_first);
-  Tensor choose(ir::Value condition, ir::Block first, const Tensor& a, ir::Block second,
-                const Tensor& b);
+  std::vector<Tensor> choose(ir::Value condition, ir::Block first, const std::vector<Tensor>& a,
+                             ir::Block second, const std::vector<Tensor>& b);
   bool is_cheap(const ir::Block& block);
 
   Emitter& e_;
   std::vector<Branch> branches_;
   std::vector<ir::Block> operands_;
   std::vector<Loop> loops_;
+  std::vector<Scope> scopes_;
   std::vector<Call> calls_;
   std::optional<std::size_t> function_;
 };

@@ -98,20 +98,4 @@ std::vector<Tensor> sym_eig(Emitter& e, const Tensor& a, Scalar type) {
   return {call.tensor(all), call.tensor(Square({all.begin() + n, all.end()}))};
 }
 
-Tensor solve(Emitter& e, const Tensor& a, const Tensor& b, Scalar type) {
-  const Call call(e, "solve", a, type);
-  if (b.shape != Shape::vector(call.n()) && b.shape != Shape::matrix(call.n(), 1)) {
-    reject(ErrorKind::compilation, "with {}, ti.solve takes a vector of {}, not {}",
-           describe(a.shape), call.n(), describe(b.shape));
-  }
-  const Square matrix(call.terms(a));
-  const auto [x, pivots] = math::solve(matrix, call.terms(b));
-  if (e.options().debug) {
-    Term singular = equal(pivots[0], 0);
-    for (const Term pivot : pivots) singular = singular | equal(pivot, 0);
-    Report("ti.solve got the singular matrix ").value(a).fail_when(e, singular.value());
-  }
-  return call.tensor(x);
-}
-
 }  // namespace ly::frontend

@@ -17,6 +17,4 @@ std::vector<Tensor> polar_decompose(Emitter& e, const Tensor& a, Scalar type);
 std::vector<Tensor> eig(Emitter& e, const Tensor& a, Scalar type);
 std::vector<Tensor> sym_eig(Emitter& e, const Tensor& a, Scalar type);
 
-Tensor solve(Emitter& e, const Tensor& a, const Tensor& b, Scalar type);
-
 }  // namespace ly::frontend

@@ -222,6 +222,11 @@ Value make_indivisible(Emitter& e, Value access) {
   return access;
 }
 
+Value bits_of(ir::Builder& ir, Value v) {
+  const Scalar type = ir.type(v).scalar;
+  return is_float(type) ? ir.bitcast(integer_type(bit_width(type), false), v) : v;
+}
+
 Position position_of(const Place& place, int k) {
   return place.entries.positions[static_cast<std::size_t>(k)];
 }
@@ -416,9 +421,50 @@ void update(Emitter& e, Binary op, const Place& place, const Tensor& value) {
 }
 
 void update_by_product(Emitter& e, const Place& place, const Tensor& factor) {
-  const Tensor product = matmul(e, load(e, place), factor);
+  finish_update(e, place, matmul(e, load(e, place), factor));
+}
+
+Tensor exchange(Emitter& e, const Place& place, const Tensor& value,
+                const std::optional<Tensor>& expected) {
+  if (!place.entries.checks.empty()) {
+    const auto swap = [&](const Place& at) { return exchange(e, at, value, expected); };
+    return if_in_bounds(e, place, /*writes=*/true, swap);
+  }
+  check_assignment(e, place, value);
+  if (expected) check_assignment(e, place, *expected);
+  ir::Builder& ir = e.ir();
+  return tabulate(place.type, place.shape(), [&](int k) {
+    const auto swap = [&](Scalar type, const std::function<Value()>& read,
+                          const std::function<void(Value)>& write) {
+      const Value desired = ir.cast(type, value[k]);
+      const Value wanted = expected ? bits_of(ir, ir.cast(type, (*expected)[k])) : Value{};
+      const Value old = read();
+      write(wanted ? ir.select(ir.eq(bits_of(ir, old), wanted), desired, old) : desired);
+      if (!is_private(e, place)) {
+        make_indivisible(e, old);
+        make_indivisible(e, newest(e));
+      }
+      return ir.cast(place.type, old);
+    };
+    const Position position = position_of(place, k);
+    if (place.variable != nullptr) {
+      const Value number = entry_number(ir, place.variable->cols, position);
+      return swap(
+          place.type, [&] { return e.get(*place.variable, number); },
+          [&](Value after) { e.set(*place.variable, number, after); });
+    }
+    return on_entry(e, place, position, ir.integer(place.type, 0),
+                    [&](int array, Scalar element, const ir::Values& indices) {
+                      return swap(
+                          element, [&] { return ir.load(array, indices); },
+                          [&](Value after) { ir.store(array, indices, after); });
+                    });
+  });
+}
+
+void finish_update(Emitter& e, const Place& place, const Tensor& value) {
   const Value before = newest(e);
-  store(e, place, product);
+  store(e, place, value);
   for (Value v = newest(e); v > before && !is_private(e, place); --v.id) {
     if (has(e.ir()[v].op, ir::Writes)) make_indivisible(e, v);
   }

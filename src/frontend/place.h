@@ -3,6 +3,7 @@
 // What can be assigned: variables, elements of fields and arrays, and parts of either.
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -61,6 +62,12 @@ Tensor atomic(Emitter& e, Binary op, const Place& place, const Tensor& value);
 void update(Emitter& e, Binary op, const Place& place, const Tensor& value);
 /// The same for `place = place @ factor`.
 void update_by_product(Emitter& e, const Place& place, const Tensor& factor);
+/// Stores the outcome of an update that has no atomic form, and that no other may come between.
+void finish_update(Emitter& e, const Place& place, const Tensor& value);
+/// Stores each entry of `value` at once, and gives the old one. With `expected`, only where the
+/// place has those bits.
+Tensor exchange(Emitter& e, const Place& place, const Tensor& value,
+                const std::optional<Tensor>& expected = std::nullopt);
 /// Whether the place is a variable that no other iteration reaches.
 bool is_private(Emitter& e, const Place& place);
 /// The address of the first entry of an element, as a u64.

@@ -8,11 +8,6 @@ namespace {
 
 constexpr std::array<std::pair<int, int>, 3> kSortingNetwork = {{{0, 1}, {0, 2}, {1, 2}}};
 
-void swap_if(Term condition, Term& x, Term& y) {
-  const Term old_x = std::exchange(x, select(condition, y, x));
-  y = select(condition, old_x, y);
-}
-
 Terms times(Terms terms, Term factor) {
   for (Term& term : terms) term = term * factor;
   return terms;
@@ -221,29 +216,6 @@ Eigen eig_2x2(const Square& a) {
            x_im, 0 - x_im,                                                                   //
            select(is_complex, y_re, first.sine), select(is_complex, y_re, second.sine),      //
            zero, zero}};
-}
-
-Solution solve(Square a, Terms b) {
-  const int n = a.n();
-  Terms pivots;
-  for (int k = 0; k < n; ++k) {
-    for (int row = k + 1; row < n; ++row) {
-      const Term better = abs(a(row, k)) > abs(a(k, k));
-      for (int col = k; col < n; ++col) swap_if(better, a(k, col), a(row, col));
-      swap_if(better, b[k], b[row]);
-    }
-    pivots.push_back(a(k, k));
-    for (int row = k + 1; row < n; ++row) {
-      const Term ratio = -a(row, k) / a(k, k);
-      for (int col = k + 1; col < n; ++col) a(row, col) = mul_add(ratio, a(k, col), a(row, col));
-      b[row] = mul_add(ratio, b[k], b[row]);
-    }
-  }
-  for (int k = n - 1; k >= 0; --k) {
-    for (int col = k + 1; col < n; ++col) b[k] = mul_add(-a(k, col), b[col], b[k]);
-    b[k] = b[k] / a(k, k);
-  }
-  return {b, pivots};
 }
 
 }  // namespace ly::math

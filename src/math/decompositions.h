@@ -42,12 +42,4 @@ struct Eigen {
 
 Eigen eig_2x2(const Square& a);
 
-struct Solution {
-  Terms x;
-  Terms pivots;
-};
-
-/// By Gaussian elimination with partial pivoting.
-Solution solve(Square a, Terms b);
-
 }  // namespace ly::math

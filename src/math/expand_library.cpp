@@ -107,10 +107,24 @@ class Expander : public ir::Rewriter {
       case Op::tan: return tan(angle_of(x));
       case Op::asin: return asin(x);
       case Op::acos: return acos(x);
+      case Op::atan: return atan(x);
       case Op::atan2: return atan2(x, args[1]);
+      case Op::sinh: return sinh(x);
+      case Op::cosh: return cosh(x);
       case Op::tanh: return tanh(x);
+      case Op::asinh: return asinh(x);
+      case Op::acosh: return acosh(x);
+      case Op::atanh: return atanh(x);
       case Op::exp: return exp(x);
+      case Op::expm1: return expm1(x);
       case Op::log: return log(x, flush);
+      case Op::log1p: return log1p(x);
+      case Op::log2: return log2(x, flush);
+      case Op::log10: return log10(x, flush);
+      case Op::cbrt: return cbrt(x, flush);
+      case Op::hypot: return hypot(x, args[1]);
+      case Op::erf: return erf(x);
+      case Op::erfc: return erfc(x);
       case Op::pow: return pow(x, args[1], flush);
       default: LY_BUG("'{}' has no expansion", ir::info(inst.op).name);
     }

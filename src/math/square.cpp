@@ -1,5 +1,6 @@
 #include "math/square.h"
 
+#include <cmath>
 #include <utility>
 
 #include "support/error.h"
@@ -16,8 +17,9 @@ Square tabulate(int n, const Entry& entry) {
 
 }  // namespace
 
-Square::Square(Terms entries) : entries_(std::move(entries)) {
-  LY_ASSERT(entries_.size() == 4 || entries_.size() == 9);
+Square::Square(Terms entries)
+    : entries_(std::move(entries)), n_(static_cast<int>(std::sqrt(entries_.size()))) {
+  LY_ASSERT(n_ * n_ == static_cast<int>(entries_.size()));
 }
 
 Square Square::identity(int n, Term model) {

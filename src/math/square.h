@@ -8,11 +8,11 @@ namespace ly::math {
 
 class Square {
  public:
-  /// From 4 or 9 entries, row by row.
+  /// From its entries, row by row.
   explicit Square(Terms entries);
   static Square identity(int n, Term model);
 
-  int n() const { return entries_.size() == 4 ? 2 : 3; }
+  int n() const { return n_; }
   const Terms& entries() const { return entries_; }
   Term& operator()(int row, int col) { return entries_[row * n() + col]; }
   Term operator()(int row, int col) const { return entries_[row * n() + col]; }
@@ -27,6 +27,7 @@ class Square {
 
  private:
   Terms entries_;
+  int n_;
 };
 
 /// A matrix as `unit * scale`. The scale is a power of two that brings the largest entry near 1, so

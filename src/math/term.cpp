@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "support/error.h"
 
@@ -48,6 +49,11 @@ Term select(Term condition, const Operand& if_true, const Operand& if_false) {
   const Term model = if_true.term_or(if_false.term_or({}));
   return model.term(model.builder().select(condition.value(), if_true.like(model).value(),
                                            if_false.like(model).value()));
+}
+
+void swap_if(Term condition, Term& x, Term& y) {
+  const Term old_x = std::exchange(x, select(condition, y, x));
+  y = select(condition, old_x, y);
 }
 
 Term mul_add(const Operand& x, const Operand& y, const Operand& z) {

@@ -104,6 +104,8 @@ Term select(Term condition, const Operand& if_true, const Operand& if_false);
 inline Term at_most(Term x, const Operand& limit) { return select(x > limit, limit, x); }
 inline Term at_least(Term x, const Operand& limit) { return select(x < limit, limit, x); }
 
+void swap_if(Term condition, Term& x, Term& y);
+
 /// `x * y + z`, rounded once where the target can.
 Term mul_add(const Operand& x, const Operand& y, const Operand& z);
 

@@ -36,6 +36,12 @@ ArcSine arc_sine(Term x) {
   return {odd_series(sine, square, table_for(x, kAsinF32, kAsinF64)), is_folded};
 }
 
+/// The arc tangent of `t`, from 0 to 1, or where `is_steep` of its reciprocal.
+Term arc_tangent(Term t, Term is_steep) {
+  const Term angle = odd_series(t, t * t, table_for(t, kAtanF32, kAtanF64));
+  return select(is_steep, pi / 2 - angle, angle);
+}
+
 }  // namespace
 
 // Each of the two series stays on its own side of the peaks, so no result passes 1, and a kernel
@@ -68,6 +74,12 @@ Term acos(Term x) {
   return mul_add(select(is_folded, x.constant(2), -1), copysign(angle, x), start);
 }
 
+Term atan(Term x) {
+  const Term size = abs(x);
+  const Term steep = size > 1;
+  return copysign(arc_tangent(select(steep, 1 / size, size), steep), x);
+}
+
 Term atan2(Term y, Term x) {
   const Term across = abs(x);
   const Term up = abs(y);
@@ -76,8 +88,7 @@ Term atan2(Term y, Term x) {
   const Term ratio = shorter / select(steep, up, across);
   // The two ratios without a value: 0 / 0 and inf / inf.
   const Term t = select(equal(up, across), select(equal(up, 0), up, 1), ratio);
-  Term angle = odd_series(t, t * t, table_for(x, kAtanF32, kAtanF64));
-  angle = select(steep, pi / 2 - angle, angle);
+  const Term angle = arc_tangent(t, steep);
   return copysign(select(sign_is_set(x), pi - angle, angle), y);
 }
 

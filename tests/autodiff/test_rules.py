@@ -43,6 +43,16 @@ def test_smooth_operations(field, agree):
 
 
 @pytest.mark.parametrize(
+    "name", "atan sinh cosh asinh acosh atanh expm1 log1p log2 log10 cbrt erf erfc".split()
+)
+def test_further_functions(name, field):
+    function = getattr(ti, name)
+    points = np.array([1.1, 3, 1e200] if name == "acosh" else [0.3, 0.9])
+    expected = (function(points * (1 + 1e-6)) - function(points * (1 - 1e-6))) / (2e-6 * points)
+    assert slopes_of(function, points, field) == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(
     ("function", "expected"),
     [
         (lambda x: ti.max(x, 0), [0, 0, 1]),
@@ -54,6 +64,7 @@ def test_smooth_operations(field, agree):
         (lambda x: ti.Vector([x, 2 * x, 3 * x]).max(), [1, 3, 3]),
         (lambda x: ti.math.clamp(x, 0, 2), [0, 1, 1]),
         (lambda x: ti.abs(x), [-1, 0, 1]),
+        (lambda x: ti.hypot(3 * x, 4 * x), [-5, 0, 5]),
         (lambda x: ti.floor(x) + ti.ceil(x) + ti.round(x) + x // 3 + ti.cast(x, int), [0, 0, 0]),
         (lambda x: ti.cast(ti.cast(x, ti.f32) * 3, ti.f64), [3, 3, 3]),
         (lambda x: ti.frexp(x)[0], [0.25, 1, 0.25]),

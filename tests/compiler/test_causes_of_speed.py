@@ -537,3 +537,28 @@ def test_quotients_share_one_division_and_keep_their_bits(compiled, dtype):
     counts = (abs(expected) > np.finfo(dtype).tiny) | (x == 0) & (y != 0)
     assert np.array_equal(out[counts].view(bits), expected[counts].view(bits))
     assert "fma" in compiled.ops()
+
+
+@pytest.mark.filterwarnings("ignore:.*is plain Python")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: 2.0**x + 10**x,
+        lambda x, n: x**n + 2.0**n,
+        lambda x, n: 2**n + n**n,
+        lambda x, n: ti.erf(x) + ti.erfc(x) + ti.cbrt(x) + ti.asinh(x) + ti.log10(x),
+        lambda x, n: abs(ti.sqrt(ti.complex64(x, n)) / ti.complex64(n, x)),
+    ],
+    ids=["constant base", "integer exponent", "integers", "functions", "complex"],
+)
+def test_powers_and_functions_are_vector_code(compiled, function):
+    x, n = ti.field(float, 1000), ti.field(int, 1000)
+
+    @ti.kernel
+    def apply():
+        for i in x:
+            x[i] = function(x[i], n[i])
+
+    apply()
+    assert compiled.loop.lanes > 1
+    assert not {"each_lane", "in_order", "call"} & set(compiled.ops())

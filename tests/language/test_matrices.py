@@ -346,6 +346,6 @@ def test_types_take_numpy_arrays_in_a_kernel():
     assert ([value.to_list() for value in values], member) == (expected, 2.5)
 
 
-def test_in_python_a_type_warns_of_surplus_entries():
+def test_in_python_a_matrix_type_warns_of_surplus_entries():
     with pytest.warns(UserWarning, match="first 2 of 3 entries"):
-        assert ti.types.vector(2, ti.u8)([1, 0, 1]).to_list() == [1, 0]
+        assert ti.types.matrix(1, 2, ti.u8)([1, 0, 1]).to_list() == [[1, 0]]

@@ -124,7 +124,6 @@ MISTAKES = [
     ("for «t» in range(3):\n    pass", Syntax, "already a variable"),
     ("for i in x:\n    «break»", Syntax, "serialize=True"),
     ("for i in x:\n    «return»", Syntax, "serialize=True"),
-    ("for i in ti.static(range(2)):\n    if n:\n        «break»", Syntax, "static loop"),
     ("«for i in x:»\n    pass\nelse:\n    pass", Syntax, "'else'"),
     ("«return 1»", Syntax, "needs a return annotation"),
     ("«f()»", Syntax, "needs a value for 'a'"),

@@ -307,3 +307,15 @@ def test_a_destroyed_window_says_so(window):
     assert not window.running
     with pytest.raises(RuntimeError, match="destroyed"):
         window.show()
+
+
+def test_a_texture_is_shown_as_a_field_is(window):
+    texture = ti.Texture(ti.Format.rgba8, (2, 2))
+    texture.from_numpy(np.array([[RED, GREEN], [BLUE, WHITE]], np.float32))
+    window.get_canvas().set_image(texture)
+    corners = picture(window)[:: SIDE - 1, :: SIDE - 1]
+    np.testing.assert_allclose(corners, [[RED, GREEN], [BLUE, WHITE]], atol=0.01)
+    one_channel = ti.Texture(ti.Format.r32f, (1, 1))
+    one_channel.from_numpy([[1.0]])
+    window.get_canvas().set_image(one_channel)
+    np.testing.assert_allclose(picture(window)[5, 5], RED, atol=0.01)

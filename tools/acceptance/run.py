@@ -29,7 +29,6 @@ ALIKE = 0.2
 # A picture that is mostly chance may differ by this many times what a new seed changes, as long as
 # its tones are alike.
 CHANCE = 1.5
-OUT_OF_SCOPE = re.compile(r"ti\.Texture\b")
 NEEDS_NETWORK = re.compile(r"^\s*import wget", re.M)
 WRITE_PAST_AN_EDGE = ("diff_sph", "differential_evolution")
 
@@ -51,8 +50,6 @@ class Comparison:
     def judge(self, script: Path) -> tuple[str, str]:
         """A verdict and its reason."""
         source = script.read_text()
-        if match := OUT_OF_SCOPE.search(source):
-            return "left out", f"uses {match[0]}"
         if NEEDS_NETWORK.search(source):
             return "left out", "downloads its data"
         if failure := self._on_taichi(script, seed=0):

@@ -38,6 +38,10 @@ class DataType:
     def to_string(self) -> str:
         return self.name
 
+    def element_type(self) -> DataType:
+        """This type itself, as the type of a vector gives that of its entries."""
+        return self
+
 
 #: What names a primitive type. `int`, `float` and `bool` follow the options of `ti.init`.
 PrimitiveLike = DataType | type[int] | type[float] | type[bool]

@@ -17,7 +17,8 @@ from liangyi._translate.signature import Kind, Parameter
 from liangyi._translate.unchecked import Draft
 from liangyi.data.arrays import Ndarray, StructNdarray
 from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
-from liangyi.types.ndarray_type import NdarrayType, type_of_numpy, value_type_of
+from liangyi.types.ndarray_type import NdarrayType, fields_of, type_of_numpy, value_type_of
+from liangyi.types.texture_type import TextureType
 
 #: An array argument's scalar type or structured dtype, its whole shape, and how many of those axes
 #: make an element.
@@ -54,6 +55,8 @@ class Planner:
     def declare(self, parameter: Parameter) -> Binding:
         if parameter.kind is Kind.pack:
             members = {member.keyword: self.declare(member) for member in parameter.members}
+            if isinstance(parameter.annotation, TextureType):
+                parameter.annotation.require(parameter.name, members["description"].value)  # type: ignore[union-attr]
             return Pack(members, parameter.annotation)
         position, argument = next(self._leaves)
         if parameter.kind is Kind.array:
@@ -190,7 +193,7 @@ def _members(
     """Each part of an element that is not a struct, as `add_array` takes it, and its offset."""
     if isinstance(element, StructType):
         for key, member in element.members.items():
-            dtype, start = structured.fields[key][:2]
+            dtype, start = fields_of(structured)[key][:2]
             yield from _members(member, dtype, f"{path}.{key}" if path else key, offset + start)
     else:
         shape = element.shape if isinstance(element, MatrixType) else ()

@@ -31,6 +31,7 @@ from liangyi._translate.steps import Step
 from liangyi._values.matrix import Matrix, Vector, holds_kernel_value
 from liangyi._values.struct import Struct
 from liangyi.data import Field, Ndarray
+from liangyi.types.complex_type import default_complex
 from liangyi.types.compound import StructType
 
 _Keywords = dict[str, Any]
@@ -41,6 +42,7 @@ _STRUCTURAL = set(map(id, (enumerate, zip, reversed, list, tuple, dict, iter, ne
 _STRUCTURAL |= {id(isinstance)}
 _SEARCHES = {"index", "count", "remove", "sort"}
 _PURE_MODULES = {"liangyi._translate.ops", "liangyi._values.matrix", "liangyi.math"}
+_PURE_MODULES |= {"liangyi.math.quaternions"}
 _FIELD_METHODS = {"parent", "get_scalar_field", "get_member_field"}
 # How nanobind refuses a call, in terms of native types that mean nothing to the user.
 _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*?)\) ->", re.S)
@@ -261,6 +263,12 @@ def _convert(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) ->
     return frame.emitter.cast(args[0], resolve_dtype(callee).scalar)
 
 
+def _complex(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
+    if formatting.has_kernel_value([args, keywords]):
+        return default_complex.fixed()(*args, **keywords)
+    return frame.captures.derive(callee, *args, **keywords)
+
+
 def _extremum(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
     if len(args) == 1 and isinstance(args[0], list | tuple):
         args = list(args[0])
@@ -296,12 +304,16 @@ def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> o
     source = frame.source
     if not args and "__class__" in source.closure:
         args = [source.closure["__class__"].cell_contents, frame.names[source.code.co_varnames[0]]]
+    if len(args) == 2 and isinstance(args[0], StructType):
+        args[0] = args[0].definition
     if len(args) == 2 and frame.captures.tracks(args[1]):
         return frame.captures.read_by(callee, frame.captures.held_by(args[0], args[0]), args[1])
     return callee(*args, **keywords)
 
 
 def _type(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
+    if len(args) == 1 and isinstance(args[0], Struct) and args[0].__class__ is not type(args[0]):
+        return args[0].__type__  # So that a method can make a value of a derived dataclass.
     is_stand_in = len(args) == 1 and isinstance(args[0], StandIn)
     return args[0].__class__ if is_stand_in else callee(*args, **keywords)
 
@@ -311,6 +323,7 @@ _BUILTINS: dict[int, _Builtin] = {
     id(int): _convert,
     id(float): _convert,
     id(bool): _convert,
+    id(complex): _complex,
     id(min): _extremum,
     id(max): _extremum,
     id(any): _any_or_all,

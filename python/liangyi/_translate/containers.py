@@ -15,14 +15,7 @@ from liangyi._values.matrix import Operand
 from liangyi._values.struct import struct_of
 from liangyi.data import Field, Layout, SNode, StructField
 from liangyi.data.arrays import NdarrayMetadata
-from liangyi.types.compound import MatrixType, StructType, VectorType
-
-
-class _ElementShape(tuple[int, ...]):
-    """Taichi spells it `a.element_shape` in Python and `a.element_shape()` in a kernel."""
-
-    def __call__(self) -> tuple[int, ...]:
-        return tuple(self)
+from liangyi.types.compound import CallableShape, MatrixType, StructType, VectorType
 
 
 class KernelArray:
@@ -68,7 +61,7 @@ class KernelArray:
 
     @property
     def element_shape(self) -> tuple[int, ...]:
-        return _ElementShape(() if self._struct_type else self._first.element_shape)
+        return CallableShape(() if self._struct_type else self._first.element_shape)
 
     @property
     def dtype(self) -> Any:

@@ -12,13 +12,19 @@ from liangyi._base.hooks import native_hook
 from liangyi._translate.stand_ins import StandIn
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct
+from liangyi.types.complex_type import is_complex, is_python_complex
 
 _SAME_NAME = "sin cos tan tanh exp log sqrt floor ceil round abs min max atan2 asin acos pow"
+_SAME_NAME += " atan sinh cosh asinh acosh atanh expm1 log1p log2 log10 cbrt hypot erf erfc"
 _COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
     "absolute": "ti.abs",
     "fabs": "ti.abs",
     "arcsin": "ti.asin",
     "arccos": "ti.acos",
+    "arctan": "ti.atan",
+    "arcsinh": "ti.asinh",
+    "arccosh": "ti.acosh",
+    "arctanh": "ti.atanh",
     "arctan2": "ti.atan2",
     "minimum": "ti.min",
     "maximum": "ti.max",
@@ -26,7 +32,6 @@ _COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
     "where": "ti.select",
     "array": "ti.Vector",
     "clip": "ti.math.clamp",
-    "log2": "ti.math.log2",
     "sign": "ti.math.sign",
     "isnan": "ti.math.isnan",
     "isinf": "ti.math.isinf",
@@ -51,7 +56,7 @@ def plain_data(value: object, scalar: _core.Scalar | None = None) -> Any:
 
     A captured number that changes becomes a kernel value, of the type `scalar` if there is one.
     """
-    if type(value) is StandIn:
+    if type(value) is StandIn and not is_python_complex(value):
         return value.as_kernel_value(scalar)
     if isinstance(value, Matrix):
         return value.to_list()
@@ -67,6 +72,8 @@ def _describe(value: object) -> str:
         return "None; does a function lack a 'return'?"
     if isinstance(value, np.ndarray):
         return "a NumPy array; pass it to the kernel as a ti.types.ndarray(), or use ti.Matrix(a)"
+    if is_complex(value) or is_python_complex(value):
+        return "a complex number; take its .real, its .imag or its abs()"
     if isinstance(value, Struct):
         return f"a struct; use one of its members: {', '.join(value.__entries__)}"
     if isinstance(value, str):

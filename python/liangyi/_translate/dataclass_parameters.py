@@ -124,7 +124,7 @@ def parameter_of_member(owner: Any, key: str, name: str) -> Parameter:
     annotation, value = member_annotations(type(owner))[key], getattr(owner, key)
     parameter = parameter_for(key, name, annotation)
     if parameter.kind is Kind.pack:
-        raise TaichiTypeError(f"the member '{name}' is an argpack; make it a dataclass")
+        raise TaichiTypeError(f"the member '{name}' is an argpack or a texture; pass it on its own")
     if parameter.kind is not Kind.value or is_value_type(annotation):
         return parameter
     if hasattr(type(value), "__dataclass_fields__"):

@@ -1,4 +1,4 @@
-"""Decompositions of 2x2 and 3x3 matrices. Results have the type `dt`, by default `default_fp`."""
+"""Decompositions of small matrices. Results have the type `dt`, by default `default_fp`."""
 
 from __future__ import annotations
 
@@ -36,5 +36,23 @@ def sym_eig(A: Operand, dt: PrimitiveLike | None = None) -> tuple[_core.Expr, ..
 
 
 def solve(A: Operand, b: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
-    """The vector `x` for which `A @ x = b`."""
+    """The vector or matrix `x` for which `A @ x = b`."""
     return _emit("solve", dt, A, b)
+
+
+def cholesky(A: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
+    """The lower triangular `L` with `A = L @ L.transpose()`, by default in the type of `A`.
+
+    `A` must be positive definite, and only its lower triangle is read.
+    """
+    return _emit("cholesky", dt or _float_type_of("cholesky", A), A)
+
+
+def cholesky_solve(L: Operand, b: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
+    """The `x` for which `L @ L.transpose() @ x = b`, by default in the type of `L`."""
+    return _emit("cholesky_solve", dt or _float_type_of("cholesky_solve", L), L, b)
+
+
+def _float_type_of(name: str, matrix: Operand) -> PrimitiveLike:
+    dtype: Any = kernel_scope(f"ti.{name}").emitter.value(matrix).element_type()
+    return dtype if dtype.is_real else float

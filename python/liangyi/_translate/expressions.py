@@ -12,8 +12,9 @@ import numpy as np
 
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._core import Binary, Expr, Unary
-from liangyi._translate import formatting
+from liangyi._translate import formatting, overloads
 from liangyi._translate.captures import Generality
+from liangyi._translate.complex_numbers import complex_from
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.conversion import plain_data
 from liangyi._translate.diagnostics import suggestion
@@ -21,10 +22,12 @@ from liangyi._translate.frame import Frame, visits
 from liangyi._translate.stand_ins import StandIn, operate
 from liangyi._translate.static import static
 from liangyi._translate.targets import assign, bind_alias
-from liangyi._translate.variables import is_numeric
+from liangyi._translate.variables import is_numeric, leaves_of, map_leaves, snapshot, structure_of
 from liangyi._values.matrix import Matrix, holds_kernel_value
+from liangyi._values.operators import has_own_operators
 from liangyi._values.struct import Struct
 from liangyi.data import Field, Ndarray
+from liangyi.types.complex_type import is_complex, lifted, parts_of
 
 # A kernel value overloads all of these, so one table serves both kinds of value.
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -121,7 +124,7 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[object, object]:
 
 
 def _item(frame: Frame, key: ast.expr, value: ast.expr) -> tuple[object, object]:
-    return frame.check(key, static, frame.captures.fix(frame.evaluate(key))), frame.evaluate(value)
+    return frame.captures.fix(frame.evaluate(key)), frame.evaluate(value)
 
 
 @visits(ast.Slice)
@@ -161,6 +164,10 @@ def _subscript(frame: Frame, node: ast.Subscript) -> object:
         is_sliced = slice in map(type, key if isinstance(key, tuple) else (key,))
         if is_sliced or holds_kernel_value(key):
             return frame.emitter.value(owner)[key]
+    elif isinstance(owner, dict) and type(key) is Expr and key in owner:
+        return owner[key]  # That very variable is a key.
+    elif isinstance(owner, Struct) and not isinstance(key, str):
+        return overloads.apply_unary(frame, operator.itemgetter(key), frame.captures.use(owner))
     elif isinstance(owner, list | tuple | dict | np.ndarray) and holds_kernel_value(key):
         repair = "make it a ti.Vector, or unroll the loop with ti.static"
         if isinstance(owner, np.ndarray):
@@ -189,6 +196,8 @@ def _is_below(index: Any, size: int) -> bool:
 def _apply_operator(
     frame: Frame, function: Callable[[Any, Any], Any], left: object, right: object
 ) -> object:
+    if overloads.is_overloaded(left, right):
+        return overloads.apply(frame, function, left, right)
     if not frame.captures.has_stand_ins or holds_kernel_value((left, right)):
         return function(left, right)
     if isinstance(left, StandIn) or isinstance(right, StandIn):
@@ -204,8 +213,6 @@ def _binary(frame: Frame, node: ast.BinOp) -> object:
     right = frame.evaluate(node.right)
     if type(left) is str and type(node.op) is ast.Mod:
         return formatting.percent_operator(frame.emitter, left, right)
-    if not frame.captures.has_stand_ins:
-        return OPERATORS[type(node.op)](left, right)
     return _apply_operator(frame, OPERATORS[type(node.op)], left, right)
 
 
@@ -213,6 +220,8 @@ def _binary(frame: Frame, node: ast.BinOp) -> object:
 def _unary(frame: Frame, node: ast.UnaryOp) -> object:
     operand = frame.evaluate(node.operand)
     if type(node.op) is not ast.Not:
+        if type(operand) is not Expr and has_own_operators(operand):
+            return overloads.apply_unary(frame, OPERATORS[type(node.op)], operand)
         return OPERATORS[type(node.op)](operand)
     if type(operand) is StandIn:
         return frame.captures.derive(operator.not_, operand)
@@ -258,7 +267,7 @@ def _compare(frame: Frame, node: ast.Compare) -> object:
 def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.expr]) -> object:
     def operands() -> Iterator[Any]:
         right = frame.evaluate(nodes[0])
-        right = frame.emitter.value(right) if type(right) is Expr else right
+        right = snapshot(frame.emitter, right) if isinstance(right, Expr | Struct) else right
         yield _compared(frame, ops[0], left, right)
         yield _chain(frame, right, ops[1:], nodes[1:])
 
@@ -268,6 +277,8 @@ def _chain(frame: Frame, left: object, ops: list[ast.cmpop], nodes: list[ast.exp
 def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> object:
     captures = frame.captures
     if type(op) in OPERATORS:
+        if overloads.is_overloaded(left, right):
+            return overloads.apply(frame, OPERATORS[type(op)], left, right)
         for whole, other in ((left, right), (right, left)):
             if isinstance(whole, _AGGREGATES) and (is_numeric(other) or isinstance(other, Struct)):
                 plain_data(whole)  # Raises, where Python's `==` would compare identities.
@@ -283,7 +294,7 @@ def _compared(frame: Frame, op: ast.cmpop, left: object, right: object) -> objec
         if captures.tracks(left) and captures.tracks(right):
             return captures.read_by(compare, left, right)
         return compare(captures.fix(left), captures.fix(right))
-    if holds_kernel_value((left, right)):
+    if holds_kernel_value((left, list(right) if type(right) is dict else right)):
         raise TaichiSyntaxError("'in' needs compile-time values; use '==' with 'or'")
     ask = captures.read_by if captures.tracks(right) else captures.derive
     return ask(operator.contains, right, left) == isinstance(op, ast.In)
@@ -304,11 +315,8 @@ def _conditional(frame: Frame, node: ast.IfExp) -> object:
     # Both sides are translated even when the condition is known, since both decide the type.
     def side(operand: ast.expr) -> Any:
         value = frame.evaluate(operand)
-        if isinstance(value, Struct) and not is_fixed:
-            frame.blame(operand)
-            raise TaichiTypeError(
-                "'if ... else' cannot choose between structs; use an 'if' statement"
-            )
+        if isinstance(lifted(value), Struct) and not is_fixed:
+            return snapshot(emitter, value)
         return emitter.value(value) if holds_kernel_value(value) else value
 
     size = emitter.size()
@@ -325,8 +333,24 @@ def _conditional(frame: Frame, node: ast.IfExp) -> object:
         if emitter.size() == size:
             return first if condition else second
         return frame.evaluate(node.body if condition else node.orelse)
-    first, second = (x if type(x) is Expr else emitter.value(x) for x in (first, second))
-    return emitter.end_conditional(tested, first, second)
+    return _chosen_at_run_time(frame, tested, first, second)
+
+
+def _chosen_at_run_time(frame: Frame, condition: Expr, first: Any, second: Any) -> object:
+    emitter = frame.emitter
+    sides = [[first], [second]]
+    if is_complex(first) or is_complex(second):
+        sides = [list(parts_of(side).values()) for side in (first, second)]
+    elif isinstance(first, Struct) or isinstance(second, Struct):
+        if structure_of(first) != structure_of(second):
+            raise TaichiTypeError("the two sides of 'if ... else' must have the same members")
+        sides = [leaves_of(first), leaves_of(second)]
+    a, b = ([x if type(x) is Expr else emitter.value(x) for x in side] for side in sides)
+    chosen = emitter.end_conditional(condition, a, b)
+    if is_complex(first) or is_complex(second):
+        return complex_from(*chosen)
+    remaining = iter(chosen)
+    return map_leaves(lambda _: next(remaining), first) if isinstance(first, Struct) else chosen[0]
 
 
 def _chosen(condition: object, first: object, second: object) -> object:

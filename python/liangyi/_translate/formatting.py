@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from liangyi import _core
-from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import dtype_of_scalar, f64, i64
 from liangyi._core import Expr
 from liangyi._translate.variables import is_numeric, leaves_of
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct
+from liangyi.types.complex_type import is_complex
 
 Piece = str | tuple[Any, str]
 """Literal text, or a value and its format."""
@@ -50,6 +51,8 @@ def pieces_of(value: object, spec: str = "") -> Iterator[Piece]:
             yield ", " if k else ""
             yield from pieces_of(item, spec)
         yield "]"
+    elif isinstance(value, Struct) and is_complex(value):
+        yield from ("(", (value.real, spec), (value.imag, re.sub("^[<>]?", r"\g<0>+", spec)), "j)")
     elif isinstance(value, Struct | dict):
         members = value.__entries__ if isinstance(value, Struct) else value
         yield "{"
@@ -67,8 +70,15 @@ def field(value: object, conversion: str | None, spec: object) -> Iterator[Piece
         raise TaichiCompilationError("a format must be known at compile time")
     if has_kernel_value(value) or (spec and isinstance(value, Matrix | list | tuple)):
         yield from pieces_of(value, spec)
-    else:
-        yield format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+        return
+    value = _CONVERSIONS[conversion](value) if conversion else value
+    try:
+        yield format(value, spec)
+    except ValueError:
+        if not is_numeric(value):
+            kind = value.__class__.__name__
+            raise TaichiTypeError(f"the format '{spec}' does not fit a Python {kind}") from None
+        yield value, spec  # It may be one of C's that Python lacks, such as 'i'.
 
 
 def printable(number: Any, spec: object, is_for_gpu: bool) -> Any:

@@ -34,7 +34,15 @@ class Flow(enum.Enum):
 class Loop:
     """A loop whose body is being translated."""
 
-    __slots__ = ("depth", "is_broken", "is_unrolled", "stop_generator")
+    __slots__ = (
+        "began",
+        "depth",
+        "is_broken",
+        "is_continued",
+        "is_unrolled",
+        "scopes",
+        "stop_generator",
+    )
 
     def __init__(
         self, is_unrolled: bool, depth: int, stop_generator: Callable[[], None] | None = None
@@ -44,6 +52,19 @@ class Loop:
         self.is_unrolled = is_unrolled
         self.depth = depth
         self.is_broken = False
+        """Whether a `break` that runs with the kernel lies before this point."""
+        # The rest is for an unrolled loop.
+        self.is_continued = False
+        """Likewise for a `continue`, in this iteration."""
+        self.scopes: dict[type, int] = {}
+        """What each of `ast.Break` and `ast.Continue` leaves."""
+        self.began = 0
+        """When this iteration did, by `Translation.expansions`."""
+
+    @property
+    def may_be_left(self) -> bool:
+        """Whether it is unrolled, and the kernel decides if the rest of the iteration runs."""
+        return self.is_unrolled and (self.is_broken or self.is_continued)
 
 
 _Visitor = TypeVar("_Visitor", bound=Callable[..., Any])
@@ -110,6 +131,11 @@ class Frame:
     def control_depth(self) -> int:
         """As `depth`, with the blocks around the calls that led here."""
         return self.outer_depth + self.depth
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether a run-time condition, loop or exit from an unrolled loop governs this point."""
+        return self.depth > 0 or any(loop.may_be_left for loop in self.loops)
 
     def return_(self, value: object) -> None:
         raise NotImplementedError

@@ -11,17 +11,22 @@ from typing import Any
 from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import is_primitive, resolve_dtype
-from liangyi._core import Expr
 from liangyi._translate.containers import KernelArray
 from liangyi._translate.frame import Frame
 from liangyi._translate.generators import GeneratorFrame
 from liangyi._translate.pickling import reduce_definition
 from liangyi._translate.source import Source
 from liangyi._translate.translation import MAX_CALL_DEPTH, Translation, current_translation
-from liangyi._translate.variables import is_numeric, leaves_of, map_leaves, pass_by_value
-from liangyi._values.struct import Struct
+from liangyi._translate.variables import (
+    is_numeric,
+    leaves_of,
+    map_leaves,
+    pass_by_value,
+    structure_of,
+)
 from liangyi.runtime.pickling import Reduction
 from liangyi.types.annotations import Reference, Template, annotations_of, is_template
+from liangyi.types.complex_type import ComplexType, lifted
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.dataclass_type import is_dataclass_type
 from liangyi.types.ndarray_type import NdarrayType
@@ -166,6 +171,8 @@ class Func(_core.Method):
         self, emitter: _core.Emitter, name: str, annotation: object, value: object
     ) -> Any:
         """What a parameter stands for in the body."""
+        if isinstance(annotation, ComplexType):
+            value = annotation(value)
         if annotation is None or isinstance(annotation, StructType):
             return pass_by_value(emitter, value)
         if is_primitive(annotation):
@@ -242,11 +249,12 @@ class InlinedFrame(Frame):
 
     def return_(self, value: object) -> None:
         value = self._converted(self._annotation, value)
-        if self.depth == 0 and not self.has_left_early:
+        if not self.is_conditional and not self.has_left_early:
             self._result = value
             return
         # Which `return` runs is decided at run time, so the results go through variables.
-        if self.has_left_early and _structure_of(value) != _structure_of(self._result):
+        value = lifted(value)
+        if self.has_left_early and structure_of(value) != structure_of(self._result):
             raise TaichiTypeError(
                 "this returns another kind of value than an earlier 'return' does; a list, for "
                 "one, is not a ti.Vector"
@@ -264,23 +272,14 @@ class InlinedFrame(Frame):
     def _converted(self, annotation: object, value: object) -> Any:
         if is_primitive(annotation):
             return self.emitter.cast(value, resolve_dtype(annotation).scalar)
+        if isinstance(annotation, ComplexType):
+            return annotation(value)
         if isinstance(annotation, MatrixType) and isinstance(value, list):
             return self.emitter.value(value)
         types = result_types(annotation) if annotation is not None else None
         if types is not None and isinstance(value, tuple | list) and len(types) == len(value):
             return tuple(map(self._converted, types, value))
         return value
-
-
-def _structure_of(value: object) -> Any:
-    """What two results must have in common to be stored in the same variables."""
-    if isinstance(value, Struct):
-        return Struct, _structure_of(dict(value.__entries__))
-    if isinstance(value, dict):
-        return dict, [(key, _structure_of(item)) for key, item in value.items()]
-    if isinstance(value, list | tuple):
-        return [_structure_of(item) for item in value]
-    return Expr if is_numeric(value) else id(value)
 
 
 def _matches(wanted: tuple[Any, ...], shape: tuple[int, ...]) -> bool:

@@ -18,12 +18,14 @@ from liangyi._translate.diagnostics import located
 from liangyi._translate.parameters import Binding, ByMember, ByReference, ByValue, Static
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
+from liangyi._translate.textures import KernelTexture
 from liangyi._translate.translation import MAX_CALL_DEPTH, Distributor, Translation
 from liangyi._translate.triplets import KernelBuilder
 from liangyi._translate.unchecked import Draft
 from liangyi._translate.variables import pass_by_value
 from liangyi.runtime import state
 from liangyi.types.packs import SparseMatrixBuilderType
+from liangyi.types.texture_type import TextureType
 
 _FRAMES_PER_CALL = 25
 
@@ -98,6 +100,9 @@ def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:
         return array_parameter(emitter, name, parameter)
     if isinstance(parameter, ByMember):
         return dataclass_parameter(translation, name, parameter)
+    if isinstance(parameter.type, TextureType):
+        parts = (_parameter(translation, name, each) for each in parameter.members.values())
+        return KernelTexture(parameter.type, *parts)
     members = parameter.members.items()
     kind = KernelBuilder if isinstance(parameter.type, SparseMatrixBuilderType) else KernelPack
     return kind({key: _parameter(translation, f"{name}.{key}", each) for key, each in members})

@@ -23,6 +23,7 @@ from liangyi._translate.targets import bind_alias
 from liangyi._translate.translation import LoopConfig, Translation
 from liangyi._translate.variables import declare
 from liangyi.data import Field, SNode
+from liangyi.types.complex_type import ComplexType, parts_of
 
 
 @visits(ast.For)
@@ -70,22 +71,18 @@ def _while(frame: Frame, node: ast.While) -> Flow | None:
 def _exit(frame: Frame, node: ast.Break | ast.Continue) -> Flow:
     loop = frame.loops[-1]
     breaks = isinstance(node, ast.Break)
-    if loop.is_unrolled:
-        if frame.depth != loop.depth:
-            raise TaichiSyntaxError(
-                "a static loop is gone when the kernel runs, so it cannot be left under a run-time "
-                "condition; make the condition static, or the loop a run-time one"
-            )
-        return Flow.BREAK if breaks else Flow.CONTINUE
     if loop.stop_generator is not None:
         if breaks:
             loop.stop_generator()
         frame.emitter.break_loop()
-    elif breaks:
-        loop.is_broken = True
-        frame.emitter.break_loop()
+    elif not loop.is_unrolled:
+        (frame.emitter.break_loop if breaks else frame.emitter.continue_loop)()
+    elif frame.depth == loop.depth and not (breaks and loop.is_continued):
+        return Flow.BREAK if breaks else Flow.CONTINUE
     else:
-        frame.emitter.continue_loop()
+        frame.emitter.leave_scope(loop.scopes[type(node)])
+    loop.is_broken |= breaks
+    loop.is_continued |= not breaks
     return Flow.EXIT
 
 
@@ -93,8 +90,9 @@ def fill(translation: Translation, array: KernelArray, value: Any) -> None:
     """`field.fill(value)`, which is a loop like any other."""
     emitter = translation.emitter
     if array._struct_type is not None:
-        for member in array._members.values():
-            fill(translation, member, value)
+        parts = parts_of(value) if isinstance(array._struct_type, ComplexType) else {}
+        for name, member in array._members.items():
+            fill(translation, member, parts.get(name, value))
         return
     value = emitter.value(value)
     is_parallel = emitter.at_top_level() and not translation.serial_depth
@@ -146,21 +144,34 @@ def _body(frame: Frame, node: ast.For | ast.While) -> Loop:
 def _unrolled(frame: Frame, node: ast.For, items: Iterable[object]) -> Flow | None:
     translation = frame.translation
     limit = translation.config.unrolling_limit
-    frame.loops.append(Loop(True, frame.depth))
+    loop = Loop(True, frame.depth)
+    exits = [kind for kind in (ast.Break, ast.Continue) if has_own(kind, node.body)]
+    frame.loops.append(loop)
+    if ast.Break in exits:
+        loop.scopes[ast.Break] = frame.emitter.begin_scope()
     flow = None
     for count, item in enumerate(translation.unroll(items, frame.source, node)):
         if count == limit != 0:
             text = f"this loop is unrolled more than {limit} times, which slows compilation"
             advice = "ti.init(unrolling_limit=0) silences this"
             translation.warn(SyntaxWarning, f"{text}; {advice}", frame.source, node)
+        loop.began, loop.is_continued = translation.expansions, False
+        if ast.Continue in exits:
+            loop.scopes[ast.Continue] = frame.emitter.begin_scope()
         outer = frame.enter_block()
         bind_alias(frame, node.target, item)
         flow = frame.execute(node.body)
         frame.leave_block(outer)
+        if ast.Continue in exits:
+            frame.emitter.end_scope()
+        if loop.is_continued:
+            flow = None  # However the iteration ends, the next one may run.
         if flow is Flow.BREAK or flow is Flow.EXIT:
             break
+    if ast.Break in exits:
+        frame.emitter.end_scope()
     frame.loops.pop()
-    return flow if flow is Flow.EXIT else None
+    return flow if flow is Flow.EXIT and not loop.is_broken else None
 
 
 def _may_be_parallel(translation: Translation, node: ast.For) -> bool:

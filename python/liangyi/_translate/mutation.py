@@ -21,17 +21,18 @@ class Origins:
     """Where each container of a translation was first seen. Only code there may change it."""
 
     def __init__(self) -> None:
-        # By id: the container, the number of calls around it, and that of run-time blocks.
-        self._places: dict[int, tuple[object, int, int]] = {}
+        # By id: the container, the number of calls around it, that of run-time blocks, and when.
+        self._places: dict[int, tuple[object, int, int, int]] = {}
 
     def note(self, frame: Frame, value: object) -> None:
         if not frame.captures.tracks(value):
+            here = frame.call_level, frame.control_depth, frame.translation.expansions
             for container in containers_in([value], self._places):
-                self._places[id(container)] = container, frame.call_level, frame.control_depth
+                self._places[id(container)] = container, *here
 
     def note_captured(self, value: object) -> None:
         for container in containers_in([value]):
-            self._places[id(container)] = container, -1, 0
+            self._places[id(container)] = container, -1, 0, 0
 
     @contextlib.contextmanager
     def guard(self, frame: Frame, containers: Iterable[object]) -> Iterator[None]:
@@ -59,11 +60,14 @@ class Origins:
 
     def _is_from_outer_block(self, frame: Frame, container: object) -> bool:
         if frame.captures.tracks(container):
-            level, depth = -1, 0
+            level, depth, time = -1, 0, 0
         elif id(container) in self._places:
-            _, level, depth = self._places[id(container)]
+            _, level, depth, time = self._places[id(container)]
         else:
             return False
+        loops = (loop for each in frame.translation.frames for loop in each.loops)
+        if any(loop.may_be_left and time < loop.began for loop in loops):
+            return True
         # What follows a conditional `return` is conditional to all but that function's own.
         callees = frame.translation.frames[level + 1 :]
         return depth < frame.control_depth or any(each.has_left_early for each in callees)

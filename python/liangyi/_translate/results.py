@@ -6,13 +6,14 @@ from typing import Any
 
 from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
-from liangyi._base.primitives import dtype_of_scalar, resolve_dtype
+from liangyi._base.primitives import DataType, dtype_of_scalar, resolve_dtype
 from liangyi._core import Expr
 from liangyi._translate.frame import Frame
 from liangyi._translate.functions import result_types
 from liangyi._translate.source import Source
 from liangyi._translate.translation import Translation
 from liangyi._values.struct import Struct
+from liangyi.types.complex_type import ComplexType
 from liangyi.types.compound import MatrixType, StructType, ValueType, scalars_of
 
 
@@ -22,6 +23,8 @@ def native_scalars(types: list[ValueType]) -> list[_core.Scalar]:
 
 def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Expr]:
     """The scalars of a value that should have a type, converted to it."""
+    if isinstance(value_type, ComplexType):
+        value = value_type(value)
     if isinstance(value_type, StructType):
         if not isinstance(value, Struct) or list(value.__entries__) != list(value_type.members):
             raise TaichiCompilationError(f"expected a {value_type}")
@@ -40,6 +43,27 @@ def flatten(emitter: _core.Emitter, value_type: Any, value: object) -> list[Expr
 
 def _scalars(value: Expr) -> list[Expr]:
     return [x for part in value for x in _scalars(part)] if value.get_shape() else [value]
+
+
+def _fits(declared: Any, value: object) -> bool:
+    """False for a struct of another type, and for one of none whose fractions would be lost."""
+    if not isinstance(value, Struct) or type(declared) is not StructType:
+        return True
+    if value.__type__ is not None:
+        return isinstance(value, declared)  # type: ignore[arg-type]
+    members = [(declared.members.get(name), each) for name, each in value.__entries__.items()]
+    return all(_fits(*pair) and not _loses_fractions(*pair) for pair in members)
+
+
+def _loses_fractions(declared: object, value: object) -> bool:
+    is_real = (
+        dtype_of_scalar(value._scalar).is_real if type(value) is Expr else isinstance(value, float)
+    )
+    return is_real and isinstance(declared, DataType) and declared.is_integral
+
+
+def _describe(value: Struct) -> str:
+    return f"a {value.__type__}" if value.__type__ else "a struct with a float for an integer"
 
 
 class OutermostFrame(Frame):
@@ -66,8 +90,14 @@ class OutermostFrame(Frame):
         values = value if self.returns_several else [value] * len(self.types)
         if not isinstance(values, tuple | list) or len(values) != len(self.types):
             raise TaichiCompilationError(f"'{name}' must return {len(self.types)} values")
+        for declared, each in zip(self.types, values, strict=True):
+            if not _fits(declared, each):
+                raise TaichiCompilationError(
+                    f"'{name}' must return a {declared}, but this is {_describe(each)}; convert "
+                    "it with the declared type's cast()"
+                )
         results = [*zip(self.types, values, strict=True), *self.references]
-        if results or self.depth:
+        if results or self.is_conditional:
             self.emitter.return_([x for each in results for x in flatten(self.emitter, *each)])
 
     def fall_off_end(self) -> None:

@@ -17,6 +17,7 @@ from liangyi import _core
 from liangyi._base.primitives import i32, i64
 from liangyi._base.scope import kernel_scope
 from liangyi._values.matrix import Matrix, holds_kernel_value
+from liangyi._values.operators import has_own_operators
 
 if TYPE_CHECKING:
     from liangyi._translate.captures import Captures, Step
@@ -131,6 +132,8 @@ def operate(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
     def method(self: StandIn, other: object) -> Any:
+        if has_own_operators(other):
+            return NotImplemented
         if not holds_kernel_value(other):
             return operate(function, *((other, self) if is_reflected else (self, other)))
         if isinstance(other, list | tuple) and isinstance(self, Matrix):

@@ -8,16 +8,18 @@ from typing import Any
 from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import resolve_dtype
 from liangyi._core import Binary, Expr
-from liangyi._translate import formatting, triplets
+from liangyi._translate import formatting, overloads, triplets
 from liangyi._translate.captures import Generality
-from liangyi._translate.expressions import is_known, is_static_call
+from liangyi._translate.expressions import OPERATORS, is_known, is_static_call
 from liangyi._translate.frame import Flow, Frame, visits
 from liangyi._translate.generators import GeneratorFrame
 from liangyi._translate.source import statements_within
 from liangyi._translate.stand_ins import StandIn
 from liangyi._translate.targets import assign, bind_alias, names_in, place_of
 from liangyi._translate.variables import not_assignable, snapshot
+from liangyi._values.operators import has_own_operators
 from liangyi._values.struct import Struct
+from liangyi.types.annotations import without_alias
 from liangyi.types.compound import MatrixType, StructType
 
 _ATOMIC = {
@@ -71,7 +73,7 @@ def _assign(frame: Frame, node: ast.Assign) -> None:
 def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
     if node.value is None or not isinstance(node.target, ast.Name):
         raise TaichiSyntaxError("an annotation needs a name and a value, as in 'x: ti.f32 = 0'")
-    annotation = frame.evaluate_statically(node.annotation)
+    annotation = without_alias(frame.evaluate_statically(node.annotation))
     value = frame.evaluate(node.value)
     if isinstance(annotation, MatrixType):
         value = annotation(value)
@@ -94,13 +96,16 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if triplets.try_to_append(frame, node):
         return
     place = place_of(frame, node.target)
-    if type(place) is not Expr:
+    if not isinstance(place, Expr | Struct) and not has_own_operators(place):
         frame.blame(node.target)
-        if isinstance(place, Struct):
-            raise TaichiTypeError("a struct has no operators; update its members")
         raise not_assignable(place)
     value = frame.evaluate(node.value)
-    if type(node.op) in _ATOMIC:
+    if overloads.is_overloaded(place, value):
+        overloads.update(frame, OPERATORS[type(node.op)], place, value)
+    elif type(place) is not Expr:
+        frame.blame(node.target)
+        raise TaichiTypeError("this struct has no operators; update its members")
+    elif type(node.op) in _ATOMIC:
         frame.emitter.atomic(_ATOMIC[type(node.op)], place, value)
     elif type(node.op) in _UPDATES:
         frame.emitter.update(_UPDATES[type(node.op)], place, value)

@@ -148,6 +148,11 @@ def assume_in_range(val: object, base: Operand, low: int, high: int) -> Any:
     return _core.assume_in_range(current.emitter, val, base, int(low), int(high))
 
 
+def loop_unique(val: Any, covers: object = None) -> Any:
+    """Returns `val`. That no two iterations share it is left to the compiler to prove."""
+    return val
+
+
 def block_local(*args: object) -> None:
     """Asks a GPU to run the kernel's stencils over these fields on block-local copies."""
     current = current_translation()

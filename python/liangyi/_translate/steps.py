@@ -28,7 +28,7 @@ _TAKE: dict[_core.CaptureRead, Callable[..., Any]] = {
 }
 
 
-BY_EQUALITY = (str, bytes, type(None), range, complex, np.dtype, frozenset)
+BY_EQUALITY = (str, bytes, type(None), range, np.dtype, frozenset)
 
 
 class Step:
@@ -93,7 +93,7 @@ class TaggedNumber:
     """A base of subclasses of `int` and `float` that are numbers like any other to a kernel."""
 
 
-_NUMBERS = np.integer, np.floating, np.bool_, TaggedNumber
+_NUMBERS = np.integer, np.floating, np.bool_, complex, np.complexfloating, TaggedNumber
 
 
 def is_number(value: object) -> bool:

@@ -117,7 +117,7 @@ class Translation:
         self.serial_depth = 0
         """Positive where no loop may be parallel, although it is outermost."""
         self.warnings: dict[tuple[str, str, int], type[Warning]] = {}
-        self._expansions = 0
+        self.expansions = 0
         self._long_from = time.perf_counter() + LONG_SECONDS
         self._unrollings: list[_Unrolling] = []
 
@@ -144,12 +144,12 @@ class Translation:
 
     def progress(self) -> tuple[int, int]:
         """Changes whenever code has been added to the kernel, or a function translated."""
-        return self.emitter.size(), self._expansions
+        return self.emitter.size(), self.expansions
 
     def expand(self) -> None:
         """Counts one unrolled iteration or inlined call."""
-        self._expansions += 1
-        if self._expansions > MAX_EXPANSIONS:
+        self.expansions += 1
+        if self.expansions > MAX_EXPANSIONS:
             self._give_up(f"{MAX_EXPANSIONS:,} unrolled iterations and inlined calls")
         if self.emitter.size() > MAX_INSTRUCTIONS:
             self._give_up(f"{MAX_INSTRUCTIONS:,} instructions")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from liangyi._translate.containers import KernelArray, KernelPack
 from liangyi._translate.static import Grouped, NdRange
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct, struct_of
+from liangyi.types.complex_type import is_complex, lifted, parts_of
 from liangyi.types.compound import is_value_type
 
 _NUMERIC = (Expr, int, float, Matrix, np.number, np.bool_)
@@ -30,6 +31,7 @@ def map_leaves(function: Callable[[Any], Any], value: object) -> Any:
     """A copy of the structs, lists, tuples and dicts in `value`, with `function` of all else."""
     if type(value) is Expr:
         return function(value)
+    value = lifted(value)
     if isinstance(value, Struct):
         return struct_of(
             map_leaves(function, dict(value.__entries__)), value.__methods__, value.__type__
@@ -48,6 +50,17 @@ def leaves_of(value: object) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, value)
     return found
+
+
+def structure_of(value: object) -> Any:
+    """What two values must have in common to be stored in the same variables."""
+    if isinstance(value, Struct):
+        return Struct, structure_of(dict(value.__entries__))
+    if isinstance(value, dict):
+        return dict, [(key, structure_of(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [structure_of(item) for item in value]
+    return Expr if is_numeric(value) else id(value)
 
 
 def declare(emitter: _core.Emitter, value: object) -> Any:
@@ -80,26 +93,29 @@ def store(emitter: _core.Emitter, target: object, value: object) -> None:
     if type(target) is Expr:
         emitter.store(target, value)
     else:
-        _store_parts(emitter, target, snapshot(emitter, value))
+        for place, part in paired(target, snapshot(emitter, value)):
+            emitter.store(place, part)
 
 
-def _store_parts(emitter: _core.Emitter, target: object, value: object) -> None:
+def paired(target: object, value: object) -> Iterator[tuple[Expr, Any]]:
+    """Each kernel value in `target`, with the part of `value` that it would be assigned."""
     if isinstance(target, Struct):
-        members = value.__entries__ if isinstance(value, Struct) else value
+        members = parts_of(value) if is_complex(target) else value
+        members = members.__entries__ if isinstance(members, Struct) else members
         if not isinstance(members, dict) or members.keys() != target.__entries__.keys():
             raise TaichiTypeError(
                 "a struct takes a struct or a dict with its members: "
                 + ", ".join(target.__entries__)
             )
         for name, member in target.__entries__.items():
-            _store_parts(emitter, member, members[name])
+            yield from paired(member, members[name])
     elif isinstance(target, list | tuple):
         if not isinstance(value, list | tuple) or len(value) != len(target):
             raise TaichiSyntaxError(f"this names {len(target)} variables, and takes as many values")
         for part, item in zip(target, value, strict=True):
-            _store_parts(emitter, part, item)
+            yield from paired(part, item)
     elif type(target) is Expr:
-        emitter.store(target, value)
+        yield target, value
     else:
         raise not_assignable(target)
 

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, MutableMapping
-from types import MethodType
 from typing import Any, Protocol
 
 from liangyi._base.errors import TaichiSyntaxError
 from liangyi._values import factories
 from liangyi._values.matrix import Matrix, Vector
+from liangyi._values.operators import Overloading, bound
 
 
 class StructDefinition(Protocol):
     """What a struct knows of its type, which `types.compound` defines."""
 
     methods: dict[str, Callable[..., Any]]
+    #: The class that `ti.dataclass` made it from, if any.
+    definition: type | None
 
 
-class Struct:
+class Struct(Overloading):
     """Named values, as in `ti.Struct(mass=1.0, velocity=[0.0, 0.0])`.
 
     A member or a method hides whatever this class has of the same name. So its own state has names
@@ -47,10 +49,12 @@ class Struct:
             return self.__entries__[name]
         if name not in self.__methods__:
             return object.__getattribute__(self, name)
-        method = self.__methods__[name]
-        if hasattr(method, "__get__"):
-            return method.__get__(self, type(self))
-        return MethodType(method, self)
+        return bound(self.__methods__[name], self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """That of a dataclass, so that `super()` works in its methods."""
+        return (self.__type__ and self.__type__.definition) or type(self)
 
     def __getattr__(self, name: str) -> Any:
         if is_reserved(name):
@@ -63,13 +67,15 @@ class Struct:
         self[_member_called(self, name)] = value
 
     def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str) and "__getitem__" in self.__methods__:
+            return bound(self.__methods__["__getitem__"], self)(name)
         return self.__entries__[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name not in self.__entries__:
             raise KeyError(_lacks(self, name))
         member = self.__entries__[name]
-        if isinstance(member, Struct):
+        if isinstance(member, Struct) and not isinstance(value, complex):
             for inner in member.__entries__:
                 member[inner] = value[inner]
         elif isinstance(member, Matrix):

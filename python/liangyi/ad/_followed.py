@@ -33,6 +33,23 @@ _PARTIALS: dict[str, tuple[Callable[..., Any], ...]] = {
     "sin": (lambda r, a: np.cos(a),),
     "cos": (lambda r, a: -np.sin(a),),
     "tanh": (lambda r, a: 1 - r * r,),
+    "sinh": (lambda r, a: np.cosh(a),),
+    "cosh": (lambda r, a: np.sinh(a),),
+    "arctan": (lambda r, a: 1 / (1 + a * a),),
+    "arcsinh": (lambda r, a: 1 / np.hypot(a, 1),),
+    "arccosh": (lambda r, a: 1 / np.sinh(r),),
+    "arctanh": (lambda r, a: 1 / ((1 - a) * (1 + a)),),
+    "expm1": (lambda r, a: np.exp(a),),
+    "log1p": (lambda r, a: 1 / (1 + a),),
+    "log2": (lambda r, a: 1 / (a * math.log(2)),),
+    "log10": (lambda r, a: 1 / (a * math.log(10)),),
+    "cbrt": (lambda r, a: 1 / (3 * r * r),),
+    "erf": (lambda r, a: 2 / math.sqrt(math.pi) * np.exp(-a * a),),
+    "erfc": (lambda r, a: -2 / math.sqrt(math.pi) * np.exp(-a * a),),
+    "hypot": (
+        lambda r, a, b: a / np.where(r == 0, 1, r),
+        lambda r, a, b: b / np.where(r == 0, 1, r),
+    ),
 }
 _PARTIALS["true_divide"] = _PARTIALS["divide"]
 _STEPWISE = {"floor", "ceil", "rint", "trunc", "sign", "floor_divide"}
@@ -234,6 +251,11 @@ def followed(value: Any, node: Node | None) -> Any:
         return number
     is_real = isinstance(value, np.ndarray) and value.dtype.kind == "f"
     return _array_of(value, node) if is_real else value
+
+
+def followed_through(name: str, operand: Any, result: np.ndarray) -> Any:
+    """`result`, which the function of that name has made of each entry of `operand`."""
+    return followed(result, _elementwise(name, result, [node_of(operand)], [np.array(operand)]))
 
 
 def gathered(given: Any, entries: np.ndarray) -> np.ndarray:

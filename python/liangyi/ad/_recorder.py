@@ -15,13 +15,14 @@ from liangyi._base.errors import TaichiRuntimeError
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._values.matrix import Matrix, matrix_of
 from liangyi._values.struct import Struct
-from liangyi.ad._followed import FollowedArray, followed, gathered, node_of, plain
+from liangyi.ad._followed import FollowedArray, followed, followed_through, gathered, node_of, plain
 from liangyi.ad._nodes import Node, derived, users_line
 from liangyi.ad._owners import Allocation, owner_of
 from liangyi.ad._recording import recording_to
 from liangyi.ad._transfers import Cells, field_of
 from liangyi.data.companions import companion_of, has_companion, is_tensor
 from liangyi.data.container import Container
+from liangyi.types.complex_type import lifted
 
 
 class Recorder(_core.CallRecorder):
@@ -93,6 +94,8 @@ class Recorder(_core.CallRecorder):
             return array
         self.look_before_read(leaf._storage)
         return followed(array, self._source(functools.partial(self.add_gradient, leaf._storage)))
+
+    follow_function = staticmethod(followed_through)
 
     def follow(self, given: object, array: np.ndarray) -> np.ndarray:
         """`array` is what NumPy has made of `given`."""
@@ -250,6 +253,7 @@ class _Results:
 def _with_nodes(value: Any, nodes: Iterator[Node | None]) -> Any:
     if isinstance(value, list):
         return [_with_nodes(each, nodes) for each in value]
+    value = lifted(value)  # Python's own complex number could not keep its parts' nodes.
     if isinstance(value, Struct):
         for key, member in list(value.__entries__.items()):
             value.__entries__[key] = _with_nodes(member, nodes)

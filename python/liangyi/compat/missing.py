@@ -8,7 +8,6 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any, NoReturn
 
-_NEVER = "{} are outside the scope of Liangyi"
 _EXPORT = (
     "Liangyi has no ahead-of-time modules, and exports kernels as a C header with an object file "
     "instead. Run `liangyi export SCRIPT --kernel NAME -o FOLDER`, or call "
@@ -21,7 +20,6 @@ MODULES = {
 }
 NAMES = {
     _EXPORT: "DeviceCapability",
-    _NEVER.format("textures"): "Texture Format types.texture types.rw_texture",
 }
 
 

@@ -49,7 +49,8 @@ def _aliases() -> dict[str, dict[str, Any]]:
             "StructField Vector VectorNdarray"
         ),
         "lang._ndarray": _public("Ndarray ScalarNdarray"),
-        "lang.enums": _public("Layout"),
+        "lang._texture": _public("Texture"),
+        "lang.enums": _public("Format Layout"),
         "lang.exception": {
             **{name: kind for name, kind in vars(errors).items() if isinstance(kind, type)},
             **_internal("handle_exception_from_cpp"),
@@ -68,6 +69,7 @@ def _aliases() -> dict[str, dict[str, Any]]:
             "is_arch_supported": arch.is_arch_supported,
             "is_extension_supported": arch.is_extension_supported,
             **_internal("get_host_arch_list"),
+            **_public("loop_unique"),
         },
         "lang.ops": _public(" ".join(vars(ops).keys() & ti.__all__)),
         "lang.snode": _public("SNode"),

@@ -11,7 +11,7 @@ import numpy as np
 
 from liangyi import _core
 from liangyi._base import programs
-from liangyi._base.errors import TaichiRuntimeError, TaichiTypeError
+from liangyi._base.errors import TaichiRuntimeError, TaichiRuntimeTypeError, TaichiTypeError
 from liangyi._base.primitives import DataType, PrimitiveLike, resolve_dtype
 from liangyi._values.matrix import matrix_element
 from liangyi.data.container import (
@@ -25,6 +25,7 @@ from liangyi.data.declare import Layout, element_shape_of
 from liangyi.data.pickling import element_type_of, reduce_part
 from liangyi.data.snode import Integers, integers
 from liangyi.runtime.pickling import Reduction, SenderOptions
+from liangyi.types.annotations import without_alias
 from liangyi.types.compound import MatrixType, StructType, ValueType, VectorType, scalars_of
 from liangyi.types.ndarray_type import numpy_dtype_of
 from liangyi.types.quant import QuantType
@@ -52,7 +53,7 @@ class Ndarray(Container):
         try:
             extents = integers(shape, "a shape")
         except TypeError as error:
-            raise TaichiRuntimeError(str(error)) from None
+            raise TaichiRuntimeTypeError(str(error)) from None
         if any(extent < 1 for extent in extents):
             raise TaichiRuntimeError(
                 f"every extent of an ndarray must be positive, but got {extents}"
@@ -190,12 +191,13 @@ class StructNdarray(Ndarray):
         self._members = members = {key: _blank(t) for key, t in element.members.items()}
         for key, member in members.items():
             member._place(element.members[key], tree, inner)
-        self._value_type = element
+        self._value_type = element.fixed()
         self._structured = numpy_dtype_of(element)
 
 
 def ndarray(dtype: Any, shape: Integers, needs_grad: bool = False) -> Any:
     """An ndarray of zeros, whose `dtype` is a primitive, vector, matrix or struct type."""
+    dtype = without_alias(dtype)
     if needs_grad and not all(scalar.is_real for scalar in scalars_of(dtype)):
         raise TaichiRuntimeError("needs_grad is only for real numbers")
     result = _blank(dtype)

@@ -16,9 +16,10 @@ from liangyi._base.primitives import DataType, dtype_of_numpy
 from liangyi._base.scope import current_scope
 from liangyi._values.matrix import followed_from
 from liangyi._values.struct import Struct, StructView
-from liangyi.data import cuda_copies, cuda_memory, interop
+from liangyi.data import complex_parts, cuda_copies, cuda_memory, interop
 from liangyi.data.claims import claim
 from liangyi.data.fitting import require_fit
+from liangyi.types.complex_type import parts_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -58,13 +59,13 @@ class Container(_core.Container):
 
     @property
     def dtype(self) -> DataType:
-        """The type of a scalar, or of an element's first one."""
-        return self._first._dtype
+        """The type of a scalar, or of an element's first one. Complex numbers count as scalars."""
+        return self._value_type if complex_parts.holds_complex(self) else self._first._dtype
 
     def fill(self, val: ArrayLike) -> None:
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
         require_python_scope("fill")
-        writes = [(leaf, leaf._repeated(val)) for leaf in self._leaves()]
+        writes = list(self._filled(val))
         _write_all(writes, _core.Cells.active)
         _note_in_forward_mode(writes)
 
@@ -96,12 +97,20 @@ class Container(_core.Container):
         copy: bool = True,
     ) -> Any:
         """A copy in logical index order, or with `copy=False` a view. Structs give a dict."""
-        return self._each(lambda leaf: leaf._followed_array(dtype, keep_dims, copy))
+        if dtype is not None and complex_parts.holds_complex(self):
+            array = type(self).to_numpy(self, copy=copy)
+            wanted: Any = getattr(dtype, "numpy", dtype)
+            if not copy and wanted != array.dtype:
+                raise ValueError(f"converting {array.dtype} to {dtype} needs a copy")
+            return array.astype(wanted, copy=False)
+        return self._each(lambda leaf: leaf._followed_array(dtype, keep_dims, copy), copy)
 
     def to_torch(self, device: Any = None, keep_dims: bool = False, *, copy: bool = True) -> Any:
         """As `to_numpy`, but PyTorch tensors. On CUDA, a view is a tensor on the device."""
         if not copy and cuda_memory.cuda_device() is not None:
-            return self._each(lambda leaf: interop.view_in_torch(leaf, device, keep_dims))
+            return self._each(lambda leaf: interop.view_in_torch(leaf, device, keep_dims), copy)
+        if not copy and complex_parts.holds_complex(self):
+            return interop.to_torch(self.to_numpy(copy=False), device, copy)
 
         def convert(leaf: Container) -> Any:
             tensor = cuda_copies.new_tensor(leaf, device, keep_dims)
@@ -109,7 +118,7 @@ class Container(_core.Container):
                 return tensor
             return interop.to_torch(leaf._array(None, keep_dims, copy), device, copy)
 
-        return self._each(convert)
+        return self._each(convert, copy)
 
     def to_paddle(
         self, place: object = None, keep_dims: bool = False, *, device: Any = None
@@ -128,6 +137,8 @@ class Container(_core.Container):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         require_python_scope("exporting an array")
+        if complex_parts.holds_complex(self):
+            return self.to_numpy(dtype, copy=copy is not False)
         if self._members:
             raise TypeError("a field of structs is not one array; use to_numpy(), or a member")
         if copy is None:
@@ -199,12 +210,15 @@ class Container(_core.Container):
         for member in self._members.values():
             yield from cast(_Self, member)._leaves()
 
-    def _each(self: _Self, convert: Callable[[_Self], object]) -> Any:
+    def _each(self: _Self, convert: Callable[[_Self], object], copy: bool = True) -> Any:
         require_python_scope("exporting an array")
         if not self._members:
             return convert(self)
         with claim(reads=self._leaves()):
-            return {name: cast(_Self, each)._each(convert) for name, each in self._members.items()}
+            parts = {key: cast(_Self, x)._each(convert, copy) for key, x in self._members.items()}
+        if complex_parts.holds_complex(self):
+            return complex_parts.joined(parts["real"], parts["imag"], copy)
+        return parts
 
     def _full_shape(self) -> tuple[int, ...]:
         self._storage.require_memory()
@@ -213,6 +227,10 @@ class Container(_core.Container):
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
         """The trailing axes of an exported array."""
         return self._element_shape
+
+    def _loadable_elements(self) -> list[tuple[int, ...]]:
+        """The trailing axes that an array may have, to be loaded."""
+        return [self._exported_element(False), self._exported_element(True)]
 
     def _array(self, dtype: Any, keep_dims: bool, copy: bool) -> np.ndarray:
         shape = self._full_shape()
@@ -266,6 +284,13 @@ class Container(_core.Container):
         is_lent = is_lent and not self._storage.is_on_device
         return np.asarray(FieldMemory(self._storage, owner, interface, is_lent)).view(dtype)
 
+    def _filled(self, value: Any) -> Iterator[tuple[Container, np.ndarray]]:
+        if not self._members:
+            yield self, self._repeated(value)
+        parts = parts_of(value) if complex_parts.holds_complex(self) else {}
+        for name, member in self._members.items():
+            yield from member._filled(parts.get(name, value))
+
     def _repeated(self, value: ArrayLike) -> np.ndarray:
         array = interop.as_numpy(value)
         if array.shape != () and _without_ones(array.shape) != _without_ones(self._element_shape):
@@ -284,6 +309,8 @@ class Container(_core.Container):
             array = followed_from(data, interop.as_numpy(data))
             yield self, self._fitted(array, f"the array for '{path}'" if path else "the array")
             return
+        if complex_parts.holds_complex(self):
+            data = complex_parts.split(data)
         given = data.dtype.names if isinstance(data, np.ndarray) else data
         if not isinstance(given, Mapping | tuple):
             raise TypeError(
@@ -303,7 +330,7 @@ class Container(_core.Container):
         shape = self._full_shape()
         cells = shape[: len(shape) - len(self._element_shape)]
         usual = cells + self._exported_element(False)
-        if array.shape not in (usual, cells + self._exported_element(True)):
+        if array.shape not in (cells + each for each in self._loadable_elements()):
             raise ShapeError(
                 f"{what} has the shape {array.shape}, but {self._storage.description} needs {usual}"
             )
@@ -379,9 +406,12 @@ class FieldMemory:
         self.storage.count_views(-self._views)
 
 
-def struct_element(container: Container, key: object) -> StructView:
-    """`container[key]`, as a live view of a struct."""
+def struct_element(container: Container, key: object) -> Any:
+    """`container[key]`, as a live view of a struct, or as a complex number."""
     container._first._element(key)  # Checks the key.
+    if complex_parts.holds_complex(container):
+        parts = {name: member[key] for name, member in container._members.items()}
+        return container._value_type.from_members(parts)
     return StructView(container._value_type, container._members, key)
 
 
@@ -410,6 +440,8 @@ def _member_values(container: Container, value: object) -> Iterator[tuple[Contai
     if not container._members:
         yield container, value
         return
+    if complex_parts.holds_complex(container):
+        value = parts_of(value)
     if not isinstance(value, Struct | Mapping):
         raise TypeError(f"an element of structs takes a Struct or a dict, not {value!r}")
     for name, member in container._members.items():

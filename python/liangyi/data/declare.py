@@ -16,6 +16,7 @@ from liangyi._values.matrix import within_limit
 from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import Integers, integers
+from liangyi.types.annotations import without_alias
 from liangyi.types.compound import MatrixType, StructType, ValueType
 from liangyi.types.quant import QuantType
 
@@ -118,6 +119,7 @@ def element_shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def _of_type(element: Any, name: str) -> Field:
+    element = without_alias(element)
     if isinstance(element, MatrixType):
         return _of_matrices(element.shape, element.dtype, name)
     if isinstance(element, StructType):
@@ -127,7 +129,7 @@ def _of_type(element: Any, name: str) -> Field:
             key: _of_type(member, f"{name}.{key}" if name else key)
             for key, member in element.members.items()
         }
-        return StructField(members, element, name)
+        return StructField(members, element.fixed(), name)
     if not is_primitive(element):
         raise ValueError(f"a field needs a type such as ti.f32 or ti.math.vec3, not {element!r}")
     dtype = resolve_dtype(element)

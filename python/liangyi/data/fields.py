@@ -160,6 +160,10 @@ class MatrixField(Field):
     def _exported_element(self, keep_dims: bool) -> tuple[int, ...]:
         return (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
 
+    def _loadable_elements(self) -> list[tuple[int, ...]]:
+        is_one_line = 1 in (self.n, self.m)  # A row and a column then mean the same.
+        return super()._loadable_elements() + ([(self.m, self.n)] if is_one_line else [])
+
     def _new_companion(self, which: str) -> MatrixField | None:
         storage = getattr(self._storage, which)
         return storage and MatrixField(storage, self._dtypes, self._element_shape)

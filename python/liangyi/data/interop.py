@@ -76,7 +76,7 @@ def gradient_of(source: Any, name: str) -> Any:
     return gradient
 
 
-def as_numpy(data: Any) -> np.ndarray:
+def as_numpy(data: Any, allows_complex: bool = False) -> np.ndarray:
     """Any array as one that a native copy can read, sharing its memory where that is possible."""
     kind = type(data)
     if _is_of(kind, "torch", "Tensor"):
@@ -93,6 +93,13 @@ def as_numpy(data: Any) -> np.ndarray:
     dtype = array.dtype
     if dtype.kind in "biuf" and dtype.char != "g" and dtype.isbuiltin != 2:
         return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    if dtype.kind == "c":
+        if not allows_complex:
+            raise TypeError(
+                f"expected real numbers, but got {kind.__name__} of {dtype}; take its .real, or "
+                "use the type ti.complex64 or ti.complex128"
+            )
+        return array if dtype == np.complex64 else array.astype(np.complex128, copy=False)
     if dtype.names is None and dtype.kind not in "SUMm":
         try:
             return array.astype(np.float64)
@@ -142,6 +149,8 @@ def _exporter_for(kind: type) -> _Exporter:
 def _export_torch(to_dlpack: Callable[[Any], Any], tensor: Any, name: str, staged: Staged) -> Any:
     if tensor.is_neg():
         raise ValueError(f"the tensor for '{name}' is a lazily negated view; call resolve_neg()")
+    if tensor.is_conj():
+        raise ValueError(f"the tensor for '{name}' is a lazy conjugate; call resolve_conj()")
     if tensor.is_cpu:
         return to_dlpack(tensor)
     if not tensor.is_cuda or tensor.device.index != cuda_device():

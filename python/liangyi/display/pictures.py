@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from liangyi._base import files
 from liangyi._base.extras import require
 from liangyi.data.container import Container, ShapeError
+from liangyi.data.texture import Texture
 
 
 def host_array(data: ArrayLike, what: str) -> np.ndarray:
@@ -29,6 +30,11 @@ def host_array(data: ArrayLike, what: str) -> np.ndarray:
 def image_array(img: ArrayLike) -> np.ndarray:
     """An image as [x, y, channel], of f32, f64 or u8."""
     image = host_array(img, "an image")
+    if isinstance(img, Texture):
+        if img.num_dims != 2:
+            raise ShapeError(f"an image has 2 axes, but {img!r} has {img.num_dims}")
+        if image.shape[2] == 1:  # That channel is red, and not grey.
+            image = np.pad(image, ((0, 0), (0, 0), (0, 1)))
     if image.ndim == 2:
         image = image[:, :, None]
     if image.ndim == 4 and image.shape[3] == 1:

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import sys
+import typing
 from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
 from liangyi._base.errors import TaichiSyntaxError
+
+#: Python's types that stand for one of ours, which the module of that one enters here.
+ALIASES: dict[type, object] = {}
+
+
+def without_alias(annotation: Any) -> Any:
+    """The type of ours that `complex` stands for, also in a tuple. Anything else stays as it is."""
+    if typing.get_origin(annotation) is tuple:
+        return tuple[without_alias(typing.get_args(annotation))]  # type: ignore[misc]
+    if type(annotation) in (tuple, list):
+        return type(annotation)(map(without_alias, annotation))
+    return ALIASES.get(annotation, annotation) if type(annotation) is type else annotation
 
 
 class Template:
@@ -32,7 +45,7 @@ class Reference:
     """Marks a parameter of a `real_func` whose changes the caller sees."""
 
     def __init__(self, target: object) -> None:
-        self.target = target
+        self.target = without_alias(target)
 
 
 def ref(tp: object) -> Reference:
@@ -49,7 +62,8 @@ def annotations_of(
     enclosing function, which only that function's frame still knows. `placeholders` are for names
     that mean nothing yet.
     """
-    annotations = dict(getattr(definition, "__annotations__", {}))
+    written = getattr(definition, "__annotations__", {})
+    annotations = {name: without_alias(annotation) for name, annotation in written.items()}
     if not any(isinstance(annotation, str) for annotation in annotations.values()):
         return annotations
     names = {**(placeholders or {}), **_names_around(definition)}
@@ -63,7 +77,7 @@ def annotations_of(
             raise TaichiSyntaxError(
                 f"cannot evaluate the annotation of '{name}' in {definition.__name__}: {error}"
             ) from None
-        annotations[name] = annotation
+        annotations[name] = without_alias(annotation)
     return annotations
 
 

@@ -16,8 +16,16 @@ from liangyi._base.primitives import DataType, PrimitiveLike, is_primitive, reso
 from liangyi._base.scope import current_scope
 from liangyi._values import factories
 from liangyi._values.matrix import Matrix, matrix_of, within_limit
+from liangyi._values.operators import OPERATOR_METHODS
 from liangyi._values.struct import Struct, check_member_names, struct_of
-from liangyi.types.annotations import annotations_of
+from liangyi.types.annotations import annotations_of, without_alias
+
+
+class CallableShape(tuple[int, ...]):
+    """Taichi spells some shapes both as `x.shape` and as `x.shape()`, which is a list."""
+
+    def __call__(self) -> list[int]:
+        return list(self)
 
 
 class MatrixType:
@@ -36,10 +44,19 @@ class MatrixType:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.n, self.m)[: self.ndim]
+        return CallableShape((self.n, self.m)[: self.ndim])
 
     def get_shape(self) -> tuple[int, ...]:
-        return self.shape
+        return tuple(self.shape)
+
+    def element_type(self) -> Any:
+        """The type of an entry."""
+        return self.dtype
+
+    @property
+    def tensor_type(self) -> MatrixType:
+        """This type itself, which Taichi keeps apart."""
+        return self
 
     def __call__(self, *args: object) -> Any:
         """A value from one scalar for all entries, or from scalars, vectors and lists in order."""
@@ -56,7 +73,7 @@ class MatrixType:
             entries *= count
         if len(entries) < count:
             raise TaichiCompilationError(f"{self} has {count} entries but got {len(entries)}")
-        if len(entries) > count:  # Taichi's programs count on this.
+        if len(entries) > count and self.ndim == 2:  # As in GLSL, `vec3(a_vec4)` is meant.
             text = f"only the first {count} of {len(entries)} entries are used"
             warnings.warn(text, stacklevel=2)
         return matrix_of(np.array(entries[:count]).astype(self.dtype.numpy).reshape(self.shape))
@@ -107,6 +124,8 @@ class VectorType(MatrixType):
 class StructType:
     """The type of a struct: named members in order, and methods."""
 
+    definition: type | None = None
+
     def __init__(self, /, **members: Any) -> None:
         self.methods: dict[str, Callable[..., Any]] = dict(members.pop("__struct_methods", {}))
         check_member_names(members)
@@ -118,9 +137,18 @@ class StructType:
         """A value from members by position and then by name. Those left out are zero."""
         given = self._defaults | keywords | dict(zip(self.members, args, strict=False))
         entries = {
-            name: _converted(member, given.get(name, 0)) for name, member in self.members.items()
+            name: _converted(member, given[name]) if name in given else _filled(member, 0)
+            for name, member in self.members.items()
         }
+        return self.from_members(entries)
+
+    def from_members(self, entries: dict[str, Any]) -> Any:
+        """The value that holds these very entries."""
         return struct_of(entries, self.methods, self)
+
+    def fixed(self) -> StructType:
+        """The type with what it takes from the options of `ti.init` as that is now."""
+        return self
 
     def cast(self, struct: Struct | dict[str, Any]) -> Any:
         """A copy of a struct or a dict that has the same members, converted to this type."""
@@ -132,13 +160,25 @@ class StructType:
         return self(**entries)
 
     def filled_with_scalar(self, value: object) -> Any:
-        return self(*[value] * len(self.members))
+        """A value that has the scalar in each member, at any depth."""
+        return self.from_members({name: _filled(x, value) for name, x in self.members.items()})
+
+    def __mro_entries__(self, bases: object) -> tuple[type]:
+        """Lets a dataclass inherit from it."""
+        if self.definition is None:
+            self.definition = type(self.__name__, (), self.methods | self._defaults)
+            self.definition.__members__ = self.members  # type: ignore[attr-defined]
+        return (self.definition,)
+
+    def __subclasscheck__(self, other: object) -> bool:
+        derived = other.definition if isinstance(other, StructType) else None
+        return other is self or (derived is not None and self.definition in derived.__mro__)
 
     def __instancecheck__(self, value: object) -> bool:
+        if isinstance(value, Struct) and self.__subclasscheck__(value.__type__):
+            return True
         if not isinstance(value, Struct) or list(value.__entries__) != list(self.members):
             return False
-        if value.__type__ is self:
-            return True
         if value.__type__ is not None:
             return _signature(value.__type__) == _signature(self)
         return all(_could_be(member, value[name]) for name, member in self.members.items())
@@ -156,6 +196,10 @@ class StructType:
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         name = vars(self).get("__qualname__", "")
         return name if is_importable(self, self.__module__, name) else super().__reduce_ex__(2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle would look the class up by its name, and find this type."""
+        return {name: value for name, value in vars(self).items() if name != "definition"}
 
     def __repr__(self) -> str:
         members = ", ".join(f"{name}={member}" for name, member in self.members.items())
@@ -184,13 +228,18 @@ def struct(**members: object) -> StructType:
 
 
 def dataclass(cls: type) -> Any:
-    """Turns a class into a struct type. Annotations give the members, and functions the methods."""
+    """Turns a class into a struct type. Annotations give the members, and functions the methods.
+
+    It may inherit from other struct types, whose members then come first, and define operators.
+    """
     members: dict[str, Any] = {}
     attributes: dict[str, Any] = {}
     for base in reversed(cls.__mro__[:-1]):
-        members |= annotations_of(base)
+        members |= vars(base).get("__members__") or annotations_of(base)
         attributes |= vars(base)
     result = StructType(**members)
+    result.definition = cls
+    cls.__members__ = {name: result.members[name] for name in annotations_of(cls)}  # type: ignore[attr-defined]
     result.__name__ = cls.__name__
     vars(result).update(__module__=cls.__module__, __qualname__=cls.__qualname__)
     result.__doc__ = cls.__doc__
@@ -198,7 +247,8 @@ def dataclass(cls: type) -> Any:
     result.methods = {
         name: attribute
         for name, attribute in attributes.items()
-        if not name.startswith("__") and (callable(attribute) or hasattr(attribute, "__get__"))
+        if (not name.startswith("__") or name in OPERATOR_METHODS or name == "__getitem__")
+        and (callable(attribute) or hasattr(attribute, "__get__"))
     }
     return result
 
@@ -226,18 +276,19 @@ def from_scalars(value_type: ValueType, scalars: Iterator[Any]) -> Any:
         return matrix_of(np.array(entries, value_type.dtype.numpy).reshape(value_type.shape))
     if isinstance(value_type, StructType):
         members = {name: from_scalars(t, scalars) for name, t in value_type.members.items()}
-        return struct_of(members, value_type.methods, value_type)
+        return value_type.from_members(members)
     return next(scalars)
 
 
 def _member_type(name: str, member: object) -> ValueType:
+    member = without_alias(member)
     if isinstance(member, MatrixType):
         # The types of ti.math follow ti.init, and a struct's layout must not.
         if member.ndim == 1:
             return VectorType(member.n, member.dtype)
         return MatrixType(member.n, member.m, 2, member.dtype)
     if isinstance(member, StructType):
-        return member
+        return member.fixed()
     if not is_primitive(member):
         raise TaichiTypeError(
             f"member '{name}' needs a primitive, vector, matrix or struct type, but has {member!r}"
@@ -250,12 +301,18 @@ def _converted(member: ValueType, value: Any) -> Any:
         return member(value)
     if isinstance(member, StructType):
         is_struct = isinstance(value, Struct | dict)
-        return member.cast(value) if is_struct else member.filled_with_scalar(value)
+        return member.cast(value) if is_struct else member(value)
     dtype = resolve_dtype(member)
     current = current_scope()
     if current is not None:
         return current.emitter.assemble(dtype.scalar, (), (value,))
     return float(value) if dtype.is_real else int(value)
+
+
+def _filled(member: ValueType, value: object) -> Any:
+    if isinstance(member, StructType):
+        return member.filled_with_scalar(value)
+    return _converted(member, value)
 
 
 def _could_be(member: ValueType, value: object) -> bool:

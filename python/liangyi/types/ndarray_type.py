@@ -9,6 +9,8 @@ import numpy as np
 
 from liangyi._base.errors import TaichiRuntimeTypeError
 from liangyi._base.primitives import dtype_of_numpy, resolve_dtype
+from liangyi.types.annotations import without_alias
+from liangyi.types.complex_type import ComplexType, complex64, complex128
 from liangyi.types.compound import MatrixType, StructType, ValueType, is_value_type, matrix, vector
 
 
@@ -39,6 +41,7 @@ class NdarrayType:
             raise ValueError("field_dim is now called ndim")
         if boundary not in ("unsafe", "clamp"):
             raise ValueError(f"boundary must be 'unsafe' or 'clamp', not {boundary!r}")
+        dtype = without_alias(dtype)
         if dtype is not None and not is_value_type(dtype):
             raise TypeError(f"dtype must be a type such as ti.f32 or ti.math.vec3, not {dtype!r}")
         if element_dim is not None or element_shape is not None:
@@ -79,6 +82,8 @@ def value_type_of(dtype: Any, shape: tuple[Any, ...]) -> Any:
 
 def numpy_dtype_of(element: ValueType) -> np.dtype:
     """The dtype that lies in memory as a value of this type does."""
+    if isinstance(element, ComplexType):
+        return element.numpy
     if isinstance(element, StructType):
         members = [(name, numpy_dtype_of(member)) for name, member in element.members.items()]
         return np.dtype(members, align=True)
@@ -87,16 +92,32 @@ def numpy_dtype_of(element: ValueType) -> np.dtype:
     return resolve_dtype(element).numpy
 
 
+def fields_of(dtype: np.dtype) -> Any:
+    """The dtype and the offset of each member, where a complex number has two."""
+    if dtype.kind != "c":
+        return dtype.fields
+    part = np.finfo(dtype).dtype
+    return {"real": (part, 0), "imag": (part, part.itemsize)}
+
+
 def type_of_numpy(dtype: np.dtype, name: str) -> Any:
     """The reverse, for any offsets. `name` is that of the array or the member, for errors."""
     if dtype.names:
         return StructType(
             **{key: type_of_numpy(dtype[key], f"{name}.{key}") for key in dtype.names}
         )
-    if dtype.subdtype and len(dtype.shape) <= 2 and dtype.itemsize and not dtype.base.names:
+    if (
+        dtype.subdtype
+        and dtype.base.kind != "c"
+        and len(dtype.shape) <= 2
+        and dtype.itemsize
+        and not dtype.base.names
+    ):
         return value_type_of(type_of_numpy(dtype.base, name), dtype.shape)
     if not dtype.isnative:
         raise ValueError(f"the array for '{name}' is byte-swapped; convert it with astype")
+    if dtype in (complex64.numpy, complex128.numpy):
+        return complex64 if dtype == complex64.numpy else complex128
     if (scalar := dtype_of_numpy(dtype)) is None:
         raise TaichiRuntimeTypeError(
             f"the array for '{name}' holds {dtype}, for which kernels have no type"

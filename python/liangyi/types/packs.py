@@ -11,6 +11,8 @@ from liangyi._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from liangyi._base.primitives import resolve_dtype
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct, check_member_names, is_reserved
+from liangyi.types.annotations import without_alias
+from liangyi.types.complex_type import ComplexType
 from liangyi.types.compound import MatrixType, StructType, is_value_type
 from liangyi.types.ndarray_type import NdarrayType
 
@@ -81,14 +83,14 @@ class ArgPackType:
     def __init__(self, /, **members: object) -> None:
         check_member_names(members)
         self.members = {
-            name: NdarrayType() if member is NdarrayType else member
+            name: NdarrayType() if member is NdarrayType else without_alias(member)
             for name, member in members.items()
         }
         for name, member in self.members.items():
             if not is_value_type(member) and not isinstance(member, NdarrayType | ArgPackType):
                 raise TaichiSyntaxError(
                     f"the member '{name}' of an argpack must be a number, a vector, a matrix, a "
-                    f"struct, an array or another argpack, not {member!r}"
+                    f"struct, an array, a texture or another argpack, not {member!r}"
                 )
 
     def __call__(self, /, *args: object, **keywords: object) -> ArgPack:
@@ -125,7 +127,7 @@ def argpack(**members: object) -> ArgPackType:
 def _converted(name: str, member: Any, value: object) -> Any:
     if isinstance(member, NdarrayType):
         return value
-    if isinstance(member, MatrixType):
+    if isinstance(member, MatrixType | ComplexType):
         return member(value)
     if isinstance(member, ArgPackType):
         if isinstance(value, dict):

@@ -96,7 +96,7 @@ Emitter::Value Emitter::emit_compare_exchange(const ir::Inst& exchange) {
   const Value desired = bits_of(access.desired());
   const Value outcome = b_.CreateAtomicCmpXchg(
       element_address(exchange, value(access.offset())), expected, desired, element_alignment(bits),
-      llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+      llvm::AtomicOrdering::AcquireRelease, llvm::AtomicOrdering::Acquire);
   return from_storage(b_.CreateBitCast(b_.CreateExtractValue(outcome, 0), stored), exchange.type);
 }
 

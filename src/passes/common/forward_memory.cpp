@@ -87,6 +87,8 @@ class Forwarder : public Rewriter {
       return;
     }
     std::erase_if(facts, reached);
+    // It may take or release a lock, behind which other threads use any array.
+    if (is_indivisible && is_integer(old.array_of(old[v]).element)) return facts_.clear();
     if (op == Op::store && !is_indivisible && !may_be_dropped(old, old[v])) {
       remember(facts, {.indices = indices, .value = stored, .unread_store = made});
     }

@@ -1,29 +1,27 @@
-#include <utility>
 #include <vector>
 
+#include "passes/common/call_graph.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
 
 void mark_recursion(ir::Kernel& kernel) {
-  std::vector<bool> has_bounded_depth(kernel.functions.size());
-  const auto is_bounded = [&](const ir::Block& block) {
-    bool holds = true;
-    walk(kernel, block, [&](ir::Value, const ir::Inst& inst) {
-      holds &= inst.op != ir::Op::call || has_bounded_depth[static_cast<std::size_t>(inst.imm)];
-    });
-    return holds;
-  };
-  for (bool grows = true; std::exchange(grows, false);) {
-    for (std::size_t k = 0; k < kernel.functions.size(); ++k) {
-      if (has_bounded_depth[k] || !is_bounded(kernel.functions[k].body)) continue;
-      has_bounded_depth[k] = grows = true;
-    }
-  }
   if (kernel.functions.empty()) return;
+  const CallGraph graph(kernel);
+  std::vector<bool> reaches_cycle = graph.recurses;
+  const auto recurses = [&](const ir::Block& block) {
+    bool found = false;
+    walk(kernel, block, [&](ir::Value, const ir::Inst& inst) {
+      found |= inst.op == ir::Op::call && reaches_cycle[static_cast<std::size_t>(inst.imm)];
+    });
+    return found;
+  };
+  for (const std::size_t function : graph.callees_first) {
+    if (recurses(kernel.functions[function].body)) reaches_cycle[function] = true;
+  }
   for (const ir::Value task : kernel.body.body) {
     kernel.tasks[static_cast<std::size_t>(kernel[task].imm)].recurses =
-        !is_bounded(kernel[task].body());
+        recurses(kernel[task].body());
   }
 }
 

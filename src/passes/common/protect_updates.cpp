@@ -23,10 +23,10 @@ Values steps_before(const Kernel& k, const Block& block, std::size_t position) {
   const Inst& store = k[block.body[position]];
   const auto before = std::span(block.body).first(position);
   const auto load = std::find_if(before.rbegin(), before.rend(), [&](Value v) {
-    return k[v].op == Op::load && is_indivisible(k[v]) && k[v].imm == store.imm &&
+    return is_array_access(k[v]) && is_indivisible(k[v]) && k[v].imm == store.imm &&
            std::ranges::equal(ElementAccess{k[v]}.indices(), ElementAccess{store}.indices());
   });
-  if (load == before.rend()) return {};
+  if (load == before.rend() || k[*load].op != Op::load) return {};
   Values steps = {*load};
   std::set<Value> changing = {*load};
   for (const Value v : std::span(load.base(), before.end())) {
@@ -78,8 +78,9 @@ class Finder {
       } else {
         throw Error(ErrorKind::compilation,
                     strf("another thread may update this element of '{}' at the same time, and "
-                         "this operator has no atomic form; if none does, write 'a = a @ b', and "
-                         "otherwise put ti.loop_config(serialize=True) before the loop",
+                         "this operator has no atomic form; if none does, write a plain assignment "
+                         "such as 'a = a @ b', and otherwise put ti.loop_config(serialize=True) "
+                         "before the loop",
                          k_.array_of(k_[v]).name),
                     k_.where(k_[v]));
       }
@@ -118,32 +119,62 @@ class Protector : public Rewriter {
     return is_float(type) ? b.bitcast(integer_type(bit_width(type), false), v) : v;
   }
 
+  Value swap(const Inst& store, Value expected, Value desired) {
+    Values args = map(ElementAccess{store}.indices());
+    args.insert(args.end(), {expected, desired});
+    return b.emit({.op = Op::atomic_swap,
+                   .type = b.type(expected),
+                   .in_bounds = store.in_bounds,
+                   .imm = store.imm,
+                   .args = args});
+  }
+
+  /// So has `select(bits(x) == expected, desired, x)`, if the steps are no more than that.
+  bool swap_once(const Inst& store, std::span<const Value> steps) {
+    const Value load = steps[0];
+    const Scalar type = old.type(load).scalar;
+    if (steps.size() != (is_float(type) ? 4 : 3) || steps.back() != ElementAccess{store}.value() ||
+        (is_float(type) && old[steps[1]].op != Op::bitcast)) {
+      return false;
+    }
+    const Inst& choice = old[steps.back()];
+    const Value test = steps[steps.size() - 2];
+    if (choice.op != Op::select || old[test].op != Op::eq) return false;
+    const Value expected = Binary{old[test]}.other(steps[steps.size() - 3]);
+    const Value desired = Select{choice}.if_true();
+    if (Select{choice}.condition() != test || Select{choice}.if_false() != load || !expected ||
+        std::ranges::count(steps, expected) != 0 || std::ranges::count(steps, desired) != 0) {
+      return false;
+    }
+    const Value wanted = is_float(type) ? b.bitcast(type, map(expected)) : map(expected);
+    bind(load, swap(store, wanted, map(desired)));
+    for (const Value v : steps.subspan(1)) visit(v);
+    return true;
+  }
+
+  /// Later code sees the value that was replaced, and what the steps made of that.
   void swap_until_stored(const Inst& store, std::span<const Value> steps) {
-    Values defined;  // Later code may share some of these, and needs those from before the loop.
+    Values defined;
     for (const Value v : steps) {
       if (old[v].type.scalar != Scalar::none) defined.push_back(v);
       defined.insert(defined.end(), old[v].results.begin(), old[v].results.end());
     }
-    const Values outside = map(defined);
-    const Value expected = b.open({old.type(steps[0])})[0];
+    const Values initial = map(defined);
+    const Value expected = b.open(b.types(initial))[0];
     bind(steps[0], expected);
     for (const Value v : steps.subspan(1)) visit(v);
-    Values args = map(ElementAccess{store}.indices());
-    args.insert(args.end(), {expected, map(ElementAccess{store}.value())});
-    const Value seen = b.emit({.op = Op::atomic_swap,
-                               .type = b.type(expected),
-                               .in_bounds = store.in_bounds,
-                               .imm = store.imm,
-                               .args = args});
-    b.while_({outside[0]}, b.close({b.ne(bits_of(seen), bits_of(expected)), seen}));
-    bind(defined, outside);
+    const Value seen = swap(store, expected, map(ElementAccess{store}.value()));
+    Values yields = map(defined);
+    yields[0] = seen;
+    yields.insert(yields.begin(), b.ne(bits_of(seen), bits_of(expected)));
+    bind(defined, b.while_(initial, b.close(yields)));
   }
 
   void rewrite(Value v) override {
     const auto update = found_.contested.find(v);
     if (update == found_.contested.end()) return copy(v);
     const Values& steps = update->second;
-    if (!multiply(mapped(v), ElementAccess{old[v]}.value(), steps[0]))
+    if (!multiply(mapped(v), ElementAccess{old[v]}.value(), steps[0]) && !swap_once(old[v], steps))
       swap_until_stored(old[v], steps);
   }
 
@@ -159,11 +190,9 @@ void ignore_indivisibility(Kernel& kernel) {
 void protect_updates(Kernel& kernel, bool on_cpu) {
   if (std::ranges::none_of(kernel.insts, is_indivisible)) return;
   const Finder found(kernel, on_cpu);
-  if (!found.contested.empty()) {
-    kernel = Protector(kernel, found).run();
-    remove_dead_code(kernel);
-  }
+  if (!found.contested.empty()) kernel = Protector(kernel, found).run();
   ignore_indivisibility(kernel);
+  remove_dead_code(kernel);
 }
 
 }  // namespace ly::passes

@@ -54,6 +54,7 @@ class DeadCode {
       if (has(inst.op, Writes) && !is_array_access(inst)) {
         writers_.emplace(VariableAccess{inst}.variable(), v);
       } else if (has(inst.op, Writes | Effect) || inst.op == Op::range_for ||
+                 (inst.flags & Indivisible) != 0 ||  // Its store looks for it.
                  (k_.stray_reads == Stray::raised && axes_to_check(k_, inst) != 0) ||
                  (inst.op == Op::call && effects_.of_callee(inst).changes_anything())) {
         mark(v);

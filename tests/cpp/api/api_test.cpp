@@ -194,6 +194,27 @@ TEST_P(Api, LoopsExitsAndAtomics) {
   EXPECT_EQ(count.to_vector(), std::vector{168});
 }
 
+TEST_P(Api, SwapsAndLinearSystems) {
+  ti::Program program(options());
+  const auto cells = program.field<int>({2});
+  const auto race = program.kernel("race", [&] {
+    ti::Var wins = 0;
+    ti::parallel_for(100, [&](Int i) {
+      ti::if_(ti::atomic_cas(cells(0), 0, i + 1) == 0, [&] { wins += 1; });
+      wins += ti::atomic_exchange(cells(1), 10);
+    });
+    return wins;
+  });
+  EXPECT_EQ(race(), 991);
+
+  const auto solve = program.kernel("solve", [&](Float x) {
+    const auto a = ti::identity<float, 5>() * ti::hypot(3 * x, 4 * x);
+    const auto b = ti::vector(x, x, x, x, ti::cbrt(8 * x));
+    return ti::solve(a, b)[4] + ti::determinant(ti::cholesky(a * 5));
+  });
+  EXPECT_FLOAT_EQ(solve(1), 3125.4F);
+}
+
 TEST_P(Api, FieldsInTilesOutliveTheirProgram) {
   std::optional<ti::Program> program(std::in_place, options());
   const auto x = program->field<Vec3, 2>();

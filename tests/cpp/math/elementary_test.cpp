@@ -36,6 +36,20 @@ Wide reference(Op op, Wide x, Wide y) {
     case Op::tanh: return std::tanh(x);
     case Op::exp: return std::exp(x);
     case Op::log: return std::log(x);
+    case Op::atan: return std::atan(x);
+    case Op::sinh: return std::sinh(x);
+    case Op::cosh: return std::cosh(x);
+    case Op::asinh: return std::asinh(x);
+    case Op::acosh: return std::acosh(x);
+    case Op::atanh: return std::atanh(x);
+    case Op::expm1: return std::expm1(x);
+    case Op::log1p: return std::log1p(x);
+    case Op::log2: return std::log2(x);
+    case Op::log10: return std::log10(x);
+    case Op::cbrt: return std::cbrt(x);
+    case Op::erf: return std::erf(x);
+    case Op::erfc: return std::erfc(x);
+    case Op::hypot: return std::hypot(x, y);
     case Op::atan2: return std::atan2(x, y);
     default: return std::pow(x, y);
   }
@@ -135,6 +149,7 @@ TEST_P(Elementary, WithinFourUlps) {
     check(uniform(-1, 1), uniform(-1, 1));
     check(uniform(-10, 10), std::round(uniform(-10, 10)));
     check(uniform(-reach, reach), uniform(-10, 10));
+    check(uniform(0, 28), uniform(0, 28));
     check(std::exp2(uniform(-24, 44)), uniform(-5, 5));
     check(std::round(std::exp2(uniform(0, 42))) * std::numbers::pi / 4, 1);
     const double base = std::exp2(uniform(-1, 1));
@@ -145,7 +160,10 @@ TEST_P(Elementary, WithinFourUlps) {
 INSTANTIATE_TEST_SUITE_P(
     All, Elementary,
     ::testing::Combine(::testing::Values(Op::round, Op::rsqrt, Op::sin, Op::cos, Op::tan, Op::asin,
-                                         Op::acos, Op::tanh, Op::exp, Op::log, Op::atan2, Op::pow),
+                                         Op::acos, Op::tanh, Op::exp, Op::log, Op::atan2, Op::pow,
+                                         Op::atan, Op::sinh, Op::cosh, Op::asinh, Op::acosh,
+                                         Op::atanh, Op::expm1, Op::log1p, Op::log2, Op::log10,
+                                         Op::cbrt, Op::erf, Op::erfc, Op::hypot),
                        ::testing::Values(Scalar::f32, Scalar::f64), ::testing::Bool()),
     [](const auto& test) {
       return strf("{}_{}{}", ir::info(std::get<0>(test.param)).name,

@@ -14,29 +14,62 @@ from liangyi._core import Unary
 from liangyi._translate import ops
 from liangyi._translate.ops import (
     acos,
+    acosh,
     asin,
+    asinh,
+    atan,
     atan2,
+    atanh,
+    cbrt,
     ceil,
     cos,
+    cosh,
+    erf,
+    erfc,
     exp,
+    expm1,
     floor,
+    hypot,
     log,
+    log1p,
+    log2,
+    log10,
     max,
     min,
     pow,
     round,
     sin,
+    sinh,
     sqrt,
     tan,
     tanh,
 )
 from liangyi._values.matrix import Matrix, Operand, Vector
+from liangyi.math.quaternions import (
+    quat_between,
+    quat_conj,
+    quat_from_axis_angle,
+    quat_from_matrix,
+    quat_from_rotvec,
+    quat_identity,
+    quat_inv,
+    quat_mul,
+    quat_rotate,
+    quat_slerp,
+    quat_to_matrix,
+    quat_to_rotvec,
+)
 from liangyi.types.compound import MatrixType, VectorType
 
 __all__ = [
     "acos",
+    "acosh",
     "asin",
+    "asinh",
+    "atan",
     "atan2",
+    "atanh",
+    "cbrt",
     "cconj",
     "cdiv",
     "ceil",
@@ -47,6 +80,7 @@ __all__ = [
     "clz",
     "cmul",
     "cos",
+    "cosh",
     "cpow",
     "cross",
     "csqrt",
@@ -55,10 +89,14 @@ __all__ = [
     "distance",
     "dot",
     "e",
+    "erf",
+    "erfc",
     "exp",
+    "expm1",
     "eye",
     "floor",
     "fract",
+    "hypot",
     "inf",
     "inverse",
     "isinf",
@@ -68,7 +106,9 @@ __all__ = [
     "ivec4",
     "length",
     "log",
+    "log1p",
     "log2",
+    "log10",
     "mat2",
     "mat3",
     "mat4",
@@ -81,6 +121,18 @@ __all__ = [
     "pi",
     "popcnt",
     "pow",
+    "quat_between",
+    "quat_conj",
+    "quat_from_axis_angle",
+    "quat_from_matrix",
+    "quat_from_rotvec",
+    "quat_identity",
+    "quat_inv",
+    "quat_mul",
+    "quat_rotate",
+    "quat_slerp",
+    "quat_to_matrix",
+    "quat_to_rotvec",
     "radians",
     "reflect",
     "refract",
@@ -92,6 +144,7 @@ __all__ = [
     "scale",
     "sign",
     "sin",
+    "sinh",
     "smoothstep",
     "sqrt",
     "step",
@@ -106,8 +159,6 @@ __all__ = [
     "vec3",
     "vec4",
 ]
-
-_LN_2 = 0.6931471805599453
 
 
 class _DefaultVectorType(VectorType):
@@ -175,10 +226,6 @@ def sign(x: Operand) -> Any:
 def mod(x: Operand, y: Operand) -> Any:
     """The remainder as a float, with the sign of `y`."""
     return (_tensor(x) * 1.0) % y
-
-
-def log2(x: Operand) -> Any:
-    return log(x) / ops.exact(_LN_2, x)
 
 
 def degrees(x: Operand) -> Any:
