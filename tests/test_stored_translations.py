@@ -441,3 +441,62 @@ def test_an_enum_with_methods_of_its_own(run):
     """
     runs = [run(text.format(high)) for high in (4, 4, 2)]
     assert [(each.result, each.translated) for each in runs] == [(11, 1), (11, 0), (10, 1)]
+
+
+EXTENSIONS = """
+    PHASE, GAIN = {phase}, {gain}
+
+    @ti.dataclass
+    class Base:
+        a: float
+
+        @ti.func
+        def size(self):
+            return self.a * {base_factor}
+
+        {decorator}
+        def __add__(self, other):
+            return self.a {operator} other * GAIN
+
+    @ti.dataclass
+    class Derived(Base):
+        b: float
+
+        @ti.func
+        def size(self):
+            return super().size() + self.b
+
+    @ti.kernel
+    def inherits() -> float:
+        return Derived(2, 3).size()
+
+    @ti.kernel
+    def adds() -> float:
+        return Base(2) + 3
+
+    @ti.kernel
+    def turns(x: float) -> float:
+        return (PHASE * x).imag
+
+    @ti.kernel
+    def samples(image: ti.types.texture(1)) -> float:
+        return image.sample_lod(ti.Vector([0.125]), 0).x
+
+    image = ti.Texture(ti.Format.{format}, 2, filter="{filter}", wrap="{wrap}")
+    image.from_numpy(np.array([1, 5], np.uint8))
+    result = inherits(), adds(), turns(2), samples(image)
+"""
+
+
+@pytest.mark.parametrize("decorator", ["@ti.func", ""])
+def test_struct_operators_complex_numbers_and_textures_are_never_stale(run, decorator):
+    usual = {"phase": "2j", "gain": 1, "base_factor": 2, "operator": "+", "decorator": decorator}
+    usual |= {"format": "r32f", "filter": "linear", "wrap": "repeat"}
+    assert run(EXTENSIONS.format(**usual)).result == (7, 5, 4, 2)
+    assert run(EXTENSIONS.format(**usual)).translated <= 2
+    for change, expected in [
+        ({"base_factor": 3, "operator": "-", "phase": "3j", "filter": "nearest"}, (9, -1, 6, 1)),
+        ({"gain": 2, "wrap": "clamp"}, (7, 8, 4, 1)),
+        ({"format": "r8"}, (7, 5, 4, 2 / 255)),
+    ]:
+        assert run(EXTENSIONS.format(**usual | change)).result == pytest.approx(expected)

@@ -220,6 +220,8 @@ class Fingerprints:
             is_accessor = isinstance(method, _ACCESSORS)
             function = getattr(method, "fget", None) or getattr(method, "__func__", method)
             if not is_language_function(function):
+                if name.startswith("__") and not known_code.is_own(function):
+                    raise UnknownError(f"plain Python may apply {name} to a struct, unseen")
                 self.plain_members[name] = is_accessor or self.plain_members.get(name, False)
 
     def of_source(self, source: Source) -> object:
