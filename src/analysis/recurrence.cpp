@@ -1,6 +1,7 @@
 #include "analysis/recurrence.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <optional>
 #include <set>
@@ -36,11 +37,15 @@ class Finder {
       const Array& array = k_.array_of(inst(site));
       const bool is_new =
           seen.emplace(inst(site).imm, inst(site).op, site.indices, site.guards).second;
+      is_incomplete_ |= site.writes && (array.role != Role::data || array.alias_group >= 0);
       if ((is_new || site.writes) && array.role == Role::data && array.alias_group < 0) {
         by_array[inst(site).imm].push_back(&site);
       }
     }
     for (const auto& entry : by_array) search(entry.second);
+    // The axes that keep their order become the innermost, and must overtake no other dependence.
+    if (!loop_.prints.empty() || is_incomplete_) may_differ_ = use_.all();
+    if (found_.axes != 0) found_.axes |= may_differ_ & ~((1U << std::countr_zero(found_.axes)) - 1);
     return std::move(found_);
   }
 
@@ -159,6 +164,7 @@ class Finder {
   void search(const Sites& sites) {
     if (sites.size() * static_cast<std::size_t>(std::ranges::count_if(sites, &Site::writes)) >
         kMostPairs) {
+      is_incomplete_ = true;
       return;
     }
     std::set<int> sides_read;
@@ -166,15 +172,20 @@ class Finder {
     for (const Site* write : sites) {
       for (const Site* other : write->writes ? sites : Sites{}) {
         const bool both_combine = inst(*write).op == Op::atomic && inst(*other).op == Op::atomic;
-        const auto kind = both_combine ? Dependence::Kind::never : meeting(*write, *other);
+        const bool commute = both_combine && inst(*write).combine == inst(*other).combine &&
+                             loop_.facts.uses[write->value] == 0;
+        const auto kind = commute ? Dependence::Kind::never : meeting(*write, *other);
         // A test at launch only shows that the loop is too short for a shift to matter.
         if (kind < Dependence::Kind::unless_test) continue;
+        const bool is_alike = write->indices == other->indices;
+        if (kind == Dependence::Kind::possible || !is_alike) may_differ_ |= axes_between(*write, *other);
+        if (both_combine) continue;
         const unsigned shared = use_.shared_along(*write);
-        const bool meet = kind == Dependence::Kind::possible || write->indices == other->indices;
+        const bool meet = kind == Dependence::Kind::possible || is_alike;
         if (meet && shared != 0 && use_.shared_along(*other) != 0 && order_shows(*write, *other)) {
           add(*write, shared);
         }
-        if (write->indices == other->indices) continue;
+        if (is_alike) continue;
         if (other->writes && !overwrites(*write, *other)) continue;
         const int side = side_of(*write, *other);
         if (side == 0) continue;
@@ -200,6 +211,8 @@ class Finder {
   IndexAnalysis nominal_;
   std::optional<Prover> prover_;
   Recurrence found_;
+  unsigned may_differ_ = 0;  // The axes along which iterations may depend on one another.
+  bool is_incomplete_ = false;
 };
 
 }  // namespace

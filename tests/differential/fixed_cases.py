@@ -15,6 +15,9 @@ def nest(*lines, arrays):
 
 
 CASES = {
+    "a recurrence along one axis overtakes no dependence along another": nest(
+        "for i, j in ti.ndrange(5, 5):", "a[j] = a[i]", arrays=(LINE,)
+    ),
     "a target too large to copy is updated with atomics": nest(
         "for i in range(100):", "a[i // 4] += i", arrays=(Array("a", "i32", (26,), kind="vast"),)
     ),
