@@ -1,4 +1,5 @@
 #include "frontend/control.h"
+#include "frontend/empty_blocks.h"
 
 #include <algorithm>
 #include <numeric>
@@ -139,7 +140,7 @@ void Control::end_if() {
 }
 
 std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges,
-                                       const LoopOptions& options) {
+                                       const LoopOptions& options, EmptyBlocks* empty_blocks) {
   ir::Builder& ir = e_.ir();
   if (ranges.empty()) {  // A box of no axes holds one point.
     const Range once{filled(e_, Scalar::i32, {}, 0), filled(e_, Scalar::i32, {}, 1)};
@@ -168,7 +169,10 @@ std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges,
     LY_ASSERT(e_.at_top_level());
     counts = e_.open(RegionKind::parallel_loop, types);
   } else {
-    for (const ir::Type type : types) counts.push_back(e_.open(RegionKind::loop, {type})[0]);
+    for (const ir::Type type : types) {
+      counts.push_back(e_.open(RegionKind::loop, {type})[0]);
+      if (empty_blocks != nullptr) empty_blocks->enter(counts.size() - 1, counts.back());
+    }
   }
   // A parallel loop of one iteration is how programs have long asked for serial code.
   const auto runs_once = [&](const Counter& counter) {
@@ -198,11 +202,10 @@ std::vector<Tensor> Control::begin_for(const Container& container, LoopOptions o
     ranges.push_back({first, Tensor::scalar(first.type, end)});
   }
   if (options.is_parallel) options.order = container.access.memory_order;
-  std::vector<Tensor> indices = begin_for(ranges, options);
-  const int presence = container.access.presence;
-  if (presence < 0 || options.is_parallel) return indices;
-  ir::Builder& ir = e_.ir();
-  ir.when(ir.eq(ir.load(presence, values_of(indices)), ir.i32(0)), [&] { ir.continue_(); });
+  if (container.access.presence < 0 || options.is_parallel) return begin_for(ranges, options);
+  EmptyBlocks empty_blocks(e_.ir(), container.access.presence);
+  std::vector<Tensor> indices = begin_for(ranges, options, &empty_blocks);
+  empty_blocks.skip_if_inactive(values_of(indices));
   return indices;
 }
 

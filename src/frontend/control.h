@@ -16,6 +16,8 @@ struct Range {
   std::optional<Tensor> step{};
 };
 
+class EmptyBlocks;
+
 struct LoopOptions {
   bool is_parallel = false;
   int max_threads = 0;  ///< For a serial loop, 1 says that its sums must keep their order.
@@ -34,7 +36,7 @@ class Control {
   void end_if();
 
   /// Returns the index of each axis.
-  std::vector<Tensor> begin_for(const std::vector<Range>& ranges, const LoopOptions& options);
+  std::vector<Tensor> begin_for(const std::vector<Range>& ranges, const LoopOptions& options, EmptyBlocks* empty_blocks = nullptr);
   /// Visits each element. A parallel loop follows memory, and a serial one the order of the axes.
   std::vector<Tensor> begin_for(const Container& container, LoopOptions options);
   /// The loop's condition is translated inside it, and given to `leave_unless`.
