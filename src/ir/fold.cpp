@@ -208,6 +208,34 @@ Value narrow_comparison(Builder& b, const Inst& inst) {
   return {};
 }
 
+/// The least float whose square root passes a test that only small ones fail. The roots of floats
+/// are rounded, so it may lie beside `limit * limit`.
+template <class Real, class Test>
+Real least_square(Real limit, const Test& passes) {
+  Real square = limit * limit;
+  while (passes(std::sqrt(square))) square = std::nextafter(square, Real{0});
+  while (!passes(std::sqrt(square))) square = std::nextafter(square, 2 * square);
+  return square;
+}
+
+// `norm < radius` need not wait for the root, and keeps its outcome for every operand.
+Value compare_squares(Builder& b, const Inst& inst) {
+  const Binary sides{inst};
+  const bool is_first = b[sides.lhs()].op == Op::sqrt;
+  const Inst& root = b[is_first ? sides.lhs() : sides.rhs()];
+  const double limit = b.kernel().real(is_first ? sides.rhs() : sides.lhs()).value_or(0);
+  if (root.op != Op::sqrt || root.type.scalar == Scalar::f16 || !(limit > 1e-15 && limit < 1e15)) {
+    return {};
+  }
+  const bool is_strict = is_first == (inst.op == Op::le);
+  const auto is_above = [&](double value) { return is_strict ? value > limit : value >= limit; };
+  const Value x = Unary{root}.operand();
+  const Value edge = b.real(root.type, root.type.scalar == Scalar::f32
+                                           ? least_square(static_cast<float>(limit), is_above)
+                                           : least_square(limit, is_above));
+  return is_first ? b.bit_and(b.le(b.real(root.type, 0), x), b.lt(x, edge)) : b.le(edge, x);
+}
+
 Value fold_across_lanes(Builder& b, const Inst& inst, const Inst& x) {
   if (x.op == Op::undef) return b.undef(inst.type);
   if (x.op == Op::constant) return b.constant(inst.type, static_cast<Bits>(x.imm));
@@ -244,6 +272,7 @@ Value fold(Builder& b, Inst& inst) {
     case Op::lt:
     case Op::le:
       if (const Value narrow = narrow_comparison(b, inst)) return narrow;
+      if (const Value squared = compare_squares(b, inst)) return squared;
       break;
     case Op::neg:
     case Op::bit_not:
