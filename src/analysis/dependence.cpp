@@ -242,10 +242,60 @@ class PairTest {
   std::vector<Guard> shared_guards_;
 };
 
+/// Of `clamp(i + 1, low, high)`, where `i` itself stays within those limits: `i + 1` and `i`.
+std::vector<IndexForm> forms_of_clamped(LoopSummary& loop, Value index) {
+  const Kernel& k = loop.facts.kernel;
+  std::vector<std::pair<Op, Polynomial>> limits;
+  while (k[index].op == Op::min || k[index].op == Op::max) {
+    const Binary sides{k[index]};
+    const Value limit = loop.is_invariant(sides.rhs()) ? sides.rhs() : sides.lhs();
+    if (!loop.is_invariant(limit)) return {};
+    limits.emplace_back(k[index].op, loop.facts.indices.polynomial(limit));
+    index = sides.other(limit);
+  }
+  const std::optional<IndexForm> moved = loop.form_of(index);
+  if (!moved || moved->strides.size() != 1 || moved->strides.begin()->second != Polynomial(1) ||
+      std::abs(moved->base.constant().value_or(2)) > 1) {
+    return {};
+  }
+  const Range& range = loop.range(moved->strides.begin()->first);
+  const auto spares_counter = [&](const auto& limit) {
+    const auto room = limit.first == Op::min ? limit.second - range.high : range.low - limit.second;
+    return room.constant() >= 0;
+  };
+  if (!std::ranges::all_of(limits, spares_counter)) return {};
+  return {*moved, {Polynomial(), moved->strides}};
+}
+
+/// An access as one or more, each with one of the forms that its clamped indices may have.
+std::vector<Site> cases_of(LoopSummary& loop, const Site& site) {
+  constexpr std::size_t kMostCases = 8;
+  std::vector<Site> cases = {site};
+  for (std::size_t axis = 0; axis < site.forms.size() && cases.size() < kMostCases; ++axis) {
+    if (site.forms[axis]) continue;
+    std::vector<Site> more;
+    for (const IndexForm& form : forms_of_clamped(loop, site.indices[axis])) {
+      for (const Site& known : cases) more.emplace_back(known).forms[axis] = form;
+    }
+    if (!more.empty()) cases = std::move(more);
+  }
+  return cases;
+}
+
 }  // namespace
 
 Dependence dependence(LoopSummary& loop, const Site& first, const Site& second) {
-  return PairTest(loop, first, second).run();
+  Dependence whole = PairTest(loop, first, second).run();
+  if (whole.kind <= Dependence::Kind::same_iteration || (first.is_affine() && second.is_affine())) {
+    return whole;
+  }
+  const std::vector<Site> others = cases_of(loop, second);
+  for (const Site& one : cases_of(loop, first)) {
+    for (const Site& other : others) {
+      if (PairTest(loop, one, other).run().kind > Dependence::Kind::same_iteration) return whole;
+    }
+  }
+  return {Dependence::Kind::same_iteration, {}, false};
 }
 
 }  // namespace ly::analysis
