@@ -56,6 +56,10 @@ def _cube(side: int, multiple: int = 1, least: int = 16) -> Size:
     return Size(side, 3, multiple, least)
 
 
+def _awkward(name: str, title: str, **size: Size) -> App:
+    return App(name, f"awkward_loops.{name}", title, size, tolerance=1e-3, outliers=1e-3, steps=1)
+
+
 _MPM_2D = {"particles": Size(32768), "cells": _square(128)}
 _PATHS = {"side": _square(512, 32, least=64), "samples": 4}
 
@@ -107,6 +111,26 @@ _EVERYDAY = [
     App("tree_traversal", "tree_traversal.tree_traversal",
         "Tree traversal, {side}² rays, depth {depth}", {"side": _square(512), "depth": 14},
         outliers=0.002, steps=1),
+]
+
+_AWKWARD = [
+    _awkward("listed_particles", "Particles listed by block, {count:,}", count=Size(200_000)),
+    _awkward("rare_update", "A store beside a rare update, {count:,}", count=Size(500_000)),
+    _awkward("own_runs", "Each fills its own run, {count:,}", count=Size(40_000)),
+    _awkward("clamped_red_black", "Red-black with clamps, {side}²", side=_square(700)),
+    _awkward("rare_flag", "A flag that is rarely set, {count:,}", count=Size(500_000)),
+    _awkward("robots", "A robot in {environments:,} environments", environments=Size(4_096)),
+    _awkward("silent_print", "A print that never runs, {count:,}", count=Size(40_000)),
+    _awkward("scatter_and_store", "A scatter beside a rare store, {count:,}", count=Size(500_000)),
+    _awkward("ragged_rows", "A sparse product, {count:,} rows", count=Size(20_000)),
+    _awkward("power_law_rows", "A search of power-law rows, {count:,}", count=Size(32_000)),
+    _awkward("random_paths", "Paths that end at random, {count:,}", count=Size(60_000)),
+    _awkward("small_tables", "Constants from small tables, {count:,}", count=Size(200_000)),
+    _awkward("upwind", "An upwind choice, {side}²", side=_square(512)),
+    _awkward("small_blocks", "Sparse blocks of 4³, {side}³", side=_cube(64, 4)),
+    _awkward("sparse_on_one_thread", "A sparse loop on one thread, {side}³",
+             side=_cube(512, 32, least=32)),
+    _awkward("powers_of_two", "Powers of two, {count:,}", count=Size(500_000)),
 ]
 
 _SPARSE = [
@@ -167,6 +191,7 @@ _GRADIENTS = [
 GROUPS = {
     "core": _CORE,
     "everyday": _EVERYDAY,
+    "awkward": _AWKWARD,
     "sparse": _SPARSE,
     "gradients": _GRADIENTS,
     "basics": _BASICS,

@@ -15,6 +15,7 @@ from liangyi.bench.tables import Table, markdown_text, printable
 _CORE_FIGURES = {"run": "Run time", "first_call": "First call", "peak_memory": "Peak memory"}
 _OTHER_GROUPS = {
     "everyday": "Everyday programs",
+    "awkward": "Awkward loops",
     "sparse": "Sparse grids",
     "gradients": "Gradients",
     "basics": "Basic costs",
