@@ -7,7 +7,7 @@ import dataclasses
 
 import pytest
 
-from differential import runner, strays
+from differential import idioms, runner, strays, uneven
 from differential.case import Array, Case
 from differential.fixed_cases import CASES
 from differential.generator import generate
@@ -49,6 +49,11 @@ def test_random_kernels_under_random_schedules(first):
 def test_random_kernels_before_they_have_machine_code(first):
     early = [each for each in runner.CONFIGURATIONS if each.tier != "compiled"]
     check_seeds(range(first, first + 20), [QUICK[0], *early])
+
+
+@pytest.mark.parametrize("idiom", [uneven.sieve, uneven.walks, uneven.choices])
+def test_random_kernels_whose_lanes_part_ways(idiom):
+    check_seeds(range(15), [QUICK[2], *DRAWN[:2]], lambda seed: idioms.generate(seed, [idiom]))
 
 
 @pytest.mark.parametrize("name", ["sse4", "avx2", "avx512"])

@@ -41,9 +41,10 @@ class Planner {
       if (inst(&site).op == Op::atomic) plan_.contention[site.value] = Contention::unknown;
     }
     plan_calls();
-    plan_prints();
     plan_activity();
     for (const auto& [array, sites] : by_array) plan_array(array, sites);
+    plan_.tier_of_memory = plan_.tier;
+    plan_prints();
     return std::move(plan_);
   }
 

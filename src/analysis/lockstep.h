@@ -25,6 +25,7 @@ enum class Contention : std::uint8_t {
 struct LockstepPlan {
   ir::Tier tier = ir::Tier::independent;
   std::string reason;
+  ir::Tier tier_of_memory = ir::Tier::independent;  ///< What it would be if nothing printed.
   /// Must all hold at launch. Otherwise the loop runs one iteration at a time.
   std::set<Test> tests;
   /// For each entry, lanes on which all of its values agree must take turns from there on.

@@ -104,6 +104,10 @@ bool LoopSummary::is_ragged(const Inst& inner_loop) {
   });
 }
 
+bool LoopSummary::follows_list(const Site& site) {
+  return site.list && stride_of(site, For{facts.kernel[site.list]}.index()) > 0;
+}
+
 std::optional<double> LoopSummary::step_of(const Inst& inst, Value index, int depth) {
   if (inst.op == Op::result || inst.op == Op::param) return std::nullopt;
   std::vector<double> steps;
@@ -188,7 +192,7 @@ void LoopSummary::collect(const Block& block, Site context) {
         const For counted{inst};
         add_counter(counted.index(), counted.begin(), counted.end());
         begins_[counted.index()] = counted.begin();
-        inner.in_ragged_loop |= is_ragged(inst);
+        if (is_ragged(inst)) inner.list = v;
       }
       collect(inst.regions[arm], std::move(inner));
     }

@@ -54,7 +54,7 @@ struct Site {
   std::vector<Guard> guards;  ///< The equations and inequations around it, within the loop.
   bool writes = false;
   bool in_inner_loop = false;
-  bool in_ragged_loop = false;  ///< One whose length comes from memory, as a neighbour list's does.
+  ir::Value list;  ///< The innermost loop around it whose length comes from memory.
   double repeats = 1;           ///< An estimate of how often an iteration reaches it.
 
   bool is_affine() const { return std::ranges::count(forms, std::optional<IndexForm>()) == 0; }
@@ -88,6 +88,8 @@ class LoopSummary {
   const Range& range(ir::Value counter) const { return ranges_.at(counter); }
   std::optional<IndexForm> form_of(ir::Value index);
   bool is_ragged(const ir::Inst& inner_loop);
+  /// Whether an access moves steadily through memory as its `list` goes on.
+  bool follows_list(const Site& site);
 
   /// The usual change of a value when `index` grows by one and all other counters stay. Clamping
   /// and wrapping are looked through; nothing is known of a value that is loaded or carried.

@@ -22,7 +22,7 @@ Shape with_stride(std::int64_t stride, bool varying) {
 /// One of two values, chosen lane by lane, where the choice seldom changes within a group.
 Shape either(Shape x, Shape y) {
   if (!has_pattern(x) || !has_pattern(y)) return Shape::unrelated();
-  if (x.stride == y.stride && x.stride != 0) return {x.stride, true};
+  if (x.stride == y.stride && (x.stride != 0 || (!x.varying && !y.varying))) return {x.stride, true};
   if ((x.stride == 0) == (y.stride == 0)) return Shape::unrelated();
   return {x.stride + y.stride, true};
 }
@@ -70,6 +70,7 @@ Shape Shapes::of_integer_operation(const Inst& inst) const {
     const Shape chosen = shapes_[Select{inst}.if_true()];
     return x.is_uniform() && chosen == y ? y : either(chosen, y);
   }
+  if (inst.op == Op::cast && k_.type(inst.args[0]) == Scalar::u1) return either({}, {});
   if (!has_pattern(x) || !has_pattern(y)) return Shape::unrelated();
   const bool varying = x.varying || y.varying;
   const std::int64_t constant = k_.integer(inst.args.back()).value_or(-kLargestStride - 1);

@@ -107,10 +107,11 @@ void bind_setup(nb::class_<Session>& type) {
            [](Session& s, std::string file, int line, std::string function) {
              return s.emitter.add_location({std::move(file), line, std::move(function)});
            })
-      .def("name_loop",
-           [](Session& s, std::string name) {
+      .def("label_loop",
+           [](Session& s, std::string name, int lanes) {
              SourceLocation named = s.emitter.where();
              named.loop_name = std::move(name);
+             named.loop_lanes = lanes;
              s.emitter.ir().location = s.emitter.add_location(std::move(named));
            })
       .def("locate", [](Session& s, std::uint32_t location) { s.emitter.ir().location = location; })

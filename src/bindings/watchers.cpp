@@ -101,6 +101,8 @@ void bind_watchers(nb::module_& module) {
       .value("bounds_check", ir::Remark::Kind::bounds_check)
       .value("bounds_at_launch", ir::Remark::Kind::bounds_at_launch)
       .value("recurrence", ir::Remark::Kind::recurrence)
+      .value("filtered", ir::Remark::Kind::filtered)
+      .value("refilled", ir::Remark::Kind::refilled)
       .value("per_lane", ir::Remark::Kind::per_lane);
   nb::class_<ir::Remark>(module, "Remark")
       .def_ro("kind", &ir::Remark::kind)

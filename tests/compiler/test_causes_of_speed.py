@@ -118,7 +118,7 @@ def test_short_last_axis_does_not_get_the_lanes(compiled):
     assert not compiled.remarks("gather", "scatter")
 
 
-def test_wrapped_and_clamped_indices_go_lane_by_lane_only_at_the_edges(compiled):
+def test_wrapped_and_clamped_indices_take_several_loads_only_at_the_edges(compiled):
     values = random(100)
     u, v = field_of(values), field_of(values)
 
@@ -130,7 +130,7 @@ def test_wrapped_and_clamped_indices_go_lane_by_lane_only_at_the_edges(compiled)
     neighbours()
     np.testing.assert_array_equal(v.to_numpy(), np.roll(values, -1) + np.r_[values[0], values[:-1]])
     ops = compiled.ops()
-    assert 0 < ops.count("each_lane") == ops.count("if.unlikely") < ops.count("vread")
+    assert 0 < ops.count("while") == ops.count("if.unlikely") < ops.count("vread")
     assert "gather" not in ops
 
 
@@ -253,7 +253,7 @@ def test_while_counter_stays_uniform_under_a_varying_break(compiled):
     assert "gather" not in compiled.ops()
 
 
-def test_ragged_loop_of_gathers_stays_scalar(compiled):
+def test_ragged_loop_of_gathers_takes_no_lanes_across_its_rows(compiled):
     starts = np.array([0, 3, 3, 10, 12], np.int32)
     columns, x, y = np.arange(12, dtype=np.int32) % 5, random(5), random(4)
 
@@ -268,8 +268,7 @@ def test_ragged_loop_of_gathers_stays_scalar(compiled):
     multiply(starts, columns, x, y)
     rows = np.split(x[columns], starts[1:-1])
     np.testing.assert_allclose(y, [row.sum() for row in rows], rtol=1e-6)
-    assert compiled.loop.lanes == 1
-    assert "a lane at a time" in compiled.loop.reason
+    assert compiled.loop.lane_loop.line == compiled.loop.where.line + 2
 
 
 def test_an_iterations_own_element_is_read_once_before_its_inner_loop(compiled):

@@ -8,12 +8,14 @@ import random
 from .case import Array, Case
 from .scope import Scope
 from .statements import indented
+from .uneven import choices, sieve, walks
 
 
-def generate(seed):
+def generate(seed, among=None):
     rng = random.Random(seed)
     idioms = (search, inner_updates, recurrence, stencil, stencil, red_black, totals)
-    idiom = rng.choice(idioms * 3 + (strips, awkward, awkward, awkward, batches))
+    rarer = (strips, awkward, awkward, awkward, batches, choices, *(sieve, walks) * 2)
+    idiom = rng.choice(among or idioms * 3 + rarer)
     n, m = rng.choice((1, 3, 6, 10, 18)), rng.choice((1, 4, 8, 10, 19, 32))
     if rng.random() < 0.15:
         n, m = rng.choice(((2, 70), (3, 130), (40, 6)))
@@ -158,12 +160,17 @@ def batches(rng, n, m):
 
 
 def red_black(rng, n, m):
+    is_clamped = rng.random() < 0.5
+
     def wrapped(index, extent):
         step = rng.choice((0, 0, 1, -1, 1, -1, 2))
+        if step and is_clamped:
+            low, high = rng.choice((0, 0, 0, 1)), rng.choice((1, 1, 1, 2))
+            return f"ti.max(ti.min({index} + {step}, {extent} - {high}), {low})"
         return f"({index} + {step}) % {extent}" if step else index
 
     reads = [f"a[{wrapped('i', n)}, {wrapped('j', m)}]" for _ in range(rng.randint(1, 2))]
-    if rng.random() < 0.6:
+    if rng.random() < 0.6 and not is_clamped:
         reads = [f"a[(i + 1) % {n}, j]", f"a[i, (j - 1) % {m}]"]
     test = f"(i + j) % {rng.choice((2, 2, 2, 3))} == {rng.choice(('0', 'k % 2'))}"
     return _grid(rng, n, m, [f"if {test}:", f"    a[i, j] = ti.min({' + '.join(reads)}, 60) + 1"])

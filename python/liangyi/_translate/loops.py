@@ -42,8 +42,8 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     is_parallel = config.threads != 1 and _may_be_parallel(frame.translation, node)
     threads = config.block_size if is_parallel and frame.translation.is_for_gpu else config.threads
     options = LoopOptions(is_parallel, threads, config.is_unordered)
-    if config.name:
-        frame.emitter.name_loop(config.name)
+    if config.name or config.lanes:
+        frame.emitter.label_loop(config.name, config.lanes)
     indices = frame.check(header, _begin, frame, header, domain, options)
 
     outer = frame.enter_block()

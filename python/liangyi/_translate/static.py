@@ -99,6 +99,7 @@ def loop_config(
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
     name: str | None = None,
+    lanes: int | None = None,
 ) -> None:
     """Configures the next run-time `for` loop.
 
@@ -110,14 +111,19 @@ def loop_config(
             depend on one another keeps its threads.
         block_dim_adaptive, bit_vectorize: Hints that change nothing.
         name: What the profiler calls it.
+        lanes: How many of its iterations a CPU runs at once, where it may: a power of two up to 64.
     """
     current = translation_for("ti.loop_config")
     if name is not None:
         if not isinstance(name, str) or not name.isprintable():
             raise TaichiTypeError(f"the name of a loop must be one line of text, not {name!r}")
         current.next_loop.name = name
-    if any(isinstance(option, Expr) for option in (serialize, parallelize, unordered)):
+    if any(isinstance(option, Expr) for option in (serialize, parallelize, unordered, lanes)):
         raise TaichiCompilationError("the options of ti.loop_config must be compile-time values")
+    if lanes is not None:
+        if lanes not in (1, 2, 4, 8, 16, 32, 64):
+            raise TaichiCompilationError(f"lanes must be a power of two up to 64, not {lanes!r}")
+        current.next_loop.lanes = int(lanes)
     if current.is_for_gpu and block_dim is not None:
         if isinstance(block_dim, Expr):
             raise TaichiCompilationError("block_dim must be a compile-time value")

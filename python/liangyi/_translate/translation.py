@@ -78,6 +78,7 @@ class LoopConfig:
     block_size = 0
     is_unordered = False
     name = ""
+    lanes = 0
 
 
 class Translation:

@@ -34,6 +34,8 @@ _REMARKS = {
     "recurrence": "write to {}, on which another iteration depends",
     "bounds_check": "index into {} is tested at each access",
     "bounds_at_launch": "index into {} is tested once, at launch",
+    "filtered": "entries that pass this test are queued, and worked on together",
+    "refilled": "lanes are refilled here, with iterations that still have work",
     "per_lane": "{} runs one lane at a time",
 }
 

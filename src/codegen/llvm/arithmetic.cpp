@@ -217,8 +217,9 @@ Emitter::Value Emitter::emit_across_lanes(const ir::Inst& inst, const Values& ar
   const int lanes = source.lanes;
   switch (inst.op) {
     case Op::splat: {
-      const Value all = b_.CreateVectorSplat(inst.type.lanes, args[0]);
-      return source == Scalar::u1 ? as_mask(all) : all;
+      const Value one =
+          source == Scalar::u1 ? b_.CreateSExt(args[0], b_.getIntNTy(mask_bits_)) : args[0];
+      return b_.CreateVectorSplat(inst.type.lanes, one);
     }
     case Op::iota: {
       std::vector<llvm::Constant*> steps;

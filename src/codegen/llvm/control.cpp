@@ -54,6 +54,8 @@ void Emitter::emit_instruction(ir::Value v) {
     case Op::get:
     case Op::set:
     case Op::accumulate: made_[v] = emit_variable_access(inst); break;
+    case Op::enqueue: emit_enqueue(inst); break;
+    case Op::vget: made_[v] = emit_queue_read(inst); break;
     case Op::read:
     case Op::write:
     case Op::modify: emit_scalar_access(inst); break;

@@ -130,6 +130,8 @@ class Emitter {
   Values split_offsets(Value offsets);
   Values lane_addresses(const ir::Inst& access, Value offsets);
   Values read_interleaved(const ir::Inst& access, std::int64_t stride);
+  /// Empty unless the array is so small that registers hold it.
+  Values read_from_table(const ir::Inst& gather);
   Values read_records(const ir::Inst& access, const Values& addresses);
   Values read_columns(const ir::Array& array, const Values& addresses, std::size_t count);
   void write_columns(const Values& addresses, const Values& columns);
@@ -141,6 +143,13 @@ class Emitter {
   void write_active_lanes(const ir::Inst& access, const Values& columns);
   Value mix_fours(Value x, Value y, std::array<int, 4> pattern);
   Values transpose_fours(const Values& rows);
+
+  // queues.cpp
+  void emit_enqueue(const ir::Inst& inst);
+  Value emit_queue_read(const ir::Inst& inst);
+  Value packing_order(Value bits, unsigned words);
+  /// Word `k` of the result is word `order[k]` of `words`. Both have 32-bit integers. With AVX2, eight words take only the low bits of `order`.
+  Value permute(Value words, Value order);
 
   const ir::Kernel& k_;
   llvm::Module& module_;

@@ -254,6 +254,52 @@ Emitter::Values Emitter::read_interleaved(const ir::Inst& access, std::int64_t s
   return columns;
 }
 
+Emitter::Values Emitter::read_from_table(const ir::Inst& gather) {
+  constexpr unsigned kWords = 8;
+  constexpr std::int64_t kMostPermutations = 4;
+  const ir::Array& array = k_.array_of(gather);
+  const Value offsets = value(OffsetAccess{gather}.offset());
+  const auto is_plain = [](const ir::Axis& axis) {
+    return axis.digits.size() == 1 && axis.digits[0].stride.is_known() &&
+           axis.digits[0].stride.value >= 0;
+  };
+  if (gather.op != Op::gather || machine_.vector_bits < 32 * static_cast<int>(kWords) ||
+      lanes_of(offsets) % kWords != 0 || offsets->getType()->getScalarSizeInBits() != 32 ||
+      byte_size(array.element) != 4 || !is_readable(array, 0, 1) ||
+      !std::ranges::all_of(array.axes, is_plain)) {
+    return {};
+  }
+  std::int64_t last = 0;
+  for (const ir::Axis& axis : array.axes) last += (axis.extent.value - 1) * axis.digits[0].stride.value;
+  const std::int64_t registers = last / kWords + 1;
+  if (registers * std::ssize(gather.results) > kMostPermutations) return {};
+
+  llvm::Type* words = llvm::FixedVectorType::get(b_.getInt32Ty(), kWords);
+  const std::int64_t displacement = k_.integer(OffsetAccess{gather}.displacement()).value_or(0);
+  const auto constant = [&](std::int64_t n) { return llvm::ConstantInt::getSigned(words, n); };
+  Values columns;
+  for (std::int64_t column = 0; column < std::ssize(gather.results); ++column) {
+    Values parts;
+    for (unsigned lane = 0; lane < lanes_of(offsets); lane += kWords) {
+      const Value order =
+          b_.CreateAdd(b_.CreateShuffleVector(offsets, llvm::createSequentialMask(lane, kWords, 0)),
+                       constant(displacement + column));
+      Value found = nullptr;
+      for (std::int64_t first = 0; first <= last; first += kWords) {
+        const Value row = load(words, element_address(gather, b_.getInt32(0), first - displacement));
+        const Value picked = permute(row, order);
+        found = first == 0 ? picked
+                           : b_.CreateSelect(b_.CreateICmpSGE(order, constant(first)), picked, found);
+      }
+      parts.push_back(found);
+    }
+    columns.push_back(
+        b_.CreateBitCast(parts.size() == 1 ? parts[0] : llvm::concatenateVectors(b_, parts),
+                         storage_type(k_.type(gather.results[0]))));
+  }
+  return columns;
+}
+
 void Emitter::emit_vector_read(const ir::Inst& access) {
   const ir::Array& array = k_.array_of(access);
   const ir::Type type = k_.type(access.results[0]);
@@ -268,7 +314,7 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
   const bool all_safe =
       is_constant_true(mask) || (linear && array.padded && reach <= kBufferPadding);
 
-  Values columns;
+  Values columns = read_from_table(access);
   if (linear && stride == 1 && (all_safe || (machine_.has_masked_moves && size >= 4))) {
     for (std::int64_t i = 0; i < count; ++i) {
       const Value address = element_address(access, offset, i);
@@ -278,7 +324,7 @@ void Emitter::emit_vector_read(const ir::Inst& access) {
                             : b_.CreateMaskedLoad(stored, address, llvm::Align(size), as_bits(mask),
                                                   llvm::Constant::getNullValue(stored)));
     }
-  } else {
+  } else if (columns.empty()) {
     const auto read_all = [&] {
       const bool is_close = std::abs(stride) <= 3 || (stride == 4 && (count <= 2 || size != 4));
       return linear && is_close ? read_interleaved(access, stride)

@@ -31,6 +31,7 @@ class Promoter : public Rewriter {
           (is_variable_access(inst) && !old.integer(VariableAccess{inst}.index()))) {
         stays_[VariableAccess{inst}.variable()] = true;
       }
+      if (inst.op == Op::enqueue) stays_[Enqueue{inst}.length()] = true;
       if (inst.op == Op::parallel || inst.op == Op::lanes) {
         for (const Cell cell : carried_by(v)) stays_[cell.var] = true;
       }

@@ -274,7 +274,9 @@ class Splitter : public Rewriter {
 bool is_ragged(const Kernel& kernel, const Inst& loop) {
   const auto is_loaded = [&](Value v) { return kernel[v].op == Op::load; };
   const Value end = Lanes{loop}.end();
-  return is_loaded(end) || std::ranges::any_of(kernel[end].args, is_loaded);
+  bool sifts = false;
+  walk(kernel, loop.body(), [&](Value, const Inst& inst) { sifts |= inst.op == Op::enqueue; });
+  return sifts || is_loaded(end) || std::ranges::any_of(kernel[end].args, is_loaded);
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 
 #include "analysis/cost.h"
 #include "ir/views.h"
-#include "passes/cpu/schedule/lane_order.h"
 #include "passes/cpu/schedule/loop_nest.h"
 #include "passes/cpu/schedule/private_copies.h"
+#include "passes/cpu/schedule/queuer.h"
 #include "passes/cpu/schedule/rows.h"
 #include "passes/cpu/schedule/task_analysis.h"
 #include "passes/emit/accumulators.h"
@@ -23,11 +23,11 @@ using analysis::Contention;
 using Accumulator = UpdateSchedule::Accumulator;
 using Memory = UpdateSchedule::Memory;
 
-class Applier : public LaneOrderer {
+class Applier : public Queuer {
  public:
   Applier(const Kernel& kernel, const Target& target,
           const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for)
-      : LaneOrderer(kernel), target_(target), schedule_for_(schedule_for) {}
+      : Queuer(kernel), target_(target), schedule_for_(schedule_for) {}
 
  private:
   /// The task that is being rewritten.
@@ -39,12 +39,7 @@ class Applier : public LaneOrderer {
     Value required{};    // What must hold for this code to run it.
     std::optional<PrivateCopies> copies{};
     std::map<Accumulator, Accumulators> accumulators{};
-  };
-
-  /// The copy of a scheduled loop's body that is being emitted.
-  struct OpenBody {
-    const Rows* rows = nullptr;
-    bool has_lanes = false;
+    std::map<Value, const Sieve*> sieves{};  // By nest.
   };
 
   // Tasks.
@@ -58,6 +53,10 @@ class Applier : public LaneOrderer {
     OpenTask task{static_cast<std::size_t>(old[v].imm), analysis, schedule};
     task_ = &task;
     describe_task();
+    for (const auto& [loop, own] : schedule.loops) {
+      if (own.sifted_lanes == 0) continue;
+      if (const auto& sieve = analysis.sieve(loop)) task.sieves[sieve->nest] = &*sieve;
+    }
     if (analysis.parallel) {
       task.copies.emplace(analysis.summary(analysis.parallel), schedule, b, out.tasks[task.number]);
       Inst result{.op = Op::range_for, .imm = old[v].imm};
@@ -79,6 +78,7 @@ class Applier : public LaneOrderer {
     TaskInfo& info = out.tasks[task_->number];
     info.policy = schedule.threads;
     info.max_threads = schedule.max_threads;
+    info.has_rival = schedule.has_rival;
     info.lanes = loop ? schedule.loops.at(loop).lanes : 1;
     const analysis::Cycles cycles =
         analysis::run_time(old, old[loop ? loop : analysis.task].body());
@@ -134,8 +134,9 @@ class Applier : public LaneOrderer {
     if (info.lanes > 1 && analysis.must_be_long()) {
       require(b.lt(b.i64(kOrderedIterations), nest.iterations()), kNeedsOrder);
     }
-    Values measured = {units, nest.iterations()};
     const Value independent = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
+    if (task_->schedule.loops.at(analysis.parallel).has_queues()) require(independent, kNeedsOrder);
+    Values measured = {units, nest.iterations()};
     measured.push_back(b.cast(Scalar::i64, b.bit_not(independent)));
     if (task_->copies && !info.scatters.empty()) {
       const Values bytes = task_->copies->footprints(b, mapping());
@@ -160,35 +161,47 @@ class Applier : public LaneOrderer {
     Values outer_indices = old[loop].body().params;
     const Value innermost = outer_indices[schedule.axis];
     std::erase(outer_indices, innermost);
+    const auto iteration = [&](Value index, bool in_lanes) {
+      bind(innermost, index);
+      rows_ = &rows;
+      has_lanes_ = in_lanes;
+      if (in_lanes) {
+        rewrite_in_lanes(old[loop].body(), task_->analysis.plan(loop));
+      } else {
+        rewrite_body(old[loop].body());
+      }
+      rows_ = nullptr;
+      has_lanes_ = false;
+    };
     nest.run(units[0], units[1], [&](const Values& outer, Value begin, Value end) {
       bind(outer_indices, outer);
       start_accumulators(Accumulator::row, loop);
-      rows.emit(begin, end, [&](Value index, bool in_lanes) {
-        bind(innermost, index);
-        const OpenBody around = std::exchange(body_, {&rows, in_lanes});
-        if (in_lanes) {
-          rewrite_in_lanes(old[loop].body(), task_->analysis.plan(loop));
-        } else {
-          rewrite_body(old[loop].body());
-        }
-        body_ = around;
-      });
+      if (schedule.refills.empty()) {
+        rows.emit(begin, end, iteration);
+      } else {
+        for (const Value v : schedule.refills) note(Remark::Kind::refilled, v);
+        emit_with_refills(loop, schedule, task_->analysis.refills(schedule), begin, end);
+      }
       task_->accumulators[Accumulator::row].flush(b);
     });
     task_->accumulators[Accumulator::chunk].flush(b);
     return b.close();
   }
 
+  /// Notes that an inner loop has lanes, and returns how its carried values are reduced.
+  std::vector<Combine> begin_inner_loop(Value v) {
+    LoopReport& report = out.reports[task_->number];
+    if (report.lanes == 1) {
+      report.lanes = task_->schedule.loops.at(v).lanes;
+      report.lane_loop = old.where(old[v]);
+    }
+    return task_->analysis.reductions(v).value_or(std::vector<Combine>{});
+  }
+
   /// Each iteration starts its carried values from the identity, and accumulates its share.
   void rewrite_inner_loop(Value v, const LoopSchedule& schedule) {
     const For loop{old[v]};
-    LoopReport& report = out.reports[task_->number];
-    if (report.lanes == 1) {
-      report.lanes = schedule.lanes;
-      report.lane_loop = old.where(old[v]);
-    }
-    const std::vector<Combine> reductions =
-        task_->analysis.reductions(v).value_or(std::vector<Combine>{});
+    const std::vector<Combine> reductions = begin_inner_loop(v);
     Values totals;
     for (const Value initial : loop.initial()) {
       totals.push_back(b.variable(old.type(initial)));
@@ -199,7 +212,8 @@ class Applier : public LaneOrderer {
     const Value end = map(loop.end());
     const Value length = b.sub(b.cast(Scalar::i64, end), b.cast(Scalar::i64, begin));
     Rows rows(b, mapping(), task_->analysis, v, schedule, b.mul(task_->iterations, length));
-    const OpenBody around = std::exchange(body_, {&rows, true});
+    const Rows* const around = std::exchange(rows_, &rows);
+    has_lanes_ = true;
     rows.emit(begin, end, [&](Value index, bool) {
       bind(loop.index(), index);
       for (std::size_t i = 0; i < totals.size(); ++i) {
@@ -211,7 +225,8 @@ class Applier : public LaneOrderer {
         accumulate(totals[i], reductions[i], map(loop.next()[i]));
       }
     });
-    body_ = around;
+    rows_ = around;
+    has_lanes_ = false;
     task_->accumulators[Accumulator::inner_loop].flush(b);
     for (std::size_t i = 0; i < totals.size(); ++i) bind(old[v].results[i], b.get(totals[i]));
   }
@@ -262,7 +277,7 @@ class Applier : public LaneOrderer {
     Inst update = redirect(v, mapped(v));
     // Lanes, unlike threads, can collide in a copy of their own.
     const bool lanes_may_collide =
-        body_.has_lanes && task_->analysis.among_lanes(v, task_->schedule) != Contention::none;
+        has_lanes_ && task_->analysis.among_lanes(v, task_->schedule) != Contention::none;
     if (schedule.memory != Memory::atomic && !lanes_may_collide) {
       bind(v, update_in_place(b, update));
     } else if (schedule.is_batched && lanes_may_collide) {
@@ -286,15 +301,19 @@ class Applier : public LaneOrderer {
     const Op op = old[v].op;
     if (op == Op::serial || op == Op::offloaded) return rewrite_task(v);
     if (task_ == nullptr) return copy(v);  // In a function.
-    if (defer(v)) return;
+    if (defer(v) || rewrite_in_sieve(v)) return;
     const TaskSchedule& schedule = task_->schedule;
     if (op == Op::require) {
       task_->required = map(Unary{old[v]}.operand());
+    } else if (const auto nest = task_->sieves.find(v); nest != task_->sieves.end()) {
+      const Sieve& sieve = *nest->second;
+      note(Remark::Kind::filtered, sieve.test);
+      sift(sieve, schedule.loops.at(sieve.loop), begin_inner_loop(sieve.loop));
     } else if (op == Op::for_ && schedule.loops.contains(v)) {
       rewrite_inner_loop(v, schedule.loops.at(v));
     } else if (op == Op::atomic && schedule.updates.contains(v)) {
       rewrite_update(v, schedule.updates.at(v));
-    } else if (body_.rows != nullptr && body_.rows->is_non_temporal(v)) {
+    } else if (rows_ != nullptr && rows_->is_non_temporal(v)) {
       Inst store = mapped(v);
       store.flags |= NonTemporal;
       b.emit(std::move(store));
@@ -306,7 +325,7 @@ class Applier : public LaneOrderer {
   const Target& target_;
   const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for_;
   OpenTask* task_ = nullptr;
-  OpenBody body_;
+  const Rows* rows_ = nullptr;  // Of the scheduled loop whose body is being emitted.
 };
 
 }  // namespace

@@ -3,10 +3,12 @@
 // that is legal.
 
 #include <algorithm>
-#include <set>
 
 #include "analysis/cost.h"
 #include "ir/views.h"
+#include "passes/cpu/schedule/choose_queues.h"
+#include "passes/cpu/schedule/inner_lanes.h"
+#include "passes/cpu/schedule/lane_costs.h"
 #include "passes/cpu/schedule/task_analysis.h"
 #include "passes/cpu/schedule/width.h"
 
@@ -19,19 +21,29 @@ using analysis::LockstepPlan;
 using analysis::LoopSummary;
 using analysis::Site;
 
-constexpr std::int64_t kShortestInnerLoop = 8;
 /// Counting would cost as much as a scalar body of this size, such as a histogram's.
 constexpr std::int64_t kLargestUnrolled = 5;
 /// Vector code with one live lane is several times slower, but adds nothing to the compile time.
 constexpr std::int64_t kLargestWithScalarFallback = 64;
 
-/// The unit of what an access costs for each lane.
-constexpr double kGather = 1;
+/// The cycles that a load waits when each lane walks a list of its own, which scalar code would
+/// read as one stream.
+constexpr double kLostPrefetch = 2;
+
+constexpr const char* kMostlyPerLane =
+    "nearly all of its work is accesses that would go a lane at a time";
+
+bool has_lanes(const TaskSchedule& schedule) {
+  return std::ranges::any_of(schedule.loops,
+                             [](const auto& entry) { return entry.second.lanes > 1; });
+}
 
 class Chooser {
  public:
-  explicit Chooser(TaskAnalysis& task)
+  Chooser(TaskAnalysis& task, Leaning leaning)
       : task_(task),
+        leaning_(leaning),
+        costs_(task, leaning),
         k_(task.kernel),
         machine_(task.target.machine),
         schedule_(task.plainest_schedule()) {}
@@ -43,91 +55,23 @@ class Chooser {
       choose_parallel(task_.parallel);
       if (is_mostly_atomics()) schedule_.max_threads = 1;
     } else {
-      find_inner_loops(k_[task_.task].body());
+      schedule_.loops = choose_serial_lanes(task_, costs_);
     }
-    schedule_.loops.merge(inner_loops_);
     for (auto& [loop, own] : schedule_.loops) choose_versions(loop, own);
     for (auto& [update, own] : schedule_.updates) own = treatment_of(update);
     schedule_.is_banded = task_.band_width(schedule_).has_value();
+    schedule_.has_rival = task_.parallel && leaning_ == Leaning::none && is_in_doubt();
     return std::move(schedule_);
   }
 
  private:
-  // What memory costs.
-
-  double access_cost(const Site& site, Value index, LoopSummary& loop) const {
-    const auto stride = loop.stride_of(site, index);
-    if (!stride || *stride > machine_.largest_interleaving) return kGather;
-    return *stride > 1 ? machine_.interleaving_cost : 0;
-  }
-
-  double memory_cost(LoopSummary& loop, Value index, Value within) const {
-    double cost = 0;
-    for (const Site& site : loop.accesses) {
-      if (task_.facts.positions.is_inside(site.value, within)) {
-        cost += site.repeats * access_cost(site, index, loop);
-      }
-    }
-    return cost;
-  }
-
-  int width(LoopSummary& loop, const LockstepPlan& plan, Value index) const {
-    return task_.target.lanes != 0 ? task_.target.lanes : lanes_for(loop, plan, index, machine_);
-  }
-
-  // Inner loops.
-
-  void try_inner_loop(Value v) {
-    if (analysis::trip_count(k_, k_[v]).value_or(kShortestInnerLoop) < kShortestInnerLoop ||
-        !task_.reductions(v)) {
-      return;
-    }
-    LoopSummary& loop = task_.summary(v);
-    const Value index = For{k_[v]}.index();
-    const auto moves_along = [&](const Site& site) {
-      return loop.stride_of(site, index) != 0 && access_cost(site, index, loop) < kGather;
-    };
-    if (std::ranges::none_of(loop.accesses, moves_along) || !task_.may_have_lanes(v)) return;
-    if (const int lanes = width(loop, task_.plan(v), index); lanes > 1)
-      inner_loops_[v].lanes = lanes;
-  }
-
-  void find_inner_loops(const Block& block) {
-    for (const Value v : block.body) {
-      const std::size_t before = inner_loops_.size();
-      for (const Block& region : k_[v].regions) find_inner_loops(region);
-      if (k_[v].op == Op::for_ && inner_loops_.size() == before) try_inner_loop(v);
-    }
-  }
-
-  // Lists tend to be short. Lanes along one pay for a single register, and only if it is the
-  // iteration's one list, such as its neighbours, and the work on each entry is more than a gather.
-  void drop_ragged_loops(LoopSummary& loop, bool is_mostly_gathers) {
-    const Values& outermost = k_[loop.loop].body().body;
-    for (auto& [inner, own] : inner_loops_) {
-      if (!loop.is_ragged(k_[inner])) continue;
-      const bool pays = !is_mostly_gathers && std::ranges::count(outermost, inner) != 0;
-      own.lanes = pays ? std::min(own.lanes, machine_.vector_bits / 32) : 1;
-    }
-    std::erase_if(inner_loops_, [](const auto& entry) { return entry.second.lanes == 1; });
-  }
-
-  bool inner_loops_win(LoopSummary& outer, Value index) const {
-    double saved = 0;
-    for (const auto& entry : inner_loops_) {
-      const Value inner = entry.first;
-      saved += memory_cost(outer, index, inner) - memory_cost(outer, For{k_[inner]}.index(), inner);
-    }
-    return saved > 0;
-  }
-
   // The parallel loop.
 
   std::size_t cheapest_axis(LoopSummary& loop) const {
     std::size_t best = loop.indices.size() - 1;
     for (std::size_t axis = best; task_.may_interchange() && axis-- > 0;) {
-      if (memory_cost(loop, loop.indices[axis], loop.loop) <
-          memory_cost(loop, loop.indices[best], loop.loop) / 2) {
+      if (costs_.memory_cost(loop, loop.indices[axis], loop.loop) <
+          costs_.memory_cost(loop, loop.indices[best], loop.loop) / 2) {
         best = axis;
       }
     }
@@ -147,7 +91,7 @@ class Chooser {
         const auto& form = site.forms[axis];
         const bool follows_lanes = form && form->strides.size() == 1 &&
                                    form->strides.contains(lane_index) &&
-                                   access_cost(site, lane_index, loop) < kGather;
+                                   costs_.access_cost(site, lane_index, loop) < kGather;
         is_regular &= follows_lanes || loop.usual_step(site.indices[axis], lane_index) == 0;
       }
       if (is_regular) outer_.conflict_free.insert(site.value);
@@ -156,16 +100,25 @@ class Chooser {
 
   /// Whether nearly all of the body's work would be done a lane at a time anyway.
   bool is_mostly_per_lane(LoopSummary& loop, Value lane_index) const {
-    double saved = analysis::run_time(k_, k_[loop.loop].body()).count;
+    const Block& body = k_[loop.loop].body();
+    const Block lists{.body = own_lists(loop)};
+    // About half of the lanes are idle in a list.
+    double saved = analysis::run_time(k_, body).count -
+                   2 * analysis::run_time(k_, lists).count / lanes_in_register(k_, body, machine_);
     for (const Site& site : loop.accesses) {
       const auto contention = outer_.contention.find(site.value);
       const bool scatters =
-          contention != outer_.contention.end() && contention->second == Contention::scatter;
+          contention != outer_.contention.end() &&
+          (contention->second == Contention::scatter ||
+           (contention->second == Contention::unknown && outer_.tier == Tier::interleaved));
       if (outer_.deferred.contains(site.value) ||
           (scatters && !outer_.conflict_free.contains(site.value))) {
         saved -= site.repeats * (info(k_[site.value].op).cost + machine_.per_lane_cycles);
-      } else if (site.in_ragged_loop && !loop.stride_of(site, lane_index)) {
+      } else if (site.list && !loop.stride_of(site, lane_index)) {
         saved -= site.repeats * machine_.divergent_gather_cycles;
+        if (is_own_stream(loop, site)) {
+          saved -= site.repeats * kLostPrefetch;
+        }
       }
     }
     return saved <= 0;
@@ -182,17 +135,17 @@ class Chooser {
       }
       const auto across_rows = loop.stride_of(site, row);
       if (!site.is_affine() || !across_rows || *across_rows > 4) return false;
-      if (*across_rows > 0) return access_cost(site, lane_index, loop) == kGather;
+      if (*across_rows > 0) return costs_.access_cost(site, lane_index, loop) == kGather;
       return site.in_inner_loop && loop.stride_of(site, lane_index) != 0;
     });
   }
 
   std::string why_scalar(LoopSummary& loop, Value lane_index, int lanes) const {
-    const int forced = task_.target.lanes;
+    const int forced = costs_.asked_of(loop.loop);
     if (!task_.may_have_lanes(loop.loop)) return outer_.reason;
     if (lanes == 1) return forced == 1 ? "one lane was asked for" : "it is too short";
-    if (forced == 0 && is_mostly_per_lane(loop, lane_index)) {
-      return "nearly all of its work is accesses that would go a lane at a time";
+    if (forced == 0 && leaning_ == Leaning::none && is_mostly_per_lane(loop, lane_index)) {
+      return kMostlyPerLane;
     }
     return {};
   }
@@ -204,15 +157,18 @@ class Chooser {
     own.axis = cheapest_axis(loop);
     const Value index = loop.indices[own.axis];
     find_regular_scatters(loop, index);
-    const int lanes = width(loop, outer_, index);
+    const int lanes = costs_.width(loop, outer_, index);
     schedule_.why_scalar = why_scalar(loop, index, lanes);
     const bool is_scalar = !schedule_.why_scalar.empty();
 
-    find_inner_loops(k_[v].body());
-    if (task_.target.lanes == 0) drop_ragged_loops(loop, is_scalar);
-    if (is_scalar || inner_loops_win(loop, index)) return;
-    inner_loops_.clear();
+    if (leaning_ == Leaning::none && (is_scalar || !costs_.has_own_lanes(v))) {
+      LoopSchedules inner = choose_inner_lanes(task_, costs_, is_scalar ? Value{} : index);
+      if (!inner.empty()) return schedule_.loops.merge(inner);
+    }
+    if (is_scalar) return;
     own.lanes = lanes;
+    own.refills = choose_refills(task_, own);
+    if (own.has_queues()) return;
     for (std::size_t axis = 0; task_.may_strip_mine() && axis < loop.indices.size(); ++axis) {
       if (axis != own.axis && rows_share_lines(loop, loop.indices[axis], index))
         own.strip_axis = axis;
@@ -233,6 +189,29 @@ class Chooser {
     return count * machine_.per_lane_cycles > rest;
   }
 
+  /// Whether the data decide between lanes and scalar code: how many lanes stay busy, and what
+  /// their gathers find in the caches. An iteration's own sums must not depend on the outcome.
+  bool is_in_doubt() const {
+    const auto is_asked = [&](Value loop) { return costs_.asked_of(loop) != 0; };
+    const auto may_regroup_reals = [&](const auto& entry) {
+      const auto is_real = [&](Value v) { return is_float(k_.type(v).scalar); };
+      return entry.second.sifted_lanes != 1 &&
+             std::ranges::any_of(k_[entry.first].results, is_real);
+    };
+    if (task_.target.deterministic || std::ranges::any_of(task_.loops, is_asked) ||
+        std::ranges::any_of(schedule_.loops, may_regroup_reals)) {
+      return false;
+    }
+    if (!has_lanes(schedule_)) return schedule_.why_scalar == kMostlyPerLane;
+    LoopSummary& loop = task_.summary(task_.parallel);
+    const Value index = loop.indices[schedule_.loops.at(task_.parallel).axis];
+    const auto gathers = [&](const Site& site) {
+      return costs_.access_cost(site, index, loop) == kGather;
+    };
+    return analysis::run_time(k_, k_[task_.parallel].body()).is_guess ||
+           std::ranges::any_of(loop.accesses, gathers);
+  }
+
   // What follows from the lanes.
 
   void choose_versions(Value loop, LoopSchedule& own) const {
@@ -241,6 +220,7 @@ class Chooser {
       own.unroll = size <= kLargestUnrolled ? kMostUnrolled : 1;
       return;
     }
+    if (own.has_queues()) return;
     own.tests_groups = task_.group_tests(loop, own).has_value();
     own.has_scalar_fallback = !task_.plan(loop).tests.empty() && size <= kLargestWithScalarFallback;
     own.is_non_temporal = task_.may_bypass_caches(loop, own);
@@ -262,22 +242,28 @@ class Chooser {
     }
     if (task_.among_lanes(update, schedule_) == Contention::scatter) {
       const Value loop = task_.lane_loop_of(update, schedule_);
-      const LockstepPlan& plan = loop == task_.parallel ? outer_ : task_.plan(loop);
-      own.is_batched = own.memory == Memory::atomic || !plan.conflict_free.contains(update);
+      own.is_batched =
+          own.memory == Memory::atomic || schedule_.loops.at(loop).has_queues() ||
+          !(loop == task_.parallel ? outer_ : task_.plan(loop)).conflict_free.contains(update);
     }
     return own;
   }
 
   TaskAnalysis& task_;
+  Leaning leaning_;
+  LaneCosts costs_;
   const Kernel& k_;
   const MachineModel& machine_;
   TaskSchedule schedule_;
-  std::map<Value, LoopSchedule> inner_loops_;  // The candidates for lanes.
   LockstepPlan outer_;  // The parallel loop's, with the scatters that are regular along its lanes.
 };
 
 }  // namespace
 
-TaskSchedule choose_schedule(TaskAnalysis& task) { return Chooser(task).run(); }
+TaskSchedule choose_schedule(TaskAnalysis& task) {
+  TaskSchedule first = Chooser(task, Leaning::none).run();
+  if (!first.has_rival || !task.target.fallbacks.is_rival) return first;
+  return Chooser(task, has_lanes(first) ? Leaning::scalar : Leaning::lanes).run();
+}
 
 }  // namespace ly::passes

@@ -44,8 +44,14 @@ class Drawer {
     const bool is_parallel = loop == task_.parallel;
     const std::size_t axes = CountedLoop{task_.kernel[loop]}.axes();
     LoopSchedule own{.axis = is_parallel && task_.may_interchange() ? below(axes) : axes - 1};
-    if (!one_in(3) && !task_.lane_loop_of(loop, schedule_) && task_.may_have_lanes(loop)) {
-      own.lanes = task_.target.lanes != 0 ? task_.target.lanes : kMostLanes >> below(6);
+    const int lanes = task_.target.lanes != 0 ? task_.target.lanes : kMostLanes >> below(6);
+    if (!one_in(3) && !task_.lane_loop_of(loop, schedule_) && lanes > 1) {
+      if (task_.may_have_lanes(loop)) own.lanes = lanes;
+      if (!one_in(3)) draw_queues(loop, own, lanes);
+    }
+    if (own.has_queues()) {
+      schedule_.loops[loop] = own;
+      return;
     }
     if (own.lanes == 1 && !is_parallel) return;
     if (own.lanes == 1 && one_in(3)) own.unroll = kMostUnrolled >> below(3);
@@ -54,8 +60,27 @@ class Drawer {
     }
     own.tests_groups = one_in(2) && task_.group_tests(loop, own);
     own.has_scalar_fallback = one_in(2) && own.lanes > 1;
+    if (!is_parallel && one_in(3)) own.shortest = static_cast<int>(below(12));
     own.is_non_temporal = !one_in(4) && task_.may_bypass_caches(loop, own);
     schedule_.loops[loop] = own;
+  }
+
+  void draw_queues(Value loop, LoopSchedule& own, int lanes) {
+    if (const std::optional<Sieve>& sieve = task_.sieve(loop)) {
+      own.lanes = lanes;
+      own.sifted_lanes = task_.may_have_lanes(*sieve) ? kMostLanes >> below(7) : 1;
+    }
+    if (loop != task_.parallel || !task_.may_refill()) return;
+    const Refills stages = task_.refills(own);
+    Values uncut;
+    for (const Value v : task_.constructs) {
+      const auto holds_it = [&](Value outer) { return task_.facts.positions.is_inside(v, outer); };
+      if (one_in(3) || !stages.may_cut(v) || std::ranges::any_of(uncut, holds_it)) {
+        uncut.push_back(v);
+      } else {
+        own.refills.insert(v);
+      }
+    }
   }
 
   void draw_update(Value update) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <map>
 
@@ -26,6 +27,31 @@ const char* problem_with_threads(const TaskSchedule& schedule, TaskAnalysis& tas
   return nullptr;
 }
 
+const char* problem_with_queues(Value loop, const LoopSchedule& own, TaskAnalysis& task) {
+  if (own.lanes == 1 || own.strip_axis || own.tests_groups || own.has_scalar_fallback ||
+      own.shortest != 0) {
+    return "a loop with queues has lanes, and one version of its body";
+  }
+  if (own.sifted_lanes != 0) {
+    const std::optional<Sieve>& sieve = task.sieve(loop);
+    if (!sieve) return "it is no sieve";
+    if (!is_power_of_two(own.sifted_lanes, task.may_have_lanes(*sieve) ? kMostLanes : 1)) {
+      return "its work cannot have so many lanes";
+    }
+  }
+  if (own.refills.empty()) return nullptr;
+  if (loop != task.parallel || !task.may_refill()) return "its iterations must keep their order";
+  const Refills stages = task.refills({.axis = own.axis});
+  for (const Value v : task.constructs) {
+    const auto is_inside = [&](Value cut) { return task.facts.positions.is_inside(cut, v); };
+    if (own.refills.contains(v) ? !stages.may_cut(v)
+                                : std::ranges::any_of(own.refills, is_inside)) {
+      return "it cannot be cut into those stages";
+    }
+  }
+  return nullptr;
+}
+
 const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnalysis& task) {
   const LoopSchedule& own = schedule.loops.at(loop);
   const std::size_t axes = CountedLoop{task.kernel[loop]}.axes();
@@ -33,9 +59,11 @@ const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnal
   if (!is_power_of_two(own.unroll, own.lanes == 1 ? kMostUnrolled : 1)) {
     return "only scalar code is unrolled, by a power of two up to 8";
   }
+  if (own.shortest != 0 && loop == task.parallel) return "its chunks must all round alike";
   if (own.axis >= axes || own.strip_axis >= axes) return "it has no such axis";
   if (own.lanes == 1 && loop != task.parallel) return "an inner loop is listed only for its lanes";
-  if (own.lanes > 1 && !task.may_have_lanes(loop)) return "its iterations cannot be lanes";
+  if (own.lanes > 1 && own.sifted_lanes == 0 && !task.may_have_lanes(loop))
+    return "its iterations cannot be lanes";
   for (const auto& [outer, around] : schedule.loops) {
     if (around.lanes > 1 && task.facts.positions.is_inside(loop, outer)) {
       return "a loop around it has lanes already";
@@ -49,7 +77,7 @@ const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnal
   if (own.is_non_temporal && !task.may_bypass_caches(loop, own)) {
     return "none of its stores can bypass the caches";
   }
-  return nullptr;
+  return own.has_queues() ? problem_with_queues(loop, own, task) : nullptr;
 }
 
 const char* problem_with_update(Value update, const TaskSchedule& schedule, TaskAnalysis& task) {

@@ -37,8 +37,23 @@ void Rows::emit(Value begin, Value end, const EmitIteration& emit_iteration) {
       emit_scalar({begin, rest, emit_iteration}, schedule_.unroll);
     }
     emit_scalar({rest, end, emit_iteration}, 1);
-  } else if (stores_ && may_peel_) {
-    emit_in_stretches(row, stores_->iterations_before_line(b_, map_with(index_, begin)));
+  } else if (schedule_.shortest == 0) {
+    emit_vector(row);
+  } else {
+    const auto scalar = [&] {
+      emit_scalar(row, 1);
+      return Values{};
+    };
+    b_.if_(b_.lt(length_of(row, begin), b_.i64(schedule_.shortest)), scalar, [&] {
+      emit_vector(row);
+      return Values{};
+    });
+  }
+}
+
+void Rows::emit_vector(const Row& row) {
+  if (stores_ && may_peel_) {
+    emit_in_stretches(row, stores_->iterations_before_line(b_, map_with(index_, row.begin)));
   } else if (group_tests_ != nullptr) {
     emit_in_stretches(row, {});
   } else {

@@ -37,6 +37,7 @@ class Rows {
   ir::Value length_of(const Row& row, ir::Value from);
   /// At most `count`, an i64, iterations on.
   ir::Value advanced(const Row& row, ir::Value from, ir::Value count);
+  void emit_vector(const Row& row);
   void emit_scalar(const Row& row, int unroll);
   void emit_lanes(const Row& row, ir::Value in_lockstep);
   void emit_with_fallback(const Row& row, ir::Value in_lockstep);

@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -37,6 +38,15 @@ struct LoopSchedule {
   /// Stores that fill an array bypass the caches, in a launch that outgrows them.
   bool is_non_temporal = false;
 
+  /// Of an inner loop: a run of fewer iterations takes a scalar copy of the body.
+  int shortest = 0;
+
+  /// Unless it is 0, the loop is a `Sieve`, and its work has so many lanes.
+  int sifted_lanes = 0;
+  /// The `if`s and loops at which lanes are refilled, with all those around them; see `Refills`.
+  std::set<ir::Value> refills{};
+
+  bool has_queues() const { return sifted_lanes != 0 || !refills.empty(); }
   bool operator==(const LoopSchedule&) const = default;
 };
 
@@ -68,7 +78,9 @@ struct TaskSchedule {
   std::map<ir::Value, LoopSchedule> loops;  ///< The parallel loop, and each `for` that has lanes.
   std::map<ir::Value, UpdateSchedule> updates;
 
-  std::string why_scalar;  ///< For the user. It decides nothing, and is not printed.
+  // These change no code, and are not printed.
+  std::string why_scalar;  ///< For the user.
+  bool has_rival = false;  ///< For the runtime, which may time the variant that `is_rival`.
 
   bool operator==(const TaskSchedule&) const = default;
 };

@@ -25,6 +25,9 @@ TaskAnalysis::TaskAnalysis(analysis::Facts& facts, Value task, const Target& tar
       effects(facts.effects.of(kernel[task].body())) {
   walk(kernel, kernel[task].body(), [&](Value v, const Inst& inst) {
     if (inst.op == Op::parallel || inst.op == Op::for_) loops.push_back(v);
+    if (parallel && !inst.regions.empty() && facts.positions.is_inside(v, parallel)) {
+      constructs.push_back(v);
+    }
     if (inst.op == Op::atomic && kernel.array_of(inst).role == Role::data) updates.push_back(v);
   });
 }
@@ -108,6 +111,31 @@ bool TaskAnalysis::may_have_lanes(Value loop) {
          });
 }
 
+const std::optional<Sieve>& TaskAnalysis::sieve(Value loop) {
+  const auto [entry, is_new] = sieves_.try_emplace(loop);
+  if (is_new && loop != parallel) entry->second = find_sieve(facts, task, loop);
+  return entry->second;
+}
+
+bool TaskAnalysis::may_have_lanes(const Sieve& sieve) {
+  return sieve.commutes && reductions(sieve.loop);
+}
+
+bool TaskAnalysis::may_refill() {
+  const LockstepPlan& proved = plan(parallel);
+  const bool may_test = !target.fallbacks.keeps_order;
+  const bool prints_in_order = proved.tier > Tier::tested && proved.tier != Tier::interleaved;
+  return proved.tier_of_memory <= (may_test ? Tier::tested : Tier::independent) &&
+         !prints_in_order && proved.keys.empty() &&
+         summary(parallel).identity == summary(parallel).indices;
+}
+
+Refills TaskAnalysis::refills(const LoopSchedule& schedule) {
+  Refills stages(summary(parallel), summary(parallel).indices[schedule.axis]);
+  stages.cut_at(schedule.refills);
+  return stages;
+}
+
 bool TaskAnalysis::may_interchange() { return plan(parallel).tier == Tier::independent; }
 
 bool TaskAnalysis::may_strip_mine() {
@@ -134,7 +162,7 @@ const std::optional<std::set<analysis::Test>>& TaskAnalysis::group_tests(
 }
 
 bool TaskAnalysis::may_bypass_caches(Value loop, const LoopSchedule& schedule) {
-  if (schedule.lanes == 1 || schedule.strip_axis) return false;
+  if (schedule.lanes == 1 || schedule.strip_axis || schedule.has_queues()) return false;
   return NonTemporalStores(summary(loop), schedule.axis, effects, target.machine).may_pay();
 }
 
@@ -167,7 +195,10 @@ Value TaskAnalysis::lane_loop_of(Value update, const TaskSchedule& schedule) con
 
 Contention TaskAnalysis::among_lanes(Value update, const TaskSchedule& schedule) {
   const Value loop = lane_loop_of(update, schedule);
-  return loop ? plan(loop).contention.at(update) : Contention::none;
+  if (!loop) return Contention::none;
+  const int sifted = schedule.loops.at(loop).sifted_lanes;
+  if (sifted != 0) return sifted == 1 ? Contention::none : Contention::scatter;
+  return plan(loop).contention.at(update);
 }
 
 bool TaskAnalysis::may_privatize(Value update) {

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "analysis/lockstep.h"
+#include "passes/cpu/schedule/refills.h"
 #include "passes/cpu/schedule/schedule.h"
+#include "passes/cpu/schedule/sieve.h"
 
 namespace ly::passes {
 
@@ -25,6 +27,7 @@ class TaskAnalysis {
   const ir::Value parallel;  ///< Nothing in a serial task.
   const analysis::Effects effects;
   ir::Values loops;    ///< Each `parallel` and `for`, in program order.
+  ir::Values constructs;  ///< Each `if`, `for` and `while` in the parallel loop, likewise.
   ir::Values updates;  ///< Each `atomic` on data, likewise.
 
   /// One lane for each iteration, in the order of the source, and an atomic for each update.
@@ -44,6 +47,13 @@ class TaskAnalysis {
   const std::optional<std::set<analysis::Test>>& group_tests(ir::Value loop,
                                                              const LoopSchedule& schedule);
   bool may_bypass_caches(ir::Value loop, const LoopSchedule& schedule);
+
+  const std::optional<Sieve>& sieve(ir::Value loop);
+  bool may_have_lanes(const Sieve& sieve);
+  /// Whether the parallel loop's iterations may overtake one another. If its tests fail at launch,
+  /// it then needs the variant that `keeps_order`.
+  bool may_refill();
+  Refills refills(const LoopSchedule& schedule);
 
   /// Whether a launch of `kOrderedIterations` or fewer needs the variant that `keeps_order`.
   bool must_be_long();
@@ -76,6 +86,7 @@ class TaskAnalysis {
   std::map<ir::Value, analysis::LoopSummary> summaries_;
   std::map<ir::Value, analysis::LockstepPlan> plans_;
   std::map<ir::Value, std::optional<std::vector<Combine>>> reductions_;
+  std::map<ir::Value, std::optional<Sieve>> sieves_;
   std::map<std::tuple<ir::Value, std::size_t, int>, std::optional<std::set<analysis::Test>>>
       group_tests_;
 };

@@ -1,7 +1,8 @@
 // A schedule as text:
 //
 //   threads balanced limit 4 banded
-//   loop 0 lanes 16 axis 1 strips 0 group_tests scalar_fallback non_temporal
+//   loop 0 lanes 16 axis 1 strips 0 group_tests scalar_fallback non_temporal refill 0 refill 2
+//   loop 1 lanes 8 axis 0 sifted 8
 //   update 0 privatized accumulator row
 
 #include <algorithm>
@@ -22,17 +23,22 @@ constexpr std::array<std::string_view, 3> kMemoryNames = {"atomic", "privatized"
 constexpr std::array<std::string_view, 4> kAccumulatorNames = {"none", "chunk", "row",
                                                                "inner_loop"};
 
-std::string text_of(const LoopSchedule& loop) {
+std::string text_of(const LoopSchedule& loop, const TaskAnalysis& task) {
   std::string text = strf("lanes {} axis {}", loop.lanes, loop.axis);
   if (loop.strip_axis) text += strf(" strips {}", *loop.strip_axis);
   if (loop.unroll != 1) text += strf(" unroll {}", loop.unroll);
   if (loop.tests_groups) text += " group_tests";
   if (loop.has_scalar_fallback) text += " scalar_fallback";
   if (loop.is_non_temporal) text += " non_temporal";
+  if (loop.shortest != 0) text += strf(" shortest {}", loop.shortest);
+  if (loop.sifted_lanes != 0) text += strf(" sifted {}", loop.sifted_lanes);
+  for (std::size_t n = 0; n < task.constructs.size(); ++n) {
+    if (loop.refills.contains(task.constructs[n])) text += strf(" refill {}", n);
+  }
   return text;
 }
 
-std::string text_of(const UpdateSchedule& update) {
+std::string text_of(const UpdateSchedule& update, const TaskAnalysis& /*task*/) {
   std::string text(kMemoryNames[static_cast<std::size_t>(update.memory)]);
   if (update.accumulator != UpdateSchedule::Accumulator::none) {
     text +=
@@ -94,6 +100,9 @@ class Reader {
     loop.tests_groups = in_.accept("group_tests");
     loop.has_scalar_fallback = in_.accept("scalar_fallback");
     loop.is_non_temporal = in_.accept("non_temporal");
+    if (in_.accept("shortest")) loop.shortest = number();
+    if (in_.accept("sifted")) loop.sifted_lanes = number();
+    while (in_.accept("refill")) loop.refills.insert(numbered(task_.constructs, "construct"));
   }
 
   void read(UpdateSchedule& update) {
@@ -121,7 +130,7 @@ std::string print(const TaskSchedule& schedule, const TaskAnalysis& task) {
     for (std::size_t n = 0; n < all.size(); ++n) {
       const auto entry = entries.find(all[n]);
       if (entry == entries.end()) continue;
-      text += strf("{} {} {}", what, n, text_of(entry->second));
+      text += strf("{} {} {}", what, n, text_of(entry->second, task));
       end_line(all[n]);
     }
   };

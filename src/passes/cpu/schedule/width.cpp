@@ -7,7 +7,7 @@
 
 #include "analysis/cost.h"
 #include "ir/views.h"
-#include "passes/cpu/schedule/schedule.h"
+#include "passes/cpu/schedule/lane_costs.h"
 
 namespace ly::passes {
 
@@ -134,8 +134,9 @@ class Sizer {
         hottest_(hottest_loop(k_, body_)) {}
 
   int lanes() {
-    const std::int64_t usual = lanes_in_register() * 2;
-    std::int64_t lanes = std::min<std::int64_t>(lanes_in_register() * registers(), kMostLanes);
+    const std::int64_t in_register = lanes_in_register(k_, body_, machine_);
+    const std::int64_t usual = in_register * 2;
+    std::int64_t lanes = std::min<std::int64_t>(in_register * registers(), kMostLanes);
     const Range& range = loop_.range(index_);
     if (const auto last = (range.high - range.low).constant()) {
       const std::int64_t length = std::clamp<std::int64_t>(*last, 0, INT32_MAX) + 1;
@@ -147,16 +148,6 @@ class Sizer {
   }
 
  private:
-  std::int64_t lanes_in_register() const {
-    int wide = 0;
-    int narrow = 0;
-    walk(k_, body_, [&](Value, const Inst& inst) {
-      if (inst.type.scalar == Scalar::f64) ++wide;
-      if (inst.type.scalar == Scalar::f32) ++narrow;
-    });
-    return machine_.vector_bits / (wide > narrow ? 64 : 32);
-  }
-
   std::int64_t most_lanes_for(const Site& site) {
     const Array& array = k_.array_of(k_[site.value]);
     // Lanes should not straddle the blocks of a tiled layout.
@@ -190,7 +181,12 @@ class Sizer {
     const auto irregular =
         std::ranges::count_if(loop_.accesses, [&](const Site& s) { return goes_lane_by_lane(s); });
     const std::int64_t size = code_size(k_, body_) + kSizeOfGather * irregular;
-    if (2 * size > kSizeBudgetForTwo) return 1;
+    // Each lane would be one more stream for the processor to follow.
+    const auto is_extra_stream = [&](const Site& site) {
+      return is_own_stream(loop_, site) && !loop_.stride_of(site, index_);
+    };
+    if (2 * size > kSizeBudgetForTwo || std::ranges::any_of(loop_.accesses, is_extra_stream))
+      return 1;
     bool is_regular = k_[loop_.loop].op == Op::parallel && plan_.tier <= Tier::tested &&
                       plan_.keys.empty() && irregular == 0;
     walk(k_, body_, [&](Value, const Inst& inst) {
@@ -232,6 +228,16 @@ class Sizer {
 };
 
 }  // namespace
+
+int lanes_in_register(const Kernel& kernel, const Block& block, const MachineModel& machine) {
+  int wide = 0;
+  int narrow = 0;
+  walk(kernel, block, [&](Value, const Inst& inst) {
+    if (inst.type.scalar == Scalar::f64) ++wide;
+    if (inst.type.scalar == Scalar::f32) ++narrow;
+  });
+  return machine.vector_bits / (wide > narrow ? 64 : 32);
+}
 
 int lanes_for(LoopSummary& loop, const LockstepPlan& plan, Value index,
               const MachineModel& machine) {

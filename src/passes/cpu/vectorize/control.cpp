@@ -19,6 +19,7 @@ bool is_straight(const Kernel& k, const Block& block) {
   return std::ranges::all_of(block.body, [&](Value v) {
     const Inst& inst = k[v];
     return !is_serial_loop(inst) && inst.op != Op::in_order && inst.op != Op::exclusive &&
+           inst.op != Op::enqueue &&
            std::ranges::all_of(analysis::usual_regions(inst),
                                [&](const Block& region) { return is_straight(k, region); });
   });
@@ -88,8 +89,12 @@ void Vectorizer::emit_groups(const Inst& loop, Value begin, Value end, Value ste
 }
 
 void Vectorizer::run_under(Value mask, const Block& block) {
+  if (block.body.empty()) return;
   const Value outer = std::exchange(mask_, mask);
+  const analysis::Span around = std::exchange(
+      masked_, {positions_[block.body.front()].first, positions_[block.body.back()].last});
   for (const Value v : block.body) visit(v);
+  masked_ = around;
   mask_ = outer;
 }
 
@@ -174,14 +179,17 @@ void Vectorizer::widen_loop(Value v) {
       bind(loop.results, widen_divergent_loop(loop, mask_));
       return;
     }
-    const Value entering = b.bit_and(mask_, b.lt(wide(For{loop}.begin()), wide(For{loop}.end())));
+    const For range{loop};
+    const bool agree = shapes_[range.begin()].is_uniform() && shapes_[range.end()].is_uniform();
+    const Value entering =
+        agree ? mask_ : b.bit_and(mask_, b.lt(wide(range.begin()), wide(range.end())));
+    const Value runs = agree ? b.lt(map(range.begin()), map(range.end())) : any(entering);
     const auto initial = [&] {
       Values values;
       for (const Value first : source.initial()) values.push_back(wide(first));
       return values;
     };
-    bind(loop.results,
-         b.if_(any(entering), [&] { return widen_divergent_loop(loop, entering); }, initial));
+    bind(loop.results, b.if_(runs, [&] { return widen_divergent_loop(loop, entering); }, initial));
     return;
   }
   Inst result{.op = loop.op, .args = map(source.bounds())};
@@ -238,17 +246,20 @@ Values Vectorizer::widen_divergent_loop(const Inst& loop, Value entering) {
     next[kept_in[i]] = blend(mask, wide(source.next()[i]), state[kept_in[i]]);
   }
   Value staying = b.bit_and(mask, wide(source.continues()));
+  Value has_more = b.boolean(true);
   if (counters != 0) {
     const Value counter = For{loop}.index();
     const Value end = For{loop}.end();
     next[0] = b.add(state[0], shaped_as(counter, For{loop}.step()));
     bind(counter, next[0]);
-    const bool uniform = shapes_[counter].is_uniform() && shapes_[end].is_uniform();
-    staying = b.bit_and(staying,
-                        uniform ? splat(b.lt(next[0], map(end))) : b.lt(wide(counter), wide(end)));
+    if (shapes_[counter].is_uniform() && shapes_[end].is_uniform()) {
+      has_more = b.lt(next[0], map(end));
+    } else {
+      staying = b.bit_and(staying, b.lt(wide(counter), wide(end)));
+    }
   }
   next[body.params.size()] = staying;
-  next.insert(next.begin(), any(staying));
+  next.insert(next.begin(), b.bit_and(has_more, any(staying)));
   const Values last = b.while_(initial, b.close(next));
 
   Values results;

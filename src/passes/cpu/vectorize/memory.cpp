@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ir/views.h"
 #include "passes/cpu/vectorize/vectorizer.h"
@@ -51,12 +52,34 @@ void Vectorizer::widen_access(Value v) {
     const auto is_tiled = [](const Axis& axis) { return axis.digits.size() > 1; };
     if (std::ranges::any_of(old.array_of(access).axes, is_tiled))
       return emit_access(access, offset, 0);
+    if (access.op == Op::read) return read_in_runs(access, shape.stride);
     per_lane(v);
-    return map(access.results);
+    return Values{};
   };
   bind(access.results, b.if_(
                            any(b.bit_and(mask_, b.bit_not(as_expected))), lane_by_lane,
                            [&] { return emit_access(access, first, shape.stride); }, Unlikely));
+}
+
+// Each round serves the first lane that is left, and all that lie in line with it. A choice between
+// two neighbours, as in an upwind scheme, takes two.
+Values Vectorizer::read_in_runs(const Inst& read, std::int64_t stride) {
+  const Value offsets = map(OffsetAccess{read}.offset());
+  const Scalar type = b.type(offsets).scalar;
+  const Value starts = b.sub(offsets, iota(type, stride));
+  Values initial(read.results.size(), b.undef(vector_of(old.array_of(read).element)));
+  initial.push_back(mask_);
+  Values state = b.open(b.types(initial));
+  const Value lane = b.emit({.op = Op::first_lane, .type = Scalar::i32, .args = {state.back()}});
+  const Value start = b.emit({.op = Op::extract, .type = type, .args = {starts, lane}});
+  mask_ = b.bit_and(state.back(), b.eq(starts, splat(start)));
+  const Values loaded = emit_access(read, start, stride);
+  for (std::size_t k = 0; k < loaded.size(); ++k) state[k] = b.select(mask_, loaded[k], state[k]);
+  state.back() = b.bit_and(state.back(), b.bit_not(std::exchange(mask_, initial.back())));
+  state.insert(state.begin(), any(state.back()));
+  Values results = b.while_(initial, b.close(state));
+  results.pop_back();
+  return results;
 }
 
 // The stores that bypass the caches need whole, aligned registers.
@@ -167,6 +190,11 @@ void Vectorizer::widen_variable_access(Value v) {
   const VariableAccess access{old[v]};
   const Value var = access.variable();
   const bool same_index = shapes_[access.index()].is_uniform();
+  if (columns_.contains(var)) {
+    bind(v,
+         b.emit({.op = Op::vget, .type = vector_of(old.type(v).scalar), .args = map(old[v].args)}));
+    return;
+  }
   if (!shapes_[var].varying) {
     if (same_index) {
       copy(v);
@@ -180,9 +208,20 @@ void Vectorizer::widen_variable_access(Value v) {
   const Value index = same_index ? map(access.index()) : wide(access.index());
   if (old[v].op == Op::get) {
     bind(v, b.get(vector, index));
+  } else if (same_index && masked_.contains(positions_[var])) {
+    b.set(vector, index, wide(access.value()));  // The other lanes will never read it.
   } else {
     b.emit({.op = Op::set, .args = {vector, index, wide(access.value()), mask_}});
   }
+}
+
+void Vectorizer::widen_enqueue(Value v) {
+  const Enqueue source{old[v]};
+  Inst inst = mapped(v);
+  const Enqueue rows{inst};
+  rows.condition() = b.bit_and(mask_, wide(source.condition()));
+  for (std::size_t k = 0; k < rows.columns(); ++k) rows.value(k) = wide(source.value(k));
+  b.emit(std::move(inst));
 }
 
 void Vectorizer::widen_accumulate(const Inst& inst) {

@@ -10,7 +10,17 @@ namespace ly::passes {
 using namespace ir;
 
 Vectorizer::Vectorizer(const Kernel& kernel, const MachineModel& machine)
-    : Rewriter(kernel), machine_(machine), shapes_(kernel), uses_(analysis::count_uses(kernel)) {}
+    : Rewriter(kernel),
+      machine_(machine),
+      shapes_(kernel),
+      positions_(kernel),
+      uses_(analysis::count_uses(kernel)) {
+  walk(old, [&](Value, const Inst& inst) {
+    if (inst.op != Op::enqueue) return;
+    for (std::size_t k = 0; k < Enqueue{inst}.columns(); ++k)
+      columns_.insert(Enqueue{inst}.column(k));
+  });
+}
 
 void Vectorizer::rewrite(Value v) {
   const Inst& inst = old[v];
@@ -32,7 +42,7 @@ void Vectorizer::widen(Value v) {
     case Op::if_: widen_if(inst); break;
     case Op::for_:
     case Op::while_: widen_loop(v); break;
-    case Op::some_lane: bind(v, any(b.bit_and(mask_, wide(Unary{inst}.operand())))); break;
+    case Op::some_lane: bind(v, in_some_lane(Unary{inst}.operand())); break;
     case Op::fail: fail_in_first_lane(v); break;
     case Op::call: widen_call(v); break;
     case Op::exclusive: widen_exclusive(inst); break;
@@ -40,6 +50,7 @@ void Vectorizer::widen(Value v) {
     case Op::write: widen_access(v); break;
     case Op::get:
     case Op::set: widen_variable_access(v); break;
+    case Op::enqueue: widen_enqueue(v); break;
     case Op::accumulate: widen_accumulate(inst); break;
     case Op::modify:
       if (!widen_common_update(v) && !widen_counter(v) && !widen_conflict_free_update(inst))
@@ -86,6 +97,10 @@ Value Vectorizer::shaped_as(Value like, Value v) {
 
 Value Vectorizer::any(Value mask) {
   return b.emit({.op = Op::any, .type = Scalar::u1, .args = {mask}});
+}
+
+Value Vectorizer::in_some_lane(Value condition) {
+  return shapes_[condition].is_uniform() ? map(condition) : any(b.bit_and(mask_, wide(condition)));
 }
 
 Value Vectorizer::blend(Value mask, Value chosen, Value rest) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "analysis/positions.h"
 #include "analysis/shapes.h"
 #include "ir/rewriter.h"
 #include "support/machine.h"
@@ -38,6 +39,8 @@ class Vectorizer : public ir::Rewriter {
   /// An old value in the form that the old value `like` has.
   Value shaped_as(Value like, Value v);
   Value any(Value mask);
+  /// Whether an old value holds in a lane of `mask_`.
+  Value in_some_lane(Value condition);
   /// `chosen` in the lanes of `mask`, and `rest` in the others.
   Value blend(Value mask, Value chosen, Value rest);
   bool keeps_outside(Value mask, Value chosen, Value rest, int depth = 0) const;
@@ -74,22 +77,27 @@ class Vectorizer : public ir::Rewriter {
   void widen_access(Value v);
   Values emit_access(const ir::Inst& access, Value offset, std::int64_t stride,
                      std::uint8_t flags = 0);
+  Values read_in_runs(const ir::Inst& read, std::int64_t stride);
   bool widen_non_temporal_write(const ir::Inst& write);
   bool widen_counter(Value v);
   bool widen_conflict_free_update(const ir::Inst& update);
   bool widen_common_update(Value v);
   void widen_variable_access(Value v);
   void widen_accumulate(const ir::Inst& inst);
+  void widen_enqueue(Value v);
   void note(ir::Remark::Kind kind, const ir::Inst& inst);
 
   const MachineModel& machine_;
   analysis::Shapes shapes_;
+  analysis::Positions positions_;
   ir::ValueMap<std::uint32_t> uses_;
   std::size_t task_ = 0;
   int lanes_ = 1;
   Value bypasses_caches_;  // Whether the loop's `NonTemporal` writes should.
+  analysis::Span masked_;  // The block that `mask_` is for.
   Value mask_;             // Nothing while scalar code is emitted.
   std::map<Value, std::pair<Value, Value>> arms_;  // What each new result of an `if` may be.
+  std::set<Value> columns_;                        // Of queues, which all lanes share.
   std::map<Value, Value> variables_;  // The vector for each old variable or accumulator.
 };
 
