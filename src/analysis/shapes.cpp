@@ -22,7 +22,8 @@ Shape with_stride(std::int64_t stride, bool varying) {
 /// One of two values, chosen lane by lane, where the choice seldom changes within a group.
 Shape either(Shape x, Shape y) {
   if (!has_pattern(x) || !has_pattern(y)) return Shape::unrelated();
-  if (x.stride == y.stride && (x.stride != 0 || (!x.varying && !y.varying))) return {x.stride, true};
+  if (x.stride == y.stride && (x.stride != 0 || (!x.varying && !y.varying)))
+    return {x.stride, true};
   if ((x.stride == 0) == (y.stride == 0)) return Shape::unrelated();
   return {x.stride + y.stride, true};
 }
@@ -70,7 +71,7 @@ Shape Shapes::of_integer_operation(const Inst& inst) const {
     const Shape chosen = shapes_[Select{inst}.if_true()];
     return x.is_uniform() && chosen == y ? y : either(chosen, y);
   }
-  if (inst.op == Op::cast && k_.type(inst.args[0]) == Scalar::u1) return either({}, {});
+  if (inst.op == Op::cast && k_.type(Unary{inst}.operand()) == Scalar::u1) return either({}, {});
   if (!has_pattern(x) || !has_pattern(y)) return Shape::unrelated();
   const bool varying = x.varying || y.varying;
   const std::int64_t constant = k_.integer(inst.args.back()).value_or(-kLargestStride - 1);
@@ -148,7 +149,9 @@ void Shapes::infer_loop(const Inst& inst) {
   }
   infer(inst.body());
   for (std::size_t i = 0; i < inst.results.size(); ++i) {
-    widen(loop.carried()[i], shapes_[loop.next()[i]]);
+    // A count of what each lane has met drifts apart.
+    const Shape next = shapes_[loop.next()[i]];
+    widen(loop.carried()[i], next == Shape{0, true} ? Shape::unrelated() : next);
     widen(inst.results[i], diverges(inst) ? Shape::unrelated() : shapes_[loop.carried()[i]]);
   }
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "runtime/contest.h"
 #include "runtime/launch.h"
 #include "runtime/notices.h"
 #include "runtime/parallel_task.h"
@@ -47,7 +48,8 @@ Executable::Executable(CompiledKernel kernel, bool flush_denormals)
     : kernel_(std::move(kernel)),
       flush_denormals_(flush_denormals),
       serial_(next_serial()),
-      history_(kernel_.info.tasks.size()) {
+      history_(kernel_.info.tasks.size()),
+      contests_(kernel_.info.tasks.size()) {
   LY_ASSERT(kernel_.entries.size() == history_.size());
   for (std::size_t i = 0; i < history_.size(); ++i) history_[i].start_from(kernel_.info.tasks[i]);
 }
@@ -90,7 +92,8 @@ void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& call
     if (info.tasks[number].policy == ThreadPolicy::serial) {
       run_serial(launch, info.tasks[number], {kernel, number}, history, slots);
     } else {
-      ParallelTask(*this, launch, kernel, number, history, std::span(slots, info.slot_count)).run();
+      ParallelTask task(*this, launch, kernel, number, history, std::span(slots, info.slot_count));
+      task.run(info.tasks[number].has_rival ? &executable.contests_[number] : nullptr);
       launch.use_messages_of(info);
     }
   };

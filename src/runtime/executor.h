@@ -10,6 +10,7 @@
 
 namespace ly::runtime {
 
+class Contest;
 class Profiler;
 class TaskHistory;
 struct Team;
@@ -32,7 +33,9 @@ class Executable {
   CompiledKernel kernel_;
   bool flush_denormals_;
   std::uint64_t serial_;
-  std::vector<TaskHistory> history_;  ///< One for each task.
+  // One for each task.
+  std::vector<TaskHistory> history_;
+  std::vector<Contest> contests_;
 };
 
 struct ExecutorOptions {

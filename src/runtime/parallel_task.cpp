@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/contest.h"
 #include "runtime/team.h"
 #include "support/error.h"
 
@@ -23,32 +24,43 @@ ParallelTask::ParallelTask(Executor& executor, Launch& launch, const CompiledKer
       number_(number),
       info_(&kernel.info.tasks[number]),
       entry_(kernel, number),
-      history_(history),
+      history_(&history),
       slots_(slots) {}
 
-void ParallelTask::run() {
-  measure();
+void ParallelTask::run(Contest* contest) {
+  fallbacks_.is_rival = contest != nullptr && contest->wants_rival();
+  if (fallbacks_.is_rival) {
+    fall_back();
+    history_ = &contest->history_of_rival;
+    if (!history_->is_measured()) history_->start_from(*info_);
+  } else {
+    measure();
+  }
   while (units_ < 0) {
     (units_ == kNeedsChecks ? fallbacks_.checks_in_loops : fallbacks_.keeps_order) = true;
     fall_back();
   }
-  if (units_ <= 0 || !entry_.prepare(launch_, units_)) return;
+  if (units_ <= 0 || !entry_.prepare(launch_, units_, /*is_hot=*/fallbacks_.is_rival)) return;
 
-  per_unit_ = history_.per_unit();
+  per_unit_ = history_->per_unit();
   if (executor_.options().deterministic && (!info_->scatters.empty() || info_->max_threads == 1)) {
     run_in_fixed_parts();
     return;
   }
-  is_sample_ = entry_.is_first_tier() || history_.count_launch();
+  is_sample_ = entry_.is_first_tier() || history_->count_launch();
   const bool surely_short = !info_->cost_is_guess && per_unit_ * units_ < 2 * kWorkPerThread;
   if (surely_short && !is_sample_ && !executor_.options().always_share) {
     run_units(slots_.data(), 0, units_);
     return;
   }
 
+  const Clock::time_point start = contest != nullptr ? Clock::now() : Clock::time_point();
   while (done_ < units_ && !launch_.must_stop() && !try_to_share()) run_slice_alone();
-  if (entry_.is_first_tier()) return;
-  if (!fallbacks_.atomic_scatter && !launch_.must_stop()) history_.record(timed_, timed_units_);
+  if (entry_.is_first_tier() || launch_.must_stop()) return;
+  if (!fallbacks_.atomic_scatter) history_->record(timed_, timed_units_);
+  if (contest != nullptr) {
+    contest->record(fallbacks_.is_rival, Clock::now() - start, measured_[kMeasureIterations]);
+  }
 }
 
 void ParallelTask::measure() {
@@ -90,7 +102,7 @@ void ParallelTask::run_slice_alone() {
   std::int64_t slice = std::min(slice_units(per_unit_), units_ - done_);
   if (info_->cost_is_guess) {
     // Its inner loops may be far longer than last time, so try a part before trusting the rest.
-    const std::int64_t trial = history_.is_measured() ? divide_up(units_, 9) : 1;
+    const std::int64_t trial = history_->is_measured() ? divide_up(units_, 9) : 1;
     slice = std::min(slice, std::max(trial, 8 * done_));
   }
   launch_.expect(workload().time_is_unknown ? Launch::kLongWork : per_unit_ * (units_ - done_));
@@ -110,7 +122,7 @@ Workload ParallelTask::workload() const {
   const std::int64_t left = units_ - done_;
   Workload work{.units = left,
                 .time = per_unit_ * left,
-                .time_is_unknown = info_->cost_is_guess && !history_.is_measured(),
+                .time_is_unknown = info_->cost_is_guess && !history_->is_measured(),
                 .max_threads = thread_limit(*info_, measured_, executor_.threads()),
                 .scatter_bytes = scatter_footprint(*info_, measured_)};
   if (!info_->scatters.empty()) work.reach = measured_[measure_reach(info_->scatters.size())];

@@ -13,6 +13,7 @@
 
 namespace ly::runtime {
 
+class Contest;
 struct Team;
 
 /// One run of a parallel task. The caller works through it alone, a slice at a time, until what is
@@ -22,7 +23,8 @@ class ParallelTask {
   ParallelTask(Executor& executor, Launch& launch, const CompiledKernel& kernel, std::size_t number,
                TaskHistory& history, std::span<std::uint64_t> slots);
 
-  void run();
+  /// `contest` is null unless the task has a rival.
+  void run(Contest* contest);
 
  private:
   void measure();
@@ -45,7 +47,7 @@ class ParallelTask {
   const std::size_t number_;
   const TaskInfo* info_;
   TaskCode entry_;
-  TaskHistory& history_;
+  TaskHistory* history_;
   std::span<std::uint64_t> slots_;
   std::vector<std::uint64_t> more_slots_;  ///< For a variant with further private copies.
 

@@ -25,8 +25,8 @@ class TaskCode {
   }
 
   /// Comes before `run`. Returns false if the launch was stopped while it waited for the compiler.
-  bool prepare(Launch& launch, std::int64_t units) {
-    if (!is_first_tier() || !first_tier_->announce(task_, units)) return true;
+  bool prepare(Launch& launch, std::int64_t units, bool is_hot = false) {
+    if (!is_first_tier() || !(is_hot || first_tier_->announce(task_, units))) return true;
     wait(launch);
     look_again();
     return !launch.must_stop();

@@ -1,5 +1,7 @@
 """The benchmark's awkward loops get the treatment that makes them fast."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -156,3 +158,17 @@ def test_a_serial_sparse_loop_passes_over_empty_blocks(compiled):
         return result
 
     assert total() == 3
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_loop_that_runs_long_tries_scalar_code_and_keeps_its_bits(compiled, deterministic):
+    ti.init(arch=ti.cpu, offline_cache=False, deterministic=deterministic)
+    program = awkward_loops.random_paths(60_000)
+    program.run()
+    first, start = program.result(), time.perf_counter()
+    while time.perf_counter() - start < (0.6 if deterministic else 60):
+        program.run()
+        if compiled.loop.lanes == 1:
+            break
+    assert (compiled.loop.lanes > 1) == deterministic
+    assert np.array_equal(program.result(), first)

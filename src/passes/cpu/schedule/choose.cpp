@@ -143,6 +143,8 @@ class Chooser {
   std::string why_scalar(LoopSummary& loop, Value lane_index, int lanes) const {
     const int forced = costs_.asked_of(loop.loop);
     if (!task_.may_have_lanes(loop.loop)) return outer_.reason;
+    if (leaning_ == Leaning::scalar)
+      return "this is a rival, to be timed against the code with lanes";
     if (lanes == 1) return forced == 1 ? "one lane was asked for" : "it is too short";
     if (forced == 0 && leaning_ == Leaning::none && is_mostly_per_lane(loop, lane_index)) {
       return kMostlyPerLane;

@@ -120,7 +120,7 @@ bool pays_to_sift(TaskAnalysis& task, Value loop, bool may_have_outer_lanes) {
   bool compares_reals = false;
   walk(k, k[loop].body(), [&](Value v, const Inst& inst) {
     compares_reals |= (inst.op == Op::lt || inst.op == Op::le) &&
-                      is_float(k.type(inst.args[0]).scalar) &&
+                      is_float(k.type(Binary{inst}.lhs()).scalar) &&
                       task.facts.positions[v].first < task.facts.positions[sieve->test].first;
   });
   return compares_reals;
