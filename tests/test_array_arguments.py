@@ -525,6 +525,7 @@ def test_a_kernel_can_ask_for_the_element_type():
     @ti.kernel
     def describe(a: Array, scale: ti.template(dim=1)) -> int:
         is_f32 = ti.static(a.get_type().element_type == ti.f32)
+        ti.static_assert(a.element_shape() in ([], [2, 3]))
         return scale * len(a.element_shape()) + is_f32
 
     assert describe(ti.ndarray(ti.f32, 2), 10) == 1

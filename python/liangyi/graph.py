@@ -72,7 +72,7 @@ class Arg:
         if not suits.get(tag, True):
             raise TaichiRuntimeError(f"the {tag.name} '{name}' cannot have the dtype {dtype!r}")
         self.tag, self.name, self.ndim, self.fmt = tag, name, ndim, fmt
-        self.dtype = resolve_dtype(dtype) if is_primitive(dtype) else dtype
+        self.dtype: Any = resolve_dtype(dtype) if is_primitive(dtype) else dtype
 
     def __repr__(self) -> str:
         options = ", ".join(f"{key}={getattr(self, key)}" for key in _OPTIONS[self.tag])

@@ -143,8 +143,8 @@ class Call {
       const std::size_t given = arrays_.size();
       pass_arrays(specialization_->plan, *kernel_, invocation);
       invocation.run();
-      // A gradient may be another array next time, and a profile may have chosen the variant.
-      if (given != 0 && given == arrays_.size() && kernel_->engine().recorder() == nullptr) {
+      // A gradient may be another array next time.
+      if (given != 0 && given == arrays_.size() && invocation.can_be_repeated()) {
         specialization_->last_arrays.note(kernel_, arrays_, invocation);
       }
     }

@@ -50,7 +50,11 @@ class LookupHint {
   }
 
   /// A name that keeps moving, or that no hint suits, is soon left to the usual lookup.
-  bool may_learn() { return lessons_left_ != 0 && lessons_left_-- != 0; }
+  bool may_learn() {
+    if (lessons_left_ == 0) return false;
+    --lessons_left_;
+    return true;
+  }
   void learn_position(PyObject* dict, PyObject* name);
   void learn_attribute(PyObject* owner, PyObject* name);
 

@@ -88,6 +88,10 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
   }
 }
 
+bool Invocation::can_be_repeated() const {
+  return kernel_.engine().accelerator() == nullptr && kernel_.engine().recorder() == nullptr;
+}
+
 PlacedArrays Invocation::placed_arrays() const {
   return {{slots_.begin(), slots_.begin() + kernel_.info().slot_count},
           {reaches_.begin(), reaches_.end()},

@@ -45,7 +45,9 @@ class Invocation : public runtime::Caller {
   Bits* scalars_from(int slot) { return slots_.data() + slot; }
   /// `parameter` counts through `Signature::arrays`.
   void set_array(std::size_t parameter, const ArrayArgument& argument);
-  /// After a `run` on nothing but our own ndarrays.
+  /// Not on a GPU, whose launch rewrites the slots, nor while a profile chooses the variant.
+  bool can_be_repeated() const;
+  /// After such a `run`, on nothing but our own ndarrays.
   PlacedArrays placed_arrays() const;
   /// Sets all arrays as another launch of this kernel had them. It comes before any scalar.
   void set_arrays(const PlacedArrays& placed);

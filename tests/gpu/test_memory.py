@@ -293,3 +293,16 @@ def test_rows_of_any_length_and_pitch(gpu, dtype):
             add(to[cut], source[cut])
             expected[cut] += source[cut]
             assert np.array_equal(to, expected), (shape, cut)
+
+
+def test_calls_on_the_same_ndarrays_again_and_again(gpu):
+    @ti.kernel
+    def add(total: ti.types.ndarray(), term: ti.types.ndarray()):
+        for i in total:
+            total[i] += term[i]
+
+    total, term = ti.ndarray(ti.i32, 100), ti.ndarray(ti.i32, 100)
+    for value in range(1, 6):
+        term.fill(value)
+        add(total, term)
+    assert set(total.to_numpy()) == {15}

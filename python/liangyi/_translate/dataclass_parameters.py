@@ -17,7 +17,7 @@ from liangyi._translate.functions import Func
 from liangyi._translate.parameters import ByMember, ByReference, ByValue
 from liangyi._translate.signature import Kind, Parameter, parameter_for
 from liangyi._translate.steps import Read, Step
-from liangyi._translate.translation import Translation
+from liangyi._translate.translation import Translation, translation_for
 from liangyi.data import Field
 from liangyi.data.arrays import StructNdarray
 from liangyi.types.annotations import Template
@@ -28,7 +28,7 @@ from liangyi.types.ndarray_type import NdarrayType
 
 def dataclass_parameter(translation: Translation, name: str, parameter: ByMember) -> Any:
     step = translation.captures.untracked(Read.argument, (parameter.position,), parameter.value)
-    return KernelDataclass(_Members(translation, name, step, parameter.declare))
+    return KernelDataclass(_Members(name, step, parameter.declare))
 
 
 def passed_value(translation: Translation, parameter: ByValue) -> Any:
@@ -65,14 +65,18 @@ class KernelDataclass(KernelPack):
 
 
 class _Members:
-    def __init__(self, translation: Translation, name: str, step: Step, declare: Any) -> None:
+    def __init__(self, name: str, step: Step, declare: Any) -> None:
         self.name = name
         self.kind: type = type(step.value)
         self.annotations = member_annotations(self.kind)
-        self._translation = translation
         self._step = step
         self._declare = declare
         self._used: dict[str, Any] = {}
+
+    @property
+    def _translation(self) -> Translation:
+        """Holding it would make a cycle, which would keep the arrays alive."""
+        return translation_for("a dataclass argument")
 
     def get(self, key: str) -> Any:
         if key not in self._used:
@@ -102,7 +106,7 @@ class _Members:
         step = captures.untracked(Read.attribute, (self._step, parameter.keyword), value)
         if parameter.kind is Kind.dataclass:
             require_instance(parameter, value)
-            return KernelDataclass(_Members(translation, parameter.name, step, self._declare))
+            return KernelDataclass(_Members(parameter.name, step, self._declare))
         binding = self._declare(parameter, value)
         captures.members.append(step)
         translation.draft.declarations.append(("member", step, parameter.name))

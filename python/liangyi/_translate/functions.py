@@ -184,7 +184,7 @@ class Func(_core.Method):
                     f"'{name}' of '{self.source.name}' is a {annotation}, but got {copy}"
                 )
             return copy
-        if isinstance(annotation, type) and is_dataclass_type(annotation):
+        if is_dataclass_type(annotation):
             if not isinstance(value, annotation):
                 raise TaichiTypeError(
                     f"'{name}' of '{self.source.name}' takes a {annotation.__qualname__}, but got "

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # By the orders of a whole and of its parts: the corners of each part. Face k lies opposite corner
 # k, and looks out of a tetrahedron of positive volume.
-_CORNERS = {
+_CORNERS: dict[tuple[int, int], list[tuple[int, ...]]] = {
     (2, 1): [(0, 1), (1, 2), (2, 0)],
     (3, 1): [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)],
     (3, 2): [(1, 2, 3), (0, 3, 2), (0, 1, 3), (0, 2, 1)],

@@ -56,7 +56,7 @@ class Related(KernelPack):
     """The elements of one order that an element is related to."""
 
     def __init__(self, element: Element, kind: str) -> None:
-        translation = self._translation = translation_for("a mesh")
+        translation = translation_for("a mesh")
         captures, source = translation.captures, element._elements
         topology = captures.attribute(source, "_topology")
         self._elements = captures.item(captures.attribute(topology, "elements"), kind)
@@ -94,7 +94,7 @@ class Related(KernelPack):
         return [self[k] if self._first is None else self._element(self._items[self._first + k])]
 
     def _element(self, number: Expr) -> Element:
-        return Element(self._elements, self._translation.emitter.value(number))
+        return Element(self._elements, translation_for("a mesh").emitter.value(number))
 
 
 def _array(translation: Translation, field: Any, name: str) -> KernelArray:

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import weakref
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 from liangyi._base.errors import TaichiSyntaxError
 from liangyi.types.annotations import annotations_of
@@ -15,7 +15,7 @@ from liangyi.types.annotations import annotations_of
 _known: weakref.WeakKeyDictionary[type, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
-def is_dataclass_type(annotation: object) -> bool:
+def is_dataclass_type(annotation: object) -> TypeGuard[type]:
     return isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
 
 

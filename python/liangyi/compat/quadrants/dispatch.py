@@ -31,6 +31,11 @@ class _Rules:
 class _Contest:
     """The implementations take turns at the calls, and then the winner takes all for a while."""
 
+    _winner: _Function | None
+    _seconds: list[float]
+    _calls: int
+    _won_at: float
+
     def __init__(self, entrants: tuple[_Function, ...], rules: _Rules) -> None:
         self._entrants = entrants
         self._rules = rules
@@ -39,9 +44,9 @@ class _Contest:
     def call(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if self._winner is not None and self._is_due_again():
             self._begin()
-        if self._winner is not None:
+        if (winner := self._winner) is not None:
             self._calls += 1
-            return self._winner(*args, **keywords)
+            return winner(*args, **keywords)
 
         turn, which = divmod(self._calls, len(self._entrants))
         state.sync()
@@ -59,7 +64,7 @@ class _Contest:
         return result
 
     def _begin(self) -> None:
-        self._winner: _Function | None = None
+        self._winner = None
         self._seconds = [0.0] * len(self._entrants)
         self._calls = 0
         self._won_at = 0.0

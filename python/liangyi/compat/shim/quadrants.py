@@ -6,4 +6,4 @@ from liangyi.compat import install
 
 del sys.modules[__name__]
 install()
-import quadrants  # noqa: E402, F401 (now the installed finder answers)
+import quadrants  # type: ignore[import-not-found]  # noqa: E402, F401 (now our finder answers)
