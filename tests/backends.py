@@ -84,12 +84,6 @@ EXCEPTIONS = (
         "test_variants_are_compiled_once_and_not_for_extents",
     ),
     (
-        "they recurse",
-        SHADERS,
-        """test_real_func_recurses test_real_func_references test_real_functions
-        test_globals_and_cells_are_followed_into_functions""",
-    ),
-    (
         "they need 64-bit atomics, or more buffers than a shader has",
         ("opengl",),
         "test_range_past_32_bits test_hundreds_of_arguments",
@@ -98,7 +92,10 @@ EXCEPTIONS = (
         "they loop or launch more than Mesa's software drivers can",
         SHADERS,
         """test_an_exhausted_pool_is_an_error_that_corrupts_nothing
-        test_rounds_of_activating_and_clearing_do_not_grow test_an_inner_loop_of_any_length""",
+        test_rounds_of_activating_and_clearing_do_not_grow test_an_inner_loop_of_any_length
+        test_recursion_that_branches_and_reads_fields
+        test_recursion_in_a_loop_that_fills_a_local_array
+        test_only_recursion_that_a_derivative_passes_has_a_limit""",
     ),
 )
 

@@ -31,14 +31,9 @@ void Activity::find_active() {
   const auto any_has_companion = [&](const std::set<std::int64_t>& arrays) {
     return std::ranges::any_of(arrays, [&](auto a) { return problem.companions.contains(a); });
   };
-  constexpr const char* kRecursion =
-      "a derivative cannot pass through a recursive function; write it as a loop";
 
   Values pending;
   walk(kernel, kernel.body, [&](Value, const Inst& inst) {
-    if (inst.op == Op::call && any_has_companion(effects.of_callee(inst).writes)) {
-      refuse(inst, kRecursion);
-    }
     if (has(inst.op, Convergent) || (is_array_access(inst) && kernel.array_of(inst).shared)) {
       refuse(inst,
              "the threads of a block work together here; supply the gradient with ti.ad.grad_for");
@@ -70,8 +65,6 @@ void Activity::find_active() {
     const Value v = inputs.back();
     inputs.pop_back();
     if (std::exchange(active_[v], true)) continue;
-    const Inst& maker = kernel[owner(v)];
-    if (kernel[v].op == Op::result && maker.op == Op::call) refuse(maker, kRecursion);
     inputs.insert(inputs.end(), users[v.id].begin(), users[v.id].end());
   }
 

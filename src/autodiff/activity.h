@@ -9,7 +9,7 @@ namespace ly::autodiff {
 /// also reach one. Only these have derivatives.
 class Activity : public Dataflow {
  public:
-  /// Throws if a derivative would have to pass through a recursive function.
+  /// Throws if the threads of a block work together.
   Activity(const ir::Kernel& kernel, const Problem& problem);
 
   const Problem& problem;

@@ -5,6 +5,7 @@
 #include "autodiff/activity.h"
 #include "autodiff/autodiff.h"
 #include "autodiff/place.h"
+#include "autodiff/recursion.h"
 #include "autodiff/repeated_values.h"
 #include "autodiff/rules.h"
 #include "autodiff/serial_loops.h"
@@ -193,6 +194,7 @@ class Forward : public SerialRewriter {
 }  // namespace
 
 void forward_mode(Kernel& kernel, const Problem& problem) {
+  unwind_active_recursion(kernel, problem);
   kernel = Forward(kernel, problem).run();
 }
 

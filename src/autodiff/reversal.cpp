@@ -6,6 +6,7 @@
 #include "autodiff/hazards.h"
 #include "autodiff/order.h"
 #include "autodiff/prepare.h"
+#include "autodiff/recursion.h"
 #include "autodiff/repeated_values.h"
 #include "autodiff/reverse_plan.h"
 #include "ir/views.h"
@@ -93,10 +94,11 @@ class Silencer : public Rewriter {
 
 Reversal::Reversal(Kernel kernel, const Problem& problem, const Survey& survey)
     : ranges(survey.ranges), forward(std::move(kernel)) {
+  const bool is_unwound = unwind_active_recursion(forward, problem);
   passes::unroll_loops(forward);
   passes::promote_variables(forward);
   Ordering ordering = put_in_order(forward, problem);
-  changes_kernel = ordering.changes_kernel || problem.splits_values;
+  changes_kernel = is_unwound || ordering.changes_kernel || problem.splits_values;
   unrepeatable = std::move(ordering.unrepeatable);
   prepare_reverse(forward);
   if (problem.splits_values) split_values(forward, problem);

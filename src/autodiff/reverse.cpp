@@ -16,6 +16,7 @@
 #include "autodiff/gather.h"
 #include "autodiff/place.h"
 #include "autodiff/prepare.h"
+#include "autodiff/recursion.h"
 #include "autodiff/repeated_values.h"
 #include "autodiff/reversal.h"
 #include "autodiff/reverse_plan.h"
@@ -514,6 +515,8 @@ class Reverse : public Replayer {
         undo_decomposition(inst);
       } else if (has(inst.op, Pure)) {
         undo_pure(v);
+      } else if (inst.op == Op::fail) {
+        copy(v);
       } else {
         undo_access(v);
       }
@@ -577,6 +580,7 @@ class Reverse : public Replayer {
 }  // namespace
 
 std::vector<Note> reverse_mode(Kernel& kernel, const Problem& problem) {
+  unwind_active_recursion(kernel, problem);
   prepare_reverse(kernel);
   drop_known_reads(kernel);
   const ReversePlan plan(kernel, problem);

@@ -8,6 +8,7 @@
 #include "autodiff/rules.h"
 #include "autodiff/trace.h"
 #include "ir/views.h"
+#include "passes/common/unwind_recursion.h"
 #include "support/format.h"
 
 namespace ly::autodiff {
@@ -58,6 +59,7 @@ bool ReversePlan::find_work(const Block& block) {
       }
       work |= operand_is_active || inst.combine != Combine::add;
     }
+    work |= passes::reports_full_stack(k_, inst);  // The kernel itself has a deeper one.
     for (const Block& region : inst.regions) work |= find_work(region);
     any |= has_work_[v] = work;
   }

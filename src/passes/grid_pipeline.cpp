@@ -8,6 +8,7 @@
 #include "analysis/effects.h"
 #include "ir/views.h"
 #include "math/math.h"
+#include "passes/common/unwind_recursion.h"
 #include "passes/grid/passes.h"
 #include "passes/passes.h"
 #include "support/error.h"
@@ -33,15 +34,6 @@ math::Hardware hardware_of(const GridTarget& target) {
                          const SourceLocation& where) {
   throw Error(ErrorKind::compilation,
               strf("this {} device cannot run {}", name_of(target.backend), what), where);
-}
-
-/// Needs: all other functions inlined.
-void refuse_recursion(const Kernel& kernel, const GridTarget& target) {
-  walk(kernel, [&](Value, const Inst& inst) {
-    if (inst.op != Op::call) return;
-    const Function& callee = kernel.functions[static_cast<std::size_t>(inst.imm)];
-    refuse(target, strf("recursion, which '{}' needs", callee.name), kernel.where(inst));
-  });
 }
 
 void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
@@ -123,8 +115,8 @@ GridInfo lower_for_grid(Kernel& kernel, const GridTarget& target, const Observer
   const PassRunner run{kernel, observe};
   GridInfo grid;
   lower_to_shallow(kernel, /*for_lanes=*/false, observe);
+  if (!target.has_recursion) run("unwind_recursion", unwind_recursion);
   grid.recurses = !kernel.functions.empty();
-  if (!target.has_recursion) refuse_recursion(kernel, target);
   const std::set<int> overwritten = overwritten_slots(kernel);
 
   run("lower_layouts", lower_layouts, /*on_cpu=*/false);

@@ -228,3 +228,99 @@ def test_the_new_functions_are_followed_in_python_too():
     with ti.ad.Tape(loss):
         loss[None] = ti.erf(x[None]) + ti.sinh(x[None])
     assert x.grad[None] == pytest.approx(2 / math.sqrt(math.pi) * math.exp(-0.25) + math.cosh(0.5))
+
+
+def test_recursion_that_branches_and_reads_fields(field, agree):
+    x, y = field(random(8)), field(5)
+
+    @ti.real_func
+    def merge(begin: int, end: int, weight: float) -> float:
+        if end - begin == 1:
+            return weight * x[begin]
+        middle = (begin + end) // 2
+        left = merge(begin, middle, ti.sin(weight))
+        return left * merge(middle, end, weight + left) + weight
+
+    @ti.kernel
+    def run():
+        for i in y:
+            y[i] = merge(0, i + 4, x[i])
+
+    agree(run, x, y)
+
+
+def test_recursion_that_writes_fields(field, agree):
+    x, y = field(random(3)), field(6)
+
+    @ti.real_func
+    def spread(level: int, amount: float):
+        if level < 6:
+            spread(level + 1, amount * x[level % 3])
+            y[level] += amount * amount
+
+    @ti.kernel
+    def run():
+        for i in x:
+            spread(i, x[i])
+
+    agree(run, x, y)
+
+
+def test_only_recursion_that_a_derivative_passes_has_a_limit(field):
+    x, y = field([1.0]), field()
+
+    @ti.real_func
+    def power(a: float, n: int) -> float:
+        if n == 1:
+            return a
+        return a * power(a, n - 1)
+
+    @ti.kernel
+    def run(n: int):
+        y[None] = power(x[0], n)
+
+    @ti.kernel
+    def scale(n: int):
+        y[None] = 3 * x[0] * power(1.0, n)
+
+    def on_a_tape(kernel, n):
+        with ti.ad.Tape(y):
+            kernel(n)
+        return x.grad[0]
+
+    def forwards(kernel, n):
+        with ti.ad.FwdMode(y, x, seed=[1]):
+            kernel(n)
+        return y.dual[None]
+
+    def by_hand(kernel, n):
+        x.grad[0], y.grad[None] = 0, 1
+        kernel.grad(n)
+        return x.grad[0]
+
+    for derivative in (on_a_tape, forwards, by_hand):
+        with pytest.raises(AssertionError, match="'power' recurses more than 128"):
+            derivative(run, 129)
+        assert derivative(run, 128) == 128
+        if ti.cfg.arch == ti.cpu:
+            assert derivative(scale, 1000) == 3
+
+
+def test_recursion_in_a_loop_that_fills_a_local_array(field, agree):
+    x, y = field(random(3)), field(3)
+
+    @ti.real_func
+    def mix(level: int, amount: float) -> float:
+        table = ti.Vector([amount + 0.1 * k for k in range(40)])
+        for k in range(level + 2):
+            table[k + 1] *= ti.sin(table[k])
+            if k == level > 0:
+                table[k] += mix(level - 1, table[k + 1])
+        return table[level] * table[level + 2]
+
+    @ti.kernel
+    def run():
+        for i in x:
+            y[i] = mix(i + 1, x[i])
+
+    agree(run, x, y)

@@ -69,12 +69,6 @@ def test_right_programs_draw_none(field):
 def test_what_cannot_be_undone_is_refused(field):
     x, y, count = field([1.0, 2.0]), field(2), ti.field(int, ())
 
-    @ti.real_func
-    def power(a: float, n: int) -> float:
-        if n == 0:
-            return 1.0
-        return a * power(a, n - 1)
-
     @ti.kernel
     def compacts():
         for i in x:
@@ -92,15 +86,10 @@ def test_what_cannot_be_undone_is_refused(field):
             total += x[i]
             y[i] = total
 
-    @ti.kernel
-    def recurses():
-        y[0] = power(x[0], count[None])
-
     for kernel, text, reason in [
         (compacts, "atomic_add", "what this update of 'count' returned"),
         (multiplies, "atomic_mul", "overwrites the value of 'y'"),
         (races, "y[i] =", "other iterations of this parallel loop are changing"),
-        (recurses, "power(", "recursive function"),
     ]:
         with pytest.raises(
             RuntimeError, match=f"cannot differentiate '{kernel.__name__}'"

@@ -23,7 +23,7 @@ from .reference import Outcome, evaluate
 
 SECONDS_FOR_A_CASE = 120
 GPUS = ("cuda", "vulkan", "opengl", "metal")
-STATED_LIMITS = "cannot run (recursion|arithmetic on f64)|has no 64-bit atomics"  # Of shaders.
+STATED_LIMITS = "cannot run arithmetic on f64|has no 64-bit atomics"  # Of shaders.
 CANARY = 0xA5
 NO_RESERVE = 0x4000  # MAP_NORESERVE
 

@@ -20,6 +20,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "math/math.h"
+#include "passes/common/unwind_recursion.h"
 #include "passes/cpu/schedule/schedule.h"
 #include "passes/grid/passes.h"
 #include "passes/grid_pipeline.h"
@@ -83,6 +84,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"lower_sparse_accesses", lower_sparse_accesses},
       {"map_to_grid", [](ir::Kernel& k) { map_to_grid(k, kDevice); }},
       {"mark_recursion", mark_recursion},
+      {"unwind_recursion", unwind_recursion},
       {"offload", offload},
       {"order_recurrences", [](ir::Kernel& k) { order_recurrences(k, /*on_cpu=*/true); }},
       {"outline_repeats", outline_repeats},
