@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -78,20 +79,20 @@ class Cuts {
     for (const Value yielded : block.yields) {
       if (!has(k_[yielded].op, Floating)) live.insert(yielded);
     }
-    for (auto each = block.body.rbegin(); each != block.body.rend(); ++each) {
-      const Inst& inst = k_[*each];
+    for (const Value each : std::views::reverse(block.body)) {
+      const Inst& inst = k_[each];
       Values made = inst.results;
-      if (inst.type.scalar != Scalar::none) made.push_back(*each);
+      if (inst.type.scalar != Scalar::none) made.push_back(each);
       for (const Value v : made) {
         outliving_.insert(v);
         live.erase(v);
       }
-      if (inst.op == Op::call) needed_after_[*each] = live;
-      if (inst.op == Op::if_ && is_cut(*each)) {
+      if (inst.op == Op::call) needed_after_[each] = live;
+      if (inst.op == Op::if_ && is_cut(each)) {
         for (const Block& arm : inst.regions) live_before(arm, live);
       }
-      add_uses(*each, live);
-      if (is_serial_loop(inst) && is_cut(*each)) {
+      add_uses(each, live);
+      if (is_serial_loop(inst) && is_cut(each)) {
         ValueSet throughout = live;
         if (inst.op == Op::for_) throughout.insert(For{inst}.index());
         live_before(inst.body(), std::move(throughout));
