@@ -131,6 +131,13 @@ def test_arrays_matrices_and_any_units(solve):
     np.testing.assert_allclose(x.to_numpy().ravel(), truth, 0, 1e-3 * abs(truth).max())
 
 
+def test_blocks_of_six():
+    A, dense, b = system(6)
+    x = np.zeros_like(b)
+    assert cg(A, b, x, "block_jacobi").iterations < cg(A, b, 0 * x, "jacobi").iterations
+    np.testing.assert_allclose(dense @ x.ravel(), b.ravel(), 0, 1e-6)
+
+
 def test_an_operator_with_its_own_diagonal():
     blocks = ti.Matrix.field(2, 2, float, (5, 4), offset=(-2, 1))
     b, x, entries = (ti.Vector.field(2, float, (5, 4), offset=(-2, 1)) for _ in range(3))
