@@ -448,3 +448,30 @@ def test_a_forked_child_compiles_what_its_parent_had_only_asked_for():
         many(x)
         os._exit(Counts().interpreted - before)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("tier", ["interpreted", "taken_over"])
+def test_the_interpreter_has_queues(tier, dtype, capfd):
+    @ti.kernel
+    def near(x: Array, ends: Array, total: Array, count: Array):
+        for i in total:
+            for j in range(ends[i]):
+                gap = ti.abs(x[j] - x[i])
+                if j != i and gap < 9:
+                    total[i] += ti.floor(ti.sqrt(gap)) * x[j]
+                    count[j] += 1
+
+    x = np.random.default_rng(0).integers(0, 50, 3000).astype(dtype)
+    ends = np.arange(40, dtype=np.int32) * 75
+    total, count = np.zeros(40, dtype), np.zeros(3000, np.int32)
+    start("compiled", print_ir=True)
+    near(x, ends, total.copy(), count.copy())
+    assert "enqueue" in capfd.readouterr().out
+    start(tier)
+    near(x, ends, total, count)
+    gaps = abs(x - x[:40, None])
+    found = (gaps < 9) & ~np.eye(40, 3000, dtype=bool) & (np.arange(3000) < ends[:, None])
+    assert np.array_equal(total, (found * np.floor(np.sqrt(gaps)) * x).sum(1))
+    assert np.array_equal(count, found.sum(0))
+    assert Counts().interpreted > 0

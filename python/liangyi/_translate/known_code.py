@@ -55,8 +55,8 @@ def name_of(value: Any) -> str | None:
     """None unless it is known to be harmless."""
     if (entry := _names().get(id(value))) is not None:
         return entry[0]
-    if isinstance(value, np.ufunc) and vars(np).get(value.__name__) is value:
-        return f"numpy:{value.__name__}"
+    if isinstance(value, np.ufunc) and vars(np).get(name := value.__name__) is value:
+        return f"numpy:{name}"
     if type(value) is FunctionType and is_own(value) and value.__name__ not in _WITH_EFFECTS:
         is_alone = value.__closure__ is None and "<" not in value.__qualname__
         return f"{value.__module__}:{value.__qualname__}" if is_alone else None

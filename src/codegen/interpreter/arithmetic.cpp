@@ -74,8 +74,10 @@ template <class T>
 template <Op kOp, int kBits, class T>
 [[gnu::always_inline]] inline auto of_integers(T x, T y) {
   using W = Wrapping<T>;
+  // NOLINTBEGIN(bugprone-signed-char-misuse): an i8 is a number, and keeps its sign.
   const auto u = static_cast<W>(x);
   const auto v = static_cast<W>(y);
+  // NOLINTEND(bugprone-signed-char-misuse)
   const auto own_bits = static_cast<std::make_unsigned_t<T>>(x);
   if constexpr (kOp == Op::neg) return 0 - u;
   if constexpr (kOp == Op::abs) return x > 0 || std::is_unsigned_v<T> ? u : 0 - u;

@@ -46,13 +46,13 @@ constexpr Offset kRowBytes = 32;
 template <class T>
 T fetch(const std::byte* place, std::int64_t index = 0) {
   T value;
-  std::memcpy(&value, place + index * std::int64_t{sizeof(T)}, sizeof(T));
+  std::memcpy(static_cast<void*>(&value), place + index * std::int64_t{sizeof(T)}, sizeof(T));
   return value;
 }
 
 template <class T>
 void put(std::byte* place, T value, std::int64_t index = 0) {
-  std::memcpy(place + index * std::int64_t{sizeof(T)}, &value, sizeof(T));
+  std::memcpy(place + index * std::int64_t{sizeof(T)}, static_cast<const void*>(&value), sizeof(T));
 }
 
 /// A u1 takes a byte. Only its lowest bit counts, since an undefined one may hold anything.
