@@ -146,6 +146,8 @@ class StoredTranslations:
             return None
         if kind is Kind.array:
             return self._prints.of(getattr(value, "element_type", None))
+        if isinstance(value, tuple):  # Within a process, too, its items are part of the key.
+            return self._prints.of_kind(value), [self._of_argument(kind, each) for each in value]
         data = of_data(value) if type(value) is not frozenset else self._prints.of(value)
         return self._prints.of_kind(value) if data is None else data
 
