@@ -242,9 +242,9 @@ def upwind(side: int) -> Program:
 
 def small_blocks(side: int) -> Program:
     mass, velocity = ti.field(float), ti.Vector.field(3, float)
-    blocks = ti.root.pointer(ti.ijk, side // 4).dense(ti.ijk, 4)
-    blocks.place(mass)
-    blocks.parent().dense(ti.ijk, 4).place(velocity)
+    blocks = ti.root.pointer(ti.ijk, side // 4)
+    for field in (mass, velocity):
+        blocks.dense(ti.ijk, 4).place(field)
     mass.from_numpy(inputs.uniform((side,) * 3, 1, 2))
 
     @ti.kernel
