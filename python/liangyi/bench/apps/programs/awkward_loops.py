@@ -251,7 +251,7 @@ def small_blocks(side: int) -> Program:
     def accelerate():
         for cell in ti.grouped(mass):
             if mass[cell] > 0:
-                velocity[cell] = velocity[cell] / mass[cell] + ti.Vector([0, -0.1, 0])
+                velocity[cell] = velocity[cell] / mass[cell] + mass[cell] * ti.Vector([1, -9, 2])
 
     return Program(accelerate, velocity.to_numpy)
 
