@@ -220,7 +220,7 @@ def test_strided_empty_and_read_only_arrays(theirs):
         ({"data": (64, False)}, ValueError, "'source' has an address that CUDA does not know"),
         ({"stream": "main"}, TypeError, "by its number"),
         ({"stream": -2}, ValueError, "-2 is not the number"),
-        ({"typestr": "<f16", "shape": (1,)}, ti.TaichiRuntimeTypeError, "'source' holds"),
+        ({"typestr": "<f16", "shape": (1,)}, ValueError, "'source' cannot share its memory"),
     ],
 )
 def test_a_bad_interface_is_refused(theirs, changes, error, words):

@@ -245,7 +245,11 @@ def small_blocks(side: int) -> Program:
     blocks = ti.root.pointer(ti.ijk, side // 4)
     for field in (mass, velocity):
         blocks.dense(ti.ijk, 4).place(field)
-    mass.from_numpy(inputs.uniform((side,) * 3, 1, 2))
+
+    @ti.kernel
+    def fill():
+        for i, j, k in ti.ndrange(side, side, side):
+            mass[i, j, k] = 1 + (i + j + k) / side
 
     @ti.kernel
     def accelerate():
@@ -253,6 +257,7 @@ def small_blocks(side: int) -> Program:
             if mass[cell] > 0:
                 velocity[cell] = velocity[cell] / mass[cell] + mass[cell] * ti.Vector([1, -9, 2])
 
+    fill()
     return Program(accelerate, velocity.to_numpy)
 
 
