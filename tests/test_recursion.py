@@ -66,6 +66,31 @@ def test_past_the_stack_the_error_says_how_to_get_more(shows):
     assert once(DEPTH) == expected(DEPTH)
 
 
+def test_the_error_comes_also_once_a_library_has_taken_over_faults(python):
+    program = """
+        import faulthandler
+        import liangyi as ti
+
+        ti.init(cpu_stack_limit=1 << 20)
+        faulthandler.enable()
+
+        @ti.real_func
+        def endless(n: ti.i32) -> ti.i32:
+            return endless(n + 1) * 3 % 7
+
+        @ti.kernel
+        def start() -> int:
+            return endless(0)
+
+        try:
+            start()
+        except ti.TaichiRuntimeError as error:
+            print(error)
+    """
+    done = python(program)
+    assert "too deep" in done.stdout and "Segmentation" not in done.stderr
+
+
 def test_an_endless_recursion_gives_its_memory_back():
     def resident_bytes():
         with open("/proc/self/statm") as numbers:

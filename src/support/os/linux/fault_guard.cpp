@@ -6,6 +6,7 @@
 #include <csignal>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "support/os/fork.h"
@@ -105,6 +106,41 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   }
 }
 
+/// Running out of stack is an ordinary error, so while a kernel recurses our handler comes first,
+/// even before that of a library which was loaded later.
+class FirstInLine {
+ public:
+  FirstInLine() {
+    const std::lock_guard lock(takeover_mutex);
+    if (users_++ != 0) return;
+    struct sigaction ours{};
+    ours.sa_sigaction = on_fault_or_step_aside;
+    ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+    sigaction(SIGSEGV, &ours, &displaced_);
+  }
+
+  ~FirstInLine() {
+    const std::lock_guard lock(takeover_mutex);
+    if (--users_ != 0) return;
+    struct sigaction present{};
+    sigaction(SIGSEGV, &displaced_, &present);
+    if (present.sa_sigaction != on_fault_or_step_aside) sigaction(SIGSEGV, &present, nullptr);
+  }
+
+  FirstInLine(const FirstInLine&) = delete;
+  FirstInLine& operator=(const FirstInLine&) = delete;
+
+ private:
+  static void on_fault_or_step_aside(int signal, siginfo_t* info, void* context) {
+    if (thread_guard.present != nullptr) on_fault(signal, info, context);
+    sigaction(signal, &displaced_, nullptr);
+    if (info->si_code <= 0) std::raise(signal);
+  }
+
+  static inline int users_ = 0;
+  static inline struct sigaction displaced_{};
+};
+
 }  // namespace
 
 void install_fault_handler() {
@@ -133,6 +169,9 @@ Ending run_guarded(FunctionRef<void()> code, const FunctionRef<bool()>* should_l
     thread->ticker = &ticker;
   }
   if (should_leave != nullptr) thread->ticker->keep_ticking();
+
+  std::optional<FirstInLine> first_in_line;
+  if (stack_end.end != nullptr) first_in_line.emplace();
 
   Guard guard;
   guard.should_leave = should_leave;
