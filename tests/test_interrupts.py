@@ -228,6 +228,7 @@ def test_a_sparse_structure_is_sound_wherever_it_is_cut(run, rows, rounds):
             return n
 
         fill(0)
+        ti.wait_for_compiler()
         for _ in range({rounds}):
             top.deactivate_all()
             assert total() == 0

@@ -85,7 +85,7 @@ def test_ranks_divide_the_caches_that_they_have_in_common():
         (lambda: Grid(4).particles(9, cell_size=1, capacity=8), "capacity of 9 or more"),
         (lambda: Grid((4, 4)).particles(9, cell_size=1).field(float, position=True), "vector of 2"),
         (lambda: Grid(4).particles(9, cell_size=1).field(float, position="x"), "'x' is not among"),
-        (lambda: Grid(4).save("never", when={1: 2}), "'when' has"),
+        (lambda: Grid(4).save("never", when=object()), "cannot hold the object in 'when'"),
     ],
 )
 def test_mistakes(mistake, complaint):

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation, Slerp
 
 import liangyi as ti
 import liangyi.math as tm
+
+transform = pytest.importorskip("scipy.spatial.transform")
+Rotation, Slerp = transform.Rotation, transform.Slerp
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is plain Python")
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.ndimage import map_coordinates
 
 import liangyi as ti
 from liangyi.math import vec4
+
+map_coordinates = pytest.importorskip("scipy.ndimage").map_coordinates
 
 Format = ti.Format
 Colours = ti.types.ndarray(vec4, 1)

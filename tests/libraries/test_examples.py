@@ -26,7 +26,8 @@ def test_the_list_and_the_sources(capsys):
 def test_an_example_stays_in_bounds_and_draws_a_picture(name, python, tmp_path):
     command = ["-m", "liangyi", "example", name, "--frames", "2", "--record", "last.png"]
     done = python("", *command, env={"LIANGYI_DISPLAY": "off", "TI_CHECK_OUT_OF_BOUND": "1"})
-    assert "warning" not in done.stderr.lower()
+    warnings = [line for line in done.stderr.lower().splitlines() if "warning" in line]
+    assert all("slow to compile" in line for line in warnings)  # That depends on the machine.
     pixels = ti.tools.imread(tmp_path / "last.png", 1)
     assert len(np.unique(pixels)) > 20
 
