@@ -520,6 +520,7 @@ def test_quotients_share_one_division_and_keep_their_bits(compiled, dtype):
         for i in y:
             a, b, c = x[0, i] / y[i], x[1, i] / y[i], x[2, i] / y[i]
             out[0, i], out[1, i], out[2, i] = a, b, c
+            out[3, i] = ti.sqrt(ti.sqrt(ti.sqrt(y[i])))  # It keeps the divider busy.
 
     bits = np.dtype(dtype).str.replace("f", "u")
     rng = np.random.default_rng(0)
@@ -529,8 +530,9 @@ def test_quotients_share_one_division_and_keep_their_bits(compiled, dtype):
     x[1:] = np.ldexp(np.frexp(x[1:])[0], np.frexp(x[0])[1])
     # Lanes of like size go together, or one in nearly every group would take the cold path.
     order = np.lexsort((abs(x[0]), np.frexp(y)[1] // 16))
-    x, y, out = np.ascontiguousarray(x[:, order]), y[order], np.empty(x.shape, dtype)
+    x, y, out = np.ascontiguousarray(x[:, order]), y[order], np.empty(numbers.shape, dtype)
     scale(x, y, out)
+    out = out[:3]
     with np.errstate(all="ignore"):
         expected = x / y
     counts = (abs(expected) > np.finfo(dtype).tiny) | (x == 0) & (y != 0)

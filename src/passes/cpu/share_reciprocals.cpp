@@ -21,6 +21,9 @@ using namespace ir;
 using math::Term;
 using math::Terms;
 
+/// With its share of the test for the cold path.
+constexpr std::int64_t kInstructionsPerQuotient = 8;
+
 /// Each division of a group has the same divisor, and none is used before the last.
 using Groups = std::map<Value, Values>;  // By the last.
 
@@ -61,14 +64,15 @@ class Finder {
   }
 
   void search_loop(Value loop) {
+    // A divider takes longer for a wider register, and the other units do not.
+    const int per_division = machine_.instructions_per_division * machine_.vector_bits / 512;
     std::int64_t divider_time = 0;
     std::int64_t other_time = 0;
     each_block(k_[loop].body(), [&](const Block& block) {
       for (const Value v : block.body) {
         if (is_loop(k_[v].op)) search_loop(v);
-        if (is_division(k_[v]) || k_[v].op == Op::sqrt)
-          divider_time += machine_.instructions_per_division;
-        ++other_time;
+        if (is_division(k_[v]) || k_[v].op == Op::sqrt) divider_time += per_division;
+        other_time += is_division(k_[v]) ? kInstructionsPerQuotient : 1;
       }
     });
     if (divider_time <= other_time) return;
