@@ -54,8 +54,8 @@ struct Site {
   std::vector<Guard> guards;  ///< The equations and inequations around it, within the loop.
   bool writes = false;
   bool in_inner_loop = false;
-  ir::Value list;  ///< The innermost loop around it whose length comes from memory.
-  double repeats = 1;           ///< An estimate of how often an iteration reaches it.
+  ir::Value list;      ///< The innermost loop around it whose length comes from memory.
+  double repeats = 1;  ///< An estimate of how often an iteration reaches it.
 
   bool is_affine() const { return std::ranges::count(forms, std::optional<IndexForm>()) == 0; }
 };

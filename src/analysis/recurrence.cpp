@@ -178,7 +178,8 @@ class Finder {
         // A test at launch only shows that the loop is too short for a shift to matter.
         if (kind < Dependence::Kind::unless_test) continue;
         const bool is_alike = write->indices == other->indices;
-        if (kind == Dependence::Kind::possible || !is_alike) may_differ_ |= axes_between(*write, *other);
+        if (kind == Dependence::Kind::possible || !is_alike)
+          may_differ_ |= axes_between(*write, *other);
         if (both_combine) continue;
         const unsigned shared = use_.shared_along(*write);
         const bool meet = kind == Dependence::Kind::possible || is_alike;

@@ -139,8 +139,8 @@ void Control::end_if() {
   }
 }
 
-std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges,
-                                       const LoopOptions& options, EmptyBlocks* empty_blocks) {
+std::vector<Tensor> Control::begin_for(const std::vector<Range>& ranges, const LoopOptions& options,
+                                       EmptyBlocks* empty_blocks) {
   ir::Builder& ir = e_.ir();
   if (ranges.empty()) {  // A box of no axes holds one point.
     const Range once{filled(e_, Scalar::i32, {}, 0), filled(e_, Scalar::i32, {}, 1)};

@@ -36,7 +36,8 @@ class Control {
   void end_if();
 
   /// Returns the index of each axis.
-  std::vector<Tensor> begin_for(const std::vector<Range>& ranges, const LoopOptions& options, EmptyBlocks* empty_blocks = nullptr);
+  std::vector<Tensor> begin_for(const std::vector<Range>& ranges, const LoopOptions& options,
+                                EmptyBlocks* empty_blocks = nullptr);
   /// Visits each element. A parallel loop follows memory, and a serial one the order of the axes.
   std::vector<Tensor> begin_for(const Container& container, LoopOptions options);
   /// The loop's condition is translated inside it, and given to `leave_unless`.

@@ -148,7 +148,8 @@ class Emitter {
   void emit_enqueue(const ir::Inst& inst);
   Value emit_queue_read(const ir::Inst& inst);
   Value packing_order(Value bits, unsigned words);
-  /// Word `k` of the result is word `order[k]` of `words`. Both have 32-bit integers. With AVX2, eight words take only the low bits of `order`.
+  /// Word `k` of the result is word `order[k]` of `words`. Both have 32-bit integers. With AVX2,
+  /// eight words take only the low bits of `order`.
   Value permute(Value words, Value order);
 
   const ir::Kernel& k_;

@@ -270,7 +270,8 @@ Emitter::Values Emitter::read_from_table(const ir::Inst& gather) {
     return {};
   }
   std::int64_t last = 0;
-  for (const ir::Axis& axis : array.axes) last += (axis.extent.value - 1) * axis.digits[0].stride.value;
+  for (const ir::Axis& axis : array.axes)
+    last += (axis.extent.value - 1) * axis.digits[0].stride.value;
   const std::int64_t registers = last / kWords + 1;
   if (registers * std::ssize(gather.results) > kMostPermutations) return {};
 
@@ -286,10 +287,12 @@ Emitter::Values Emitter::read_from_table(const ir::Inst& gather) {
                        constant(displacement + column));
       Value found = nullptr;
       for (std::int64_t first = 0; first <= last; first += kWords) {
-        const Value row = load(words, element_address(gather, b_.getInt32(0), first - displacement));
+        const Value row =
+            load(words, element_address(gather, b_.getInt32(0), first - displacement));
         const Value picked = permute(row, order);
-        found = first == 0 ? picked
-                           : b_.CreateSelect(b_.CreateICmpSGE(order, constant(first)), picked, found);
+        found = first == 0
+                    ? picked
+                    : b_.CreateSelect(b_.CreateICmpSGE(order, constant(first)), picked, found);
       }
       parts.push_back(found);
     }

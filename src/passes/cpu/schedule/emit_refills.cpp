@@ -64,7 +64,9 @@ void Queuer::emit_with_refills(Value loop, const LoopSchedule& schedule, const R
                          std::clamp<std::int64_t>(affordable, schedule.lanes, kLongestBatch)};
   const Value index = CountedLoop{old[loop]}.index(schedule.axis);
   in_parts(begin, end, open.batch, [&](Value first, Value last) {
-    const auto source = [&](const Emit& emit) { in_lanes(index, first, last, schedule.lanes, emit); };
+    const auto source = [&](const Emit& emit) {
+      in_lanes(index, first, last, schedule.lanes, emit);
+    };
     emit_stages(open, source, old[loop].body(), [] {});
   });
 }

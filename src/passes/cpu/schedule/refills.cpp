@@ -15,8 +15,9 @@ Refills::Refills(analysis::LoopSummary& loop, Value index)
   const Block& body = k_[loop.loop].body();
   const std::set<std::int64_t> written = loop.facts.effects.of(body).writes;
   walk(k_, body, [&](Value v, const Inst& inst) {
-    const bool repeats = has(inst.op, Pure) || (inst.op == Op::load && k_.array_of(inst).level < 0 &&
-                                                !loop.facts.effects.overlaps(written, inst.imm));
+    const bool repeats =
+        has(inst.op, Pure) || (inst.op == Op::load && k_.array_of(inst).level < 0 &&
+                               !loop.facts.effects.overlaps(written, inst.imm));
     if (!repeats || !std::ranges::all_of(inst.args, [&](Value arg) { return is_shared(arg); })) {
       differing_.insert(v);
     }
@@ -39,9 +40,9 @@ bool Refills::may_cut(Value construct) const {
   const analysis::Positions& positions = loop_.facts.positions;
   const auto is_in_region = [&](Value var) {
     return std::ranges::any_of(k_[construct].regions, [&](const Block& region) {
-      return !region.body.empty() &&
-             analysis::Span{positions[region.body.front()].first, positions[region.body.back()].last}
-                 .contains(positions[var]);
+      return !region.body.empty() && analysis::Span{positions[region.body.front()].first,
+                                                    positions[region.body.back()].last}
+                                         .contains(positions[var]);
     });
   };
   return std::ranges::all_of(variables_, [&](Value var) {

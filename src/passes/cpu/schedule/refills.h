@@ -1,8 +1,8 @@
 #pragma once
 
 // Where iterations part ways, as at a loop that each leaves at its own time, lanes fall idle. To
-// refill them, the body is cut into stages at that construct. A batch of iterations goes through one
-// stage after another, and waits between them in queues.
+// refill them, the body is cut into stages at that construct. A batch of iterations goes through
+// one stage after another, and waits between them in queues.
 
 #include <cstdint>
 #include <map>

@@ -82,7 +82,8 @@ class Finder {
   /// state on.
   bool take_deeper_test(std::uint32_t depth) {
     Values found;
-    std::ranges::copy_if(work().body, std::back_inserter(found), [&](Value v) { return is_work(v); });
+    std::ranges::copy_if(work().body, std::back_inserter(found),
+                         [&](Value v) { return is_work(v); });
     if (found.size() != 1 || k_[found[0]].op != Op::if_) return false;
     const Inst& test = k_[found[0]];
     const bool holds = If{test}.otherwise().body.empty();
@@ -95,8 +96,11 @@ class Finder {
     }
     std::map<Value, std::uint32_t> uses_in_arm;
     for_each_use(k_, arm, [&](Value v) { ++uses_in_arm[v]; });
-    const auto is_only_handed_on = [&](Value v) { return facts_.uses[v] == uses_in_arm[v] + depth; };
-    const bool is_most = 2 * analysis::run_time(k_, arm).count > analysis::run_time(k_, work()).count;
+    const auto is_only_handed_on = [&](Value v) {
+      return facts_.uses[v] == uses_in_arm[v] + depth;
+    };
+    const bool is_most =
+        2 * analysis::run_time(k_, arm).count > analysis::run_time(k_, work()).count;
     if (!std::ranges::all_of(state, is_only_handed_on) || (sieve_.test && !is_most)) return false;
     sieve_.next = counterparts(sieve_.next, test.results, arm.yields).value_or(Values{});
     sieve_.test = found[0];
@@ -116,9 +120,8 @@ class Finder {
     walk(k_, k_[nest].body(), [&](Value v, const Inst& inst) {
       if (is_inside(v, sieve_.test)) return;
       // Another loop could be a sieve with the same nest.
-      may &= only_looks(inst) &&
-             (inst.op != Op::for_ || is_inside(v, sieve_.loop) || v == sieve_.loop ||
-              is_inside(sieve_.loop, v));
+      may &= only_looks(inst) && (inst.op != Op::for_ || is_inside(v, sieve_.loop) ||
+                                  v == sieve_.loop || is_inside(sieve_.loop, v));
       if (inst.op == Op::get) may &= !assigned.contains(VariableAccess{inst}.variable());
       if (inst.op != Op::load) return;
       // Any write to a sparse structure may change which cells are active.
@@ -146,8 +149,8 @@ class Finder {
       const ValueSpan yielded = is_branch ? If{inst}.arm(holds).yields : Loop{inst}.next();
       const ValueSpan entering = is_branch ? If{inst}.arm(!holds).yields : Loop{inst}.carried();
       if (counterparts(results, yielded, entering) != sieve_.initial) return;
-      const Values before = std::exchange(
-          results, counterparts(results, yielded, inst.results).value_or(Values{}));
+      const Values before =
+          std::exchange(results, counterparts(results, yielded, inst.results).value_or(Values{}));
       inner = v;
       if (is_branch) {
         ++uses_of_initial;

@@ -1,7 +1,7 @@
 #pragma once
 
-// An inner loop that tests many entries and works on few, as a search for neighbours does. Its lanes
-// only make the test, and queue what passes. The work is then done with no idle lanes.
+// An inner loop that tests many entries and works on few, as a search for neighbours does. Its
+// lanes only make the test, and queue what passes. The work is then done with no idle lanes.
 
 #include <optional>
 

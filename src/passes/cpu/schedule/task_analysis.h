@@ -26,9 +26,9 @@ class TaskAnalysis {
   const ir::Value task;
   const ir::Value parallel;  ///< Nothing in a serial task.
   const analysis::Effects effects;
-  ir::Values loops;    ///< Each `parallel` and `for`, in program order.
+  ir::Values loops;       ///< Each `parallel` and `for`, in program order.
   ir::Values constructs;  ///< Each `if`, `for` and `while` in the parallel loop, likewise.
-  ir::Values updates;  ///< Each `atomic` on data, likewise.
+  ir::Values updates;     ///< Each `atomic` on data, likewise.
 
   /// One lane for each iteration, in the order of the source, and an atomic for each update.
   TaskSchedule plainest_schedule() const;

@@ -7,7 +7,8 @@
 namespace ly::passes {
 
 /// Of the type of float that a block mostly computes with.
-int lanes_in_register(const ir::Kernel& kernel, const ir::Block& block, const MachineModel& machine);
+int lanes_in_register(const ir::Kernel& kernel, const ir::Block& block,
+                      const MachineModel& machine);
 
 /// How many lanes a loop should run along `index`. Each value then takes several registers, whose
 /// instructions fill the time that a chain of dependent ones would spend waiting. Against that
