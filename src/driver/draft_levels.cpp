@@ -37,7 +37,7 @@ std::vector<NodeId> places_in(const layout::Tree& nodes, NodeId node) {
 /// Unlike `FieldTree::describe` it names no line, so that code stays the same when lines move.
 std::string name_in_code(const FieldTree& tree, NodeId node) {
   const layout::Tree& nodes = tree.nodes();
-  const std::string text = "the node " + layout::to_string(nodes[node]);
+  std::string text = "the node " + layout::to_string(nodes[node]);
   for (NodeId id = node; id < nodes.size(); ++id) {
     if (nodes[id].kind != NodeKind::place || !nodes.is_under(id, node)) continue;
     const std::shared_ptr<Field> field = tree.field_at(id).first;
