@@ -38,7 +38,7 @@ constexpr std::size_t kQuickToLower = 4000;
 template <class Wanted, class Compiler>
 codegen::KernelImage compile_apart(const Compiler& compiler, ir::Kernel& kernel, Wanted wanted,
                                    const Engine& engine, Waiter& waiter) {
-  const std::string size = describe_size(kernel);
+  std::string size = describe_size(kernel);
   const auto state = std::make_shared<std::pair<ir::Kernel, codegen::KernelImage>>();
   state->first = std::move(kernel);
   const auto work = [=](const std::function<bool()>& is_cancelled) mutable {
