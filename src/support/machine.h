@@ -39,7 +39,7 @@ struct MachineModel {
   double library_latency = 2.5;  ///< For each unit of an operation's cost in ops.def.
   /// About how many instructions the processor looks ahead, and so overlaps between iterations.
   double reorder_window = 128;
-  /// About how many other vector instructions run in the time of one division.
+  /// About how many other vector instructions run in the time of one division of 512 bits.
   int instructions_per_division = 20;
   /// An arm of up to so many cycles costs less than asking whether any lane takes it.
   int mask_test_cycles = 24;
