@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "support/error.h"
+#include "support/float16.h"
 
 namespace ly::runtime {
 namespace {
@@ -100,7 +101,7 @@ MergeFunction merge_function(Combine combine, Scalar element) {
     case Scalar::u16: return merge_of<std::uint16_t>(combine);
     case Scalar::u32: return merge_of<std::uint32_t>(combine);
     case Scalar::u64: return merge_of<std::uint64_t>(combine);
-    case Scalar::f16: return merge_of<_Float16>(combine);
+    case Scalar::f16: return merge_of<Float16>(combine);
     case Scalar::f32: return merge_of<float>(combine);
     case Scalar::f64: return merge_of<double>(combine);
     case Scalar::none: break;

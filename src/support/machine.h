@@ -56,18 +56,6 @@ struct MachineModel {
 };
 
 /// Without the size of the last caches, which an instruction set does not decide.
-constexpr MachineModel model_of(InstructionSet set) {
-  switch (set) {
-    case InstructionSet::sse4: return {.has_fma = false};
-    case InstructionSet::avx2: return {.vector_bits = 256, .has_masked_moves = true};
-    case InstructionSet::avx512:
-      return {.vector_bits = 512,
-              .free_registers = 28,
-              .has_mask_registers = true,
-              .has_masked_moves = true};
-    case InstructionSet::neon: break;
-  }
-  return {};
-}
+MachineModel model_of(InstructionSet set);
 
 }  // namespace ly

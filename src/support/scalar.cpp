@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "support/error.h"
+#include "support/float16.h"
 
 namespace ly {
 namespace {
@@ -41,7 +42,7 @@ Bits bits_of_integer(Scalar type, std::int64_t value) {
 
 Bits bits_of_real(Scalar type, double value) {
   switch (type) {
-    case Scalar::f16: return std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+    case Scalar::f16: return std::bit_cast<std::uint16_t>(static_cast<Float16>(value));
     case Scalar::f32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
     case Scalar::f64: return std::bit_cast<Bits>(value);
     default: LY_BUG("{} is not a float type", name_of(type));
@@ -57,7 +58,7 @@ std::int64_t integer_value(Scalar type, Bits bits) {
 double real_value(Scalar type, Bits bits) {
   switch (type) {
     case Scalar::f16:
-      return static_cast<double>(std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits)));
+      return static_cast<double>(std::bit_cast<Float16>(static_cast<std::uint16_t>(bits)));
     case Scalar::f32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
     case Scalar::f64: return std::bit_cast<double>(bits);
     case Scalar::u64: return static_cast<double>(bits);

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "codegen/interpreter/step.h"
+#include "support/float16.h"
 
 #if defined(__clang__)
 #define LY_AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable)")
@@ -50,7 +51,7 @@ Handler by_type(Scalar type, const Choose& choose) {
     case Scalar::u16: return choose(Kind<std::uint16_t>{});
     case Scalar::u32: return choose(Kind<std::uint32_t>{});
     case Scalar::u64: return choose(Kind<std::uint64_t>{});
-    case Scalar::f16: return choose(Kind<_Float16, float>{});
+    case Scalar::f16: return choose(Kind<Float16, float>{});
     case Scalar::f32: return choose(Kind<float>{});
     case Scalar::f64: return choose(Kind<double>{});
     default: return nullptr;
