@@ -39,10 +39,10 @@ auto members_of(Record& record) {
     auto& [name, slot_count, scratch_bytes, results, messages, tasks] = record;
     return std::tie(name, slot_count, scratch_bytes, results, messages, tasks);
   } else if constexpr (std::is_same_v<T, TaskInfo>) {
-    auto& [policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters, where] =
-        record;
+    auto& [policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters, where,
+           may_be_banded, bytes_per_iteration, sweep_at] = record;
     return std::tie(policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters,
-                    where);
+                    where, may_be_banded, bytes_per_iteration, sweep_at);
   } else if constexpr (std::is_same_v<T, ScatterTarget>) {
     auto& [shared_slot, private_slot, element, combine, updates, farthest_end] = record;
     return std::tie(shared_slot, private_slot, element, combine, updates, farthest_end);

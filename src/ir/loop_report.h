@@ -37,6 +37,10 @@ struct Remark {
     recurrence,
     filtered,
     refilled,
+    fused,     ///< The loop on this line has become part of the one that is reported.
+    unfused,   ///< It has not, for the reason that is the subject.
+    bandable,  ///< See `TaskInfo::may_be_banded`.
+    unbanded,  ///< The subject says why not.
   };
 
   Kind kind = Kind::gather;

@@ -56,6 +56,9 @@ struct Fallbacks {
   bool checks_in_loops = false;  ///< No index is tested at launch.
   bool keeps_order = false;      ///< No loop's iterations are interleaved.
   bool is_rival = false;         ///< A task that `has_rival` gets that schedule.
+  /// A task that `may_be_banded` keeps its stores in the caches. One more task comes last, which
+  /// only describes those; see sweep_abi.h.
+  bool is_banded = false;
 
   bool operator==(const Fallbacks&) const = default;
 };
@@ -132,6 +135,10 @@ struct TaskInfo {
   bool has_rival = false;  ///< Its data decide whether another schedule would be faster.
   std::vector<ScatterTarget> scatters;
   SourceLocation where;
+  /// Its units may run in any order, between those of other tasks, and give the same bits.
+  bool may_be_banded = false;
+  std::int64_t bytes_per_iteration = 0;  ///< If so, an estimate of the memory that is new to each.
+  std::int64_t sweep_at = 0;             ///< In a variant that `is_banded`; see sweep_abi.h.
 };
 
 /// All that a launch must know of a compiled kernel, apart from its code and its parameters.
