@@ -46,7 +46,7 @@ endif()
 message(STATUS "Using LLVM ${llvm_version}")
 ask_llvm(llvm_include --includedir)
 ask_llvm(llvm_libraries --link-static --libfiles
-  core analysis passes executionengine runtimedyld x86codegen aarch64codegen nvptxcodegen)
+  core analysis passes jitlink x86codegen aarch64codegen nvptxcodegen)
 
 find_library(LIANGYI_ZSTD NAMES libzstd.a zstd)
 find_library(LIANGYI_ZLIB NAMES z)

@@ -47,7 +47,7 @@ def test_a_project_outside_the_checkout(tmp_path, capsys):
     run("cmake", "--install", ROOT / "build/dev", "--prefix", prefix)
     (library,) = prefix.glob("lib*/libliangyi.so")
     symbols = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
-    assert [symbol for symbol in symbols if "liangyi::" not in symbol] == []
+    assert [symbol for symbol in symbols if not re.search("liangyi::|__jit_debug_", symbol)] == []
     assert "LLVM" not in run("readelf", "-d", library)
     for file in [*prefix.rglob("*.h"), *prefix.rglob("*.cmake")]:
         assert not re.search(rf"#include .*llvm|{re.escape(str(ROOT))}", file.read_text()), file

@@ -66,7 +66,8 @@ def test_the_wheel_stands_alone(tmp_path):
     system = ("[libc.", "[libm.", "[libstdc++.", "[libgcc_s.", "[libz.", "[ld-linux")
     assert [line for line in needed if not any(name in line for name in system)] == []
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", module)
-    assert exported.split() == ["PyInit__core"]
+    for_debuggers = {"__jit_debug_descriptor", "__jit_debug_register_code"}
+    assert set(exported.split()) == {"PyInit__core", *for_debuggers}
     check_install(wheel, tmp_path)
 
 

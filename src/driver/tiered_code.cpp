@@ -32,7 +32,10 @@ std::string key_of(const std::string& kernel, const codegen::Part& part) {
 }  // namespace
 
 TieredCode::TieredCode(const codegen::KernelImage& image, Source source, Tiers& tiers)
-    : FirstTier(image.info.tasks.size()), source_(std::move(source)), tiers_(tiers) {
+    : FirstTier(image.info.tasks.size()),
+      info_{.name = image.info.name, .tasks = image.info.tasks},
+      source_(std::move(source)),
+      tiers_(tiers) {
   for (const codegen::Part& given : image.parts) {
     Part& part = parts_.emplace_back();
     static_cast<codegen::Part&>(part) = given;
@@ -109,7 +112,7 @@ void TieredCode::assemble_missing() {
 }
 
 void TieredCode::publish(Part& part, const std::string& object) {
-  part.code = codegen::load(object, part);
+  part.code = codegen::load(object, part, info_);
   // The first comes last, since it stands for the part.
   for (std::size_t number = part.end_task; number-- > part.first_task;) {
     compiled_[number].store(&part.code.entries[number - part.first_task],
@@ -263,7 +266,8 @@ std::shared_ptr<CompileJob> TieredCode::request(const Task& task, const Loop& lo
   auto& [job, loaded] = continuations_[&loop];
   if (job && !job->is_lost()) return job;
   const auto work = [weak = weak_from_this(), source = source_, routine = &task.routines->run,
-                     own = &loop, kept = &loaded](const std::function<bool()>& is_cancelled) {
+                     own = &loop, kept = &loaded,
+                     task = &task](const std::function<bool()>& is_cancelled) {
     std::shared_ptr<TieredCode> code = weak.lock();
     if (!code) return;
     const ir::Kernel rest =
@@ -275,7 +279,8 @@ std::shared_ptr<CompileJob> TieredCode::request(const Task& task, const Loop& lo
     const std::string object = codegen::compile_part(rest, whole, options);
     code = weak.lock();
     if (!code) return;
-    *kept = codegen::load(object, whole);
+    *kept =
+        codegen::load(object, whole, {.name = code->info_.name + "::rest", .tasks = {task->info}});
     own->continuation.store(kept->entries[0].run, std::memory_order_release);
   };
   ++tiers_.counts.compiled_loops;

@@ -92,6 +92,7 @@ class TieredCode final : public runtime::FirstTier,
   void watch(const Task& task, const Loop& loop, runtime::Nanoseconds elapsed);
   std::shared_ptr<CompileJob> request(const Task& task, const Loop& loop);
 
+  KernelInfo info_;  // Only what names the code.
   Source source_;
   Tiers& tiers_;  // Outlives every launch and wait, but not every job.
   std::deque<Part> parts_;

@@ -87,7 +87,8 @@ std::string compile_part(const ir::Kernel& kernel, const Part& part, const CpuOp
 
 /// Makes an image that was compiled for the host executable.
 runtime::CompiledKernel load(const KernelImage& image);
-/// The same for a part. The result has only that part's entries, and no `info`.
-runtime::CompiledKernel load(const std::string& file, const Part& part);
+/// The same for a part. The result has only that part's entries, and no `info`. The one that is
+/// given names the code for `perf` and `gdb`.
+runtime::CompiledKernel load(const std::string& file, const Part& part, const KernelInfo& info);
 
 }  // namespace ly::codegen
