@@ -18,7 +18,7 @@ os.environ["LIANGYI_VERIFY"] = "1"
 # Tests are so short that they would see little else than the interpreter, which is a back end here.
 os.environ["LIANGYI_CPU_TIER"] = "compiled"
 
-pytest_plugins = ["backends", "ptxas"]
+pytest_plugins = ["backends", "crashes", "ptxas"]
 
 TIERS = {"--all": ("interop", "mpi", "packaging"), "--long": ("long", "mpi")}
 
