@@ -72,6 +72,11 @@ void recognize_reductions(ir::Kernel& kernel);
 /// it is a relaxation. Needs: reductions recognised, memory forwarded.
 void order_recurrences(ir::Kernel& kernel, bool on_cpu);
 
+/// Joins neighbouring parallel loops that share an array and meet in it only within an iteration,
+/// and forwards what the first stores. Says what it did in `Kernel::reports`, where `offload` finds
+/// it. Needs: recurrences ordered.
+void fuse_loops(ir::Kernel& kernel);
+
 /// Moves pure instructions, and loads that cannot fault or change, out of loops.
 void hoist_invariants(ir::Kernel& kernel);
 
@@ -129,7 +134,8 @@ void carry_stored_values(ir::Kernel& kernel);
 void test_bounds_at_launch(ir::Kernel& kernel);
 
 /// Gives each task a `TaskSchedule` and applies it: a parallel loop becomes a nest over a range of
-/// work units, with `lanes` loops in it. Needs: offloaded. Leaves variables to promote.
+/// work units, with `lanes` loops in it. Finds which tasks may run in bands.
+/// Needs: offloaded. Leaves variables to promote.
 void schedule_loops(ir::Kernel& kernel, const Target& target);
 
 /// Gives a `lanes` loop that clamps, wraps or must test its index a second version without those,

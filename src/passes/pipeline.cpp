@@ -32,6 +32,7 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
   run("simplify", simplify);
   run("recognize_reductions", recognize_reductions);  // Two loads of one index are now one.
   run("order_recurrences", order_recurrences, /*on_cpu=*/for_lanes);
+  if (is_as_written) run("fuse_loops", fuse_loops);
   observe("shallow", kernel);
 }
 

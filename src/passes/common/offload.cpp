@@ -99,6 +99,7 @@ class Splitter : public Rewriter {
   explicit Splitter(const Kernel& kernel)
       : Rewriter(kernel), home_(kernel, kNowhere), work_(kernel, kTooMuchWork) {
     out.stage = Stage::deep;
+    out.reports.clear();
     for (const Value v : old.body.body) {
       if (tasks_.empty() || old[v].op == Op::parallel || is_parallel(tasks_.back())) {
         tasks_.emplace_back();
@@ -159,6 +160,10 @@ class Splitter : public Rewriter {
     // The time of upkeep counts towards the user's line, but its decisions are not about that line.
     out.reports.emplace_back();
     if (!sparse::is_upkeep(old, first)) out.reports.back().where = old.where(first);
+    for (const LoopReport& early : old.reports) {
+      if (first.op != Op::parallel || early.where != old.where(first)) continue;
+      for (const Remark& note : early.remarks) remark(out, out.reports.size() - 1, note);
+    }
     if (first.op == Op::parallel && (first.flags & Ordered) != 0) note_order(first);
     b.emit(std::move(inst));
   }

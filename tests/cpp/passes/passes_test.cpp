@@ -71,6 +71,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"fold_ranges", fold_ranges},
       {"forget_last_values", forget_last_values},
       {"forward_memory", forward_memory},
+      {"fuse_loops", fuse_loops},
       {"fuse_products", fuse_products},
       {"group_accesses", group_accesses},
       {"guard_accesses", [](ir::Kernel& k) { guard_accesses(k, nullptr); }},
