@@ -31,9 +31,9 @@ class Assembler:
         assert done.returncode == 0, f"{done.stderr}\n{ptx}"
         return done.stderr
 
-    def check(self, modules):
+    def check(self, modules, architectures=ARCHITECTURES):
         for ptx in modules if PTXAS else ():
-            for architecture in ARCHITECTURES:
+            for architecture in architectures:
                 self.assemble(ptx, architecture)
 
     def local_bytes(self, ptx, architecture):

@@ -86,6 +86,37 @@ def test_the_rows_of_an_array_are_read_wide_if_each_is_aligned(ptx_of, columns, 
     assert not to[:, used:].any()
 
 
+@pytest.mark.parametrize("columns", [132, 260])
+def test_a_thread_of_a_stencil_takes_four_points(ptx_of, columns):
+    u, v = ti.field(ti.f32, (40, columns)), ti.field(ti.f32, (40, columns))
+
+    @ti.kernel
+    def sweep():
+        for i, j in ti.ndrange((1, 39), (1, columns - 1)):
+            v[i, j] = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - u[i, j]
+
+    x = np.random.default_rng(0).integers(0, 100, u.shape).astype(np.float32)
+    u.from_numpy(x)
+    found = accesses(ptx_of(sweep))
+    groups = found[: found.index("st.global.v4")]
+    assert sorted(groups) == ["ld.global.nc"] * 2 + ["ld.global.nc.v4"] * 3
+    inside = x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:] - x[1:-1, 1:-1]
+    assert np.array_equal(v.to_numpy(), np.pad(inside, 1))
+
+
+@pytest.mark.parametrize("end", [0, 2, 3, 4, 5, 9, 12])
+def test_a_short_row_has_only_ends(ptx_of, end):
+    @ti.kernel
+    def count(a: Array, end: int):
+        for i, j in ti.ndrange(a.shape[0], (1, end)):
+            a[i, j] += 1
+
+    a, expected = ti.ndarray(ti.f32, (3, 12)), np.zeros((3, 12))
+    assert "st.global.v4" in accesses(ptx_of(count, a, end))
+    expected[:, 1:end] = 1
+    assert np.array_equal(a.to_numpy(), expected)
+
+
 def test_the_components_of_a_vector_move_together(ptx_of):
     v = ti.Vector.field(4, ti.f32, 100)
 

@@ -5,7 +5,6 @@
 
 #include <llvm/ADT/SmallString.h>
 #include <llvm/Config/llvm-config.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -14,14 +13,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <memory>
 #include <numbers>
 
 #include "analysis/alignment.h"
 #include "analysis/effects.h"
+#include "analysis/indices.h"
 #include "analysis/waiting.h"
-#include "codegen/llvm/emitter.h"
+#include "codegen/cuda/bundles.h"
+#include "codegen/cuda/warp_emitter.h"
 #include "codegen/llvm/machines.h"
 #include "codegen/llvm/targets.h"
 #include "ir/views.h"
@@ -35,7 +35,6 @@ using ir::Op;
 
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
-constexpr unsigned kWarpSize = 32;
 constexpr const char* kTriple = "nvptx64-nvidia-cuda";
 
 /// PTX's name for an atomic, or nothing if it takes a loop.
@@ -53,10 +52,18 @@ std::string native_atomic(Combine how, Scalar type) {
   }
 }
 
-class PtxEmitter final : public Emitter {
+bool has_vector_additions(const GridTarget& target) {
+  return (target.extensions & runtime::cuda::kVectorAdditions) != 0;
+}
+
+class PtxEmitter final : public WarpEmitter {
  public:
-  PtxEmitter(const ir::Kernel& kernel, llvm::Module& module, const GridInfo& grid, bool fast_math)
-      : Emitter(kernel, module, {.has_fma = true}), grid_(grid), fast_math_(fast_math) {
+  PtxEmitter(const ir::Kernel& kernel, llvm::Module& module, const GridInfo& grid,
+             const GridOptions& options)
+      : WarpEmitter(kernel, module, {.has_fma = true}),
+        grid_(grid),
+        fast_math_(options.fast_math),
+        has_vector_additions_(has_vector_additions(options.target)) {
     for (const ir::Function& function : kernel.functions) {
       ir::walk(kernel, function.body, [&](ir::Value, const ir::Inst& inst) {
         functions_use_slots_ |= is_array_access(inst);
@@ -130,40 +137,7 @@ class PtxEmitter final : public Emitter {
     return {functions_use_slots_ ? b_.GetInsertBlock()->getParent()->getArg(0) : null, null};
   }
 
-  // PTX.
-
-  Value as_integer(Value v) {
-    if (v->getType()->isPointerTy()) return b_.CreatePtrToInt(v, b_.getInt64Ty());
-    return b_.CreateBitCast(v, b_.getIntNTy(v->getType()->getScalarSizeInBits()));
-  }
-
-  /// One instruction, in whose text `$0`, `$1`, ... are the result, if any, and the operands.
-  Value instruction(const std::string& text, llvm::Type* result, Values operands,
-                    bool is_pure = false) {
-    const auto letter = [](const llvm::Type* type) {
-      return type->isIntegerTy(1) ? "b" : type->getScalarSizeInBits() == 64 ? "l" : "r";
-    };
-    std::string constraints = result != nullptr ? strf("={},", letter(result)) : "";
-    std::vector<llvm::Type*> types;
-    for (Value& operand : operands) {
-      operand = as_integer(operand);
-      constraints += strf("{},", letter(types.emplace_back(operand->getType())));
-    }
-    is_pure ? constraints.pop_back() : void(constraints += "~{memory}");
-    llvm::Type* bits =
-        result != nullptr ? b_.getIntNTy(result->getScalarSizeInBits()) : b_.getVoidTy();
-    llvm::CallInst* call = b_.CreateCall(
-        llvm::InlineAsm::get(llvm::FunctionType::get(bits, types, false), text + ";", constraints,
-                             /*hasSideEffects=*/!is_pure),
-        operands);
-    is_pure ? call->setDoesNotAccessMemory() : call->setConvergent();
-    return result != nullptr ? b_.CreateBitCast(call, result) : nullptr;
-  }
-
-  Value special_register(const char* name) {
-    return b_.CreateCall(
-        module_.getOrInsertFunction(strf("llvm.nvvm.read.ptx.sreg.{}", name), b_.getInt32Ty()));
-  }
+  // Arithmetic.
 
   /// Null unless it is a library operation that was left to the hardware.
   Value fast_function(const ir::Inst& inst) {
@@ -305,6 +279,58 @@ class PtxEmitter final : public Emitter {
                        {address, amount});
   }
 
+  /// How many members from `first` on one instruction can add.
+  std::size_t vector_length(std::span<const Bundle::Member> members) const {
+    const ir::Inst& first = *members[0].update;
+    const ir::Array& array = k_.array_of(first);
+    if (!has_vector_additions_ || array.element != Scalar::f32 ||
+        !(array.padded || array.aligned)) {
+      return 1;
+    }
+    const int zeros = analysis::IndexAnalysis(k_).low_zeros(ir::OffsetAccess{first}.offset());
+    std::int64_t length = 1 << std::min(zeros, 2);
+    while (length > std::ssize(members) || members[0].position % length != 0 ||
+           members[static_cast<std::size_t>(length) - 1].position !=
+               members[0].position + length - 1) {
+      length /= 2;
+    }
+    return static_cast<std::size_t>(length);
+  }
+
+  void emit_additions(std::span<const Bundle::Member> members, std::span<const Value> amounts) {
+    for (std::size_t first = 0, length = 0; first < members.size(); first += length) {
+      const ir::Inst& update = *members[first].update;
+      const Value address = element_address(update, value(ir::OffsetAccess{update}.offset()));
+      length = vector_length(members.subspan(first));
+      if (length == 1) {
+        emit_atomic(update, address, amounts[first]);
+        continue;
+      }
+      Values operands = {address};
+      for (const Value amount : amounts.subspan(first, length)) operands.push_back(amount);
+      instruction(length == 2 ? "red.global.add.v2.f32 [$0], {$1, $2}"
+                              : "red.global.add.v4.f32 [$0], {$1, $2, $3, $4}",
+                  nullptr, operands);
+    }
+  }
+
+  void emit_bundle(const Bundle& bundle) {
+    Values amounts;
+    for (const Bundle::Member& member : bundle.members) {
+      amounts.push_back(value(ir::OffsetAccess{*member.update}.values()[0]));
+    }
+    if (bundle.leader == nullptr) return emit_additions(bundle.members, amounts);
+    const auto [known, is_new] = runs_.try_emplace(bundle.leader);
+    if (is_new) known->second = find_runs(value(ir::OffsetAccess{*bundle.leader}.offset()));
+    const Values sums =
+        sum_runs(known->second, k_.array_of(*bundle.members[0].update).element, amounts);
+    const auto add = [&] {
+      emit_additions(bundle.members, sums);
+      return Values{};
+    };
+    branch(known->second.is_first, add, [] { return Values{}; });
+  }
+
   Value emit_compare_exchange(const ir::Inst& swap) override {
     const ir::OffsetAccess access{swap};
     const Value address = element_address(swap, value(access.offset()));
@@ -320,96 +346,6 @@ class PtxEmitter final : public Emitter {
     });
   }
 
-  // Warps.
-
-  Value shuffle(const char* mode, Value lanes, Value x, Value lane) {
-    const auto move = [&](Value word) {
-      return instruction(strf("shfl.sync.{}.b32 $0, $1, $2, 31, $3", mode), word->getType(),
-                         {word, lane, lanes});
-    };
-    if (x->getType()->getScalarSizeInBits() == 32) return move(x);
-    const auto half = [&](unsigned shift) {
-      const Value word = b_.CreateTrunc(b_.CreateLShr(as_integer(x), shift), b_.getInt32Ty());
-      return b_.CreateShl(b_.CreateZExt(move(word), b_.getInt64Ty()), shift);
-    };
-    const Value low = half(0);
-    return b_.CreateBitCast(b_.CreateOr(low, half(32)), x->getType());
-  }
-
-  /// What a scan of no lanes gives.
-  Value empty_total(const ir::Inst& inst) {
-    const Scalar type = inst.type.scalar;
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    Bits bits = identity_of(inst.combine, type);
-    if (is_float(type) && inst.combine != Combine::mul) {
-      bits = inst.combine == Combine::add
-                 ? 0
-                 : bits_of_real(type, inst.combine == Combine::min ? kInfinity : -kInfinity);
-    }
-    return floating({.op = Op::constant, .type = type, .imm = static_cast<std::int64_t>(bits)});
-  }
-
-  Value across_whole_warp(const ir::Inst& inst, Value lanes, Value x) {
-    const auto join = [&](Value y) { return combine(inst.combine, inst.type.scalar, x, y); };
-    if (inst.op == Op::subgroup_reduce) {
-      for (unsigned distance = kWarpSize / 2; distance > 0; distance /= 2) {
-        x = join(shuffle("bfly", lanes, x, b_.getInt32(distance)));
-      }
-      return x;
-    }
-    const Value lane = special_register("laneid");
-    const auto below = [&](unsigned distance) {
-      return shuffle("idx", lanes, x, b_.CreateSub(lane, b_.getInt32(distance)));
-    };
-    for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
-      const Value joined = join(below(distance));
-      x = b_.CreateSelect(b_.CreateICmpUGE(lane, b_.getInt32(distance)), joined, x);
-    }
-    if (inst.imm == 0) return x;
-    const Value before = below(1);
-    return b_.CreateSelect(b_.CreateIsNull(lane), empty_total(inst), before);
-  }
-
-  Value across_some_lanes(const ir::Inst& inst, Value lanes, Value x) {
-    const Value own = special_register("laneid");
-    return repeat({lanes, empty_total(inst)}, [&](const Values& state) -> Values {
-      const Value lane = b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, state[0], b_.getFalse());
-      const Value joined =
-          combine(inst.combine, inst.type.scalar, state[1], shuffle("idx", lanes, x, lane));
-      const Value counts = inst.op == Op::subgroup_reduce ? b_.getTrue()
-                           : inst.imm == 0                ? b_.CreateICmpULE(lane, own)
-                                                          : b_.CreateICmpULT(lane, own);
-      const Value rest = b_.CreateAnd(state[0], b_.CreateSub(state[0], b_.getInt32(1)));
-      return {b_.CreateIsNotNull(rest), rest, b_.CreateSelect(counts, joined, state[1])};
-    })[1];
-  }
-
-  // The barriers are not `.aligned`, since part of a warp may be past the end of its loop.
-  Value emit_meeting(const ir::Inst& inst) {
-    const Values args = values(inst.args);
-    llvm::Type* word = b_.getInt32Ty();
-    switch (inst.op) {
-      case Op::barrier: return instruction("barrier.sync 0", nullptr, {});
-      case Op::count_barrier: return instruction("barrier.red.popc.u32 $0, 0, $1", word, args);
-      case Op::fence: {
-        const bool is_wide = static_cast<ir::FenceScope>(inst.imm) == ir::FenceScope::device;
-        return instruction(is_wide ? "membar.gl" : "membar.cta", nullptr, {});
-      }
-      case Op::subgroup_barrier: return instruction("bar.warp.sync $0", nullptr, args);
-      case Op::shuffle: return shuffle("idx", args[0], args[1], args[2]);
-      case Op::ballot: return instruction("vote.sync.ballot.b32 $0, $2, $1", word, args);
-      case Op::match: {
-        const unsigned bits = args[1]->getType()->getScalarSizeInBits();
-        return instruction(strf("match.any.sync.b{} $0, $2, $1", bits), word, args);
-      }
-      default:
-        return branch(
-            b_.CreateICmpEQ(args[0], llvm::Constant::getAllOnesValue(word)),
-            [&] { return Values{across_whole_warp(inst, args[0], args[1])}; },
-            [&] { return Values{across_some_lanes(inst, args[0], args[1])}; })[0];
-    }
-  }
-
   void emit_instruction(ir::Value v) override {
     const ir::Inst& inst = k_[v];
     switch (inst.op) {
@@ -420,7 +356,9 @@ class PtxEmitter final : public Emitter {
       case Op::write: return emit_move(inst);
       default: break;
     }
-    if (ir::has(inst.op, ir::Convergent)) {
+    if (bundles_.has(inst)) {
+      if (const Bundle* bundle = bundles_.ending_at(inst)) emit_bundle(*bundle);
+    } else if (ir::has(inst.op, ir::Convergent)) {
       made_[v] = emit_meeting(inst);
     } else if (const Value quick = fast_function(inst)) {
       made_[v] = quick;
@@ -431,6 +369,9 @@ class PtxEmitter final : public Emitter {
 
   const GridInfo& grid_;
   bool fast_math_;
+  bool has_vector_additions_;
+  const Bundles bundles_{k_};
+  std::map<const ir::Inst*, Runs> runs_;  // By leader.
   const std::set<const ir::Inst*> waiting_ = analysis::accesses_while_waiting(k_);
   bool functions_use_slots_ = false;
   llvm::GlobalVariable* shared_ = nullptr;
@@ -443,7 +384,7 @@ class PtxEmitter final : public Emitter {
 };
 
 /// The driver compiles PTX for any later device, so a few targets serve all, with old drivers too.
-std::unique_ptr<llvm::TargetMachine> machine_for(int architecture) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const GridTarget& device) {
   initialize_llvm();
 #if LLVM_VERSION_MAJOR >= 21
   const llvm::Triple triple(kTriple);
@@ -453,9 +394,10 @@ std::unique_ptr<llvm::TargetMachine> machine_for(int architecture) {
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (target == nullptr) LY_BUG("{}", problem);
-  const auto [name, version] = architecture >= 90   ? std::pair{"sm_90", "+ptx78"}
-                               : architecture >= 80 ? std::pair{"sm_80", "+ptx70"}
-                                                    : std::pair{"sm_70", "+ptx64"};
+  const auto [name, version] = has_vector_additions(device) ? std::pair{"sm_90", "+ptx81"}
+                               : device.version >= 90       ? std::pair{"sm_90", "+ptx78"}
+                               : device.version >= 80       ? std::pair{"sm_80", "+ptx70"}
+                                                            : std::pair{"sm_70", "+ptx64"};
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       triple, name, version, {}, std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Less));
 }
@@ -463,7 +405,7 @@ std::unique_ptr<llvm::TargetMachine> machine_for(int architecture) {
 }  // namespace
 
 std::string emit_ptx(const ir::Kernel& kernel, const GridInfo& grid, const GridOptions& options) {
-  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(options.target.version);
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(options.target);
   llvm::LLVMContext context;
   llvm::Module module("kernel", context);
   module.setDataLayout(machine->createDataLayout());
@@ -472,7 +414,7 @@ std::string emit_ptx(const ir::Kernel& kernel, const GridInfo& grid, const GridO
 #else
   module.setTargetTriple(kTriple);
 #endif
-  PtxEmitter(kernel, module, grid, options.fast_math).emit_kernel();
+  PtxEmitter(kernel, module, grid, options).emit_kernel();
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);

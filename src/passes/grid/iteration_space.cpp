@@ -145,6 +145,18 @@ std::vector<SizeStep> count_at_launch(const Kernel& kernel, const Values& bounds
   return std::move(formula.steps);
 }
 
+bool is_short(const Kernel& kernel, const Values& bounds) {
+  constexpr double kFewestIterations = 4096;
+  double count = 1;
+  for (std::size_t i = 0; i < bounds.size(); i += 2) {
+    const auto begin = kernel.integer(bounds[i]);
+    const auto end = kernel.integer(bounds[i + 1]);
+    if (!begin || !end) return false;
+    count *= static_cast<double>(*end) - static_cast<double>(*begin);
+  }
+  return count < kFewestIterations;
+}
+
 void emit_loop(Builder& b, Value begin, Value end, Value step,
                const std::function<void(Value)>& body) {
   body(b.open({b.type(begin)})[0]);

@@ -40,6 +40,9 @@ class IterationSpace {
 std::vector<SizeStep> count_at_launch(const ir::Kernel& kernel, const ir::Values& bounds,
                                       const std::vector<std::int64_t>& unit);
 
+/// Whether a loop is known not to fill a device, even with a thread for each iteration.
+bool is_short(const ir::Kernel& kernel, const ir::Values& bounds);
+
 /// Emits a loop with no carried values.
 void emit_loop(ir::Builder& b, ir::Value begin, ir::Value end, ir::Value step,
                const std::function<void(ir::Value)>& body);

@@ -8,12 +8,14 @@
 
 #include "analysis/lockstep.h"
 #include "analysis/waiting.h"
+#include "ir/colliding.h"
 #include "ir/range_hint.h"
 #include "ir/rewriter.h"
 #include "ir/views.h"
 #include "passes/emit/accumulators.h"
 #include "passes/emit/remarks.h"
 #include "passes/emit/update_in_place.h"
+#include "passes/grid/bins.h"
 #include "passes/grid/iteration_space.h"
 #include "passes/grid/passes.h"
 #include "passes/grid/tiles.h"
@@ -122,28 +124,35 @@ class Mapper : public Rewriter {
     }
     tiles_.emplace(summary, shape.block_size, target_, b, [this](Value each) { return map(each); });
     for (const std::string& line : tiles_->notes()) note(line);
+    ThreadWidth width;
     if (!tiles_->empty()) {
       shape.block_size = tiles_->block_size();
       unit = tiles_->shape();
     } else if (target_.has_wide_accesses && !unit.empty()) {
-      unit.back() = out.reports[task_].lanes = iterations_per_thread(summary, plan_);
+      width = width_of_threads(summary, plan_);
+      unit.back() = out.reports[task_].lanes = width.iterations;
     }
     shape.threads = count_at_launch(old, loop.args, unit);
     declare_totals();
     if (tiles_->empty()) {
-      run_in_threads(loop, unit);
+      bins_.emplace(summary, plan_, target_, b, shape.block_size);
+      for (const std::string& line : bins_->notes()) note(line);
+      bins_->clear();
+      run_in_threads(loop, unit, width.head);
+      bins_->commit();
     } else {
       run_in_tiles(loop);
     }
-    shape.reduces = !totals_->empty();
+    shape.reduces = !totals_->empty() || (bins_ && !bins_->empty());
     const int combined = totals_->commit();
-    if (shape.reduces) {
+    if (!totals_->empty()) {
       note(strf("a reduction makes one atomic for each {}", combined == shape.block_size ? "block"
                                                             : combined > 1 ? "subgroup"
                                                                            : "thread"));
     }
     plan_ = {};
     tiles_.reset();
+    bins_.reset();
   }
 
   void run_iteration(const Inst& loop, const Values& indices) {
@@ -188,7 +197,7 @@ class Mapper : public Rewriter {
     }
   }
 
-  void run_in_threads(const Inst& loop, const std::vector<std::int64_t>& unit) {
+  void run_in_threads(const Inst& loop, const std::vector<std::int64_t>& unit, int head) {
     Values bounds = map(loop.args);
     const std::int64_t width = unit.empty() ? 1 : unit.back();
     const auto run = [&](const Values& box, const std::vector<std::int64_t>& shape, auto body) {
@@ -199,8 +208,14 @@ class Mapper : public Rewriter {
     if (width > 1) {
       const Value begin = bounds.end()[-2];
       const Value end = b.max(bounds.back(), begin);
-      const Value over = b.bit_and(b.sub(end, begin), b.integer(b.type(end), width - 1));
-      bounds.back() = b.sub(end, over);
+      const Type type = b.type(end);
+      // The aligned groups come first. Then a thread takes each iteration before or after them.
+      const Value aligned = b.add(begin, b.integer(type, head));
+      const Value after =
+          b.bit_and(b.sub(b.max(end, aligned), aligned), b.integer(type, width - 1));
+      const Value over = b.add(b.sub(b.min(end, aligned), begin), after);
+      bounds.end()[-2] = aligned;
+      bounds.back() = b.sub(end, after);
       run(bounds, unit, [&](const Values& first) {
         run_side_by_side(loop, first, static_cast<std::size_t>(width));
       });
@@ -208,7 +223,10 @@ class Mapper : public Rewriter {
       const Value rest = std::exchange(bounds.back(), over);
       bounds.end()[-2] = b.integer(b.type(over), 0);
       run(bounds, std::vector<std::int64_t>(unit.size(), 1), [&](Values indices) {
-        indices.back() = b.add(rest, indices.back());
+        const Value is_head =
+            head == 0 ? b.boolean(false) : b.lt(indices.back(), b.integer(type, head));
+        indices.back() =
+            b.add(b.select(is_head, begin, b.sub(rest, b.integer(type, head))), indices.back());
         run_iteration(loop, indices);
       });
       return;
@@ -340,6 +358,13 @@ class Mapper : public Rewriter {
       totals_->add(std::move(access));
       return;
     }
+    if (contention == Contention::scatter && bins_ && bins_->redirect(access)) {
+      return bind(v, b.emit(std::move(access)));
+    }
+    if (contention == Contention::scatter && !plan_.conflict_free.contains(v) &&
+        may_regroup(access, access.combine)) {
+      access.flags |= Colliding;
+    }
     const Values* hints = tiles_ ? tiles_->assumptions_of(v) : nullptr;
     if (hints != nullptr && !is_off_tile_ && untested(*hints).empty()) tiles_->redirect(access);
     // What holds only if a test does is not relied on, since threads have no order to fall back to.
@@ -389,6 +414,7 @@ class Mapper : public Rewriter {
   std::set<std::int64_t> unshared_;
   std::optional<Totals> totals_;
   std::optional<Tiles> tiles_;
+  std::optional<Bins> bins_;
   std::set<Value> true_hints_;
   int open_tests_ = 0;
   bool is_off_tile_ = false;  // A hint has turned out false.

@@ -4,6 +4,7 @@
 
 #include "analysis/cost.h"
 #include "ir/views.h"
+#include "passes/grid/iteration_space.h"
 
 namespace ly::passes {
 namespace {
@@ -14,8 +15,8 @@ constexpr int kMostIterations = 4;
 constexpr int kWidestAccess = 16;
 /// Past this, arithmetic hides the latency of memory, and more threads serve better.
 constexpr std::int64_t kLargestBody = 64;
-/// A shorter loop does not fill a device even with a thread for each iteration.
-constexpr std::int64_t kFewestIterations = 4096;
+/// The ends of a row are a loop whose threads lie far apart, so they must be a small part.
+constexpr std::int64_t kShortestRaggedRow = 128;
 
 bool is_straight(const Kernel& kernel, const Block& body) {
   return analysis::code_size(kernel, body) <= kLargestBody &&
@@ -26,50 +27,41 @@ bool is_straight(const Kernel& kernel, const Block& body) {
          });
 }
 
-bool is_short(const Kernel& kernel, const Values& bounds) {
-  double count = 1;
-  for (std::size_t i = 0; i < bounds.size(); i += 2) {
-    const auto begin = kernel.integer(bounds[i]);
-    const auto end = kernel.integer(bounds[i + 1]);
-    if (!begin || !end) return false;
-    count *= static_cast<double>(*end) - static_cast<double>(*begin);
-  }
-  return count < kFewestIterations;
-}
-
-/// Whether an access steps with the loop's last index, from an element whose number is a multiple
-/// of `width`.
-bool streams(const analysis::LoopSummary& loop, const analysis::Site& site, std::int64_t begin,
-             int width) {
+/// If an access steps with the loop's last index along aligned rows, its place in the row when that
+/// index is 0.
+std::optional<std::int64_t> place_in_row(analysis::LoopSummary& loop, const analysis::Site& site,
+                                         int width) {
   const Kernel& kernel = loop.facts.kernel;
   const Array& array = kernel.array_of(kernel[site.value]);
   const Value last = loop.indices.back();
-  if (!(array.padded || array.aligned) || array.level >= 0 || array.offset % width != 0 ||
-      std::ranges::count(site.indices, last) != 1) {
-    return false;
+  if (!(array.padded || array.aligned) || array.level >= 0 || array.offset % width != 0) {
+    return std::nullopt;
   }
+  std::optional<std::int64_t> place;
   for (std::size_t i = 0; i < array.axes.size(); ++i) {
     const Axis& axis = array.axes[i];
     const Quantity stride = axis.digits[0].stride;
-    const Value index = site.indices[i];
-    const bool is_unit = stride.is_known() && stride.value == 1;
+    const auto shift =
+        (loop.facts.indices.polynomial(site.indices[i]) - analysis::Polynomial(last)).constant();
     const bool is_whole = stride.is_known() ? stride.value % width == 0 : array.aligned;
-    const bool fits = index == last
-                          ? is_unit && (begin - axis.first) % width == 0
-                          : is_whole && (loop.is_index(index) || loop.is_invariant(index));
-    if (axis.digits.size() != 1 || !fits) return false;
+    if (axis.digits.size() != 1) return std::nullopt;
+    if (shift && stride == Quantity{1}) {
+      place = *shift - axis.first;
+    } else if (!is_whole || loop.usual_step(site.indices[i], last) != 0) {
+      return std::nullopt;
+    }
   }
-  return true;
+  return place;
 }
 
 }  // namespace
 
-int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan) {
+ThreadWidth width_of_threads(analysis::LoopSummary& loop, const analysis::LockstepPlan& plan) {
   const Kernel& kernel = loop.facts.kernel;
   const Inst& inst = kernel[loop.loop];
   if (loop.indices.empty() || plan.tier != Tier::independent || is_short(kernel, inst.args) ||
       !is_straight(kernel, inst.body())) {
-    return 1;
+    return {};
   }
   std::vector<const analysis::Site*> moving;
   int width = kMostIterations;
@@ -77,7 +69,7 @@ int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::Loc
     if (std::ranges::all_of(site.indices, [&](Value v) { return loop.is_invariant(v); })) continue;
     const auto contention = plan.contention.find(site.value);
     if (contention != plan.contention.end() && contention->second != analysis::Contention::none) {
-      return 1;
+      return {};
     }
     moving.push_back(&site);
     width = std::min(width, kWidestAccess / byte_size(kernel.array_of(kernel[site.value]).element));
@@ -85,11 +77,25 @@ int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::Loc
   const CountedLoop ranges{inst};
   const auto begin = kernel.integer(ranges.begin(ranges.axes() - 1));
   const auto end = kernel.integer(ranges.end(ranges.axes() - 1));
-  if (moving.empty() || !begin) return 1;
-  // A tail in every row would be a loop whose threads lie far apart.
-  if (loop.indices.size() > 1 && end && (*end - *begin) % width != 0) return 1;
-  const auto fits = [&](const analysis::Site* site) { return streams(loop, *site, *begin, width); };
-  return std::ranges::all_of(moving, fits) ? width : 1;
+  if (moving.empty() || !begin) return {};
+
+  // The writes must be wide, and start the groups. A read may be shifted, or clamped at the edge.
+  std::ranges::partition(moving, &analysis::Site::writes);
+  const auto first = place_in_row(loop, *moving[0], width);
+  std::size_t wide = 0;
+  for (const analysis::Site* site : moving) {
+    const auto place = first ? place_in_row(loop, *site, width) : std::nullopt;
+    const bool is_aligned = first && place && (*place - *first) % width == 0;
+    if (site->writes ? !is_aligned : !place && loop.stride_of(*site, loop.indices.back()) != 1) {
+      return {};
+    }
+    wide += is_aligned ? 1 : 0;
+  }
+  if (!first || 2 * wide < moving.size()) return {};
+  const auto head = static_cast<int>(-(*begin + *first) & (width - 1));
+  const bool is_ragged = end && (head != 0 || (*end - *begin) % width != 0);
+  if (loop.indices.size() > 1 && is_ragged && *end - *begin < kShortestRaggedRow) return {};
+  return {width, head};
 }
 
 }  // namespace ly::passes

@@ -4,8 +4,12 @@
 
 namespace ly::passes {
 
-/// How many neighbouring iterations a thread should take, so that each of its accesses moves up to
-/// 16 aligned bytes. More than 1 only for a short, straight body whose iterations are independent.
-int iterations_per_thread(const analysis::LoopSummary& loop, const analysis::LockstepPlan& plan);
+struct ThreadWidth {
+  int iterations = 1;
+  int head = 0;  ///< Those of a row that come before its first aligned group.
+};
+
+/// How many neighbouring iterations a thread should take, so that its accesses can be wide.
+ThreadWidth width_of_threads(analysis::LoopSummary& loop, const analysis::LockstepPlan& plan);
 
 }  // namespace ly::passes

@@ -213,11 +213,19 @@ class Block {
     const Instruction& inst = frame.last();
     const std::size_t first = inst.op == Op::atom ? 1 : 0;
     const auto size = static_cast<std::size_t>(inst.type.bits) / 8;
-    std::byte* const at = place(inst, frame.operand(first), size);
+    const std::size_t count = inst.has(M::v4) ? 4 : inst.has(M::v2) ? 2 : 1;
+    std::byte* const at = place(inst, frame.operand(first), count * size);
     memory_.atomics += inst.has(M::global) ? 1 : 0;
+    for (std::size_t k = 0; k < count; ++k) update_one(frame, at + k * size, first + 1 + k);
+  }
+
+  /// `amount_at` is the number of an operand.
+  static void update_one(Frame& frame, std::byte* at, std::size_t amount_at) {
+    const Instruction& inst = frame.last();
+    const auto size = static_cast<std::size_t>(inst.type.bits) / 8;
     Word before = 0;
     std::memcpy(&before, at, size);
-    const Word amount = frame.operand(first + 1);
+    const Word amount = frame.operand(amount_at);
     Instruction step{.op = inst.has(M::add)    ? Op::add
                            : inst.has(M::min)  ? Op::min
                            : inst.has(M::max)  ? Op::max
@@ -227,7 +235,7 @@ class Block {
                      .type = inst.type};
     if (inst.has(M::global)) step.modifiers = Word{1} << static_cast<int>(M::ftz);
     const Word after = !inst.has(M::cas)                     ? compute(step, before, amount, 0, 0)
-                       : before == extend(amount, inst.type) ? frame.operand(first + 2)
+                       : before == extend(amount, inst.type) ? frame.operand(amount_at + 1)
                                                              : before;
     std::memcpy(at, &after, size);
     if (inst.op == Op::atom) frame.operand(0) = before;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "support/format.h"
@@ -12,6 +13,9 @@ namespace ly::runtime::cuda {
 
 /// A task has one parameter: its slots, or when there are more than this, their address.
 constexpr int kMostParameterSlots = 512;
+
+/// In `GridTarget::extensions`: one atomic adds up to four `f32`. It takes sm_90 and CUDA 12.1.
+constexpr std::uint64_t kVectorAdditions = 1;
 
 /// The name of a task's entry point, which NVIDIA's profilers show.
 inline std::string entry_name(std::string kernel, std::size_t task) {
