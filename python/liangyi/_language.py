@@ -170,7 +170,7 @@ from liangyi.runtime.log import (
     is_logging_effective,
     set_logging_level,
 )
-from liangyi.runtime.state import init, reset, sync
+from liangyi.runtime.state import fuse, init, reset, sync
 from liangyi.types import (
     complex64,
     complex128,
@@ -213,11 +213,11 @@ __all__ = [
     "TaichiTypeError", "Vector", "VectorNdarray", "abs", "acos", "amdgpu", "argpack", "arm64",
     "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min",
     "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr",
-    "block_local", "cache_read_only", "cast", "cc", "ceil", "cos", "cpu", "cuda",
-    "data_oriented", "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16",
-    "f32", "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "get_addr",
-    "gles", "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16", "i32", "i64",
-    "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32", "int64",
+    "block_local", "cache_read_only", "cast", "cc", "ceil", "cos", "cpu", "cuda", "data_oriented",
+    "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16", "f32", "f64",
+    "field", "float16", "float32", "float64", "floor", "frexp", "func", "fuse", "get_addr", "gles",
+    "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16", "i32", "i64", "ij",
+    "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32", "int64",
     "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "log", "loop_config",
     "math", "max", "metal", "min", "ndarray", "ndrange", "one", "opengl", "polar_decompose", "pow",
     "profiler", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "reset",

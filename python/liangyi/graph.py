@@ -17,6 +17,7 @@ from liangyi._translate.signature import Kind, Parameter
 from liangyi._values.matrix import Matrix
 from liangyi.data import Ndarray
 from liangyi.data.texture import Texture
+from liangyi.runtime.state import fuse
 from liangyi.types.compound import MatrixType, is_value_type
 from liangyi.types.texture_type import TextureType
 
@@ -164,9 +165,10 @@ class Graph:
             if not _is_value_of(arg, args[arg.name]):
                 _refuse(arg, args[arg.name])
         calls = [(kernel, tuple([args[name] for name in names])) for kernel, names in self._calls]
-        for number in self._order:
-            kernel, values = calls[number]
-            kernel(*values)
+        with fuse():
+            for number in self._order:
+                kernel, values = calls[number]
+                kernel(*values)
 
 
 def _suits(arg: Arg, parameter: Parameter) -> bool:

@@ -28,6 +28,7 @@
 #include "driver/program.h"
 #include "driver/tape/clearing.h"
 #include "driver/tape/tape.h"
+#include "runtime/launch_queue.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -67,6 +68,8 @@ thread_local ThreadRecording own{};
 std::vector<CallRecorder*> open_tapes;
 
 RecordingState exchange_recording(const RecordingState& next) {
+  if (next.recorder)
+    runtime::run_deferred_launches();  // A tape reads memory that it has not claimed.
   RecordingState before{nb::steal(own.held), own.is_hidden, own.is_paused};
   CallRecorder::threads_recording += (next.recorder ? 1 : 0) - (before.recorder ? 1 : 0);
   own = {next.recorder.inc_ref().ptr(),

@@ -15,6 +15,7 @@
 #include "driver/engine.h"
 #include "driver/program.h"
 #include "runtime/accelerator.h"
+#include "runtime/launch_queue.h"
 #include "support/error.h"
 
 namespace nb = nanobind;
@@ -88,6 +89,7 @@ void bind_devices(nb::module_& module) {
   });
   module.def("synchronize", [](const driver::Program& program) {
     runtime::Accelerator* accelerator = program.engine()->accelerator();
+    runtime::run_deferred_launches();
     if (accelerator == nullptr) {
       PythonCaller<CopyCaller> caller;
       return std::shared_ptr(program.engine())->tiers().end_round(caller);

@@ -136,13 +136,14 @@ class Call {
       value.layout.pack(leaves_[value.argument], invocation.scalars_from(value.slot));
     }
     for (const auto& [slot, bits] : captured_.scalars) invocation.set_scalar(slot, bits);
+    const bool is_fusing = kernel_->engine().is_fusing();
     if (repeated_) {
       for (const driver::Field* written : repeated_->written) written->note_write();
-      invocation.run();
+      if (!is_fusing || !invocation.try_to_defer(repeated_->storages)) invocation.run();
     } else {
       const std::size_t given = arrays_.size();
       pass_arrays(specialization_->plan, *kernel_, invocation);
-      invocation.run();
+      if (!is_fusing || !try_to_defer(invocation)) invocation.run();
       // A gradient may be another array next time.
       if (given != 0 && given == arrays_.size() && invocation.can_be_repeated()) {
         specialization_->last_arrays.note(kernel_, arrays_, invocation);
@@ -151,6 +152,16 @@ class Call {
     calling_python([&] { reader_.write_back(); });
     return result(*specialization_, kernel_->info().results,
                   [&](std::size_t k) { return invocation.result(k); });
+  }
+
+  /// Nothing tells us when an array of another library is looked at.
+  bool try_to_defer(driver::Invocation& invocation) {
+    std::pmr::vector<const driver::Field*> storages(&memory_);
+    for (const PassedArray& array : arrays_) {
+      if (array.storage == nullptr) return false;
+      storages.push_back(array.storage);
+    }
+    return invocation.try_to_defer(storages);
   }
 
   bool use_binding(Binder binder) {

@@ -10,6 +10,7 @@
 #include "driver/program.h"
 #include "driver/recorder.h"
 #include "runtime/accelerator.h"
+#include "runtime/launch_queue.h"
 #include "runtime/profiler.h"
 
 namespace nb = nanobind;
@@ -45,7 +46,10 @@ void bind_task_times(nb::module_& module) {
              [](driver::Program& program) { program.engine()->executor().start_profiling(); });
   module.def(
       "profiler_of",
-      [](driver::Program& program) { return program.engine()->executor().profiler(); },
+      [](driver::Program& program) {
+        runtime::run_deferred_launches();
+        return program.engine()->executor().profiler();
+      },
       nb::rv_policy::reference, nb::keep_alive<0, 1>());
 }
 

@@ -13,6 +13,7 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel_draft.h"
+#include "runtime/launch_queue.h"
 #include "support/os/cpu_limits.h"
 
 namespace nb = nanobind;
@@ -113,6 +114,7 @@ void bind_draft(nb::module_& module) {
 void bind_program(nb::module_& module) {
   numpy::load_types();
   module.def("usable_cpus", usable_cpus);
+  module.def("has_deferred_launches", runtime::has_deferred_launches);
   bind_options(module);
   bind_tree(module);
   bind_draft(module);
@@ -127,6 +129,18 @@ void bind_program(nb::module_& module) {
           [](Program& program, std::pair<std::uint64_t, std::uint64_t> state) {
             program.engine()->set_random_state(state);
           })
+      .def("count_fusing_blocks",
+           [](Program& program, int change) {
+             return program.engine()->count_fusing_blocks(change);
+           })
+      .def_prop_ro("fusion_counts",
+                   [](const Program& program) {
+                     const runtime::Executor& executor = program.engine()->executor();
+                     return std::pair(executor.deferred_launches.load(),
+                                      executor.banded_tasks.load());
+                   })
+      .def("start_deferred_launches",
+           [](Program& program) { std::shared_ptr(program.engine())->start_deferred_launches(); })
       .def("new_field", &Program::new_field)
       .def("root", &Program::root)
       .def("place_dense", &Program::place_dense)

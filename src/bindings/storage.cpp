@@ -7,6 +7,7 @@
 
 #include "bindings/array_argument.h"
 #include "bindings/bindings.h"
+#include "bindings/call_recorder.h"
 #include "bindings/numpy_abi.h"
 #include "bindings/python_caller.h"
 #include "driver/built_in_kernels.h"
@@ -14,6 +15,7 @@
 #include "driver/field_tree.h"
 #include "driver/program.h"
 #include "driver/transfer.h"
+#include "runtime/launch_queue.h"
 #include "runtime/mirror.h"
 #include "support/error.h"
 
@@ -39,6 +41,7 @@ nb::object export_view(const Field& field, bool on_device) {
   field.require_memory();
   const auto& view = field.view();
   if (!view) return nb::none();
+  if (on_device) runtime::run_deferred_launches();
   field.writes().are_unseen = true;
   const auto& buffer = field.components()[0].buffer;
   const std::uint64_t address = on_device ? buffer->mirror()->share(view->data)
@@ -99,7 +102,23 @@ void bind_storage(nb::module_& module) {
             field.adjoint = std::move(gradient);
           },
           nb::arg().none())
-      .def("count_views", [](const Field& field, int change) { field.whole()->views += change; })
+      .def("count_views",
+           [](const Field& field, int change, bool is_lent) {
+             field.whole()->host_arrays += change;
+             field.whole()->views += is_lent ? change : 0;
+             if (change > 0) runtime::run_deferred_launches();
+           })
+      .def("try_to_defer_copy",
+           [](const Field& field, const Field& source) {
+             PythonCaller<CopyCaller> caller;
+             return !CallRecorder::may_watch() && driver::try_to_defer_copy(field, source, caller);
+           })
+      .def("try_to_defer_fill",
+           [](const Field& field, nb::handle array) {
+             PythonCaller<CopyCaller> caller;
+             return !CallRecorder::may_watch() &&
+                    driver::try_to_defer_fill(field, view_of(array), caller);
+           })
       .def_prop_ro("element_shape", &Field::element_shape)
       .def_prop_ro("scalars",
                    [](const Field& field) {

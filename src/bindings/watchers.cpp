@@ -103,6 +103,10 @@ void bind_watchers(nb::module_& module) {
       .value("recurrence", ir::Remark::Kind::recurrence)
       .value("filtered", ir::Remark::Kind::filtered)
       .value("refilled", ir::Remark::Kind::refilled)
+      .value("fused", ir::Remark::Kind::fused)
+      .value("unfused", ir::Remark::Kind::unfused)
+      .value("bandable", ir::Remark::Kind::bandable)
+      .value("unbanded", ir::Remark::Kind::unbanded)
       .value("per_lane", ir::Remark::Kind::per_lane);
   nb::class_<ir::Remark>(module, "Remark")
       .def_ro("kind", &ir::Remark::kind)

@@ -163,7 +163,7 @@ void write_element(const Field& field, std::span<const std::int64_t> index,
 }
 
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
-                    runtime::Caller& caller, int cuda_device) {
+                    runtime::Caller& caller, int cuda_device, const Start& start) {
   constexpr std::array kNames = {"read_active_cells", "write_active_cells", "write_any_cells",
                                  "write_all_cells", "add_to_active_cells"};
   if (transfer != Transfer::from_active_cells) field.note_write();
@@ -179,10 +179,11 @@ void transfer_cells(const Field& field, Transfer transfer, const runtime::View& 
                      .shape = array.shape,
                      .strides = array.strides,
                      .cuda_device = cuda_device});
-  call.run();
+  start ? start(call) : call.run();
 }
 
-void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller) {
+void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller,
+                const Start& start) {
   field.note_write();
   const auto kernel =
       kernel_of(field, "fill", 0, [&](KernelDraft& draft, Emitter& e, Control& control) {
@@ -199,7 +200,7 @@ void fill_cells(const Field& field, std::span<const Bits> components, runtime::C
   std::pmr::monotonic_buffer_resource memory;
   BuiltInCall call(*kernel, memory, &caller);
   std::ranges::copy(components, call.scalars_from(kFirstFreeSlot));
-  call.run();
+  start ? start(call) : call.run();
 }
 
 void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,

@@ -4,6 +4,7 @@
 // is compiled on first use, so their formats are implemented once, for every back end.
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -12,7 +13,11 @@
 
 namespace ly::driver {
 
+class Invocation;
 class Kernel;
+
+/// Starts a call in some other way than by running it.
+using Start = std::function<void(Invocation&)>;
 
 /// Every component of an element, whose index must be in range.
 std::vector<Bits> read_element(const Field& field, std::span<const std::int64_t> index);
@@ -29,10 +34,11 @@ enum class Transfer : std::uint8_t {
 /// `array` has the field's shape followed by its element's, and is aligned. It is in the host's
 /// memory or in that of `cuda_device`, for which dense fields come here too.
 void transfer_cells(const Field& field, Transfer transfer, const runtime::View& array,
-                    runtime::Caller& caller, int cuda_device = -1);
+                    runtime::Caller& caller, int cuda_device = -1, const Start& start = {});
 
 /// Gives each active element these components.
-void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller);
+void fill_cells(const Field& field, std::span<const Bits> components, runtime::Caller& caller,
+                const Start& start = {});
 
 /// Deactivates every cell of a node and of those below it.
 void deactivate_all(Program& program, FieldTree& tree, layout::NodeId node,

@@ -10,9 +10,11 @@
 #include "codegen/grid.h"
 #include "codegen/source/system_compiler.h"
 #include "driver/encoding.h"
+#include "driver/pointwise_chain.h"
 #include "driver/recorder.h"
 #include "driver/tiered_code.h"
 #include "runtime/grid_executable.h"
+#include "runtime/launch_queue.h"
 #include "support/format.h"
 
 namespace ly::driver {
@@ -92,11 +94,11 @@ codegen::GridOptions grid_options(const Options& options, const GridTarget& devi
 }
 
 std::string describe(const codegen::CpuOptions& options) {
-  return strf("{} {} {} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
+  return strf("{} {} {} {} {} {} {} {} {} {} {} {} {}{}", options.cpu.triple, options.cpu.name,
               options.cpu.features, options.cpu.cache_bytes, options.lanes, options.schedule_seed,
               options.one_thread, options.fallbacks.atomic_scatter,
               options.fallbacks.checks_in_loops, options.fallbacks.keeps_order,
-              options.fallbacks.is_rival, options.deterministic,
+              options.fallbacks.is_rival, options.fallbacks.is_banded, options.deterministic,
               options.c_compiler.empty() ? "" : codegen::describe_c_compiler(options.c_compiler));
 }
 
@@ -136,9 +138,17 @@ Engine::Engine(Options options)
       executor_({.max_threads = options_.max_threads,
                  .always_share = options_.always_share,
                  .deterministic = options_.deterministic,
-                 .stack_bytes = options_.stack_bytes}) {
+                 .stack_bytes = options_.stack_bytes}),
+      chain_(std::make_unique<PointwiseChain>(*this)) {
   if (accelerator_ == nullptr) return;
   runtime::Accelerator::Turn(*accelerator_).device().set_recursion_stack(options_.stack_bytes);
+}
+
+Engine::~Engine() = default;
+
+void Engine::start_deferred_launches() {
+  runtime::run_deferred_launches();
+  if (accelerator_ != nullptr) runtime::Accelerator::Turn(*accelerator_).device().submit();
 }
 
 // No lock is held while compiling. Two threads may then compile one kernel, and the first wins.
@@ -203,7 +213,7 @@ std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, F
     return std::make_shared<runtime::Executable>(
         is_whole ? load_image(image)
                  : TieredCode::make(image, lines, {deep, cpu, options_.cache, key}, tiers_, waiter),
-        options_.fast_math);
+        options_.fast_math, cpu.cpu.cache_bytes);
   };
   return find_or_make(executables_, kernel, describe(cpu) + (is_whole ? " whole" : ""), is_watched,
                       make_image, load);

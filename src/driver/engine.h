@@ -20,6 +20,7 @@ class GridExecutable;
 
 namespace ly::driver {
 
+class PointwiseChain;
 struct Recorder;
 class Waiter;
 
@@ -28,6 +29,7 @@ class Waiter;
 class Engine {
  public:
   explicit Engine(Options options);
+  ~Engine();
 
   const Options& options() const { return options_; }
   runtime::Executor& executor() { return executor_; }
@@ -50,6 +52,15 @@ class Engine {
   const std::shared_ptr<Recorder>& start_recording();
   /// Null unless recording.
   Recorder* recorder() const { return recorder_.get(); }
+
+  /// Launches may be put off while more blocks have begun than ended. Returns how many more.
+  int count_fusing_blocks(int change) { return fusing_blocks_ += change; }
+  bool is_fusing() const { return fusing_blocks_.load(std::memory_order_relaxed) > 0; }
+
+  /// On a GPU, where launches are then put off.
+  PointwiseChain& chain() { return *chain_; }
+  /// Starts all that has been put off, without waiting for a GPU.
+  void start_deferred_launches();
 
   /// The value of `kSeedSlot` for the next launch.
   std::uint64_t next_seed();
@@ -77,9 +88,11 @@ class Engine {
   std::shared_ptr<Recorder> recorder_;
   std::atomic<std::uint64_t> seed_ = options_.random_seed;
   std::atomic<std::uint64_t> launches_ = 0;
+  std::atomic<int> fusing_blocks_ = 0;
   ForkSafeMutex mutex_;
   ByKey<runtime::Executable> executables_;
   ByKey<runtime::GridExecutable> grid_executables_;
+  std::unique_ptr<PointwiseChain> chain_;
 };
 
 }  // namespace ly::driver

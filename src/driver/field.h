@@ -104,7 +104,8 @@ class Field : public std::enable_shared_from_this<Field> {
 
   bool holds_derivative = false;
   bool is_ndarray = false;
-  mutable int views = 0;  ///< Of its memory on the host, that other libraries hold.
+  mutable int views = 0;        ///< Of its memory on the host, that other libraries hold.
+  mutable int host_arrays = 0;  ///< Those, and the views that our own Python code holds.
   /// Of what it held when an `ArrayFunction` last computed it.
   mutable std::optional<std::size_t> result_digest;
 

@@ -22,7 +22,7 @@ void FieldClaim::add(const Field& field, bool writes) {
 }
 
 void FieldClaim::await(const Field& field, bool writes) {
-  if (!runtime::Claim::any()) return;
+  if (runtime::Claim::are_free()) return;
   FieldClaim claim;
   claim.add(field, writes);
   claim.take();

@@ -6,8 +6,10 @@
 
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
+#include "driver/field.h"
 #include "driver/footprint.h"
 #include "driver/invocation.h"
+#include "driver/pointwise_chain.h"
 #include "runtime/buffer.h"
 #include "runtime/grid_executable.h"
 #include "runtime/mirror.h"
@@ -135,16 +137,14 @@ VariantKey Invocation::choose_grid_variant() {
   return key;
 }
 
-void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
+std::pmr::vector<runtime::SlotMemory> Invocation::memory_of_slots(
+    std::pmr::list<runtime::View>& scattered) {
   const Signature& signature = kernel_.signature();
-  const VariantKey key = choose_grid_variant();
   std::pmr::vector<runtime::SlotMemory> memory(&memory_);
   memory.reserve(signature.buffers.size() + signature.arrays.size());
-  std::pmr::list<runtime::View> scattered(&memory_);
   for (const BoundBuffer& bound : signature.buffers) {
     memory.push_back({.slot = bound.slot, .mirror = bound.buffer->mirror()});
   }
-  Engine& engine = kernel_.engine();
   for (const ArrayParameter& parameter : signature.arrays) {
     const Footprint array(parameter, slots_.data());
     const bool is_on_device = std::ranges::count(device_slots_, parameter.slot) != 0;
@@ -157,7 +157,48 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
          .scattered = is_scattered ? &scattered.emplace_back(view_of(array)) : nullptr});
   }
   std::ranges::sort(memory, {}, &runtime::SlotMemory::slot);
+  return memory;
+}
 
+// A slot that never changes spares a graph its updates.
+void Invocation::set_grid_seed(std::optional<std::uint64_t> seed) {
+  seed_ = seed ? *seed : kernel_.engine().next_seed();
+  set_scalar(kSeedSlot, kernel_.uses_seed() ? *seed_ : 0);
+}
+
+bool Invocation::try_to_chain(std::span<const Field* const> fields) {
+  Engine& engine = kernel_.engine();
+  if (engine.executor().profiler() != nullptr || engine.options().fails_at_once) return false;
+  const Signature& signature = kernel_.signature();
+  const VariantKey key = choose_grid_variant();
+  PointwiseChain::Launch launch{.executable = variant(key, {}).on_grid};
+  const auto source = [&] {
+    ir::Kernel narrowed = kernel_.frontend();
+    specialize(narrowed, signature, key);
+    return narrowed;
+  };
+  if (!engine.chain().takes(launch.executable, source)) return false;
+  for (const BoundBuffer& bound : signature.buffers) launch.buffers.push_back(bound.buffer);
+  for (const Field* field : fields) launch.buffers.push_back(field->components()[0].buffer);
+  const auto is_ours_alone = [](const auto& buffer) {
+    return buffer && !buffer->mirror()->is_shared();
+  };
+  std::pmr::list<runtime::View> scattered(&memory_);
+  const std::pmr::vector<runtime::SlotMemory> memory = memory_of_slots(scattered);
+  if (!std::ranges::all_of(launch.buffers, is_ours_alone) || !scattered.empty()) return false;
+
+  set_grid_seed(std::nullopt);
+  launch.slots.assign(slots_.begin(), slots_.end());
+  launch.memory.assign(memory.begin(), memory.end());
+  launch.reaches.assign(reaches_.begin(), reaches_.end());
+  return engine.chain().add(std::move(launch));
+}
+
+void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
+  Engine& engine = kernel_.engine();
+  const VariantKey key = choose_grid_variant();
+  std::pmr::list<runtime::View> scattered(&memory_);
+  const std::pmr::vector<runtime::SlotMemory> memory = memory_of_slots(scattered);
   running_ = &variant_to_launch(key);
   runtime::GridExecutable& executable = *running_->on_grid;
   const KernelInfo& info = executable.info();
@@ -166,12 +207,13 @@ void Invocation::launch_on_grid(std::optional<std::uint64_t> seed) {
   auto* results =
       result_bytes != 0 ? static_cast<std::byte*>(memory_.allocate(result_bytes)) : nullptr;
   scratch_ = results;
-  set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
+  set_grid_seed(seed);
   executable.launch({slots_,
                      memory,
                      {results, result_bytes},
                      engine.executor().profiler(),
-                     engine.options().fails_at_once},
+                     engine.options().fails_at_once,
+                     engine.is_fusing()},
                     *this, memory_);
 }
 

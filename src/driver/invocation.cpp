@@ -7,12 +7,15 @@
 
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
+#include "driver/field.h"
 #include "driver/footprint.h"
 #include "driver/realignment.h"
 #include "driver/recorded_launch.h"
 #include "driver/waiter.h"
+#include "runtime/banded_run.h"
 #include "runtime/buffer.h"
 #include "runtime/first_tier.h"
+#include "runtime/launch_queue.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -154,12 +157,20 @@ void Invocation::compile_ahead() {
 }
 
 const runtime::CompiledKernel& Invocation::variant_with(Fallbacks fallbacks) {
+  return executable_with(fallbacks).kernel();
+}
+
+runtime::Executable* Invocation::banded_variant() {
+  return running_->key.counts_work ? nullptr : &executable_with({.is_banded = true});
+}
+
+runtime::Executable& Invocation::executable_with(Fallbacks fallbacks) {
   const auto find = [&] { return &variant(running_->key, fallbacks); };
-  if (recorded_ == nullptr) return find()->executable->kernel();
+  if (recorded_ == nullptr) return *find()->executable;
   const runtime::Clock::time_point start = runtime::Clock::now();
   const Kernel::Variant* found = find();
   recorded_->excuse(runtime::Clock::now() - start);
-  return found->executable->kernel();
+  return *found->executable;
 }
 
 const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
@@ -183,15 +194,52 @@ void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
   launch.end(scratch_, host_arrays_);
 }
 
+bool Invocation::try_to_defer(std::span<const Field* const> fields) {
+  constexpr double kLeastCachesFilled = 0.5;
+  Engine& engine = kernel_.engine();
+  if (engine.recorder() != nullptr || !unaligned_.empty()) return false;
+  if (engine.accelerator() != nullptr) return try_to_chain(fields);
+  running_ = &variant_for_arrays();
+  const runtime::Executable& plain = *running_->executable;
+  if (!plain.may_be_deferred()) return false;
+  // A small launch joins the queue only so as not to break a chain.
+  if (!runtime::has_deferred_launches() &&
+      plain.caches_filled({0, std::ssize(plain.info().tasks)}) < kLeastCachesFilled) {
+    return false;
+  }
+  runtime::DeferredLaunch launch{.plain = running_->executable,
+                                 .banded = variant(running_->key, {.is_banded = true}).executable};
+  // Only now, since compiling lets other threads run.
+  const Signature& signature = kernel_.signature();
+  const auto is_ours_alone = [](const auto& field) {
+    return field->has_memory() && field->whole()->host_arrays == 0;
+  };
+  if (!std::ranges::all_of(fields, is_ours_alone) ||
+      !std::ranges::all_of(signature.fields, is_ours_alone) ||
+      !runtime::BandedRun::is_compiled(plain, *launch.banded)) {
+    return false;
+  }
+  for (const BoundBuffer& bound : signature.buffers) launch.buffers.push_back(bound.buffer);
+  for (const Field* field : fields) launch.buffers.push_back(field->components()[0].buffer);
+  launch.slots.assign(slots_.begin(), slots_.end());
+  launch.slots.resize(static_cast<std::size_t>(plain.info().slot_count));
+  launch.slots[kSeedSlot] = seed_.emplace(engine.next_seed());
+  return runtime::defer({kernel_.shared_engine(), &engine.executor()}, std::move(launch),
+                        reaches());
+}
+
+std::span<const runtime::Reach> Invocation::reaches() const {
+  if (placed_ != nullptr) return placed_->reaches;
+  return reaches_;
+}
+
 void Invocation::run(std::optional<std::uint64_t> seed) {
   const bool may_pause = kernel_.engine().accelerator() == nullptr;
-  using Reaches = std::span<const runtime::Reach>;
-  runtime::Claim claim(placed_ != nullptr ? Reaches(placed_->reaches) : Reaches(reaches_),
-                       may_pause && !kernel_.frontend().levels.empty());
+  runtime::Claim claim(reaches(), may_pause && !kernel_.frontend().levels.empty());
   const auto forget = [](Invocation* self) { self->claim_ = nullptr; };
   const std::unique_ptr<Invocation, decltype(forget)> running(this, forget);
   claim_ = &claim;
-  run_claimed(seed);
+  run_claimed(seed ? seed : seed_);
 }
 
 void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
@@ -199,7 +247,7 @@ void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
     return run_realigned(seed);
   if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
   if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
-  running_ = &variant_for_arrays();
+  if (running_ == nullptr) running_ = &variant_for_arrays();
   runtime::Executable& executable = *running_->executable;
   const KernelInfo& info = executable.info();
   Engine& engine = kernel_.engine();

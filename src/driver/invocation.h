@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory_resource>
 #include <optional>
@@ -11,6 +12,11 @@
 #include "driver/kernel.h"
 #include "runtime/caller.h"
 #include "runtime/claim.h"
+
+namespace ly::runtime {
+struct SlotMemory;
+struct View;
+}  // namespace ly::runtime
 
 namespace ly::driver {
 
@@ -55,6 +61,9 @@ class Invocation : public runtime::Caller {
   /// have finished with its memory. With a `seed`, it draws the random numbers of an earlier
   /// launch.
   void run(std::optional<std::uint64_t> seed = std::nullopt);
+  /// In place of `run`, if it returns true: queues the launch until something could observe it. All
+  /// arrays must lie in `fields`, apart from those of the signature.
+  bool try_to_defer(std::span<const Field* const> fields);
   /// In place of `run`: has the compiler start on that variant's machine code. Scalars need not be
   /// set.
   void compile_ahead();
@@ -65,7 +74,10 @@ class Invocation : public runtime::Caller {
 
  private:
   const runtime::CompiledKernel& variant_with(Fallbacks fallbacks) final;
+  runtime::Executable* banded_variant() final;
   void note_cut_short() noexcept final { was_cut_short_ = true; }
+  runtime::Executable& executable_with(Fallbacks fallbacks);
+  std::span<const runtime::Reach> reaches() const;
   const Kernel::Variant& variant(const VariantKey& key, Fallbacks fallbacks);
   /// The variant for `key`, unless a recording prefers its twin.
   const Kernel::Variant& variant_to_launch(const VariantKey& key);
@@ -77,6 +89,10 @@ class Invocation : public runtime::Caller {
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
   VariantKey choose_grid_variant();
+  /// `scattered` keeps the views that the result points to.
+  std::pmr::vector<runtime::SlotMemory> memory_of_slots(std::pmr::list<runtime::View>& scattered);
+  void set_grid_seed(std::optional<std::uint64_t> seed);
+  bool try_to_chain(std::span<const Field* const> fields);
   void launch_on_grid(std::optional<std::uint64_t> seed);
   void run_on_grid(std::optional<std::uint64_t> seed);
 
@@ -92,7 +108,8 @@ class Invocation : public runtime::Caller {
   const std::byte* scratch_ = nullptr;
   runtime::Claim* claim_ = nullptr;  ///< While it runs.
   RecordedLaunch* recorded_ = nullptr;
-  std::uint64_t host_arrays_ = 0;  ///< As `RecordedLaunch::end` takes them.
+  std::uint64_t host_arrays_ = 0;      ///< As `RecordedLaunch::end` takes them.
+  std::optional<std::uint64_t> seed_;  ///< Drawn by an attempt to defer it.
   bool was_cut_short_ = false;
 };
 

@@ -47,7 +47,9 @@ void Kernel::find_uses() {
   std::set<std::int64_t> slots;
   for (const ir::Inst& inst : frontend().insts) {
     if (inst.op == ir::Op::arg) slots.insert(inst.imm);
+    if (inst.op == ir::Op::random) slots.insert(kSeedSlot);
   }
+  code_->uses_seed = slots.contains(kSeedSlot);
   const auto is_written = [&](int array) { return written.contains(array); };
   for (ArrayParameter& parameter : signature_.arrays) {
     parameter.is_written = is_written(parameter.array);
@@ -108,7 +110,7 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallback
   ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
   if (key.counts_work) add_counters(narrowed);
-  const bool is_watched = !key.counts_work;
+  const bool is_watched = !key.counts_work && !fallbacks.is_banded;
   decltype(Variant::executable) executable;
   decltype(Variant::on_grid) on_grid;
   if (engine_->accelerator() != nullptr) {

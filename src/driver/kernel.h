@@ -45,6 +45,7 @@ class Kernel {
   const ir::Kernel& frontend() const { return code_->frontend; }
   /// The draft that it was made from, to be changed into another kernel.
   KernelDraft reopen() const;
+  bool uses_seed() const { return code_->uses_seed; }
   Engine& engine() const { return *engine_; }
   const std::shared_ptr<Engine>& shared_engine() const { return engine_; }
 
@@ -61,6 +62,7 @@ class Kernel {
     ir::Kernel frontend;
     KernelDraft draft;                               ///< Without its IR and its signature.
     std::atomic<const Variant*> variants = nullptr;  ///< Only grows, so a launch takes no lock.
+    bool uses_seed = false;
   };
 
   passes::WorkPlan add_counters(ir::Kernel& narrowed) const;

@@ -7,8 +7,10 @@
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "driver/kernel.h"
+#include "driver/pointwise_chain.h"
 #include "driver/tape/pool.h"
 #include "runtime/accelerator.h"
+#include "runtime/launch_queue.h"
 #include "support/error.h"
 #include "support/os/pages.h"
 
@@ -141,6 +143,8 @@ std::weak_ptr<Kernel> Program::add_kernel(const Kernel& like, Signature signatur
 void Program::drop(const std::shared_ptr<Kernel>& kernel) { kernels_.erase(kernel); }
 
 void Program::close() {
+  runtime::drop_deferred_launches(engine_->executor());
+  engine_->chain().drop();
   kernels_.clear();
   for (const auto& tree : trees_.living()) tree->free();
   trees_.clear();

@@ -7,8 +7,10 @@
 #include "driver/device_transfer.h"
 #include "driver/engine.h"
 #include "driver/field_claim.h"
+#include "driver/invocation.h"
 #include "driver/program.h"
 #include "runtime/convert.h"
+#include "runtime/launch_queue.h"
 #include "support/error.h"
 
 namespace ly::driver {
@@ -78,6 +80,15 @@ std::optional<std::vector<Bits>> repeated_element(const Field& field, const runt
         {given, 0, array.element}, 1);
   }
   return components;
+}
+
+/// A small field is not worth a kernel, and is seldom part of a chain.
+bool may_join_queue(const Field& field) {
+  constexpr std::int64_t kFewestElements = 4096;
+  field.require_memory();
+  return runtime::has_deferred_launches() && field.program()->engine()->is_fusing() &&
+         field.components()[0].buffer->mirror() == nullptr && field.is_plain() &&
+         layout::product(field.shape()) >= kFewestElements;
 }
 
 }  // namespace
@@ -156,6 +167,31 @@ void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::
   };
   transfer_cells(from, Transfer::from_active_cells, staged_for(from), caller);
   transfer_cells(to, transfer, staged_for(to), caller);
+}
+
+bool try_to_defer_copy(const Field& to, const Field& from, runtime::Caller& caller) {
+  if (!may_join_queue(to)) return false;
+  from.require_memory();
+  const std::optional<runtime::View>& view = from.view();
+  const auto is_alike = [&](const Field::Component& each) { return each.element == view->element; };
+  if (!view || from.element_shape() != to.element_shape() ||
+      !std::ranges::all_of(to.components(), is_alike) || may_share_memory(to, *view)) {
+    return false;
+  }
+  bool is_deferred = false;
+  transfer_cells(to, Transfer::to_all_cells, *view, caller, -1, [&](Invocation& call) {
+    is_deferred = call.try_to_defer(std::array{&to, &from});
+  });
+  return is_deferred;
+}
+
+bool try_to_defer_fill(const Field& field, const runtime::View& from, runtime::Caller& caller) {
+  if (!may_join_queue(field)) return false;
+  const auto element = repeated_element(field, from);
+  bool is_deferred = false;
+  const auto defer = [&](Invocation& call) { is_deferred = call.try_to_defer(std::array{&field}); };
+  if (element) fill_cells(field, *element, caller, defer);
+  return is_deferred;
 }
 
 }  // namespace ly::driver

@@ -19,4 +19,11 @@ void read_field(const Field& field, const runtime::View& to, runtime::Caller& ca
 /// Between fields of one shape, whose elements have equally many components. Nothing leaves a GPU.
 void copy_field(const Field& to, const Field& from, Transfer transfer, runtime::Caller& caller);
 
+// These join the launches that have been put off, as kernels, so as not to break their chain. They
+// return false, with nothing done, if they cannot.
+
+bool try_to_defer_copy(const Field& to, const Field& from, runtime::Caller& caller);
+/// The array is as for `write_field`, and repeats one element.
+bool try_to_defer_fill(const Field& field, const runtime::View& from, runtime::Caller& caller);
+
 }  // namespace ly::driver

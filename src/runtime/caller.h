@@ -3,8 +3,11 @@
 #include <string_view>
 
 #include "runtime/compiled_kernel.h"
+#include "support/error.h"
 
 namespace ly::runtime {
+
+class Executable;
 
 /// What a launch asks of whoever makes it. Every call comes on the launching thread, and none
 /// comes between `unlock` and `relock`. All but those two may throw, which ends the launch.
@@ -28,9 +31,17 @@ class Caller {
 
   /// The same kernel compiled with some fallbacks, which must outlive the launch.
   virtual const CompiledKernel& variant_with(Fallbacks fallbacks) = 0;
+  /// The variant that `is_banded`, likewise. Null if there is none.
+  virtual Executable* banded_variant() { return nullptr; }
 
  protected:
   ~Caller() = default;
+};
+
+/// For work that does not print, needs no variant, and is not to be interrupted.
+class NoCaller final : public Caller {
+  void print(std::string_view) override {}
+  const CompiledKernel& variant_with(Fallbacks) override { LY_BUG("no variant can be made"); }
 };
 
 }  // namespace ly::runtime

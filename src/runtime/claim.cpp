@@ -1,6 +1,7 @@
 #include "runtime/claim.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <condition_variable>
 #include <memory>
@@ -27,13 +28,33 @@ Claim::Waiter waiter = [](FunctionRef<void()> wait) {
 
 }  // namespace
 
+bool conflict(std::span<const Reach> first, std::span<const Reach> second) {
+  return std::ranges::any_of(first, [&](const Reach& a) {
+    return std::ranges::any_of(second, [&](const Reach& b) {
+      return (a.writes || b.writes) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
+    });
+  });
+}
+
 const bool Claim::fork_handlers_ =
     on_fork([] { mutex.lock(); }, [] { mutex.unlock(); }, forget_other_threads);
 
 void Claim::wait_through(Waiter new_waiter) { waiter = new_waiter; }
 
+void Claim::settle_all() {
+  const Reach everything{nullptr, std::bit_cast<const std::byte*>(UINTPTR_MAX), /*writes=*/true};
+  if (const Settler settle = settler_) settle({&everything, 1});
+}
+
+void Claim::run_unlocked(FunctionRef<void()> work) {
+  if (!waiter(work)) work();
+}
+
 Claim::Claim(std::span<const Reach> reaches, bool is_sparse)
     : reaches_(reaches), thread_(__builtin_thread_pointer()), is_sparse_(is_sparse) {
+  if (const Settler settle = settler_.load(std::memory_order_relaxed)) [[unlikely]] {
+    settle(reaches);
+  }
   Claim* none = nullptr;
   is_first_ = latest_.compare_exchange_strong(none, this, std::memory_order_acq_rel);
   if (is_first_) [[likely]] {
@@ -71,14 +92,6 @@ void Claim::join() {
     }
   }
   is_granted_ = blocker() == nullptr;
-}
-
-bool Claim::conflicts_with(const Claim& other) const {
-  return std::ranges::any_of(reaches_, [&](const Reach& a) {
-    return std::ranges::any_of(other.reaches_, [&](const Reach& b) {
-      return (a.writes || b.writes) && std::max(a.begin, b.begin) < std::min(a.end, b.end);
-    });
-  });
 }
 
 // A nested claim goes ahead of those that wait, since they may be waiting for its thread.

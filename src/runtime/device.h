@@ -39,6 +39,7 @@ struct DeviceArguments {
   std::span<std::uint64_t> slots;
   /// One for each of `GridInfo::buffers`. Several may be in one allocation, and may overlap.
   std::span<const Binding> bindings;
+  bool may_wait = false;  ///< More launches are to come, and no other library awaits this one.
 };
 
 struct DeviceDescription {
@@ -94,6 +95,8 @@ class Device {
   /// with the same arguments.
   virtual void launch(DeviceKernel& kernel, std::size_t task, std::int64_t blocks,
                       const DeviceArguments& arguments) = 0;
+  /// Starts the launches that `may_wait`.
+  virtual void submit() {}
   /// Waits until the queue is idle, and throws if a command has failed.
   virtual void synchronize() = 0;
   /// The same for a caller who can tell nobody, so the next `synchronize` or `download` still

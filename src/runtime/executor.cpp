@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "runtime/banded_run.h"
 #include "runtime/contest.h"
 #include "runtime/launch.h"
 #include "runtime/notices.h"
@@ -42,11 +43,21 @@ void run_serial(Launch& launch, const TaskInfo& task, TaskCode own, TaskHistory&
   if (!own.is_first_tier()) history.record(Clock::now() - start, 1);
 }
 
+/// The tasks from `first` on that `may_be_banded`.
+Span bandable_from(const KernelInfo& kernel, std::size_t first) {
+  std::size_t end = first;
+  while (end < kernel.tasks.size() && kernel.tasks[end].may_be_banded) ++end;
+  return {static_cast<std::int64_t>(first), static_cast<std::int64_t>(end)};
+}
+
 }  // namespace
 
-Executable::Executable(CompiledKernel kernel, bool flush_denormals)
+Executable::Executable(CompiledKernel kernel, bool flush_denormals, std::int64_t cache_bytes)
     : kernel_(std::move(kernel)),
       flush_denormals_(flush_denormals),
+      cache_bytes_(cache_bytes),
+      may_be_deferred_(cache_bytes > 0 && info().results.empty() && !info().tasks.empty() &&
+                       std::ranges::all_of(info().tasks, &TaskInfo::may_be_banded)),
       serial_(next_serial()),
       history_(kernel_.info.tasks.size()),
       contests_(kernel_.info.tasks.size()) {
@@ -55,6 +66,15 @@ Executable::Executable(CompiledKernel kernel, bool flush_denormals)
 }
 
 Executable::~Executable() = default;
+
+double Executable::caches_filled(Span tasks) const {
+  double bytes = 0;
+  for (auto k = static_cast<std::size_t>(tasks.begin); std::cmp_less(k, tasks.end); ++k) {
+    bytes += static_cast<double>(history_[k].iterations()) *
+             static_cast<double>(info().tasks[k].bytes_per_iteration);
+  }
+  return cache_bytes_ > 0 ? bytes / static_cast<double>(cache_bytes_) : 0;
+}
 
 Executor::Executor(const ExecutorOptions& options) : options_(options) {
   if (options_.max_threads <= 0) options_.max_threads = usable_cpus();
@@ -81,6 +101,35 @@ Team& Executor::team() {
   return team_.compare_exchange_strong(team, fresh.get()) ? *fresh.release() : *team;
 }
 
+bool Executor::try_bands(Executable& executable, std::uint64_t* slots, Span tasks, Launch& launch,
+                         std::vector<Nanoseconds>& times) {
+  // Bands pay if the data outgrow the cache, and two tasks or more go through them.
+  double all = 0;
+  double largest = 0;
+  for (std::int64_t task = tasks.begin; task < tasks.end; ++task) {
+    const double own = executable.caches_filled({task, task + 1});
+    all += own;
+    largest = std::max(largest, own);
+  }
+  if (all < 1.25 * std::max(largest, 1.0)) return false;
+
+  Executable* banded = nullptr;
+  launch.ask_caller([&](Caller& caller) { banded = caller.banded_variant(); });
+  BandedRun run(*this);
+  const std::span<const std::uint64_t> all_slots(slots, executable.info().slot_count);
+  if (banded == nullptr || !BandedRun::is_compiled(executable, *banded) ||
+      !run.add(executable, *banded, all_slots, tasks)) {
+    return false;
+  }
+  launch.expect(Launch::kLongWork);
+  while (!run.is_done() && !launch.must_stop()) {
+    run.advance(20 * kSlice);
+    launch.poll(Clock::now());
+  }
+  if (profiler_) std::ranges::copy(run.times(), std::back_inserter(times));
+  return true;
+}
+
 void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& caller) {
   const CompiledKernel& kernel = executable.kernel_;
   const KernelInfo& info = kernel.info;
@@ -99,7 +148,16 @@ void Executor::launch(Executable& executable, std::uint64_t* slots, Caller& call
   };
 
   std::vector<Nanoseconds> times;
+  Span bandable;
   for (std::size_t number = 0; number < info.tasks.size() && launch.may_start_task(); ++number) {
+    if (std::cmp_greater_equal(number, bandable.end)) {
+      bandable = bandable_from(info, number);
+      if (bandable.size() > 1 && try_bands(executable, slots, bandable, launch, times)) {
+        number = static_cast<std::size_t>(bandable.end) - 1;
+        continue;
+      }
+      if (launch.must_stop()) break;
+    }
     const Clock::time_point start = profiler_ ? Clock::now() : Clock::time_point();
     run_task(number);
     if (profiler_) times.emplace_back(Clock::now() - start);

@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "runtime/caller.h"
+#include "runtime/clock.h"
 #include "runtime/compiled_kernel.h"
+#include "runtime/spans.h"
 
 namespace ly::runtime {
 
 class Contest;
+class Launch;
 class Profiler;
 class TaskHistory;
 struct Team;
@@ -19,19 +22,30 @@ struct Team;
 class Executable {
  public:
   /// With `flush_denormals` (fast maths), denormal floats count as zero while the kernel runs.
-  Executable(CompiledKernel kernel, bool flush_denormals);
+  /// Its tasks run in bands only if it knows the size of the last cache.
+  Executable(CompiledKernel kernel, bool flush_denormals, std::int64_t cache_bytes = 0);
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
   const KernelInfo& info() const { return kernel_.info; }
   const CompiledKernel& kernel() const { return kernel_; }
+  /// Tells apart kernels of one name.
+  std::uint64_t serial() const { return serial_; }
+
+  /// It has no results, and all of its tasks `may_be_banded`.
+  bool may_be_deferred() const { return may_be_deferred_; }
+  /// How many times over some tasks filled the last cache when they last ran.
+  double caches_filled(Span tasks) const;
 
  private:
+  friend class BandedRun;
   friend class Executor;
 
   CompiledKernel kernel_;
   bool flush_denormals_;
+  std::int64_t cache_bytes_;
+  bool may_be_deferred_;
   std::uint64_t serial_;
   // One for each task.
   std::vector<TaskHistory> history_;
@@ -74,10 +88,18 @@ class Executor {
   /// memory fault is an `Error` of kind `runtime`.
   void launch(Executable& executable, std::uint64_t* slots, Caller& caller);
 
+  // For tests.
+  std::atomic<std::int64_t> deferred_launches = 0;
+  std::atomic<std::int64_t> banded_tasks = 0;
+
  private:
+  friend class BandedRun;
   friend class ParallelTask;
 
   Team& team();
+  /// Runs neighbouring tasks of a launch band by band, or returns false. Adds to `times`.
+  bool try_bands(Executable& executable, std::uint64_t* slots, Span tasks, Launch& launch,
+                 std::vector<Nanoseconds>& times);
 
   ExecutorOptions options_;
   std::atomic<Team*> team_{nullptr};

@@ -95,6 +95,9 @@ void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
   const auto may_be_shared = [](const SlotMemory& slot) {
     return slot.mirror != nullptr ? slot.mirror->is_shared() : !slot.is_on_device;
   };
+  const auto is_foreign = [&](const SlotMemory& slot) {
+    return slot.is_on_device || (accelerator_.shares_memory && may_be_shared(slot));
+  };
   Turn turn(accelerator_,
             accelerator_.shares_memory && std::ranges::any_of(launch.memory, may_be_shared));
   Device& device = turn.device();
@@ -116,7 +119,9 @@ void GridExecutable::run(const GridLaunch& launch, Outcome& outcome,
                  std::bit_cast<std::byte*>(launch.slots[static_cast<std::size_t>(use.slot)]));
     }
   }
-  const DeviceArguments arguments{launch.slots, bound.stage()};
+  const DeviceArguments arguments{
+      launch.slots, bound.stage(),
+      launch.may_wait && std::ranges::none_of(launch.memory, is_foreign)};
 
   for (std::size_t number = 0; number < grid_.tasks.size() && !outcome.failure; ++number) {
     const GridTask& task = grid_.tasks[number];

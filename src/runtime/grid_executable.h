@@ -33,6 +33,7 @@ struct GridLaunch {
   std::span<std::byte> results;        ///< Receives the start of the scratch buffer.
   Profiler* profiler = nullptr;
   bool fails_at_once = false;  ///< It waits to see whether it has failed.
+  bool may_wait = false;       ///< See `DeviceArguments`.
 };
 
 /// A kernel that is loaded on a GPU. Any thread may launch it.

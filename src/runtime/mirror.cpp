@@ -91,6 +91,7 @@ Binding Mirror::bind(Turn& turn, const std::byte* address, bool will_write) {
 std::uint64_t Mirror::share(const std::byte* address) {
   Turn turn(accelerator_);
   const Binding binding = bind(turn, address, /*will_write=*/true);
+  turn.device().submit();
   if (!is_shared_.exchange(true)) turn.shared_mirrors().push_back(this);
   accelerator_.shares_memory = true;
   return binding.reach.handle + static_cast<std::uint64_t>(binding.origin);

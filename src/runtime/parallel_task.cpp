@@ -42,6 +42,7 @@ void ParallelTask::run(Contest* contest) {
   }
   if (units_ <= 0 || !entry_.prepare(launch_, units_, /*is_hot=*/fallbacks_.is_rival)) return;
 
+  history_->note_iterations(measured_[kMeasureIterations]);
   per_unit_ = history_->per_unit();
   if (executor_.options().deterministic && (!info_->scatters.empty() || info_->max_threads == 1)) {
     run_in_fixed_parts();

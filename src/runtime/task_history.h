@@ -23,6 +23,10 @@ class TaskHistory {
   Nanoseconds per_unit() const { return Nanoseconds(per_unit_.load(std::memory_order_relaxed)); }
   bool is_measured() const { return measured_.load(std::memory_order_relaxed); }
 
+  /// Of the latest launch; 0 before the first.
+  std::int64_t iterations() const { return iterations_.load(std::memory_order_relaxed); }
+  void note_iterations(std::int64_t count) { iterations_.store(count, std::memory_order_relaxed); }
+
   /// Counts a launch, and says whether to time it even though it is short.
   bool count_launch() {
     const std::uint32_t launch = launches_.load(std::memory_order_relaxed);
@@ -44,6 +48,7 @@ class TaskHistory {
 
  private:
   std::atomic<double> per_unit_{1};
+  std::atomic<std::int64_t> iterations_{0};
   std::atomic<std::uint32_t> launches_{0};
   std::atomic<bool> measured_{false};
   bool is_steady_ = true;

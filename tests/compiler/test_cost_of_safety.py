@@ -149,7 +149,8 @@ def test_reductions_keep_their_lanes_and_threads(compiled):
     assert reduce(np.float32([3, -4, 5] * N)) == 4 * N + 1
     assert (compiled.loop.order.name, compiled.loop.tier.name) == ("none", "independent")
     assert compiled.loop.lanes > 1
-    assert [remark.kind.name for remark in compiled.loop.remarks] == ["reduction"] * 3
+    kinds = [remark.kind.name for remark in compiled.loop.remarks]
+    assert [kind for kind in kinds if "band" not in kind] == ["reduction"] * 3
 
 
 def test_other_axes_of_a_recurrence_stay_parallel(compiled):

@@ -42,6 +42,7 @@ template <class R, class... A> struct Ours<R(A...)> {
 SAME(CUresult, Result) SAME(CUdevice_attribute, Attribute) SAME(CUlimit, Limit)
 SAME(CUjit_option, JitOption) SAME(CUfunction_attribute, FunctionAttribute)
 SAME(CUpointer_attribute, PointerAttribute)
+SAME(const CUDA_KERNEL_NODE_PARAMS, const KernelNodeParams)
 
 #define TEXT(name) #name
 #define EXPANDED(name) std::string_view(TEXT(name))
@@ -63,6 +64,11 @@ def test_our_declarations_are_those_of_the_header():
     for kind, members in re.findall(r"enum class (\w+) \{(.*?)\}", ours, re.S):
         for name in set(re.findall(r"(\w+) =", members)) - {"success"}:
             source += f"static_assert(int({kind}::{name}) == {PREFIXES[kind]}{name.upper()});\n"
+    for name in re.findall(
+        r"(\w+) =", re.search(r"struct KernelNodeParams \{.*?\}", ours, re.S)[0]
+    ):
+        source += f"static_assert(offsetof(KernelNodeParams, {name}) == "
+        source += f"offsetof(CUDA_KERNEL_NODE_PARAMS, {name}));\n"
     assert source.count("CU_DEVICE_ATTRIBUTE_") >= 8
     command = [shutil.which("c++"), "-std=c++20", "-fsyntax-only", "-I", SRC, "-I", HEADER.parent]
     done = subprocess.run(
@@ -200,7 +206,7 @@ def test_a_crash_is_an_error_that_says_what_to_do(cuda_stand_in, python):
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({}, r"cuda +available +PTX interpreter \(CUDA 12.0, sm_75; 1.0 GiB\)(?s:.*)runs on cuda"),
+        ({}, r"cuda +available +PTX interpreter \(CUDA 12.1, sm_75; 1.0 GiB\)(?s:.*)runs on cuda"),
         ({"STAND_IN_CAPABILITY": "61"}, "cuda +missing +PTX interpreter is sm_61"),
         ({"LIANGYI_CUDA_DRIVER": "absent.so"}, "cuda +missing +no NVIDIA driver.*absent.so"),
         ({"LIANGYI_CUDA_DRIVER": "libm.so.6"}, "cuda +missing +the NVIDIA driver lacks cuInit"),

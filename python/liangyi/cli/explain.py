@@ -23,7 +23,13 @@ _ORDERS = {
     "along_some_axes": "iterations run in order along the axes on which they depend on one another",
     "all": "iterations run in order, on one thread",
 }
-_REMARKS = {
+_FUSION = {
+    "fused": "this loop is fused into the one above",
+    "unfused": "this loop is not fused into the one above, because {}",
+    "bandable": "it can be fused with other loops and launches, band by band",
+    "unbanded": "it cannot be fused band by band, because {}",
+}
+_REMARKS = _FUSION | {
     "gather": "gather from {}",
     "scatter": "scatter to {}",
     "reduction": "reduction into {}, with an accumulator for each lane",
@@ -71,7 +77,9 @@ def _describe_loop(loop: _core.LoopReport) -> Iterator[str]:
         summary, wording = _describe_lanes(loop), _REMARKS
     yield from (f"  {line}" for line in summary)
 
-    remarks = sorted(loop.remarks, key=lambda remark: (remark.where.file, remark.where.line))
+    remarks = sorted(
+        loop.remarks, key=lambda r: (r.kind.name in _FUSION, r.where.file, r.where.line)
+    )
     yield from dict.fromkeys(
         f"  {_place(remark.where)}: {wording[remark.kind.name].format(remark.subject)}"
         for remark in remarks

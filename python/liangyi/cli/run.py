@@ -15,7 +15,12 @@ from liangyi.display import recording
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "liangyi run [--frames N] [--record FILE] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.usage = (
+        "liangyi run [--fuse] [--frames N] [--record FILE] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    )
+    parser.add_argument(
+        "--fuse", action="store_true", help="run kernels together, as ti.init(fuse_launches=True)"
+    )
     add_frame_arguments(parser)
     program = parser.add_mutually_exclusive_group(required=True)
     program.add_argument("script", nargs="?", metavar="SCRIPT", help="a file of Python")
@@ -38,8 +43,8 @@ def add_frame_arguments(parser: argparse.ArgumentParser) -> None:
 def count_own_words(words: list[str]) -> int:
     """How many of the words after `run` are ours. Those after the script are the program's."""
     at = 0
-    while at < len(words) and words[at].partition("=")[0] in ("--frames", "--record"):
-        at += 1 if "=" in words[at] else 2
+    while at < len(words) and words[at].partition("=")[0] in ("--frames", "--record", "--fuse"):
+        at += 1 if "=" in words[at] or words[at] == "--fuse" else 2
     return at + (2 if words[at : at + 1] == ["-m"] else 1)
 
 
@@ -47,6 +52,8 @@ def main(options: argparse.Namespace) -> None:
     if options.module is None:
         require_file(options.script)
     program = [options.script] if options.module is None else ["-m", options.module]
+    if options.fuse:
+        os.environ["LIANGYI_FUSE_LAUNCHES"] = "1"
     start([*program, *options.passed_on], options)
 
 

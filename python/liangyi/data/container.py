@@ -66,6 +66,10 @@ class Container(_core.Container):
         """Sets every element to a scalar, or to a vector or matrix of the element's shape."""
         require_python_scope("fill")
         writes = list(self._filled(val))
+        if _core.has_deferred_launches():
+            writes = [
+                (to, array) for to, array in writes if not to._storage.try_to_defer_fill(array)
+            ]
         _write_all(writes, _core.Cells.active)
         _note_in_forward_mode(writes)
 
@@ -365,6 +369,12 @@ class Container(_core.Container):
             _require_like_elements(pairs)
             if tape.copy(pairs):
                 return
+        if (
+            _core.has_deferred_launches()
+            and not self._members
+            and self._storage.try_to_defer_copy(other._storage)
+        ):
+            return
         with claim(reads=other._leaves(), writes=self._leaves()):
             if not self._first._storage.is_on_device:
                 _write_all(list(self._matched(other._each(_unfollowed_array), "")), _core.Cells.all)
@@ -397,13 +407,13 @@ class FieldMemory:
         self.storage = storage
         self.owner = owner
         self.__array_interface__ = interface
-        self._views = int(is_lent)
-        storage.count_views(self._views)
+        self._is_lent = is_lent
+        storage.count_views(1, is_lent)
         if is_lent and (tape := _core.tape_for(storage)) is not None:
             tape.watch(storage)
 
     def __del__(self) -> None:
-        self.storage.count_views(-self._views)
+        self.storage.count_views(-1, self._is_lent)
 
 
 def struct_element(container: Container, key: object) -> Any:

@@ -56,6 +56,7 @@ _OUR_OWN = (
     "drop_out_of_bound_writes",
     "trust_indices",
     "deterministic",
+    "fuse_launches",
     "cpu_stack_limit",
     "cpu_cache_bytes",
     "cpu_instruction_set",
@@ -110,6 +111,7 @@ class Config:
     offline_cache_cleaning_factor: float = 0.25
 
     deterministic: bool = False
+    fuse_launches: bool = False
     cpu_cache_bytes: int = 0
     cpu_instruction_set: str = "native"
     cpu_tier: str = "auto"

@@ -1,10 +1,11 @@
-"""`ti.init`, `ti.reset` and `ti.sync`."""
+"""`ti.init`, `ti.reset`, `ti.sync` and `ti.fuse`."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from liangyi import _core
@@ -62,6 +63,7 @@ def init(
         log.warn(note)
     programs.start(native)
     program = programs.current()
+    program.count_fusing_blocks(int(new.fuse_launches))
     if new.kernel_profiler:
         _core.start_profiling(program)
     inspection.announce(program, new)
@@ -77,7 +79,7 @@ def reset() -> None:
 
 
 def sync() -> None:
-    """Waits for all kernels. On the CPU each has finished by the time its call returns.
+    """Waits for all kernels. On the CPU each has finished when its call returns, unless fused.
 
     If a kernel from before an earlier `sync` has been interpreted again, it also waits for the
     compiler, so that the later rounds of a timing loop run machine code.
@@ -85,6 +87,26 @@ def sync() -> None:
     if (program := programs.active()) is not None:
         program.materialize()
         _core.synchronize(program)
+
+
+@contextlib.contextmanager
+def fuse() -> Iterator[None]:
+    """Lets the kernels called in the block wait, and then run together while their data are cached.
+
+    They run when the block ends, or as soon as anything could tell. The results are the same bits.
+    """
+    program = programs.current()
+    program.count_fusing_blocks(1)
+    is_interrupted = False
+    try:
+        yield
+    except KeyboardInterrupt:
+        is_interrupted = True  # The user will not wait. What is queued runs if it is looked at.
+        raise
+    finally:
+        # An outer block, or the option, keeps the chain going.
+        if program.count_fusing_blocks(-1) == 0 and not is_interrupted:
+            program.start_deferred_launches()
 
 
 def _adopt(new: Config) -> None:

@@ -23,6 +23,17 @@ struct CUstream_st {
 
   std::int64_t queued() const { return finished + std::ssize(commands); }
 };
+struct CUgraphNode_st {
+  std::size_t position = 0;
+  Function function = nullptr;
+};
+struct CUgraph_st {
+  std::deque<CUgraphNode_st> nodes;
+  std::vector<std::function<void()>> commands;
+};
+struct CUgraphExec_st {
+  std::vector<std::function<void()>> commands;
+};
 struct CUmod_st : stand_in::Module {};
 struct CUevent_st {
   Stream queue = nullptr;
@@ -151,6 +162,25 @@ stand_in::Function& function_of(Function handle) {
   return *reinterpret_cast<stand_in::Function*>(handle);
 }
 
+/// It has a copy of the parameters.
+std::function<void()> command_for(const KernelNodeParams& launch) {
+  const stand_in::Function& entry = function_of(launch.func);
+  const stand_in::Shape shape{launch.gridDimX, launch.blockDimX, launch.sharedMemBytes};
+  require(launch.gridDimY * launch.gridDimZ * launch.blockDimY * launch.blockDimZ == 1 &&
+              launch.extra == nullptr,
+          "the stand-in has one axis");
+  require(shape.blocks > 0 && shape.threads > 0 && shape.threads <= entry.most_threads,
+          "a grid has a bad size");
+  require(shape.shared_bytes <= entry.most_shared_bytes, "too much shared memory");
+  std::vector<std::byte> values;
+  for (void** given = launch.kernelParams; const stand_in::Variable& parameter : entry.parameters) {
+    values.resize(parameter.offset + parameter.bytes);
+    std::memcpy(&values[parameter.offset], *given++, parameter.bytes);
+  }
+  require(values.size() <= 4096, "the parameters are too long");
+  return [=, &entry] { execute(entry, shape, values, state.memory); };
+}
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -204,7 +234,7 @@ Result cuInit(unsigned flags) {
   return anywhere([&] { require(flags == 0, "flags"); });
 }
 Result cuDriverGetVersion(int* version) {
-  return anywhere([&] { *version = 12000; });
+  return anywhere([&] { *version = 12010; });
 }
 Result cuGetErrorString(Result, const char** text) {
   return anywhere([&] { *text = state.last_error.c_str(); });
@@ -379,22 +409,51 @@ Result cuLaunchKernel(Function function, unsigned blocks, unsigned grid_y, unsig
                       unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                       Stream stream, void** parameters, void** extra) {
   return in_context([&] {
-    const stand_in::Function& entry = function_of(function);
-    require(grid_y * grid_z * block_y * block_z == 1 && extra == nullptr,
-            "the stand-in has one axis");
-    require(blocks > 0 && threads > 0 && threads <= entry.most_threads, "a grid has a bad size");
-    require(shared_bytes <= entry.most_shared_bytes, "too much shared memory");
-    std::vector<std::byte> values;
-    for (const stand_in::Variable& parameter : entry.parameters) {
-      values.resize(parameter.offset + parameter.bytes);
-      std::memcpy(&values[parameter.offset], *parameters++, parameter.bytes);
-    }
-    require(values.size() <= 4096, "the parameters are too long");
+    enqueue("launch", stream,
+            command_for({function, blocks, grid_y, grid_z, threads, block_y, block_z, shared_bytes,
+                         parameters, extra}));
     ++state.counters["launches"];
     state.counters["last blocks"] = blocks;
     state.counters["last threads"] = threads;
-    enqueue("launch", stream,
-            [=, &entry] { execute(entry, {blocks, threads, shared_bytes}, values, state.memory); });
+  });
+}
+
+// Graphs, which must be chains.
+
+Result cuGraphCreate(Graph* graph, unsigned) {
+  return in_context([&] { *graph = new CUgraph_st; });
+}
+Result cuGraphDestroy(Graph graph) {
+  return in_context([&] { delete graph; });
+}
+Result cuGraphAddKernelNode_v2(GraphNode* node, Graph graph, const GraphNode* earlier,
+                               std::size_t count, const KernelNodeParams* launch) {
+  return in_context([&] {
+    require(graph->nodes.empty() ? count == 0 : count == 1 && earlier[0] == &graph->nodes.back(),
+            "a node does not follow the last");
+    *node = &graph->nodes.emplace_back(CUgraphNode_st{graph->commands.size(), launch->func});
+    graph->commands.push_back(command_for(*launch));
+  });
+}
+Result cuGraphInstantiateWithFlags(GraphExec* runnable, Graph graph, Address) {
+  return in_context([&] { *runnable = new CUgraphExec_st{graph->commands}; });
+}
+Result cuGraphExecKernelNodeSetParams_v2(GraphExec runnable, GraphNode node,
+                                         const KernelNodeParams* launch) {
+  return in_context([&] {
+    require(launch->func == node->function, "a node's function has changed");
+    ++state.counters["graph updates"];
+    runnable->commands.at(node->position) = command_for(*launch);
+  });
+}
+Result cuGraphExecDestroy(GraphExec runnable) {
+  return in_context([&] { delete runnable; });
+}
+Result cuGraphLaunch(GraphExec runnable, Stream stream) {
+  return in_context([&] {
+    enqueue("graph", stream, [commands = runnable->commands] {
+      for (const std::function<void()>& command : commands) command();
+    });
   });
 }
 

@@ -12,6 +12,7 @@
 
 #include "runtime/devices/cuda/driver.h"
 #include "runtime/devices/cuda/entry.h"
+#include "runtime/devices/cuda/launch_batch.h"
 #include "support/error.h"
 
 namespace ly::runtime::cuda {
@@ -26,6 +27,7 @@ constexpr std::size_t kUsualStackBytes = 8192;
 /// Enough fillings of the device to even out uneven work. Past them threads stride, since a light
 /// loop would wait for its blocks to be started and not for memory.
 constexpr int kMostWaves = 32;
+constexpr int kMostHeldWaves = 8;
 
 Address address_of(DeviceSpan span) { return span.handle + static_cast<Address>(span.offset); }
 std::size_t size_of(std::int64_t bytes) { return static_cast<std::size_t>(bytes); }
@@ -55,6 +57,7 @@ DeviceDescription describe(int ordinal) {
                   .subgroup_size = ask(Attribute::warp_size),
                   .max_block_size = ask(Attribute::max_threads_per_block),
                   .max_shared_bytes = ask(Attribute::max_shared_memory_per_block_optin)};
+  if (about.target.version >= 90 && version >= 12010) about.target.extensions = kVectorAdditions;
   about.name = name.data();
   about.ordinal = ordinal;
   about.driver =
@@ -88,17 +91,20 @@ class Current {
 };
 
 struct CudaKernel final : DeviceKernel {
-  CudaKernel(Context context, GridInfo grid) : context(context), grid(std::move(grid)) {}
+  CudaKernel(Context context, LaunchBatch& batch, GridInfo grid)
+      : context(context), batch(batch), grid(std::move(grid)) {}
   ~CudaKernel() override {
     if (module == nullptr) return;
     try {
       const Current current(context);
+      batch.forget_graphs();
       check(driver().ModuleUnload(module), "unload a kernel");
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a lost device has nothing to free.
     }
   }
 
   Context context;
+  LaunchBatch& batch;
   GridInfo grid;
   Module module = nullptr;
   std::vector<Function> entries;
@@ -151,6 +157,7 @@ class CudaDevice final : public Device {
   // Small copies pile up in one half of the staging memory, so that they seldom wait.
   void upload(DeviceSpan to, const std::byte* from) override {
     const Current current(context_);
+    batch_.submit();
     for (std::int64_t done = 0; done < to.bytes;) {
       if (up_used_ == kStagingBytes) {
         check(api_.EventRecord(up_[0].done, kStream), "record an event");
@@ -171,6 +178,7 @@ class CudaDevice final : public Device {
   // The device fills one half while the host empties the other.
   void download(std::byte* to, DeviceSpan from) override {
     const Current current(context_);
+    batch_.submit();
     const auto piece = [&](std::int64_t start) {
       return size_of(std::min(from.bytes - start, kStagingBytes));
     };
@@ -192,12 +200,14 @@ class CudaDevice final : public Device {
 
   void copy(DeviceSpan to, DeviceSpan from) override {
     const Current current(context_);
+    batch_.submit();
     check(api_.MemcpyDtoDAsync(address_of(to), address_of(from), size_of(to.bytes), kStream),
           "copy on the device");
   }
 
   void fill(DeviceSpan to, std::uint32_t word) override {
     const Current current(context_);
+    batch_.submit();
     check(api_.MemsetD32Async(address_of(to), word, size_of(to.bytes) / sizeof word, kStream),
           "fill memory");
   }
@@ -205,7 +215,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<DeviceKernel> load(const KernelInfo& info, const GridInfo& grid,
                                      std::string_view code) override {
     const Current current(context_);
-    auto kernel = std::make_unique<CudaKernel>(context_, grid);
+    auto kernel = std::make_unique<CudaKernel>(context_, batch_, grid);
     if (grid.tasks.empty()) return kernel;
     if (grid.recurses) reserve_stack();
     kernel->module = load_module(info.name, std::string(code));
@@ -234,6 +244,15 @@ class CudaDevice final : public Device {
                           : &long_arguments_.handle;
     const GridTask& shape = kernel.grid.tasks[task];
     blocks = std::min(blocks, kernel.most_blocks[task]);
+    // A long launch hides its own cost, and would leave the device idle while it waited.
+    if (arguments.may_wait && parameter == arguments.slots.data() &&
+        blocks * shape.block_size <= kMostHeldWaves * about_.resident_threads) {
+      return batch_.add(
+          {kernel.entries[task], static_cast<unsigned>(blocks),
+           static_cast<unsigned>(shape.block_size), static_cast<unsigned>(shape.shared_bytes)},
+          arguments.slots);
+    }
+    batch_.submit();
     check(
         api_.LaunchKernel(kernel.entries[task], static_cast<unsigned>(blocks), 1, 1,
                           static_cast<unsigned>(shape.block_size), 1, 1,
@@ -241,8 +260,14 @@ class CudaDevice final : public Device {
         "launch a kernel");
   }
 
+  void submit() override {
+    const Current current(context_);
+    batch_.submit();
+  }
+
   void synchronize() override {
     const Current current(context_);
+    batch_.submit();
     check(api_.StreamSynchronize(kStream), "wait for the device");
     up_used_ = 0;
   }
@@ -254,12 +279,14 @@ class CudaDevice final : public Device {
   // A wait is for the event as it was last recorded, so one event serves every time.
   void order(QueueHandle earlier, QueueHandle later) override {
     const Current current(context_);
+    batch_.submit();
     check(api_.EventRecord(handover_, std::bit_cast<Stream>(earlier)), "record an event");
     check(api_.StreamWaitEvent(std::bit_cast<Stream>(later), handover_, 0), "order two streams");
   }
 
   void drain_all() override {
     const Current current(context_);
+    batch_.submit();
     check(api_.CtxSynchronize(), "wait for the device");
   }
 
@@ -275,8 +302,10 @@ class CudaDevice final : public Device {
 
   Nanoseconds time(FunctionRef<void()> enqueue) override {
     const Current current(context_);
+    batch_.submit();
     check(api_.EventRecord(timestamps_[0], kStream), "record an event");
     enqueue();
+    batch_.submit();
     check(api_.EventRecord(timestamps_[1], kStream), "record an event");
     check(api_.EventSynchronize(timestamps_[1]), "wait for the device");
     float milliseconds = 0;
@@ -344,6 +373,7 @@ class CudaDevice final : public Device {
   std::array<Event, 2> timestamps_{};
   Event handover_ = nullptr;
   DeviceSpan long_arguments_;
+  LaunchBatch batch_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <string>
+#include <string_view>
 
 #include "support/error.h"
 #include "support/os/library.h"
@@ -16,9 +17,11 @@ std::string describe(const Driver& api, Result result) {
 }
 
 template <class Pointer>
-void find(void* library, const char* symbol, Pointer& function) {
+void find(void* library, const char* symbol, Pointer& function, bool& has_graphs) {
   function = reinterpret_cast<Pointer>(find_symbol(library, symbol));
-  if (function == nullptr) {
+  if (function == nullptr && std::string_view(symbol).starts_with("cuGraph")) {
+    has_graphs = false;
+  } else if (function == nullptr) {
     throw Error(ErrorKind::state,
                 strf("the NVIDIA driver lacks {}; it needs version 450 or later", symbol));
   }
@@ -32,7 +35,7 @@ Driver load() {
     throw Error(ErrorKind::state, strf("no NVIDIA driver can be loaded ({})", library_error()));
   }
   Driver api;
-#define LY_CUDA(name, suffix, ...) find(library, "cu" #name #suffix, api.name);
+#define LY_CUDA(name, suffix, ...) find(library, "cu" #name #suffix, api.name, api.has_graphs);
 #include "runtime/devices/cuda/functions.def"
 #undef LY_CUDA
   if (const Result result = api.Init(0); result != Result::success) {

@@ -9,6 +9,9 @@ struct CUmod_st;
 struct CUfunc_st;
 struct CUstream_st;
 struct CUevent_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
 
 namespace ly::runtime::cuda {
 
@@ -17,6 +20,9 @@ using Module = CUmod_st*;
 using Function = CUfunc_st*;
 using Stream = CUstream_st*;
 using Event = CUevent_st*;
+using Graph = CUgraph_st*;
+using GraphExec = CUgraphExec_st*;
+using GraphNode = CUgraphNode_st*;
 using Address = unsigned long long;  // NOLINT(google-runtime-int): as the driver spells it.
 
 // NOLINTBEGIN(performance-enum-size): the driver's enumerations are ints.
@@ -53,10 +59,28 @@ enum class PointerAttribute { device_ordinal = 9 };
 
 constexpr unsigned kEventDisableTiming = 2;
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
+struct KernelNodeParams {
+  Function func = nullptr;
+  unsigned gridDimX = 1;
+  unsigned gridDimY = 1;
+  unsigned gridDimZ = 1;
+  unsigned blockDimX = 1;
+  unsigned blockDimY = 1;
+  unsigned blockDimZ = 1;
+  unsigned sharedMemBytes = 0;
+  void** kernelParams = nullptr;
+  void** extra = nullptr;
+  void* kern = nullptr;
+  Context ctx = nullptr;
+};
+// NOLINTEND(readability-identifier-naming)
+
 struct Driver {
 #define LY_CUDA(name, suffix, ...) Result (*name)(__VA_ARGS__) = nullptr;  // NOLINT
 #include "runtime/devices/cuda/functions.def"
 #undef LY_CUDA
+  bool has_graphs = true;  ///< Otherwise their functions may be null.
 };
 
 /// Loads and starts the driver on first use. `LIANGYI_CUDA_DRIVER` names another library than

@@ -178,9 +178,10 @@ class VulkanDevice final : public Device {
                            static_cast<std::uint32_t>(4 * count), pushed.data());
     }
     vk_.CmdDispatch(commands, static_cast<std::uint32_t>(blocks), 1, 1);
-    queue_.recorded(blocks * task.block_size);
+    queue_.recorded(blocks * task.block_size, arguments.may_wait);
   }
 
+  void submit() override { queue_.submit(); }
   void drain() override { queue_.finish(); }
 
   void synchronize() override {

@@ -11,6 +11,7 @@ namespace {
 // A batch starts once it has enough work to hide its submission: one large command, or 64 small.
 constexpr std::int64_t kWorkOfBatch = 1 << 19;
 constexpr std::int64_t kWorkOfCommand = kWorkOfBatch / 64;
+constexpr std::int64_t kMostWaiting = 128;
 
 constexpr VkPipelineStageFlags kOurStages =
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
@@ -77,8 +78,8 @@ VkCommandBuffer Queue::next() {
   return commands;
 }
 
-void Queue::recorded(std::int64_t work) {
-  work_ += work + kWorkOfCommand;
+void Queue::recorded(std::int64_t work, bool may_wait) {
+  work_ += may_wait ? kWorkOfBatch / kMostWaiting : work + kWorkOfCommand;
   if (work_ >= kWorkOfBatch) submit();
 }
 

@@ -25,7 +25,8 @@ class Queue {
   /// Where to record the next command, which will see all that earlier ones wrote.
   VkCommandBuffer next();
   /// Follows each command. `work` is about how many threads it starts or words it moves.
-  void recorded(std::int64_t work);
+  void recorded(std::int64_t work, bool may_wait = false);
+  void submit();
   /// Keeps the present batch open, however much work it gets, until something waits.
   void hold_batch() { work_ = INT64_MIN; }
 
@@ -42,7 +43,6 @@ class Queue {
   };
 
   Batch& open_batch();
-  void submit();
   void wait(Batch& batch);
 
   const Api& vk_ = api();
