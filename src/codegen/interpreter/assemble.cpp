@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <map>
 #include <optional>
 
+#include "analysis/signals.h"
 #include "codegen/interpreter/frame_layout.h"
 #include "codegen/interpreter/routine.h"
 #include "ir/views.h"
@@ -17,10 +19,23 @@ using namespace ir;
 /// A frame lies on the stack of whichever thread launches, as do machine code's spills.
 constexpr std::uint64_t kLargestFrame = 2 << 20;
 
+#if defined(__x86_64__)
+constexpr bool kHasWeakOrder = false;
+#else
+constexpr bool kHasWeakOrder = true;
+#endif
+
+const Step* fence(const Step* step, std::byte*) {
+  std::atomic_thread_fence(std::memory_order_acq_rel);
+  return step + 1;
+}
+
 class Assembler {
  public:
   Assembler(const Kernel& kernel, const MachineModel& machine)
-      : k_(kernel), machine_(machine), frame_(kernel) {}
+      : k_(kernel), machine_(machine), frame_(kernel) {
+    if (kHasWeakOrder) signals_ = analysis::find_signals(kernel);
+  }
 
   /// Returns whether the routine can run.
   bool assemble(const Block& body, Routine& routine) {
@@ -105,7 +120,9 @@ class Assembler {
 
   void emit_block(const Block& block) {
     for (const Value v : block.body) {
+      if (signals_.sent.contains(&k_[v])) add({.run = fence});
       emit(v, k_[v]);
+      if (signals_.received.contains(&k_[v])) add({.run = fence});
       frame_.finish(v);
     }
   }
@@ -531,6 +548,7 @@ class Assembler {
   }
 
   const Kernel& k_;
+  analysis::Signals signals_;
   const MachineModel& machine_;
   FrameLayout frame_;
   Routine* routine_ = nullptr;

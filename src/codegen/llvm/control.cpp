@@ -32,6 +32,7 @@ void Emitter::cut_long_block() {
 
 void Emitter::emit_instruction(ir::Value v) {
   const ir::Inst& inst = k_[v];
+  if (signals_.sent.contains(&inst)) b_.CreateFence(llvm::AtomicOrdering::Release);
   switch (inst.op) {
     case Op::if_:
       bind(inst.results,
@@ -66,6 +67,7 @@ void Emitter::emit_instruction(ir::Value v) {
     case Op::scatter: emit_vector_write(inst); break;
     default: made_[v] = emit_operation(inst);
   }
+  if (signals_.received.contains(&inst)) b_.CreateFence(llvm::AtomicOrdering::Acquire);
 }
 
 llvm::BasicBlock* Emitter::new_block() {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/signals.h"
 #include "ir/kernel.h"
 #include "support/machine.h"
 
@@ -161,6 +162,7 @@ class Emitter {
   ir::ValueMap<Value> made_;
   ir::ValueMap<std::uint32_t> uses_;
   ir::ValueMap<std::int64_t> weights_;
+  analysis::Signals signals_;  // None where the processor keeps their order by itself.
 
   // Of the function being emitted and its pieces, which follow it.
   std::vector<Piece> pieces_;

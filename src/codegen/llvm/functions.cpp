@@ -26,7 +26,9 @@ Emitter::Emitter(const ir::Kernel& kernel, llvm::Module& module, const MachineMo
       made_(kernel),
       uses_(analysis::count_uses(kernel)),
       weights_(kernel),
-      entry_(module.getContext()) {}
+      entry_(module.getContext()) {
+  if (llvm::Triple(module.getTargetTriple()).isAArch64()) signals_ = analysis::find_signals(kernel);
+}
 
 void Emitter::emit_tasks(std::size_t first, std::size_t end) {
   for (std::size_t i = first; i < end; ++i) emit_task(k_[k_.body.body[i]], i);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/effects.h"
+#include "analysis/signals.h"
 #include "analysis/waiting.h"
 #include "codegen/llvm/symbols.h"
 #include "codegen/source/writer.h"
@@ -190,12 +191,16 @@ class CWriter : public Writer {
 
   std::string load(const ir::Inst& access, const std::string& index, bool fresh) override {
     const Scalar type = k_.array_of(access).element;
-    const std::string base =
-        fresh ? strf("((volatile {}*){})", stored_type(type), pointer(access)) : pointer(access);
-    return unpack(type, strf("{}[{}]", base, index));
+    if (!fresh) return unpack(type, strf("{}[{}]", pointer(access), index));
+    const std::string function =
+        c_.helper("acquire", type, "$T", strf("const volatile {}* at", stored_type(type)),
+                  strf("{} seen = *at;\n__atomic_thread_fence(__ATOMIC_ACQUIRE);\nreturn {};",
+                       stored_type(type), unpack(type, "seen")));
+    return strf("{}({} + {})", function, pointer(access), index);
   }
 
   void store(const ir::Inst& access, const std::string& index, const std::string& value) override {
+    if (signals_.sent.contains(&access)) line("__atomic_thread_fence(__ATOMIC_RELEASE);");
     line(strf("{}[{}] = {};", pointer(access), index, pack(k_.array_of(access).element, value)));
   }
 
@@ -257,6 +262,7 @@ for (;;) {{
   }
 
   Dialect& c_;
+  analysis::Signals signals_ = analysis::find_signals(k_);
   std::string prefix_;
   COptions options_;
 };

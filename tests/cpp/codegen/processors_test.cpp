@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cmath>
+#include <set>
+#include <sstream>
 #include <tuple>
 
 #include "codegen/cpu/compile.h"
@@ -33,14 +35,32 @@ array @y f32 $3 [37 by 1]
   }
 })";
 
-std::string assembly(const Cpu& cpu, int& lanes) {
+// Each iteration waits for the flag of the one before, and then raises its own.
+constexpr std::string_view kRelay = R"(kernel relay frontend slots 4
+array @flag i32 $2 [100001 by 1]
+array @data i32 $3 [100001 by 1]
+{
+  parallel 0:i32, 100000:i32 { (%i: i32)
+    while {
+      %seen = load i32 @flag %i
+      %waits = eq u1 %seen, 0:i32
+      yield %waits
+    }
+    %next = add i32 %i, 1:i32
+    %value = load i32 @data %i
+    store @data %next, %value
+    store @flag %next, 1:i32
+  }
+})";
+
+std::string assembly(const Cpu& cpu, int& lanes, std::string_view kernel = kKernel) {
   std::string text;
   CpuOptions options;
   options.cpu = cpu;
   options.verify = true;
   options.show_stages = {"asm"};
   options.show = [&](std::string_view, const std::string& shown) { text = shown; };
-  lanes = compile_for_cpu(ir::parse(kKernel), options).loops.at(0).lanes;
+  lanes = compile_for_cpu(ir::parse(kernel), options).loops.at(0).lanes;
   return text;
 }
 
@@ -55,6 +75,20 @@ TEST(Processors, EachGetsItsOwnWidth) {
     EXPECT_NE(assembly(cpu, lanes).find(instruction), std::string::npos) << cpu.name;
     EXPECT_EQ(lanes, expected_lanes) << cpu.name;
   }
+}
+
+TEST(Processors, OnArmOnlyFlagsGetFences) {
+  const auto barriers = [](std::string_view kernel) {
+    int lanes = 0;
+    std::istringstream text(assembly({"aarch64-linux-gnu", "generic", "+neon"}, lanes, kernel));
+    std::set<std::string> kinds;
+    for (std::string word; text >> word;) {
+      if (word == "dmb" && text >> word) kinds.insert(word);
+    }
+    return kinds;
+  };
+  EXPECT_EQ(barriers(kRelay), (std::set<std::string>{"ishld", "ish"}));
+  EXPECT_TRUE(barriers(kKernel).empty());
 }
 
 TEST(Processors, TheOldestAndTheHostGiveTheSameAnswers) {
