@@ -3,10 +3,15 @@ project(liangyi LANGUAGES CXX)
 
 option(LIANGYI_PYTHON "Build the extension module liangyi._core" ON)
 option(LIANGYI_TESTS "Build the C++ tests" OFF)
+option(LIANGYI_QUICK "Finish soon: no optimisation, and many sources at a time" OFF)
+set(LIANGYI_GLIBC "" CACHE PATH "The root of an older C library to link with, for a portable wheel")
 set(LIANGYI_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
+if(LIANGYI_GLIBC)
+  include(OldGlibc)
+endif()
 include(Dependencies)
 include(Shaders)
 

@@ -18,6 +18,9 @@ target_include_directories(liangyi_base SYSTEM INTERFACE
   ${LIANGYI_FMT_INCLUDE} ${LIANGYI_XXHASH_INCLUDE})
 target_compile_definitions(liangyi_base INTERFACE XXH_INLINE_ALL)
 target_link_libraries(liangyi_base INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+if(TARGET newer_glibc)
+  target_link_libraries(liangyi_base INTERFACE newer_glibc)
+endif()
 
 # llvm-config, and not LLVM's CMake package, which demands libraries that we never call.
 set(llvm_advice

@@ -23,5 +23,7 @@ endforeach()
 if(NOT LIANGYI_LIB_glslang)
   liangyi_missing("glslang 12 or later" "${shader_packages}")
 endif()
-target_link_libraries(liangyi_glslang INTERFACE
-  -Wl,--start-group ${glslang_libraries} -Wl,--end-group)
+if(NOT APPLE) # Whose linker searches every library again by itself.
+  set(glslang_libraries -Wl,--start-group ${glslang_libraries} -Wl,--end-group)
+endif()
+target_link_libraries(liangyi_glslang INTERFACE ${glslang_libraries})

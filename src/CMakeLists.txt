@@ -7,7 +7,7 @@ endif()
 # and what those may include; tests/test_layering.py holds it to that.
 function(liangyi_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/probe/(main|c_api)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/probe/(main|c_api|device/no_drivers)\\.cpp$")
   # support/os has a folder for each system.
   list(FILTER sources EXCLUDE REGEX "/support/os/[^/]+/")
   file(GLOB for_system CONFIGURE_DEPENDS ${name}/os/${system}/*.cpp)

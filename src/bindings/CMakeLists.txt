@@ -8,14 +8,22 @@ nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE ly_raster ly_geometry ly_export)
 
 # Bindings are slow to optimise and gain little by it, except on the path of a launch.
-list(FILTER sources EXCLUDE REGEX "(launch|call|argument|specializations)[^/]*$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+if(NOT LIANGYI_QUICK)
+  list(FILTER sources EXCLUDE REGEX "(launch|call|argument|specializations)[^/]*$")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
+endif()
 
 # Mesa, Numba and Triton bring their own LLVM into the process, so ours must stay invisible.
 # The disk cache tells one build of the compiler from another by the build ID.
-target_link_options(_core PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  LINKER:--as-needed LINKER:--build-id)
+if(APPLE)
+  target_link_options(_core PRIVATE LINKER:-exported_symbol,_PyInit__core)
+elseif(WIN32)
+  target_link_options(_core PRIVATE LINKER:--build-id)
+else()
+  target_link_options(_core PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+    LINKER:--as-needed LINKER:--build-id)
+endif()
 
 # Each link writes the module's type stub beside it. That takes loading the module.
 if(NOT LIANGYI_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
@@ -30,7 +38,7 @@ endif()
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION liangyi)
   install(FILES ${stub} DESTINATION liangyi)
-elseif(NOT LIANGYI_SANITIZE)
+elseif(NOT LIANGYI_SANITIZE AND NOT LIANGYI_QUICK)
   set_target_properties(_core PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/liangyi)
 endif()

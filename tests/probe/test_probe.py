@@ -268,6 +268,18 @@ def test_the_program_can_be_copied_alone():
     assert "GFLOP/s" in subprocess.check_output(["./copy", *ONE_CASE], env={}, text=True)
 
 
+def test_the_static_program_needs_no_library_and_has_the_same_cpu_cases():
+    static = machine.PROGRAM.with_name("liangyi-probe-cpu")
+    assert not re.search(
+        "INTERP|DYNAMIC", subprocess.check_output(["readelf", "-l", static], text=True)
+    )
+    listing = ["--device", "cpu", "--list"]
+    assert subprocess.check_output([static, *listing], text=True) == probe(*listing).stdout
+    flags = ["--filter", "fma/f32", "--filter", "device/fma", *BRIEFLY]
+    table = " ".join(subprocess.check_output([static, *flags], env={}, text=True).split())
+    assert "GFLOP/s" in table and "loads no driver, but liangyi-probe does" in table
+
+
 def test_the_c_example_of_the_documentation():
     library = ROOT / "build/dev/lib"
     (source,) = re.findall(r"^```c\n(.*?)^```", (ROOT / "docs/probe.md").read_text(), re.M | re.S)
