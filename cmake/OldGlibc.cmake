@@ -8,8 +8,8 @@ if(NOT EXISTS ${old_libraries}/libc.so)
 endif()
 
 add_library(newer_glibc STATIC ${CMAKE_CURRENT_LIST_DIR}/newer_glibc.cpp)
-# The unwinder stays the system's, which the C library also uses. What libgcc_s has gained since,
-# such as the conversions of half floats, comes from the static libgcc.
+# The module's unwinder stays the system's, which the C library also uses. What libgcc_s has gained
+# since, such as the conversions of half floats, comes from the static libgcc.
 target_link_libraries(newer_glibc INTERFACE -lgcc -lpthread -ldl -lrt)
 target_link_options(newer_glibc INTERFACE
   -B${old_libraries} -L${old_libraries} LINKER:--sysroot=${LIANGYI_GLIBC} -static-libstdc++

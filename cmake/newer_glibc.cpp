@@ -1,5 +1,7 @@
 // What code compiled against the headers of a newer glibc asks for, and glibc 2.28 lacks.
 
+#include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/random.h>
@@ -9,6 +11,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
+#include <span>
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
@@ -35,6 +38,24 @@ pid_t gettid() noexcept { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 /// From 2.33. Only LLVM's timers ask, for a report that Liangyi never prints.
 struct mallinfo2 mallinfo2() noexcept { return {}; }
+
+/// From 2.35. The probe's own unwinder asks it only for the tables of the code at an address.
+int _dl_find_object(void* address, dl_find_object* result) noexcept {
+  const auto search = [](dl_phdr_info* object, std::size_t, void* state) {
+    auto& found = *static_cast<dl_find_object*>(state);
+    bool holds_address = false;
+    for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      auto* start = reinterpret_cast<char*>(object->dlpi_addr + segment.p_vaddr);
+      if (segment.p_type == PT_GNU_EH_FRAME) found.dlfo_eh_frame = start;
+      holds_address |= segment.p_type == PT_LOAD && start <= found.dlfo_map_start &&
+                       found.dlfo_map_start < start + segment.p_memsz;
+    }
+    if (!holds_address) found.dlfo_eh_frame = nullptr;
+    return holds_address ? 1 : 0;
+  };
+  *result = {.dlfo_map_start = address};
+  return dl_iterate_phdr(search, result) == 1 ? 0 : -1;
+}
 
 /// From 2.36.
 std::uint32_t arc4random() noexcept {

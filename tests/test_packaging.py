@@ -183,6 +183,8 @@ def test_the_wheel_in_a_root_with_only_python_and_glibc_2_28(tmp_path):
     assert "wrote" in run(*python, "-m", "liangyi", "demo")
     for program in ("liangyi-probe", "liangyi-probe-cpu"):
         assert "GFLOP/s" in run(*enter, f"/packages/liangyi/bin/{program}", *ONE_CASE)
+        refusal = subprocess.run([*enter, f"/packages/liangyi/bin/{program}", "--absent"])
+        assert refusal.returncode == 2  # An exception has been unwound.
     print(run(*python, "-m", "pytest", "-q", *(f"/tests/{name}" for name in QUICK_TESTS)))
 
 

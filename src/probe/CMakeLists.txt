@@ -44,10 +44,8 @@ target_link_options(liangyi_probe PRIVATE
 foreach(product liangyi-probe liangyi_probe)
   target_link_libraries(${product} PRIVATE ly_probe)
   if(NOT LIANGYI_SANITIZE AND NOT APPLE)
-    # The C library stays dynamic, since drivers are loaded through it. An old one needs the
-    # system's unwinder.
-    target_link_options(${product} PRIVATE -static-libstdc++ -s LINKER:--as-needed
-      $<$<NOT:$<BOOL:${LIANGYI_GLIBC}>>:-static-libgcc>)
+    # Only the C library stays dynamic, since drivers are loaded through it.
+    target_link_options(${product} PRIVATE -static-libstdc++ -static-libgcc -s LINKER:--as-needed)
   endif()
 endforeach()
 
