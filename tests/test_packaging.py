@@ -75,7 +75,9 @@ def source_archive(folder):
 
 @pytest.mark.packaging
 def test_the_source_archive_builds_with_the_default_compiler(tmp_path):
-    check_install(source_archive(tmp_path), tmp_path, options=["--config-settings=cmake.build-type=None"])
+    check_install(
+        source_archive(tmp_path), tmp_path, options=["--config-settings=cmake.build-type=None"]
+    )
 
 
 @pytest.mark.long
@@ -185,7 +187,16 @@ def test_the_wheel_in_a_root_with_only_python_and_glibc_2_28(tmp_path):
         assert "GFLOP/s" in run(*enter, f"/packages/liangyi/bin/{program}", *ONE_CASE)
         refusal = subprocess.run([*enter, f"/packages/liangyi/bin/{program}", "--absent"])
         assert refusal.returncode == 2  # An exception has been unwound.
-    print(run(*python, "-m", "pytest", "-q", *(f"/tests/{name}" for name in QUICK_TESTS)))
+    print(
+        run(
+            *python,
+            "-m",
+            "pytest",
+            "-q",
+            "--backend=cpu",
+            *(f"/tests/{name}" for name in QUICK_TESTS),
+        )
+    )
 
 
 # Each but PyTorch compiles with an LLVM of its own.
@@ -250,7 +261,7 @@ def test_the_wheel_for_arm_under_emulation(tmp_path):
     install_for_tests(wheel, tmp_path / "packages", *options)
     there = {"cwd": ROOT / "tests", "env": os.environ | {"PYTHONPATH": str(tmp_path / "packages")}}
     run(ARM_PYTHON, "-m", "liangyi", "demo", "--frames=2", f"--output={tmp_path}/a.gif", **there)
-    print(run(ARM_PYTHON, "-m", "pytest", "-q", *QUICK_TESTS, **there))
+    print(run(ARM_PYTHON, "-m", "pytest", "-q", "--backend=cpu", *QUICK_TESTS, **there))
     print(run(ARM_PYTHON, "-m", "differential.hunt", "0", "2000", "--sample", "1", **there))
 
 
