@@ -19,6 +19,7 @@ class Follower {
 
   Combine combine = Combine::none;
 
+  const std::set<Value>& holders() const { return totals_; }
   bool holds_total(Value v) const { return totals_.contains(v); }
 
   bool follow(const Block& block) {
@@ -94,6 +95,12 @@ std::optional<std::vector<Combine>> reductions_of(const Kernel& kernel, const In
     combines.push_back(follower.combine);
   }
   return combines;
+}
+
+std::set<Value> holders_of_total(const Kernel& kernel, const Inst& loop, std::size_t k) {
+  Follower follower(kernel, Loop{loop}.carried()[k]);
+  follower.follow(loop.body());
+  return follower.holders();
 }
 
 }  // namespace ly::analysis

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "ir/kernel.h"
@@ -12,5 +13,8 @@ namespace ly::analysis {
 /// operation's identity then yields its own share. Nothing if the body uses one in any other way,
 /// or if regrouping would change a float that fast maths does not cover.
 std::optional<std::vector<Combine>> reductions_of(const ir::Kernel& kernel, const ir::Inst& loop);
+
+/// For a loop that has them: the values that hold the total which is its carried value `k`.
+std::set<ir::Value> holders_of_total(const ir::Kernel& kernel, const ir::Inst& loop, std::size_t k);
 
 }  // namespace ly::analysis

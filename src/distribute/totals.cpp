@@ -30,10 +30,8 @@ Totals::Totals(const Outline& outline, const Flow& flow, Forms& forms, const Own
       is_used_(flow.size()),
       users_(flow.size()) {
   ir::Values effects = outline.order;
-  std::erase_if(effects, [&](Value v) {
-    const bool is_check = (kernel_[outline.parent(v)].flags & ir::Unlikely) != 0;  // Of overflow.
-    return !flow.has_effect(v) && (kernel_[v].op != Op::print || is_check);
-  });
+  std::erase_if(effects,
+                [&](Value v) { return !flow.has_effect(v) && kernel_[v].op != Op::print; });
   const std::vector<bool> is_needed = flow.needed_by(effects);
   for (Flow::Node node = 0; node < flow.size(); ++node) {
     if (!is_needed[node] || !flow.value_of(node)) continue;

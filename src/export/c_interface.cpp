@@ -233,7 +233,7 @@ class TableWriter {
       pieces.push_back(strf("{{{}, {}, {}, {}}}", literal(piece.text), piece.text.size(),
                             static_cast<int>(piece.type), literal(format)));
     }
-    if (message.is_notice) pieces.emplace_back("LY_NOTICE");
+    if (message.is_notice && message.is_failure) pieces.emplace_back("LY_NOTICE");
     const std::string& path = message.where.file;
     const std::string where = strf("{}:{}", path.substr(path.rfind('/') + 1), message.where.line);
     return strf("{{{}, {}}}", message.is_failure ? literal(where) : "NULL",

@@ -215,27 +215,6 @@ bool takes_only_integers(Binary op) {
          op == Binary::logical_and || op == Binary::logical_or;
 }
 
-Value overflows(ir::Builder& ir, Binary op, Value a, Value b) {
-  const ir::Type type = ir.type(a);
-  const bool is_signed = is_signed_integer(type.scalar);
-  const Value zero = ir.integer(type, 0);
-  const auto differ = [&](Value x, Value y) { return ir.binary(Op::bit_xor, x, y); };
-  if (op == Binary::lshift) return ir.ne(ir.binary(Op::shr, ir.binary(Op::shl, a, b), b), a);
-  if (op == Binary::add) {
-    const Value sum = ir.add(a, b);
-    return is_signed ? ir.lt(ir.bit_and(differ(a, sum), differ(b, sum)), zero) : ir.lt(sum, a);
-  }
-  if (op == Binary::sub) {
-    return is_signed ? ir.lt(ir.bit_and(differ(a, b), differ(a, ir.sub(a, b))), zero) : ir.lt(a, b);
-  }
-  // Dividing by one factor alone would miss -1 times the most negative number.
-  const Value product = ir.mul(a, b);
-  const auto loses = [&](Value x, Value y) {
-    return ir.bit_and(ir.ne(x, zero), ir.ne(ir.div(product, x), y));
-  };
-  return ir.bit_or(loses(a, b), loses(b, a));
-}
-
 }  // namespace
 
 #define LY_SPELLING(name, spelling) spelling,
@@ -441,16 +420,6 @@ Value truth(Emitter& e, std::string_view what, const Tensor& condition) {
            describe(condition));
   }
   return e.ir().cast(Scalar::u1, condition[0]);
-}
-
-void check_overflow(Emitter& e, Binary op, Value a, Value b) {
-  const Scalar type = e.ir().type(a).scalar;
-  if (!e.options().debug || !is_integer(type) || type == Scalar::u1) return;
-  Report(strf("{} overflow in ", name_of(type)))
-      .list(e, {a})
-      .text(strf(" {} ", spelling(op)))
-      .list(e, {b})
-      .print_when(e, overflows(e.ir(), op, a, b));
 }
 
 }  // namespace ly::frontend

@@ -110,6 +110,7 @@ void Report::stray_when(Emitter& e, ir::Value condition, std::string indexed, bo
 
 void Report::print_when(Emitter& e, ir::Value condition) const {
   Report notice = *this;
+  notice.message_.is_notice = true;
   notice.text(strf(" (kernel '{}', {}:{})\n", e.kernel().name, e.where().file, e.where().line));
   e.ir().when(condition, [&] { notice.print(e); }, ir::Unlikely);
 }

@@ -195,7 +195,8 @@ Value Builder::atomic(Combine combine, int array, Values indices, Value value) {
 }
 
 void Builder::report(Message message, Values values) {
-  const Op op = message.is_failure ? Op::fail : Op::print;
+  // A notice, printed or not, is heard of once and in no order, as a failure is.
+  const Op op = message.is_failure || message.is_notice ? Op::fail : Op::print;
   kernel_.messages.push_back(std::move(message));
   const auto number = static_cast<std::int64_t>(kernel_.messages.size() - 1);
   emit({.op = op, .imm = number, .args = std::move(values)});

@@ -49,10 +49,13 @@ void refuse_missing_types(const Kernel& kernel, const GridTarget& target) {
 
 void note_reports(const Kernel& kernel, std::vector<GridTask>& tasks) {
   const analysis::EffectTable table(kernel);
+  const bool prints_notices = std::ranges::any_of(kernel.messages, [](const Message& message) {
+    return message.is_notice && !message.is_failure;
+  });
   for (const Value v : kernel.body.body) {
     const analysis::Effects effects = table.of(kernel[v].body());
     GridTask& task = tasks[static_cast<std::size_t>(kernel[v].imm)];
-    task.may_print = effects.prints;
+    task.may_print = effects.prints || (effects.fails && prints_notices);
     task.may_fail = effects.fails;
   }
 }

@@ -1,12 +1,15 @@
 #include "passes/pipeline.h"
 
 #include "math/math.h"
+#include "passes/common/overflow_notices.h"
 #include "passes/passes.h"
 #include "passes/sparse/sort_lists.h"
 
 namespace ly::passes {
 
-void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observe) {
+namespace {
+
+void lower(ir::Kernel& kernel, bool for_lanes, bool on_cpu, const Observer& observe) {
   const PassRunner run{kernel, observe};
   observe("frontend", kernel);
 
@@ -31,9 +34,20 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
   run("forget_last_values", forget_last_values);
   run("simplify", simplify);
   run("recognize_reductions", recognize_reductions);  // Two loads of one index are now one.
-  run("order_recurrences", order_recurrences, /*on_cpu=*/for_lanes);
+  run("order_recurrences", order_recurrences, on_cpu);
   if (is_as_written) run("fuse_loops", fuse_loops);
+  if (is_as_written && on_cpu) run("check_totals", check_totals);
   observe("shallow", kernel);
+}
+
+}  // namespace
+
+void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observe) {
+  lower(kernel, for_lanes, /*on_cpu=*/for_lanes, observe);
+}
+
+void lower_for_checks(ir::Kernel& kernel, bool on_cpu) {
+  lower(kernel, /*for_lanes=*/false, on_cpu, [](std::string_view, const ir::Kernel&) {});
 }
 
 void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe) {

@@ -25,6 +25,9 @@ struct PassRunner {
 /// The first half of every back end's pipeline. `for_lanes` shapes loops for a CPU's vectors.
 void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observe);
 
+/// The same, with every call that can be inlined, and with the iterations that the program has.
+void lower_for_checks(ir::Kernel& kernel, bool on_cpu);
+
 /// Takes frontend IR to the deep IR that the CPU code generator reads.
 void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe);
 

@@ -153,7 +153,8 @@ void Launch::deliver(const Message& message, const Bits* values) noexcept {
     const FloatModeScope exact(FloatMode::standard(false));
     const std::lock_guard lock(mutex_);
     if (!message.is_failure) {
-      append_message(output_, message, values);
+      if (!message.is_notice || printed_.insert(&message).second)
+        append_message(output_, message, values);
     } else if (message.is_notice) {
       give_notice(message, values, kernel_.name);
     } else if (asks_for_room(message)) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <set>
 #include <string>
 
 #include "runtime/caller.h"
@@ -92,6 +93,7 @@ class Launch : private Host {
 
   ForkSafeMutex mutex_;  ///< Guards the rest while workers run.
   std::string output_;
+  std::set<const Message*> printed_;  ///< The notices among it.
   const Message* failure_ = nullptr;
   std::string failure_text_;
   bool pools_may_grow_ = true;

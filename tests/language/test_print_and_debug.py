@@ -131,3 +131,57 @@ def test_overflow_is_noticed_exactly(name, capsys):
             notices = capsys.readouterr().out.splitlines()
             assert [line.split(" overflow in ")[1].split(" (")[0] for line in notices] == expected
             assert all(f"kernel 'run', {__file__}:" in line for line in notices)
+
+
+def test_a_loop_that_keeps_overflowing_says_so_once_for_each_operation(capsys):
+    if ti.cfg.arch != ti.cpu:
+        pytest.skip("a GPU prints each")
+    ti.init(debug=True)
+
+    @ti.kernel
+    def scramble(x: ti.types.ndarray()):
+        for i in x:
+            for _ in range(x.shape[0]):
+                x[i] = x[i] * ti.u32(1664525) + ti.u32(4013904223)
+
+    scramble(np.arange(100, dtype=np.uint32))
+    assert sorted(line.split()[4] for line in capsys.readouterr().out.splitlines()) == ["*", "+"]
+
+
+@pytest.mark.parametrize("length", [40, 4000])
+@pytest.mark.parametrize("name", ["int32", "uint32", "int64"])
+def test_overflow_of_a_sum_that_iterations_share(name, length, capsys):
+    if ti.cfg.arch != ti.cpu:
+        pytest.skip("not every GPU has 64-bit atomics")
+    ti.init(debug=True, cpu_max_num_threads=3, always_share=True)
+
+    @ti.kernel
+    def count(terms: ti.types.ndarray(), bins: ti.types.ndarray()):
+        for i in terms:
+            bins[i % 4] += terms[i]
+
+    top = np.iinfo(name).max
+    for room in (0, -1):
+        bins = np.array([0, top - 3 * length // 4 - room, 0, 5], name)
+        count(np.full(length, 3, name), bins)
+        assert bins[1] == (top if room == 0 else np.iinfo(name).min)
+        notices = capsys.readouterr().out.splitlines()
+        line = count.__wrapped__.__code__.co_firstlineno + 3
+        assert [each.endswith(f"{__file__}:{line})") for each in notices] == [True] * -room
+
+
+def test_overflow_of_an_inner_loops_sum(capsys):
+    ti.init(debug=True)
+
+    @ti.kernel
+    def add_up(x: ti.types.ndarray(), totals: ti.types.ndarray()):
+        for i in totals:
+            total = totals[i]
+            for j in range(x.shape[0]):
+                if j > 0:
+                    total -= x[j]
+            totals[i] = total
+
+    for start, count in [(-(2**31) + 99, 0), (-(2**31) + 98, 1)]:
+        add_up(np.ones(100, np.int32), np.array([0, start], np.int32))
+        assert capsys.readouterr().out.count("i32 overflow in") == count

@@ -11,6 +11,7 @@
 #include "analysis/recurrence.h"
 #include "ir/rewriter.h"
 #include "ir/views.h"
+#include "passes/common/overflow_notices.h"
 #include "passes/passes.h"
 
 namespace ly::passes {
@@ -221,9 +222,11 @@ class Recognizer : public Rewriter {
 void recognize_reductions(Kernel& kernel) {
   std::optional<analysis::Facts> facts;
   Reductions reductions;
-  walk(kernel, kernel.body, [&](Value v, const Inst& loop) {
-    if (loop.op != Op::parallel || analysis::is_plainly_independent(kernel, loop)) return;
-    if (!facts) facts.emplace(kernel);
+  const std::optional<Kernel> bare = without_overflow_notices(kernel);
+  const Kernel& plain = bare ? *bare : kernel;
+  walk(plain, plain.body, [&](Value v, const Inst& loop) {
+    if (loop.op != Op::parallel || analysis::is_plainly_independent(plain, loop)) return;
+    if (!facts) facts.emplace(plain);
     const Reductions candidates = Matcher(*facts, loop.body()).found;
     if (candidates.empty()) return;
     analysis::LoopSummary summary(*facts, v);

@@ -96,8 +96,9 @@ class ReportLowering : public Rewriter {
 
   void rewrite(Value v) override {
     if (!is_report(old[v])) return copy(v);
-    if (old[v].op == Op::print) return print(old[v]);
-    old.messages[static_cast<std::size_t>(old[v].imm)].is_notice ? notice(old[v]) : fail(old[v]);
+    const Message& message = old.messages[static_cast<std::size_t>(old[v].imm)];
+    if (!message.is_failure) return print(old[v]);
+    message.is_notice ? notice(old[v]) : fail(old[v]);
   }
 
   int buffer_ = 0;

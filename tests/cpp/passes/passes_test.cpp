@@ -3,6 +3,7 @@
 // test writes what it finds after `// expect:`, to be read in the diff.
 
 #include "passes/passes.h"
+#include "passes/common/overflow_notices.h"
 #include "passes/sparse/sort_lists.h"
 
 #include <gtest/gtest.h>
@@ -87,6 +88,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"mark_recursion", mark_recursion},
       {"unwind_recursion", unwind_recursion},
       {"offload", offload},
+      {"check_totals", check_totals},
       {"order_recurrences", [](ir::Kernel& k) { order_recurrences(k, /*on_cpu=*/true); }},
       {"outline_repeats", outline_repeats},
       {"promote_variables", promote_variables},

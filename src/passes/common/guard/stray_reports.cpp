@@ -45,11 +45,12 @@ void StrayReports::choose_reporters(const Block& block) {
   }
 }
 
-Message StrayReports::message_for(const Inst& access, const std::vector<Type>& index_types) const {
-  const Array& array = k_.array_of(access);
+Message stray_report(const Kernel& kernel, const Inst& access,
+                     const std::vector<Type>& index_types) {
+  const Array& array = kernel.array_of(access);
   const auto axes = std::span(array.axes).first(index_types.size());
   const auto comma = [](std::size_t k) { return k == 0 ? "" : ", "; };
-  Message message{.where = k_.where(access)};
+  Message message{.where = kernel.where(access)};
   for (std::size_t k = 0; k < axes.size(); ++k) {
     message.pieces.push_back({k == 0 ? "index [" : ", ", index_types[k].scalar, "%d"});
   }
@@ -66,7 +67,7 @@ Message StrayReports::message_for(const Inst& access, const std::vector<Type>& i
   const bool has_offset = std::ranges::any_of(axes, &Axis::first);
   message.pieces.push_back({has_offset ? strf("{0} and offset ({1}{0}", end, offset) : end});
   const bool writes = has(access.op, Writes);
-  return stray_message(std::move(message), array.name, policy_for(k_, writes), writes);
+  return stray_message(std::move(message), array.name, policy_for(kernel, writes), writes);
 }
 
 void StrayReports::emit(Builder& b, Value access, ValueSpan indices) {
@@ -78,7 +79,7 @@ void StrayReports::emit(Builder& b, Value access, ValueSpan indices) {
     const Quantity extent = array.axes[k].extent;
     if (!extent.is_known()) values.push_back(b.quantity(b.type(indices[k]).scalar, extent));
   }
-  b.report(message_for(k_[access], b.types(indices)), std::move(values));
+  b.report(stray_report(k_, k_[access], b.types(indices)), std::move(values));
 }
 
 }  // namespace ly::passes

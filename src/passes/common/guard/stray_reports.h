@@ -7,6 +7,10 @@
 
 namespace ly::passes {
 
+/// Its values are the indices, and then the extents that are not known.
+Message stray_report(const ir::Kernel& kernel, const ir::Inst& access,
+                     const std::vector<ir::Type>& index_types);
+
 /// Tells the user of accesses that are out of range, with as little code as will do.
 class StrayReports {
  public:
@@ -17,7 +21,6 @@ class StrayReports {
 
  private:
   void choose_reporters(const ir::Block& block);
-  Message message_for(const ir::Inst& access, const std::vector<ir::Type>& index_types) const;
 
   const ir::Kernel& k_;
   std::set<ir::Value> reporters_;

@@ -84,7 +84,7 @@ class Timing {
     for (const Value v : block.body) {
       const Inst& inst = k_[v];
       Ready ready = latest(inst.args, {});
-      for (const Block& region : inst.regions) {
+      for (const Block& region : usual_regions(inst)) {
         visit(region);
         ready = latest(region.yields, ready);
       }
