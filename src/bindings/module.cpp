@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "bindings/debugging.h"
 #include "bindings/geometry.h"
 
 NB_MODULE(_core, module) {
@@ -14,6 +15,7 @@ NB_MODULE(_core, module) {
   bind_storage(module);
   bind_container(module);
   bind_program(module);
+  bind_debugging(module);
   bind_kernel_object(module);
   bind_captures(module);
   bind_recorder(module);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 
+#include "debug/shadows.h"
 #include "driver/built_in_kernels.h"
 #include "driver/engine.h"
 #include "driver/field.h"
@@ -92,7 +93,8 @@ void Invocation::set_array(std::size_t parameter, const ArrayArgument& argument)
 }
 
 bool Invocation::can_be_repeated() const {
-  return kernel_.engine().accelerator() == nullptr && kernel_.engine().recorder() == nullptr;
+  return kernel_.engine().accelerator() == nullptr && kernel_.engine().recorder() == nullptr &&
+         kernel_.debugging() == nullptr;
 }
 
 PlacedArrays Invocation::placed_arrays() const {
@@ -198,6 +200,7 @@ bool Invocation::try_to_defer(std::span<const Field* const> fields) {
   constexpr double kLeastCachesFilled = 0.5;
   Engine& engine = kernel_.engine();
   if (engine.recorder() != nullptr || !unaligned_.empty()) return false;
+  if (kernel_.debugging() != nullptr) return false;  // It stops, or raises, within its own call.
   if (engine.accelerator() != nullptr) return try_to_chain(fields);
   running_ = &variant_for_arrays();
   const runtime::Executable& plain = *running_->executable;
@@ -245,6 +248,7 @@ void Invocation::run(std::optional<std::uint64_t> seed) {
 void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
   if (!unaligned_.empty()) [[unlikely]]
     return run_realigned(seed);
+  if (kernel_.debugging() != nullptr && is_interpreted()) return run_interpreted(seed);
   if (kernel_.engine().recorder() != nullptr && recorded_ == nullptr) return run_recorded(seed);
   if (kernel_.engine().accelerator() != nullptr) return run_on_grid(seed);
   if (running_ == nullptr) running_ = &variant_for_arrays();
@@ -261,7 +265,8 @@ void Invocation::run_claimed(std::optional<std::uint64_t> seed) {
   set_scalar(kScratchSlot, std::bit_cast<Bits>(scratch_));
   set_scalar(kSeedSlot, seed ? *seed : engine.next_seed());
   try {
-    engine.executor().launch(executable, slots_.data(), *this);
+    const auto launch = [&] { engine.executor().launch(executable, slots_.data(), *this); };
+    running_->shadows ? running_->shadows->watch(slots_, launch) : launch();
   } catch (...) {
     claim_->end_sparse_work();
     clean_up_after(kernel_, was_cut_short_);

@@ -86,6 +86,9 @@ class Invocation : public runtime::Caller {
   void run_claimed(std::optional<std::uint64_t> seed);
   void run_realigned(std::optional<std::uint64_t> seed);
   void run_recorded(std::optional<std::uint64_t> seed);
+  // interpreted_invocation.cpp
+  bool is_interpreted() const;
+  void run_interpreted(std::optional<std::uint64_t> seed);
   // grid_invocation.cpp
   void note_device_array(const ArrayParameter& parameter, const ArrayArgument& argument);
   VariantKey choose_grid_variant();

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "debug/checks.h"
 #include "driver/engine.h"
 #include "driver/field_tree.h"
 #include "passes/pipeline.h"
@@ -109,7 +110,12 @@ passes::WorkPlan Kernel::plan_work(const VariantKey& key) const {
 const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallbacks, Waiter& waiter) {
   ir::Kernel narrowed = frontend();
   specialize(narrowed, signature_, key);
-  if (key.counts_work) add_counters(narrowed);
+  std::shared_ptr<debug::Shadows> shadows;
+  if (key.counts_work) {
+    add_counters(narrowed);
+  } else if (debugging() != nullptr) {
+    shadows = debug::add_checks(narrowed, *debugging(), engine_->accelerator() == nullptr);
+  }
   const bool is_watched = !key.counts_work && !fallbacks.is_banded;
   decltype(Variant::executable) executable;
   decltype(Variant::on_grid) on_grid;
@@ -119,8 +125,12 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallback
     executable = engine_->executable_for(std::move(narrowed), fallbacks, waiter, is_watched);
   }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
-  auto* variant =
-      new Variant{key, fallbacks, std::move(executable), std::move(on_grid), code_->variants};
+  auto* variant = new Variant{key,
+                              fallbacks,
+                              std::move(executable),
+                              std::move(on_grid),
+                              code_->variants,
+                              std::move(shadows)};
   while (!code_->variants.compare_exchange_weak(variant->next, variant)) {
   }
   return *variant;

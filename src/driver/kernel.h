@@ -9,6 +9,10 @@
 #include "driver/variant.h"
 #include "runtime/executor.h"
 
+namespace ly::debug {
+class Shadows;
+}
+
 namespace ly::passes {
 struct WorkPlan;
 }
@@ -32,6 +36,7 @@ class Kernel {
     std::shared_ptr<runtime::Executable> executable;
     std::shared_ptr<runtime::GridExecutable> on_grid;  ///< In its place, on a GPU.
     const Variant* next = nullptr;
+    std::shared_ptr<debug::Shadows> shadows{};  ///< If it looks for races.
   };
 
   Kernel(std::shared_ptr<Engine> engine, KernelDraft draft);
@@ -43,6 +48,7 @@ class Kernel {
   const KernelInfo& info() const { return code_->frontend; }
   const Signature& signature() const { return signature_; }
   const ir::Kernel& frontend() const { return code_->frontend; }
+  const debug::Notes* debugging() const { return code_->draft.debugging.get(); }
   /// The draft that it was made from, to be changed into another kernel.
   KernelDraft reopen() const;
   bool uses_seed() const { return code_->uses_seed; }

@@ -14,6 +14,10 @@
 #include "ir/kernel.h"
 #include "layout/layout.h"
 
+namespace ly::debug {
+struct Notes;
+}
+
 namespace ly::driver {
 
 class FieldTree;
@@ -39,6 +43,8 @@ class KernelDraft {
 
   /// From `ti.stop_grad`: an instruction that marks a block, and an array that is constant in it.
   std::vector<std::pair<ir::Value, int>> gradient_stops;
+  /// Null unless the kernel is to be checked or interpreted.
+  std::shared_ptr<const debug::Notes> debugging;
 
   // The tree must have its memory.
 

@@ -1,5 +1,6 @@
 #include "ir/fold.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
@@ -10,6 +11,16 @@
 namespace ly::ir {
 namespace {
 
+/// Whether a NaN comes of numbers, or an infinity by overflow. `check_nan` is to see that happen.
+bool is_fault(const Builder& b, const Inst& inst, Bits value) {
+  if (!is_float(inst.type.scalar) || inst.op == Op::bitcast) return false;
+  const double result = real_value(inst.type.scalar, value);
+  return !std::isfinite(result) && std::ranges::none_of(inst.args, [&](Value arg) {
+    const double x = real_value(b.type(arg).scalar, static_cast<Bits>(b[arg].imm));
+    return std::isnan(x) || (std::isinf(result) && (std::isinf(x) || x == 0));
+  });
+}
+
 Value fold_constants(Builder& b, const Inst& inst) {
   std::array<Bits, 3> bits{};
   if (inst.args.empty() || inst.args.size() > bits.size()) return {};
@@ -19,7 +30,7 @@ Value fold_constants(Builder& b, const Inst& inst) {
   }
   const auto value = evaluate(inst.op, inst.type.scalar, b.type(inst.args.back()).scalar,
                               std::span(bits).first(inst.args.size()));
-  return value ? b.constant(inst.type, *value) : Value{};
+  return value && !is_fault(b, inst, *value) ? b.constant(inst.type, *value) : Value{};
 }
 
 bool is_complement(const Builder& b, Value x, Value y) {
@@ -126,6 +137,7 @@ Value fold_real(Builder& b, const Inst& inst) {
       int exponent = 0;
       const bool is_power = std::fabs(std::frexp(c, &exponent)) == 0.5;
       const int safe_exponent = inst.type.scalar == Scalar::f16 ? 12 : 120;
+      if (c == 0 && b[x].op == Op::constant) return {};
       if (c != 0 && !(is_power && std::abs(exponent) <= safe_exponent)) return {};
       const Value reciprocal = b.real(inst.type, 1 / c);
       return b.emit(

@@ -91,10 +91,12 @@ class Expander : public ir::Rewriter {
   void rewrite_function(std::size_t index) override {
     if (!function_draws_[index]) return Rewriter::rewrite_function(index);
     const ir::Block& body = old.functions[index].body;
+    returns_counter_ = true;
     const ir::Values params = b.open(out.functions[index].params);
     bind(body.params, params);
     start_stream(last_two(params));
     out.functions[index].body = b.close(with_counter(rewrite_body(body)));
+    returns_counter_ = false;
   }
 
   void rewrite(ir::Value v) override {
@@ -105,6 +107,8 @@ class Expander : public ir::Rewriter {
       const ir::Values results = b.call(static_cast<int>(inst.imm), with_counter(map(inst.args)));
       bind(inst.results, results);
       set_counter(last_two(results));
+    } else if (inst.op == Op::return_ && returns_counter_) {
+      b.return_(with_counter(map(inst.args)));
     } else if (inst.op == Op::parallel && draws(inst.body())) {
       rewrite_parallel(v);
     } else {
@@ -181,6 +185,7 @@ class Expander : public ir::Rewriter {
   std::vector<bool> function_draws_;
   Stream stream_;
   std::uint32_t loops_ = 0;
+  bool returns_counter_ = false;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ void expand_library(ir::Kernel& kernel, const Hardware& hardware);
 
 /// Replaces each `random` by a hash of the launch's seed, the number of the parallel loop, the
 /// iteration's indices and a count of its draws. The count is a new variable.
-/// Needs: exits lowered, variables not yet promoted, and only recursive functions left as calls.
+/// Needs: variables not yet promoted.
 void expand_random(ir::Kernel& kernel);
 
 }  // namespace ly::math
