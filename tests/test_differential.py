@@ -48,7 +48,13 @@ def test_random_kernels_under_random_schedules(first):
 @pytest.mark.parametrize("first", range(400, 480, 20))
 def test_random_kernels_before_they_have_machine_code(first):
     early = [each for each in runner.CONFIGURATIONS if each.tier != "compiled"]
+    early = [each for each in early if each not in (runner.FRONTEND, runner.CHECKED)]
     check_seeds(range(first, first + 20), [QUICK[0], *early])
+
+
+@pytest.mark.parametrize("first", range(500, 560, 20))
+def test_random_kernels_as_the_debugging_tools_run_them(first):
+    check_seeds(range(first, first + 20), [runner.FRONTEND, runner.CHECKED])
 
 
 @pytest.mark.parametrize("idiom", [uneven.sieve, uneven.walks, uneven.choices])
@@ -67,6 +73,7 @@ def test_random_kernels_with_each_instruction_set(name):
 @pytest.mark.parametrize("first", range(0, 120, 30))
 def test_random_kernels_with_wild_indices(first):
     dropping = [each._replace(drops_writes=True) for each in (*QUICK[:4], DRAWN[1])]
+    dropping.append(runner.FRONTEND._replace(drops_writes=True))
     strict = QUICK[2]._replace(checks_bounds=True)
     check_seeds(range(first, first + 30), [*dropping, QUICK[5], strict], strays.generate)
 

@@ -15,6 +15,7 @@ from liangyi._base.errors import (
 )
 from liangyi._translate.ahead import precompile, wait_for_compiler
 from liangyi._translate.containers import get_addr
+from liangyi._translate.debug_notes import allow_nan
 from liangyi._translate.decompositions import (
     cholesky,
     cholesky_solve,
@@ -210,14 +211,15 @@ __all__ = [
     "Layout", "Matrix", "MatrixField", "MatrixNdarray", "Ndarray", "SNode", "ScalarField",
     "ScalarNdarray", "Struct", "StructField", "TaichiAssertionError", "TaichiCompilationError",
     "TaichiNameError", "TaichiRuntimeError", "TaichiRuntimeTypeError", "TaichiSyntaxError",
-    "TaichiTypeError", "Vector", "VectorNdarray", "abs", "acos", "amdgpu", "argpack", "arm64",
-    "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max", "atomic_min",
-    "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast", "bit_shr",
-    "block_local", "cache_read_only", "cast", "cc", "ceil", "cos", "cpu", "cuda", "data_oriented",
-    "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16", "f32", "f64",
-    "field", "float16", "float32", "float64", "floor", "frexp", "func", "fuse", "get_addr", "gles",
-    "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16", "i32", "i64", "ij",
-    "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32", "int64",
+    "TaichiTypeError", "Vector", "VectorNdarray", "abs", "acos", "allow_nan", "amdgpu", "argpack",
+    "arm64", "asin", "assume_in_range", "atan2", "atomic_add", "atomic_and", "atomic_max",
+    "atomic_min", "atomic_mul", "atomic_or", "atomic_sub", "atomic_xor", "axes", "bit_cast",
+    "bit_shr", "block_local", "cache_read_only", "cast", "cc", "ceil", "cos", "cpu", "cuda",
+    "data_oriented", "dataclass", "dx11", "dx12", "eig", "exp", "experimental", "extension", "f16",
+    "f32", "f64", "field", "float16", "float32", "float64", "floor", "frexp", "func", "fuse",
+    "get_addr", "gles", "global_thread_idx", "gpu", "grouped", "hex_to_rgb", "i", "i8", "i16",
+    "i32", "i64", "ij", "ijk", "ijkl", "ijl", "ik", "ikl", "il", "init", "int8", "int16", "int32",
+    "int64",
     "is_logging_effective", "j", "jk", "jkl", "jl", "k", "kernel", "kl", "l", "log", "loop_config",
     "math", "max", "metal", "min", "ndarray", "ndrange", "one", "opengl", "polar_decompose", "pow",
     "profiler", "pyfunc", "randn", "random", "raw_div", "raw_mod", "real_func", "ref", "reset",

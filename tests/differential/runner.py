@@ -40,6 +40,8 @@ class Configuration(NamedTuple):
     schedule_seed: int = 0  # Unless it is 0, schedules are drawn from it and the case's source.
     drops_writes: bool = False
     tier: str = "compiled"
+    interprets: bool = False  # The frontend IR is run as it is, with no pass between.
+    checks_faults: bool = False  # NaN and races.
 
     @property
     def refused_strays(self):
@@ -48,6 +50,8 @@ class Configuration(NamedTuple):
         )
 
 
+FRONTEND = Configuration(0, 1, tier="interpreted", interprets=True)
+CHECKED = Configuration(0, 2, tier="interpreted", checks_faults=True)
 CONFIGURATIONS = (
     *(Configuration(lanes, threads) for lanes in (1, 0, 4, 8, 16) for threads in (1, 2, 5)),
     Configuration(2, 2),
@@ -68,6 +72,8 @@ CONFIGURATIONS = (
     *(Configuration(lanes, 2, tier="interpreted") for lanes in (0, 1, 4)),
     Configuration(0, 1, cache_bytes=1, schedule_seed=5, tier="interpreted"),
     *(Configuration(lanes, 1, tier="taken_over") for lanes in (0, 1)),
+    FRONTEND,
+    CHECKED,
 )
 
 
@@ -170,6 +176,9 @@ def start(case, configuration):
         cpu_instruction_set=configuration.instruction_set,
         schedule_seed=seed and zlib.crc32(case.source.encode(), seed),
         cpu_tier=configuration.tier,
+        interpret=configuration.interprets,
+        check_nan=configuration.checks_faults,
+        check_races=configuration.checks_faults,
         verify=True,
         offline_cache=False,
         log_level="error",
@@ -258,6 +267,10 @@ def compare(case, expected, configurations, path, announce=lambda configuration:
             if expected.divides_by_zero and "integer division by zero" in str(error):
                 continue
             if must_raise and "is out of bounds for" in str(error):
+                continue
+            if configuration.checks_faults and re.search(" makes (nan|inf) in ", str(error)):
+                continue
+            if expected.order_matters and "two iterations race on" in str(error):
                 continue
             if case.may_stray and isinstance(error, ti.TaichiCompilationError):
                 # The access need not run, and the reference sees only those that do.

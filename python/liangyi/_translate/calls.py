@@ -19,6 +19,7 @@ from liangyi._translate import formatting, loops, ops
 from liangyi._translate.captures import Captures
 from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.conversion import counterpart
+from liangyi._translate.debug_notes import break_here
 from liangyi._translate.expressions import evaluate_all, f_string
 from liangyi._translate.frame import Frame, visits
 from liangyi._translate.functions import Func
@@ -68,6 +69,8 @@ def _call(frame: Frame, node: ast.Call) -> object:
             frame.translation, [owner, *args] if is_bound else args, keywords, is_bound
         )
         frame.emitter.locate(frame.location)
+        if frame.translation.probes is not None:
+            frame.translation.probes.after(frame, [])
         return result
     if args and not keywords and (reader := _READERS.get(id(callee))) and captures.tracks(args[0]):
         return reader(captures, callee, *args)
@@ -320,6 +323,7 @@ def _type(_: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object
 
 _BUILTINS: dict[int, _Builtin] = {
     id(builtins.print): _print,
+    id(builtins.breakpoint): break_here,
     id(int): _convert,
     id(float): _convert,
     id(bool): _convert,

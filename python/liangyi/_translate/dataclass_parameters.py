@@ -64,6 +64,11 @@ class KernelDataclass(KernelPack):
         return f"the dataclass '{self.__members.name}'"
 
 
+def used_members(argument: KernelDataclass) -> dict[str, Any]:
+    """Those that the body has used so far."""
+    return object.__getattribute__(argument, "_KernelDataclass__members").used
+
+
 class _Members:
     def __init__(self, name: str, step: Step, declare: Any) -> None:
         self.name = name
@@ -71,7 +76,7 @@ class _Members:
         self.annotations = member_annotations(self.kind)
         self._step = step
         self._declare = declare
-        self._used: dict[str, Any] = {}
+        self.used: dict[str, Any] = {}
 
     @property
     def _translation(self) -> Translation:
@@ -79,9 +84,9 @@ class _Members:
         return translation_for("a dataclass argument")
 
     def get(self, key: str) -> Any:
-        if key not in self._used:
-            self._used[key] = self._first_use(key)
-        used = self._used[key]
+        if key not in self.used:
+            self.used[key] = self._first_use(key)
+        used = self.used[key]
         # A kernel value belongs to the block in which it was made.
         return passed_value(self._translation, used) if type(used) is ByValue else used
 

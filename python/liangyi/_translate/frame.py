@@ -187,11 +187,16 @@ class Frame:
             self.translation.static_depth -= 1
 
     def execute(self, statements: list[ast.stmt]) -> Flow | None:
+        probes = self.translation.probes
         for statement in statements:
             self.locate(statement)
+            if probes is not None:
+                probes.before(self, statement)
             flow = self.evaluate(statement)
             if flow is not None:
                 return flow
+        if probes is not None:
+            probes.after(self, statements)
         return None
 
     def execute_block(self, statements: list[ast.stmt]) -> Flow | None:
@@ -217,7 +222,9 @@ class Frame:
         """Makes the node's line that of the instructions which follow."""
         locations = self.translation.locations
         location = locations.get(node)
-        if location is None:
+        if self.translation.debugging is not None:
+            location = self.translation.debugging.location_of(self, node)
+        elif location is None:
             location = self.emitter.add_location(self.source.file, node.lineno, self.source.name)
             locations[node] = location
         self.location = location

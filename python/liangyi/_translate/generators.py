@@ -141,5 +141,6 @@ def has_own(kind: type, statements: list[ast.stmt]) -> bool:
     return any(
         isinstance(each, kind)
         or (isinstance(each, ast.If) and has_own(kind, each.body + each.orelse))
+        or (isinstance(each, ast.With) and has_own(kind, each.body))
         for each in statements
     )

@@ -15,8 +15,10 @@ from liangyi._base.primitives import is_primitive
 from liangyi._base.scope import current_scope
 from liangyi._translate.arguments import ArrayInfo, Planner
 from liangyi._translate.captures import Captures, Generality, History
+from liangyi._translate.debug_notes import NeedsProbes
 from liangyi._translate.kernel_body import translate_kernel
 from liangyi._translate.pickling import reduce_definition
+from liangyi._translate.probes import Probes
 from liangyi._translate.signature import Signature
 from liangyi._translate.source import Source
 from liangyi._translate.steps import Record
@@ -109,19 +111,25 @@ class Definition:
         arrays: Sequence[ArrayInfo],
         history: History,
         generality: Generality,
+        is_stepped: bool = False,
     ) -> tuple[Planner, Captures]:
         planner, captures = Planner(label, leaves, arrays), Captures(history, generality)
         parameters = [(each.name, planner.declare(each)) for each in self.parameters]
+        probes = Probes() if is_stepped else None
         try:
             distributor = translate_kernel(
-                self.source, planner.draft, parameters, self.results, captures
+                self.source, planner.draft, parameters, self.results, captures, probes
             )
+        except NeedsProbes:
+            return self._translate(label, leaves, arrays, history, generality, is_stepped=True)
         except Exception:
             # Code that is sound for a constant need not be for an argument: a branch that it rules
             # out may be invalid.
             if not captures.has_stand_ins:
                 raise
         else:
+            if probes is not None:
+                history.setdefault(Probes, []).append(probes.script)  # It lasts as the kernel does.
             if distributor is None:
                 return planner, captures
             captures.unchecked.has_effects = True

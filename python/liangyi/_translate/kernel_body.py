@@ -14,8 +14,10 @@ from liangyi._translate import calls, statements  # noqa: F401 (they register th
 from liangyi._translate.captures import Captures, Generality
 from liangyi._translate.containers import KernelPack, array_parameter, mark_block_local
 from liangyi._translate.dataclass_parameters import dataclass_parameter, passed_value
+from liangyi._translate.debug_notes import DebugNotes, is_wanted
 from liangyi._translate.diagnostics import located
 from liangyi._translate.parameters import Binding, ByMember, ByReference, ByValue, Static
+from liangyi._translate.probes import Probes
 from liangyi._translate.results import OutermostFrame, native_scalars
 from liangyi._translate.source import Source
 from liangyi._translate.textures import KernelTexture
@@ -36,6 +38,7 @@ def translate_kernel(
     parameters: list[tuple[str, Binding]],
     results: Any,
     captures: Captures | None = None,
+    probes: Probes | None = None,
 ) -> Distributor | None:
     """Fills the IR of `draft`. `results` is None, a type, or a tuple of types.
 
@@ -43,6 +46,8 @@ def translate_kernel(
     """
     config = state.config()
     translation = Translation(draft, config, captures or Captures({}, Generality.NONE))
+    if probes is not None or is_wanted(config):
+        translation.debugging, translation.probes = DebugNotes(translation, probes), probes
     translation.captures.begin(translation, source.package)
     scope.switch_to(translation)
     failure = None  # Raised outside the handler, so that the traceback omits the translator.
@@ -57,6 +62,8 @@ def translate_kernel(
         scope.switch_to(None)
         translation.captures.end()
         translation.specializations.clear()  # A cycle, which would keep fields alive.
+        if probes is not None:
+            probes.end()
     if failure is not None:
         raise failure
     translation.issue_warnings()
@@ -87,6 +94,8 @@ def _translate(
         mark_block_local(translation, target)
     if translation.distributor is not None:
         translation.distributor.finish(translation)
+    if translation.debugging is not None:
+        translation.debugging.finish(translation, frame)
 
 
 def _parameter(translation: Translation, name: str, parameter: Binding) -> Any:

@@ -45,6 +45,8 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
     if config.name or config.lanes:
         frame.emitter.label_loop(config.name, config.lanes)
     indices = frame.check(header, _begin, frame, header, domain, options)
+    if frame.translation.debugging is not None:
+        frame.translation.debugging.note_loop(frame, node.target, indices)
 
     outer = frame.enter_block()
     values = [frame.emitter.tensor(indices, None)] if is_grouped else indices

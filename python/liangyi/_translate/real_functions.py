@@ -56,7 +56,7 @@ class RealFunc(Func):
             for name, value in arguments.items()
             if types[name] is None
         }
-        key = (self, *map(_key, static.values()))
+        key = (self, translation.allows_nan, *map(_key, static.values()))
         if key not in translation.specializations:
             translation.specializations[key] = Specialization(translation, self, types, static)
         return translation.specializations[key].call(arguments)
@@ -89,6 +89,7 @@ class Specialization:
         translation.expand()
         self._translation = translation
         self._static = static
+        self._allows_nan = translation.allows_nan
         self._types = {name: each for name, each in types.items() if each is not None}
         self._references = [
             name for name in self._types if isinstance(func.annotations[name], Reference)
@@ -122,6 +123,7 @@ class Specialization:
     def translate_body(self) -> None:
         frame, emitter = self._frame, self._translation.emitter
         self._translation.call_depth = self._depth
+        self._translation.allows_nan = self._allows_nan
 
         def prepare() -> None:
             scalars = iter(emitter.begin_function(self._number))

@@ -147,7 +147,10 @@ def _may_branch_at_run_time(frame: Frame, node: ast.If) -> bool:
 
 @visits(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> Flow:
-    frame.return_(node.value and frame.evaluate(node.value))
+    value = node.value and frame.evaluate(node.value)
+    if frame.translation.probes is not None:
+        frame.translation.probes.at_return(frame, value)
+    frame.return_(value)
     return Flow.EXIT
 
 

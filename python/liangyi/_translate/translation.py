@@ -21,7 +21,9 @@ from liangyi.runtime.config import Config
 if TYPE_CHECKING:
     from liangyi._translate.captures import Captures
     from liangyi._translate.containers import KernelArray
+    from liangyi._translate.debug_notes import DebugNotes
     from liangyi._translate.frame import Frame
+    from liangyi._translate.probes import Probes
     from liangyi._translate.real_functions import Specialization
     from liangyi.data import Field
 
@@ -104,6 +106,9 @@ class Translation:
         )
         self.distributor: Distributor | None = None
         self.locations: dict[ast.AST, int] = {}
+        self.debugging: DebugNotes | None = None
+        self.probes: Probes | None = None
+        self.allows_nan = False
         # By id, each with the field itself, so that the id stays its own.
         self.fields: dict[int, tuple[Field, KernelArray]] = {}
         self.specializations: dict[Hashable, Specialization] = {}

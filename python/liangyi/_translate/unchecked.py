@@ -62,6 +62,10 @@ class Draft(_core.KernelDraft):
         self.declarations.append(("add_members", tree, node, count))
         _core.declare_members(self, tree, node, count)
 
+    def note_debugging(self, *notes: Any) -> None:
+        self.declarations.append(("note_debugging", *notes))
+        _core.note_debugging(self, *notes)
+
     def add_captured_scalar(self) -> int:
         self.declarations.append(("add_captured_scalar",))
         return self.add_scalars(1)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from liangyi import _core
 from liangyi._base.primitives import resolve_dtype
 from liangyi._translate.arguments import Planner
+from liangyi._translate.debug_notes import NeedsProbes
 from liangyi._translate.kernel_body import translate_kernel
 from liangyi._translate.parameters import ByValue
 from liangyi._translate.signature import Kind, Parameter
@@ -78,7 +79,11 @@ class Entry:
             ],
         )
         bound = [(each.name, planner.declare(each)) for each in declared]
-        if translate_kernel(definition.source, planner.draft, bound, definition.results):
+        try:
+            grid = translate_kernel(definition.source, planner.draft, bound, definition.results)
+        except NeedsProbes:
+            self._refuse("it calls breakpoint(), which needs Python; remove the call")
+        if grid is not None:
             self._refuse("it reaches a distributed grid; pass the data as an ndarray")
 
         parameters: list[tuple[Any, ...]] = []

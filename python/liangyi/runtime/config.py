@@ -53,6 +53,8 @@ _INERT: dict[str, Any] = {
 _RETIRED = ("dynamic_index", "packed")
 _SET_APART = ("arch", "default_fp", "default_ip", "default_up")
 _OUR_OWN = (
+    "check_nan",
+    "check_races",
     "drop_out_of_bound_writes",
     "trust_indices",
     "deterministic",
@@ -65,6 +67,7 @@ _OUR_OWN = (
     "schedule_seed",
     "always_share",
     "verify",
+    "interpret",
 )
 _CHOICES = {
     "cpu_instruction_set": ("native", "sse4", "avx2", "avx512"),
@@ -84,6 +87,8 @@ class Config:
 
     debug: bool = False
     check_out_of_bound: bool = False
+    check_nan: bool = False
+    check_races: bool = False
     drop_out_of_bound_writes: bool = False
     fast_math: bool = True
     short_circuit_operators: bool = True
@@ -120,6 +125,7 @@ class Config:
     trust_indices: bool = False
     always_share: bool = False
     verify: bool = False
+    interpret: bool = False
 
     def __init__(self) -> None:
         vars(self).update(_INERT)

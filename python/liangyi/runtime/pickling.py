@@ -22,6 +22,8 @@ _OPTIONS = (
     "default_ip",
     "debug",
     "check_out_of_bound",
+    "check_nan",
+    "check_races",
     "drop_out_of_bound_writes",
     "fast_math",
     "short_circuit_operators",

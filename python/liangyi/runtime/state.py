@@ -12,7 +12,7 @@ from liangyi import _core
 from liangyi._base import primitives, programs
 from liangyi._base.primitives import DataType, f16, f32, f64, i32, i64
 from liangyi.runtime import inspection, log
-from liangyi.runtime.arch import BACKENDS, Arch, cpu, problem_with
+from liangyi.runtime.arch import BACKENDS, Arch, cpu, gpu, problem_with
 from liangyi.runtime.config import Config, read_options, variable_for
 
 LANGUAGE_VERSION = (1, 7, 4)
@@ -124,13 +124,16 @@ def _native_options(new: Config) -> _core.ProgramOptions:
         native.block_size = min(max(new.default_gpu_block_dim, 0), 2**31 - 1)
     stack_bytes = new.cuda_stack_limit if new.arch is Arch.cuda else new.cpu_stack_limit
     native.stack_bytes = min(max(stack_bytes, 0), 2**40)
-    native.fails_at_once = new.debug or new.check_out_of_bound
+    native.fails_at_once = new.debug or new.check_out_of_bound or new.check_nan
     native.pool_bytes = int(min(max(0.0, new.device_memory_GB), 2**20) * 2**30)
     native.pool_fraction = new.device_memory_fraction
     native.max_threads = min(max(new.cpu_max_num_threads, 0), 2**31 - 1)
     native.always_share = new.always_share
     if new.deterministic and new.arch is not cpu:
         raise ValueError(f"deterministic=True needs arch=ti.cpu, but the arch is {new.arch.name}")
+    for name in ("check_races", "interpret"):
+        if getattr(new, name) and new.arch in gpu:
+            raise ValueError(f"{name}=True needs arch=ti.cpu, but the arch is {new.arch.name}")
     native.deterministic = new.deterministic
     native.random_seed = new.random_seed % 2**64
     native.fast_math = new.fast_math
