@@ -41,7 +41,6 @@ class Certainty {
   explicit Certainty(const Kernel& kernel)
       : k_(kernel),
         is_derivative_(kernel.name.ends_with(".grad") || kernel.name.ends_with(".dual")),
-        is_used_in_(kernel),
         is_optional_(kernel),
         is_certain_(kernel) {
     visit(kernel.body);
@@ -56,16 +55,15 @@ class Certainty {
 
  private:
   void visit(const Block& block) {
-    for (const Value yielded : block.yields) is_used_in_[yielded].insert(&block);
+    for (const Value yielded : block.yields) uses_.emplace(yielded, &block);
     for (const Value v : block.body | std::views::reverse) {
       const Inst& inst = k_[v];
       for (const Block& region : inst.regions) visit(region);
-      const bool counts =
-          !is_operation(inst) || is_used_in_[v].contains(&block) || !is_optional_[v];
+      const bool counts = !is_operation(inst) || uses_.contains({v, &block}) || !is_optional_[v];
       is_certain_[v] = counts;
       for (std::size_t k = 0; k < inst.args.size(); ++k) {
         if (counts && !is_optional(inst, k) && !ignores_operands(inst)) {
-          is_used_in_[inst.args[k]].insert(&block);
+          uses_.emplace(inst.args[k], &block);
         } else {
           is_optional_[inst.args[k]] = true;
         }
@@ -75,7 +73,7 @@ class Certainty {
 
   const Kernel& k_;
   bool is_derivative_;
-  ValueMap<std::set<const Block*>> is_used_in_;
+  std::set<std::pair<Value, const Block*>> uses_;  // Those that count whenever the block runs.
   ValueMap<bool> is_optional_;
   ValueMap<bool> is_certain_;
 };

@@ -336,7 +336,8 @@ bool Interpreter::next_point(const Inst& loop) {
 
 void Interpreter::begin_call(Value v, const Inst& call) {
   const auto callee = static_cast<std::size_t>(call.imm);
-  if ((stack_values_ += function_sizes_[callee]) > kMostStackValues) {
+  stack_values_ += function_sizes_[callee];
+  if (stack_values_ > kMostStackValues) {
     throw Error(
         ErrorKind::runtime,
         strf("kernel '{}' has a recursion too deep to be interpreted, and has stopped part way",

@@ -65,7 +65,7 @@ class Interpreter {
   std::size_t lay_out(const ir::Block& body);
   Bits& at(ir::Value v) {
     const std::int32_t place = (*places_)[v];
-    return place < 0 ? fixed_[static_cast<std::size_t>(~place)] : values_[place];
+    return place < 0 ? fixed_[~place] : values_[place];
   }
   std::int64_t integer(ir::Value v) { return integer_value(k_.type(v).scalar, at(v)); }
   void set_integer(ir::Value v, std::int64_t value);
