@@ -256,9 +256,10 @@ def test_a_kernel_whose_launches_could_wait_stops_within_its_call(stops):
             if i == 5 and j == 6:
                 breakpoint()
 
-    for count in range(1, 6):
-        run()
-        assert len(stops) == count
+    with ti.fuse():
+        for count in range(1, 6):
+            run()
+            assert len(stops) == count
 
 
 def test_errors_and_quitting_leave_the_program_whole(stops, capsys):

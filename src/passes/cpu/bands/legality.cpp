@@ -53,7 +53,11 @@ std::string why_unbanded(TaskAnalysis& task, const TaskSchedule& schedule, Launc
   const Kernel& k = task.kernel;
   const Block& body = k[task.task].body();
   if (!k.levels.empty()) return "the kernel uses sparse fields";
-  if (task.effects.prints) return "it prints";
+  bool prints = task.effects.prints;
+  walk(k, body, [&](Value, const Inst& inst) {  // A notice of overflow is a `fail`.
+    prints |= inst.op == Op::fail && !k.messages[static_cast<std::size_t>(inst.imm)].is_failure;
+  });
+  if (prints) return "it prints";
   if (analysis::run_time(k, body).is_guess) {
     return "it has a call, or an inner loop whose length is not a constant";
   }
