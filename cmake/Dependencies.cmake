@@ -49,7 +49,7 @@ endif()
 message(STATUS "Using LLVM ${llvm_version}")
 ask_llvm(llvm_include --includedir)
 ask_llvm(llvm_libraries --link-static --libfiles
-  core analysis passes jitlink x86codegen aarch64codegen nvptxcodegen)
+  core analysis passes jitlink debuginfodwarf x86codegen aarch64codegen nvptxcodegen)
 
 find_library(LIANGYI_ZSTD NAMES libzstd.a zstd)
 find_library(LIANGYI_ZLIB NAMES z)

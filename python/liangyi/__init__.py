@@ -29,6 +29,7 @@ _LAZY = {
     "linalg": "linalg",
     "mesh_local": "meshes:mesh_local",
     "mesh_patch_idx": "meshes:mesh_patch_idx",
+    "profile": "_roofline.session:profile",
     "sparse_matrix_builder": "types:sparse_matrix_builder",
     "stop_grad": "ad._stop:stop_grad",
     "sparse": "sparse",
@@ -46,6 +47,7 @@ if _typing.TYPE_CHECKING:
     from liangyi import linalg as linalg
     from liangyi import tools as tools
     from liangyi import ui as ui
+    from liangyi._roofline.session import profile as profile
     from liangyi.ad._stop import stop_grad as stop_grad
     from liangyi.gui import GUI as GUI
     from liangyi.meshes import Mesh as Mesh

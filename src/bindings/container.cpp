@@ -10,6 +10,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/call_recorder.h"
+#include "bindings/element_watch.h"
 #include "bindings/kernel_scope.h"
 #include "bindings/last_arrays.h"
 #include "bindings/python_errors.h"
@@ -42,10 +43,16 @@ class Element {
     std::size_t count = 0;
     add_indices(key, count, /*depth=*/0);
     if (count != rank_) {
-      throw Error(
-          container.is_ndarray ? ErrorKind::index : ErrorKind::assertion,
-          strf("{} has the shape {}, so it takes {} {}, but got {}", field_->description(),
-               layout::to_string(field_->shape()), rank_, rank_ == 1 ? "index" : "indices", count));
+      const char* repair =
+          rank_ == 0 ? "its value is at [None]"
+          : count < rank_
+              ? "give them in one subscript, as in x[i, j], or take a row of its to_numpy()"
+              : "a component follows its element, as in x[i][j], and for several elements index "
+                "its to_numpy()";
+      throw Error(container.is_ndarray ? ErrorKind::index : ErrorKind::assertion,
+                  strf("{} has the shape {}, so it takes {} {}, but got {}; {}",
+                       field_->description(), layout::to_string(field_->shape()), rank_,
+                       rank_ == 1 ? "index" : "indices", count, repair));
     }
     is_plain_ = field_->is_plain();
     is_plain_ ? void(field_->address(index(), 0)) : field_->check_index(index());
@@ -184,9 +191,16 @@ class Element {
       return;
     }
     if (PyIndex_Check(key) == 0) {
-      throw Error(ErrorKind::runtime_type,
-                  strf("an index of {} must be an integer, not a {}{}", field_->description(),
-                       type_name_of(key), PySlice_Check(key) ? "; slice its to_numpy()" : ""));
+      const char* repair = "; for a mask or a list of indices, index its to_numpy()";
+      if (PySlice_Check(key) || key == Py_Ellipsis) {
+        repair =
+            "; to read, slice its to_numpy(), and to write, use fill(), from_numpy() or the view "
+            "to_numpy(copy=False)";
+      } else if (PyFloat_Check(key)) {
+        repair = "; write int(i), or divide with //";
+      }
+      throw Error(ErrorKind::runtime_type, strf("an index of {} must be an integer, not a {}{}",
+                                                field_->description(), type_name_of(key), repair));
     }
     const Py_ssize_t index = PyNumber_AsSsize_t(key, nullptr);
     if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -222,12 +236,16 @@ class Element {
 };
 
 PyObject* get_item(PyObject* self, PyObject* key) {
-  return guarded<PyObject*>(nullptr, [&] { return Element(self, key).get(0).release().ptr(); });
+  return guarded<PyObject*>(nullptr, [&] {
+    ElementWatch::note(/*writes=*/false);
+    return Element(self, key).get(0).release().ptr();
+  });
 }
 
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
   return guarded(-1, [&] {
     if (value == nullptr) throw nb::type_error("an element cannot be deleted");
+    ElementWatch::note(/*writes=*/true);
     Element(self, key).set_all(value);
     return 0;
   });
@@ -259,15 +277,18 @@ void bind_container(nb::module_& module) {
       {Py_mp_ass_subscript, reinterpret_cast<void*>(set_item)},
       {},
   };
-  const auto type =
-      nb::class_<Container>(module, "Container", nb::type_slots(slots))
-          .def(nb::init<std::shared_ptr<driver::Field>, bool>(), nb::arg("storage").none(),
-               nb::arg("is_ndarray"))
-          .def_ro("_storage", &Container::storage)
-          .def_ro("_is_ndarray", &Container::is_ndarray)
-          .def(
-              "_element", [](nb::handle self, nb::handle key) { return Element(self, key.ptr()); },
-              nb::arg("key").none());
+  const auto type = nb::class_<Container>(module, "Container", nb::type_slots(slots))
+                        .def(nb::init<std::shared_ptr<driver::Field>, bool>(),
+                             nb::arg("storage").none(), nb::arg("is_ndarray"))
+                        .def_ro("_storage", &Container::storage)
+                        .def_ro("_is_ndarray", &Container::is_ndarray)
+                        .def(
+                            "_element",
+                            [](nb::handle self, nb::handle key) {
+                              ElementWatch::note(/*writes=*/false);
+                              return Element(self, key.ptr());
+                            },
+                            nb::arg("key").none());
   container_type = reinterpret_cast<PyTypeObject*>(type.ptr());
 }
 

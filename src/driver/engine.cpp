@@ -12,6 +12,7 @@
 #include "driver/encoding.h"
 #include "driver/pointwise_chain.h"
 #include "driver/recorder.h"
+#include "driver/sampled_code.h"
 #include "driver/tiered_code.h"
 #include "runtime/grid_executable.h"
 #include "runtime/launch_queue.h"
@@ -165,8 +166,8 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const ir::Ker
     if (const auto found = known.find(key); found != known.end()) return found->second;
   }
   const Hooks& hooks = options_.hooks;
-  // The reports that this hook sees have the numbers of lines in their text.
-  const std::string& stored_key = hooks.compiled ? key : code;
+  // The reports that these see have the numbers of lines in their text.
+  const std::string& stored_key = hooks.compiled || recorder_ ? key : code;
   const CodeCache& cache = options_.cache;
   std::optional<codegen::KernelImage> stored =
       decode_image(cache.load(stored_key).value_or(""), lines);
@@ -184,12 +185,15 @@ std::shared_ptr<Loaded> Engine::find_or_make(ByKey<Loaded>& known, const ir::Ker
 }
 
 std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, Fallbacks fallbacks,
-                                                            Waiter& waiter, bool is_watched) {
+                                                            Waiter& waiter, bool is_watched,
+                                                            Probing probing) {
   codegen::CpuOptions cpu = cpu_options(options_);
   cpu.deterministic = options_.deterministic;
   cpu.one_thread = executor_.threads() == 1 && !cpu.deterministic;
   cpu.fallbacks = fallbacks;
-  if (executor_.profiler() != nullptr || recorder_) tiers_.stop_interpreting();
+  cpu.maps_code = probing != Probing::none;
+  cpu.counts_lanes = probing == Probing::counting_lanes;
+  if (executor_.profiler() != nullptr) tiers_.stop_interpreting();
   const bool is_whole = options_.backend == Backend::cc || options_.hooks.show;
   std::shared_ptr<const ir::Kernel> deep;
 
@@ -209,14 +213,22 @@ std::shared_ptr<runtime::Executable> Engine::executable_for(ir::Kernel kernel, F
     return image;
   };
   const auto load = [&](const codegen::KernelImage& image, const Lines& lines,
-                        const std::string& key) {
+                        const std::string& key) -> std::shared_ptr<runtime::Executable> {
+    if (cpu.maps_code) {
+      CodeMap map;
+      auto code =
+          TieredCode::make(image, lines, {deep, cpu, options_.cache, key}, tiers_, waiter, &map);
+      return std::make_shared<SampledCode>(std::move(code), options_.fast_math, cpu.cpu.cache_bytes,
+                                           std::move(map));
+    }
     return std::make_shared<runtime::Executable>(
         is_whole ? load_image(image)
                  : TieredCode::make(image, lines, {deep, cpu, options_.cache, key}, tiers_, waiter),
         options_.fast_math, cpu.cpu.cache_bytes);
   };
-  return find_or_make(executables_, kernel, describe(cpu) + (is_whole ? " whole" : ""), is_watched,
-                      make_image, load);
+  const std::string target =
+      strf("{} {}{}", describe(cpu), static_cast<int>(probing), is_whole ? " whole" : "");
+  return find_or_make(executables_, kernel, target, is_watched, make_image, load);
 }
 
 std::shared_ptr<runtime::GridExecutable> Engine::grid_executable_for(ir::Kernel kernel,

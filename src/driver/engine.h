@@ -10,6 +10,7 @@
 
 #include "driver/options.h"
 #include "driver/tiers.h"
+#include "driver/variant.h"
 #include "runtime/executor.h"
 #include "support/os/fork.h"
 
@@ -41,7 +42,10 @@ class Engine {
   /// Compiles and loads frontend IR, unless an equal kernel has been. Only one that `is_watched`
   /// is told to the hooks `compiled` and `timed`.
   std::shared_ptr<runtime::Executable> executable_for(ir::Kernel kernel, Fallbacks fallbacks,
-                                                      Waiter& waiter, bool is_watched);
+                                                      Waiter& waiter, bool is_watched,
+                                                      Probing probing = Probing::none);
+  /// Whether that can be asked for any `Probing`.
+  bool can_probe() const { return options_.backend == Backend::cpu && !options_.hooks.show; }
   /// The same for a GPU.
   std::shared_ptr<runtime::GridExecutable> grid_executable_for(ir::Kernel kernel, Waiter& waiter,
                                                                bool is_watched);
@@ -50,8 +54,9 @@ class Engine {
 
   /// Records every launch from now on. Not while launches run.
   const std::shared_ptr<Recorder>& start_recording();
+  void stop_recording() { recorder_.reset(); }
   /// Null unless recording.
-  Recorder* recorder() const { return recorder_.get(); }
+  const std::shared_ptr<Recorder>& recorder() const { return recorder_; }
 
   /// Launches may be put off while more blocks have begun than ended. Returns how many more.
   int count_fusing_blocks(int change) { return fusing_blocks_ += change; }

@@ -167,19 +167,22 @@ runtime::Executable* Invocation::banded_variant() {
 }
 
 runtime::Executable& Invocation::executable_with(Fallbacks fallbacks) {
-  const auto find = [&] { return &variant(running_->key, fallbacks); };
-  if (recorded_ == nullptr) return *find()->executable;
-  const runtime::Clock::time_point start = runtime::Clock::now();
-  const Kernel::Variant* found = find();
-  recorded_->excuse(runtime::Clock::now() - start);
-  return *found->executable;
+  const auto find = [&](const VariantKey& wanted) -> const Kernel::Variant& {
+    return variant(wanted, fallbacks);
+  };
+  const VariantKey& key = running_->key;
+  return *(recorded_ == nullptr ? find(key) : recorded_->turn_to(key, find)).executable;
+}
+
+runtime::LaunchWatcher* Invocation::watcher() noexcept {
+  return recorded_ == nullptr ? nullptr : &recorded_->samples();
 }
 
 const Kernel::Variant& Invocation::variant_to_launch(const VariantKey& key) {
   const auto find = [&](const VariantKey& wanted) -> const Kernel::Variant& {
     return variant(wanted, {});
   };
-  return recorded_ == nullptr ? find(key) : recorded_->begin(find(key), slots_, find);
+  return recorded_ == nullptr ? find(key) : recorded_->begin(key, slots_, find);
 }
 
 const Kernel::Variant& Invocation::variant_for_arrays() {
@@ -188,11 +191,16 @@ const Kernel::Variant& Invocation::variant_for_arrays() {
 }
 
 void Invocation::run_recorded(std::optional<std::uint64_t> seed) {
-  RecordedLaunch launch(*kernel_.engine().recorder(), kernel_);
+  RecordedLaunch launch(kernel_.engine().recorder(), kernel_);
   const auto forget = [](Invocation* self) { self->recorded_ = nullptr; };
   const std::unique_ptr<Invocation, decltype(forget)> recording(this, forget);
   recorded_ = &launch;
-  run_claimed(seed);
+  try {
+    run_claimed(seed);
+  } catch (...) {
+    launch.end_early();
+    throw;
+  }
   launch.end(scratch_, host_arrays_);
 }
 

@@ -75,6 +75,7 @@ class Invocation : public runtime::Caller {
  private:
   const runtime::CompiledKernel& variant_with(Fallbacks fallbacks) final;
   runtime::Executable* banded_variant() final;
+  runtime::LaunchWatcher* watcher() noexcept final;
   void note_cut_short() noexcept final { was_cut_short_ = true; }
   runtime::Executable& executable_with(Fallbacks fallbacks);
   std::span<const runtime::Reach> reaches() const;

@@ -116,13 +116,15 @@ const Kernel::Variant& Kernel::compile(const VariantKey& key, Fallbacks fallback
   } else if (debugging() != nullptr) {
     shadows = debug::add_checks(narrowed, *debugging(), engine_->accelerator() == nullptr);
   }
-  const bool is_watched = !key.counts_work && !fallbacks.is_banded;
+  const bool is_watched =
+      !key.counts_work && !fallbacks.is_banded && key.probing != Probing::counting_lanes;
   decltype(Variant::executable) executable;
   decltype(Variant::on_grid) on_grid;
   if (engine_->accelerator() != nullptr) {
     on_grid = engine_->grid_executable_for(std::move(narrowed), waiter, is_watched);
   } else {
-    executable = engine_->executable_for(std::move(narrowed), fallbacks, waiter, is_watched);
+    executable =
+        engine_->executable_for(std::move(narrowed), fallbacks, waiter, is_watched, key.probing);
   }
   // A copy of the key is on the heap, whatever memory the launch gave the original.
   auto* variant = new Variant{key,

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "driver/sampled_code.h"
 #include "driver/shared_compilation.h"
 #include "support/error.h"
 #include "support/os/fault_guard.h"
@@ -57,7 +58,8 @@ TieredCode::~TieredCode() {
 }
 
 runtime::CompiledKernel TieredCode::make(const codegen::KernelImage& image, const Lines& lines,
-                                         Source source, Tiers& tiers, Waiter& waiter) {
+                                         Source source, Tiers& tiers, Waiter& waiter,
+                                         CodeMap* map) {
   const bool is_new = source.deep != nullptr;
   const auto code = std::make_shared<TieredCode>(image, std::move(source), tiers);
   Source& own = code->source_;
@@ -68,12 +70,12 @@ runtime::CompiledKernel TieredCode::make(const codegen::KernelImage& image, cons
     if (object) code->publish(part, *object);
   }
   const auto is_ready = [&](const Part& part) { return code->is_ready(part); };
-  if (!is_new && !std::ranges::all_of(code->parts_, is_ready)) {
+  if (!is_new && (map != nullptr || !std::ranges::all_of(code->parts_, is_ready))) {
     std::optional<ir::Kernel> deep = decode_kernel(image.object, lines);
     if (!deep) LY_BUG("the stored IR of '{}' is damaged", image.info.name);
     own.deep = std::make_shared<const ir::Kernel>(*std::move(deep));
   }
-  code->assemble_missing();
+  if (map == nullptr) code->assemble_missing();
 
   std::vector<Part*> needed;
   for (const Task& task : code->tasks_) {
@@ -94,7 +96,9 @@ runtime::CompiledKernel TieredCode::make(const codegen::KernelImage& image, cons
   for (const Part& part : code->parts_) {
     std::ranges::copy(part.code.entries, &kernel.entries[part.first_task]);
     memory->push_back(part.code.code);
+    if (map != nullptr) map->spans.insert(map->spans.end(), part.spans.begin(), part.spans.end());
   }
+  if (map != nullptr) map->deep = own.deep;
   kernel.code = std::move(memory);
   return kernel;
 }
@@ -113,6 +117,7 @@ void TieredCode::assemble_missing() {
 
 void TieredCode::publish(Part& part, const std::string& object) {
   part.code = codegen::load(object, part, info_);
+  if (source_.options.maps_code) part.spans = map_code(object, part, part.code.entries[0].run);
   // The first comes last, since it stands for the part.
   for (std::size_t number = part.end_task; number-- > part.first_task;) {
     compiled_[number].store(&part.code.entries[number - part.first_task],
@@ -128,7 +133,8 @@ std::shared_ptr<CompileJob> TieredCode::request(Part& part) {
                      threads = tiers_.threads()](const std::function<bool()>& is_cancelled) {
     codegen::CpuOptions options = source.options;
     options.is_cancelled = is_cancelled;
-    const std::string object = compile_with_help(source.deep, tasks, options, threads);
+    const std::string object =
+        compile_with_help(source.deep, tasks, options, options.maps_code ? 1 : threads);
     source.cache.store(key_of(source.key, tasks), object);
     if (const auto code = weak.lock()) code->publish(*own, object);
   };

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/cpu/code_map.h"
 #include "codegen/interpreter/routine.h"
 #include "driver/encoding.h"
 #include "driver/tiers.h"
@@ -15,6 +16,8 @@
 #include "runtime/first_tier.h"
 
 namespace ly::driver {
+
+struct CodeMap;
 
 /// A lowered kernel on its way to machine code. Its tasks are interpreted until they prove hot, and
 /// LLVM then takes each part of it on a thread of its own. It may die on such a thread.
@@ -30,9 +33,10 @@ class TieredCode final : public runtime::FirstTier,
   };
 
   /// Code that can be launched, which takes from the cache the parts that are there. Without deep
-  /// IR, that is in the image's `object`.
+  /// IR, that is in the image's `object`. With `maps_code` it is all machine code, and fills `map`.
   static runtime::CompiledKernel make(const codegen::KernelImage& image, const Lines& lines,
-                                      Source source, Tiers& tiers, Waiter& waiter);
+                                      Source source, Tiers& tiers, Waiter& waiter,
+                                      CodeMap* map = nullptr);
 
   TieredCode(const codegen::KernelImage& image, Source source, Tiers& tiers);
   ~TieredCode();
@@ -63,6 +67,7 @@ class TieredCode final : public runtime::FirstTier,
     std::atomic<std::int64_t> interpreted_nanoseconds = 0;
     std::shared_ptr<CompileJob> job{};
     runtime::CompiledKernel code{};
+    std::vector<codegen::CodeSpan> spans{};
   };
 
   struct Task {

@@ -26,11 +26,15 @@ struct ArrayForm {
   bool operator==(const ArrayForm&) const = default;
 };
 
+/// What the profiler needs of a variant's code on a CPU. Any but `none` makes it a `SampledCode`.
+enum class Probing : std::uint8_t { none, sampled, counting_lanes };
+
 /// All that tells the variants of a kernel apart.
 struct VariantKey {
   std::pmr::vector<ArrayForm> arrays;
   std::pmr::vector<int> aliased_buffers;
   bool counts_work = false;  ///< For the profiler; see `passes::count_work`.
+  Probing probing = Probing::none;
 
   bool operator==(const VariantKey&) const = default;
 };

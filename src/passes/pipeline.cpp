@@ -4,6 +4,7 @@
 #include "passes/common/overflow_notices.h"
 #include "passes/passes.h"
 #include "passes/sparse/sort_lists.h"
+#include "passes/work/count_lanes.h"
 
 namespace ly::passes {
 
@@ -50,7 +51,8 @@ void lower_for_checks(ir::Kernel& kernel, bool on_cpu) {
   lower(kernel, /*for_lanes=*/false, on_cpu, [](std::string_view, const ir::Kernel&) {});
 }
 
-void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe) {
+void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe,
+                   bool counts_lanes) {
   const PassRunner run{kernel, observe};
   lower_to_shallow(kernel, /*for_lanes=*/true, observe);
 
@@ -77,6 +79,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("group_accesses", group_accesses);
   if (target.machine.has_fma) run("share_reciprocals", share_reciprocals, target.machine);
   run("outline_repeats", outline_repeats);
+  if (counts_lanes) run("count_lanes", count_lanes);
   run("vectorize", vectorize, target.machine);
   run("hoist_invariants", hoist_invariants);
   run("simplify", simplify);

@@ -28,7 +28,9 @@ void lower_to_shallow(ir::Kernel& kernel, bool for_lanes, const Observer& observ
 /// The same, with every call that can be inlined, and with the iterations that the program has.
 void lower_for_checks(ir::Kernel& kernel, bool on_cpu);
 
-/// Takes frontend IR to the deep IR that the CPU code generator reads.
-void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe);
+/// Takes frontend IR to the deep IR that the CPU code generator reads. For `counts_lanes`, see
+/// passes/work/count_lanes.h.
+void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& observe,
+                   bool counts_lanes = false);
 
 }  // namespace ly::passes

@@ -8,6 +8,7 @@
 namespace ly::runtime {
 
 class Executable;
+class LaunchWatcher;
 
 /// What a launch asks of whoever makes it. Every call comes on the launching thread, and none
 /// comes between `unlock` and `relock`. All but those two may throw, which ends the launch.
@@ -33,6 +34,9 @@ class Caller {
   virtual const CompiledKernel& variant_with(Fallbacks fallbacks) = 0;
   /// The variant that `is_banded`, likewise. Null if there is none.
   virtual Executable* banded_variant() { return nullptr; }
+
+  /// Null unless the launch is profiled.
+  virtual LaunchWatcher* watcher() noexcept { return nullptr; }
 
  protected:
   ~Caller() = default;

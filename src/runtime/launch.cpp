@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/launch_watcher.h"
 #include "runtime/message_text.h"
 #include "runtime/notices.h"
 #include "runtime/pool_growth.h"
@@ -48,7 +49,10 @@ void Launch::work(const TaskInfo& task, FunctionRef<void()> code) {
 void Launch::run(const TaskInfo& task, FunctionRef<void()> code,
                  const FunctionRef<bool()>* should_leave) {
   Ending ending = Ending::returned;
-  const auto guarded = [&](StackEnd end) { ending = run_guarded(code, should_leave, end); };
+  const auto guarded = [&](StackEnd end) {
+    const auto work = [&] { ending = run_guarded(code, should_leave, end); };
+    watcher_ == nullptr ? work() : watcher_->watch(task, work);
+  };
   if (!task.recurses) [[likely]] {
     guarded({});
   } else if (!run_on_deep_stack(stack_bytes_, guarded)) {

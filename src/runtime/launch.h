@@ -30,6 +30,7 @@ class Launch : private Host {
 
   Host* host() { return this; }
   FloatMode float_mode() const { return float_mode_; }
+  LaunchWatcher* watcher() const { return watcher_; }
   /// Runs code on behalf of `task`, to its end. A memory fault stops the launch.
   void guard(const TaskInfo& task, FunctionRef<void()> code);
   /// The same for the task's own work, which may be endless and is left if the launch stops.
@@ -75,6 +76,7 @@ class Launch : private Host {
   const KernelInfo& kernel_;
   const KernelInfo* messages_;
   Caller& caller_;
+  LaunchWatcher* const watcher_ = caller_.watcher();
   const FloatMode float_mode_;
   const FloatModeScope float_scope_;
   const void* const thread_;  ///< Identifies the launching thread.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/contest.h"
+#include "runtime/launch_watcher.h"
 #include "runtime/team.h"
 #include "support/error.h"
 
@@ -96,6 +97,12 @@ void ParallelTask::fall_back() {
 
 void ParallelTask::run_units(const std::uint64_t* slots, std::int64_t begin, std::int64_t end) {
   if (!entry_.give_way(launch_)) return;
+  if (LaunchWatcher* watcher = launch_.watcher()) [[unlikely]] {
+    const auto run_other = [&](RunFunction code, const std::uint64_t* its_slots) {
+      launch_.work(*info_, [&] { code(its_slots, launch_.host(), begin, end); });
+    };
+    if (watcher->substitute(*info_, slots, run_other)) return;
+  }
   launch_.work(*info_, [&] { entry_.run(slots, launch_.host(), begin, end); });
 }
 

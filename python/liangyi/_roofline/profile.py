@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from liangyi._roofline import machine
+from liangyi._roofline.lines import NOWHERE
+from liangyi._roofline.loops import Loop, Widening
 from liangyi._roofline.probe_file import Probe, ProbeError
 from liangyi._roofline.recording import Launches, Place, Recording, Task, Traffic, name_in
 from liangyi._roofline.roofs import Roofs, Work
@@ -62,6 +64,8 @@ class KernelProfile:
     compile_seconds: float
     findings: list[str]
     ceiling: Ceiling | None
+    loops: list[Loop]  # On a CPU, in the order of the source.
+    widenings: list[Widening]
 
     @property
     def calls(self) -> int:
@@ -152,6 +156,37 @@ class KernelProfile:
         counts = self.estimates_flops if self.bound == "compute" else self.estimates_bytes
         return counts or self.is_slowed_by_counting
 
+    def _tasks_of(self, loop: Loop) -> list[tuple[Task, float]]:
+        lines = loop.source_loops - {NOWHERE} if loop.is_parallel else {NOWHERE}
+        return [(task, size) for task, size in self._tasks() if task.line in lines]
+
+    def work_of(self, loop: Loop) -> Work:
+        """In the launches that rates come from, which took it `seconds_of`."""
+        return total_work(task for task, _ in self._tasks_of(loop))
+
+    def seconds_of(self, loop: Loop) -> float:
+        return loop.seconds if self.is_slowed_by_counting else loop.clean_seconds
+
+    def iterations_of(self, loop: Loop) -> float:
+        """In one launch."""
+        # A function that stays a call has an entry of its own, with its caller's iterations.
+        each = [
+            max((task.iterations for task in record.tasks if task.line == loop.line), default=0)
+            for record in self.records
+        ]
+        return sum(each) / self.calls
+
+    def roof_of(self, loop: Loop) -> tuple[float, str] | None:
+        """A loop's `share`, and whether "memory" or "compute" binds it."""
+        tasks = self._tasks_of(loop)
+        if self.ceiling is None or not tasks or not self.seconds_of(loop):
+            return None
+        roofs = self.ceiling.roofs
+        limits = [roofs.limit(task.work, size) for task, size in tasks]
+        compute = sum(arithmetic_seconds(task, roofs) for task, _ in tasks)
+        bound = "memory" if sum(limit.memory for limit in limits) >= compute else "compute"
+        return sum(limit.seconds for limit in limits) / self.seconds_of(loop), bound
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -183,6 +218,25 @@ class Profile:
     def copy_seconds(self) -> float:
         return sum(traffic.seconds for traffic in self.copies.values())
 
+    @property
+    def own_seconds(self) -> float:
+        """What the profiler took to compile its counters."""
+        return sum(span.end - span.start for span in self.recording.timeline.own_work)
+
+    @property
+    def python_seconds(self) -> tuple[float, float]:
+        """Between launches, and before the first or after the last."""
+        known = self.kernel_seconds + self.compile_seconds + self.copy_seconds + self.own_seconds
+        rest = max(self.recording.seconds - known, 0)
+        outside = min(self.recording.timeline.python_outside_launches(), rest)
+        return rest - outside, outside
+
+    @property
+    def working_seconds(self) -> float:
+        """The program's time, without the Python that sets it up and ends it."""
+        between = self.python_seconds[0]
+        return self.kernel_seconds + self.compile_seconds + self.copy_seconds + between
+
 
 def analyse(script: str, recording: Recording) -> Profile:
     groups: dict[tuple[str, Place], list[Launches]] = defaultdict(list)
@@ -207,6 +261,8 @@ def analyse(script: str, recording: Recording) -> Profile:
             recording.compile_seconds[label, place],
             list(recording.findings[label]),
             ceilings[place],
+            sorted(recording.sampled[label, place].loops.values(), key=lambda loop: loop.line),
+            recording.sampled[label, place].widenings,
         )
         for (label, place), records in groups.items()
     ]

@@ -1,4 +1,4 @@
-"""The format that `liangyi profile --json` stores."""
+"""The formats that `liangyi profile` stores for other programs."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from liangyi._roofline import timeline
 from liangyi._roofline.estimate import Estimate, Range
+from liangyi._roofline.lines import Line
+from liangyi._roofline.loops import Loop
 from liangyi._roofline.profile import KernelProfile
 from liangyi._roofline.profile_report import Report
+from liangyi._roofline.recording import name_in
 
 FORMAT, VERSION = "liangyi-profile", 1
 
@@ -17,6 +21,40 @@ FORMAT, VERSION = "liangyi-profile", 1
 def _identity_json(kernel: KernelProfile) -> dict[str, Any]:
     file, line = kernel.definition or (None, None)
     return {"name": kernel.name, "file": file, "line": line}
+
+
+def _line_json(line: Line) -> dict[str, Any]:
+    return {"file": line.file, "line": line.number}
+
+
+def _loop_json(kernel: KernelProfile, loop: Loop) -> dict[str, Any]:
+    share, bound = kernel.roof_of(loop) or (None, None)
+    lines = [
+        {
+            **_line_json(each.chain[-1]),
+            "callers": [_line_json(caller) for caller in each.chain[:-1]],
+            "seconds": each.seconds,
+            "own_seconds": each.own_seconds,
+            "live_lanes": each.live_lanes,
+        }
+        for each in loop.line_times()
+    ]
+    return {
+        **_line_json(loop.line),
+        "is_parallel": loop.is_parallel,
+        "seconds": loop.seconds,
+        "samples": loop.samples.total(),
+        "lanes": loop.lanes if loop.is_parallel else None,
+        "live_lanes": loop.live_lanes,
+        "seconds_by_thread": [seconds for _, seconds in sorted(loop.busy.items())],
+        "share_of_roof": share,
+        "bound": bound,
+        "accesses": [
+            {**_line_json(each.line), "kind": each.kind, "subject": each.subject}
+            for each in loop.accesses
+        ],
+        "lines": lines,
+    }
 
 
 def _kernel_json(kernel: KernelProfile) -> dict[str, Any]:
@@ -33,6 +71,7 @@ def _kernel_json(kernel: KernelProfile) -> dict[str, Any]:
         "share_of_roof": kernel.share,
         "bound": kernel.bound,
         "findings": kernel.findings,
+        "loops": [_loop_json(kernel, loop) for loop in kernel.loops],
     }
 
 
@@ -70,8 +109,15 @@ def as_json(report: Report) -> str:
         "version": VERSION,
         "script": profile.script,
         "seconds": profile.recording.seconds,
+        "compile_seconds": profile.compile_seconds,
+        "python_seconds_between_launches": profile.python_seconds[0],
         "copies": {direction: asdict(traffic) for direction, traffic in profile.copies.items()},
         "kernels": [_kernel_json(kernel) for kernel in report.kernels],
         "estimates": [_estimate_json(report, estimate) for estimate in report.estimates],
+        "advice": [each._asdict() | _line_json(each.line) for each in report.advice],
     }
     return json.dumps(document, indent=1) + "\n"
+
+
+def as_trace(report: Report) -> str:
+    return timeline.as_trace(report.profile.recording.timeline, report.profile.script, name_in)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 from liangyi import _core
@@ -19,12 +19,12 @@ from liangyi._translate.debug_notes import NeedsProbes
 from liangyi._translate.kernel_body import translate_kernel
 from liangyi._translate.pickling import reduce_definition
 from liangyi._translate.probes import Probes
-from liangyi._translate.signature import Signature
+from liangyi._translate.signature import Kind, Parameter, Signature
 from liangyi._translate.source import Source
 from liangyi._translate.steps import Record
 from liangyi._translate.stored import StoredTranslations
-from liangyi.runtime import log
-from liangyi.runtime.inspection import label_of, timed_compile
+from liangyi.runtime import inspection, log
+from liangyi.runtime.inspection import Translated, label_of, timed_compile
 from liangyi.runtime.pickling import Reduction
 from liangyi.types.compound import from_scalars
 
@@ -68,6 +68,9 @@ class Definition:
             record = captures.finish(planner.plan, program, planner.draft)
             planner.draft.declarations.clear()  # A kernel value may outlive the translation.
         history[Definition] = history.get(Definition, 0) + 1
+        inspection.note_translation(
+            label, lambda: Translated(self._templates(leaves), history[Definition] > 1)
+        )
         if history[Definition] == _MANY_TRANSLATIONS:
             log.warn(
                 f"{self.source.file}:{self.source.code.co_firstlineno}: the kernel {self.name} has "
@@ -80,6 +83,14 @@ class Definition:
         if self.results is None or is_primitive(self.results):
             return planner.plan, None, record
         return planner.plan, functools.partial(_make_result, self.results), record
+
+    def _templates(self, leaves: Sequence[object]) -> dict[str, object]:
+        def flat(parameters: Sequence[Parameter]) -> Iterator[Parameter]:
+            for each in parameters:
+                yield from flat(each.members) if each.kind is Kind.pack else [each]
+
+        pairs = zip(flat(self.parameters), leaves, strict=False)
+        return {each.name: leaf for each, leaf in pairs if each.kind in (Kind.template, Kind.self)}
 
     def _find_or_translate(
         self,
@@ -95,7 +106,7 @@ class Definition:
                 planner.declare(parameter)
             return planner
 
-        if not _core.has_disk_cache(program):
+        if not _core.has_disk_cache(program) or inspection.follows_inlining():
             return self._translate(label, leaves, arrays, history, Generality.BRANCHES)
         stored = StoredTranslations(program, self, leaves, plan, history.get(Definition, 0))
         found = stored.find(history)

@@ -14,7 +14,7 @@ from liangyi._base.errors import TaichiCompilationError
 from liangyi._translate.mutation import Origins
 from liangyi._translate.source import Located, Source
 from liangyi._translate.unchecked import Draft
-from liangyi.runtime import log
+from liangyi.runtime import inspection, log
 from liangyi.runtime.arch import gpu
 from liangyi.runtime.config import Config
 
@@ -105,7 +105,8 @@ class Translation:
             trusts_indices=config.trust_indices,
         )
         self.distributor: Distributor | None = None
-        self.locations: dict[ast.AST, int] = {}
+        self.locations: dict[tuple[ast.AST, int], int] = {}  # By node and caller.
+        self.inlining = inspection.inlining_table(draft.name)
         self.debugging: DebugNotes | None = None
         self.probes: Probes | None = None
         self.allows_nan = False

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import linecache
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 
 from liangyi import _core
+from liangyi._roofline.recompiles import MANY, Recompiles
 from liangyi.cli import script
-from liangyi.runtime.inspection import Watcher
+from liangyi.runtime.inspection import Translated, Watcher
 
 _TIERS = {
     "independent": "iterations are independent",
@@ -54,7 +56,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> None:
     watch = script.Watch(options)
-    watch.run(Watcher([], show_loops=watch.showing(describe_kernel)))
+    translations: dict[str, Recompiles] = defaultdict(Recompiles)
+    shown: set[str] = set()
+
+    def describe_once(kernel: str, loops: list[_core.LoopReport]) -> str:
+        text = describe_kernel(kernel, loops)
+        is_new = text not in shown
+        shown.add(text)
+        return text if is_new else ""
+
+    def note(kernel: str, translated: Translated) -> None:
+        translations[kernel].add(translated)
+
+    watch.run(Watcher([], show_loops=watch.showing(describe_once), note_translation=note))
+    for kernel, found in translations.items():
+        if found.times >= MANY and options.kernel in (None, kernel):
+            cause, repair = found.cause_and_repair()
+            print(f"kernel {kernel} was compiled {found.times:,} times, {cause}\n  {repair}\n")
 
 
 def describe_kernel(kernel: str, loops: list[_core.LoopReport]) -> str:

@@ -1,8 +1,9 @@
-"""say how near each kernel of a script is to this machine's limits, and whether a GPU would pay"""
+"""say where a script's time goes, line by line, and what to change"""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ from liangyi.cli import explain, run, script
 from liangyi.cli.probe import require_writable, save
 from liangyi.cli.script import CommandError
 from liangyi.display.recording import FRAMES_VARIABLE
-from liangyi.runtime.inspection import Watcher
 
 if TYPE_CHECKING:
     from liangyi._roofline.recording import Recording
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     script.add_arguments(parser)
     run.add_frame_limit(parser)
-    parser.add_argument("--html", metavar="FILE", help="also write a page, with a roofline")
+    parser.add_argument("--html", metavar="FILE", help="also write a page, with the source")
+    parser.add_argument("--trace", metavar="FILE", help="also write a timeline for Perfetto")
     parser.add_argument("--json", metavar="FILE", help="also write the figures as JSON")
     parser.add_argument(
         "--machine",
@@ -35,10 +36,12 @@ def main(options: argparse.Namespace) -> None:
     from liangyi._roofline.recording import Recorder, name_in
 
     script.require_file(options.script)
-    require_writable("--html", options.html, [options.script, options.machine, options.json])
-    require_writable("--json", options.json, [options.script, options.machine])
-    # The script may change the working folder.
-    options.html, options.json = (f and os.path.abspath(f) for f in (options.html, options.json))
+    used = [options.script, options.machine]
+    for flag in ("json", "html", "trace"):
+        path = getattr(options, flag)
+        require_writable(f"--{flag}", path, used)
+        used.append(path)
+        setattr(options, flag, path and os.path.abspath(path))  # The script may change the folder.
     devices = [] if options.machine is None else _devices_in(options.machine)
 
     if options.frames is not None:
@@ -51,19 +54,16 @@ def main(options: argparse.Namespace) -> None:
         watch.note(name_in(label))
         recorder.note_findings(label, "\n".join(explain.describe_loops(loops)))
 
-    watcher = Watcher(
-        [],
-        show_loops=keep_findings,
-        note_compile_time=recorder.note_compile_time,
-        note_program=recorder.note_program,
-        label_kernel=recorder.label_kernel,
-    )
+    watcher = recorder.watcher()._replace(show_loops=keep_findings)
+    folder = os.getcwd()
     try:
         with recorder.running():
             watch.run(watcher)
     finally:  # A program that fails, or that only Ctrl-C ends, has a profile too.
         names = {name_in(each.kernel) for each in recorder.recording.launches}
         if names and options.kernel in (None, *names):
+            with contextlib.suppress(OSError):
+                os.chdir(folder)  # The names of the script's files may be relative.
             _report(options, recorder.recording, devices)
 
 
@@ -99,3 +99,5 @@ def _report(options: argparse.Namespace, recording: Recording, devices: list[Dev
             save("--html", options.html, profile_report.as_page(report))
         if options.json:
             save("--json", options.json, profile_file.as_json(report))
+        if options.trace:
+            save("--trace", options.trace, profile_file.as_trace(report))

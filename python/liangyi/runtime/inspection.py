@@ -14,6 +14,13 @@ from liangyi.runtime import log
 from liangyi.runtime.config import Config
 
 
+class Translated(NamedTuple):
+    """A translation of a kernel that has just been made."""
+
+    templates: dict[str, object]  # Its template arguments, by name.
+    is_for_captures: bool  # An earlier one had the same arguments, and captured other values.
+
+
 class Watcher(NamedTuple):
     """What to show of each kernel that is compiled. The functions may be called on any thread."""
 
@@ -24,6 +31,9 @@ class Watcher(NamedTuple):
     note_program: Callable[[_core.Program, Config], None] | None = None  # When one has started.
     # Given a kernel's name, file and line, what the compiler and the other hooks should call it.
     label_kernel: Callable[[str, str, int], str] | None = None
+    note_translation: Callable[[str, Translated], None] | None = None
+    # Gives a table for a translation to fill with the file, line and caller of each location.
+    inlining_table: Callable[[str], dict[int, tuple[str, int, int]]] | None = None
 
 
 _override: Watcher | None = None
@@ -50,6 +60,35 @@ def label_of(name: str, code: CodeType) -> str:
     if _override and _override.label_kernel:
         return _override.label_kernel(name, code.co_filename, code.co_firstlineno)
     return name
+
+
+def note_translation(label: str, describe: Callable[[], Translated]) -> None:
+    if _override and _override.note_translation:
+        _override.note_translation(label, describe())
+
+
+def follows_inlining() -> bool:
+    """Whether each call of a function must have locations of its own."""
+    return bool(_override and _override.inlining_table)
+
+
+def inlining_table(label: str) -> dict[int, tuple[str, int, int]] | None:
+    return _override.inlining_table(label) if _override and _override.inlining_table else None
+
+
+def is_watched() -> bool:
+    return _override is not None
+
+
+@contextlib.contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """As `watch_all_programs`, for a while."""
+    global _override
+    before, _override = _override, watcher
+    try:
+        yield
+    finally:
+        _override = before
 
 
 def watch_all_programs(watcher: Watcher) -> None:

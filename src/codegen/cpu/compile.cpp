@@ -16,6 +16,7 @@
 #include "codegen/cpu/bundle.h"
 #include "codegen/cpu/shards.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/instruction_marks.h"
 #include "codegen/llvm/machines.h"
 #include "codegen/source/c.h"
 #include "codegen/source/system_compiler.h"
@@ -85,14 +86,17 @@ std::string machine_code(const std::vector<CKernel>& kernels, const Part* part,
 #else
   module.setTargetTriple(machine.getTargetTriple().str());
 #endif
+  const auto marks = options.maps_code ? std::make_unique<InstructionMarks>(module) : nullptr;
   for (const auto& [kernel, prefix] : kernels) {
     const auto earlier = static_cast<std::ptrdiff_t>(module.size());
     Emitter emitter(*kernel, module, model);
+    emitter.marks = marks.get();
     part != nullptr ? emitter.emit_tasks(part->first_task, part->end_task) : emitter.emit_kernel();
     for (auto& made : llvm::make_range(std::next(module.begin(), earlier), module.end())) {
       if (!made.isDeclaration()) made.setName(prefix + made.getName().str());
     }
   }
+  if (marks) marks->finish();
   if (shard.count > 1) keep_shard(module, shard);
 
   llvm::SmallString<0> text;
@@ -200,13 +204,14 @@ KernelImage lower_for_cpu(ir::Kernel& kernel, const CpuOptions& options) {
   target.one_thread = options.one_thread;
   target.fallbacks = options.fallbacks;
   target.deterministic = options.deterministic;
-  passes::lower_for_cpu(kernel, target, [&](std::string_view step, const ir::Kernel& lowered) {
+  const auto observe = [&](std::string_view step, const ir::Kernel& lowered) {
     if (shows(options, step)) options.show(step, ir::print(lowered));
     if (step == "schedule_loops" && shows(options, "schedule"))
       options.show("schedule", schedules_of(lowered));
     if (options.verify) ir::verify(lowered);
     if (options.is_cancelled && options.is_cancelled()) throw Cancelled();
-  });
+  };
+  passes::lower_for_cpu(kernel, target, observe, options.counts_lanes);
 
   KernelImage image{.info = info_of(kernel), .loops = {}, .object = {}};
   for (const ir::Value v : kernel.body.body) {

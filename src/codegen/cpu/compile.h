@@ -46,6 +46,9 @@ struct CpuOptions {
   bool deterministic = false;
   /// The path of a C compiler that makes the object file in LLVM's place, from scalar code.
   std::string c_compiler;
+  // For the profiler.
+  bool maps_code = false;     ///< An object file gets the table that code_map.h reads.
+  bool counts_lanes = false;  ///< See passes/work/count_lanes.h.
 
   bool verify = false;  ///< Verify the IR after every pass, and LLVM's module.
   /// Stages to show: "frontend", "shallow", "schedule", "deep", "llvm", "asm", "c", or the name of

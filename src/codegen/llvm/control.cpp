@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/instruction_marks.h"
 #include "ir/views.h"
 
 namespace ly::codegen {
@@ -30,8 +31,14 @@ void Emitter::cut_long_block() {
   b_.SetInsertPoint(next);
 }
 
+ir::Value Emitter::mark(ir::Value v) {
+  if (marks != nullptr) marks->mark(b_, v);
+  return std::exchange(marked_, v);
+}
+
 void Emitter::emit_instruction(ir::Value v) {
   const ir::Inst& inst = k_[v];
+  const ir::Value outer = mark(v);
   if (signals_.sent.contains(&inst)) b_.CreateFence(llvm::AtomicOrdering::Release);
   switch (inst.op) {
     case Op::if_:
@@ -68,6 +75,7 @@ void Emitter::emit_instruction(ir::Value v) {
     default: made_[v] = emit_operation(inst);
   }
   if (signals_.received.contains(&inst)) b_.CreateFence(llvm::AtomicOrdering::Acquire);
+  mark(outer);
 }
 
 llvm::BasicBlock* Emitter::new_block() {

@@ -16,6 +16,8 @@
 
 namespace ly::codegen {
 
+class InstructionMarks;
+
 /// Translates deep IR to LLVM's, one instruction at a time. All decisions were made before.
 /// It writes code for a CPU, and what is virtual is what differs on a GPU.
 class Emitter {
@@ -27,6 +29,8 @@ class Emitter {
   void emit_kernel() { emit_tasks(0, k_.body.body.size()); }
   /// The same for some of them, with the functions that they call.
   void emit_tasks(std::size_t first, std::size_t end);
+
+  InstructionMarks* marks = nullptr;  ///< Unless it is null, it is told of each instruction.
 
  protected:
   using Value = llvm::Value*;
@@ -83,6 +87,8 @@ class Emitter {
   // control.cpp
   Values emit_block(const ir::Block& block);
   virtual void emit_instruction(ir::Value v);
+  /// Returns the instruction that was marked before.
+  ir::Value mark(ir::Value v);
   void cut_long_block();
   llvm::BasicBlock* new_block();
   Values branch(Value condition, const std::function<Values()>& then,
@@ -172,6 +178,7 @@ class Emitter {
 
   // Of the function being emitted.
   llvm::IRBuilder<> entry_;
+  ir::Value marked_;
   /// Without mask registers, a mask's lanes are integers of this many bits, all ones or all zeros.
   /// LLVM would otherwise pack and unpack its vectors of i1 between blocks.
   unsigned mask_bits_ = 32;

@@ -92,6 +92,7 @@ void Emitter::open_function(llvm::Function* function) {
   entry_.SetInsertPoint(entry);
   entry_.SetInsertPoint(entry_.CreateBr(first));
   b_.SetInsertPoint(first);
+  mark({});
 }
 
 void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {

@@ -13,6 +13,7 @@
 #include "ir/views.h"
 #include "passes/passes.h"
 #include "passes/work/counters.h"
+#include "passes/work/hindrances.h"
 
 namespace ly::passes {
 namespace {
@@ -115,11 +116,11 @@ class Planner {
       : k_(kernel), counters_(kernel), indices_(kernel), payload_(find_payload(kernel)) {}
 
   Kernel run(WorkPlan& plan) {
-    visit(k_.body, add_task({}));
-    const Count busiest = tasks_.back().plan.iterations;  // A guess at who calls the functions.
+    visit(k_.body, add_task({}, {}));
+    const TaskPlan& busiest = tasks_.back().plan;  // A guess at who calls the functions.
     for (std::size_t number = 0; number < k_.functions.size(); ++number) {
       function_ = number;
-      visit(k_.functions[number].body, add_task(busiest));
+      visit(k_.functions[number].body, add_task(busiest.iterations, busiest.where));
     }
     plan.estimates_flops = has_library_operation_;
     for (TaskDraft& task : tasks_) {
@@ -137,7 +138,9 @@ class Planner {
     std::map<int, ArrayDraft> arrays;
   };
 
-  TaskDraft& add_task(Count iterations) { return tasks_.emplace_back(TaskDraft{{iterations}}); }
+  TaskDraft& add_task(Count iterations, const SourceLocation& where) {
+    return tasks_.emplace_back(TaskDraft{{iterations, where}});
+  }
   Count runs() { return counters_.runs_of(path_, function_); }
 
   void visit(const Block& block, TaskDraft& task) {
@@ -148,7 +151,8 @@ class Planner {
       if (is_array_access(inst)) add_access(inst, task);
       for (std::size_t region = 0; region < inst.regions.size(); ++region) {
         path_.push_back({v, region});
-        visit(inst.regions[region], inst.op == Op::parallel ? add_task(runs()) : task);
+        visit(inst.regions[region],
+              inst.op == Op::parallel ? add_task(runs(), k_.where(inst)) : task);
         path_.pop_back();
       }
     }
@@ -285,6 +289,7 @@ WorkPlan count_work(Kernel& kernel) {
   hoist_invariants(kernel);  // What leaves a loop is done once, and bounds become known early.
   simplify(kernel);
   WorkPlan plan;
+  plan.is_made_of_stencils = is_made_of_stencils(kernel);
   kernel = Planner(kernel).run(plan);
   return plan;
 }

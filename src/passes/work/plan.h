@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/array.h"
+#include "support/source_location.h"
 
 namespace ly::passes {
 
@@ -47,6 +48,7 @@ struct ArrayUse {
 /// One parallel loop, or all code outside them.
 struct TaskPlan {
   Count iterations;
+  SourceLocation where{};  ///< Of the loop.
   std::vector<std::pair<Count, Operations>> blocks;
   std::map<int, ArrayUse> arrays;  ///< By their numbers in the kernel.
 };
@@ -84,6 +86,8 @@ struct WorkPlan {
 
   bool estimates_bytes = false;  ///< Some indices may or may not name the same element.
   bool estimates_flops = false;  ///< A library operation stands for a typical count.
+
+  bool is_made_of_stencils = false;  ///< See passes/work/hindrances.h.
 
   LaunchWork evaluate(std::span<const std::int64_t> counted, const std::uint64_t* slots) const;
 };
