@@ -229,8 +229,16 @@ Bits* ValueLayout::pack(PyObject* value, Bits* out) const {
       return out;
     }
   }
-  throw Error(ErrorKind::runtime_type,
-              strf("the argument '{}' must be {}, but got {}", name, type_name, describe(value)));
+  const char* repair = "";
+  if (nb::hasattr(value, "snode")) {
+    repair = "; pass an element, as x[i] or total[None], or annotate a field with ti.template()";
+  } else if (nb::hasattr(value, "shape")) {
+    repair = "; pass an element, or annotate an array with ti.types.ndarray()";
+  } else if (PyFloat_Check(value) && type_name.starts_with('i') && members.empty()) {
+    repair = "; pass int(...), or annotate it with float";
+  }
+  throw Error(ErrorKind::runtime_type, strf("the argument '{}' must be {}, but got {}{}", name,
+                                            type_name, describe(value), repair));
 }
 
 }  // namespace ly::bindings

@@ -29,9 +29,12 @@ std::optional<runtime::View> view_of(const layout::Placement& placement, std::by
     const std::int64_t first = placement.axes[k++].first;
     ranges += strf("{}{}..{}", ranges.empty() ? "" : ", ", first, first + extent - 1);
   }
-  throw Error(ErrorKind::assertion,
-              strf("the index {} is out of range for {}, whose indices are ({})",
-                   layout::to_string({index.begin(), index.end()}), field.description(), ranges));
+  const bool is_from_end = std::ranges::any_of(index, [](std::int64_t each) { return each < 0; });
+  throw Error(
+      ErrorKind::assertion,
+      strf("the index {} is out of range for {}, whose indices are ({}){}",
+           layout::to_string({index.begin(), index.end()}), field.description(), ranges,
+           is_from_end ? "; a negative one does not count from the end, so use shape[0] - 1" : ""));
 }
 
 }  // namespace

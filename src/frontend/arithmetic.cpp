@@ -17,8 +17,12 @@ constexpr double kLargestProductPower = 32;
 void require_integer(std::string_view what, const Tensor& operand) {
   if (is_integer(operand.type)) return;
   const bool is_logical = what == "and" || what == "or" || what == "not";
-  reject(ErrorKind::type, "'{}' needs integers, but got {}; {}", what, describe(operand),
-         is_logical ? "compare it, as in 'x != 0'" : "cast it, as in 'int(x)'");
+  const char* repair = is_logical ? "compare it, as in 'x != 0'" : "cast it, as in 'int(x)'";
+  if (what == "^") repair = "a power is written 'x ** 2'; for bits, cast it, as in 'int(x)'";
+  if (what == "&" || what == "|") {
+    repair = "join conditions with 'and' or 'or'; for bits, cast it, as in 'int(x)'";
+  }
+  reject(ErrorKind::type, "'{}' needs integers, but got {}; {}", what, describe(operand), repair);
 }
 
 void require_float(std::string_view what, const Tensor& operand) {

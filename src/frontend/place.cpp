@@ -165,8 +165,11 @@ void write_if_in_bounds(Emitter& e, const Place& place,
 void check_assignment(Emitter& e, const Place& place, const Tensor& value) {
   const bool is_one_entry = value.shape.size() == 1 && place.shape().rank == 0;
   if (!value.is_scalar() && !is_one_entry && value.shape != place.shape()) {
-    reject(ErrorKind::type, "cannot assign {} to {}", describe(value),
-           describe(place.type, place.shape()));
+    reject(ErrorKind::type, "cannot assign {} to {}{}", describe(value),
+           describe(place.type, place.shape()),
+           place.shape().rank == 0 ? "; take one entry or its norm(), or give the target that "
+                                     "shape, as with ti.Vector.field or ti.Vector.zero"
+                                   : "");
   }
   const auto survives = [&](Value entry) {
     const bool is_known = e.ir()[entry].op == ir::Op::constant;
@@ -174,7 +177,11 @@ void check_assignment(Emitter& e, const Place& place, const Tensor& value) {
   };
   if (promote(place.type, value.type) != place.type &&
       !std::ranges::all_of(value.entries, survives)) {
-    e.warn(strf("storing {} into {} may lose precision", name_of(value.type), name_of(place.type)));
+    const bool drops_fraction = is_float(value.type) && !is_float(place.type);
+    e.warn(strf("storing {} into {} may lose precision{}", name_of(value.type), name_of(place.type),
+                drops_fraction ? "; a variable keeps the type of its first value, so start it at "
+                                 "0.0 and not 0, or cut the fraction with int(...)"
+                               : ""));
   }
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 from liangyi import _core
 from liangyi._base.errors import TaichiTypeError
 from liangyi._base.hooks import native_hook
+from liangyi._base.numpy_habits import for_wrong_type
 from liangyi._base.scope import kernel_scope
 
 
@@ -93,7 +94,9 @@ def resolve_dtype(dtype: object) -> DataType:
         return dtype
     if type(dtype) is type and dtype in _defaults:
         return _defaults[dtype]
-    raise TaichiTypeError(f"expected a primitive type such as ti.f32 or int, but got {dtype!r}")
+    raise TaichiTypeError(
+        f"expected a primitive type such as ti.f32 or int, but got {dtype!r}{for_wrong_type(dtype)}"
+    )
 
 
 @native_hook

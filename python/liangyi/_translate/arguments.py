@@ -163,7 +163,12 @@ def _check_array(
     else:
         accepted = wanted
     if wanted is not None and not _matches(accepted, element):
-        raise ElementTypeError(f"the argument '{name}' must be an array of {wanted}, but got {got}")
+        repair = "drop the type from the annotation"
+        if is_primitive(accepted) and is_primitive(element) and isinstance(argument, np.ndarray):
+            repair = f"convert it with .astype(np.{resolve_dtype(accepted).numpy}), or {repair}"
+        raise ElementTypeError(
+            f"the argument '{name}' must be an array of {wanted}, but got {got}; {repair}"
+        )
     if (is_own or wanted is not None) and annotation.ndim not in (None, len(shape)):
         raise ValueError(f"the argument '{name}' must have ndim={annotation.ndim}, but got {got}")
     if annotation.needs_grad and is_own and argument.grad is None:

@@ -29,9 +29,11 @@ from liangyi._translate.sparse_nodes import DynamicList, list_node
 from liangyi._translate.stand_ins import StandIn, holds_stand_in
 from liangyi._translate.static import static, static_assert, static_print
 from liangyi._translate.steps import Step
-from liangyi._values.matrix import Matrix, Vector, holds_kernel_value
+from liangyi._values.matrix import ENTRIES_IN_A_LIST, Matrix, Vector, holds_kernel_value
 from liangyi._values.struct import Struct
 from liangyi.data import Field, Ndarray
+from liangyi.data.arrays import ndarray
+from liangyi.data.declare import field
 from liangyi.types.complex_type import default_complex
 from liangyi.types.compound import StructType
 
@@ -45,6 +47,7 @@ _SEARCHES = {"index", "count", "remove", "sort"}
 _PURE_MODULES = {"liangyi._translate.ops", "liangyi._values.matrix", "liangyi.math"}
 _PURE_MODULES |= {"liangyi.math.quaternions"}
 _FIELD_METHODS = {"parent", "get_scalar_field", "get_member_field"}
+_GENERATORS = {"Random", "RandomState", "Generator"}  # Of Python's and of NumPy's random numbers.
 # How nanobind refuses a call, in terms of native types that mean nothing to the user.
 _NATIVE_MISMATCH = re.compile(r"incompatible function arguments.*?1\. (\w+)\((.*?)\) ->", re.S)
 
@@ -158,18 +161,23 @@ def _call_python(
         is_numerical = package in ("math", "numpy") or (advice and package == "builtins")
         if is_numerical and holds_kernel_value(args):
             name = frame.source.text(node.func)
+            if getattr(callee, "__name__", "") in ("zeros", "ones", "empty"):
+                advice = "; use ti.Vector.zero(float, 3) for a fixed size, pass an array in"
             repair = f"{advice}, or" if advice else ";"
             raise TaichiTypeError(
                 f"{name} cannot take a kernel value{repair} call it outside the kernel"
             ) from None
         raise
-    if package not in ("liangyi", "builtins", "nanobind"):
+    draws = type(getattr(callee, "__self__", None)).__name__ in _GENERATORS
+    if draws or package not in ("liangyi", "builtins", "nanobind"):
         frame.emitter.locate(frame.location)
         if not frame.translation.static_depth:
             text = (
                 f"{frame.source.text(node.func)} is plain Python, so it runs before the kernel "
                 "does, and not in it; put the call in ti.static(...) if that is what you want"
             )
+            if draws:
+                text += ", or for a new number each time use ti.random() or ti.randn()"
             frame.translation.warn(SyntaxWarning, text, frame.source, node)
     return result
 
@@ -292,7 +300,9 @@ def _any_or_all(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords)
 
 
 def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
-    def construct(arr: Any, dt: Any = None, **_: object) -> Any:
+    def construct(arr: Any, dt: Any = None, *more: object, **_: object) -> Any:
+        if more or isinstance(dt, int | float | Expr):
+            raise TaichiTypeError(ENTRIES_IN_A_LIST)
         scalar = None if dt is None else resolve_dtype(dt).scalar
         if isinstance(arr, list | tuple):
             arr = [row.tolist() if isinstance(row, np.ndarray) else row for row in arr]
@@ -301,6 +311,15 @@ def _construct(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) 
     if frame.translation.static_depth and not holds_kernel_value(args):
         return frame.captures.derive(callee, *args, **keywords)
     return (callee if frame.translation.static_depth else construct)(*args, **keywords)
+
+
+def _declare(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
+    if not frame.translation.static_depth:
+        raise TaichiSyntaxError(
+            "a kernel cannot make a field or an ndarray; make it before the kernel, or for a few "
+            "numbers use ti.Vector.zero(float, n)"
+        )
+    return callee(*args, **keywords)
 
 
 def _super(frame: Frame, callee: Any, args: list[Any], keywords: _Keywords) -> object:
@@ -334,6 +353,8 @@ _BUILTINS: dict[int, _Builtin] = {
     id(all): _any_or_all,
     id(Vector): _construct,
     id(Matrix): _construct,
+    id(field): _declare,
+    id(ndarray): _declare,
     id(super): _super,
     id(type): _type,
 }

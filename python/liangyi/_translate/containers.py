@@ -7,6 +7,7 @@ from typing import Any
 
 from liangyi import _core
 from liangyi._base.errors import TaichiTypeError
+from liangyi._base.numpy_habits import NOT_ITERABLE_IN_KERNELS, WholeArray
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._translate.parameters import ByReference
 from liangyi._translate.sparse_nodes import DynamicList, list_node, scalars_of
@@ -18,7 +19,7 @@ from liangyi.data.arrays import NdarrayMetadata
 from liangyi.types.compound import CallableShape, MatrixType, StructType, VectorType
 
 
-class KernelArray:
+class KernelArray(WholeArray):
     """A field or an array parameter: one native container, or one for each member of a struct."""
 
     def __init__(
@@ -41,13 +42,10 @@ class KernelArray:
         return struct_of(entries, self._struct_type.methods, self._struct_type)
 
     def __iter__(self) -> Any:
-        raise TypeError("an array cannot be unrolled or unpacked; use it in a plain 'for' loop")
+        raise TypeError(NOT_ITERABLE_IN_KERNELS)
 
-    def __len__(self) -> int:
-        raise TypeError("an array in a kernel has no len(); use its shape[0]")
-
-    def __bool__(self) -> bool:
-        return True
+    def _axis_count(self) -> int:
+        return self._first.rank
 
     @property
     def shape(self) -> list[Any]:

@@ -9,45 +9,17 @@ import numpy as np
 from liangyi import _core
 from liangyi._base.errors import TaichiTypeError
 from liangyi._base.hooks import native_hook
+from liangyi._base.numpy_habits import COUNTERPARTS, WholeArray, for_whole_array
 from liangyi._translate.stand_ins import StandIn
 from liangyi._values.matrix import Matrix
 from liangyi._values.struct import Struct
 from liangyi.types.complex_type import is_complex, is_python_complex
 
-_SAME_NAME = "sin cos tan tanh exp log sqrt floor ceil round abs min max atan2 asin acos pow"
-_SAME_NAME += " atan sinh cosh asinh acosh atanh expm1 log1p log2 log10 cbrt hypot erf erfc"
-_COUNTERPARTS = {name: f"ti.{name}" for name in _SAME_NAME.split()} | {
-    "absolute": "ti.abs",
-    "fabs": "ti.abs",
-    "arcsin": "ti.asin",
-    "arccos": "ti.acos",
-    "arctan": "ti.atan",
-    "arcsinh": "ti.asinh",
-    "arccosh": "ti.acosh",
-    "arctanh": "ti.atanh",
-    "arctan2": "ti.atan2",
-    "minimum": "ti.min",
-    "maximum": "ti.max",
-    "rint": "ti.round",
-    "where": "ti.select",
-    "array": "ti.Vector",
-    "clip": "ti.math.clamp",
-    "sign": "ti.math.sign",
-    "isnan": "ti.math.isnan",
-    "isinf": "ti.math.isinf",
-    "radians": "ti.math.radians",
-    "degrees": "ti.math.degrees",
-    "dot": "a.dot(b)",
-    "cross": "a.cross(b)",
-    "norm": "a.norm()",
-    "sum": "a.sum()",
-}
-
 
 @native_hook
 def counterpart(name: str) -> str:
     """The end of a message, naming what does in a kernel what NumPy's or `math`'s function does."""
-    return f"; use {_COUNTERPARTS[name]}" if name in _COUNTERPARTS else ""
+    return f"; use {COUNTERPARTS[name]}" if name in COUNTERPARTS else ""
 
 
 @native_hook
@@ -71,15 +43,23 @@ def _describe(value: object) -> str:
     if value is None:
         return "None; does a function lack a 'return'?"
     if isinstance(value, np.ndarray):
-        return "a NumPy array; pass it to the kernel as a ti.types.ndarray(), or use ti.Matrix(a)"
+        return (
+            "a NumPy array; pass it to the kernel as a ti.types.ndarray(), or for a few numbers "
+            "use ti.Vector(a), ti.Matrix(a) or ti.Vector.zero(float, n)"
+        )
     if is_complex(value) or is_python_complex(value):
         return "a complex number; take its .real, its .imag or its abs()"
     if isinstance(value, Struct):
         return f"a struct; use one of its members: {', '.join(value.__entries__)}"
     if isinstance(value, str):
         return "a string; pass it as a ti.template(), or test it inside ti.static"
+    if isinstance(value, WholeArray) and value._axis_count() == 0:
+        return f"a whole field or array; {for_whole_array(value)}"
     if hasattr(type(value), "shape") or hasattr(type(value), "from_numpy"):
-        return "a whole field or array; index it, or make an alias with ti.static"
+        return (
+            "a whole field or array; index it, as in 'for i in x: y[i] = x[i]', or make an alias "
+            "with ti.static"
+        )
     if callable(value):
         return "a function; call it, or make an alias with ti.static"
     return f"an object of type {type(value).__name__}"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from liangyi._base.numpy_habits import ON_VALUES
 from liangyi._core import Binary, Expr, Unary
 from liangyi._translate import formatting, overloads
 from liangyi._translate.captures import Generality
@@ -19,6 +20,7 @@ from liangyi._translate.containers import KernelArray, field_in_kernel
 from liangyi._translate.conversion import plain_data
 from liangyi._translate.diagnostics import suggestion
 from liangyi._translate.frame import Frame, visits
+from liangyi._translate.ops import random
 from liangyi._translate.stand_ins import StandIn, operate
 from liangyi._translate.static import static
 from liangyi._translate.targets import assign, bind_alias
@@ -143,7 +145,14 @@ def _attribute(frame: Frame, node: ast.Attribute) -> object:
         )
         if node.attr in known:  # A property failed.
             raise
-        raise TaichiCompilationError(f"{error}{suggestion(node.attr, known)}") from None
+        hint = ""
+        if isinstance(owner, Expr | Matrix) and node.attr in ON_VALUES:
+            hint = f"; use {ON_VALUES[node.attr]}"
+        elif owner is random:
+            hint = "; call ti.random() itself, or ti.randn() for a normal distribution"
+        elif error.name != "":  # An error with a hint of its own asks for no guess.
+            hint = suggestion(node.attr, known)
+        raise TaichiCompilationError(f"{error}{hint}") from None
 
 
 @visits(ast.Subscript)

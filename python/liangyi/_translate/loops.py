@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
+from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from liangyi._base.primitives import dtype_of_scalar
 from liangyi._core import Expr, LoopOptions
 from liangyi._translate.containers import KernelArray, field_in_kernel
@@ -210,12 +210,29 @@ def _domain(frame: Frame, header: ast.expr) -> Any:
 def _range_bound(frame: Frame, header: ast.expr, bound: object) -> Any:
     if isinstance(bound, int | np.integer):
         return as_integer(bound)
+    if isinstance(bound, tuple | list):
+        raise TaichiTypeError(
+            "the bound of a loop must be a scalar, but got a sequence; of a shape, take shape[0], "
+            "or loop over all axes with ti.ndrange(*shape)"
+        )
     bound = frame.emitter.value(bound)
     dtype = dtype_of_scalar(bound._scalar)
     if dtype.is_real:
         text = f"a bound of this range is cast from {dtype} to i32, which may change it"
         frame.translation.warn(Warning, text, frame.source, header)
     return bound
+
+
+_LOOPS = {
+    "arange": "write range(...)",
+    "linspace": "loop over range(n), and compute each value from the index",
+    "ndindex": "write ti.ndrange(*shape)",
+    "reversed": "loop over range(n) and use n - 1 - i, or unroll it with ti.static(...)",
+}
+
+
+def _last_name(node: ast.expr) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
 def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> list[Any]:
@@ -237,6 +254,8 @@ def _begin(frame: Frame, header: Any, domain: object, options: LoopOptions) -> l
         repair = "unroll it with ti.static(...)"
         if isinstance(domain, Expr):
             repair = "loop over range(v.n)" if domain.get_shape() else "write range(n)"
+        elif isinstance(header, ast.Call) and (name := _last_name(header.func)) in _LOOPS:
+            repair = _LOOPS[name]
         elif isinstance(domain, np.ndarray) or hasattr(domain, "from_numpy"):
             repair = "pass an array as an argument annotated with ti.types.ndarray()"
         raise TaichiCompilationError(
@@ -255,9 +274,14 @@ def _bind_indices(
     if not values and len(names) == 1:  # A field of no axes has one element.
         values = [frame.emitter.value(0)]
     if len(names) != len(values):
-        repair = (
-            "" if is_grouped or len(names) > 1 else "; ti.grouped(...) gives them as one vector"
-        )
+        if is_grouped:
+            repair = ""
+        elif len(names) == 1:
+            repair = "; name an index for each axis, or ti.grouped(...) gives them as one vector"
+        elif isinstance(domain, NdRange):
+            repair = "; a tuple is one axis's (begin, end), so for a shape write ti.ndrange(*shape)"
+        else:
+            repair = "; it gives an index for each axis, and no element, which is x[i]"
         raise TaichiSyntaxError(
             f"this loop gives {len(values)} value(s) at a time, but has {len(names)} "
             f"target(s){repair}"

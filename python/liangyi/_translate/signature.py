@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError
+from liangyi._base.numpy_habits import for_wrong_type
 from liangyi.types.annotations import annotations_of, is_template
 from liangyi.types.compound import MatrixType, is_value_type
 from liangyi.types.dataclass_type import is_dataclass_type, member_annotations
@@ -62,6 +63,27 @@ def _values_in(parameter: Parameter) -> Iterator[Parameter]:
         yield from _values_in(member)
 
 
+def _repair_for(annotation: object, is_result: bool) -> str:
+    name = getattr(annotation, "__name__", type(annotation).__name__)
+    is_field = name == "field" or name.endswith("Field")
+    if not is_field and name not in (
+        "ndarray",
+        "NDArray",
+        "Tensor",
+        "NdarrayType",
+        "array",
+        "list",
+    ):
+        return for_wrong_type(annotation) if isinstance(annotation, type) else ""
+    if is_result:
+        return "; a kernel cannot return an array, so pass one in for it to fill"
+    return (
+        "; for a field, write ti.template()"
+        if is_field
+        else "; for an array, write ti.types.ndarray()"
+    )
+
+
 class Signature:
     def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
@@ -109,8 +131,7 @@ class Signature:
             *annotation.shape,
         )
         if is_open or not is_value_type(annotation):
-            is_array = getattr(annotation, "__name__", "") in ("ndarray", "Tensor")
-            repair = "; for an array, write ti.types.ndarray()" if is_array else ""
+            repair = _repair_for(annotation, is_result=what.endswith("result"))
             self._refuse(
                 f"{what} must have a type that kernels know, such as ti.f32 or ti.math.vec3, "
                 f"and not {annotation!r}{repair}"

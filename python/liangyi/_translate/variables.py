@@ -10,6 +10,7 @@ import numpy as np
 
 from liangyi import _core
 from liangyi._base.errors import TaichiSyntaxError, TaichiTypeError
+from liangyi._base.numpy_habits import WholeArray, for_whole_array
 from liangyi._core import Expr
 from liangyi._translate.containers import KernelArray, KernelPack
 from liangyi._translate.static import Grouped, NdRange
@@ -121,7 +122,16 @@ def paired(target: object, value: object) -> Iterator[tuple[Expr, Any]]:
 
 
 def not_assignable(target: object) -> TaichiSyntaxError:
-    repair = "; keep a value that changes in a variable or a field" if is_numeric(target) else ""
+    if isinstance(target, WholeArray):
+        return TaichiSyntaxError(
+            f"a whole field or array cannot be assigned; {for_whole_array(target)}"
+        )
+    repair = ""
+    if is_numeric(target):
+        repair = (
+            "; keep a value that changes in a variable of the kernel, which it may return, or in a "
+            "field of the shape ()"
+        )
     return TaichiSyntaxError(
         f"this is a Python {type(target).__name__}, fixed at compile time, so it cannot be "
         f"assigned{repair}"

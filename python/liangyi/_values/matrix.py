@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _MOST_ENTRIES = 1 << 20  # As in the native front end, which checks what it makes itself.
 
+ENTRIES_IN_A_LIST = "a vector or a matrix takes its entries as one list, as in ti.Vector([1, 2, 3])"
+
 
 def _elementwise(function: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
     def method(self: Matrix, other: object) -> Any:
@@ -67,7 +69,9 @@ class Matrix:
     __array_priority__ = 100
     entries: np.ndarray
 
-    def __new__(cls, arr: Any = None, dt: PrimitiveLike | None = None, **_: object) -> Any:
+    def __new__(cls, arr: Any = None, dt: Any = None, *more: object, **_: object) -> Any:
+        if more or isinstance(dt, int | float | Expr):
+            raise TaichiTypeError(ENTRIES_IN_A_LIST)
         current = current_scope()
         if current is not None and (isinstance(arr, Expr) or holds_kernel_value(arr)):
             return current.emitter.tensor(arr, resolve_dtype(dt).scalar if dt else None)
@@ -97,12 +101,15 @@ class Matrix:
         return len(self.get_shape())
 
     def get_shape(self) -> tuple[int, ...]:
+        """`(n,)` for a vector, and `(n, m)` for a matrix."""
         return self.entries.shape
 
     def to_list(self) -> list[Any]:
+        """The entries as a list, or as a list of rows."""
         return self.entries.tolist()
 
     def to_numpy(self) -> np.ndarray:
+        """The entries as an array."""
         return self.entries
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -200,26 +207,32 @@ class Matrix:
 
     @_in_either_scope
     def sum(self) -> Any:
+        """The sum of all entries."""
         return self.entries.sum()
 
     @_in_either_scope
     def min(self) -> Any:
+        """The least entry."""
         return self.entries.min()
 
     @_in_either_scope
     def max(self) -> Any:
+        """The greatest entry."""
         return self.entries.max()
 
     @_in_either_scope
     def any(self) -> Any:
+        """Whether some entry is not zero."""
         return bool(self.entries.any())
 
     @_in_either_scope
     def all(self) -> Any:
+        """Whether no entry is zero."""
         return bool(self.entries.all())
 
     @_in_either_scope
     def norm_sqr(self) -> Any:
+        """The sum of the squares of the entries."""
         return (self * self).sum()
 
     @_in_either_scope
@@ -229,6 +242,7 @@ class Matrix:
 
     @_in_either_scope
     def norm_inv(self, eps: float | Expr = 0) -> Any:
+        """`1 / norm(eps)`."""
         return 1 / self.norm(eps)
 
     @_in_either_scope
@@ -238,6 +252,7 @@ class Matrix:
 
     @_in_either_scope
     def dot(self, other: Operand) -> Any:
+        """The inner product of two vectors."""
         left, right = _vector(self, "dot"), _vector(other, "dot")
         _require(left.shape == right.shape, "dot needs vectors of the same length")
         return np.dot(left, right)
@@ -251,25 +266,30 @@ class Matrix:
 
     @_in_either_scope
     def outer_product(self, other: Operand) -> Any:
+        """The matrix whose entry `i, j` is `self[i] * other[j]`."""
         return matrix_of(np.outer(_vector(self, "outer_product"), _vector(other, "outer_product")))
 
     @_in_either_scope
     def transpose(self) -> Any:
+        """The matrix with rows and columns exchanged."""
         _require(self.ndim == 2, "transpose needs a matrix, and a vector has only one axis")
         return matrix_of(self.entries.T.copy())
 
     @_in_either_scope
     def trace(self) -> Any:
+        """The sum of a square matrix's diagonal."""
         return _square(self, "trace").trace()
 
     @_in_either_scope
     def determinant(self) -> Any:
+        """The determinant of a square matrix."""
         entries = _square(self, "determinant")
         result = np.linalg.det(entries.astype(np.float64)).item()
         return result if entries.dtype.kind == "f" else round(result)
 
     @_in_either_scope
     def inverse(self) -> Any:
+        """The inverse of a square matrix."""
         entries = _square(self, "inverse")
         try:
             return matrix_of(np.linalg.inv(entries.astype(np.float64)))
@@ -277,6 +297,7 @@ class Matrix:
             return matrix_of(np.full(entries.shape, np.nan))
 
     def cast(self, dtype: PrimitiveLike) -> Any:
+        """A copy whose entries have another type."""
         current = current_scope()
         if current is not None:
             return current.emitter.value(self).cast(dtype)
@@ -284,18 +305,22 @@ class Matrix:
 
     @_in_either_scope
     def fill(self, val: Operand) -> None:
+        """Sets every entry."""
         self._assign(val)
 
     @staticmethod
     def zero(dt: PrimitiveLike, n: int, m: int | None = None) -> Any:
+        """A vector of `n` zeros, or with `m` a matrix."""
         return _filled(0, dt, _shape(n, m))
 
     @staticmethod
     def one(dt: PrimitiveLike, n: int, m: int | None = None) -> Any:
+        """A vector of `n` ones, or with `m` a matrix."""
         return _filled(1, dt, _shape(n, m))
 
     @staticmethod
     def identity(dt: PrimitiveLike, n: int) -> Any:
+        """The `n` by `n` matrix with ones on its diagonal."""
         return _from_entries(np.eye(*_shape(n, n), dtype=int), dt)
 
     @staticmethod
@@ -307,6 +332,7 @@ class Matrix:
 
     @staticmethod
     def diag(dim: int, val: Operand) -> Any:
+        """The `dim` by `dim` matrix with `val` on its diagonal."""
         dim, _ = _shape(dim, dim)
         zero = 0 if not isinstance(val, Expr) else val._zero()
         return _from_entries(
@@ -322,6 +348,7 @@ class Matrix:
 
     @staticmethod
     def cols(cols: Sequence[object]) -> Any:
+        """The matrix that has these vectors or lists as its columns."""
         return Matrix.rows(cols).transpose()
 
     @classmethod

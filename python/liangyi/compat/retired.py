@@ -6,6 +6,7 @@ import functools
 import warnings
 from types import ModuleType
 
+from liangyi._base.numpy_habits import missing_from
 from liangyi._translate.static import loop_config
 
 _RENAMED = {
@@ -26,7 +27,7 @@ def look_up(package: ModuleType, name: str) -> object:
     if name == "block_dim":
         _warn("block_dim(n)", "loop_config(block_dim=n)")
         return _block_dim
-    raise AttributeError(f"module 'liangyi' has no attribute {name!r}", name=name, obj=package)
+    raise missing_from("liangyi", name)
 
 
 def _warn(old: str, new: str) -> None:

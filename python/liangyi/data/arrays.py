@@ -87,6 +87,7 @@ class Ndarray(Container):
         return self._element_shape
 
     def get_type(self) -> NdarrayMetadata:
+        """The element type and the shape, and whether there is a gradient."""
         return NdarrayMetadata(self._value_type, self.shape, Layout.AOS, self.grad is not None)
 
     def copy_from(self, other: Ndarray) -> None:

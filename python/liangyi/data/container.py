@@ -12,6 +12,7 @@ import numpy as np
 from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.errors import TaichiCompilationError
+from liangyi._base.numpy_habits import NOT_ITERABLE_IN_KERNELS, WholeArray
 from liangyi._base.primitives import DataType, dtype_of_numpy
 from liangyi._base.scope import current_scope
 from liangyi._values.matrix import followed_from
@@ -38,7 +39,7 @@ class _MissingMemberError(KeyError, ValueError):
         return str(self.args[0])
 
 
-class Container(_core.Container):
+class Container(_core.Container, WholeArray):
     """A field or an ndarray. One of structs has a container for each member, and no storage."""
 
     _members: Mapping[str, Container] = {}
@@ -195,9 +196,14 @@ class Container(_core.Container):
         return self  # A shallow copy shares the memory.
 
     def __iter__(self) -> Iterator[Any]:
+        if current_scope() is not None:
+            raise TypeError(NOT_ITERABLE_IN_KERNELS)
         raise NotImplementedError(
             "a field or an ndarray can be looped over only in a kernel; in Python, use to_numpy()"
         )
+
+    def _axis_count(self) -> int | None:
+        return len(self.shape) if hasattr(self, "shape") else None
 
     @property
     def _first(self) -> Container:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import enum
 import math
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from liangyi import _core
 from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
+from liangyi._base.numpy_habits import for_wrong_type
 from liangyi._base.primitives import DataType, PrimitiveLike, is_primitive, resolve_dtype
 from liangyi._values.matrix import within_limit
 from liangyi.data.container import describe_caller
@@ -110,6 +113,11 @@ def struct_field(
 
 
 def element_shape_of(sizes: tuple[Any, ...]) -> tuple[int, ...]:
+    if is_primitive(sizes[0]):
+        raise TypeError(
+            "the size of a vector or a matrix must be an integer, and comes before the type, as in "
+            "ti.Vector.field(3, float, shape)"
+        )
     shape = integers(sizes, "the size of a vector or a matrix")
     if min(shape) < 1:
         raise ValueError(
@@ -131,7 +139,11 @@ def _of_type(element: Any, name: str) -> Field:
         }
         return StructField(members, element.fixed(), name)
     if not is_primitive(element):
-        raise ValueError(f"a field needs a type such as ti.f32 or ti.math.vec3, not {element!r}")
+        given = "an array" if isinstance(element, np.ndarray) else repr(element)
+        repair = for_wrong_type(element)
+        raise ValueError(
+            f"a field needs a type such as ti.f32 or ti.math.vec3, not {given}{repair}"
+        )
     dtype = resolve_dtype(element)
     return ScalarField(_new_storage([dtype], (), name), dtype)
 
@@ -210,6 +222,11 @@ def _parts(whole: Field) -> list[Field]:
 def _axis_order(order: str | None, rank: int) -> list[int]:
     if order is None:
         return []
+    if not isinstance(order, Iterable):
+        raise TypeError(
+            f"the third argument of a field is its order, such as 'ji', and not {order!r}; give "
+            "several axes as one tuple, as in ti.field(float, (4, 4))"
+        )
     letters = "".join(chr(ord("i") + axis) for axis in range(rank))
     if sorted(order) != list(letters):
         raise TaichiSyntaxError(f"the order must have each of '{letters}' once, but is '{order}'")

@@ -42,7 +42,10 @@ def integers(value: Any, what: str) -> tuple[int, ...]:
         is_one = is_one or getattr(value, "shape", None) == ()
         numbers = tuple(map(operator.index, [value] if is_one else value))
     except TypeError:
-        raise TypeError(f"{what} must be an integer or integers, not {value!r}") from None
+        parts = value if isinstance(value, tuple | list) else [value]
+        has_float = any(isinstance(part, float) for part in parts)
+        repair = "; write int(n), or divide with //" if has_float else ""
+        raise TypeError(f"{what} must be an integer or integers, not {value!r}{repair}") from None
     if any(abs(number) >= 2**62 for number in numbers):
         raise MemoryError(f"{what} {numbers} is too large to be addressed")
     return numbers

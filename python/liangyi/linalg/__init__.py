@@ -1,5 +1,8 @@
 """Sparse matrices, and solvers for large linear systems."""
 
+from typing import TYPE_CHECKING
+
+from liangyi._base.numpy_habits import missing_from
 from liangyi.linalg._block_matrix import BlockMatrix
 from liangyi.linalg._jacobi import Jacobi
 from liangyi.linalg._poisson import Poisson
@@ -16,3 +19,9 @@ __all__ = [
     "MatrixFreeCG", "Poisson", "SolveReport", "SparseBICGSTAB", "SparseCG", "SparseMatrix",
     "SparseMatrixBuilder", "SparseSolver", "bicgstab", "cg", "gmres",
 ]  # fmt: skip
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise missing_from(__name__, name)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from math import e, inf, nan, pi
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from liangyi import _core
+from liangyi._base.numpy_habits import missing_from
 from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
 from liangyi._base.scope import kernel_scope
 from liangyi._core import Unary
@@ -174,6 +175,8 @@ class _DefaultVectorType(VectorType):
 
 
 class _DefaultMatrixType(MatrixType):
+    """A square matrix type whose entries follow the defaults of the latest `ti.init`."""
+
     def __init__(self, n: int) -> None:
         super().__init__(n, n, 2, None)
 
@@ -229,18 +232,22 @@ def mod(x: Operand, y: Operand) -> Any:
 
 
 def degrees(x: Operand) -> Any:
+    """An angle in radians, as degrees."""
     return _tensor(x) * ops.exact(180 / pi, x)
 
 
 def radians(x: Operand) -> Any:
+    """An angle in degrees, as radians."""
     return _tensor(x) * ops.exact(pi / 180, x)
 
 
 def isinf(x: Operand) -> Any:
+    """Whether it is an infinity, entry by entry."""
     return ops.abs(x) == inf
 
 
 def isnan(x: Operand) -> Any:
+    """Whether it is NaN, entry by entry."""
     x = _tensor(x)
     return x != x
 
@@ -256,22 +263,27 @@ def clz(x: Operand) -> _core.Expr:
 
 
 def dot(x: Operand, y: Operand) -> Any:
+    """The inner product of two vectors."""
     return _tensor(x).dot(y)
 
 
 def cross(x: Operand, y: Operand) -> Any:
+    """The cross product: a vector for 3 entries, and a number for 2."""
     return _tensor(x).cross(y)
 
 
 def length(x: Operand) -> Any:
+    """The Euclidean length of a vector."""
     return _tensor(x).norm()
 
 
 def distance(x: Operand, y: Operand) -> Any:
+    """The length of `x - y`."""
     return length(_tensor(x) - y)
 
 
 def normalize(v: Operand) -> Any:
+    """The vector of length 1 in the same direction."""
     return _tensor(v).normalized()
 
 
@@ -289,14 +301,17 @@ def refract(x: Operand, n: Operand, eta: Any) -> Any:
 
 
 def determinant(m: Operand) -> Any:
+    """The determinant of a square matrix."""
     return _tensor(m).determinant()
 
 
 def inverse(mat: Operand) -> Any:
+    """The inverse of a square matrix."""
     return _tensor(mat).inverse()
 
 
 def eye(n: int) -> Any:
+    """The `n` by `n` identity matrix."""
     return Matrix.identity(float, n)
 
 
@@ -312,10 +327,12 @@ def rotation2d(ang: Operand) -> Any:
 
 
 def translate(dx: Operand, dy: Operand, dz: Operand) -> Any:
+    """The 4x4 matrix that moves a column vector `(x, y, z, 1)`."""
     return mat4([1, 0, 0, dx], [0, 1, 0, dy], [0, 0, 1, dz], [0, 0, 0, 1])
 
 
 def scale(sx: Operand, sy: Operand, sz: Operand) -> Any:
+    """The 4x4 matrix that stretches along each axis."""
     return mat4([sx, 0, 0, 0], [0, sy, 0, 0], [0, 0, sz, 0], [0, 0, 0, 1])
 
 
@@ -352,18 +369,22 @@ def rotation3d(ang_x: Operand, ang_y: Operand, ang_z: Operand) -> Any:
 
 
 def cconj(z: Any) -> Any:
+    """The complex conjugate."""
     return Vector([z[0], -z[1]])
 
 
 def cmul(z1: Any, z2: Any) -> Any:
+    """The complex product."""
     return Vector([z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0]])
 
 
 def cdiv(z1: Operand, z2: Operand) -> Any:
+    """The complex quotient."""
     return cmul(z1, cconj(z2)) / dot(z2, z2)
 
 
 def cinv(z: Operand) -> Any:
+    """The complex reciprocal."""
     return cconj(z) / dot(z, z)
 
 
@@ -372,6 +393,7 @@ def _polar(radius: Operand, angle: Operand) -> Any:
 
 
 def cexp(z: Any) -> Any:
+    """The complex exponential."""
     return _polar(exp(z[0]), z[1] * 1.0)
 
 
@@ -389,3 +411,9 @@ def cpow(z: Any, n: Any) -> Any:
     """The principal power, for a real `n`. Any power of zero is zero."""
     square = dot(z, z)
     return ops.select(square == 0, 0.0, _polar(pow(square, n / 2), atan2(z[1], z[0]) * n))
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise missing_from(__name__, name)

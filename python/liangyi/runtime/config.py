@@ -186,7 +186,11 @@ def _describe_unknown(name: str) -> str:
         return "default_up cannot be set; it follows default_ip"
     import difflib
 
-    close = difflib.get_close_matches(name, [*_DEFAULTS, *_SET_APART], n=1)
+    usual = {"device": "arch", "backend": "arch", "dtype": "default_fp", "seed": "random_seed"}
+    usual |= dict.fromkeys(("threads", "num_threads"), "cpu_max_num_threads")
+    close = difflib.get_close_matches(
+        usual.get(name, name), [*_DEFAULTS, *_SET_APART, *usual.values()], n=1
+    )
     return f"ti.init has no option {name}" + (f"; did you mean {close[0]}?" if close else "")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from liangyi import _core
 from liangyi._base import primitives, programs
+from liangyi._base.numpy_habits import for_wrong_type
 from liangyi._base.primitives import DataType, f16, f32, f64, i32, i64
 from liangyi.runtime import inspection, log
 from liangyi.runtime.arch import BACKENDS, Arch, cpu, gpu, problem_with
@@ -31,7 +32,7 @@ def running_config() -> Config | None:
 
 
 def init(
-    arch: Arch | Sequence[Arch] | None = None,
+    arch: Arch | str | Sequence[Arch | str] | None = None,
     default_fp: DataType | None = None,
     default_ip: DataType | None = None,
     enable_fallback: bool = True,
@@ -186,13 +187,25 @@ def _default_type(
     variable, text = variable_for(name)
     if given is not None:
         if not any(given is choice for choice in choices):
-            raise AssertionError(f"{name} must be one of {choices}, not {given!r}")
+            raise AssertionError(
+                f"{name} must be one of {choices}, not {given!r}{for_wrong_type(given)}"
+            )
         if text:
             notes.append(f"{variable} is ignored, because ti.init was given {name}")
         return given
     if text and text not in ("32", "64"):
         raise ValueError(f"{variable} must be 32 or 64, not {text!r}")
     return choices[1] if text == "64" else choices[0]
+
+
+def _named_by(entry: Any) -> Sequence[Any]:
+    """A string stands for what `ti` has under that name."""
+    if not isinstance(entry, str):
+        return [entry]
+    known = {"cpu": [cpu], "gpu": gpu} | {name: [each] for name, each in Arch.__members__.items()}
+    if entry.lower() not in known:
+        raise ValueError(f"there is no arch {entry!r}; write ti.cpu, ti.gpu, ti.cuda or the like")
+    return known[entry.lower()]
 
 
 def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
@@ -206,7 +219,8 @@ def _choose_arch(wanted: Any, enable_fallback: bool, notes: list[str]) -> Arch:
     if wanted is None:
         return cpu
 
-    candidates = wanted if isinstance(wanted, (list, tuple)) else [wanted]
+    given = wanted if isinstance(wanted, (list, tuple)) else [wanted]
+    candidates = [each for entry in given for each in _named_by(entry)]
     names = [each.name if isinstance(each, Arch) else repr(each) for each in candidates]
     for allow_software in (False,) if enable_fallback else (False, True):
         reasons: dict[str, list[str]] = {}

@@ -85,6 +85,7 @@ class Search {
     std::string shape;
     std::string offset;
     bool has_offset = false;
+    bool is_from_end = false;
     for (std::size_t k = 0; k < rank_of(array); ++k) {
       const auto [low, high] = indices_.range(ElementAccess{k_[access]}.index(k), access);
       const std::string_view comma = k == 0 ? "" : ", ";
@@ -92,13 +93,17 @@ class Search {
       if (high != low) index += strf(" to {}", static_cast<std::int64_t>(high));
       shape += strf("{}{}", comma, array.axes[k].extent.value);
       offset += strf("{}{}", comma, array.axes[k].first);
+      is_from_end |= low == high && low < 0;
       has_offset |= array.axes[k].first != 0;
     }
     const std::string_view end = rank_of(array) == 1 ? ",)" : ")";
     throw Error(
         ErrorKind::index,
-        strf("index [{}] is out of bounds for '{}' of shape ({}{}{}, whenever this runs", index,
-             array.name, shape, end, has_offset ? strf(" and offset ({}{}", offset, end) : ""),
+        strf("index [{}] is out of bounds for '{}' of shape ({}{}{}, whenever this runs{}", index,
+             array.name, shape, end, has_offset ? strf(" and offset ({}{}", offset, end) : "",
+             is_from_end && !has_offset
+                 ? "; a negative index does not count from the end, so use shape[0] - 1"
+                 : ""),
         k_.where(k_[access]));
   }
 
