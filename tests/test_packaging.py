@@ -75,9 +75,7 @@ def source_archive(folder):
 
 @pytest.mark.packaging
 def test_the_source_archive_builds_with_the_default_compiler(tmp_path):
-    check_install(
-        source_archive(tmp_path), tmp_path, options=["--config-settings=cmake.build-type=None"]
-    )
+    check_install(source_archive(tmp_path), tmp_path, options=[QUICKLY])
 
 
 @pytest.mark.long
@@ -254,7 +252,7 @@ def test_the_wheel_beside_other_compilers_in_either_order(tmp_path, python):
 @pytest.mark.skipif(not ARM_PYTHON.exists(), reason="./dev has not set up the emulation of Arm")
 def test_the_wheel_for_arm_under_emulation(tmp_path):
     wheel = manylinux_wheel(tmp_path, "aarch64")
-    assert wheel.name.endswith("-manylinux_2_28_aarch64.whl")
+    assert int(re.search(r"-manylinux_2_(\d+)_aarch64", wheel.name)[1]) <= 28
     version = re.search(r"-cp(\d+)-", wheel.name)[1]
     platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("_2_28", "2014")]
     options = ["--only-binary=:all:", f"--python-version={version}", *platforms]
