@@ -2,6 +2,8 @@
 
 #include "math/math.h"
 #include "passes/common/overflow_notices.h"
+#include "passes/cpu/narrow_integers.h"
+#include "passes/cpu/unroll_searches.h"
 #include "passes/passes.h"
 #include "passes/sparse/sort_lists.h"
 #include "passes/work/count_lanes.h"
@@ -26,6 +28,7 @@ void lower(ir::Kernel& kernel, bool for_lanes, bool on_cpu, const Observer& obse
   run("unroll_loops", unroll_loops);
   run("promote_variables", promote_variables);
   run("fold_ranges", fold_ranges);  // Tables of offsets now give constants.
+  if (for_lanes) run("unroll_searches", unroll_searches);
   run("share_variables", share_variables);
   run("remove_dead_code", remove_dead_code);
   run("prove_bounds", prove_bounds);
@@ -66,6 +69,7 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);
   if (!target.fallbacks.checks_in_loops) run("test_bounds_at_launch", test_bounds_at_launch);
+  run("narrow_integers", narrow_integers);
   run("schedule_loops", schedule_loops, target);
   run("promote_variables", promote_variables);
   run("forward_memory", forward_memory);  // Most atomics are now loads and stores.

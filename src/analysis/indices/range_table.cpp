@@ -170,6 +170,7 @@ std::optional<Interval> RangeTable::evaluate(Value v, const Inst& inst) {
   const Interval a = of(Unary{inst}.operand());
   switch (inst.op) {
     case Op::neg: return Interval{-a.high, -a.low};
+    case Op::abs: return Interval{std::max({Wide{0}, a.low, -a.high}), std::max(-a.low, a.high)};
     case Op::bit_not:
       return inst.type == Scalar::u1 ? Interval{1 - a.high, 1 - a.low} : Interval{~a.high, ~a.low};
     case Op::cast: return a;
@@ -204,6 +205,9 @@ std::optional<Interval> RangeTable::evaluate_binary(Value v, const Inst& inst) {
     case Op::floor_div:
       if (!b.is_point() || b.low <= 0) return std::nullopt;
       return Interval{floor_divide(a.low, b.low), floor_divide(a.high, b.low)};
+    case Op::shr:
+      if (is_flag || !b.is_point() || b.low < 0 || b.low > 31) return std::nullopt;
+      return Interval{a.low >> b.low, a.high >> b.low};
     case Op::mod:
       if (!b.is_point() || b.low <= 0) return std::nullopt;
       return remainder(v, operands.lhs(), b.low);

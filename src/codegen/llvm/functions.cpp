@@ -98,14 +98,20 @@ void Emitter::open_function(llvm::Function* function) {
 void Emitter::begin_function(llvm::Function* function, const ir::Block& body) {
   open_function(function);
   weigh(body);
-  int wide_minus_narrow = 0;
+  std::map<unsigned, int> uses;  // By the bits of what is compared or chosen.
   ir::walk(k_, body, [&](ir::Value, const ir::Inst& inst) {
     const bool meets_mask =
         inst.op == Op::select || ir::info(inst.op).signature == ir::Signature::compare;
     if (!meets_mask || !inst.type.is_vector()) return;
-    wide_minus_narrow += bit_width(k_.type(inst.args.back()).scalar) == 64 ? 1 : -1;
+    const Scalar type = k_.type(inst.args.back()).scalar;
+    ++uses[is_integer(type) && type != Scalar::u1 ? bit_width(type)
+                                                  : std::max(bit_width(type), 32)];
   });
-  mask_bits_ = machine_.has_mask_registers ? 1 : wide_minus_narrow > 0 ? 64 : 32;
+  mask_bits_ = 32;
+  for (const unsigned bits : {64U, 16U, 8U}) {
+    if (uses[bits] > uses[mask_bits_]) mask_bits_ = bits;
+  }
+  if (machine_.has_mask_registers) mask_bits_ = 1;
 }
 
 void Emitter::end_function() {

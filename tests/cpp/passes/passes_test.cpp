@@ -22,7 +22,9 @@
 #include "ir/verify.h"
 #include "math/math.h"
 #include "passes/common/unwind_recursion.h"
+#include "passes/cpu/narrow_integers.h"
 #include "passes/cpu/schedule/schedule.h"
+#include "passes/cpu/unroll_searches.h"
 #include "passes/grid/passes.h"
 #include "passes/grid_pipeline.h"
 #include "passes/work/count_work.h"
@@ -87,6 +89,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"map_to_grid", [](ir::Kernel& k) { map_to_grid(k, kDevice); }},
       {"mark_recursion", mark_recursion},
       {"unwind_recursion", unwind_recursion},
+      {"narrow_integers", narrow_integers},
       {"offload", offload},
       {"check_totals", check_totals},
       {"order_recurrences", [](ir::Kernel& k) { order_recurrences(k, /*on_cpu=*/true); }},
@@ -107,6 +110,7 @@ void run_pass(const std::string& name, ir::Kernel& kernel, const Case& given) {
       {"test_bounds_at_launch", test_bounds_at_launch},
       {"track_lanes", [](ir::Kernel& k) { track_lanes(k, {{.block_size = 48}}, 32); }},
       {"unroll_loops", unroll_loops},
+      {"unroll_searches", unroll_searches},
       {"vectorize", [](ir::Kernel& k) { vectorize(k, kTarget.machine); }}};
   passes.at(name)(kernel);
   ir::verify(kernel);

@@ -21,6 +21,7 @@ constexpr std::int64_t kSmallBody = 160;
 // The most that a body's size times its registers may come to, for two registers and for more.
 constexpr std::int64_t kSizeBudgetForTwo = 1700;
 constexpr std::int64_t kSizeBudgetForMore = 800;
+constexpr std::int64_t kMostNarrowElements = 384;
 
 /// The cycles of one iteration through a block, for one register a value.
 class Timing {
@@ -134,9 +135,14 @@ class Sizer {
         hottest_(hottest_loop(k_, body_)) {}
 
   int lanes() {
-    const std::int64_t in_register = lanes_in_register(k_, body_, machine_);
-    const std::int64_t usual = in_register * 2;
+    const std::int64_t usual = std::int64_t{2} * lanes_in_register(k_, body_, machine_);
+    const std::int64_t in_register = usual / 2 * narrowness();
     std::int64_t lanes = std::min<std::int64_t>(in_register * registers(), kMostLanes);
+    // No instruction masks narrow accesses, so the last group of a row makes them lane by lane.
+    while (in_register > usual / 2 && lanes > usual &&
+           lanes * std::ssize(loop_.accesses) > kMostNarrowElements) {
+      lanes /= 2;
+    }
     const Range& range = loop_.range(index_);
     if (const auto last = (range.high - range.low).constant()) {
       const std::int64_t length = std::clamp<std::int64_t>(*last, 0, INT32_MAX) + 1;
@@ -148,6 +154,21 @@ class Sizer {
   }
 
  private:
+  /// How many times the lanes a register holds, if all data have 8 or 16 bits and lie side by side.
+  std::int64_t narrowness() {
+    int widest = 0;
+    for (const Site& site : loop_.accesses) {
+      if (loop_.stride_of(site, index_) == 0 && !site.writes) continue;
+      widest = std::max(widest, bit_width(k_.array_of(k_[site.value]).element));
+      if (widest > 16 || goes_lane_by_lane(site)) return 1;
+    }
+    walk(k_, body_, [&](Value v, const Inst& inst) {
+      if (inst.type.scalar == Scalar::none || loop_.usual_step(v, index_)) return;
+      widest = std::max(widest, is_float(inst.type.scalar) ? 32 : bit_width(inst.type.scalar));
+    });
+    return widest == 0 || widest > 16 ? 1 : widest > 8 ? 2 : 4;
+  }
+
   std::int64_t most_lanes_for(const Site& site) {
     const Array& array = k_.array_of(k_[site.value]);
     // Lanes should not straddle the blocks of a tiled layout.

@@ -25,6 +25,19 @@ bool is_straight(const Kernel& k, const Block& block) {
   });
 }
 
+/// Whether an arm costs at most `budget` cycles, and does no harm when no lane is live. A swap in a
+/// local array is such an arm.
+bool may_run_idle(const Kernel& k, const analysis::Shapes& shapes, const Block& arm, int budget) {
+  return std::ranges::all_of(arm.body, [&](Value v) {
+    const Inst& inst = k[v];
+    budget -= info(inst.op).cost;
+    const bool moves_vector = (inst.op == Op::get || inst.op == Op::set) &&
+                              shapes[VariableAccess{inst}.variable()].varying &&
+                              shapes[VariableAccess{inst}.index()].is_uniform();
+    return budget >= 0 && (has(inst.op, Pure) || moves_vector);
+  });
+}
+
 }  // namespace
 
 void Vectorizer::widen_lanes(const Inst& loop) {
@@ -91,8 +104,10 @@ void Vectorizer::emit_groups(const Inst& loop, Value begin, Value end, Value ste
 void Vectorizer::run_under(Value mask, const Block& block) {
   if (block.body.empty()) return;
   const Value outer = std::exchange(mask_, mask);
-  const analysis::Span around = std::exchange(
-      masked_, {positions_[block.body.front()].first, positions_[block.body.back()].last});
+  const analysis::Span around = masked_;
+  const analysis::Span own{positions_[block.body.front()].first,
+                           positions_[block.body.back()].last};
+  if (mask != outer || !around.contains(own)) masked_ = own;
   for (const Value v : block.body) visit(v);
   masked_ = around;
   mask_ = outer;
@@ -155,9 +170,7 @@ void Vectorizer::widen_if(const Inst& branch) {
       return yields;
     };
     const std::uint8_t flags = holds ? branch.flags : 0;
-    if (flags == 0 && analysis::is_cheap_and_pure(old, arm, machine_.mask_test_cycles)) {
-      return blended();
-    }
+    if (flags == 0 && may_run_idle(old, shapes_, arm, machine_.mask_test_cycles)) return blended();
     const Values merged = b.if_(any(mask), blended, [&] { return otherwise; }, flags);
     for (std::size_t i = 0; i < yields.size(); ++i) {
       if (merged[i] != yields[i]) arms_[merged[i]] = {yields[i], otherwise[i]};
