@@ -7,7 +7,7 @@ import dataclasses
 
 import pytest
 
-from differential import idioms, runner, strays, uneven
+from differential import idioms, nests, runner, strays, uneven
 from differential.case import Array, Case
 from differential.fixed_cases import CASES
 from differential.generator import generate
@@ -60,6 +60,11 @@ def test_random_kernels_as_the_debugging_tools_run_them(first):
 @pytest.mark.parametrize("idiom", [uneven.sieve, uneven.walks, uneven.choices])
 def test_random_kernels_whose_lanes_part_ways(idiom):
     check_seeds(range(15), [QUICK[2], *DRAWN[:2]], lambda seed: idioms.generate(seed, [idiom]))
+
+
+@pytest.mark.parametrize("idiom", [nests.products, nests.wavefronts, nests.sorts, nests.narrow])
+def test_random_nests(idiom):
+    check_seeds(range(15), [QUICK[1], *DRAWN[:2]], lambda seed: idioms.generate(seed, [idiom]))
 
 
 @pytest.mark.parametrize("name", ["sse4", "avx2", "avx512"])

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "bindings/bindings.h"
@@ -60,6 +61,10 @@ void for_each_loop(const codegen::KernelImage& image, const Visit& visit) {
 std::vector<ir::LoopReport> cpu_loops_of(const codegen::KernelImage& image) {
   std::vector<ir::LoopReport> loops;
   for_each_loop(image, [&](const ir::LoopReport& report, std::size_t) { loops.push_back(report); });
+  const auto is_parallel = [](const TaskInfo& task) { return task.policy != ThreadPolicy::serial; };
+  loops.insert(loops.end(),
+               image.loops.begin() + std::ranges::count_if(image.info.tasks, is_parallel),
+               image.loops.end());
   return loops;
 }
 

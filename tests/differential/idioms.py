@@ -6,6 +6,7 @@ A large random program seldom has a search, a recurrence or a transposition by c
 import random
 
 from .case import Array, Case
+from .nests import narrow, products, sorts, wavefronts
 from .scope import Scope
 from .statements import indented
 from .uneven import choices, sieve, walks
@@ -16,6 +17,8 @@ def generate(seed, among=None):
     idioms = (search, inner_updates, recurrence, stencil, stencil, red_black, totals)
     rarer = (strips, awkward, awkward, awkward, batches, choices, *(sieve, walks) * 2)
     idiom = rng.choice(among or idioms * 3 + rarer)
+    if among is None and seed % 7 == 3:
+        idiom = rng.choice((products, products, wavefronts, wavefronts, sorts, narrow))
     n, m = rng.choice((1, 3, 6, 10, 18)), rng.choice((1, 4, 8, 10, 19, 32))
     if rng.random() < 0.15:
         n, m = rng.choice(((2, 70), (3, 130), (40, 6)))

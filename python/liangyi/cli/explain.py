@@ -111,6 +111,9 @@ def _describe_lanes(loop: _core.LoopReport) -> Iterator[str]:
     yield f"{width}; {_ORDERS.get(loop.order.name, _TIERS[loop.tier.name])}"
     if loop.reason and all(remark.kind.name != "recurrence" for remark in loop.remarks):
         yield f"because {loop.reason}"
+    for line in loop.schedule.splitlines():
+        if line.startswith("// "):
+            yield line.removeprefix("// ")
 
 
 def _describe_grid(loop: _core.GridLoopReport) -> Iterator[str]:

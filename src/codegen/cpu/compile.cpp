@@ -218,6 +218,12 @@ KernelImage lower_for_cpu(ir::Kernel& kernel, const CpuOptions& options) {
     const auto task = static_cast<std::size_t>(kernel[v].imm);
     if (kernel[v].op == ir::Op::range_for) image.loops.push_back(kernel.reports[task]);
   }
+  for (const ir::Value v : kernel.body.body) {
+    const ir::LoopReport& report = kernel.reports[static_cast<std::size_t>(kernel[v].imm)];
+    if (kernel[v].op == ir::Op::serial && report.order == ir::Order::all) {
+      image.loops.push_back(report);
+    }
+  }
   return image;
 }
 

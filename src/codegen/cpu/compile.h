@@ -69,7 +69,7 @@ struct Part {
 /// A compiled kernel as plain data, which can be stored.
 struct KernelImage {
   KernelInfo info;
-  std::vector<ir::LoopReport> loops;  ///< One for each parallel loop.
+  std::vector<ir::LoopReport> loops;  ///< Each parallel loop, then each serial wavefront.
   std::string object;                 ///< A relocatable object file, or a device's code.
   GridInfo grid{};                    ///< Empty for the CPU.
   /// If there are any, each has an object file of its own, and `object` is left to the driver.

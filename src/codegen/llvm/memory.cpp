@@ -26,6 +26,21 @@ AtomicRMWInst::BinOp native_atomic(Combine how, Scalar type) {
   }
 }
 
+/// If an index is an unsigned minimum and a constant, and cannot exceed `last`: those two.
+std::optional<std::pair<ir::Value, std::int64_t>> as_bounded(const ir::Kernel& k, ir::Value index,
+                                                             std::int64_t last) {
+  std::int64_t shift = 0;
+  if (k[index].op == Op::add) {
+    shift = k.integer(ir::Binary{k[index]}.rhs()).value_or(-1);
+    index = ir::Binary{k[index]}.lhs();
+  }
+  if (shift < 0 || k[index].op != Op::cast) return std::nullopt;
+  const ir::Inst& least = k[ir::Unary{k[index]}.operand()];
+  if (least.op != Op::min || least.type != Scalar::u32) return std::nullopt;
+  if (k.integer(ir::Binary{least}.rhs()).value_or(last + 1) + shift > last) return std::nullopt;
+  return std::pair{index, shift};
+}
+
 }  // namespace
 
 Emitter::Value Emitter::load(llvm::Type* type, Value address) {
@@ -155,7 +170,10 @@ Emitter::Value Emitter::emit_variable_access(const ir::Inst& access) {
   const Value given =
       access.op == Op::set ? to_storage(value(operands.value()), var.type) : nullptr;
   const Value mask = operands.mask() ? value(operands.mask()) : nullptr;
-  if (var.imm > 1) {
+  if (const auto bounded = as_bounded(k_, operands.index(), var.imm - 1)) {
+    address = b_.CreateGEP(stored, address, b_.CreateZExt(value(bounded->first), b_.getInt64Ty()));
+    address = b_.CreateConstGEP1_64(stored, address, static_cast<std::uint64_t>(bounded->second));
+  } else if (var.imm > 1) {
     Value index = value(operands.index());
     const Value last =
         llvm::ConstantInt::get(index->getType(), static_cast<std::uint64_t>(var.imm - 1));

@@ -55,12 +55,12 @@ class Finder {
     number_ = static_cast<std::size_t>(task.imm);
     tests_.clear();
     moving_ = {k_[loop_].body().params.begin(), k_[loop_].body().params.end()};
-    visit(k_[loop_].body(), /*is_conditional=*/false);
+    visit(k_[loop_].body(), /*is_conditional=*/false, /*repeats=*/false);
     return without_implied(tests_);
   }
 
  private:
-  void visit(const Block& block, bool is_conditional) {
+  void visit(const Block& block, bool is_conditional, bool repeats) {
     std::map<Polynomial, Test> answers;
     const auto test_for = [&](const Polynomial& goal, Value access) -> const Test& {
       const auto [answer, is_new] = answers.try_emplace(goal);
@@ -73,12 +73,18 @@ class Finder {
       if (std::ranges::any_of(inst.args, [&](Value arg) { return moving_.contains(arg); })) {
         moving_.insert(v);
       }
-      for (const Block& region : inst.regions) visit(region, is_conditional || inst.op == Op::if_);
+      for (const Block& region : inst.regions) {
+        visit(region, is_conditional || inst.op == Op::if_, repeats || inst.op == Op::for_);
+      }
       for (unsigned open = axes_to_check(k_, inst), k = 0; open >> k != 0; ++k) {
         if ((open >> k & 1U) == 0) continue;
         // Its condition may be what keeps it in range, and a test that fails costs a compilation.
-        // An index that all iterations share is cheap to test where it is used.
-        if (is_conditional && !moving_.contains(ElementAccess{inst}.index(k))) continue;
+        // An index that all iterations share is cheap to test where it is used, unless that is an
+        // inner loop which each runs over elements of its own.
+        const bool is_hot =
+            repeats && std::ranges::any_of(ElementAccess{inst}.indices(),
+                                           [&](Value index) { return moving_.contains(index); });
+        if (is_conditional && !is_hot && !moving_.contains(ElementAccess{inst}.index(k))) continue;
         const Axis& axis = k_.array_of(inst).axes[k];
         const Polynomial index = analysis::term_of(k_, ElementAccess{inst}.index(k));
         const Test& below = test_for(extents_.last_index(axis) - index, v);

@@ -65,6 +65,7 @@ std::string why_unbanded(TaskAnalysis& task, const TaskSchedule& schedule, Launc
     return strf("line {} may raise an error", k.where(k[v]).line);
   }
   if (!task.parallel) return {};
+  if (schedule.loops.at(task.parallel).has_tile()) return "it runs in tiles";
   if (schedule.threads != ThreadPolicy::balanced) return "its iterations may meet";
   for (const Value update : task.updates) {
     const Inst& atomic = k[update];

@@ -5,9 +5,9 @@
 
 #include "analysis/cost.h"
 #include "ir/views.h"
+#include "passes/cpu/schedule/blocker.h"
 #include "passes/cpu/schedule/loop_nest.h"
 #include "passes/cpu/schedule/private_copies.h"
-#include "passes/cpu/schedule/queuer.h"
 #include "passes/cpu/schedule/rows.h"
 #include "passes/cpu/schedule/task_analysis.h"
 #include "passes/emit/accumulators.h"
@@ -23,11 +23,11 @@ using analysis::Contention;
 using Accumulator = UpdateSchedule::Accumulator;
 using Memory = UpdateSchedule::Memory;
 
-class Applier : public Queuer {
+class Applier : public Blocker {
  public:
   Applier(const Kernel& kernel, const Target& target,
           const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for)
-      : Queuer(kernel), target_(target), schedule_for_(schedule_for) {}
+      : Blocker(kernel), target_(target), schedule_for_(schedule_for) {}
 
  private:
   /// The task that is being rewritten.
@@ -87,7 +87,12 @@ class Applier : public Queuer {
     info.cost_is_guess = cycles.is_guess;
 
     LoopReport& report = out.reports[task_->number];
-    report.schedule = print(schedule, analysis);
+    report.schedule = print(schedule, analysis) + notes_on(schedule, analysis);
+    for (const auto& [rows, own] : schedule.loops) {
+      if (loop || !own.is_wavefront || report.order == Order::all) continue;
+      report.where = old.where(old[rows]);
+      report.order = Order::all;
+    }
     if (!loop) return;
     report.lanes = info.lanes;
     report.lane_loop = report.where;
@@ -113,9 +118,29 @@ class Applier : public Queuer {
     const bool is_sparse = std::ranges::any_of(old[task.loop()].body().body, is_cell);
     LoopNest nest(b, std::move(bounds), schedule.lanes, is_sparse);
     if (const auto axis = schedule.strip_axis) {
-      nest.cut_into_strips(*axis - (*axis > schedule.axis ? 1 : 0));
+      const std::size_t outer = *axis - (*axis > schedule.axis ? 1 : 0);
+      schedule.has_tile()
+          ? nest.cut_into_whole_strips(outer, schedule.tile.strip, schedule.tile.rows)
+          : nest.cut_into_strips(outer);
     }
     return nest;
+  }
+
+  /// Whether a launch is large enough for tiles, and its panels are.
+  Value suits_tiles(const LoopSchedule& schedule) {
+    const Tile& tile = task_->analysis.tile(schedule);
+    const auto is_long = [&](Value loop, std::size_t axis) {
+      const CountedLoop ranges{old[loop]};
+      const auto varies = [&](Value v) {
+        return facts_.positions.is_inside(v, task_->analysis.parallel);
+      };
+      if (varies(ranges.begin(axis)) || varies(ranges.end(axis))) return b.boolean(true);
+      return b.le(b.i64(schedule.tile.shortest),
+                  length_of(map(ranges.begin(axis)), map(ranges.end(axis))));
+    };
+    return b.bit_and(panels_suffice(tile, schedule.tile),
+                     b.bit_and(is_long(task_->analysis.parallel, schedule.axis),
+                               is_long(tile.loop, schedule.strip_axis.value_or(0))));
   }
 
   /// The region that sizes a task for the runtime.
@@ -135,7 +160,9 @@ class Applier : public Queuer {
       require(b.lt(b.i64(kOrderedIterations), nest.iterations()), kNeedsOrder);
     }
     const Value independent = tests_hold(b, analysis.plan(analysis.parallel).tests, mapping());
-    if (task_->schedule.loops.at(analysis.parallel).has_queues()) require(independent, kNeedsOrder);
+    const LoopSchedule& own = task_->schedule.loops.at(analysis.parallel);
+    if (own.has_queues()) require(independent, kNeedsOrder);
+    if (own.has_tile()) require(suits_tiles(own), kNeedsOrder);
     Values measured = {units, nest.iterations()};
     measured.push_back(b.cast(Scalar::i64, b.bit_not(independent)));
     if (task_->copies && !info.scatters.empty()) {
@@ -161,20 +188,28 @@ class Applier : public Queuer {
     Values outer_indices = old[loop].body().params;
     const Value innermost = outer_indices[schedule.axis];
     std::erase(outer_indices, innermost);
+    std::pair<Value, Value> strip;  // The rows of a tile that lie along an axis.
     const auto iteration = [&](Value index, bool in_lanes) {
       bind(innermost, index);
       rows_ = &rows;
       has_lanes_ = in_lanes;
-      if (in_lanes) {
+      lane_loop_ = in_lanes ? loop : Value{};
+      if (strip.first) {
+        emit_strip(task_->analysis.tile(schedule), schedule.tile, strip.first, strip.second, {});
+      } else if (in_lanes) {
         rewrite_in_lanes(old[loop].body(), task_->analysis.plan(loop));
       } else {
         rewrite_body(old[loop].body());
       }
       rows_ = nullptr;
+      lane_loop_ = {};
       has_lanes_ = false;
     };
     nest.run(units[0], units[1], [&](const Values& outer, Value begin, Value end) {
       bind(outer_indices, outer);
+      if (schedule.has_tile() && schedule.strip_axis) {
+        strip = nest.rows_of_strip(map(old[loop].body().params[*schedule.strip_axis]));
+      }
       start_accumulators(Accumulator::row, loop);
       if (schedule.refills.empty()) {
         rows.emit(begin, end, iteration);
@@ -214,7 +249,8 @@ class Applier : public Queuer {
     Rows rows(b, mapping(), task_->analysis, v, schedule, b.mul(task_->iterations, length));
     const Rows* const around = std::exchange(rows_, &rows);
     has_lanes_ = true;
-    rows.emit(begin, end, [&](Value index, bool) {
+    rows.emit(begin, end, [&](Value index, bool in_lanes) {
+      lane_loop_ = in_lanes ? v : Value{};
       bind(loop.index(), index);
       for (std::size_t i = 0; i < totals.size(); ++i) {
         const Type type = b.type(totals[i]);
@@ -226,9 +262,25 @@ class Applier : public Queuer {
       }
     });
     rows_ = around;
+    lane_loop_ = {};
     has_lanes_ = false;
     task_->accumulators[Accumulator::inner_loop].flush(b);
     for (std::size_t i = 0; i < totals.size(); ++i) bind(old[v].results[i], b.get(totals[i]));
+  }
+
+  /// Rewrites a `for` within lanes that has tiles or blocks, and returns false for any other.
+  bool rewrite_loop_in_lanes(Value v) {
+    const LoopSchedule& own = task_->schedule.loops.at(lane_loop_);
+    if (own.has_tile() && v == own.tile.loop) {
+      emit_strips(task_->analysis.tile(own), own.tile);
+    } else if (!task_->analysis.is_blocked(v, lane_loop_, own)) {
+      return false;
+    } else if (own.is_wavefront) {
+      emit_with_lag(v, own, rows_->lane_in_wavefront());
+    } else {
+      emit_in_blocks(v, own.block);
+    }
+    return true;
   }
 
   MapValue mapping() {
@@ -301,7 +353,8 @@ class Applier : public Queuer {
     const Op op = old[v].op;
     if (op == Op::serial || op == Op::offloaded) return rewrite_task(v);
     if (task_ == nullptr) return copy(v);  // In a function.
-    if (defer(v) || rewrite_in_sieve(v)) return;
+    if (defer(v) || rewrite_in_sieve(v) || rewrite_in_strip(v) || rewrite_in_block(v)) return;
+    if (op == Op::for_ && lane_loop_ && rewrite_loop_in_lanes(v)) return;
     const TaskSchedule& schedule = task_->schedule;
     if (op == Op::require) {
       task_->required = map(Unary{old[v]}.operand());
@@ -326,6 +379,7 @@ class Applier : public Queuer {
   const std::function<TaskSchedule(TaskAnalysis&)>& schedule_for_;
   OpenTask* task_ = nullptr;
   const Rows* rows_ = nullptr;  // Of the scheduled loop whose body is being emitted.
+  Value lane_loop_;             // That loop, unless this copy of its body is scalar.
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "analysis/cost.h"
 #include "ir/views.h"
 #include "passes/cpu/schedule/choose_queues.h"
+#include "passes/cpu/schedule/choose_rows.h"
+#include "passes/cpu/schedule/choose_tile.h"
 #include "passes/cpu/schedule/inner_lanes.h"
 #include "passes/cpu/schedule/lane_costs.h"
 #include "passes/cpu/schedule/task_analysis.h"
@@ -57,6 +59,7 @@ class Chooser {
     } else {
       schedule_.loops = choose_serial_lanes(task_, costs_);
     }
+    choose_wavefronts(task_, costs_, schedule_);
     for (auto& [loop, own] : schedule_.loops) choose_versions(loop, own);
     for (auto& [update, own] : schedule_.updates) own = treatment_of(update);
     schedule_.is_banded = task_.band_width(schedule_).has_value();
@@ -156,6 +159,11 @@ class Chooser {
     LoopSummary& loop = task_.summary(v);
     LoopSchedule& own = schedule_.loops[v];
     outer_ = task_.plan(v);
+    if (auto tiled =
+            leaning_ == Leaning::none ? choose_tile(task_, schedule_.why_not) : std::nullopt) {
+      own = std::move(*tiled);
+      return find_regular_scatters(loop, loop.indices[own.axis]);
+    }
     own.axis = cheapest_axis(loop);
     const Value index = loop.indices[own.axis];
     find_regular_scatters(loop, index);
@@ -200,6 +208,10 @@ class Chooser {
       return entry.second.sifted_lanes != 1 &&
              std::ranges::any_of(k_[entry.first].results, is_real);
     };
+    const auto is_regular = [](const auto& entry) {
+      return entry.second.has_tile() || entry.second.is_wavefront;
+    };
+    if (std::ranges::any_of(schedule_.loops, is_regular)) return false;
     if (task_.target.deterministic || std::ranges::any_of(task_.loops, is_asked) ||
         std::ranges::any_of(schedule_.loops, may_regroup_reals)) {
       return false;
@@ -222,7 +234,8 @@ class Chooser {
       own.unroll = size <= kLargestUnrolled ? kMostUnrolled : 1;
       return;
     }
-    if (own.has_queues()) return;
+    if (own.has_queues() || own.is_wavefront) return;
+    choose_block(task_, costs_, loop, own);
     own.tests_groups = task_.group_tests(loop, own).has_value();
     own.has_scalar_fallback = !task_.plan(loop).tests.empty() && size <= kLargestWithScalarFallback;
     own.is_non_temporal = task_.may_bypass_caches(loop, own);

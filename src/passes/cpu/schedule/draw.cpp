@@ -45,11 +45,18 @@ class Drawer {
     const std::size_t axes = CountedLoop{task_.kernel[loop]}.axes();
     LoopSchedule own{.axis = is_parallel && task_.may_interchange() ? below(axes) : axes - 1};
     const int lanes = task_.target.lanes != 0 ? task_.target.lanes : kMostLanes >> below(6);
+    if (is_parallel && lanes > 1 && draw_tile(own, lanes)) {
+      schedule_.loops[loop] = own;
+      return;
+    }
     if (!one_in(3) && !task_.lane_loop_of(loop, schedule_) && lanes > 1) {
       if (task_.may_have_lanes(loop)) own.lanes = lanes;
       if (!one_in(3)) draw_queues(loop, own, lanes);
     }
-    if (own.has_queues()) {
+    if (!is_parallel && !own.has_queues() && !task_.lane_loop_of(loop, schedule_) && lanes > 1) {
+      draw_wavefront(loop, own, lanes);
+    }
+    if (own.has_queues() || own.is_wavefront) {
       schedule_.loops[loop] = own;
       return;
     }
@@ -61,8 +68,48 @@ class Drawer {
     own.tests_groups = one_in(2) && task_.group_tests(loop, own);
     own.has_scalar_fallback = one_in(2) && own.lanes > 1;
     if (!is_parallel && one_in(3)) own.shortest = static_cast<int>(below(12));
+    if (one_in(2) && task_.may_block(loop, own)) own.block = kLongestBlock >> (1 + below(3));
     own.is_non_temporal = !one_in(4) && task_.may_bypass_caches(loop, own);
     schedule_.loops[loop] = own;
+  }
+
+  bool draw_tile(LoopSchedule& own, int lanes) {
+    const int rows = 1 + static_cast<int>(below(4));
+    const TileSchedule sizes{.rows = rows,
+                             .strip = rows + static_cast<int>(below(8)),
+                             .panel = 1 + static_cast<int>(below(24)),
+                             .unroll = 1 << below(3),
+                             .shortest = one_in(8) ? 4 : 0};
+    const std::size_t pick = random_();
+    if (one_in(4) || task_.why_no_tiles() != nullptr) return false;
+    std::vector<LoopSchedule> legal;
+    const auto offer = [&](std::optional<std::size_t> axis, Value loop) {
+      LoopSchedule tiled{.lanes = lanes, .axis = own.axis, .strip_axis = axis, .tile = sizes};
+      tiled.tile.loop = loop;
+      if (task_.tile(tiled).problem == nullptr) legal.push_back(std::move(tiled));
+    };
+    for (std::size_t axis = 0; axis < task_.summary(task_.parallel).indices.size(); ++axis) {
+      if (axis != own.axis) offer(axis, {});
+    }
+    for (const Value loop : task_.loops) {
+      if (loop != task_.parallel) offer(std::nullopt, loop);
+    }
+    if (!legal.empty()) own = legal[pick % legal.size()];
+    return !legal.empty();
+  }
+
+  void draw_wavefront(Value loop, LoopSchedule& own, int lanes) {
+    const std::optional<Wavefront>& front = task_.wavefront(loop);
+    if (!front || one_in(4)) return;
+    const int block = 1 << below(4);
+    const std::int64_t lag = front->least_lag(block) + (one_in(3) ? 1 : 0);
+    if (lag > kLongestLag) return;
+    // Wide groups would leave most rows of a small case to the scalar copy.
+    own = {.lanes = task_.target.lanes != 0 ? lanes : 8 >> below(3),
+           .shortest = one_in(4) ? static_cast<int>(below(12)) : 0,
+           .block = block,
+           .is_wavefront = true,
+           .lag = static_cast<int>(lag)};
   }
 
   void draw_queues(Value loop, LoopSchedule& own, int lanes) {

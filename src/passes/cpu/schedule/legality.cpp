@@ -52,6 +52,33 @@ const char* problem_with_queues(Value loop, const LoopSchedule& own, TaskAnalysi
   return nullptr;
 }
 
+const char* problem_with_tile(Value loop, const LoopSchedule& own, TaskAnalysis& task) {
+  constexpr int kMostEntries = 1024;  // They are on the stack.
+  const TileSchedule& sizes = own.tile;
+  if (loop != task.parallel || own.lanes == 1 || own.has_queues()) {
+    return "tiles need a parallel loop with lanes, and no queues";
+  }
+  if (own.strip_axis.has_value() == static_cast<bool>(sizes.loop) || sizes.loop == loop) {
+    return "the rows of a tile are along one other axis, or one inner loop";
+  }
+  if (sizes.rows > sizes.strip || sizes.strip > kMostEntries || sizes.panel < 1 ||
+      sizes.panel > kMostEntries || !is_power_of_two(sizes.unroll, kMostUnrolled)) {
+    return "its tiles cannot have those sizes";
+  }
+  const char* problem = task.why_no_tiles();
+  return problem != nullptr ? problem : task.tile(own).problem;
+}
+
+const char* problem_with_wavefront(Value loop, const LoopSchedule& own, TaskAnalysis& task) {
+  const std::optional<Wavefront>& front = task.wavefront(loop);
+  if (!front) return "it is no wavefront";
+  if (own.has_queues() || own.has_tile() || own.tests_groups || own.has_scalar_fallback) {
+    return "a wavefront has no queues, tiles or tests";
+  }
+  const bool fits = own.lag >= front->least_lag(own.block) && own.lag <= kLongestLag;
+  return fits ? nullptr : "its rows cannot have that lag";
+}
+
 const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnalysis& task) {
   const LoopSchedule& own = schedule.loops.at(loop);
   const std::size_t axes = CountedLoop{task.kernel[loop]}.axes();
@@ -62,7 +89,7 @@ const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnal
   if (own.shortest != 0 && loop == task.parallel) return "its chunks must all round alike";
   if (own.axis >= axes || own.strip_axis >= axes) return "it has no such axis";
   if (own.lanes == 1 && loop != task.parallel) return "an inner loop is listed only for its lanes";
-  if (own.lanes > 1 && own.sifted_lanes == 0 && !task.may_have_lanes(loop))
+  if (own.lanes > 1 && own.sifted_lanes == 0 && !own.is_wavefront && !task.may_have_lanes(loop))
     return "its iterations cannot be lanes";
   for (const auto& [outer, around] : schedule.loops) {
     if (around.lanes > 1 && task.facts.positions.is_inside(loop, outer)) {
@@ -77,6 +104,12 @@ const char* problem_with_loop(Value loop, const TaskSchedule& schedule, TaskAnal
   if (own.is_non_temporal && !task.may_bypass_caches(loop, own)) {
     return "none of its stores can bypass the caches";
   }
+  if (!is_power_of_two(own.block, kLongestBlock) || (own.block > 1 && !task.may_block(loop, own))) {
+    return "its inner loops cannot run in such blocks";
+  }
+  if (own.is_wavefront) return problem_with_wavefront(loop, own, task);
+  if (own.lag != 0) return "only a wavefront has a lag";
+  if (own.has_tile()) return problem_with_tile(loop, own, task);
   return own.has_queues() ? problem_with_queues(loop, own, task) : nullptr;
 }
 

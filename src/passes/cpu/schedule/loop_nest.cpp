@@ -4,6 +4,14 @@ namespace ly::passes {
 
 using namespace ir;
 
+namespace {
+
+Value divide_up(Builder& b, Value count, Value each) {
+  return b.binary(Op::floor_div, b.add(count, b.sub(each, b.i64(1))), each);
+}
+
+}  // namespace
+
 LoopNest::LoopNest(Builder& builder, std::vector<std::pair<Value, Value>> bounds, int lanes,
                    bool has_tiles)
     : b_(builder), bounds_(std::move(bounds)) {
@@ -23,27 +31,42 @@ void LoopNest::cut_into_strips(std::size_t axis) {
   // Fewer rows are better spent on threads.
   const Value is_long = b_.le(b_.i64(8 * kHeight), lengths_[axis]);
   if (b_.kernel().is_integer(is_long, 0)) return;
-  const Value height = b_.select(is_long, b_.i64(kHeight), b_.i64(1));
-  strips_ = {axis, bounds_[axis], height};
-  const Value count =
-      b_.binary(Op::floor_div, b_.add(lengths_[axis], b_.i64(kHeight - 1)), b_.i64(kHeight));
-  lengths_[axis] = b_.select(is_long, count, lengths_[axis]);
-  const Scalar type = b_.type(bounds_[axis].first).scalar;
-  bounds_[axis] = {b_.integer(type, 0), b_.cast(type, lengths_[axis])};
+  count_strips({axis, bounds_[axis], b_.select(is_long, b_.i64(kHeight), b_.i64(1))});
   groups_ *= kHeight;
 }
 
-void LoopNest::run_strip(const Strips& strips, Values outer, Value first, Value end,
-                         const EmitRow& emit_row) {
+// Strips of about equal height, since a low one would fill the panel for little.
+void LoopNest::cut_into_whole_strips(std::size_t axis, int most, int multiple) {
+  const Value length = b_.max(lengths_[axis], b_.i64(1));
+  const Value even = divide_up(b_, length, divide_up(b_, length, b_.i64(most)));
+  const Value rounded = b_.mul(divide_up(b_, even, b_.i64(multiple)), b_.i64(multiple));
+  count_strips({axis, bounds_[axis], b_.min(rounded, b_.i64(most)), true});
+  groups_ *= b_.kernel().integer(strips_.height).value_or(most);
+}
+
+void LoopNest::count_strips(const Strips& strips) {
+  strips_ = strips;
+  lengths_[strips.axis] = divide_up(b_, lengths_[strips.axis], strips.height);
   const Scalar type = b_.type(strips.bounds.first).scalar;
-  const Value top = b_.add(b_.cast(Scalar::i64, strips.bounds.first),
-                           b_.mul(b_.cast(Scalar::i64, outer[strips.axis]), strips.height));
-  const Value bottom =
-      b_.min(b_.add(top, strips.height), b_.cast(Scalar::i64, strips.bounds.second));
+  bounds_[strips.axis] = {b_.integer(type, 0), b_.cast(type, lengths_[strips.axis])};
+}
+
+std::pair<Value, Value> LoopNest::rows_of_strip(Value number) {
+  const auto [begin, end] = strips_.bounds;
+  const Scalar type = b_.type(begin).scalar;
+  const Value top =
+      b_.add(b_.cast(Scalar::i64, begin), b_.mul(b_.cast(Scalar::i64, number), strips_.height));
+  const Value bottom = b_.min(b_.add(top, strips_.height), b_.cast(Scalar::i64, end));
+  return {b_.cast(type, top), b_.cast(type, bottom)};
+}
+
+void LoopNest::run_strip(Values outer, Value first, Value end, const EmitRow& emit_row) {
+  const auto [top, bottom] = rows_of_strip(outer[strips_.axis]);
+  const Type type = b_.type(top);
   const Value unit = b_.open({Scalar::i64})[0];
   const auto [begin, stop] = bounds_of_units(unit, b_.add(unit, b_.i64(1)));
-  const Values rows = {b_.cast(type, top), b_.cast(type, bottom), b_.integer(type, 1)};
-  outer[strips.axis] = b_.open({type})[0];
+  const Values rows = {top, bottom, b_.integer(type, 1)};
+  outer[strips_.axis] = b_.open({type})[0];
   emit_row(outer, begin, stop);
   b_.for_(rows, b_.close({b_.boolean(true)}));
   b_.for_({first, end, b_.i64(1)}, b_.close({b_.boolean(true)}));
@@ -101,7 +124,7 @@ std::pair<Value, Value> LoopNest::bounds_of_units(Value first, Value end) {
 }
 
 void LoopNest::run_row(const Values& outer, Value first, Value end, const EmitRow& emit_row) {
-  if (strips_) return run_strip(*strips_, outer, first, end, emit_row);
+  if (strips_.height && !strips_.is_whole) return run_strip(outer, first, end, emit_row);
   run_tile(outer, bounds_of_units(first, end), emit_row);
 }
 

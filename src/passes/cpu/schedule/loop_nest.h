@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,6 +23,12 @@ class LoopNest {
   /// Makes a unit span several neighbouring rows along an outer axis, if that is long.
   void cut_into_strips(std::size_t axis);
 
+  /// The same with up to `most` rows, in a `multiple` where it can. `run` then leaves the rows to
+  /// its caller, and gives the number of the strip in their place.
+  void cut_into_whole_strips(std::size_t axis, int most, int multiple);
+  /// The first row of a strip, and the end of its rows.
+  std::pair<ir::Value, ir::Value> rows_of_strip(ir::Value number);
+
   /// How many groups of lanes a unit has.
   std::int64_t groups_per_unit() const { return groups_; }
 
@@ -40,10 +45,11 @@ class LoopNest {
     std::size_t axis;
     std::pair<ir::Value, ir::Value> bounds;
     ir::Value height;
+    bool is_whole = false;
   };
 
-  void run_strip(const Strips& strips, ir::Values outer, ir::Value first, ir::Value end,
-                 const EmitRow& emit_row);
+  void count_strips(const Strips& strips);
+  void run_strip(ir::Values outer, ir::Value first, ir::Value end, const EmitRow& emit_row);
   std::pair<ir::Value, ir::Value> bounds_of_units(ir::Value first, ir::Value end);
   void take_tile(int lanes);
   void run_tile(ir::Values outer, std::pair<ir::Value, ir::Value> bounds, const EmitRow& emit_row);
@@ -60,7 +66,7 @@ class LoopNest {
   ir::Values lengths_;
   ir::Value units_per_row_;
   ir::Value iterations_;
-  std::optional<Strips> strips_;
+  Strips strips_{};  // Its height is nothing if there are none.
 };
 
 }  // namespace ly::passes

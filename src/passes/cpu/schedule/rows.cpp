@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ir/views.h"
+
 namespace ly::passes {
 
 using namespace ir;
@@ -16,6 +18,16 @@ Rows::Rows(Builder& b, MapValue map, TaskAnalysis& task, Value loop, const LoopS
       // In a deterministic run, an address must not decide which lane adds what to a total.
       may_peel_(!task.target.deterministic) {
   if (schedule.lanes == 1) return;
+  if (const auto& front = schedule.is_wavefront ? task.wavefront(loop) : std::nullopt) {
+    const For columns{task.kernel[front->columns]};
+    const Value begin = b.cast(Scalar::i64, map_(columns.begin()));
+    const Value end = b.cast(Scalar::i64, map_(columns.end()));
+    // Lanes that wait have an index beyond the loop's, which must not overflow.
+    const std::int64_t farthest = INT32_MAX - kMostLanes * kLongestLag;
+    tests_hold_ = b.bit_and(b.le(b.i64(schedule.shortest), b.sub(end, begin)),
+                            b.bit_and(b.lt(b.i64(-farthest), begin), b.lt(end, b.i64(farthest))));
+    return;
+  }
   tests_hold_ = tests_hold(b, task.plan(loop).tests, map_);
   if (schedule.tests_groups && !b.kernel().is_integer(tests_hold_, 1)) {
     if (const auto& tests = task.group_tests(loop, schedule)) group_tests_ = &*tests;
@@ -37,6 +49,8 @@ void Rows::emit(Value begin, Value end, const EmitIteration& emit_iteration) {
       emit_scalar({begin, rest, emit_iteration}, schedule_.unroll);
     }
     emit_scalar({rest, end, emit_iteration}, 1);
+  } else if (schedule_.is_wavefront) {
+    emit_wavefront(row);
   } else if (schedule_.shortest == 0) {
     emit_vector(row);
   } else {
@@ -59,6 +73,21 @@ void Rows::emit_vector(const Row& row) {
   } else {
     emit_with_fallback(row, tests_hold_);
   }
+}
+
+// Only whole groups get lanes, so that most of their steps need no mask.
+void Rows::emit_wavefront(const Row& row) {
+  const Value whole = b_.bit_and(length_of(row, row.begin), b_.i64(-schedule_.lanes));
+  const Value rest = advanced(row, row.begin, b_.select(tests_hold_, whole, b_.i64(0)));
+  const Value top = b_.open({Scalar::i32})[0];
+  const EmitIteration emit_lane = [&](Value lane, bool) {
+    lane_ = lane;
+    row.emit_iteration(b_.add(top, lane), true);
+    lane_ = {};
+  };
+  emit_lanes({b_.i32(0), b_.i32(schedule_.lanes), emit_lane}, b_.boolean(true));
+  b_.for_({row.begin, rest, b_.i32(schedule_.lanes)}, b_.close({b_.boolean(true)}));
+  emit_scalar({rest, row.end, row.emit_iteration}, 1);
 }
 
 MapValue Rows::map_with(Value from, Value to) const {

@@ -22,6 +22,9 @@ class Rows {
 
   bool is_non_temporal(ir::Value store) const { return stores_ && stores_->covers(store); }
 
+  /// While a wavefront's lanes are emitted, the number of the lane. Otherwise nothing.
+  ir::Value lane_in_wavefront() const { return lane_; }
+
   void emit(ir::Value begin, ir::Value end, const EmitIteration& emit_iteration);
 
  private:
@@ -38,6 +41,7 @@ class Rows {
   /// At most `count`, an i64, iterations on.
   ir::Value advanced(const Row& row, ir::Value from, ir::Value count);
   void emit_vector(const Row& row);
+  void emit_wavefront(const Row& row);
   void emit_scalar(const Row& row, int unroll);
   void emit_lanes(const Row& row, ir::Value in_lockstep);
   void emit_with_fallback(const Row& row, ir::Value in_lockstep);
@@ -50,6 +54,7 @@ class Rows {
   const LoopSchedule& schedule_;
   bool may_peel_;
   ir::Value tests_hold_;
+  ir::Value lane_;
   const std::set<analysis::Test>* group_tests_ = nullptr;
   std::optional<NonTemporalStores> stores_;
   ir::Value bypasses_caches_;

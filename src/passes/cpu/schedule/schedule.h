@@ -22,6 +22,21 @@ class TaskAnalysis;
 
 constexpr int kMostLanes = 64;
 constexpr int kMostUnrolled = 8;
+constexpr int kLongestBlock = 16;
+constexpr int kLongestLag = 64;
+
+/// The sizes of a `Tile`. Its rows are along the loop's `strip_axis`, or else those of `loop`.
+struct TileSchedule {
+  int rows = 0;  ///< How many run together. 0 for no tiles.
+  ir::Value loop{};
+  int strip = 0;   ///< The most rows that share one filling of the panel.
+  int panel = 0;   ///< How many entries that makes for each lane.
+  int unroll = 1;  ///< Of the innermost loops.
+  /// A launch with fewer rows or columns takes the variant that `keeps_order`, which has no tiles.
+  int shortest = 0;
+
+  bool operator==(const TileSchedule&) const = default;
+};
 
 struct LoopSchedule {
   int lanes = 1;
@@ -38,7 +53,8 @@ struct LoopSchedule {
   /// Stores that fill an array bypass the caches, in a launch that outgrows them.
   bool is_non_temporal = false;
 
-  /// Of an inner loop: a run of fewer iterations takes a scalar copy of the body.
+  /// Of an inner loop: a run of fewer iterations takes a scalar copy of the body. So does a
+  /// wavefront with fewer columns.
   int shortest = 0;
 
   /// Unless it is 0, the loop is a `Sieve`, and its work has so many lanes.
@@ -46,6 +62,15 @@ struct LoopSchedule {
   /// The `if`s and loops at which lanes are refilled, with all those around them; see `Refills`.
   std::set<ir::Value> refills{};
 
+  TileSchedule tile{};
+
+  /// How many iterations at a time an inner loop takes, if it `runs_across_lanes`.
+  int block = 1;
+  /// The loop is a `Wavefront`, and each lane runs `lag` columns behind the one before it.
+  bool is_wavefront = false;
+  int lag = 0;
+
+  bool has_tile() const { return tile.rows != 0; }
   bool has_queues() const { return sifted_lanes != 0 || !refills.empty(); }
   bool operator==(const LoopSchedule&) const = default;
 };
@@ -69,6 +94,9 @@ struct UpdateSchedule {
   bool operator==(const UpdateSchedule&) const = default;
 };
 
+/// For the user, by loop.
+using Notes = std::map<ir::Value, std::string>;
+
 struct TaskSchedule {
   ThreadPolicy threads = ThreadPolicy::serial;
   int max_threads = 0;  ///< 0 for no limit.
@@ -80,6 +108,7 @@ struct TaskSchedule {
 
   // These change no code, and are not printed.
   std::string why_scalar;  ///< For the user.
+  Notes why_not;           ///< Where a nest seems made for a schedule that it did not get.
   bool has_rival = false;  ///< For the runtime, which may time the variant that `is_rival`.
 
   bool operator==(const TaskSchedule&) const = default;
@@ -96,6 +125,9 @@ std::string problem_with(const TaskSchedule& schedule, TaskAnalysis& task);
 
 /// A line for the threads, each loop and each update. Those are numbered in program order.
 std::string print(const TaskSchedule& schedule, const TaskAnalysis& task);
+
+/// A comment for each loop that has tiles or blocks, or that just missed them, for `explain`.
+std::string notes_on(const TaskSchedule& schedule, TaskAnalysis& task);
 
 /// Reads what `print` writes. What the text leaves out is scalar or atomic. Throws `Error`.
 TaskSchedule parse_schedule(std::string_view text, const TaskAnalysis& task);

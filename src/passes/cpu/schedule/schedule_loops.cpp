@@ -3,6 +3,7 @@
 #include <map>
 
 #include "passes/cpu/bands/bands.h"
+#include "passes/cpu/schedule/choose_tile.h"
 #include "passes/cpu/schedule/task_analysis.h"
 #include "passes/emit/remarks.h"
 #include "passes/passes.h"
@@ -53,6 +54,7 @@ std::size_t add_sweeps(Kernel& kernel, const Target& target) {
 }  // namespace
 
 void schedule_loops(Kernel& kernel, const Target& target) {
+  widen_nests_for_tiles(kernel, target);
   const std::size_t records = target.fallbacks.is_banded ? add_sweeps(kernel, target) : 0;
   struct Verdict {
     std::string why_unbanded;

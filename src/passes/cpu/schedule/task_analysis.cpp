@@ -136,6 +136,41 @@ Refills TaskAnalysis::refills(const LoopSchedule& schedule) {
   return stages;
 }
 
+const char* TaskAnalysis::why_no_tiles() {
+  if (!may_strip_mine()) return "the iterations around it are not known to be independent";
+  return target.fallbacks.keeps_order ? "a launch did not suit the variant that has them" : nullptr;
+}
+
+const Tile& TaskAnalysis::tile(const LoopSchedule& schedule) {
+  const Value loop = schedule.strip_axis ? parallel : schedule.tile.loop;
+  const Value row = CountedLoop{kernel[loop]}.index(schedule.strip_axis.value_or(0));
+  const auto [entry, is_new] = tiles_.try_emplace({schedule.axis, row});
+  LoopSummary& nest = summary(parallel);
+  if (is_new) entry->second = find_tile(nest, nest.indices[schedule.axis], loop, row);
+  return entry->second;
+}
+
+const std::optional<Wavefront>& TaskAnalysis::wavefront(Value loop) {
+  const auto [entry, is_new] = wavefronts_.try_emplace(loop);
+  if (is_new && loop != parallel && reductions(loop)) entry->second = find_wavefront(summary(loop));
+  return entry->second;
+}
+
+// A block reads early, which no other iteration may notice.
+bool TaskAnalysis::may_block(Value loop, const LoopSchedule& schedule) {
+  if (schedule.lanes == 1 || schedule.has_queues() || schedule.has_tile()) return false;
+  return schedule.is_wavefront || (plan(loop).tier <= Tier::tested && plan(loop).keys.empty());
+}
+
+bool TaskAnalysis::is_blocked(Value inner, Value loop, const LoopSchedule& schedule) {
+  if (schedule.is_wavefront) {
+    const std::optional<Wavefront>& front = wavefront(loop);
+    return front && front->columns == inner;
+  }
+  return schedule.block > 1 && facts.positions.is_inside(inner, loop) &&
+         runs_across_lanes(summary(loop), summary(loop).indices[schedule.axis], inner);
+}
+
 bool TaskAnalysis::may_interchange() { return plan(parallel).tier == Tier::independent; }
 
 bool TaskAnalysis::may_strip_mine() {
@@ -162,7 +197,10 @@ const std::optional<std::set<analysis::Test>>& TaskAnalysis::group_tests(
 }
 
 bool TaskAnalysis::may_bypass_caches(Value loop, const LoopSchedule& schedule) {
-  if (schedule.lanes == 1 || schedule.strip_axis || schedule.has_queues()) return false;
+  if (schedule.lanes == 1 || schedule.strip_axis || schedule.has_queues() || schedule.has_tile() ||
+      schedule.is_wavefront) {
+    return false;
+  }
   return NonTemporalStores(summary(loop), schedule.axis, effects, target.machine).may_pay();
 }
 
@@ -195,7 +233,7 @@ Value TaskAnalysis::lane_loop_of(Value update, const TaskSchedule& schedule) con
 
 Contention TaskAnalysis::among_lanes(Value update, const TaskSchedule& schedule) {
   const Value loop = lane_loop_of(update, schedule);
-  if (!loop) return Contention::none;
+  if (!loop || schedule.loops.at(loop).is_wavefront) return Contention::none;
   const int sifted = schedule.loops.at(loop).sifted_lanes;
   if (sifted != 0) return sifted == 1 ? Contention::none : Contention::scatter;
   return plan(loop).contention.at(update);
@@ -227,6 +265,7 @@ bool TaskAnalysis::may_accumulate(Value update, UpdateSchedule::Accumulator accu
   if (among_threads(update) != Contention::scatter || kernel.array_of(kernel[update]).level >= 0) {
     return false;
   }
+  if (schedule.loops.at(parallel).has_tile()) return false;
   const LoopSummary& loop = summary(parallel);
   const Value innermost = loop.indices[schedule.loops.at(parallel).axis];
   return std::ranges::all_of(ElementAccess{kernel[update]}.indices(), [&](Value index) {

@@ -10,6 +10,8 @@
 #include "passes/cpu/schedule/refills.h"
 #include "passes/cpu/schedule/schedule.h"
 #include "passes/cpu/schedule/sieve.h"
+#include "passes/cpu/schedule/tile.h"
+#include "passes/cpu/schedule/wavefront.h"
 
 namespace ly::passes {
 
@@ -55,6 +57,16 @@ class TaskAnalysis {
   bool may_refill();
   Refills refills(const LoopSchedule& schedule);
 
+  /// What rules out tiles for the parallel loop, whatever its sums are; null if nothing does.
+  const char* why_no_tiles();
+  /// For the lanes and the rows that a schedule of the parallel loop names.
+  const Tile& tile(const LoopSchedule& schedule);
+
+  const std::optional<Wavefront>& wavefront(ir::Value loop);
+  bool may_block(ir::Value loop, const LoopSchedule& schedule);
+  /// Whether `inner` runs in blocks, given the schedule of a loop with lanes.
+  bool is_blocked(ir::Value inner, ir::Value loop, const LoopSchedule& schedule);
+
   /// Whether a launch of `kOrderedIterations` or fewer needs the variant that `keeps_order`.
   bool must_be_long();
 
@@ -87,6 +99,8 @@ class TaskAnalysis {
   std::map<ir::Value, analysis::LockstepPlan> plans_;
   std::map<ir::Value, std::optional<std::vector<Combine>>> reductions_;
   std::map<ir::Value, std::optional<Sieve>> sieves_;
+  std::map<std::pair<std::size_t, ir::Value>, Tile> tiles_;  // By the lanes' axis and the row.
+  std::map<ir::Value, std::optional<Wavefront>> wavefronts_;
   std::map<std::tuple<ir::Value, std::size_t, int>, std::optional<std::set<analysis::Test>>>
       group_tests_;
 };

@@ -3,6 +3,9 @@
 //   threads balanced limit 4 banded
 //   loop 0 lanes 16 axis 1 strips 0 group_tests scalar_fallback non_temporal refill 0 refill 2
 //   loop 1 lanes 8 axis 0 sifted 8
+//   loop 0 lanes 16 axis 1 strips 0 tile 6 strip 258 panel 256 unroll 4 shortest 8
+//   loop 0 lanes 16 axis 0 tile 6 rows_of 1 strip 258 panel 256
+//   loop 1 lanes 8 axis 0 block 4 wavefront 5
 //   update 0 privatized accumulator row
 
 #include <algorithm>
@@ -23,6 +26,16 @@ constexpr std::array<std::string_view, 3> kMemoryNames = {"atomic", "privatized"
 constexpr std::array<std::string_view, 4> kAccumulatorNames = {"none", "chunk", "row",
                                                                "inner_loop"};
 
+std::string text_of(const TileSchedule& tile, const TaskAnalysis& task) {
+  std::string text = strf(" tile {}", tile.rows);
+  if (tile.loop) {
+    text += strf(" rows_of {}", std::ranges::find(task.loops, tile.loop) - task.loops.begin());
+  }
+  text += strf(" strip {} panel {}", tile.strip, tile.panel);
+  if (tile.unroll != 1) text += strf(" unroll {}", tile.unroll);
+  return tile.shortest != 0 ? text + strf(" shortest {}", tile.shortest) : text;
+}
+
 std::string text_of(const LoopSchedule& loop, const TaskAnalysis& task) {
   std::string text = strf("lanes {} axis {}", loop.lanes, loop.axis);
   if (loop.strip_axis) text += strf(" strips {}", *loop.strip_axis);
@@ -35,7 +48,9 @@ std::string text_of(const LoopSchedule& loop, const TaskAnalysis& task) {
   for (std::size_t n = 0; n < task.constructs.size(); ++n) {
     if (loop.refills.contains(task.constructs[n])) text += strf(" refill {}", n);
   }
-  return text;
+  if (loop.block != 1) text += strf(" block {}", loop.block);
+  if (loop.is_wavefront) text += strf(" wavefront {}", loop.lag);
+  return loop.has_tile() ? text + text_of(loop.tile, task) : text;
 }
 
 std::string text_of(const UpdateSchedule& update, const TaskAnalysis& /*task*/) {
@@ -103,6 +118,21 @@ class Reader {
     if (in_.accept("shortest")) loop.shortest = number();
     if (in_.accept("sifted")) loop.sifted_lanes = number();
     while (in_.accept("refill")) loop.refills.insert(numbered(task_.constructs, "construct"));
+    if (in_.accept("block")) loop.block = number();
+    loop.is_wavefront = in_.accept("wavefront");
+    if (loop.is_wavefront) loop.lag = number();
+    if (in_.accept("tile")) read(loop.tile);
+  }
+
+  void read(TileSchedule& tile) {
+    tile.rows = number();
+    if (in_.accept("rows_of")) tile.loop = numbered(task_.loops, "loop");
+    in_.expect("strip");
+    tile.strip = number();
+    in_.expect("panel");
+    tile.panel = number();
+    if (in_.accept("unroll")) tile.unroll = number();
+    if (in_.accept("shortest")) tile.shortest = number();
   }
 
   void read(UpdateSchedule& update) {
