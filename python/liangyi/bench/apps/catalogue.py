@@ -133,6 +133,28 @@ _AWKWARD = [
     _awkward("powers_of_two", "Powers of two, {count:,}", count=Size(500_000)),
 ]
 
+_NESTS = [
+    App("matrix_product", "nests.matrix_product", "Product of matrices, {side}²",
+        {"side": _cube(512)}, steps=1),
+    App("dense_layer", "nests.dense_layer", "Dense layer of {width}, {batch} samples",
+        {"batch": Size(256), "width": 512}, steps=1),
+    App("convolution", "nests.convolution", "3x3 convolution, {side}², {channels} channels",
+        {"side": _square(56), "channels": 32}, steps=1),
+    App("nearest_centre", "nests.nearest_centre",
+        "Nearest of {centres} centres, {points:,} points in {axes}-D",
+        {"points": Size(16384), "centres": 64, "axes": 32}, steps=1),
+    App("common_subsequence", "nests.common_subsequence", "Longest common subsequence, {length:,}²",
+        {"length": _square(2000)}, tolerance=0, steps=1),
+    App("gauss_seidel", "nests.gauss_seidel", "Gauss-Seidel in order, {side}²",
+        {"side": _square(1024)}),
+    App("tridiagonal", "nests.tridiagonal", "Tridiagonal solves along rows, {side}²",
+        {"side": _square(1000)}, steps=1),
+    App("byte_blur", "nests.byte_blur", "3x3 mean of bytes, {side}²", {"side": _square(1024)},
+        tolerance=0, steps=1),
+    App("median_filter", "nests.median_filter", "3x3 median, {side}²", {"side": _square(512)},
+        tolerance=0, steps=1),
+]
+
 _SPARSE = [
     App("sparse_fill_4MB", "sparse_grids.sparse_fill", "Sparse fill, {values:,} cells",
         {"values": Size(2**20, multiple=8)}, tolerance=0, steps=1),
@@ -192,6 +214,7 @@ GROUPS = {
     "core": _CORE,
     "everyday": _EVERYDAY,
     "awkward": _AWKWARD,
+    "nests": _NESTS,
     "sparse": _SPARSE,
     "gradients": _GRADIENTS,
     "basics": _BASICS,

@@ -16,6 +16,7 @@ _CORE_FIGURES = {"run": "Run time", "first_call": "First call", "peak_memory": "
 _OTHER_GROUPS = {
     "everyday": "Everyday programs",
     "awkward": "Awkward loops",
+    "nests": "Nests, recurrences and narrow data",
     "sparse": "Sparse grids",
     "gradients": "Gradients",
     "basics": "Basic costs",
