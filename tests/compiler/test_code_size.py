@@ -148,6 +148,7 @@ def test_long_vectors_are_moved_in_loops(compiled, dtype):
         @ti.kernel
         def move():
             rows.fill(7)
+            ti.loop_config(name="apart")  # Only the short vectors' loops would fuse.
             for i in rows:
                 rows[i] += ti.Vector(list(range(width))) + i
             for i in rows:
