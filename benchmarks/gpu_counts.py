@@ -23,7 +23,7 @@ import liangyi
 from liangyi.bench.apps.catalogue import APPS, App
 
 TOOLKIT = Path(sysconfig.get_path("platlib"), "nvidia/cu13")
-APPLICATIONS = """julia sphere_tracer nbody mpm_2d mpm_3d lbm_2d red_black image_filter
+APPLICATIONS = """julia sphere_tracer nbody mpm_2d mpm_3d lbm_2d red_black reaction_diffusion
 histogram svd""".split()  # noqa: SIM905
 
 # Each runs in the library's own interpreter, where `liangyi.bench` is only a folder of programs.
