@@ -259,7 +259,9 @@ def test_the_wheel_for_arm_under_emulation(tmp_path):
     install_for_tests(wheel, tmp_path / "packages", *options)
     there = {"cwd": ROOT / "tests", "env": os.environ | {"PYTHONPATH": str(tmp_path / "packages")}}
     run(ARM_PYTHON, "-m", "liangyi", "demo", "--frames=2", f"--output={tmp_path}/a.gif", **there)
-    print(run(ARM_PYTHON, "-m", "pytest", "-q", "--backend=cpu", *QUICK_TESTS, **there))
+    # The resident memory would be the emulator's.
+    chosen = ["--backend=cpu", "-k", "not frees_memory and not memory_follows", *QUICK_TESTS]
+    print(run(ARM_PYTHON, "-m", "pytest", "-q", *chosen, **there))
     print(run(ARM_PYTHON, "-m", "differential.hunt", "0", "2000", "--sample", "1", **there))
 
 
