@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -247,6 +248,84 @@ def test_captured_numbers_are_exported_as_they_are_now(tmp_path):
     assert any("987654" in path.read_text() for path in tmp_path.glob("*.c"))
 
 
+def export_a_bit_of_everything(folder, **options):
+    @ti.real_func
+    def fibonacci(n: int, unused: float) -> int:
+        if n < 2:
+            return n
+        return fibonacci(n - 1, unused) + fibonacci(n - 2, 0.0)
+
+    @ti.kernel
+    def awkward(
+        one: ti.types.ndarray(ti.f16, 0), x: ti.types.ndarray(ti.u8, 1), flag: ti.u1
+    ) -> int:
+        local = ti.Vector.zero(int, 5)
+        for i in x:
+            x[i] = ti.max(x[i], ti.u8(0)) // ti.u8(3)
+            one[None] += ti.cast(ti.sin(float(i)), ti.f16)
+            assert x[i] != 7
+        local[x[0] % 5] = 1
+        print()
+        return fibonacci(x[1], 1.0) + local[x[2] % 5]
+
+    @ti.kernel
+    def nothing():
+        pass
+
+    ti.init(debug=True)
+    export.write([shift, show, awkward, nothing], folder, **options)
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    export_a_bit_of_everything(folder, format="c")
+    return sorted(folder.glob("*.c"))
+
+
+CLANG = next(filter(shutil.which, [f"clang-{n}" for n in range(22, 18, -1)]), "clang")
+
+
+@pytest.mark.parametrize("standard", ["c99", "c++11", "c++20"])
+@pytest.mark.parametrize("compiler", ["gcc", CLANG])
+def test_sources_draw_no_warning_in_c_or_cpp(sources, tmp_path, compiler, standard):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    language = ["-xc++" if "++" in standard else "-xc", f"-std={standard}"]
+    # GCC finds some only while it optimises.
+    work = ["-c", "-O2"] if (compiler, standard) == ("gcc", "c++11") else ["-fsyntax-only"]
+    run(compiler, *language, *STRICT[2:], *work, *sources, cwd=tmp_path)
+    run(compiler, *language, *STRICT[2:], "-fsyntax-only", "-DLIANGYI_NO_THREADS", *sources[2:])
+
+
+@pytest.mark.parametrize("format", ["object", "c"])
+def test_files_built_as_c_and_as_cpp_work_together(tmp_path, format):
+    ti.init()
+    export.write(shift, tmp_path, format=format)
+    for source in [*tmp_path.glob("kernels*.c"), tmp_path / "liangyi_threads.c"]:
+        run("c++", "-c", "-fPIC", "-fno-exceptions", source, cwd=tmp_path)
+        source.unlink()
+    x, y = np.arange(5, dtype=np.float32), np.zeros(5, np.float32)
+    assert Library(tmp_path)("shift", x, y, ctypes.c_float(0.5)) == OK
+    assert y.tolist() == [0, 0.5, 1.5, 2.5, 3.5]
+
+
+@pytest.mark.parametrize(
+    ("system", "cpu", "start"),
+    [
+        ("windows", "x86-64-v3", b"\x64\x86"),
+        ("macos", "x86-64-v3", b"\xcf\xfa\xed\xfe\x07"),
+        ("macos", "apple-m1", b"\xcf\xfa\xed\xfe\x0c"),
+        ("linux", "aarch64", b"\x7fELF"),
+    ],
+)
+def test_the_chosen_system_decides_the_format(tmp_path, system, cpu, start):
+    ti.init()
+    for _ in ("written", "written over"):
+        export.write(show, tmp_path, cpu=cpu, system=system)
+    assert (tmp_path / "kernels_code.o").read_bytes().startswith(start)
+
+
 def test_another_version_is_refused(tmp_path):
     ti.init()
     export.write(show, tmp_path)
@@ -297,6 +376,10 @@ def test_what_cannot_be_exported_writes_nothing(tmp_path):
         ([], {}, "no kernel"),
         (shift, {"name": "../up"}, "no identifier of C"),
         (shift, {"cpu": "i386"}, "no 64-bit processor"),
+        (shift, {"system": "dos"}, "no objects for 'dos'"),
+        (shift, {"system": "windows", "cpu": "aarch64"}, "windows with an x86"),
+        (show, {"system": "windows", "cpu": "x86-64"}, "can convert f16 only"),
+        (shift, {"system": "macos", "format": "c"}, "not made for one CPU or system"),
         (shift, {"format": "rust"}, "format must be"),
     ]:
         with pytest.raises(ValueError, match=complaint):

@@ -34,10 +34,11 @@ Entry entry_of(nb::handle description) {
 }
 
 nb::dict files_of(const nb::list& descriptions, std::string name, bool as_source, std::string cpu,
-                  bool one_thread, bool fast_math) {
+                  std::string system, bool one_thread, bool fast_math) {
   std::vector<Entry> entries;
   for (const nb::handle description : descriptions) entries.push_back(entry_of(description));
-  const Options options{std::move(name), as_source, std::move(cpu), one_thread, fast_math};
+  const Options options{std::move(name),   as_source,  std::move(cpu),
+                        std::move(system), one_thread, fast_math};
   nb::dict files;
   for (const auto& [file, content] : export_kernels(entries, options)) {
     files[file.c_str()] = nb::bytes(content.data(), content.size());
@@ -48,7 +49,7 @@ nb::dict files_of(const nb::list& descriptions, std::string name, bool as_source
 }  // namespace
 
 void bind_export(nb::module_& module) {
-  module.def("export_kernels", files_of, "entries"_a, "name"_a, "as_source"_a, "cpu"_a,
+  module.def("export_kernels", files_of, "entries"_a, "name"_a, "as_source"_a, "cpu"_a, "system"_a,
              "one_thread"_a, "fast_math"_a);
 }
 

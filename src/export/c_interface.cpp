@@ -143,13 +143,18 @@ class TableWriter {
                            counted("ly_value", results),
                            table("ly_variant", variants)};
     const std::string kernel = table("ly_kernel", {"{" + joined(members, ", ") + "}"});
-    const auto passed = [](std::string_view type, const Texts& items) {
-      return items.empty() ? "NULL" : strf("({}[]){{{}}}", type, joined(items, ", "));
+    std::string lists;
+    const auto passed = [&](std::string_view type, const char* name, const Texts& items) {
+      if (items.empty()) return "NULL";
+      lists += strf("  {} {}[] = {{{}}};\n", type, name, joined(items, ", "));
+      return name;
     };
-    text +=
-        strf("{} {{\n  return liangyi_call(context, {}, {}, {}, {});\n}}\n\n",
-             prototype(entry, options_, true), kernel, passed("const liangyi_array", passed_arrays),
-             passed("const void* const", passed_values), passed("void* const", passed_results));
+    const Texts arguments = {"context", kernel,
+                             passed("const liangyi_array", "arrays", passed_arrays),
+                             passed("const void* const", "values", passed_values),
+                             passed("void* const", "results", passed_results)};
+    text += strf("{} {{\n{}  return liangyi_call({});\n}}\n\n", prototype(entry, options_, true),
+                 lists, joined(arguments, ", "));
   }
 
   std::string text;
@@ -188,7 +193,7 @@ class TableWriter {
       rows.push_back(strf("{{{}, {}, {}, {}, {}, {}, {}, {{{}}}}}", literal(array->name),
                           type_constant(array->element), array->rank, array->axes(),
                           compiled.packed_axes[rows.size()], array->slot, array->is_written,
-                          extents.empty() ? "{0}" : joined(extents, ", ")));
+                          extents.empty() ? "{-1, -1, 0}" : joined(extents, ", ")));
     }
     return rows;
   }
@@ -209,7 +214,8 @@ class TableWriter {
     const std::string run = strf("{}run{}", prefix, number);
     const bool is_serial = task.policy == ThreadPolicy::serial;
     const std::string measure = is_serial ? "NULL" : strf("{}measure{}", prefix, number);
-    text += strf("ly_run {};\n", run) + (is_serial ? "" : strf("ly_measure {};\n", measure));
+    text += strf("LY_EXTERN ly_run {};\n", run);
+    if (!is_serial) text += strf("LY_EXTERN ly_measure {};\n", measure);
 
     bool is_alone = options_.one_thread;
     Texts scatters;
@@ -235,7 +241,8 @@ class TableWriter {
     }
     if (message.is_notice && message.is_failure) pieces.emplace_back("LY_NOTICE");
     const std::string& path = message.where.file;
-    const std::string where = strf("{}:{}", path.substr(path.rfind('/') + 1), message.where.line);
+    const std::string where =
+        strf("{}:{}", path.substr(path.find_last_of("/\\") + 1), message.where.line);
     return strf("{{{}, {}}}", message.is_failure ? literal(where) : "NULL",
                 counted("ly_piece", pieces));
   }

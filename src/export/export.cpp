@@ -25,10 +25,25 @@ constexpr std::string_view kSourcePreface =
 #if defined(__FAST_MATH__)
 #error "-ffast-math would break the kernels' own sin, exp and tests for NaN"
 #endif
-#if defined(__GNUC__)
+/* These would speak of the kernels' logic, such as a value that goes unused or a test that cannot
+ * fail, which nobody could mend here. */
+#if defined(__GNUC__) || defined(__clang__)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wtype-limits"
 #endif
-#if defined(__GNUC__) && !defined(__clang__)
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wunused-but-set-variable"
+#pragma clang diagnostic ignored "-Winfinite-recursion"
+#pragma clang diagnostic ignored "-Wself-assign"
+#elif defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+#pragma GCC diagnostic ignored "-Winfinite-recursion"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC optimize("fp-contract=off", "no-strict-aliasing")
 #endif
 
@@ -110,10 +125,20 @@ std::vector<int> variants_for(const std::vector<driver::ArrayParameter>& arrays)
   return all;
 }
 
+/// LLVM and MinGW's library pass a half float in different registers.
+void refuse_half_calls(const std::string& object) {
+  for (const char* function : {"__extendhfsf2", "__truncsfhf2", "__truncdfhf2"}) {
+    if (object.find(function) == std::string::npos) continue;
+    throw Error(ErrorKind::value,
+                "an object for Windows can convert f16 only from and to f32, and only for "
+                "x86-64-v3 or later; export these kernels as C");
+  }
+}
+
 /// Makes it an error to link the code of one export with the tables of another.
 std::uint32_t digest(const ir::Kernel& kernel, const Options& options) {
-  const std::string text = strf("{} {} {} {} {}", ir::print(kernel), options.as_source, options.cpu,
-                                options.one_thread, build_id());
+  const std::string text = strf("{} {} {} {} {} {}", ir::print(kernel), options.as_source,
+                                options.cpu, options.system, options.one_thread, build_id());
   return static_cast<std::uint32_t>(XXH3_64bits(text.data(), text.size()));
 }
 
@@ -158,8 +183,9 @@ std::map<std::string, std::string> export_kernels(const std::vector<Entry>& entr
     bundle = codegen::bundle_as_c(std::move(kernels), options.one_thread);
     bundle.code.insert(0, kSourcePreface);
   } else {
-    const codegen::Cpu cpu = codegen::cpu_named(options.cpu);
+    const codegen::Cpu cpu = codegen::cpu_named(options.cpu, options.system);
     bundle = codegen::bundle_as_object(std::move(kernels), cpu, options.one_thread);
+    if (cpu.triple.find("windows") != std::string::npos) refuse_half_calls(bundle.code);
     compiled.cpu = strf("{} ({})", cpu.name, cpu.triple);
     compiled.features = bundle.features;
   }

@@ -41,6 +41,7 @@ struct Options {
   std::string name;
   bool as_source = false;
   std::string cpu = "native";
+  std::string system = "native";
   bool one_thread = false;
   bool fast_math = true;
 };

@@ -12,7 +12,7 @@ from liangyi._base import programs
 from liangyi._base.errors import TaichiCompilationError
 from liangyi.cli import script
 from liangyi.cli.script import CommandError
-from liangyi.export._write import FORMATS
+from liangyi.export._write import FORMATS, SYSTEMS
 from liangyi.runtime import log, state
 
 
@@ -32,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--cpu", default="native", help="the processor, such as x86-64-v3; default: this one"
+    )
+    parser.add_argument(
+        "--system", choices=SYSTEMS, default="native", help="of an object; default: this one"
     )
     parser.add_argument(
         "--shape",
@@ -61,6 +64,7 @@ def main(options: argparse.Namespace) -> None:
             name=options.name or re.sub(r"\W", "_", stem, flags=re.ASCII),
             format=options.format,
             cpu=options.cpu,
+            system=options.system,
             threads=not options.no_threads,
         )
     except (ValueError, TypeError, OSError, TaichiCompilationError) as error:

@@ -17,6 +17,7 @@ from liangyi.runtime import state
 from liangyi.runtime.arch import gpu
 
 FORMATS = ("object", "c")
+SYSTEMS = ("native", "linux", "macos", "windows")
 
 _OUR_MARK = re.compile(rb"Written by liangyi export|liangyi_exported")
 
@@ -28,6 +29,7 @@ def write(
     name: str = "kernels",
     format: str = "object",
     cpu: str = "native",
+    system: str = "native",
     threads: bool = True,
 ) -> list[Path]:
     """Writes a C header, the kernels' code and their runtime, and returns the files' paths.
@@ -39,12 +41,13 @@ def write(
         name: Of the header, and the start of each function's name.
         format: "object" for vectorised machine code, or "c" for portable source.
         cpu: For an object: "native", or LLVM's name for one, such as "x86-64-v3" or "neoverse-n1".
+        system: For an object: "native", "linux", "macos" or "windows".
         threads: False makes code for one thread, which has no atomics.
     """
     if format not in FORMATS:
         raise ValueError(f"format must be one of {FORMATS}, not {format!r}")
-    if format == "c" and cpu != "native":
-        raise ValueError("C source is not made for one CPU; choose that when compiling it")
+    if format == "c" and (cpu, system) != ("native", "native"):
+        raise ValueError("C source is not made for one CPU or system; choose when compiling it")
     if state.config().arch in gpu:
         raise ValueError("kernels are exported for CPUs only; call ti.init(arch=ti.cpu) first")
     given = kernels if isinstance(kernels, Iterable) else [kernels]
@@ -55,6 +58,7 @@ def write(
         name=name,
         as_source=format == "c",
         cpu=cpu,
+        system=system,
         one_thread=not threads,
         fast_math=state.config().fast_math,
     )

@@ -21,8 +21,9 @@ struct Bundle {
   std::vector<std::string> features;
 };
 
-/// "native", "aarch64", or LLVM's name for a 64-bit x86 or Arm processor under Linux.
-Cpu cpu_named(const std::string& name);
+/// "native", "aarch64", or LLVM's name for a 64-bit x86 or Arm processor. The system is "native",
+/// "linux", "macos" or "windows".
+Cpu cpu_named(const std::string& name, const std::string& system);
 
 Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread);
 Bundle bundle_as_c(std::vector<BundledKernel> kernels, bool one_thread);

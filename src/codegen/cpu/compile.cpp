@@ -98,6 +98,10 @@ std::string machine_code(const std::vector<CKernel>& kernels, const Part* part,
   }
   if (marks) marks->finish();
   if (shard.count > 1) keep_shard(module, shard);
+  // An export knows its own files by that name, which only ELF would keep.
+  if (!kernels[0].prefix.empty() && !machine.getTargetTriple().isOSBinFormatELF()) {
+    llvm::IRBuilder<>(context).CreateGlobalString(module.getName(), "", 0, &module);
+  }
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);
@@ -143,6 +147,24 @@ std::vector<CKernel> lower_all(std::vector<BundledKernel>& kernels, passes::Targ
     lowered.push_back({&kernel, prefix});
   }
   return lowered;
+}
+
+Cpu processor_named(const std::string& name) {
+  if (name == "native") return Cpu::host();
+  const Cpu x86{"x86_64-unknown-linux-gnu", "x86-64", ""};
+  Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
+  if (name == "aarch64") return arm;
+  const auto knows = [&](const Cpu& family) {
+    return BorrowedMachine(family)->getMCSubtargetInfo()->isCPUStringValid(name);
+  };
+  if (name != "generic" && knows(arm)) return {arm.triple, name, ""};
+  if (knows(x86) && has_features({x86.triple, name, ""}, "+64bit")) {
+    return {x86.triple, name, ""};
+  }
+  throw Error(ErrorKind::value,
+              strf("'{}' is no 64-bit processor that LLVM knows; give native, x86-64, x86-64-v3, "
+                   "aarch64, or a model such as znver4 or neoverse-n1",
+                   name));
 }
 
 }  // namespace
@@ -256,22 +278,26 @@ KernelImage compile_for_cpu(ir::Kernel kernel, const CpuOptions& options) {
   return image;
 }
 
-Cpu cpu_named(const std::string& name) {
-  if (name == "native") return Cpu::host();
-  const Cpu x86{"x86_64-unknown-linux-gnu", "x86-64", ""};
-  Cpu arm{"aarch64-unknown-linux-gnu", "generic", ""};
-  if (name == "aarch64") return arm;
-  const auto knows = [&](const Cpu& family) {
-    return BorrowedMachine(family)->getMCSubtargetInfo()->isCPUStringValid(name);
-  };
-  if (name != "generic" && knows(arm)) return {arm.triple, name, ""};
-  if (knows(x86) && has_features({x86.triple, name, ""}, "+64bit")) {
-    return {x86.triple, name, ""};
+Cpu cpu_named(const std::string& name, const std::string& system) {
+  Cpu cpu = processor_named(name);
+  const llvm::Triple host(Cpu::host().triple);
+  const std::string own = host.isOSWindows() ? "windows" : host.isOSDarwin() ? "macos" : "linux";
+  const std::string& wanted = system == "native" ? own : system;
+  if (name == "native" && wanted == own) return cpu;
+  const bool is_x86 = llvm::Triple(cpu.triple).isX86();
+  if (wanted == "linux") {
+    cpu.triple = is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+  } else if (wanted == "macos") {
+    cpu.triple = is_x86 ? "x86_64-apple-macosx11.0" : "arm64-apple-macosx11.0";
+  } else if (wanted == "windows" && is_x86) {
+    cpu.triple = "x86_64-w64-windows-gnu";
+  } else {
+    throw Error(ErrorKind::value,
+                strf("there are no objects for '{}' on {}; give linux or macos, or "
+                     "windows with an x86 processor",
+                     wanted, name));
   }
-  throw Error(ErrorKind::value,
-              strf("'{}' is no 64-bit processor that LLVM knows; give native, x86-64, x86-64-v3, "
-                   "aarch64, or a model such as znver4 or neoverse-n1",
-                   name));
+  return cpu;
 }
 
 Bundle bundle_as_object(std::vector<BundledKernel> kernels, const Cpu& cpu, bool one_thread) {

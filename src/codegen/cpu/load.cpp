@@ -34,6 +34,8 @@ std::uint64_t find_function(const std::string& name) {
   if (name == "__truncsfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_float);
   if (name == "__truncdfhf2") return reinterpret_cast<std::uintptr_t>(&truncate_double);
 #endif
+  // MinGW's name for a function that Windows itself has.
+  if (name == "___chkstk_ms") return find_function("__chkstk");
   return reinterpret_cast<std::uintptr_t>(find_symbol_in_process(name.c_str()));
 }
 

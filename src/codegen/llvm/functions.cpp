@@ -76,9 +76,10 @@ llvm::Function* Emitter::declare(const std::string& name, llvm::Type* result,
   function->addFnAttr(llvm::Attribute::NoUnwind);
   // LLVM's refined estimates turn 1 / sqrt(0) and 1 / sqrt(inf) into NaN, and vary with the width.
   function->addFnAttr("reciprocal-estimates", "none");
-  // For Windows LLVM only probes by a call, and would take "inline-asm" for the function's name.
-  const bool is_for_windows = llvm::Triple(module_.getTargetTriple()).isOSWindows();
-  function->addFnAttr("probe-stack", is_for_windows ? "__chkstk" : "inline-asm");
+  // For Windows LLVM always probes, by a call, and would take "inline-asm" for the function's name.
+  if (!llvm::Triple(module_.getTargetTriple()).isOSWindows()) {
+    function->addFnAttr("probe-stack", "inline-asm");
+  }
   function->addFnAttr("prefer-vector-width", "512");
   // Keeps spilled vectors within cache lines.
   function->addFnAttr(

@@ -26,6 +26,12 @@ constexpr std::string_view kPreamble = R"(#ifdef __clang__
 #include <stdbool.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+#define LY_TASK extern "C"
+#else
+#define LY_TASK extern
+#endif
+
 struct ly_host {
   void (*report)(struct ly_host* host, int32_t message, const uint64_t* values);
 };
@@ -126,8 +132,8 @@ class CWriter : public Writer {
 
   void write_task(const ir::Inst& task, std::size_t number) {
     const auto head = [&](const std::string& symbol, const std::string& params) {
-      return strf("{}void {}{}({}, {})", options_.is_static ? "static " : "", prefix_, symbol,
-                  kCommonParams, params);
+      return strf("{}void {}{}({}, {})", options_.is_static ? "static " : "LY_TASK ", prefix_,
+                  symbol, kCommonParams, params);
     };
     if (task.op == Op::range_for) {
       write_function(head(measure_symbol(number), "int64_t* out"), ir::RangeFor{task}.measure(),
@@ -257,8 +263,10 @@ for (;;) {{
     if (inst.op != Op::print && inst.op != Op::fail) return Writer::write(v);
     Texts words;
     for (const ir::Value arg : inst.args) words.push_back(c_.to_bits(type_of(arg), name(arg)));
-    line(strf("host->report(host, {}, (const uint64_t[]){{{}}});", inst.imm,
-              words.empty() ? "0" : comma_separated(words)));
+    open("");
+    line(strf("const uint64_t words[] = {{{}}};", words.empty() ? "0" : comma_separated(words)));
+    line(strf("host->report(host, {}, words);", inst.imm));
+    close();
   }
 
   Dialect& c_;

@@ -20,9 +20,10 @@ struct COptions {
   bool is_static = false;   ///< Keep the tasks' functions inside the translation unit.
 };
 
-/// One C99 translation unit that follows support/kernel_abi.h. For task number `k` of a kernel's
-/// body it defines `<prefix>run<k>` and, unless the task is serial, `<prefix>measure<k>`. `Host` is
-/// `struct ly_host`. Build it without floating-point contraction or fast maths.
+/// One translation unit, in C99 and C++ alike, that follows support/kernel_abi.h. For task number
+/// `k` of a kernel's body it defines `<prefix>run<k>` and, unless the task is serial,
+/// `<prefix>measure<k>`. `Host` is `struct ly_host`. Build it without floating-point contraction or
+/// fast maths.
 std::string write_c(const std::vector<CKernel>& kernels, const COptions& options);
 
 }  // namespace ly::codegen

@@ -7,6 +7,10 @@
 
 #include "liangyi_tables.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef struct {
   char* data;
   size_t bytes;
@@ -16,7 +20,7 @@ typedef struct team team;
 
 struct liangyi_context {
   struct ly_host host; /* First, so that a report finds its context. */
-  team* team;          /* NULL with one thread. */
+  struct team* team;   /* NULL with one thread. */
   uint64_t seed;
   uint64_t launches;
   buffer slots, scratch, measured;
@@ -37,7 +41,7 @@ static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline bool reserve(buffer* room, size_t bytes) {
   if (bytes <= room->bytes && room->data != NULL) return true;
   free(room->data);
-  room->data = malloc(bytes + 1);
+  room->data = (char*)malloc(bytes + 1);
   room->bytes = room->data != NULL ? bytes : 0;
   return room->data != NULL;
 }
@@ -70,5 +74,9 @@ void liangyi_lock_reports(team* t);
 void liangyi_unlock_reports(team* t);
 /* Runs a task on several threads. Returns false, having done nothing, if one is best. */
 bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int64_t* measured);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -210,7 +210,7 @@ static int needs_of(const ly_kernel* kernel, const liangyi_array* arrays, int k)
 static void pass_array(const ly_array* parameter, const liangyi_array* array, uint64_t* slots) {
   static uint64_t nowhere[32]; /* The address of an empty array may be anything. */
   uint64_t* slot = slots + parameter->slot;
-  *slot++ = (uintptr_t)(is_empty(array) ? nowhere + 16 : array->data);
+  *slot++ = (uintptr_t)(is_empty(array) ? (void*)(nowhere + 16) : array->data);
   for (int axis = 0; axis < parameter->rank; ++axis) *slot++ = (uint64_t)array->shape[axis];
   for (int axis = 0; axis < parameter->axes; ++axis) *slot++ = (uint64_t)stride_of(array, axis);
 }
@@ -331,15 +331,17 @@ liangyi_array liangyi_1d(const void* data, liangyi_type type, int64_t n) {
 }
 
 liangyi_array liangyi_2d(const void* data, liangyi_type type, int64_t n, int64_t m) {
-  return liangyi_packed(data, type, 2, (const int64_t[]){n, m});
+  const int64_t shape[] = {n, m};
+  return liangyi_packed(data, type, 2, shape);
 }
 
 liangyi_array liangyi_3d(const void* data, liangyi_type type, int64_t n, int64_t m, int64_t k) {
-  return liangyi_packed(data, type, 3, (const int64_t[]){n, m, k});
+  const int64_t shape[] = {n, m, k};
+  return liangyi_packed(data, type, 3, shape);
 }
 
 liangyi_context* liangyi_open(int threads) {
-  liangyi_context* context = calloc(1, sizeof *context);
+  liangyi_context* context = (liangyi_context*)calloc(1, sizeof *context);
   if (context == NULL) return NULL;
   context->host.report = report;
   context->team = liangyi_open_team(threads);

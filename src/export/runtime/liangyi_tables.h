@@ -8,6 +8,13 @@
 #include "liangyi_contract.h"
 #include "liangyi_runtime.h"
 
+#ifdef __cplusplus
+#define LY_EXTERN extern "C"
+extern "C" {
+#else
+#define LY_EXTERN extern
+#endif
+
 /* What the arguments of a call need of a variant. Each variant says which of these it allows. */
 enum { LY_WIDE = 1, LY_STRIDED = 2, LY_OVERLAPPING = 4 };
 
@@ -107,5 +114,9 @@ typedef struct {
 liangyi_status liangyi_call(liangyi_context* context, const ly_kernel* kernel,
                             const liangyi_array* arrays, const void* const* values,
                             void* const* results);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -23,11 +23,9 @@ bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int
 
 #else
 
-#include <pthread.h>
-#include <sched.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "liangyi_system.h"
 
 enum {
   MOST_THREADS = 1024,
@@ -46,8 +44,8 @@ typedef struct {
   int64_t next_chunk, end_chunk; /* Its own share, which others take over when theirs is done. */
   bool has_copies;
   buffer copies; /* Its own slots, and then a padded image of each scatter target. */
-  team* team;
-  pthread_t thread;
+  struct team* team;
+  ly_thread thread;
   char apart_in_the_cache[128];
 } member;
 
@@ -55,9 +53,9 @@ struct team {
   int size;
   int started; /* The caller counts as one. */
   int sleepers;
-  pid_t process;
-  pthread_mutex_t sleep_lock, report_lock;
-  pthread_cond_t alarm;
+  long process;
+  ly_mutex sleep_lock, report_lock;
+  ly_condition alarm;
   member* members;
 
   liangyi_context* context;
@@ -75,12 +73,6 @@ static bool take_offer(member* m, int state) {
   int offered = OFFERED;
   return __atomic_compare_exchange_n(&m->state, &offered, state, false, __ATOMIC_SEQ_CST,
                                      __ATOMIC_SEQ_CST);
-}
-
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
@@ -190,42 +182,41 @@ static void take_chunks(team* t, int own) {
 
 static void await_offer(member* m) {
   team* t = m->team;
-  const int64_t start = nanoseconds();
-  while (nanoseconds() - start < SPIN_NANOSECONDS) {
+  const int64_t start = ly_nanoseconds();
+  while (ly_nanoseconds() - start < SPIN_NANOSECONDS) {
     if (LOAD(m->state) != IDLE) return;
   }
-  pthread_mutex_lock(&t->sleep_lock);
+  ly_lock(&t->sleep_lock);
   ADD(t->sleepers, 1);
-  while (LOAD(m->state) == IDLE) pthread_cond_wait(&t->alarm, &t->sleep_lock);
+  while (LOAD(m->state) == IDLE) ly_wait(&t->alarm, &t->sleep_lock);
   ADD(t->sleepers, -1);
-  pthread_mutex_unlock(&t->sleep_lock);
+  ly_unlock(&t->sleep_lock);
 }
 
-static void* serve(void* argument) {
-  member* m = argument;
+static LY_THREAD_MAIN serve(void* argument) {
+  member* m = (member*)argument;
   for (await_offer(m); LOAD(m->state) != DISMISSED; await_offer(m)) {
     if (!take_offer(m, WORKING)) continue;
     swap_float_mode(float_mode(m->team->context->kernel->flushes_denormals));
     take_chunks(m->team, (int)(m - m->team->members));
     STORE(m->state, IDLE);
   }
-  return NULL;
+  return LY_THREAD_END;
 }
 
 static void tell_workers(team* t, int threads, int state) {
   for (int k = 1; k < threads; ++k) STORE(t->members[k].state, state);
   if (LOAD(t->sleepers) == 0) return;
-  pthread_mutex_lock(&t->sleep_lock);
-  pthread_cond_broadcast(&t->alarm);
-  pthread_mutex_unlock(&t->sleep_lock);
+  ly_lock(&t->sleep_lock);
+  ly_wake_all(&t->alarm);
+  ly_unlock(&t->sleep_lock);
 }
 
 static void await_worker(member* m) {
   if (take_offer(m, IDLE)) return;
-  const int64_t start = nanoseconds();
-  const struct timespec nap = {0, 50000};
+  const int64_t start = ly_nanoseconds();
   while (LOAD(m->state) != IDLE) {
-    if (nanoseconds() - start > 10 * SPIN_NANOSECONDS) nanosleep(&nap, NULL);
+    if (ly_nanoseconds() - start > 10 * SPIN_NANOSECONDS) ly_nap();
   }
 }
 
@@ -257,7 +248,7 @@ static int enlist(team* t, int wanted) {
     m->has_copies = false;
     if (t->task->scatter_count > 0 && !reserve(&m->copies, bytes)) return k;
     if (k < t->started) continue;
-    if (pthread_create(&m->thread, NULL, serve, m) != 0) return k;
+    if (!ly_start(&m->thread, serve, m)) return k;
     ++t->started;
   }
   return wanted;
@@ -270,7 +261,7 @@ bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int
   t->task = task;
   t->measured = measured;
   const int wanted = threads_worth_using(t);
-  if (wanted == 1 || t->process != getpid()) return false; /* A forked child has no workers. */
+  if (wanted == 1 || t->process != ly_process()) return false; /* A forked child has no workers. */
   const int threads = t->threads = enlist(t, wanted);
 
   const int64_t units = measured[LY_UNITS];
@@ -292,48 +283,40 @@ bool liangyi_share_task(liangyi_context* context, const ly_task* task, const int
   return true;
 }
 
-static int usable_cpus(void) {
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return (int)sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 team* liangyi_open_team(int threads) {
-  const int size = (int)least(threads > 0 ? threads : usable_cpus(), MOST_THREADS);
-  team* t = size > 1 ? calloc(1, sizeof *t + (size_t)size * sizeof(member)) : NULL;
+  const int size = (int)least(threads > 0 ? threads : ly_usable_cpus(), MOST_THREADS);
+  team* t = size > 1 ? (team*)calloc(1, sizeof *t + (size_t)size * sizeof(member)) : NULL;
   if (t == NULL) return NULL;
   t->size = size;
   t->started = 1;
-  t->process = getpid();
+  t->process = ly_process();
   t->members = (member*)(t + 1);
   for (int k = 0; k < size; ++k) t->members[k].team = t;
-  pthread_mutex_init(&t->sleep_lock, NULL);
-  pthread_mutex_init(&t->report_lock, NULL);
-  pthread_cond_init(&t->alarm, NULL);
+  ly_open_mutex(&t->sleep_lock);
+  ly_open_mutex(&t->report_lock);
+  ly_open_condition(&t->alarm);
   return t;
 }
 
 void liangyi_close_team(team* t) {
   if (t == NULL) return;
-  if (t->process == getpid()) {
+  if (t->process == ly_process()) {
     tell_workers(t, t->started, DISMISSED);
-    for (int k = 1; k < t->started; ++k) pthread_join(t->members[k].thread, NULL);
-    pthread_mutex_destroy(&t->sleep_lock);
-    pthread_mutex_destroy(&t->report_lock);
-    pthread_cond_destroy(&t->alarm);
+    for (int k = 1; k < t->started; ++k) ly_join(t->members[k].thread);
+    ly_close_mutex(&t->sleep_lock);
+    ly_close_mutex(&t->report_lock);
+    ly_close_condition(&t->alarm);
   }
   for (int k = 0; k < t->size; ++k) free(t->members[k].copies.data);
   free(t);
 }
 
 void liangyi_lock_reports(team* t) {
-  if (t != NULL) pthread_mutex_lock(&t->report_lock);
+  if (t != NULL) ly_lock(&t->report_lock);
 }
 
 void liangyi_unlock_reports(team* t) {
-  if (t != NULL) pthread_mutex_unlock(&t->report_lock);
+  if (t != NULL) ly_unlock(&t->report_lock);
 }
 
 #endif

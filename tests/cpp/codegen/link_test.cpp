@@ -76,7 +76,7 @@ const System kSystems[] = {
     {"MacOS", {"x86_64-apple-macosx11", "x86-64", ""}, kMachO, {"floorf"}},
     {"MacOSOnArm", {"arm64-apple-macosx11", "apple-m1", ""}, kMachO, {}},
     {"Windows", {"x86_64-pc-windows-msvc", "x86-64", ""}, kCoff, {"floorf", "__chkstk"}},
-    {"MinGW", {"x86_64-w64-windows-gnu", "x86-64", ""}, kCoff, {"floorf", "__chkstk"}}};
+    {"MinGW", {"x86_64-w64-windows-gnu", "x86-64", ""}, kCoff, {"floorf", "___chkstk_ms"}}};
 
 std::vector<std::string> compile(const Cpu& cpu, int shards) {
   ir::Kernel kernel = ir::parse(kKernel);
@@ -126,7 +126,8 @@ void run(const std::vector<std::string>& objects) {
   };
   const auto find = [](const std::string& name) -> std::uint64_t {
 #ifdef __x86_64__
-    if (name == "__chkstk") return reinterpret_cast<std::uintptr_t>(&check_stack);
+    if (name.find("chkstk") != std::string::npos)
+      return reinterpret_cast<std::uintptr_t>(&check_stack);
 #endif
     return name == "floorf" ? reinterpret_cast<std::uintptr_t>(&Convention::floor) : 0;
   };
