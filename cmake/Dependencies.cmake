@@ -22,6 +22,10 @@ if(TARGET newer_glibc)
   target_link_libraries(liangyi_base INTERFACE newer_glibc)
 endif()
 
+if(NOT LIANGYI_LLVM)
+  return()
+endif()
+
 # llvm-config, and not LLVM's CMake package, which demands libraries that we never call.
 set(llvm_advice
   "Versions 19 to 22 work. To choose one, set LLVM_CONFIG to the path of its llvm-config.")

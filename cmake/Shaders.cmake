@@ -11,6 +11,10 @@ foreach(header glslang/Public/ResourceLimits.h vulkan/vulkan_core.h EGL/eglext.h
   target_include_directories(liangyi_base SYSTEM INTERFACE ${${folder}})
 endforeach()
 
+if(NOT LIANGYI_LLVM)
+  return()
+endif()
+
 # Its CMake package is broken on some systems, and later versions have fewer of these libraries.
 add_library(liangyi_glslang INTERFACE)
 foreach(part glslang-default-resource-limits SPIRV glslang MachineIndependent GenericCodeGen

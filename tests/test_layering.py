@@ -52,10 +52,11 @@ def test_only_a_systems_own_folder_includes_its_headers():
     libraries = (
         "llvm nanobind Python structmember fmt xxhash nlohmann glslang vulkan EGL GL liangyi"
     )
+    systems = [f"support/os/{name}/" for name in ("posix", "linux", "darwin", "windows")]
     of_compilers = "std math cxxabi cpuid emmintrin"
     wrong = [
         f"{name} includes {path}"
-        for name, text in sources_outside("support/os/linux/", "export/runtime/").items()
+        for name, text in sources_outside(*systems, "export/runtime/").items()
         for path in re.findall(r"^#include <(.*\.h)>", text, re.M)
         if not path.startswith((*libraries.split(), *of_compilers.split()))
     ]

@@ -10,7 +10,11 @@
 extern "C" {
 #endif
 
+#ifdef _WIN32
+#define LIANGYI_PROBE_API __declspec(dllexport)
+#else
 #define LIANGYI_PROBE_API __attribute__((visibility("default")))
+#endif
 
 /* The cases that a program has added, and the results of its last run. One thread at a time may
  * use it. Functions that return an int return 0 on success, and otherwise liangyi_probe_error says

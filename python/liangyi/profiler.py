@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import resource
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -163,7 +163,7 @@ def clear_scoped_profiler_info() -> None:
 
 
 def print_memory_profiler_info() -> None:
-    """Prints the pool of each sparse node, and how much memory the whole process holds."""
+    """Prints the pool of each sparse node, and on Linux how much memory the process holds."""
     program = programs.current()
     for tree in program.allocated_trees():
         for name, block_bytes, active, held, capacity in _core.pool_usage(program, tree):
@@ -171,6 +171,10 @@ def print_memory_profiler_info() -> None:
                 f"{name}: {active:,} blocks of {block_bytes:,} bytes active, "
                 f"{held * block_bytes / 2**20:,.1f} MiB held, room for {capacity:,} blocks"
             )
+    if sys.platform != "linux":
+        return
+    import resource
+
     with open("/proc/self/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     peak = max(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, resident)

@@ -14,7 +14,7 @@
 
 namespace ly::bindings::numpy {
 
-static_assert(sizeof(long) == 8 && std::endian::native == std::endian::little);
+static_assert(sizeof(void*) == 8 && std::endian::native == std::endian::little);
 
 struct Dtype {
   PyObject header;
@@ -32,8 +32,10 @@ struct Dtype {
   /// `none` for a type that kernels lack.
   Scalar scalar() const {
     using enum Scalar;
-    static constexpr Scalar kByNumber[] = {u1,  i8,  u8,  i16, u16, i32, u32,
-                                           i64, u64, i64, u64, f32, f64};
+    constexpr Scalar kLong = sizeof(long) == 8 ? i64 : i32;
+    constexpr Scalar kUnsignedLong = sizeof(long) == 8 ? u64 : u32;
+    static constexpr Scalar kByNumber[] = {u1,  i8,  u8,  i16, u16, i32, u32, kLong, kUnsignedLong,
+                                           i64, u64, f32, f64};
     constexpr int kHalf = 23;
     if (number >= 0 && number < std::ssize(kByNumber)) return kByNumber[number];
     return number == kHalf ? f16 : none;

@@ -19,6 +19,6 @@ int main(int count, char** arguments) {
   std::signal(SIGINT, interrupt);
   std::signal(SIGTERM, interrupt);
   ly::ignore_broken_pipes();  // A reader of the table that leaves must not cost the files.
-  return ly::probe::run_command({arguments + 1, arguments + count}, {},
+  return ly::probe::run_command(ly::program_arguments(count, arguments), {},
                                 [] { return interrupted != 0; });
 }

@@ -1,9 +1,8 @@
 #include "probe/session.h"
 
 #include <algorithm>
-#include <array>
+#include <chrono>
 #include <cstdio>
-#include <ctime>
 
 #include "probe/cpu/loops.h"
 #include "probe/output/files.h"
@@ -19,11 +18,13 @@ constexpr int kRefused = 2;
 constexpr int kInterrupted = 130;
 
 std::string utc_now() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts));
-  return text.data();
+  using namespace std::chrono;
+  const auto now = floor<seconds>(system_clock::now());
+  const year_month_day date(floor<days>(now));
+  const hh_mm_ss time(now - floor<days>(now));
+  return strf("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", static_cast<int>(date.year()),
+              static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+              time.hours().count(), time.minutes().count(), time.seconds().count());
 }
 
 void print(std::FILE* stream, const std::string& text) {

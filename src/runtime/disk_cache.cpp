@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <filesystem>
 #include <vector>
 
@@ -49,7 +48,7 @@ std::vector<Listed> list(const fs::path& folder) {
   std::error_code failed;
   for (fs::directory_iterator each(folder, failed), end; !failed && each != end;
        each.increment(failed)) {
-    const std::string name = each->path().filename();
+    const std::string name = each->path().filename().string();
     const bool is_partial = name.starts_with(kPartialPrefix);
     if (!is_partial && !name.ends_with(kSuffix)) continue;
     std::error_code gone;
@@ -64,7 +63,7 @@ std::vector<Listed> list(const fs::path& folder) {
 }  // namespace
 
 DiskCache::DiskCache(const std::string& parent, const Policy& policy)
-    : folder_(fs::path(parent) / "kernels-1"), policy_(policy) {}
+    : folder_((fs::path(parent) / "kernels-1").string()), policy_(policy) {}
 
 std::string DiskCache::path_of(std::string_view key) const {
   return strf("{}/{}{}", folder_, digest(key), kSuffix);
@@ -98,8 +97,8 @@ void DiskCache::store(std::string_view key, std::string_view value) const {
     if (!file.is_open()) return;
     // No fsync: after a power cut, the checksum tells.
     if (!file.write_all(header_for(key, value)) || !file.write_all(value) ||
-        std::rename(partial.c_str(), path_of(key).c_str()) != 0) {
-      std::remove(partial.c_str());
+        !rename_over(partial, path_of(key))) {
+      fs::remove(partial, ignored);
       return;
     }
   }
@@ -134,9 +133,10 @@ DiskCache::Usage DiskCache::trim_to(std::int64_t bytes) const {
 
   // What a killed writer left ages and goes like any entry. A live one merely loses its entry.
   Usage removed;
+  std::error_code ignored;
   for (const Listed& file : files) {
     if (left <= bytes && bytes > 0) break;
-    if (std::remove(file.path.c_str()) == 0) {
+    if (fs::remove(file.path, ignored)) {
       removed.entries += file.is_partial ? 0 : 1;
       removed.bytes += file.bytes;
     }
@@ -146,7 +146,7 @@ DiskCache::Usage DiskCache::trim_to(std::int64_t bytes) const {
   const std::string path = folder_ + std::string(kLedger);
   const File ledger(path,
                     File::kWrite | File::kCreate | File::kPrivate | File::kNoLinks | File::kNoWait);
-  if (!ledger.resize(left / kLedgerUnit + 1)) std::remove(path.c_str());
+  if (!ledger.resize(left / kLedgerUnit + 1)) fs::remove(path, ignored);
   return removed;
 }
 

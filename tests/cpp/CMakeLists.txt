@@ -14,8 +14,16 @@ target_compile_definitions(test_data PRIVATE LY_TEST_DIR="${CMAKE_CURRENT_SOURCE
 target_include_directories(test_data PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_custom_target(cpp_tests)
-add_dependencies(cpp_tests liangyi liangyi_probe)  # tests/test_cpp_library.py installs them.
+if(LIANGYI_LLVM)
+  add_dependencies(cpp_tests liangyi liangyi_probe)  # tests/test_cpp_library.py installs them.
+endif()
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
+  list(FILTER tests EXCLUDE REGEX "/cpu_limits_test.cpp$")
+endif()
+if(WIN32)
+  list(FILTER tests EXCLUDE REGEX "/fork_delay_test.cpp$")
+endif()
 foreach(test ${tests})
   cmake_path(GET test STEM name)
   cmake_path(GET test PARENT_PATH folder)
@@ -23,6 +31,8 @@ foreach(test ${tests})
   set(library ly_driver)
   if(TARGET ly_${group})
     set(library ly_${group})
+  elseif(NOT LIANGYI_LLVM)
+    continue()
   endif()
 
   file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.cpp)

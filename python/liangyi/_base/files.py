@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import secrets
 import shutil
 import stat
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
 
+if sys.platform != "win32":
+    import fcntl
+
 Path = str | os.PathLike[str]
 
 _ACCESS_LIST = "system.posix_acl_access"
+
+
+def cache_folder() -> str:
+    """Ours, in the place where this system's programs keep what they can make again."""
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    if sys.platform == "win32":
+        usual = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "liangyi")
 
 
 @contextlib.contextmanager
@@ -72,18 +83,26 @@ def lasting_draft(target: str) -> Iterator[str]:
     prefix = f".partial-{zlib.crc32(os.fsencode(name)):08x}-"
     with contextlib.suppress(OSError):
         for other in (each for each in os.listdir(folder) if each.startswith(prefix)):
-            with contextlib.suppress(OSError), open(os.path.join(folder, other), "r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its writer lives.
-                os.remove(file.name)
+            with contextlib.suppress(OSError), _locked(os.path.join(folder, other), waits=False):
+                os.remove(os.path.join(folder, other))
     draft = begin_draft(target, prefix)
     try:
-        with open(draft, "r+b") as file:
+        with contextlib.ExitStack() as held:
             with contextlib.suppress(OSError):  # Where there are no locks, nothing is removed.
-                fcntl.flock(file, fcntl.LOCK_EX)
+                held.enter_context(_locked(draft, waits=True))
             yield draft
     finally:
         with contextlib.suppress(OSError):
             os.remove(draft)
+
+
+@contextlib.contextmanager
+def _locked(path: str, *, waits: bool) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise OSError(errno.ENOLCK, "A file that is held open could not be renamed", path)
+    with open(path, "r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+        yield
 
 
 def publish_at_once(draft: str, target: str) -> None:
@@ -108,10 +127,12 @@ def _made_alike(draft: str, target: str) -> bool:
     old = os.stat(target)
     if not stat.S_ISREG(old.st_mode) or old.st_nlink > 1:
         return False
-    with contextlib.suppress(OSError):
-        os.removexattr(draft, _ACCESS_LIST)  # It may have inherited the folder's.
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.removexattr(draft, _ACCESS_LIST)  # It may have inherited the folder's.
     try:
-        os.chown(draft, old.st_uid, old.st_gid)
+        if sys.platform != "win32":
+            os.chown(draft, old.st_uid, old.st_gid)
         shutil.copystat(target, draft)
         os.utime(draft)
     except OSError:

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from liangyi._base import files
+from liangyi._base.files import cache_folder
 from liangyi._roofline.probe_file import VERSION, Device, Probe, ProbeError, load
 
 __all__ = ["Probe", "ProbeError", "load", "remember", "remembered", "run_program"]
@@ -52,8 +53,7 @@ def path_for(kind: str) -> Path:
     with contextlib.suppress(OSError):
         identity.append(Path("/sys/fs/cgroup/cpu.max").read_text())
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home, "liangyi", "probes", f"{kind}-{digest}-v{VERSION}.json")
+    return Path(cache_folder(), "probes", f"{kind}-{digest}-v{VERSION}.json")
 
 
 def _covers_device(probe: Probe, device: Device) -> bool:

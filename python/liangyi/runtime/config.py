@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from liangyi._base.files import cache_folder
 from liangyi._base.primitives import DataType, f32, i32, u32
 from liangyi.runtime import log
 from liangyi.runtime.arch import Arch, cpu
@@ -129,8 +130,7 @@ class Config:
 
     def __init__(self) -> None:
         vars(self).update(_INERT)
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        self.offline_cache_file_path = os.path.join(home, "liangyi")
+        self.offline_cache_file_path = cache_folder()
 
 
 _DEFAULTS = _INERT | {

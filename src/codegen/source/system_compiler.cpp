@@ -1,5 +1,8 @@
 #include "codegen/source/system_compiler.h"
 
+#include <llvm/ADT/StringRef.h>
+#include <llvm/BinaryFormat/Magic.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -25,7 +28,7 @@ std::string contents_of(const fs::path& path) {
 
 class TemporaryFolder {
  public:
-  TemporaryFolder() : path_(fs::absolute(temporary_folder()) / "liangyi-cc-") {
+  TemporaryFolder() : path_((fs::absolute(temporary_folder()) / "liangyi-cc-").string()) {
     if (!make_unique_folder(path_)) {
       throw Error(ErrorKind::state,
                   strf("cannot make a folder in {} for the C compiler: {}",
@@ -39,7 +42,7 @@ class TemporaryFolder {
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
-  std::string operator/(std::string_view name) const { return fs::path(path_) / name; }
+  std::string operator/(std::string_view name) const { return (fs::path(path_) / name).string(); }
 
  private:
   std::string path_;
@@ -99,7 +102,9 @@ std::string compile_c(const std::string& compiler, const std::string& source) {
                                        outcome.start_error.message()));
   }
   std::string object = outcome.has_failed ? "" : contents_of(output);
-  if (!object.starts_with("\177ELF")) {
+  const llvm::file_magic kind = llvm::identify_magic(object);
+  if (kind != llvm::file_magic::elf_relocatable && kind != llvm::file_magic::macho_object &&
+      kind != llvm::file_magic::coff_object) {
     constexpr std::size_t kLongestComplaint = 2000;
     throw Error(ErrorKind::compilation,
                 strf("the C compiler {} made no object file:\n{}", compiler,

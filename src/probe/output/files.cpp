@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <exception>
 #include <filesystem>
 #include <fstream>
@@ -31,7 +30,7 @@ void check_writable(std::string_view flag, const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) refuse_file(flag, path, EISDIR);
   if (is_writable(path)) return;
-  if (errno != ENOENT || !is_writable(fs::absolute(path).parent_path())) {
+  if (errno != ENOENT || !is_writable(fs::absolute(path).parent_path().string())) {
     refuse_file(flag, path, errno);
   }
 }
@@ -47,7 +46,7 @@ Joint joint_of(const std::string& path) {
   std::error_code ignored;
   std::ifstream file;
   if (fs::is_regular_file(path, ignored)) {
-    file.open(path, std::ios::binary);
+    file.open(fs::path(path), std::ios::binary);
     if (!file) refuse_file("--output", path, errno);
   }
   std::string header;
@@ -120,11 +119,10 @@ void replace_json(const std::string& path, const Report& report) {
     if (!File(path, File::kWrite).write_all(text)) refuse_file("--json", path, errno);
     return;
   }
-  const std::string target = fs::weakly_canonical(fs::absolute(path));
+  const std::string target = fs::weakly_canonical(fs::absolute(path)).string();
   const std::string draft = strf("{}.{}.part", target, process_id());
   const File file(draft, File::kWrite | File::kCreate | File::kTruncate);
-  if (!file.take_over_from(target) || !file.write_all(text) ||
-      std::rename(draft.c_str(), target.c_str()) != 0) {
+  if (!file.take_over_from(target) || !file.write_all(text) || !rename_over(draft, target)) {
     const int error = errno;
     fs::remove(draft, ignored);
     refuse_file("--json", path, error);

@@ -10,7 +10,7 @@ namespace ly {
 int usable_cpus();
 
 /// The tightest quota, rounded up to whole CPUs, of the process's cgroup and its ancestors.
-/// `root` is where /proc and /sys are looked for.
+/// On Linux, `root` is where /proc and /sys are looked for. Windows gives the quota of its job.
 std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
 
 /// The size of the last-level caches that so many threads have between them.

@@ -1,7 +1,7 @@
 #pragma once
 
 // What streams and `std::filesystem` cannot do with files: owners, locks, unique names and writes
-// that are never split. When something here fails, errno says why.
+// that are never split. Paths are UTF-8 on Windows. When something here fails, errno says why.
 
 #include <cstdint>
 #include <optional>
@@ -54,6 +54,8 @@ class File {
   std::intptr_t handle_;
 };
 
+/// Renames a file, in one step, in place of any that has the new name.
+bool rename_over(const std::string& from, const std::string& to);
 bool is_writable(const std::string& path);
 /// Makes a folder that only this user may enter.
 bool make_private_folder(const std::string& path);

@@ -1,9 +1,13 @@
 #include "support/os/host.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <set>
+#include <thread>
 #include <tuple>
+
+#include "support/os/cpu_times.h"
 
 namespace ly {
 
@@ -26,6 +30,25 @@ int physical_cores(const std::vector<LogicalCpu>& cpus) {
   std::set<int> cores;
   for (const LogicalCpu& cpu : cpus) cores.insert(cpu.core);
   return static_cast<int>(cores.size());
+}
+
+Load observe_load() {
+  constexpr double kWorthNaming = 0.1;
+  const auto began = std::chrono::steady_clock::now();
+  const CpuTimes before = read_cpu_times();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  const std::chrono::duration<double> watched = std::chrono::steady_clock::now() - began;
+  const CpuTimes after = read_cpu_times();
+
+  Load load{(after.busy - before.busy) / watched.count(), {}};
+  for (const auto& [pid, process] : after.processes) {
+    const auto earlier = before.processes.find(pid);
+    const double start = earlier == before.processes.end() ? 0 : earlier->second.seconds;
+    const double cpus = (process.seconds - start) / watched.count();
+    if (cpus >= kWorthNaming) load.processes.push_back({process.name, pid, cpus});
+  }
+  std::ranges::sort(load.processes, std::greater(), &BusyProcess::cpus);
+  return load;
 }
 
 }  // namespace ly

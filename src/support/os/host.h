@@ -50,7 +50,7 @@ struct Load {
 };
 
 std::vector<int> allowed_cpus();
-/// `root` is where /proc and /sys are looked for.
+/// On Linux, `root` is where /proc and /sys are looked for.
 HostDescription describe_host(const std::vector<int>& allowed,
                               const std::filesystem::path& root = "/");
 /// Watches the system for a fifth of a second.

@@ -8,6 +8,8 @@
 
 namespace ly {
 
+/// Those of `main` after the first, in UTF-8.
+std::vector<std::string> program_arguments(int count, char** arguments);
 int process_id();
 bool stderr_is_terminal();
 /// Makes a write to a pipe that nobody reads fail, and not end the process.

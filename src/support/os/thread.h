@@ -18,7 +18,7 @@ void join_thread(ThreadHandle thread);
 
 /// For debuggers and lists of processes.
 void name_this_thread(const char* name);
-/// False if the system refuses.
+/// False if the system refuses. macOS pins no thread, and is only asked for its fast cores.
 bool pin_this_thread(int cpu);
 
 }  // namespace ly

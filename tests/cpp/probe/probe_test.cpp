@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,17 +14,20 @@
 #include "probe/measure.h"
 #include "probe/registry.h"
 #include "support/format.h"
+#include "support/os/process.h"
 
 namespace ly::probe {
 namespace {
 
-namespace fs = std::filesystem;
 using Numbers = std::vector<int>;
+
+#ifdef __linux__
+namespace fs = std::filesystem;
 
 /// A folder with the parts of /sys and /proc that a test puts there.
 class MadeUpSystem {
  public:
-  MadeUpSystem() : root_(fs::temp_directory_path() / strf("probe-test-{}", getpid())) {}
+  MadeUpSystem() : root_(fs::temp_directory_path() / strf("probe-test-{}", process_id())) {}
   ~MadeUpSystem() { fs::remove_all(root_); }
 
   void put(const std::string& path, const std::string& text) const {
@@ -126,7 +128,9 @@ TEST(Host, ReadsFrequencyCachesAndLimits) {
   EXPECT_EQ(host.free_memory_bytes, kGB);
   EXPECT_EQ(host.usable_threads, 1);
 }
+#endif
 
+#ifndef __APPLE__
 TEST(Team, EachThreadRunsOnItsCpu) {
   Numbers cpus = allowed_cpus();
   std::ranges::reverse(cpus);
@@ -135,6 +139,7 @@ TEST(Team, EachThreadRunsOnItsCpu) {
   for (std::size_t k = 0; k < cpus.size(); ++k) EXPECT_EQ(seen[k], Numbers{cpus[k]});
   EXPECT_THROW(run_pinned({cpus[0], 8191}, [](std::size_t) {}), Skipped);
 }
+#endif
 
 TEST(Statistics, AreThoseOfASample) {
   const Statistics s = summarize({9, 2, 4, 4, 5, 5, 7, 4});

@@ -1,14 +1,19 @@
 #include "runtime/disk_cache.h"
 
 #include <gtest/gtest.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <thread>
 #include <vector>
+
+#include "support/os/process.h"
+
+#ifndef _WIN32
+#include <sys/resource.h>
+#include <unistd.h>
+#endif
 
 namespace ly::runtime {
 namespace {
@@ -32,6 +37,7 @@ class DiskCacheTest : public ::testing::Test {
     for (const auto& path : entries()) fs::last_write_time(path, fs::last_write_time(path) - 1min);
   }
 
+#ifndef _WIN32
   /// Makes writing past `bytes` of a file fail, or kill the process if the signal is not ignored.
   static void limit_file_size(rlim_t bytes) {
     const rlimit limit{bytes, bytes};
@@ -39,9 +45,11 @@ class DiskCacheTest : public ::testing::Test {
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
   }
+#endif
 
-  const fs::path parent = fs::temp_directory_path() / ("liangyi-cache-" + std::to_string(getpid()));
-  const DiskCache cache{parent, {.max_bytes = 100000}};
+  const fs::path parent =
+      fs::temp_directory_path() / ("liangyi-cache-" + std::to_string(process_id()));
+  const DiskCache cache{parent.string(), {.max_bytes = 100000}};
   const std::string value = std::string(9000, 'v');
 };
 
@@ -98,6 +106,7 @@ TEST_F(DiskCacheTest, AFolderThatCannotBeWrittenIsAMiss) {
   EXPECT_EQ(cache.usage().entries, 0);
 }
 
+#ifndef _WIN32
 TEST_F(DiskCacheTest, AFullDiskLeavesNothingBehind) {
   const auto store = [&] {
     std::signal(SIGXFSZ, SIG_IGN);
@@ -119,6 +128,7 @@ TEST_F(DiskCacheTest, AKillInMidWriteLeavesTheOldEntry) {
   EXPECT_EQ(cache.load("a"), "old");
   EXPECT_GT(cache.trim_to(0).bytes, 4000);
 }
+#endif
 
 TEST_F(DiskCacheTest, ReadersNeverSeeAMixtureWhileOthersWriteAndTrim) {
   std::vector<std::jthread> users;

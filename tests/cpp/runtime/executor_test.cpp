@@ -1,8 +1,6 @@
 #include "runtime/executor.h"
 
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -18,6 +16,11 @@
 #include "runtime/profiler.h"
 #include "runtime/task_history.h"
 #include "support/float_mode.h"
+
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace ly::runtime {
 namespace {
@@ -239,6 +242,7 @@ TEST(Executor, SeveralThreadsLaunchAtOnce) {
   }
 }
 
+#ifndef _WIN32
 TEST(Executor, AForkedChildGetsWorkersOfItsOwn) {
   auto executor =
       std::make_unique<Executor>(ExecutorOptions{.max_threads = 2, .always_share = true});
@@ -274,7 +278,9 @@ TEST(Executor, AForkedChildGetsWorkersOfItsOwn) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
 }
+#endif
 
+#ifdef __linux__
 TEST(Executor, IdleWorkersSleep) {
   Executor executor({.max_threads = 3, .always_share = true});
   Rendezvous meeting(3);
@@ -292,6 +298,7 @@ TEST(Executor, IdleWorkersSleep) {
   for (int tries = 0; tries < 3000 && sleepers() < 2; ++tries) std::this_thread::sleep_for(10ms);
   EXPECT_EQ(sleepers(), 2);
 }
+#endif
 
 TEST(Executor, ProfilesEachTask) {
   Executor executor;

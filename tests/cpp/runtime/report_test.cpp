@@ -1,5 +1,4 @@
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include "runtime/message_text.h"
 #include "support/error.h"
 #include "support/float_mode.h"
+#include "support/os/code_pages.h"
 
 namespace ly::runtime {
 namespace {
@@ -96,7 +96,11 @@ TEST(Report, ASerialTaskThatPrintsForEverCanBeInterrupted) {
 }
 
 void touch_forbidden_memory() {
-  static void* const page = mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  static void* const page = [] {
+    std::byte* const code = map_code_pages(4096);
+    publish_code(code, "code");
+    return code;
+  }();
   *static_cast<volatile int*>(page) = 1;
 }
 
@@ -123,7 +127,11 @@ TEST(Fault, IsAnErrorOnAnyThreadAndTheExecutorGoesOn) {
 
 TEST(FaultDeathTest, OutsideAKernelStillKills) {
   const Executor executor;
+#ifdef __linux__
   EXPECT_EXIT(touch_forbidden_memory(), ::testing::KilledBySignal(SIGSEGV), "");
+#else
+  EXPECT_DEATH(touch_forbidden_memory(), "");
+#endif
 }
 
 }  // namespace

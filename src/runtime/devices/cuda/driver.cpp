@@ -10,6 +10,12 @@
 namespace ly::runtime::cuda {
 namespace {
 
+#ifdef _WIN32
+constexpr const char* kLibrary = "nvcuda.dll";
+#else
+constexpr const char* kLibrary = "libcuda.so.1";
+#endif
+
 std::string describe(const Driver& api, Result result) {
   const char* text = nullptr;
   api.GetErrorString(result, &text);
@@ -29,7 +35,7 @@ void find(void* library, const char* symbol, Pointer& function, bool& has_graphs
 
 Driver load() {
   const char* chosen = std::getenv("LIANGYI_CUDA_DRIVER");  // NOLINT(concurrency-mt-unsafe)
-  const char* path = chosen != nullptr && *chosen != '\0' ? chosen : "libcuda.so.1";
+  const char* path = chosen != nullptr && *chosen != '\0' ? chosen : kLibrary;
   void* library = open_library(path);
   if (library == nullptr) {
     throw Error(ErrorKind::state, strf("no NVIDIA driver can be loaded ({})", library_error()));

@@ -13,8 +13,14 @@
 namespace ly::runtime::opengl {
 namespace {
 
+#ifdef _WIN32
+constexpr const char* kLibrary = "libEGL.dll";
+#else
+constexpr const char* kLibrary = "libEGL.so.1";
+#endif
+
 Api load() {
-  void* library = open_library("libEGL.so.1");
+  void* library = open_library(kLibrary);
   void* entry = library != nullptr ? find_symbol(library, "eglGetProcAddress") : nullptr;
   if (entry == nullptr)
     throw Error(ErrorKind::state, strf("EGL cannot be opened: {}", library_error()));

@@ -29,6 +29,8 @@ std::string meaning_of(VkResult result) {
 constexpr const char* kLibraries[] = {"libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
                                       "/opt/homebrew/lib/libMoltenVK.dylib",
                                       "/usr/local/lib/libMoltenVK.dylib", "libMoltenVK.dylib"};
+#elif defined(_WIN32)
+constexpr const char* kLibraries[] = {"vulkan-1.dll"};
 #else
 constexpr const char* kLibraries[] = {"libvulkan.so.1"};
 #endif

@@ -2,16 +2,12 @@
 
 #include <sched.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <chrono>
-#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <sstream>
-#include <thread>
 
 #include "support/format.h"
 #include "support/os/cpu_limits.h"
@@ -95,39 +91,6 @@ std::int64_t within_cgroups(std::int64_t bytes, const fs::path& root) {
   return bytes;
 }
 
-struct Ticks {
-  std::int64_t busy = 0;
-  std::map<int, std::pair<std::string, std::int64_t>> processes;
-};
-
-Ticks read_ticks() {
-  Ticks ticks;
-  std::ifstream totals("/proc/stat");
-  std::string word;
-  std::array<std::int64_t, 8> columns{};  // User, nice, system, idle, waiting, two more, stolen.
-  totals >> word;
-  for (std::int64_t& column : columns) totals >> column;
-  for (const std::size_t column : {0, 1, 2, 5, 6, 7}) ticks.busy += columns[column];
-
-  std::error_code error;
-  for (fs::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
-    const auto pid = static_cast<int>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
-    std::string line;
-    if (pid <= 0 || pid == getpid()) continue;
-    std::getline(std::ifstream(entry->path() / "stat"), line, '\0');
-    const std::size_t open = line.find('(');
-    const std::size_t close = line.rfind(')');  // A name may hold anything.
-    if (open == std::string::npos || close == std::string::npos) continue;
-    std::istringstream fields(line.substr(close + 1));
-    for (int skipped = 0; skipped < 11; ++skipped) fields >> word;
-    std::int64_t user = 0;
-    std::int64_t system = 0;
-    fields >> user >> system;
-    ticks.processes[pid] = {line.substr(open + 1, close - open - 1), user + system};
-  }
-  return ticks;
-}
-
 }  // namespace
 
 std::vector<int> allowed_cpus() {
@@ -164,26 +127,6 @@ HostDescription describe_host(const std::vector<int>& allowed, const fs::path& r
   host.memory_bytes = memory("MemTotal");
   host.free_memory_bytes = within_cgroups(memory("MemAvailable"), root);
   return host;
-}
-
-Load observe_load() {
-  constexpr double kWorthNaming = 0.1;
-  const auto began = std::chrono::steady_clock::now();
-  const Ticks before = read_ticks();
-  std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  const std::chrono::duration<double> watched = std::chrono::steady_clock::now() - began;
-  const double ticks_of_one_cpu = watched.count() * static_cast<double>(sysconf(_SC_CLK_TCK));
-  const Ticks after = read_ticks();
-
-  Load load{static_cast<double>(after.busy - before.busy) / ticks_of_one_cpu, {}};
-  for (const auto& [pid, process] : after.processes) {
-    const auto earlier = before.processes.find(pid);
-    const auto start = earlier == before.processes.end() ? 0 : earlier->second.second;
-    const double cpus = static_cast<double>(process.second - start) / ticks_of_one_cpu;
-    if (cpus >= kWorthNaming) load.processes.push_back({process.first, pid, cpus});
-  }
-  std::ranges::sort(load.processes, std::greater(), &BusyProcess::cpus);
-  return load;
 }
 
 }  // namespace ly

@@ -1,4 +1,4 @@
-#include "support/os/ticker.h"
+#include "support/os/linux/ticker.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 #include <ctime>
 
 #include "support/os/fork.h"
-#include "support/os/linux/signals.h"
+#include "support/os/posix/signals.h"
 
 namespace ly {
 namespace {

@@ -2,22 +2,22 @@
 
 #include <pthread.h>
 
-#include "support/os/futex.h"
-
 namespace ly {
 namespace {
-
-constexpr std::uint32_t kLocked = 1;
-constexpr std::uint32_t kAwaited = 2;
 
 std::atomic<std::uint32_t> generation{0};
 
 // Each `ForkDelay` reads and a fork writes. Writers go first, or a fork might wait for ever.
-pthread_rwlock_t delays = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+#ifdef __linux__
+constexpr pthread_rwlock_t kUnlocked = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+#else
+constexpr pthread_rwlock_t kUnlocked = PTHREAD_RWLOCK_INITIALIZER;
+#endif
+constinit pthread_rwlock_t delays = kUnlocked;
 
 void enter_child() {
   generation.fetch_add(1, std::memory_order_relaxed);
-  delays = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  delays = kUnlocked;
 }
 
 // Registered at load time: a guarded static could itself be caught half made by a fork.
@@ -35,18 +35,5 @@ bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
 ForkDelay::ForkDelay() { pthread_rwlock_rdlock(&delays); }
 
 ForkDelay::~ForkDelay() { pthread_rwlock_unlock(&delays); }
-
-void ForkSafeMutex::lock() {
-  const std::uint32_t held = fork_generation() << 2 | kLocked;
-  std::uint32_t seen = 0;
-  if (word_.compare_exchange_strong(seen, held, std::memory_order_acquire)) return;
-  while ((word_.exchange(held | kAwaited, std::memory_order_acquire) & ~kAwaited) == held) {
-    futex_wait(word_, held | kAwaited);
-  }
-}
-
-void ForkSafeMutex::unlock() {
-  if ((word_.exchange(0, std::memory_order_release) & kAwaited) != 0) futex_wake_all(word_);
-}
 
 }  // namespace ly

@@ -11,6 +11,11 @@
 #include <filesystem>
 #include <sstream>
 
+#ifdef __APPLE__
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron())  // A shared library cannot name the variable.
+#endif
+
 namespace ly {
 namespace {
 
@@ -22,6 +27,10 @@ bool is_program(const fs::path& path) {
 }
 
 }  // namespace
+
+std::vector<std::string> program_arguments(int count, char** arguments) {
+  return {arguments + 1, arguments + count};
+}
 
 int process_id() { return getpid(); }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <utility>
 
@@ -80,6 +81,10 @@ bool File::take_over_from(const std::string& path) const {
   const bool has_group = fchown(handle_, old.st_uid, old.st_gid) == 0 ||
                          fchown(handle_, static_cast<uid_t>(-1), old.st_gid) == 0;
   return fchmod(handle_, old.st_mode & (has_group ? ALLPERMS : S_IRWXU | S_IRWXO)) == 0;
+}
+
+bool rename_over(const std::string& from, const std::string& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0;
 }
 
 bool is_writable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }

@@ -1,9 +1,9 @@
 #include "support/os/deep_stack.h"
 
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include "support/os/pages.h"
+#include "support/os/posix/stacks.h"
 
 namespace ly {
 namespace {
@@ -35,16 +35,10 @@ class DeepStack {
     if (!resize(kGuardBytes + kSpareBytes + (bytes + kMebibyte - 1) / kMebibyte * kMebibyte)) {
       return false;
     }
-    ucontext_t caller;
-    ucontext_t deep;
-    getcontext(&deep);
-    deep.uc_stack = {.ss_sp = memory_ + kGuardBytes, .ss_flags = 0, .ss_size = size_ - kGuardBytes};
-    deep.uc_link = &caller;
-    makecontext(&deep, start, 0);
     code_ = &code;
-    swapcontext(&caller, &deep);
+    call_on_stack(start, memory_ + kGuardBytes, size_ - kGuardBytes);
     code_ = nullptr;
-    if (size_ > kKeptBytes) madvise(memory_, size_ - kKeptBytes, MADV_DONTNEED);
+    if (size_ > kKeptBytes) discard_pages(memory_, size_ - kKeptBytes);
     return true;
   }
 

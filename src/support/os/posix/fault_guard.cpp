@@ -10,7 +10,13 @@
 #include <utility>
 
 #include "support/os/fork.h"
-#include "support/os/ticker.h"
+#include "support/os/posix/signals.h"
+
+#ifdef __APPLE__
+#include "support/os/darwin/ticker.h"
+#else
+#include "support/os/linux/ticker.h"
+#endif
 
 namespace ly {
 namespace {
@@ -22,14 +28,14 @@ class SignalStack {
     stack_t present{};
     if (sigaltstack(nullptr, &present) != 0 || (present.ss_flags & SS_DISABLE) == 0) return;
     memory_ = std::make_unique_for_overwrite<Memory>();
-    const stack_t ours{.ss_sp = memory_->data(), .ss_flags = 0, .ss_size = memory_->size()};
+    const stack_t ours{.ss_sp = memory_->data(), .ss_size = memory_->size()};
     sigaltstack(&ours, nullptr);
   }
 
   ~SignalStack() {
     stack_t present{};
     if (!memory_ || sigaltstack(nullptr, &present) != 0 || present.ss_sp != memory_->data()) return;
-    const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
+    const stack_t none{.ss_flags = SS_DISABLE};
     sigaltstack(&none, nullptr);
   }
 
@@ -91,14 +97,16 @@ constinit ForkSafeMutex takeover_mutex;
 
 void on_fault(int signal, siginfo_t* info, void* context) {
   if (Guard* const guard = thread_guard.present) {
-    guard->leave(guard->stack_end.contains(info->si_addr) ? Ending::overflowed : Ending::faulted);
+    const bool overflowed = guard->stack_end.contains(info->si_addr);
+    return jump_after_fault(context, guard->exit,
+                            static_cast<int>(overflowed ? Ending::overflowed : Ending::faulted));
   }
 
   const struct sigaction& previous = takeovers[signal == SIGSEGV ? 0 : 1].previous;
   if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
     // A true fault happens again on return, at the same place; a signal that was sent does not.
     sigaction(signal, &previous, nullptr);
-    if (info->si_code <= 0) std::raise(signal);
+    if (may_have_been_sent(*info)) std::raise(signal);
   } else if ((previous.sa_flags & SA_SIGINFO) != 0) {
     previous.sa_sigaction(signal, info, context);
   } else {
@@ -116,15 +124,16 @@ class FirstInLine {
     struct sigaction ours{};
     ours.sa_sigaction = on_fault_or_step_aside;
     ours.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-    sigaction(SIGSEGV, &ours, &displaced_);
+    sigaction(kGuardPageSignal, &ours, &displaced_);
   }
 
   ~FirstInLine() {
     const std::lock_guard lock(takeover_mutex);
     if (--users_ != 0) return;
     struct sigaction present{};
-    sigaction(SIGSEGV, &displaced_, &present);
-    if (present.sa_sigaction != on_fault_or_step_aside) sigaction(SIGSEGV, &present, nullptr);
+    sigaction(kGuardPageSignal, &displaced_, &present);
+    if (present.sa_sigaction != on_fault_or_step_aside)
+      sigaction(kGuardPageSignal, &present, nullptr);
   }
 
   FirstInLine(const FirstInLine&) = delete;
@@ -132,9 +141,9 @@ class FirstInLine {
 
  private:
   static void on_fault_or_step_aside(int signal, siginfo_t* info, void* context) {
-    if (thread_guard.present != nullptr) on_fault(signal, info, context);
+    if (thread_guard.present != nullptr) return on_fault(signal, info, context);
     sigaction(signal, &displaced_, nullptr);
-    if (info->si_code <= 0) std::raise(signal);
+    if (may_have_been_sent(*info)) std::raise(signal);
   }
 
   static inline int users_ = 0;
@@ -195,7 +204,12 @@ Unguarded::Unguarded() : guard_(thread_guard.present) {
   thread_guard.change_to(nullptr);
 }
 
-Unguarded::~Unguarded() { thread_guard.change_to(static_cast<Guard*>(guard_)); }
+Unguarded::~Unguarded() {
+  auto* const guard = static_cast<Guard*>(guard_);
+  // The stretch may have outlasted the ticks.
+  if (guard != nullptr && guard->should_leave != nullptr) thread_guard.ticker->keep_ticking();
+  thread_guard.change_to(guard);
+}
 
 void leave_guarded() { thread_guard.present->leave(Ending::left); }
 
