@@ -9,6 +9,7 @@
 
 #include "support/error.h"
 #include "support/os/fork.h"
+#include "support/os/thread_identity.h"
 
 namespace ly::runtime {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 constexpr std::chrono::milliseconds kLongestWait{50};
 
 // Guards the list of claims, and what follows. A claim that is alone needs no lock.
-constinit std::mutex mutex;
+std::mutex mutex;
 // Never destroyed, since a daemon thread may be waiting on it when the process exits.
 std::condition_variable* const ended = new std::condition_variable;
 int waiting = 0;
@@ -51,7 +52,7 @@ void Claim::run_unlocked(FunctionRef<void()> work) {
 }
 
 Claim::Claim(std::span<const Reach> reaches, bool is_sparse)
-    : reaches_(reaches), thread_(__builtin_thread_pointer()), is_sparse_(is_sparse) {
+    : reaches_(reaches), thread_(this_thread_identity()), is_sparse_(is_sparse) {
   if (const Settler settle = settler_.load(std::memory_order_relaxed)) [[unlikely]] {
     settle(reaches);
   }
@@ -146,7 +147,7 @@ void Claim::forget_other_threads() {
   Claim* own = nullptr;
   Claim** end = &own;
   for (Claim* claim = latest_; claim != nullptr; claim = claim->earlier_) {
-    if (claim->thread_ != __builtin_thread_pointer()) continue;
+    if (claim->thread_ != this_thread_identity()) continue;
     *end = claim;
     end = &claim->earlier_;
   }

@@ -27,7 +27,7 @@ Launch::Launch(const KernelInfo& kernel, bool flush_denormals, std::size_t stack
       caller_(caller),
       float_mode_(FloatMode::standard(flush_denormals)),
       float_scope_(float_mode_),
-      thread_(__builtin_thread_pointer()),
+      thread_(this_thread_identity()),
       may_interrupt_(caller.may_interrupt()),
       stack_bytes_(stack_bytes) {}
 

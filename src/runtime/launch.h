@@ -13,6 +13,7 @@
 #include "support/function_ref.h"
 #include "support/os/fault_guard.h"
 #include "support/os/fork.h"
+#include "support/os/thread_identity.h"
 
 namespace ly::runtime {
 
@@ -37,7 +38,7 @@ class Launch : private Host {
   void work(const TaskInfo& task, FunctionRef<void()> code);
   /// Whether to leave the present task unfinished.
   bool must_stop() const { return stopped_.load(std::memory_order_relaxed); }
-  bool is_launching_thread() const { return __builtin_thread_pointer() == thread_; }
+  bool is_launching_thread() const { return this_thread_identity() == thread_; }
   bool has_faulted() const { return faulted_.load(std::memory_order_relaxed) != nullptr; }
 
   // On the launching thread.

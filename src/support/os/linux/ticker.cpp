@@ -1,12 +1,10 @@
 #include "support/os/linux/ticker.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <ctime>
 
 #include "support/os/fork.h"
-#include "support/os/posix/signals.h"
+#include "support/os/linux/signals.h"
 
 namespace ly {
 namespace {
@@ -39,11 +37,8 @@ void Ticker::keep_ticking() {
   is_wound_ = 1;  // Also if what follows fails, so that it is not tried at every launch.
   if (!Handler::install()) return;
   if (!has_timer_) {
-    sigevent event{};
-    event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = kTickSignal;
-    event.sigev_value.sival_ptr = this;  // Thread-local storage is not safe to reach in a handler.
-    event._sigev_un._tid = gettid();
+    // Thread-local storage is not safe to reach in a handler.
+    sigevent event = event_for_this_thread(kTickSignal, this);
     has_timer_ = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) == 0;
   }
   if (has_timer_) wind();
