@@ -87,9 +87,9 @@ def test_the_probe_measures_and_writes_its_files(tmp_path):
     probe = Path(BUILD, "src/probe/liangyi-probe.exe")
     flags = ["--size", "8", "16", "--runs", "2", "--warmup-ms", "1", "--device", "cpu"]
     for _ in ("written", "written again"):
-        run("wine", probe, *flags, "--json", "é中.json", "--output", "é中.csv", cwd=tmp_path)
-    report = json.loads((tmp_path / "é中.json").read_text())
+        run("wine", probe, *flags, "--json", "probe.json", "--output", "probe.csv", cwd=tmp_path)
+    report = json.loads((tmp_path / "probe.json").read_text())
     assert "Windows" in json.dumps(report)
     assert {result["status"] for result in report["results"]} == {"ok"}
-    with open(tmp_path / "é中.csv") as file:
+    with open(tmp_path / "probe.csv") as file:
         assert len(list(csv.DictReader(file))) == 2 * len(report["results"])

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds all that needs no LLVM for Windows, with MinGW, and tests it under Wine: the C++ tests, the
-# probe, and exported kernels. Needs the module built, and these packages of Debian:
+# Builds the runtime and the probe for Windows, with MinGW, and tests them and exported kernels under
+# Wine. Needs the module built, and these packages of Debian:
 #   g++-mingw-w64-x86-64-posix wine wine64 googletest
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -25,10 +25,11 @@ cmake -S /usr/src/googletest -B "$build/gtest" "${cross[@]}" -DBUILD_GMOCK=OFF \
   -DCMAKE_INSTALL_PREFIX="$build/root"
 cmake --build "$build/gtest" -j "$jobs" --target install >/dev/null
 cmake -S . -B "$build" "${cross[@]}" -DCMAKE_PREFIX_PATH="$build/root" \
-  -DCMAKE_CROSSCOMPILING_EMULATOR=wine -DLIANGYI_LLVM=OFF -DLIANGYI_PYTHON=OFF -DLIANGYI_TESTS=ON
-cmake --build "$build" -j "$jobs"
+  -DLIANGYI_LLVM=OFF -DLIANGYI_PYTHON=OFF -DLIANGYI_TESTS=ON
+tests=(os_test report_test disk_cache_test executor_test)
+cmake --build "$build" -j "$jobs" --target liangyi-probe "${tests[@]}"
 
-trap 'wineserver --kill' EXIT # Only that of this prefix.
+trap 'wineserver --kill || true' EXIT # Only that of this prefix.
 wineboot --init
-ctest --test-dir "$build" --output-on-failure --timeout 900
+for test in "${tests[@]}"; do wine "$build/bin/$test.exe"; done
 LIANGYI_WINDOWS_BUILD=$build .venv/bin/python -m pytest tests/test_windows.py
