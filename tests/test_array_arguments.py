@@ -515,7 +515,7 @@ def test_mistaken_calls_on_arrays_show_a_repair():
     def length(y: Array):
         y[0] = len(y)
 
-    with pytest.raises(ti.TaichiTypeError, match="kernel value; use a.sum"):
+    with pytest.raises(ti.TaichiTypeError, match=r"kernel value; use a\.sum"):
         mean(np.zeros(3))
     with pytest.raises(ti.TaichiTypeError, match=r"use its shape\[0\]"):
         length(np.zeros(3))
