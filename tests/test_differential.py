@@ -67,6 +67,10 @@ def test_random_nests(idiom):
     check_seeds(range(15), [QUICK[1], *DRAWN[:2]], lambda seed: idioms.generate(seed, [idiom]))
 
 
+def test_random_wavefronts_on_threads():
+    check_seeds(range(20), DRAWN[1:], lambda seed: idioms.generate(seed, [nests.panels]))
+
+
 @pytest.mark.parametrize("name", ["sse4", "avx2", "avx512"])
 def test_random_kernels_with_each_instruction_set(name):
     limited = [each for each in runner.CONFIGURATIONS if each.instruction_set == name]

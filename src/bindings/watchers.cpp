@@ -94,6 +94,7 @@ void bind_watchers(nb::module_& module) {
   nb::enum_<ir::Order>(module, "Order")
       .value("none", ir::Order::none)
       .value("along_some_axes", ir::Order::along_some_axes)
+      .value("in_panels", ir::Order::in_panels)
       .value("all", ir::Order::all);
   nb::enum_<ir::Remark::Kind>(module, "RemarkKind")
       .value("gather", ir::Remark::Kind::gather)

@@ -40,9 +40,9 @@ auto members_of(Record& record) {
     return std::tie(name, slot_count, scratch_bytes, results, messages, tasks);
   } else if constexpr (std::is_same_v<T, TaskInfo>) {
     auto& [policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters, where,
-           may_be_banded, bytes_per_iteration, sweep_at] = record;
+           may_be_banded, bytes_per_iteration, sweep_at, panels_slot] = record;
     return std::tie(policy, lanes, max_threads, cost, cost_is_guess, recurses, has_rival, scatters,
-                    where, may_be_banded, bytes_per_iteration, sweep_at);
+                    where, may_be_banded, bytes_per_iteration, sweep_at, panels_slot);
   } else if constexpr (std::is_same_v<T, ScatterTarget>) {
     auto& [shared_slot, private_slot, element, combine, updates, farthest_end] = record;
     return std::tie(shared_slot, private_slot, element, combine, updates, farthest_end);

@@ -19,7 +19,7 @@ enum class Tier : std::uint8_t {
 };
 
 /// Which of a loop's iterations are certain to run in the order of the source, on any threads.
-enum class Order : std::uint8_t { none, along_some_axes, all };
+enum class Order : std::uint8_t { none, along_some_axes, in_panels, all };
 
 /// A decision about one access.
 struct Remark {

@@ -84,6 +84,14 @@ void hoist_invariants(ir::Kernel& kernel);
 /// Needs: variables shared.
 void offload(ir::Kernel& kernel);
 
+/// Gives a task of its own to each serial nest that `cut_wavefronts` could cut. Comes before
+/// `offload`.
+void isolate_wavefronts(ir::Kernel& kernel, const Target& target);
+
+/// Makes a task that is one wavefront into a loop over tiles, which threads can share. Needs:
+/// offloaded, invariants hoisted.
+void cut_wavefronts(ir::Kernel& kernel, const Target& target);
+
 /// Notes which tasks reach a function that recurses. Needs: tasks made.
 void mark_recursion(ir::Kernel& kernel);
 

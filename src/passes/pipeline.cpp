@@ -61,10 +61,12 @@ void lower_for_cpu(ir::Kernel& kernel, const Target& target, const Observer& obs
 
   run("lower_layouts", lower_layouts, /*on_cpu=*/true);
   if (target.deterministic) run("sort_lists", sort_lists);
+  run("isolate_wavefronts", isolate_wavefronts, target);
   run("offload", offload);
   run("mark_recursion", mark_recursion);
   run("hoist_invariants", hoist_invariants);  // What leaves a loop can be tested at launch.
   run("protect_updates", protect_updates, /*on_cpu=*/true);
+  run("cut_wavefronts", cut_wavefronts, target);
   run("accumulate_updates", accumulate_updates);
   run("carry_stored_values", carry_stored_values);
   run("simplify", simplify);

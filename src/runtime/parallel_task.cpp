@@ -7,6 +7,7 @@
 
 #include "runtime/contest.h"
 #include "runtime/launch_watcher.h"
+#include "runtime/panels.h"
 #include "runtime/team.h"
 #include "support/error.h"
 
@@ -43,6 +44,8 @@ void ParallelTask::run(Contest* contest) {
   }
   if (units_ <= 0 || !entry_.prepare(launch_, units_, /*is_hot=*/fallbacks_.is_rival)) return;
 
+  if (info_->panels_slot != 0 && try_panels()) return;
+
   history_->note_iterations(measured_[kMeasureIterations]);
   per_unit_ = history_->per_unit();
   if (executor_.options().deterministic && (!info_->scatters.empty() || info_->max_threads == 1)) {
@@ -69,6 +72,7 @@ void ParallelTask::measure() {
   for (const ScatterTarget& target : info_->scatters) {
     slots_[target.private_slot] = slots_[target.shared_slot];
   }
+  if (info_->panels_slot != 0) slots_[info_->panels_slot] = most_panels_;
   const std::size_t count = measure_count(info_->scatters.size());
   if (count > few_measures_.size()) many_measures_.resize(count);
   measured_ = count > few_measures_.size() ? many_measures_.data() : few_measures_.data();
@@ -178,6 +182,22 @@ void ParallelTask::run_in_fixed_parts() {
   };
   team.pool.run(threads, job, poll);
   merge(team, threads);
+}
+
+bool ParallelTask::try_panels() {
+  Team& team = executor_.team();
+  if (!team.try_lock()) return false;
+  const std::lock_guard lease(team, std::adopt_lock);
+  const std::int64_t strips = units_;
+  most_panels_ = executor_.threads();
+  measure();
+  if (units_ == strips) return false;
+  if (units_ <= 0 || !entry_.prepare(launch_, units_)) return true;
+
+  launch_.expect(Launch::kLongWork);
+  run_in_panels(team.pool, launch_, strips, static_cast<int>(units_ / strips),
+                [&](std::int64_t tile) { run_units(slots_.data(), tile, tile + 1); });
+  return true;
 }
 
 bool ParallelTask::try_to_share() {

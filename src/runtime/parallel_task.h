@@ -35,6 +35,7 @@ class ParallelTask {
   Workload workload() const;
 
   void run_in_fixed_parts();
+  bool try_panels();
 
   bool try_to_share();
   std::int64_t chunk_units(const Sharing& sharing) const;
@@ -55,6 +56,7 @@ class ParallelTask {
   std::array<std::int64_t, 32> few_measures_;
   std::vector<std::int64_t> many_measures_;
   std::int64_t units_ = 0;
+  int most_panels_ = 1;  ///< See `TaskInfo::panels_slot`.
 
   bool is_sample_ = false;  ///< This launch must refresh the history.
   Fallbacks fallbacks_;

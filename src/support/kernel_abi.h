@@ -139,6 +139,9 @@ struct TaskInfo {
   bool may_be_banded = false;
   std::int64_t bytes_per_iteration = 0;  ///< If so, an estimate of the memory that is new to each.
   std::int64_t sweep_at = 0;             ///< In a variant that `is_banded`; see sweep_abi.h.
+  /// Not 0 for a wavefront, whose units are tiles, row by row. The runtime puts the most panels of
+  /// columns that it wants in this slot. A tile may run once those above it and to its left have.
+  int panels_slot = 0;
 };
 
 /// All that a launch must know of a compiled kernel, apart from its code and its parameters.

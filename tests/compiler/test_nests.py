@@ -151,6 +151,68 @@ def test_a_recurrence_on_two_axes_is_a_wavefront(compiled, serialize):
     assert re.search(r"= gather \((f32x\d+, ){3}", compiled.stages["deep"])
 
 
+@ti.kernel
+def common_length(table: Array, a: Array, b: Array) -> int:
+    ti.loop_config(serialize=True)
+    for i in range(1, table.shape[0]):
+        for j in range(1, table.shape[1]):
+            matched = table[i - 1, j - 1] + (a[i] == b[j])
+            table[i, j] = ti.max(matched, table[i - 1, j], table[i, j - 1])
+    return table[table.shape[0] - 1, table.shape[1] - 1]
+
+
+@pytest.mark.parametrize("tier", ["compiled", "interpreted"])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_share_a_wavefront_by_panels(compiled, threads, tier):
+    ti.init(arch=ti.cpu, cpu_max_num_threads=threads, offline_cache=False, cpu_tier=tier)
+    for rows, columns in ((203, 1500), (70, 1031), (9, 12), (1, 600)):
+        a, b = (np.random.default_rng(n).integers(0, 4, n, np.int32) for n in (rows, columns))
+        table, expected = np.zeros((2, rows, columns), np.int32)
+        for i in range(1, rows):
+            best = np.maximum(expected[i - 1, :-1] + (a[i] == b[1:]), expected[i - 1, 1:])
+            expected[i, 1:] = np.maximum.accumulate(best)
+        assert common_length(table, a, b) == expected[-1, -1]
+        assert np.array_equal(table, expected)
+    assert "threads follow one another" in explained(compiled)
+    assert "a wavefront: rows are lanes" in explained(compiled)
+
+
+def test_sweeps_in_order_give_the_same_bits_on_any_threads(compiled):
+    def sweep_on(threads):
+        ti.init(arch=ti.cpu, cpu_max_num_threads=threads, offline_cache=False)
+        u = ti.field(ti.f32, (300, 1100))
+        u.from_numpy(noise(300, 1100))
+
+        @ti.kernel
+        def sweep():
+            ti.loop_config(serialize=True)
+            for i, j in ti.ndrange((1, 299), (1, 1099)):
+                u[i, j] = 0.3 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+        for _ in range(3):
+            sweep()
+        return u.to_numpy()
+
+    assert np.array_equal(sweep_on(1), sweep_on(3))
+    assert "threads follow one another" in explained(compiled)
+
+
+def test_a_wavefront_that_reads_up_and_to_the_right_has_one_thread(compiled):
+    relax(noise(100, 1000), False)
+    assert "in order, on one thread" in explained(compiled)
+
+
+def test_an_error_in_one_panel_stops_the_threads_behind_it(compiled):
+    @ti.kernel
+    def spread(u: Array, counts: Array):
+        for i, j in ti.ndrange((1, u.shape[0]), (1, u.shape[1])):
+            u[i, j] = u[i - 1, j] + u[i, j - 1]
+            counts[i, j] = 1
+
+    with pytest.raises(ti.TaichiRuntimeError, match="counts"):
+        spread(np.ones((400, 1000), np.int32), np.zeros((100, 1000), np.int32))
+
+
 def test_a_dependence_at_no_fixed_distance_is_no_wavefront(compiled):
     @ti.kernel
     def chase(u: Array, reach: int):

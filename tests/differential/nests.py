@@ -89,6 +89,22 @@ def wavefronts(rng, n, m):
     )
 
 
+def panels(rng, n, m):
+    """Wavefronts with nothing between their two loops, most of which threads can share."""
+
+    def near():
+        up, left = rng.choice((1, 1, 2, 0, -1)), rng.choice((0, 0, 1, 2, -1))
+        return f"a[i - {up}, j - {left if up >= 0 else -left}]"
+
+    reads = [near(), near(), rng.choice(("a[i, j - 1]", "a[i, j + 1]", "b[i, j]", "row[i]"))]
+    body = [f"v = {WHOLE.format(' + '.join(reads))} % 13"]
+    writes = ["a[i, j] = v"] * 4 + ["a[i, j] += v % 3", f"{near()} = v", "row[i] += v"]
+    for write in rng.sample(writes, rng.randint(1, 2)):
+        body += _under("v % 3 != 0", [write]) if rng.random() < 0.15 else [write]
+    rows = _loop("i", f"2, {n} + 2", _loop("j", f"2, {m} + 2", body))
+    return ["ti.loop_config(serialize=True)", *rows]
+
+
 def _swap(first, second):
     return [f"held = w[{first}]", f"w[{first}] = w[{second}]", f"w[{second}] = held"]
 

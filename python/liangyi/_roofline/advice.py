@@ -104,6 +104,8 @@ def _order(kernel: KernelProfile, loop: Loop) -> Iterator[Advice]:
             f"This statement puts the loop at {loop.line} in order, since other iterations use "
             f"what it writes to `{writes[0].subject}`."
         )
+    elif report.order.name == "in_panels":  # The program asked for that order.
+        return
     else:
         named = re.findall(r"line (\d+)", report.reason)
         line = Line(loop.line.file, int(named[-1])) if named else loop.line

@@ -23,6 +23,7 @@ _TIERS = {
 }
 _ORDERS = {
     "along_some_axes": "iterations run in order along the axes on which they depend on one another",
+    "in_panels": "iterations keep their order, and threads follow one another down the columns",
     "all": "iterations run in order, on one thread",
 }
 _FUSION = {

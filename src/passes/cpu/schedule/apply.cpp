@@ -100,6 +100,10 @@ class Applier : public Blocker {
       report.order = Order::all;
     report.tier = analysis.plan(loop).tier;
     report.reason = schedule.why_scalar.empty() ? analysis.plan(loop).reason : schedule.why_scalar;
+    if (analysis.has_panels()) {
+      report.order = Order::in_panels;
+      report.reason.clear();
+    }
   }
 
   /// Emits what precedes the parallel loop, and the loop's extents with the innermost axis last.

@@ -99,8 +99,12 @@ const std::optional<std::vector<Combine>>& TaskAnalysis::reductions(Value loop) 
   return entry->second;
 }
 
+bool TaskAnalysis::has_panels() const {
+  return kernel.tasks[static_cast<std::size_t>(kernel[task].imm)].panels_slot != 0;
+}
+
 bool TaskAnalysis::may_have_lanes(Value loop) {
-  if (loop == parallel) return plan(loop).tier != Tier::sequential;
+  if (loop == parallel) return !has_panels() && plan(loop).tier != Tier::sequential;
   if (!reductions(loop)) return false;
   // Unlike a parallel loop, a `for` promises the order of its updates.
   const LockstepPlan& proved = plan(loop);

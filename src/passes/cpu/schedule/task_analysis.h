@@ -63,6 +63,8 @@ class TaskAnalysis {
   const Tile& tile(const LoopSchedule& schedule);
 
   const std::optional<Wavefront>& wavefront(ir::Value loop);
+  /// Whether the iterations of the parallel loop are the tiles of a wavefront, and so its units.
+  bool has_panels() const;
   bool may_block(ir::Value loop, const LoopSchedule& schedule);
   /// Whether `inner` runs in blocks, given the schedule of a loop with lanes.
   bool is_blocked(ir::Value inner, ir::Value loop, const LoopSchedule& schedule);
