@@ -13,7 +13,6 @@ from liangyi import _core
 from liangyi._base.errors import TaichiCompilationError, TaichiSyntaxError
 from liangyi._translate.frame import Flow, Frame, visits
 from liangyi._translate.probes import Probes, is_library
-from liangyi._translate.source import Located
 from liangyi._translate.translation import Translation
 from liangyi.runtime.config import Config
 
@@ -27,23 +26,12 @@ def is_wanted(config: Config) -> bool:
 
 
 class DebugNotes:
-    """Gives each line a location of its own for each chain of calls that leads to it."""
+    """The names of loop indices and the chains of calls, which the reports of the checks give."""
 
     def __init__(self, translation: Translation, probes: Probes | None) -> None:
         self.probes = probes
         self._emitter = translation.emitter
-        self._locations: dict[tuple[ast.AST, int, bool], int] = {}
         self._loops: list[tuple[int, list[tuple[str, int, int]]]] = []
-
-    def location_of(self, frame: Frame, node: Located) -> int:
-        translation = frame.translation
-        position = translation.frames.index(frame)
-        caller = translation.frames[position - 1].location if position else 0
-        key = node, caller, translation.allows_nan
-        if key not in self._locations:
-            source = frame.source
-            self._locations[key] = self._emitter.add_location(source.file, node.lineno, source.name)
-        return self._locations[key]
 
     def note_loop(self, frame: Frame, target: ast.expr, indices: Sequence[object]) -> None:
         targets = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
@@ -69,8 +57,8 @@ class DebugNotes:
             config.check_nan,
             config.check_races and not is_library(frame.source),
             probes is not None or (config.interpret and translation.distributor is None),
-            [(own, caller) for (_, caller, _), own in self._locations.items() if caller],
-            [own for (_, _, allows_nan), own in self._locations.items() if allows_nan],
+            [(own, caller) for (_, caller, _), own in translation.locations.items() if caller],
+            [own for (_, _, allows_nan), own in translation.locations.items() if allows_nan],
             loops,
             probes.script.ranks() if probes else [],
             probes.script.number if probes else 0,

@@ -124,7 +124,9 @@ class Frame:
         self.has_left_early = False
         """Whether a `return` that may or may not run lies before this point."""
         self.location = 0
-        is_followed = translation.frames and translation.inlining is not None
+        is_followed = translation.frames and (
+            translation.inlining is not None or translation.debugging is not None
+        )
         self._caller: int = translation.frames[-1].location if is_followed else 0
         self._shadowed: dict[str, object] = {}  # What this block's own names meant outside it.
         self._faulty_node: ast.AST | None = None
@@ -222,15 +224,14 @@ class Frame:
 
     def locate(self, node: Located) -> None:
         """Makes the node's line that of the instructions which follow."""
-        locations = self.translation.locations
-        location = locations.get((node, self._caller))
-        if self.translation.debugging is not None:
-            location = self.translation.debugging.location_of(self, node)
-        elif location is None:
+        translation = self.translation
+        key = node, self._caller, translation.allows_nan
+        location = translation.locations.get(key)
+        if location is None:
             location = self.emitter.add_location(self.source.file, node.lineno, self.source.name)
-            locations[node, self._caller] = location
-            if self.translation.inlining is not None:
-                self.translation.inlining[location] = self.source.file, node.lineno, self._caller
+            translation.locations[key] = location
+            if translation.inlining is not None:
+                translation.inlining[location] = self.source.file, node.lineno, self._caller
         self.location = location
         self.emitter.locate(location)
 

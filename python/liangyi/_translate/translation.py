@@ -105,7 +105,8 @@ class Translation:
             trusts_indices=config.trust_indices,
         )
         self.distributor: Distributor | None = None
-        self.locations: dict[tuple[ast.AST, int], int] = {}  # By node and caller.
+        self.locations: dict[tuple[ast.AST, int, bool], int] = {}
+        """By node, by the location of its caller if calls are followed, and by `allows_nan`."""
         self.inlining = inspection.inlining_table(draft.name)
         self.debugging: DebugNotes | None = None
         self.probes: Probes | None = None
