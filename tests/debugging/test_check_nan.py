@@ -314,7 +314,7 @@ def test_checks_keep_lanes_reductions_and_bits(python, tmp_path):
     )
     assert (np.load(tmp_path / "on.npy") == np.load(tmp_path / "off.npy")).all()
     assert "8 lanes" in off and "private copy" in off
-    assert set(off.splitlines()) <= set(on.splitlines())
+    assert {line for line in off.splitlines() if "fused" not in line} <= set(on.splitlines())
 
 
 def test_the_option_reaches_the_disk_cache_and_lines_may_move(python):

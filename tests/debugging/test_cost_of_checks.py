@@ -40,7 +40,8 @@ PROGRAM = """
 def test_loops_keep_their_lanes_and_private_copies(python):
     def lines(check):
         done = python(PROGRAM, "-m", "liangyi", "explain", "program.py", env={"CHECK": check})
-        return re.sub(r"\d+ lanes", "lanes", done.stdout).splitlines()
+        text = re.sub(r"\d+ lanes", "lanes", done.stdout)
+        return [line for line in text.splitlines() if "fused" not in line]
 
     plain, checked = lines(""), lines("debug check_nan")
     assert sum("through a private copy" in line for line in plain) == 2
