@@ -45,7 +45,7 @@ def test_loops_keep_their_lanes_and_private_copies(python):
 
     plain, checked = lines(""), lines("debug check_nan")
     assert sum("through a private copy" in line for line in plain) == 2
-    assert sum("inner" in line for line in plain) == 2, plain
+    assert sum("inner" in line for line in plain) == 1, plain  # Both types get the same report.
     assert set(plain) <= set(checked)
     assert {line for line in checked if "lanes" in line} == {
         line for line in plain if "lanes" in line

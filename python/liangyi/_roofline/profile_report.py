@@ -310,7 +310,8 @@ def _text_parts(report: Report) -> Iterator[_Part]:
     for estimate in report.estimates:
         yield from _estimate_parts(report, estimate)
     if findings := list(_findings(report)):
-        yield from (_Heading("Findings"), *findings)
+        yield _Heading("Findings")
+        yield from findings
     yield from (_Heading("Loops"), *_loop_parts(report), *_line_parts(report))
     yield _Heading("Changes most likely to pay")
 

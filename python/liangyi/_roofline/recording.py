@@ -259,8 +259,13 @@ class Recorder:
             for number, (label, thread, start, end, call, data) in enumerate(events["launches"])
         ]
         timeline.stints += [
-            Span(f"{name_in(label)}: {'loop' if is_loop else 'serial'} at line {line}", *times, by)
-            for label, line, is_loop, by, *times in events["stints"]
+            Span(
+                f"{name_in(label)}: {'loop' if is_loop else 'serial'} at line {line}",
+                start,
+                end,
+                by,
+            )
+            for label, at, is_loop, by, start, end in events["stints"]
         ]
         timeline.own_work += [Span("compiling counters", *times) for times in events["own_work"]]
         timeline.last_launch_end = max(timeline.last_launch_end, events["last_end"])

@@ -51,7 +51,7 @@ def _gather(kernels: Sequence[KernelProfile]) -> dict[Line, _Notes]:
 def _extent(line: Line, is_in_kernel: bool) -> range:
     around = line.statements_around()
     if is_in_kernel and around and isinstance(function := around[0], ast.FunctionDef):
-        first = min(each.lineno for each in [function, *function.decorator_list])
+        first = min([function.lineno, *(each.lineno for each in function.decorator_list)])
         return range(first, (function.end_lineno or line.number) + 1)
     return range(max(line.number - _CONTEXT, 1), line.number + _CONTEXT + 1)
 
