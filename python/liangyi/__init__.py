@@ -45,6 +45,7 @@ if _typing.TYPE_CHECKING:
     from liangyi import geometry as geometry
     from liangyi import graph as graph
     from liangyi import linalg as linalg
+    from liangyi import sparse as sparse
     from liangyi import tools as tools
     from liangyi import ui as ui
     from liangyi._roofline.session import profile as profile
@@ -57,6 +58,7 @@ if _typing.TYPE_CHECKING:
     from liangyi.types import sparse_matrix_builder as sparse_matrix_builder
 
     cfg: _state.Config
+    """The options that `ti.init` settled on."""
 else:
 
     def __getattr__(name: str) -> object:

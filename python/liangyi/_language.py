@@ -173,6 +173,7 @@ from liangyi.runtime.log import (
 )
 from liangyi.runtime.state import fuse, init, reset, sync
 from liangyi.types import (
+    Template,
     complex64,
     complex128,
     f16,
@@ -232,7 +233,7 @@ __all__ += [
     "BitpackedFields", "activate", "append", "deactivate", "deactivate_all_snodes", "is_active",
     "length", "no_activate", "rescale_index",
 ]  # fmt: skip
-__all__ += ["precompile", "wait_for_compiler"]
+__all__ += ["Template", "precompile", "wait_for_compiler"]
 __all__ += [
     "Format", "Texture", "acosh", "asinh", "atan", "atanh", "atomic_cas", "atomic_exchange", "cbrt",
     "cholesky", "cholesky_solve", "complex64", "complex128", "cosh", "erf", "erfc", "expm1",

@@ -25,6 +25,8 @@ __all__ = ["Arg", "ArgKind", "Graph", "GraphBuilder", "Sequential"]
 
 
 class ArgKind(enum.Enum):
+    """What an argument of a graph takes."""
+
     SCALAR = 0
     MATRIX = 1
     NDARRAY = 2
@@ -133,6 +135,7 @@ class GraphBuilder:
         return Sequential()
 
     def append(self, node: Sequential) -> None:
+        """Adds the launches of a sequence that `create_sequential` gave."""
         if not isinstance(node, Sequential):
             raise TypeError(f"append takes what create_sequential gives, not {node!r}")
         self._all._nodes.append(node)

@@ -47,6 +47,7 @@ class Recorder:
         self._add_pillow(to_pillow(img))
 
     def close(self) -> None:
+        """Finishes the file. A second call does nothing."""
         sink, self._sink = self._sink, None
         if sink is not None and self._finish is not None:
             self._finish.detach()

@@ -49,24 +49,29 @@ class KernelArray(WholeArray):
 
     @property
     def shape(self) -> list[Any]:
+        """The extent of each axis, without those of an element."""
         return self._emitter.extents(self._first)
 
     @property
     def grad(self) -> KernelArray:
+        """The array of gradients. It is an error if there is none."""
         if self._gradient is None:
             raise TaichiTypeError("this array has no gradient")
         return self._gradient()
 
     @property
     def element_shape(self) -> tuple[int, ...]:
+        """`(n,)` for vectors, `(n, m)` for matrices, and otherwise `()`."""
         return CallableShape(() if self._struct_type else self._first.element_shape)
 
     @property
     def dtype(self) -> Any:
+        """The type of a scalar, or for structs that of an element."""
         return self._struct_type or dtype_of_scalar(self._first.element)
 
     @property
     def element_type(self) -> Any:
+        """The primitive, vector, matrix or struct type of an element."""
         shape = self.element_shape
         if len(shape) == 2:
             return MatrixType(*shape, 2, self.dtype)
@@ -115,7 +120,7 @@ def field_in_kernel(translation: Translation, field: Field, name: Callable[[], s
     return known[1]
 
 
-def get_addr(f: Field | SNode, indices: Operand | None) -> _core.Expr:
+def get_addr(f: Field | SNode, indices: Operand | None) -> Any:
     """The address of a field's element, as a u64."""
     current = translation_for("ti.get_addr")
     f = f._field if isinstance(f, SNode) else f

@@ -35,12 +35,12 @@ def sym_eig(A: Operand, dt: PrimitiveLike | None = None) -> tuple[_core.Expr, ..
     return _emit("sym_eig", dt, A)
 
 
-def solve(A: Operand, b: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
+def solve(A: Operand, b: Operand, dt: PrimitiveLike | None = None) -> Any:
     """The vector or matrix `x` for which `A @ x = b`."""
     return _emit("solve", dt, A, b)
 
 
-def cholesky(A: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
+def cholesky(A: Operand, dt: PrimitiveLike | None = None) -> Any:
     """The lower triangular `L` with `A = L @ L.transpose()`, by default in the type of `A`.
 
     `A` must be positive definite, and only its lower triangle is read.
@@ -48,7 +48,7 @@ def cholesky(A: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
     return _emit("cholesky", dt or _float_type_of("cholesky", A), A)
 
 
-def cholesky_solve(L: Operand, b: Operand, dt: PrimitiveLike | None = None) -> _core.Expr:
+def cholesky_solve(L: Operand, b: Operand, dt: PrimitiveLike | None = None) -> Any:
     """The `x` for which `L @ L.transpose() @ x = b`, by default in the type of `L`."""
     return _emit("cholesky_solve", dt or _float_type_of("cholesky_solve", L), L, b)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 from liangyi import _core
 from liangyi._base import programs
@@ -28,7 +28,11 @@ from liangyi.runtime.inspection import Translated, label_of, timed_compile
 from liangyi.runtime.pickling import Reduction
 from liangyi.types.compound import from_scalars
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from liangyi.types._for_checkers import Kernel
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 _Class = TypeVar("_Class", bound=type)
 
 _MANY_TRANSLATIONS = 20
@@ -168,19 +172,19 @@ def _make_result(results: Any, scalars: list[float]) -> Any:
     return from_scalars(results, remaining)
 
 
-def kernel(fn: _Function) -> _Function:
+def kernel(fn: Callable[_Parameters, _Result]) -> Kernel[_Parameters, _Result]:
     """Compiles a function, on its first call, to run its outermost loops in parallel.
 
     Every parameter needs an annotation: a type, `ti.types.ndarray()` or `ti.template()`.
     """
     if isinstance(fn, staticmethod | classmethod):
-        return cast(_Function, type(fn)(kernel(fn.__func__)))
+        return cast(Any, type(fn)(kernel(fn.__func__)))
     if not inspect.isfunction(fn):
         raise TaichiSyntaxError(f"ti.kernel decorates a function, not {fn!r}")
     definition = Definition(fn)
     native = _core.Kernel(definition)
     native._definition = definition
-    return cast(_Function, functools.update_wrapper(native, fn))
+    return cast(Any, functools.update_wrapper(native, fn))
 
 
 @native_hook

@@ -256,7 +256,7 @@ def raw_mod(x1: Operand, x2: Operand) -> Any:
     return _binary(Binary.raw_mod, np.fmod, x1, x2)
 
 
-def bit_shr(x1: Operand, x2: Operand) -> Expr:
+def bit_shr(x1: Operand, x2: Operand) -> Any:
     """Shifts right, bringing in zeros even if `x1` is negative."""
     return kernel_scope("ti.bit_shr").emitter.binary(Binary.bit_shr, x1, x2)
 
@@ -289,7 +289,7 @@ def _select_members(cond: Operand, x1: Any, x2: Any) -> Struct:
     return struct_of(entries, model.__methods__, model.__type__)
 
 
-def cast(obj: Operand, dtype: PrimitiveLike | ComplexType) -> Any:
+def cast(obj: Operand, dtype: PrimitiveLike | ComplexType | type[complex]) -> Any:
     """Converts each entry. Floats are truncated, and integers wrap."""
     if isinstance(whole := without_alias(dtype), ComplexType):
         return whole(obj)
@@ -300,7 +300,7 @@ def cast(obj: Operand, dtype: PrimitiveLike | ComplexType) -> Any:
     return _in_numpy(lambda x: np.asarray(x).astype(to.numpy), obj)
 
 
-def bit_cast(obj: Operand, dtype: PrimitiveLike) -> Expr:
+def bit_cast(obj: Operand, dtype: PrimitiveLike) -> Any:
     """The same bits, as another type of the same size."""
     return kernel_scope("ti.bit_cast").emitter.bit_cast(obj, resolve_dtype(dtype).scalar)
 
@@ -321,7 +321,7 @@ def exact(number: float, like: Operand) -> Any:
     return dtype(number) if dtype and dtype.is_real else number
 
 
-def random(dtype: PrimitiveLike = float) -> Expr:
+def random(dtype: PrimitiveLike = float) -> Any:
     """A float from 0 up to 1, or any value of an integer type, all equally likely."""
     return kernel_scope("ti.random").emitter.random(resolve_dtype(dtype).scalar)
 
@@ -342,51 +342,51 @@ def _atomic(op: Binary, x: Operand, y: Operand) -> Any:
     return kernel_scope("an atomic operation").emitter.atomic(op, x, y)
 
 
-def atomic_add(x: Operand, y: Operand) -> Expr:
+def atomic_add(x: Operand, y: Operand) -> Any:
     """Does `x += y` in one step, and returns what `x` was."""
     return _atomic(Binary.add, x, y)
 
 
-def atomic_sub(x: Operand, y: Operand) -> Expr:
+def atomic_sub(x: Operand, y: Operand) -> Any:
     """Does `x -= y` in one step, and returns what `x` was."""
     return _atomic(Binary.sub, x, y)
 
 
-def atomic_mul(x: Operand, y: Operand) -> Expr:
+def atomic_mul(x: Operand, y: Operand) -> Any:
     """Does `x *= y` in one step, and returns what `x` was."""
     return _atomic(Binary.mul, x, y)
 
 
-def atomic_min(x: Operand, y: Operand) -> Expr:
+def atomic_min(x: Operand, y: Operand) -> Any:
     """Does `x = min(x, y)` in one step, and returns what `x` was."""
     return _atomic(Binary.min, x, y)
 
 
-def atomic_max(x: Operand, y: Operand) -> Expr:
+def atomic_max(x: Operand, y: Operand) -> Any:
     """Does `x = max(x, y)` in one step, and returns what `x` was."""
     return _atomic(Binary.max, x, y)
 
 
-def atomic_and(x: Operand, y: Operand) -> Expr:
+def atomic_and(x: Operand, y: Operand) -> Any:
     """Does `x &= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_and, x, y)
 
 
-def atomic_or(x: Operand, y: Operand) -> Expr:
+def atomic_or(x: Operand, y: Operand) -> Any:
     """Does `x |= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_or, x, y)
 
 
-def atomic_xor(x: Operand, y: Operand) -> Expr:
+def atomic_xor(x: Operand, y: Operand) -> Any:
     """Does `x ^= y` in one step, and returns what `x` was."""
     return _atomic(Binary.bit_xor, x, y)
 
 
-def atomic_exchange(x: Operand, y: Operand) -> Expr:
+def atomic_exchange(x: Operand, y: Operand) -> Any:
     """Does `x = y` in one step, and returns what `x` was."""
     return kernel_scope("an atomic operation").emitter.exchange(x, y)
 
 
-def atomic_cas(x: Operand, expected: Operand, desired: Operand) -> Expr:
+def atomic_cas(x: Operand, expected: Operand, desired: Operand) -> Any:
     """In one step, does `x = desired` if `x` has the bits of `expected`. Returns what `x` was."""
     return kernel_scope("an atomic operation").emitter.exchange(x, desired, expected)

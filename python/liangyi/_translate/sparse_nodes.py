@@ -17,7 +17,7 @@ from liangyi.data import Field, SNode, root
 _Kind = _core.NodeKind
 
 
-def is_active(node: SNode, indices: Operand | None) -> _core.Expr:
+def is_active(node: SNode, indices: Operand | None) -> Any:
     """Whether a cell of a pointer or bitmasked node is active, whatever those above it are."""
     return _state("is_active", node, indices, _Kind.pointer, _Kind.bitmasked) != 0
 
@@ -41,14 +41,14 @@ def deactivate(node: SNode, indices: Operand | None) -> None:
         emitter.store(_state("deactivate", node, indices, kind), 0)
 
 
-def length(node: SNode, indices: Operand | None) -> _core.Expr:
+def length(node: SNode, indices: Operand | None) -> Any:
     """The length of the list of a dynamic node in its parent's cell `indices`."""
     return translation_for("ti.length").emitter.value(
         _state("length", node, indices, _Kind.dynamic)
     )
 
 
-def append(node: SNode, indices: Operand | None, val: object) -> _core.Expr:
+def append(node: SNode, indices: Operand | None, val: object) -> Any:
     """Adds a cell to the list in the parent's cell `indices`, and returns the old length."""
     current = translation_for("ti.append")
     lengths = _states("append", node, _Kind.dynamic)

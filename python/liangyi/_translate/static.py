@@ -48,13 +48,14 @@ class NdRange:
     def __init__(self, axes: tuple[Any, ...]) -> None:
         self.bounds = [_bounds(axis) for axis in axes]
 
-    def __iter__(self) -> Iterator[tuple[int, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         if any(isinstance(bound, Expr) for axis in self.bounds for bound in axis):
             raise TaichiCompilationError("to be unrolled, a ti.ndrange needs compile-time bounds")
         axes = [range(*axis) for axis in self.bounds]
         return _points(axes) if all(axes) else iter(())
 
     def grouped(self) -> Grouped:
+        """`ti.grouped(self)`."""
         return Grouped(self)
 
     def _note_loop(self, translation: Any, indices: list[Any]) -> None:
@@ -67,7 +68,7 @@ class Grouped:
     def __init__(self, target: object) -> None:
         self.target = target
 
-    def __iter__(self) -> Iterator[Vector]:
+    def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.target, NdRange):
             raise TaichiSyntaxError("ti.grouped can be unrolled only over a ti.ndrange")
         return (Vector(np.array(point, np.int64)) for point in self.target)
@@ -137,7 +138,7 @@ def loop_config(
         raise TaichiCompilationError("a loop cannot be both serialised and unordered")
 
 
-def global_thread_idx() -> Expr:
+def global_thread_idx() -> Any:
     """The number of the thread. On the CPU a loop that asks runs on one thread, so it is 0."""
     current = translation_for("ti.global_thread_idx")
     if current.is_for_gpu:

@@ -90,14 +90,17 @@ class Matrix:
 
     @property
     def n(self) -> int:
+        """The number of rows, or the length of a vector."""
         return self.get_shape()[0]
 
     @property
     def m(self) -> int:
+        """The number of columns, which for a vector is 1."""
         return (*self.get_shape(), 1)[1]
 
     @property
     def ndim(self) -> int:
+        """1 for a vector, and 2 for a matrix."""
         return len(self.get_shape())
 
     def get_shape(self) -> tuple[int, ...]:
@@ -193,16 +196,16 @@ class Matrix:
     __lt__, __le__ = _elementwise(operator.lt), _elementwise(operator.le)
     __gt__, __ge__ = _elementwise(operator.gt), _elementwise(operator.ge)
 
-    def __neg__(self) -> Matrix:
+    def __neg__(self) -> Any:
         return matrix_of(-self.entries)
 
-    def __pos__(self) -> Matrix:
+    def __pos__(self) -> Any:
         return matrix_of(self.entries.copy())
 
-    def __abs__(self) -> Matrix:
+    def __abs__(self) -> Any:
         return matrix_of(np.abs(self.entries))
 
-    def __invert__(self) -> Matrix:
+    def __invert__(self) -> Any:
         return matrix_of(~self.entries)
 
     @_in_either_scope

@@ -110,14 +110,17 @@ class Struct(Overloading):
 
     @property
     def items(self) -> ItemsView[str, Any]:
+        """The name and the value of each member."""
         return self.__entries__.items()
 
     @property
     def entries(self) -> MutableMapping[str, Any]:
+        """The members, by name."""
         return self.__entries__
 
     @property
     def methods(self) -> Any:
+        """The methods, by name."""
         return self.__methods__
 
     def to_dict(self, include_methods: bool = False, include_ndim: bool = False) -> dict[str, Any]:

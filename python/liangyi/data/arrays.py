@@ -80,10 +80,12 @@ class Ndarray(Container):
 
     @property
     def element_type(self) -> Any:
+        """The primitive, vector, matrix or struct type of an element."""
         return self._value_type
 
     @property
     def element_shape(self) -> tuple[int, ...]:
+        """`(n,)` for vectors, `(n, m)` for matrices, and otherwise `()`."""
         return self._element_shape
 
     def get_type(self) -> NdarrayMetadata:
@@ -196,7 +198,7 @@ class StructNdarray(Ndarray):
         self._structured = numpy_dtype_of(element)
 
 
-def ndarray(dtype: Any, shape: Integers, needs_grad: bool = False) -> Any:
+def ndarray(dtype: Any, shape: Integers, needs_grad: bool = False) -> Ndarray:
     """An ndarray of zeros, whose `dtype` is a primitive, vector, matrix or struct type."""
     dtype = without_alias(dtype)
     if needs_grad and not all(scalar.is_real for scalar in scalars_of(dtype)):

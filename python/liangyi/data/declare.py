@@ -6,7 +6,7 @@ import enum
 import math
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from liangyi._base import programs
 from liangyi._base.errors import TaichiRuntimeError, TaichiSyntaxError
 from liangyi._base.numpy_habits import for_wrong_type
 from liangyi._base.primitives import DataType, PrimitiveLike, is_primitive, resolve_dtype
-from liangyi._values.matrix import within_limit
+from liangyi._values.matrix import Matrix, within_limit
 from liangyi.data.container import describe_caller
 from liangyi.data.fields import Field, MatrixField, ScalarField, StructField
 from liangyi.data.snode import Integers, integers
@@ -36,8 +36,9 @@ class Layout(enum.Enum):
 ALL_FIELDS: weakref.WeakSet[Field] = weakref.WeakSet()
 
 
-def field(
-    dtype: ValueType,
+@overload
+def field(  # type: ignore[overload-overlap]
+    dtype: PrimitiveLike,
     shape: Integers | None = None,
     order: str | None = None,
     name: str = "",
@@ -45,7 +46,39 @@ def field(
     needs_grad: bool = False,
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
-) -> Any:
+) -> ScalarField: ...
+@overload
+def field(
+    dtype: MatrixType | type[Matrix],
+    shape: Integers | None = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Integers | None = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+) -> MatrixField: ...
+@overload
+def field(
+    dtype: StructType | type[complex],
+    shape: Integers | None = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Integers | None = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+) -> StructField: ...
+def field(
+    dtype: ValueType | type,
+    shape: Integers | None = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Integers | None = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+) -> Field:
     """A field of zeros.
 
     Args:

@@ -187,6 +187,10 @@ class StructField(Field):
     __getitem__ = struct_element
     __setitem__ = assign_struct
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, member: str) -> Any: ...
+
     @property
     def keys(self) -> list[str]:
         """The names of the members."""
@@ -194,9 +198,11 @@ class StructField(Field):
 
     @property
     def field_dict(self) -> Mapping[str, Field]:
+        """The field of each member, by name."""
         return self._members
 
     def get_member_field(self, key: str) -> Field:
+        """One member of every element, as a field that shares this one's memory."""
         return self._members[key]
 
     def from_numpy(self, array_dict: ArrayLike | Mapping[str, object]) -> None:

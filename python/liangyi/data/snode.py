@@ -26,9 +26,36 @@ def axes(*numbers: int) -> list[Axis]:
     return [Axis(operator.index(number)) for number in numbers]
 
 
-i, j, k, l = (axes(number) for number in range(4))  # noqa: E741
-ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
-ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
+i = axes(0)
+"""Axis 0, for a node of a layout."""
+j = axes(1)
+"""Axis 1, for a node of a layout."""
+k = axes(2)
+"""Axis 2, for a node of a layout."""
+l = axes(3)  # noqa: E741
+"""Axis 3, for a node of a layout."""
+ij = axes(0, 1)
+"""Axes 0 and 1, for a node of a layout."""
+ik = axes(0, 2)
+"""Axes 0 and 2, for a node of a layout."""
+il = axes(0, 3)
+"""Axes 0 and 3, for a node of a layout."""
+jk = axes(1, 2)
+"""Axes 1 and 2, for a node of a layout."""
+jl = axes(1, 3)
+"""Axes 1 and 3, for a node of a layout."""
+kl = axes(2, 3)
+"""Axes 2 and 3, for a node of a layout."""
+ijk = axes(0, 1, 2)
+"""Axes 0, 1 and 2, for a node of a layout."""
+ijl = axes(0, 1, 3)
+"""Axes 0, 1 and 3, for a node of a layout."""
+ikl = axes(0, 2, 3)
+"""Axes 0, 2 and 3, for a node of a layout."""
+jkl = axes(1, 2, 3)
+"""Axes 1, 2 and 3, for a node of a layout."""
+ijkl = axes(0, 1, 2, 3)
+"""Axes 0, 1, 2 and 3, for a node of a layout."""
 
 
 #: A shape, an offset or an index: one integer, or one for each axis.
@@ -208,6 +235,7 @@ class _Root(SNode):
 
 
 root: SNode = _Root()
+"""The top of the tree of nodes that lays fields out: `ti.root.dense(ti.ij, 8).place(x)`."""
 
 
 def node_of(tree: _core.FieldTree, node: int) -> SNode:

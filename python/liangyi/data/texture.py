@@ -57,14 +57,17 @@ class Texture:
 
     @property
     def fmt(self) -> Format:
+        """The format of a texel."""
         return Format[self.__arguments__["description"][0]]
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of texels along each axis."""
         return self.texels.shape
 
     @property
     def num_dims(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def to_numpy(self) -> np.ndarray:

@@ -27,7 +27,6 @@ from liangyi.distributed._particles import Particles
 from liangyi.distributed._partition import Box, Partition, choose_ranks
 from liangyi.distributed._team import Traffic
 from liangyi.runtime import log
-from liangyi.types.compound import ValueType
 
 
 class Grid:
@@ -94,7 +93,7 @@ class Grid:
 
     def field(
         self,
-        dtype: ValueType,
+        dtype: Any,
         shape: Sequence[int] | None = None,
         *,
         axes: Sequence[int] | None = None,

@@ -14,7 +14,6 @@ from liangyi.distributed._layout import GridLayout
 from liangyi.distributed._memory import Holding
 from liangyi.distributed._migration import Swarm
 from liangyi.distributed._partition import Box
-from liangyi.types.compound import ValueType
 
 _ROOM_FOR_ALL = 2**22  # With no more than this, each rank could hold every particle.
 _CROWDING = 4  # Or else this many times its share.
@@ -63,7 +62,7 @@ class Particles:
 
     def field(
         self,
-        dtype: ValueType,
+        dtype: Any,
         *,
         position: bool | str = False,
         layout: Layout = Layout.AOS,

@@ -1,5 +1,7 @@
 """A truss bends under a rolling load, by a sparse solver. Needs the extra "linalg"."""
 
+from typing import Annotated, Any
+
 import numpy as np
 
 import liangyi as ti
@@ -20,9 +22,9 @@ ends = np.argwhere(np.triu(is_neighbour, 1))
 
 @ti.kernel
 def assemble(
-    stiffness: ti.types.sparse_matrix_builder(),
-    joints: ti.types.ndarray(dtype=tm.vec2),
-    bars: ti.types.ndarray(dtype=tm.ivec2),
+    stiffness: Annotated[Any, ti.types.sparse_matrix_builder()],
+    joints: ti.types.NDArray[tm.vec2, 1],
+    bars: ti.types.NDArray[tm.ivec2, 1],
 ):
     for b in bars:
         span = joints[bars[b][1]] - joints[bars[b][0]]

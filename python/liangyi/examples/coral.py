@@ -19,7 +19,7 @@ def plant(x: float, y: float):
 
 
 @ti.kernel
-def react(old: ti.template(), new: ti.template()):
+def react(old: ti.Template, new: ti.Template):
     """The model of Gray and Scott, with rates that change from left to right."""
     for i, j in ti.ndrange((1, WIDTH - 1), (1, HEIGHT - 1)):
         feed, kill = 0.03 + 0.025 * i / WIDTH, 0.0565 + 0.0055 * i / WIDTH

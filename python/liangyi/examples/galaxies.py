@@ -41,7 +41,7 @@ def start():
 
 
 @ti.kernel
-def move(bodies: ti.template()):
+def move(bodies: ti.Template):
     for b in bodies:
         bodies[b].velocity += DT * gravity(bodies[b].position)
     for b in bodies:

@@ -26,7 +26,7 @@ A = ti.linalg.BlockMatrix(numbers.size, 3, corners)
 
 
 @ti.func
-def edges(places: ti.template(), nodes):
+def edges(places: ti.Template, nodes):
     return ti.Matrix.cols([places[nodes[k]] - places[nodes[0]] for k in range(1, 4)])
 
 

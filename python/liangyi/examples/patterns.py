@@ -4,7 +4,7 @@ import liangyi as ti
 
 
 @ti.func
-def taichi_logo(pos: ti.template(), scale: float = 0.9):
+def taichi_logo(pos: ti.Template, scale: float = 0.9):
     """The yin-yang symbol in the unit square: 0 where it is dark, and 1 elsewhere."""
     p = (pos - 0.5) / scale
     from_eye = ti.Vector([p.x, abs(p.y) - 0.25]).norm()

@@ -16,12 +16,12 @@ pressure, next_pressure, outflow = (ti.field(float, (WIDTH, HEIGHT)) for _ in ra
 
 
 @ti.func
-def at(grid: ti.template(), i, j):
+def at(grid: ti.Template, i, j):
     return grid[tm.clamp(i, 0, grid.shape[0] - 1), tm.clamp(j, 0, grid.shape[1] - 1)]
 
 
 @ti.func
-def between(grid: ti.template(), p):
+def between(grid: ti.Template, p):
     (i, j), (s, t) = ti.floor(p, int), tm.fract(p)
     below = tm.mix(at(grid, i, j), at(grid, i + 1, j), s)
     return tm.mix(below, tm.mix(at(grid, i, j + 1), at(grid, i + 1, j + 1), s), t)
@@ -57,7 +57,7 @@ def carry(time: float, mouse: tm.vec2, drag: tm.vec2):
 
 
 @ti.kernel
-def relax(old: ti.template(), new: ti.template()):
+def relax(old: ti.Template, new: ti.Template):
     for i, j in ti.ndrange((1, WIDTH - 1), (1, HEIGHT - 1)):  # The border is open, at pressure 0.
         around = old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1]
         new[i, j] = (around - outflow[i, j]) / 4

@@ -33,7 +33,7 @@ def start():
 
 
 @ti.kernel
-def step(old: ti.template(), new: ti.template()):
+def step(old: ti.Template, new: ti.Template):
     for i, j in ti.ndrange((1, WIDTH - 1), (1, HEIGHT - 1)):  # The border keeps the wind blowing.
         f = ti.Vector([old[i - x, j - y][k] for k, (x, y) in enumerate(DIRECTIONS)])
         v = f @ ti.Matrix(DIRECTIONS) / f.sum()

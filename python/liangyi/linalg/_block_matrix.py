@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -110,6 +110,10 @@ class BlockMatrix:
         if x is Ax:
             raise ValueError("a product cannot be written over its own vector")
         self._kernels_for(x, Ax).multiply(self, x, Ax)
+
+    if TYPE_CHECKING:  # A kernel assigns to what `__getitem__` gives.
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
 
     def __getitem__(self, key: Any) -> Any:
         """In a kernel, a block of the pattern. Any other raises once the kernel has ended."""

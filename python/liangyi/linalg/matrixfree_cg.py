@@ -18,6 +18,7 @@ class LinearOperator:
         self._matvec = matvec_kernel
 
     def matvec(self, x: Any, Ax: Any) -> None:
+        """Writes the product with `x` into `Ax`, which has the same shape."""
         if x.shape != Ax.shape:
             raise SizeError(f"x and Ax must have one shape, but have {x.shape} and {Ax.shape}")
         self._matvec(x, Ax)

@@ -65,21 +65,26 @@ class SparseMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self._matrix.shape
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return self.shape[0]
 
     @property
     def m(self) -> int:
+        """The number of columns."""
         return self.shape[1]
 
     @property
     def dtype(self) -> DataType:
+        """`ti.f32` or `ti.f64`."""
         return f32 if self._matrix.dtype == np.float32 else f64
 
     def transpose(self) -> SparseMatrix:
+        """A copy with rows and columns exchanged."""
         return self._like(self._matrix.transpose(copy=True), (self._node, LowRank.transposed))
 
     def build_from_ndarray(self, ndarray: Any) -> None:

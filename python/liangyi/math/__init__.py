@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import math as _math
 from collections.abc import Callable
 from functools import partial
-from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from liangyi import _core
 from liangyi._base.numpy_habits import missing_from
 from liangyi._base.primitives import DataType, default_unsigned, resolve_dtype
 from liangyi._base.scope import kernel_scope
@@ -185,10 +184,47 @@ class _DefaultMatrixType(MatrixType):
         return resolve_dtype(float)
 
 
-vec2, vec3, vec4 = (_DefaultVectorType(n, partial(resolve_dtype, float)) for n in (2, 3, 4))
-ivec2, ivec3, ivec4 = (_DefaultVectorType(n, partial(resolve_dtype, int)) for n in (2, 3, 4))
-uvec2, uvec3, uvec4 = (_DefaultVectorType(n, default_unsigned) for n in (2, 3, 4))
-mat2, mat3, mat4 = (_DefaultMatrixType(n) for n in (2, 3, 4))
+if TYPE_CHECKING:
+    from liangyi.types._for_checkers import MatrixValue as _MatrixValue
+
+    vec2 = _MatrixValue
+    """The type of a vector of 2 floats."""
+    vec3 = _MatrixValue
+    """The type of a vector of 3 floats."""
+    vec4 = _MatrixValue
+    """The type of a vector of 4 floats."""
+    ivec2 = _MatrixValue
+    """The type of a vector of 2 integers."""
+    ivec3 = _MatrixValue
+    """The type of a vector of 3 integers."""
+    ivec4 = _MatrixValue
+    """The type of a vector of 4 integers."""
+    uvec2 = _MatrixValue
+    """The type of a vector of 2 unsigned integers."""
+    uvec3 = _MatrixValue
+    """The type of a vector of 3 unsigned integers."""
+    uvec4 = _MatrixValue
+    """The type of a vector of 4 unsigned integers."""
+    mat2 = _MatrixValue
+    """The type of a 2 by 2 matrix of floats."""
+    mat3 = _MatrixValue
+    """The type of a 3 by 3 matrix of floats."""
+    mat4 = _MatrixValue
+    """The type of a 4 by 4 matrix of floats."""
+else:
+    vec2, vec3, vec4 = (_DefaultVectorType(n, partial(resolve_dtype, float)) for n in (2, 3, 4))
+    ivec2, ivec3, ivec4 = (_DefaultVectorType(n, partial(resolve_dtype, int)) for n in (2, 3, 4))
+    uvec2, uvec3, uvec4 = (_DefaultVectorType(n, default_unsigned) for n in (2, 3, 4))
+    mat2, mat3, mat4 = (_DefaultMatrixType(n) for n in (2, 3, 4))
+
+e = _math.e
+"""The base of the natural logarithm."""
+inf = _math.inf
+"""Positive infinity."""
+nan = _math.nan
+"""The float that is not a number."""
+pi = _math.pi
+"""Half a turn, in radians."""
 
 
 def _tensor(x: Operand) -> Any:
@@ -252,12 +288,12 @@ def isnan(x: Operand) -> Any:
     return x != x
 
 
-def popcnt(x: Operand) -> _core.Expr:
+def popcnt(x: Operand) -> Any:
     """How many bits are set."""
     return kernel_scope("ti.math.popcnt").emitter.unary(Unary.popcnt, x)
 
 
-def clz(x: Operand) -> _core.Expr:
+def clz(x: Operand) -> Any:
     """How many zero bits come before the highest one."""
     return kernel_scope("ti.math.clz").emitter.unary(Unary.clz, x)
 

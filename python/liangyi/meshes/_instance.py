@@ -140,6 +140,7 @@ class MeshInstance:
         return Related(from_index, ELEMENTS[to_element_type])[neighbor_idx_ptr].id
 
     def _refuse_patches(self, *args: object, **keywords: object) -> NoReturn:
+        """Raises an error, since a mesh keeps no patches. Use `ti.Mesh.from_arrays`."""
         raise NotImplementedError(
             "a mesh keeps no patches, so its tables cannot be set one by one; make it with "
             "ti.Mesh.from_arrays or ti.MeshInstance(metadata), and give it attributes with place"

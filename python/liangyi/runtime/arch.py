@@ -41,21 +41,37 @@ class Extension(enum.Enum):
     extfunc = 8
 
 
-x64 = x86_64 = Arch.x64
+x64 = Arch.x64
+"""An x86-64 processor. `ti.cpu` is whichever processor this machine has."""
+x86_64 = x64
+"""Another name for `ti.x64`."""
 arm64 = Arch.arm64
+"""A 64-bit Arm processor. `ti.cpu` is whichever processor this machine has."""
 cc = Arch.cc
+"""The CPU, through C source and the system's C compiler."""
 cuda = Arch.cuda
+"""An NVIDIA GPU, through its CUDA driver."""
 metal = Arch.metal
+"""An Apple GPU, through Metal."""
 opengl = Arch.opengl
+"""A GPU, through OpenGL's compute shaders."""
 dx11 = Arch.dx11
+"""Taichi's Direct3D 11, for which Liangyi has no back end."""
 dx12 = Arch.dx12
+"""Taichi's Direct3D 12, for which Liangyi has no back end."""
 amdgpu = Arch.amdgpu
+"""Taichi's AMDGPU, for which Liangyi has no back end."""
 vulkan = Arch.vulkan
+"""A GPU, through Vulkan."""
 gles = Arch.gles
+"""Taichi's OpenGL ES, for which Liangyi has no back end."""
 extension = Extension
+"""The features that only some architectures have, such as `ti.extension.sparse`."""
 
 cpu: Arch = x64 if os.uname().machine == "x86_64" else arm64
+"""This machine's processor."""
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
+"""Every kind of GPU. `ti.init` takes the first that works here."""
 
 BACKENDS = {
     cpu: _core.Backend.cpu,

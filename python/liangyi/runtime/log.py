@@ -5,11 +5,17 @@ from __future__ import annotations
 import sys
 
 TRACE = "trace"
+"""The lowest logging level, which shows every message."""
 DEBUG = "debug"
+"""The logging level that shows details too."""
 INFO = "info"
+"""The default logging level, which shows notes and warnings."""
 WARN = "warn"
+"""The logging level that shows warnings but no notes."""
 ERROR = "error"
+"""A logging level that silences warnings."""
 CRITICAL = "critical"
+"""A logging level above `ERROR`."""
 
 LEVELS = (TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL, "off")
 

@@ -11,7 +11,7 @@ from typing import Any
 from liangyi import _core
 from liangyi._base import primitives, programs
 from liangyi._base.numpy_habits import for_wrong_type
-from liangyi._base.primitives import DataType, f16, f32, f64, i32, i64
+from liangyi._base.primitives import DataType, PrimitiveLike, f16, f32, f64, i32, i64
 from liangyi.runtime import inspection, log
 from liangyi.runtime.arch import BACKENDS, Arch, cpu, gpu, problem_with
 from liangyi.runtime.config import Config, read_options, variable_for
@@ -33,8 +33,8 @@ def running_config() -> Config | None:
 
 def init(
     arch: Arch | str | Sequence[Arch | str] | None = None,
-    default_fp: DataType | None = None,
-    default_ip: DataType | None = None,
+    default_fp: PrimitiveLike | None = None,
+    default_ip: PrimitiveLike | None = None,
     enable_fallback: bool = True,
     require_version: str | None = None,
     **options: object,
@@ -182,7 +182,7 @@ def _require_version(required: str) -> None:
 
 
 def _default_type(
-    name: str, given: DataType | None, choices: tuple[DataType, ...], notes: list[str]
+    name: str, given: Any, choices: tuple[DataType, ...], notes: list[str]
 ) -> DataType:
     variable, text = variable_for(name)
     if given is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -77,7 +77,13 @@ class SharedArray(KernelArray):
 
     @property
     def shape(self) -> Any:
+        """The extent of each axis."""
         return self._extents
 
+    if TYPE_CHECKING:  # A kernel assigns to what `__getitem__` gives.
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+
     def subscript(self, *indices: Operand) -> _core.Expr:
+        """`self[indices]`."""
         return self[indices]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from liangyi import _core
 from liangyi._values.matrix import Operand
 from liangyi.simt._threads import SUBGROUP_FENCE, Threads
 
-_COMBINES = ("add", "mul", "min", "max", "and", "or", "xor")
-
 __all__ = [
     "all_equal", "all_true", "any_true", "barrier", "broadcast", "broadcast_first", "elect",
-    "group_size", "invocation_id", "memory_barrier", "shuffle", "shuffle_down", "shuffle_up",
-    "shuffle_xor",
+    "exclusive_add", "exclusive_and", "exclusive_max", "exclusive_min", "exclusive_mul",
+    "exclusive_or", "exclusive_xor", "group_size", "inclusive_add", "inclusive_and",
+    "inclusive_max", "inclusive_min", "inclusive_mul", "inclusive_or", "inclusive_xor",
+    "invocation_id", "memory_barrier", "reduce_add", "reduce_and", "reduce_max", "reduce_min",
+    "reduce_mul", "reduce_or", "reduce_xor", "shuffle", "shuffle_down", "shuffle_up", "shuffle_xor",
 ]  # fmt: skip
 
 
@@ -110,29 +109,112 @@ def shuffle_down(value: Operand, offset: Operand) -> _core.Expr:
     return group.shift(group.active(), value, offset)
 
 
-def _collective(kind: str, combine: str, lanes: str) -> Callable[[Operand], _core.Expr]:
-    name = f"{kind}_{combine}"
+def _collective(kind: str, combine: str, value: Operand) -> _core.Expr:
+    group = _group(f"{kind}_{combine}")
     operation = "subgroup_reduce" if kind == "reduce" else "subgroup_scan"
-
-    def collective(value: Operand) -> _core.Expr:
-        group = _group(name)
-        return group(
-            operation, group.active(), value, combine=combine, number=int(kind == "exclusive")
-        )
-
-    collective.__name__ = collective.__qualname__ = name
-    collective.__doc__ = f"The values of {lanes}, combined by '{combine}'."
-    return collective
+    return group(operation, group.active(), value, combine=combine, number=int(kind == "exclusive"))
 
 
-_COLLECTIVES = {
-    f"{kind}_{combine}": _collective(kind, combine, lanes)
-    for kind, lanes in (
-        ("reduce", "all lanes"),
-        ("inclusive", "the lanes up to this one"),
-        ("exclusive", "the lanes before this one"),
-    )
-    for combine in _COMBINES
-}
-globals().update(_COLLECTIVES)
-__all__.extend(_COLLECTIVES)
+def reduce_add(value: Operand) -> _core.Expr:
+    """The sum over all lanes."""
+    return _collective("reduce", "add", value)
+
+
+def reduce_mul(value: Operand) -> _core.Expr:
+    """The product over all lanes."""
+    return _collective("reduce", "mul", value)
+
+
+def reduce_min(value: Operand) -> _core.Expr:
+    """The minimum over all lanes."""
+    return _collective("reduce", "min", value)
+
+
+def reduce_max(value: Operand) -> _core.Expr:
+    """The maximum over all lanes."""
+    return _collective("reduce", "max", value)
+
+
+def reduce_and(value: Operand) -> _core.Expr:
+    """The bitwise and over all lanes."""
+    return _collective("reduce", "and", value)
+
+
+def reduce_or(value: Operand) -> _core.Expr:
+    """The bitwise or over all lanes."""
+    return _collective("reduce", "or", value)
+
+
+def reduce_xor(value: Operand) -> _core.Expr:
+    """The bitwise exclusive or over all lanes."""
+    return _collective("reduce", "xor", value)
+
+
+def inclusive_add(value: Operand) -> _core.Expr:
+    """The sum over the lanes up to this one."""
+    return _collective("inclusive", "add", value)
+
+
+def inclusive_mul(value: Operand) -> _core.Expr:
+    """The product over the lanes up to this one."""
+    return _collective("inclusive", "mul", value)
+
+
+def inclusive_min(value: Operand) -> _core.Expr:
+    """The minimum over the lanes up to this one."""
+    return _collective("inclusive", "min", value)
+
+
+def inclusive_max(value: Operand) -> _core.Expr:
+    """The maximum over the lanes up to this one."""
+    return _collective("inclusive", "max", value)
+
+
+def inclusive_and(value: Operand) -> _core.Expr:
+    """The bitwise and over the lanes up to this one."""
+    return _collective("inclusive", "and", value)
+
+
+def inclusive_or(value: Operand) -> _core.Expr:
+    """The bitwise or over the lanes up to this one."""
+    return _collective("inclusive", "or", value)
+
+
+def inclusive_xor(value: Operand) -> _core.Expr:
+    """The bitwise exclusive or over the lanes up to this one."""
+    return _collective("inclusive", "xor", value)
+
+
+def exclusive_add(value: Operand) -> _core.Expr:
+    """The sum over the lanes before this one."""
+    return _collective("exclusive", "add", value)
+
+
+def exclusive_mul(value: Operand) -> _core.Expr:
+    """The product over the lanes before this one."""
+    return _collective("exclusive", "mul", value)
+
+
+def exclusive_min(value: Operand) -> _core.Expr:
+    """The minimum over the lanes before this one."""
+    return _collective("exclusive", "min", value)
+
+
+def exclusive_max(value: Operand) -> _core.Expr:
+    """The maximum over the lanes before this one."""
+    return _collective("exclusive", "max", value)
+
+
+def exclusive_and(value: Operand) -> _core.Expr:
+    """The bitwise and over the lanes before this one."""
+    return _collective("exclusive", "and", value)
+
+
+def exclusive_or(value: Operand) -> _core.Expr:
+    """The bitwise or over the lanes before this one."""
+    return _collective("exclusive", "or", value)
+
+
+def exclusive_xor(value: Operand) -> _core.Expr:
+    """The bitwise exclusive or over the lanes before this one."""
+    return _collective("exclusive", "xor", value)

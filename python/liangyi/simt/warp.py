@@ -80,20 +80,42 @@ _MOVES: dict[str, Callable[[Threads, Operand, Operand, Operand], _core.Expr]] = 
 
 
 def _shuffle(
-    move: str, dtype: DataType, source: str
-) -> Callable[[Operand, Operand, Operand], _core.Expr]:
-    name = f"shfl_{move}_{dtype.name}"
-
-    def shuffle(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
-        warp = _warp(name)
-        return _MOVES[move](warp, warp.mask(mask), warp.emitter.cast(val, dtype.scalar), offset)
-
-    shuffle.__name__ = shuffle.__qualname__ = name
-    shuffle.__doc__ = f"The {dtype.name} `val` of {source}."
-    return shuffle
+    move: str, dtype: DataType, mask: Operand, val: Operand, offset: Operand
+) -> _core.Expr:
+    warp = _warp(f"shfl_{move}_{dtype.name}")
+    return _MOVES[move](warp, warp.mask(mask), warp.emitter.cast(val, dtype.scalar), offset)
 
 
-shfl_sync_i32, shfl_sync_f32 = (_shuffle("sync", t, "lane `offset`") for t in (i32, f32))
-shfl_up_i32, shfl_up_f32 = (_shuffle("up", t, "the lane `offset` before") for t in (i32, f32))
-shfl_down_i32, shfl_down_f32 = (_shuffle("down", t, "the lane `offset` after") for t in (i32, f32))
-shfl_xor_i32 = _shuffle("xor", i32, "the lane whose number differs in the bits of `offset`")
+def shfl_sync_i32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The i32 `val` of lane `offset`."""
+    return _shuffle("sync", i32, mask, val, offset)
+
+
+def shfl_sync_f32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The f32 `val` of lane `offset`."""
+    return _shuffle("sync", f32, mask, val, offset)
+
+
+def shfl_up_i32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The i32 `val` of the lane `offset` before."""
+    return _shuffle("up", i32, mask, val, offset)
+
+
+def shfl_up_f32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The f32 `val` of the lane `offset` before."""
+    return _shuffle("up", f32, mask, val, offset)
+
+
+def shfl_down_i32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The i32 `val` of the lane `offset` after."""
+    return _shuffle("down", i32, mask, val, offset)
+
+
+def shfl_down_f32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The f32 `val` of the lane `offset` after."""
+    return _shuffle("down", f32, mask, val, offset)
+
+
+def shfl_xor_i32(mask: Operand, val: Operand, offset: Operand) -> _core.Expr:
+    """The i32 `val` of the lane whose number differs in the bits of `offset`."""
+    return _shuffle("xor", i32, mask, val, offset)

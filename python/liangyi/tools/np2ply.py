@@ -109,27 +109,35 @@ class PLYWriter:
         self._vertices.add(key, data_type, data)
 
     def add_vertex_pos(self, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> None:
+        """Adds the position of each vertex."""
         self._vertices.add_floats(x=x, y=y, z=z)
 
     def add_vertex_normal(self, nx: ArrayLike, ny: ArrayLike, nz: ArrayLike) -> None:
+        """Adds the normal of each vertex."""
         self._vertices.add_floats(nx=nx, ny=ny, nz=nz)
 
     def add_vertex_vel(self, vx: ArrayLike, vy: ArrayLike, vz: ArrayLike) -> None:
+        """Adds the velocity of each vertex."""
         self._vertices.add_floats(vx=vx, vy=vy, vz=vz)
 
     def add_vertex_color(self, r: ArrayLike, g: ArrayLike, b: ArrayLike) -> None:
+        """Adds the colour of each vertex, as floats."""
         self._vertices.add_floats(red=r, green=g, blue=b)
 
     def add_vertex_alpha(self, alpha: ArrayLike) -> None:
+        """Adds the opacity of each vertex, as the channel `Alpha`."""
         self._vertices.add_floats(Alpha=alpha)
 
     def add_vertex_rgba(self, r: ArrayLike, g: ArrayLike, b: ArrayLike, a: ArrayLike) -> None:
+        """`add_vertex_color` and `add_vertex_alpha` together."""
         self._vertices.add_floats(red=r, green=g, blue=b, Alpha=a)
 
     def add_vertex_id(self) -> None:
+        """Numbers the vertices from 0, in the channel `id`."""
         self._vertices.add("id", "int", np.arange(self.num_vertices))
 
     def add_vertex_piece(self, piece: ArrayLike) -> None:
+        """Adds the number of the piece that each vertex belongs to."""
         self._vertices.add("piece", "int", piece)
 
     def add_faces(self, indices: ArrayLike) -> None:
@@ -153,9 +161,11 @@ class PLYWriter:
         self._faces.add(key, data_type, data)
 
     def add_face_id(self) -> None:
+        """Numbers the faces from 0, in the channel `id`."""
         self._faces.add("id", "int", np.arange(self.num_faces))
 
     def add_face_piece(self, piece: ArrayLike) -> None:
+        """Adds the number of the piece that each face belongs to."""
         self._faces.add("piece", "int", piece)
 
     def sanity_check(self) -> None:
@@ -180,6 +190,7 @@ class PLYWriter:
         self._export(path, _BINARY)
 
     def export_ascii(self, path: Path) -> None:
+        """Writes the file as text."""
         self._export(path, "ascii")
 
     def export_frame(self, series_num: int, path: Path) -> None:
@@ -187,6 +198,7 @@ class PLYWriter:
         self.export(_numbered(path, series_num))
 
     def export_frame_ascii(self, series_num: int, path: Path) -> None:
+        """Writes the file as text, with the frame's number in its name."""
         self.export_ascii(_numbered(path, series_num))
 
     def _header(self, file_format: str) -> bytes:

@@ -59,9 +59,11 @@ class VideoManager:
         os.makedirs(self.frame_directory, exist_ok=True)
 
     def get_frame_directory(self) -> str:
+        """The folder that the frames are written to."""
         return self.frame_directory
 
     def get_output_filename(self, suffix: str) -> str:
+        """The path of the video that has this suffix, such as ".mp4"."""
         return os.path.join(self.directory, self._stem() + suffix)
 
     def _stem(self) -> str:
@@ -89,6 +91,7 @@ class VideoManager:
             self.make_video(mp4=can_encode)
 
     def write_frames(self, images: Iterable[Any]) -> None:
+        """`write_frame` for each image."""
         for img in images:
             self.write_frame(img)
 

@@ -15,12 +15,23 @@ ALIASES: dict[type, object] = {}
 
 
 def without_alias(annotation: Any) -> Any:
-    """The type of ours that `complex` stands for, also in a tuple. Anything else stays as it is."""
-    if typing.get_origin(annotation) is tuple:
+    """What `complex` or an `Annotated` stands for, also in a tuple. All else stays as it is."""
+    origin = typing.get_origin(annotation)
+    if origin is typing.Annotated:
+        checked, *notes = typing.get_args(annotation)
+        ours = [note for note in notes if _is_ours(note)]
+        return without_alias(ours[-1] if ours else checked)
+    if origin is tuple:
         return tuple[without_alias(typing.get_args(annotation))]  # type: ignore[misc]
     if type(annotation) in (tuple, list):
         return type(annotation)(map(without_alias, annotation))
     return ALIASES.get(annotation, annotation) if type(annotation) is type else annotation
+
+
+def _is_ours(note: object) -> bool:
+    """Whether it is a type or an annotation of this package, and not a note for another tool."""
+    kind = note if isinstance(note, type) else type(note)
+    return kind.__module__.startswith("liangyi.")
 
 
 class Template:
@@ -34,6 +45,7 @@ class Template:
 
 
 template = Template
+"""`ti.template()` annotates a parameter that is bound at compile time, by reference."""
 
 
 def is_template(annotation: object) -> bool:

@@ -7,10 +7,10 @@ import dataclasses
 import inspect
 import weakref
 from types import SimpleNamespace
-from typing import Any, TypeGuard
+from typing import Annotated, Any, TypeGuard, get_origin
 
 from liangyi._base.errors import TaichiSyntaxError
-from liangyi.types.annotations import annotations_of
+from liangyi.types.annotations import annotations_of, without_alias
 
 _known: weakref.WeakKeyDictionary[type, dict[str, Any]] = weakref.WeakKeyDictionary()
 
@@ -44,4 +44,4 @@ def _annotation_of(kind: type, member: dataclasses.Field[Any]) -> object:
         )
         with contextlib.suppress(TaichiSyntaxError):
             return annotations_of(alone, {owner.__name__: owner})[member.name]
-    return member.type
+    return without_alias(member.type) if get_origin(member.type) is Annotated else member.type

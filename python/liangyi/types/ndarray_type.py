@@ -29,7 +29,7 @@ class NdarrayType:
 
     def __init__(
         self,
-        dtype: ValueType | None = None,
+        dtype: ValueType | type | None = None,
         ndim: int | None = None,
         element_dim: int | None = None,
         element_shape: Sequence[int | None] | None = None,
@@ -52,7 +52,7 @@ class NdarrayType:
         self.boundary = boundary
 
     def __class_getitem__(cls, options: Any) -> NdarrayType:
-        """`NDArray[dtype, ndim]`, as Quadrants spells it."""
+        """`NDArray[dtype, ndim]`, the spelling that type checkers accept."""
         return cls(*options) if isinstance(options, tuple) else cls(options)
 
     def __repr__(self) -> str:

@@ -35,10 +35,12 @@ class ArgPack:
 
     @property
     def keys(self) -> list[str]:
+        """The names of the members."""
         return list(self.__arguments__)
 
     @property
     def items(self) -> Any:
+        """The name and the value of each member."""
         return self.__arguments__.items()
 
     def to_dict(self) -> dict[str, Any]:

@@ -17,6 +17,8 @@ _TICKS_A_SECOND = 60
 
 
 class ProjectionMode(enum.IntEnum):
+    """Whether a camera shows distant things smaller (`Perspective`) or not (`Orthogonal`)."""
+
     Perspective = 0
     Orthogonal = 1
 
@@ -36,15 +38,19 @@ class Camera:
         self._last_cursor: tuple[float, float] | None = None
 
     def position(self, x: float, y: float, z: float) -> None:
+        """Sets where the camera stands."""
         self.curr_position = Vector([float(x), float(y), float(z)])
 
     def lookat(self, x: float, y: float, z: float) -> None:
+        """Sets the point that the camera looks at."""
         self.curr_lookat = Vector([float(x), float(y), float(z)])
 
     def up(self, x: float, y: float, z: float) -> None:
+        """Sets the direction that is up in the picture."""
         self.curr_up = Vector([float(x), float(y), float(z)])
 
     def projection_mode(self, mode: ProjectionMode) -> None:
+        """Chooses a perspective or an orthogonal projection."""
         self._mode = ProjectionMode(mode)
 
     def fov(self, fov: float) -> None:
@@ -56,6 +62,7 @@ class Camera:
         self._left = float(left)
 
     def right(self, right: float) -> None:
+        """Sets what an orthogonal projection shows at the window's right edge."""
         self._right = float(right)
 
     def top(self, top: float) -> None:
@@ -63,12 +70,15 @@ class Camera:
         self._top = float(top)
 
     def bottom(self, bottom: float) -> None:
+        """Sets what an orthogonal projection shows at the window's *upper* edge, as in Taichi."""
         self._bottom = float(bottom)
 
     def z_near(self, z_near: float) -> None:
+        """Sets the distance before which nothing is drawn."""
         self._near = float(z_near)
 
     def z_far(self, z_far: float) -> None:
+        """Sets the distance beyond which nothing is drawn."""
         self._far = float(z_far)
 
     def get_view_matrix(self) -> np.ndarray:

@@ -38,6 +38,7 @@ class Gui:
         self._layer().end_panel()
 
     def text(self, text: object, color: Any = None) -> None:
+        """Shows text, in a colour of three numbers from 0 to 1 if one is given."""
         imgui = self._layer().imgui()
         if color is None:
             imgui.text(str(text))
@@ -49,20 +50,24 @@ class Gui:
         return self._layer().imgui().button(_label(text))
 
     def checkbox(self, text: str, old_value: bool) -> bool:
+        """A box to tick. Returns whether it is ticked now."""
         return self._layer().imgui().checkbox(_label(text), bool(old_value))[1]
 
     def slider_int(self, text: str, old_value: int, minimum: int, maximum: int) -> int:
+        """A slider over integers. Returns its value now."""
         numbers = int(old_value), int(minimum), int(maximum)
         _require_within(2**30 - 1, *numbers)
         return self._layer().imgui().slider_int(_label(text), *numbers)[1]
 
     def slider_float(self, text: str, old_value: float, minimum: float, maximum: float) -> float:
+        """A slider over floats. Returns its value now."""
         numbers = float(old_value), float(minimum), float(maximum)
         _require_within(1e38, *numbers[1:])
         changed, value = self._layer().imgui().slider_float(_label(text), *numbers)
         return value if changed else numbers[0]
 
     def color_edit_3(self, text: str, old_value: Any) -> tuple[float, ...]:
+        """An editor of red, green and blue, each from 0 to 1. Returns the colour now."""
         color = triple(old_value, "old_value")
         changed, value = self._layer().imgui().color_edit3(_label(text), color)
         return tuple(value) if changed else color

@@ -18,7 +18,9 @@ from liangyi.ui.scene import Scene
 from liangyi.ui.utils import check_ggui_availability
 
 PRESS = "Press"
+"""The kind of event that a key or a button makes as it goes down."""
 RELEASE = "Release"
+"""The kind of event that a key or a button makes as it comes up."""
 
 _SHORT_NAMES = {f"{key}_{side}": key for key in ("Shift", "Control", "Alt") for side in "LR"}
 _SHORT_NAMES["Caps_Lock"] = "CapsLock"
@@ -74,16 +76,20 @@ class Window:
         self._close()
 
     def get_canvas(self) -> Canvas:
+        """The canvas, which draws images, 2-D shapes and a scene in this window."""
         return Canvas(self._surface.frame)
 
     def get_scene(self) -> Scene:
+        """The window's 3-D scene, which `Canvas.scene` draws."""
         return self._scene
 
     def get_gui(self) -> Gui:
+        """What makes the window's panels and widgets."""
         return Gui(lambda: self._surface.widgets())  # This keeps the window alive.
 
     @property
     def GUI(self) -> Gui:
+        """An older spelling of `get_gui()`."""
         return self.get_gui()
 
     def get_window_shape(self) -> tuple[int, int]:

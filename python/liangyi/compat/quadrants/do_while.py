@@ -31,7 +31,7 @@ def repeating_kernel(function: Any) -> Any:
     """`@kernel(gpu_graph=True)`."""
     if isinstance(function, staticmethod | classmethod):
         return type(function)(repeating_kernel(function.__func__))
-    whole = kernel(function)
+    whole: Any = kernel(function)
     source: Source = whole._definition.source
     statements = source.tree.body
     loop = next(filter(_is_do_while, statements), None)

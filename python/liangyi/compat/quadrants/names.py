@@ -14,8 +14,6 @@ from liangyi.compat.quadrants.do_while import graph_do_while, repeating_kernel
 from liangyi.data.companions import is_tensor
 from liangyi.data.container import Container
 from liangyi.runtime import arch, log, state
-from liangyi.types.annotations import Template
-from liangyi.types.ndarray_type import NdarrayType
 
 
 def kernel(
@@ -81,7 +79,6 @@ _LEVELS = log.LEVELS[:-1]
 #: Attributes of the package. They are no part of Liangyi's language, so `dir` leaves them out.
 TOP_LEVEL: dict[str, Any] = {
     **_ERRORS,
-    "Template": Template,
     "graph_do_while": graph_do_while,
     "is_extension_enabled": is_extension_enabled,
     "perf_dispatch": perf_dispatch,
@@ -111,5 +108,4 @@ PATHS: dict[str, dict[str, Any]] = {
     "lang.exception": _ERRORS,
     "lang.impl": {"get_max_shared_memory_bytes": get_max_shared_memory_bytes},
     "lang.kernel_impl": {"kernel": kernel},
-    "types": {"NDArray": NdarrayType, "Template": Template},
 }
