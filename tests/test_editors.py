@@ -64,7 +64,7 @@ class Scaler:
 
 
 x, y = (ti.field(ti.f32, 2, needs_grad=True) for _ in range(2))
-points, balls, b = ti.field(tm.vec2, 3), Ball.field(shape=3), ti.ndarray(ti.f32, 2)
+points, balls, b = ti.field(tm.vec2, 3), ti.field(Ball, 3), ti.ndarray(ti.f32, 2)
 x.fill(3)
 b.fill(1)
 square(x, y)
@@ -82,6 +82,8 @@ MISTAKES = [
     "b.to_nunpy()",
     "ti.sine(1.0)",
 ]
+WITH_MISTAKES = PROGRAM + "\n".join(MISTAKES)
+WRONG_LINES = {PROGRAM.count("\n") + 1 + k for k in range(len(MISTAKES))}
 
 
 @pytest.fixture(params=["checkout", "wheel"])
@@ -99,7 +101,10 @@ def interpreter(request, tmp_path):
     return str(home / "bin/python")
 
 
+@pytest.mark.interop
 def test_jedi_completes_every_name(interpreter, tmp_path, monkeypatch):
+    if interpreter == sys.executable and hasattr(ti.__loader__, "rebuild"):
+        pytest.skip("Jedi cannot see through the import hook of this editable install")
     monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path / "cache"))
     environment = jedi.create_environment(interpreter, safe=False)
 
@@ -128,19 +133,13 @@ def pyright(folder, interpreter, *files):
     ]
 
 
-def write_with_mistakes(file):
-    """Returns the numbers of the lines that are wrong."""
-    file.write_text(PROGRAM + "\n".join(MISTAKES))
-    return {PROGRAM.count("\n") + 1 + k for k in range(len(MISTAKES))}
-
-
 @pytest.mark.interop
 def test_pyright_knows_every_name_and_finds_only_the_mistakes(interpreter, tmp_path):
-    wrong = write_with_mistakes(tmp_path / "program.py")
+    (tmp_path / "program.py").write_text(WITH_MISTAKES)
     names = [f"_ = {module}.{name}" for module in MODULES.split() for name in eval(module).__all__]
     (tmp_path / "names.py").write_text("\n".join(["import liangyi as ti", *names]))
     found = pyright(tmp_path, interpreter, "program.py", "names.py")
-    assert {each[:2] for each in found} == {("program.py", line) for line in wrong}, found
+    assert {each[:2] for each in found} == {("program.py", line) for line in WRONG_LINES}, found
 
 
 @pytest.mark.interop
@@ -150,11 +149,14 @@ def test_the_examples_pass_pyright(tmp_path):
 
 
 @pytest.mark.interop
-def test_mypy_finds_only_the_mistakes(tmp_path):
-    wrong = write_with_mistakes(tmp_path / "program.py")
-    command = [sys.executable, "-m", "mypy", "--check-untyped-defs", "program.py"]
-    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert set(map(int, re.findall(r"^\S+:(\d+): error", said, re.M))) == wrong, said
+def test_mypy_finds_only_the_mistakes(python):
+    # With other packages in view, it would spend a minute on PyTorch and its like.
+    options = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
+    arguments = ["-m", "mypy", "--check-untyped-defs", *options, "program.py"]
+    said = python(
+        WITH_MISTAKES, *arguments, check=False, env={"MYPYPATH": str(PACKAGE.parent)}
+    ).stdout
+    assert set(map(int, re.findall(r"^\S+:(\d+): error", said, re.M))) == WRONG_LINES, said
 
 
 @pytest.mark.parametrize("first_line", ["", "from __future__ import annotations"])

@@ -48,7 +48,7 @@ def field(  # type: ignore[overload-overlap]
     layout: Layout = Layout.AOS,
 ) -> ScalarField: ...
 @overload
-def field(
+def field(  # type: ignore[overload-overlap]
     dtype: MatrixType | type[Matrix],
     shape: Integers | None = None,
     order: str | None = None,
@@ -60,7 +60,7 @@ def field(
 ) -> MatrixField: ...
 @overload
 def field(
-    dtype: StructType | type[complex],
+    dtype: StructType | type,
     shape: Integers | None = None,
     order: str | None = None,
     name: str = "",

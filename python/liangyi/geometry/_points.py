@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from liangyi import _language as ti
-from liangyi._base.primitives import DataType, resolve_dtype
+from liangyi._base.primitives import DataType, f32, f64, resolve_dtype
 from liangyi.data import interop
 
 
@@ -25,7 +25,7 @@ def describe(points: Any, what: str, dimensions: tuple[int, ...]) -> tuple[int, 
     if len(shape) != 2 or shape[1] not in dimensions:
         wanted = " or ".join(f"(n, {each})" for each in dimensions)
         raise ValueError(f"{what} must have the shape {wanted}, not {shape}")
-    real = {"f": ti.f32, "d": ti.f64}.get(np.dtype(dtype).char) or resolve_dtype(float)
+    real = {"f": f32, "d": f64}.get(np.dtype(dtype).char) or resolve_dtype(float)
     return shape[0], shape[1], real
 
 
