@@ -156,7 +156,7 @@ def test_mypy_finds_only_the_mistakes(python):
     said = python(
         WITH_MISTAKES, *arguments, check=False, env={"MYPYPATH": str(PACKAGE.parent)}
     ).stdout
-    assert set(map(int, re.findall(r"^\S+:(\d+): error", said, re.M))) == WRONG_LINES, said
+    assert set(map(int, re.findall(r"^program.py:(\d+): error", said, re.M))) == WRONG_LINES, said
 
 
 @pytest.mark.parametrize("first_line", ["", "from __future__ import annotations"])
