@@ -3,15 +3,25 @@
 The `python` blocks of a page are one program. A `text` block straight after one is its output.
 """
 
+import json
+import os
 import re
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n?```text\n(.*?)^```$)?", re.M | re.S)
 SEPARATOR = "--- end of an example ---"
+
+
+@pytest.fixture(autouse=True)
+def _no_windows(monkeypatch):
+    monkeypatch.setenv("LIANGYI_DISPLAY", "off")
 
 
 def name_of(page):
@@ -25,6 +35,31 @@ def test_examples(page, python):
     outputs = python(program).stdout.split(SEPARATOR + "\n")[:-1]
     for (code, expected), output in zip(examples, outputs, strict=True):
         assert expected in (None, output), f"this example:\n{code}\nprinted:\n{output}"
+
+
+def thumbnail(path):
+    """Small enough that chaotic orbits, which rounding moves, do not show one by one."""
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB").reduce(20), float)
+
+
+def test_the_tutorial_has_the_pictures_and_the_report_that_its_code_makes(python, tmp_path):
+    """With LIANGYI_REWRITE_CASES=1 it replaces the pictures."""
+    page = (ROOT / "docs/tutorial.md").read_text()
+    program = "".join(match[1] for match in EXAMPLE.finditer(page))
+    command = ["-m", "liangyi", "explain", "program.py", "--kernel", "shine"]
+    report = python(program, *command, env={"TI_CPU_MAX_NUM_THREADS": "2"}).stdout
+    quoted = re.search(r"```console\n(kernel shine.*?)```", page, re.S)[1]
+    # The numbers of lines and lanes may differ.
+    assert re.sub(r"\w+\.py|\d+", "", quoted).strip() == re.sub(r"\w+\.py|\d+", "", report).strip()
+
+    names = re.findall(r"\]\(images/(.*?)\)", page)
+    assert names
+    for name in names:
+        made, shown = tmp_path / name, ROOT / "docs/images" / name
+        if os.environ.get("LIANGYI_REWRITE_CASES"):
+            shutil.copy(made, shown)
+        assert np.abs(thumbnail(made) - thumbnail(shown)).mean() < 2, name
 
 
 def without_code_blocks(page):
@@ -50,7 +85,20 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors_of(file), f"{file.name} has no #{anchor}"
 
 
-def test_the_readme_leads_to_every_page():
-    readme = ROOT / "README.md"
-    linked = {file for file, _ in links_of(readme)}
-    assert [page.name for page in PAGES if page != readme and page.resolve() not in linked] == []
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/index.md"
+    linked = {file for file, _ in links_of(index)}
+    assert {page.name for page in PAGES if page.resolve() not in linked} == {
+        "README.md",
+        index.name,
+    }
+
+
+@pytest.mark.packaging
+def test_the_site_builds(python, tmp_path):
+    python(
+        "", "-m", "mkdocs", "build", "-f", str(ROOT / "mkdocs.yml"), "-d", str(tmp_path / "site")
+    )
+    entries = json.loads((tmp_path / "site/search/search_index.json").read_text())["docs"]
+    found = {entry["location"].partition(".html")[0] for entry in entries}
+    assert found >= {page.stem.lower() for page in PAGES} - {"readme"}
