@@ -33,6 +33,14 @@ markdown_extensions:
 
 plugins:
   - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            allow_inspection: false # Only the sources are read, so nothing need be built.
+            docstring_options:
+              warnings: false # Of parameters that have no type, or that share a line.
 
 nav:
   - Start:
@@ -55,8 +63,10 @@ nav:
       - Speed: [profiling.md, fusion.md, compiling.md, performance.md, benchmarks.md, probe.md]
       - Targets: [backends.md, shaders.md, cpp.md, export.md]
   - Reference:
+      - reference.md
       - runtime.md
       - cli.md
+      - editors.md
       - changelog.md
   - Internals:
       - architecture.md
