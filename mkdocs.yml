@@ -2,7 +2,6 @@ site_name: Liangyi
 site_description: Data-parallel kernels in Python, on every SIMD lane of every core
 site_dir: build/site
 strict: true
-use_directory_urls: false
 hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py

@@ -100,5 +100,5 @@ def test_the_site_builds(python, tmp_path):
         "", "-m", "mkdocs", "build", "-f", str(ROOT / "mkdocs.yml"), "-d", str(tmp_path / "site")
     )
     entries = json.loads((tmp_path / "site/search/search_index.json").read_text())["docs"]
-    found = {entry["location"].partition(".html")[0] for entry in entries}
+    found = {re.match(r"[\w-]*", entry["location"])[0] or "index" for entry in entries}
     assert found >= {page.stem.lower() for page in PAGES} - {"readme"}
