@@ -103,8 +103,8 @@ bool runs_once(const Kernel& k, const Inst& loop) {
   const CountedLoop ranges{loop};
   if (loop.imm != 1 || ranges.axes() != 1 || !k.is_integer(ranges.begin(0), 0)) return false;
   const Inst& end = k[ranges.end(0)];
-  return k.is_integer(ranges.end(0), 1) ||
-         (end.op == Op::select && k.is_integer(end.args[1], 1) && k.is_integer(end.args[2], 0));
+  if (end.op != Op::select) return k.is_integer(ranges.end(0), 1);
+  return k.is_integer(Select{end}.if_true(), 1) && k.is_integer(Select{end}.if_false(), 0);
 }
 
 class Cutter : public Rewriter {
