@@ -265,7 +265,7 @@ class Recorder:
                 end,
                 by,
             )
-            for label, at, is_loop, by, start, end in events["stints"]
+            for label, line, is_loop, by, start, end in events["stints"]
         ]
         timeline.own_work += [Span("compiling counters", *times) for times in events["own_work"]]
         timeline.last_launch_end = max(timeline.last_launch_end, events["last_end"])
