@@ -16,6 +16,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PYTHONS = os.environ.get("LIANGYI_TEST_PYTHONS", sys.executable).split(os.pathsep)
 ARCH = platform.machine()
+# From before the tests move the folder of caches, where ccache keeps its objects too.
+STARTING_ENVIRONMENT = dict(os.environ)
 ARM_PYTHON = ROOT / "build/aarch64/bin/python"
 QUICKLY = "--config-settings=cmake.define.LIANGYI_QUICK=ON"
 ONE_CASE = ["--device", "cpu", "--filter", "fma/f32/1t", "--runs", "2"]
@@ -97,7 +99,7 @@ def manylinux_wheel(folder, arch=ARCH, *options):
     llvm = re.search(r"llvm-config-(\d+)", cache)[1]
     with open(ROOT / f"build/wheel-{arch}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run(ROOT / "tools/wheels/build", arch, llvm, folder, *options)
+        run(ROOT / "tools/wheels/build", arch, llvm, folder, *options, env=STARTING_ENVIRONMENT)
     (wheel,) = folder.glob("liangyi-*.whl")
     return wheel
 
