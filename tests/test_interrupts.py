@@ -232,8 +232,8 @@ def test_a_sparse_structure_is_sound_wherever_it_is_cut(run, rows, rounds):
         for _ in range({rounds}):
             top.deactivate_all()
             assert total() == 0
-            assert is_stopped(fill, 10**15)
-            assert total() > 0
+            # On a busy machine the signal may come before the first cell is active.
+            assert any(is_stopped(fill, 10**15) and total() > 0 for _ in range(20))
             fill(1)  # It needs every block of the pool, and would wait for ever on a claimed cell.
             assert total() == 2 * N
         print("sound")

@@ -196,7 +196,8 @@ def test_particles_make_far_fewer_global_atomics(report, cuda_stand_in):
         return cuda_stand_in["atomics"] - before
 
     lists = 9 * 2  # The loop lists its chunks again, with an atomic for each.
-    assert atomics(False) == 27 * scene.COUNT + lists
+    # A few lanes of a warp meet in one cell, and share an atomic.
+    assert 24 * scene.COUNT < atomics(False) <= 27 * scene.COUNT + lists
     # Each of nine blocks has two chunks of particles, and each chunk sends a tile of three fields.
     assert 9 * 36 * 3 <= atomics(True) - lists <= 9 * 2 * 36 * 3
 
@@ -245,7 +246,8 @@ def test_a_hint_that_cannot_be_taken_is_explained(report):
 
 
 def test_explain_describes_a_grid(report, gpu):
-    x, bins, total = ti.field(ti.f32, 8192), ti.field(ti.i32, 9), ti.field(ti.f32, ())
+    x, total = ti.field(ti.f32, 8192), ti.field(ti.f32, ())
+    bins = ti.field(ti.i32, 9000)  # Too many for a copy in each block.
 
     @ti.kernel
     def work():
