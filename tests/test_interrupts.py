@@ -13,9 +13,9 @@ ti.init(cpu_max_num_threads=2, always_share=True)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 
-def is_stopped(kernel, *arguments):
+def is_stopped(kernel, *arguments, after=0.02):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        signal.setitimer(signal.ITIMER_REAL, after)
         kernel(*arguments)
     except KeyboardInterrupt:
         return True
@@ -232,8 +232,9 @@ def test_a_sparse_structure_is_sound_wherever_it_is_cut(run, rows, rounds):
         for _ in range({rounds}):
             top.deactivate_all()
             assert total() == 0
-            # On a busy machine the signal may come before the first cell is active.
-            assert any(is_stopped(fill, 10**15) and total() > 0 for _ in range(20))
+            # On a busy machine the signal may come while a version of the loop is compiled.
+            delays = (0.02 * 2**k for k in range(10))
+            assert any(is_stopped(fill, 10**15, after=t) and total() > 0 for t in delays)
             fill(1)  # It needs every block of the pool, and would wait for ever on a claimed cell.
             assert total() == 2 * N
         print("sound")
